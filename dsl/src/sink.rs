@@ -1,0 +1,131 @@
+//! The trait that an output implements, so that it shows each batch once, in order, after its commit.
+//!
+//! For every commit, empty or not, the engine calls [`Sink::stage`], makes the commit durable, and calls
+//! [`Sink::publish`]. All calls come from one thread of process 0.
+
+use crate::Txid;
+
+/// An output for the rows of a stream.
+///
+/// Errors should hold an [`Error`](crate::Error) of the right kind, as a store's do.
+pub trait Sink<T>: Send + 'static {
+    /// How often a row shows.
+    fn delivery(&self) -> Delivery;
+
+    /// Called at start and at every recovery, before anything is staged. The sink must, in this order:
+    ///
+    /// 1. refuse to go on if it has another log's rows, or has published past the committed txid;
+    /// 2. fence older epochs, so that nothing they stage or publish from now on takes effect;
+    /// 3. publish what was staged for the committed batch, unless that has been done;
+    /// 4. drop whatever else older epochs staged.
+    fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()>;
+
+    /// Keeps the rows of a commit durably but unseen: by its own means, or in [`Stage::outbox`].
+    fn stage(&mut self, rows: Vec<T>, context: &mut Stage) -> anyhow::Result<()>;
+
+    /// Shows what was staged. The commit is durable, and the next one has not begun.
+    fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()>;
+
+    /// Called between commits about once a second while nothing commits, if [`wants_ticks`](Self::wants_ticks).
+    fn tick(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Whether the sink has work that waits for time to pass, such as rolling a file.
+    fn wants_ticks(&self) -> bool {
+        false
+    }
+
+    /// The topology is stopping cleanly, and everything staged has been published.
+    fn close(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+/// How often a sink shows a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// Once, through any failure.
+    ExactlyOnce,
+    /// The rows of the last commit may show again after a crash.
+    AtLeastOnce,
+}
+
+/// Identifies a commit. Batches that commit together have the id of the last one, so a sink can see txids skip.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[non_exhaustive]
+pub struct CommitId {
+    /// The batch; 0 before the first commit.
+    pub txid: Txid,
+    /// The epoch of the attempt.
+    pub epoch: u64,
+}
+
+impl CommitId {
+    /// The id of a commit.
+    pub fn new(txid: Txid, epoch: u64) -> Self {
+        Self { txid, epoch }
+    }
+}
+
+/// What a sink recovers with.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Recover<'a> {
+    /// The topology's name.
+    pub topology: &'a str,
+    /// The sink's name.
+    pub name: &'a str,
+    /// The random id of the batch log.
+    pub log_id: u64,
+    /// The epoch that starts now. It is higher than every earlier one of this log.
+    pub epoch: u64,
+    /// The last commit.
+    pub committed: CommitId,
+    /// What that commit left in [`Stage::outbox`]. Empty if the run is known to have published it.
+    pub outbox: &'a [u8],
+}
+
+impl<'a> Recover<'a> {
+    /// The context of a recovery with an empty outbox.
+    pub fn new(topology: &'a str, name: &'a str, log_id: u64, epoch: u64, committed: CommitId) -> Self {
+        Self { topology, name, log_id, epoch, committed, outbox: &[] }
+    }
+}
+
+/// What a sink stages with.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Stage {
+    /// The commit that is about to be tried.
+    pub id: CommitId,
+    /// Bytes left here are stored in the batch log, atomically with the commit, until the next commit.
+    pub outbox: Vec<u8>,
+}
+
+impl Stage {
+    /// The context for staging a commit.
+    pub fn new(id: CommitId) -> Self {
+        Self { id, outbox: Vec::new() }
+    }
+}
+
+/// What a sink publishes with.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Publish<'a> {
+    /// The commit.
+    pub id: CommitId,
+    /// What was left in [`Stage::outbox`].
+    pub outbox: &'a [u8],
+}
+
+impl<'a> Publish<'a> {
+    /// The context for publishing a commit.
+    pub fn new(id: CommitId, outbox: &'a [u8]) -> Self {
+        Self { id, outbox }
+    }
+}

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Piece, Positions};
+use crate::Txid;
+
+const TUPLES_PER_PIECE: usize = 1024;
+
+/// One spout's part of a batch, while the spout fills it.
+#[derive(Debug)]
+pub struct Batch<T> {
+    txid: Txid,
+    clock: i64,
+    room: usize,
+    byte_room: usize,
+    cut: Cut<T>,
+}
+
+/// What a spout put in a [`Batch`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Cut<T> {
+    /// The pieces, in the order added.
+    pub pieces: Vec<Piece<T>>,
+    /// The positions that moved.
+    pub moves: Positions,
+    /// The statuses that were reported.
+    pub statuses: Vec<(Arc<str>, PartitionStatus)>,
+    /// How much input is left, if the spout said.
+    pub backlog: Option<u64>,
+}
+
+/// Whether a partition has more to give. Event time waits for the partitions that do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum PartitionStatus {
+    /// It holds input that is not in this batch or an earlier one.
+    Behind,
+    /// Everything that it holds has been read, and more may come.
+    CaughtUp,
+    /// It is read to its end, or gone.
+    Ended,
+}
+
+impl<T: Send + 'static> Batch<T> {
+    /// An empty batch with room for so many records and bytes. `clock` is in milliseconds since 1970.
+    pub fn new(txid: Txid, clock: i64, records: usize, bytes: usize) -> Self {
+        let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
+        Self { txid, clock, room: records, byte_room: bytes, cut }
+    }
+
+    /// The batch's number.
+    pub fn txid(&self) -> Txid {
+        self.txid
+    }
+
+    /// The time at which the batch was first cut, in milliseconds since 1970.
+    pub fn clock(&self) -> i64 {
+        self.clock
+    }
+
+    /// How many more records fit. It is 0 once the bytes are used up.
+    pub fn room(&self) -> usize {
+        if self.byte_room == 0 { 0 } else { self.room }
+    }
+
+    /// How many more bytes fit. The last piece may overshoot.
+    pub fn byte_room(&self) -> usize {
+        self.byte_room
+    }
+
+    /// Adds a piece. Add the pieces of one partition in their order.
+    pub fn add(&mut self, piece: Piece<T>) {
+        self.room = self.room.saturating_sub(piece.records);
+        self.byte_room = self.byte_room.saturating_sub(piece.bytes);
+        self.cut.pieces.push(piece);
+    }
+
+    /// Adds tuples that are already decoded.
+    pub fn add_tuples(&mut self, partition: &str, tuples: impl IntoIterator<Item = T>) {
+        let (partition, mut tuples) = (Arc::<str>::from(partition), tuples.into_iter().peekable());
+        while tuples.peek().is_some() {
+            let chunk: Vec<T> = tuples.by_ref().take(TUPLES_PER_PIECE).collect();
+            self.add(Piece::new(partition.clone(), chunk.len(), |out| {
+                chunk.into_iter().for_each(|tuple| out.emit(tuple));
+                Ok(())
+            }));
+        }
+    }
+
+    /// Records where this batch leaves a partition. Only the positions that are set get written.
+    pub fn set_position(&mut self, partition: &str, position: &impl Serialize) -> anyhow::Result<()> {
+        self.cut.moves.set(partition, position)
+    }
+
+    /// Forgets a partition's position.
+    pub fn forget_position(&mut self, partition: &str) {
+        self.cut.moves.set_json(partition, None);
+    }
+
+    /// Reports a partition's status as of this batch's end. Report every partition in the first batch after
+    /// `open`, and after that each change. A partition with pieces and no report counts as caught up.
+    pub fn set_status(&mut self, partition: impl Into<Arc<str>>, status: PartitionStatus) {
+        self.cut.statuses.push((partition.into(), status));
+    }
+
+    /// Reports how much input is left after this batch: bytes for files, records for anything else.
+    pub fn set_backlog(&mut self, backlog: u64) {
+        self.cut.backlog = Some(backlog);
+    }
+
+    /// What was put in the batch.
+    pub fn into_cut(self) -> Cut<T> {
+        self.cut
+    }
+}

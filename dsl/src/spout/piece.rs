@@ -1,0 +1,80 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Rejected;
+
+type Read<T> = Box<dyn FnOnce(&mut SpoutEmitter<'_, T>) -> anyhow::Result<()> + Send>;
+
+/// A run of records from one partition, which one worker reads and decodes.
+///
+/// Queries wait while a worker is in a piece, so keep one to about 1,024 records or 64 KiB.
+pub struct Piece<T> {
+    pub(crate) partition: Arc<str>,
+    pub(crate) records: usize,
+    pub(crate) bytes: usize,
+    pub(crate) origin: Option<(Arc<str>, u64)>,
+    read: Read<T>,
+}
+
+impl<T> Piece<T> {
+    /// A piece of `records` records. `read` runs on a worker, and emits or rejects each in order.
+    pub fn new(
+        partition: impl Into<Arc<str>>,
+        records: usize,
+        read: impl FnOnce(&mut SpoutEmitter<'_, T>) -> anyhow::Result<()> + Send + 'static,
+    ) -> Self {
+        Self { partition: partition.into(), records, bytes: 0, origin: None, read: Box::new(read) }
+    }
+
+    /// Says how large the records are, which counts against the batch's room.
+    #[must_use]
+    pub fn bytes(self, bytes: usize) -> Self {
+        Self { bytes, ..self }
+    }
+
+    /// Names the file and first line, or the topic partition and first offset, for error messages.
+    #[must_use]
+    pub fn at(self, source: impl Into<Arc<str>>, first: u64) -> Self {
+        Self { origin: Some((source.into(), first)), ..self }
+    }
+
+    /// The partition that the records are from.
+    pub fn partition(&self) -> &str {
+        &self.partition
+    }
+
+    /// Reads the records, as a worker does.
+    pub fn read(
+        self,
+        tuple: &mut dyn FnMut(T),
+        rejected: &mut dyn FnMut(Rejected<String>),
+    ) -> anyhow::Result<()> {
+        (self.read)(&mut SpoutEmitter { tuple, rejected })
+    }
+}
+
+impl<T> fmt::Debug for Piece<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut piece = f.debug_struct("Piece");
+        piece.field("partition", &self.partition).field("records", &self.records).finish_non_exhaustive()
+    }
+}
+
+/// Takes the tuples of a [`Piece`].
+pub struct SpoutEmitter<'a, T> {
+    tuple: &'a mut dyn FnMut(T),
+    rejected: &'a mut dyn FnMut(Rejected<String>),
+}
+
+impl<T> SpoutEmitter<'_, T> {
+    /// Sends a tuple down the stream.
+    #[inline]
+    pub fn emit(&mut self, tuple: T) {
+        (self.tuple)(tuple);
+    }
+
+    /// Sets aside a record that cannot be decoded, with as much of its text as is sensible to keep.
+    pub fn reject(&mut self, record: Rejected<String>) {
+        (self.rejected)(record);
+    }
+}

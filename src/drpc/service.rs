@@ -1,0 +1,30 @@
+use crate::metrics::{Graph, Metrics, Status};
+use crate::{Pending, Txid};
+
+/// The result of a query, and the batch that it was read at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer<T> {
+    /// The result.
+    pub value: T,
+    /// Every state was read as this committed batch left it.
+    pub txid: Txid,
+}
+
+/// What a server needs of a running topology.
+pub(crate) trait Service: Send + Sync + 'static {
+    /// Queues a DRPC request, without blocking. The answer is JSON, and comes by the query deadline.
+    ///
+    /// Errors: `NotFound` (the message lists the functions), `Failed` (the function failed or panicked),
+    /// `Input` (the argument or reply is over its limit), `Timeout`, `Overloaded`, `Stopped`.
+    fn execute(&self, function: &str, args: String) -> Pending<Answer<String>>;
+
+    /// The names of the DRPC functions.
+    fn functions(&self) -> Vec<String>;
+
+    fn status(&self) -> Status;
+
+    fn metrics(&self) -> Metrics;
+
+    fn graph(&self) -> Graph;
+}

@@ -1,0 +1,9 @@
+//! What a running topology is doing, as plain figures.
+
+mod graph;
+mod histogram;
+mod snapshot;
+
+pub use graph::{Graph, GraphEdge, GraphNode, NodeKind};
+pub use histogram::Histogram;
+pub use snapshot::{BatchTimes, Incident, Metrics, SpoutMetrics, StateMetrics, Status};

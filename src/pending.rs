@@ -1,0 +1,100 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::{Error, ErrorKind};
+
+/// A result that is on its way. Call [`wait`](Self::wait) from a thread, or `.await` it under any executor.
+///
+/// Dropping it does not withdraw the work.
+pub struct Pending<T>(Arc<Shared<T>>);
+
+/// The other end of a [`Pending`]. Dropping it tells the waiter that the topology has stopped.
+pub(crate) struct Promise<T>(Option<Arc<Shared<T>>>);
+
+struct Shared<T> {
+    slot: Mutex<Slot<T>>,
+    filled: Condvar,
+}
+
+struct Slot<T> {
+    result: Option<Result<T, Error>>,
+    waker: Option<Waker>,
+}
+
+pub(crate) fn pending<T>() -> (Promise<T>, Pending<T>) {
+    let shared =
+        Arc::new(Shared { slot: Mutex::new(Slot { result: None, waker: None }), filled: Condvar::new() });
+    (Promise(Some(shared.clone())), Pending(shared))
+}
+
+impl<T> Pending<T> {
+    pub(crate) fn ready(result: Result<T, Error>) -> Self {
+        let (promise, pending) = pending();
+        promise.keep(result);
+        pending
+    }
+
+    /// Blocks the thread until the result is there.
+    pub fn wait(self) -> Result<T, Error> {
+        let mut slot = self.0.slot.lock();
+        loop {
+            if let Some(result) = slot.result.take() {
+                return result;
+            }
+            self.0.filled.wait(&mut slot);
+        }
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_ready(&self) -> bool {
+        self.0.slot.lock().result.is_some()
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut slot = self.0.slot.lock();
+        if let Some(result) = slot.result.take() {
+            return Poll::Ready(result);
+        }
+        slot.waker = Some(context.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending").field("ready", &self.is_ready()).finish()
+    }
+}
+
+impl<T> Promise<T> {
+    pub(crate) fn keep(mut self, result: Result<T, Error>) {
+        self.fill(|| result);
+    }
+
+    fn fill(&mut self, result: impl FnOnce() -> Result<T, Error>) {
+        let Some(shared) = self.0.take() else { return };
+        let waker = {
+            let mut slot = shared.slot.lock();
+            slot.result = Some(result());
+            slot.waker.take()
+        };
+        shared.filled.notify_one();
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+}
+
+impl<T> Drop for Promise<T> {
+    fn drop(&mut self) {
+        self.fill(|| Err(Error::new(ErrorKind::Stopped, "the topology has stopped")));
+    }
+}

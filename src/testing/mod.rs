@@ -1,0 +1,1 @@
+//! Tools for testing topologies and connectors.
