@@ -1,13 +1,39 @@
-//! Exactly-once stream aggregation with millisecond queries, as a library.
+#![doc = include_str!("../README.md")]
 
+mod client;
+mod commit;
+mod compile;
+mod config;
 mod drpc;
+#[cfg(feature = "kafka")]
+mod kafka;
 pub mod metrics;
+mod panics;
 mod pending;
+mod runtime;
+#[cfg(feature = "server")]
+pub mod server;
 pub mod sink;
 pub mod spout;
 pub mod store;
 pub mod testing;
 
+pub use client::{Client, Subscription, Update};
+pub use config::Config;
 pub use drpc::Answer;
-pub use leister_dsl::{Data, Error, ErrorKind, Guarantee, Key, Rejected, Text, Txid, Value};
+pub use leister_dsl::{
+    Data, Emitter, Error, ErrorKind, Function, GroupedStream, Guarantee, Key, KeyRef, KeyedEmitter, Partition, Rejected,
+    Stream, Text, Topology, Txid, Value, aggregate, state,
+};
 pub use pending::Pending;
+pub use runtime::{Running, Start};
+
+/// What most programs need: `use leister::prelude::*`.
+pub mod prelude {
+    pub use crate::aggregate::{Aggregator, Combiner, Count, Reducer, Sum, fold};
+    #[cfg(feature = "files")]
+    pub use crate::spout::{FileSpout, Line};
+    pub use crate::spout::{FixedBatchSpout, PushSpout};
+    pub use crate::state::{MapGet, MapScan, MapState, NonTransactional, Opaque, SnapshotGet, Transactional};
+    pub use crate::{Config, GroupedStream, Start, Stream, Text, Topology};
+}

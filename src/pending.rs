@@ -79,6 +79,11 @@ impl<T> Promise<T> {
         self.fill(|| result);
     }
 
+    /// Whether the [`Pending`] still exists.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.0.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1)
+    }
+
     fn fill(&mut self, result: impl FnOnce() -> Result<T, Error>) {
         let Some(shared) = self.0.take() else { return };
         let waker = {

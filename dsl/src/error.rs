@@ -1,8 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// What went wrong, for callers to match on and for the engine to decide whether to try again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The topology is put together wrongly, or cannot keep its guarantee. Never retried.
@@ -35,7 +37,7 @@ pub enum ErrorKind {
 ///
 /// Connectors and user code return [`anyhow::Error`]. To choose how the engine reacts, put one of these
 /// inside it; any other error counts as [`ErrorKind::Failed`].
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,

@@ -1,6 +1,21 @@
-//! Queries: their queue, their stamps and their answers.
+//! Queries: their queue, their stamps and their deadlines.
 
+mod desk;
+#[cfg(feature = "server")]
 mod service;
 
-pub use service::Answer;
+pub(crate) use desk::{Desk, Dispatch, Outlet, Request};
+#[cfg(feature = "server")]
 pub(crate) use service::Service;
+
+use crate::Txid;
+
+/// The result of a query, and the batch that it was read at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer<T> {
+    /// The result.
+    pub value: T,
+    /// Every state was read as this committed batch left it.
+    pub txid: Txid,
+}

@@ -1,15 +1,5 @@
 use crate::metrics::{Graph, Metrics, Status};
-use crate::{Pending, Txid};
-
-/// The result of a query, and the batch that it was read at.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Answer<T> {
-    /// The result.
-    pub value: T,
-    /// Every state was read as this committed batch left it.
-    pub txid: Txid,
-}
+use crate::{Answer, Pending};
 
 /// What a server needs of a running topology.
 pub(crate) trait Service: Send + Sync + 'static {

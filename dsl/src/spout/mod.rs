@@ -4,13 +4,17 @@
 //! read and decode in parallel, and with the positions that the batch moves its partitions to.
 
 mod batch;
+mod fixed;
 mod piece;
 mod positions;
+mod tick;
 
 use std::task::Waker;
 use std::time::Duration;
 
 pub use batch::{Batch, Cut, PartitionStatus};
+pub use fixed::FixedBatchSpout;
+pub(crate) use tick::TickSpout;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
 

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 
 /// How keys and values become bytes. Both codecs describe themselves, so a new field with a serde default
 /// opens old data, and an incompatible type is an error.
@@ -37,6 +37,13 @@ impl Codec {
         Ok(match self {
             Self::MessagePack => rmp_serde::from_slice(bytes)?,
             Self::Json => serde_json::from_slice(bytes)?,
+        })
+    }
+
+    pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(self, seed: S, bytes: &'de [u8]) -> anyhow::Result<S::Value> {
+        Ok(match self {
+            Self::MessagePack => seed.deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))?,
+            Self::Json => seed.deserialize(&mut serde_json::Deserializer::from_slice(bytes))?,
         })
     }
 }

@@ -1,0 +1,5 @@
+mod count;
+mod sum;
+
+pub use count::Count;
+pub use sum::{Sum, Summand};

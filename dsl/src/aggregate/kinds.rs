@@ -1,0 +1,201 @@
+//! Lets one verb take any of the three kinds. The `Kind` parameter only keeps the blanket impls apart, and is
+//! always inferred.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Aggregator, Combiner, Combining, Merging, Reducer, Reducing};
+use crate::plan::NodeRole;
+use crate::state::{MapState, Slot, StateSpec, persist};
+use crate::{Data, Emitter, GroupedStream, Key, Stream, Value};
+
+pub enum AsCombiner {}
+pub enum AsReducer {}
+pub enum AsAggregator {}
+
+/// The kind of a chain, as members join it: a combiner while all of them are.
+pub trait Marker {
+    type And<Other: Marker>: Marker;
+    type InChain: Marker;
+}
+
+impl Marker for AsCombiner {
+    type And<Other: Marker> = Other::InChain;
+    type InChain = AsCombiner;
+}
+
+impl Marker for AsReducer {
+    type And<Other: Marker> = AsAggregator;
+    type InChain = AsAggregator;
+}
+
+impl Marker for AsAggregator {
+    type And<Other: Marker> = AsAggregator;
+    type InChain = AsAggregator;
+}
+
+mod sealed {
+    use super::*;
+
+    pub trait Sealed<T, Kind> {}
+    impl<T, C: Combiner<T>> Sealed<T, AsCombiner> for C {}
+    impl<T, R: Reducer<T>> Sealed<T, AsReducer> for R {}
+    impl<T, A: Aggregator<T>> Sealed<T, AsAggregator> for A {}
+}
+
+/// A [`Combiner`], a [`Reducer`] or an [`Aggregator`] of tuples of type `T`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is no combiner, reducer or aggregator of `{T}`")]
+pub trait Aggregation<T, Kind>: sealed::Sealed<T, Kind> + Sized {
+    /// What it emits.
+    type Output: Send + 'static;
+
+    #[doc(hidden)]
+    type Aggregator: Aggregator<T, Output = Self::Output>;
+
+    #[doc(hidden)]
+    fn into_aggregator(self) -> Self::Aggregator;
+}
+
+/// An [`Aggregation`] that can span workers: any combiner, or a reducer or aggregator of [`Data`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no combiner, reducer or aggregator of `{T}`",
+    note = "tuples travel to a reducer or an aggregator, so there they need `Serialize` and `Deserialize`"
+)]
+pub trait BatchAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn over_batch(self, stream: Stream<T>) -> Stream<Self::Output>;
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, Self::Output)>;
+}
+
+/// An [`Aggregation`] whose value can be kept in a state: any combiner, or a reducer of [`Data`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no combiner or reducer of `{T}`",
+    note = "an `Aggregator` has no value to store; for a keyed state machine, use `persistent_each`"
+)]
+pub trait PersistentAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind, Output: Value> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec)
+    -> MapState<K, Self::Output>;
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn persist_batch(self, stream: Stream<T>, name: &str, spec: StateSpec) -> MapState<(), Self::Output> {
+        let groups = stream.group_by(|_| ());
+        groups.node.edit(|node| node.role = NodeRole::Hidden);
+        self.persist_groups(groups, name, spec)
+    }
+}
+
+impl<T, C: Combiner<T>> Aggregation<T, AsCombiner> for C {
+    type Output = C::Value;
+    type Aggregator = Combining<C>;
+
+    fn into_aggregator(self) -> Combining<C> {
+        Combining(Arc::new(self))
+    }
+}
+
+impl<T, R: Reducer<T>> Aggregation<T, AsReducer> for R {
+    type Output = R::Value;
+    type Aggregator = Reducing<R>;
+
+    fn into_aggregator(self) -> Reducing<R> {
+        Reducing(self)
+    }
+}
+
+impl<T, A: Aggregator<T>> Aggregation<T, AsAggregator> for A {
+    type Output = A::Output;
+    type Aggregator = A;
+
+    fn into_aggregator(self) -> A {
+        self
+    }
+}
+
+impl<T: Send + 'static, C: Combiner<T>> BatchAggregation<T, AsCombiner> for C {
+    fn over_batch(self, stream: Stream<T>) -> Stream<C::Value> {
+        let combiner = Arc::new(self);
+        let partials = stream.fold("aggregate", Combining(combiner.clone())).hidden();
+        Merging(combiner, PhantomData).over_batch(partials)
+    }
+
+    fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, C::Value)> {
+        let combiner = Arc::new(self);
+        let partials = groups.post_combined(combiner.clone()).into_stream("aggregate", NodeRole::Hidden);
+        partials.fold_groups("aggregate", Merging(combiner, PhantomData))
+    }
+}
+
+impl<T: Data, R: Reducer<T>> BatchAggregation<T, AsReducer> for R {
+    fn over_batch(self, stream: Stream<T>) -> Stream<R::Value> {
+        Reducing(self).over_batch(stream)
+    }
+
+    fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, R::Value)> {
+        Reducing(self).over_groups(groups)
+    }
+}
+
+impl<T: Data, A: Aggregator<T>> BatchAggregation<T, AsAggregator> for A {
+    fn over_batch(self, stream: Stream<T>) -> Stream<A::Output> {
+        stream.gather_batch("aggregate", NodeRole::Hidden).fold("aggregate", self)
+    }
+
+    fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, A::Output)> {
+        groups.post().into_stream("aggregate", NodeRole::Hidden).fold_groups("aggregate", self)
+    }
+}
+
+impl<T: Send + 'static, C: Combiner<T>> PersistentAggregation<T, AsCombiner> for C {
+    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec) -> MapState<K, C::Value> {
+        let combiner = Arc::new(self);
+        persist_partials(groups.post_combined(combiner.clone()), combiner, name, spec)
+    }
+
+    /// Unlike a reducer, a combiner writes and emits its value for an empty batch too.
+    fn persist_batch(self, stream: Stream<T>, name: &str, spec: StateSpec) -> MapState<(), C::Value> {
+        let combiner = Arc::new(self);
+        let partials = stream.fold("persistent_aggregate", Combining(combiner.clone())).hidden();
+        // However the batch is spread, the partial values add up to the same.
+        partials.source.edit(|node| node.per_tuple = true);
+        let mail = partials.map(|partial| ((), partial)).hidden().post_by_key("persistent_aggregate", |_| ());
+        persist_partials(mail, combiner, name, spec)
+    }
+}
+
+#[track_caller]
+fn persist_partials<K: Key, T, C: Combiner<T>>(
+    partials: crate::plan::Mail<(K, C::Value)>,
+    combiner: Arc<C>,
+    name: &str,
+    spec: StateSpec,
+) -> MapState<K, C::Value> {
+    let add = move |slot: &mut Slot<'_, K, C::Value>, part: C::Value, _: &mut Emitter<'_, ()>| {
+        if let Some(Err(cause)) = slot.get().map(|total| combiner.check(total, &part)) {
+            let part = serde_json::to_string(&part).unwrap_or_default();
+            return Err(cause.context(format!("{part} cannot be added")));
+        }
+        match slot.value_mut() {
+            Some(total) => combiner.combine(total, part),
+            absent => *absent = Some(part),
+        }
+        Ok(())
+    };
+    persist("persistent_aggregate", partials, name, spec, add).0.replayable()
+}
+
+impl<T: Data, R: Reducer<T>> PersistentAggregation<T, AsReducer> for R {
+    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec) -> MapState<K, R::Value> {
+        let reduce = move |slot: &mut Slot<'_, K, R::Value>, tuple: T, _: &mut Emitter<'_, ()>| {
+            self.reduce(slot.get_or_insert_with(|| self.init()), tuple);
+            Ok(())
+        };
+        persist("persistent_aggregate", groups.post(), name, spec, reduce).0.replayable()
+    }
+}

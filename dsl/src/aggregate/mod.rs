@@ -1,0 +1,26 @@
+//! Ways to sum tuples up: the three traits, chains of them, and the ones that ship.
+//!
+//! | Trait | Runs before the exchange | Can persist | Emits |
+//! |---|---|---|---|
+//! | [`Combiner`] | yes, so it is the fastest | yes | one value |
+//! | [`Reducer`] | no | yes | one value |
+//! | [`Aggregator`] | no | no | freely |
+
+mod adapters;
+mod builtin;
+mod chain;
+mod kinds;
+mod members;
+mod traits;
+
+#[doc(hidden)]
+pub use adapters::{Combining, Merging, Of, Reducing};
+pub use adapters::{Fold, fold};
+pub use builtin::*;
+pub use chain::Chain;
+#[doc(hidden)]
+pub use kinds::{AsAggregator, AsCombiner, AsReducer, Marker};
+pub use kinds::{Aggregation, BatchAggregation, PersistentAggregation};
+#[doc(hidden)]
+pub use members::{Append, NamedMembers};
+pub use traits::{Aggregator, BatchInfo, Combiner, Reducer};

@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use super::AnyValue;
+use crate::plan::{SinkId, StateId};
+use crate::spout::Positions;
+use crate::store::Changes;
+
+/// What a batch left to be committed, from one worker or from several.
+#[derive(Default)]
+pub struct Report {
+    pub states: Vec<StateReport>,
+    /// A `Vec` of rows for each sink.
+    pub rows: Vec<(SinkId, AnyValue)>,
+    /// Small values, such as watermarks, that operators keep in the batch log.
+    pub saved: Positions,
+    /// The earliest clock reading at which an operator needs a batch, input or not.
+    pub due: Option<i64>,
+    pub rejected: u64,
+    pub late: u64,
+    /// Time spent in operators.
+    pub busy: Duration,
+}
+
+/// What one worker changed in one state.
+pub struct StateReport {
+    pub state: StateId,
+    pub changes: Vec<Changes>,
+    /// What puts every changed key back, if the state keeps an undo record.
+    pub undo: Changes,
+    /// If the state is watched: each key with a list of one value or none, in MessagePack, one after another.
+    pub for_subscribers: Vec<u8>,
+    pub keys_added: i64,
+    pub cache_bytes: usize,
+}
+
+impl Report {
+    pub fn wake_at(&mut self, due: i64) {
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    pub fn absorb(&mut self, mut other: Report) {
+        self.states.append(&mut other.states);
+        self.rows.append(&mut other.rows);
+        self.saved.follow_with(&other.saved);
+        if let Some(due) = other.due {
+            self.wake_at(due);
+        }
+        self.rejected += other.rejected;
+        self.late += other.late;
+        self.busy += other.busy;
+    }
+}

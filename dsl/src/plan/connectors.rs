@@ -1,0 +1,126 @@
+//! Spouts and sinks with their tuple types erased.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::exec::{AnyValue, unbox};
+use crate::sink::{Publish, Recover, Sink, Stage};
+use crate::spout::{Batch, Committed, Next, Open, PartitionStatus, Positions, Spout};
+use crate::{Guarantee, Txid};
+
+/// The parts of a topology that only one run can have. Indexed as the plan's spouts and sinks are.
+#[derive(Default)]
+pub struct Connectors {
+    pub spouts: Vec<Box<dyn AnySpout>>,
+    pub sinks: Vec<Box<dyn AnySink>>,
+}
+
+/// What to ask a spout for.
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub txid: Txid,
+    pub clock: i64,
+    pub records: usize,
+    pub bytes: usize,
+    /// The moves of an attempt that is to be repeated.
+    pub repeat: Option<&'a Positions>,
+}
+
+pub struct AnyCut {
+    /// Each piece, with its number of records.
+    pub pieces: Vec<(AnyValue, usize)>,
+    pub bytes: usize,
+    /// Which input this is, for error messages.
+    pub range: String,
+    pub moves: Positions,
+    pub statuses: Vec<(Arc<str>, PartitionStatus)>,
+    pub backlog: Option<u64>,
+    pub next: Next,
+}
+
+pub trait AnySpout: Send {
+    fn guarantee(&self) -> Guarantee;
+    fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()>;
+    fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut>;
+    fn committed(&mut self, context: &Committed) -> anyhow::Result<()>;
+}
+
+pub(crate) struct ErasedSpout<S>(pub S);
+
+impl<S: Spout> AnySpout for ErasedSpout<S> {
+    fn guarantee(&self) -> Guarantee {
+        self.0.guarantee()
+    }
+
+    fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
+        self.0.open(context)
+    }
+
+    fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut> {
+        let mut batch = Batch::new(slice.txid, slice.clock, slice.records, slice.bytes);
+        let next = match slice.repeat {
+            Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
+            None => self.0.next_batch(&mut batch)?,
+        };
+        let cut = batch.into_cut();
+        let records: usize = cut.pieces.iter().map(|piece| piece.records).sum();
+        let range = match cut.pieces.first().map(|piece| (&piece.origin, &piece.partition)) {
+            Some((Some((source, first)), _)) => format!("{records} records from {source}:{first} on"),
+            Some((None, partition)) => format!("{records} records from partition `{partition}` on"),
+            None => String::new(),
+        };
+        let bytes = cut.pieces.iter().map(|piece| piece.bytes).sum();
+        let pieces = cut.pieces.into_iter().map(|piece| {
+            let records = piece.records;
+            (Box::new(piece) as AnyValue, records)
+        });
+        let (moves, statuses, backlog) = (cut.moves, cut.statuses, cut.backlog);
+        Ok(AnyCut { pieces: pieces.collect(), bytes, range, moves, statuses, backlog, next })
+    }
+
+    fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {
+        self.0.committed(context)
+    }
+}
+
+pub trait AnySink: Send {
+    fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()>;
+    /// Each of `rows` is a `Vec` of the sink's rows.
+    fn stage(&mut self, rows: Vec<AnyValue>, context: &mut Stage) -> anyhow::Result<()>;
+    fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()>;
+    fn tick(&mut self) -> anyhow::Result<()>;
+    fn wants_ticks(&self) -> bool;
+    fn close(&mut self) -> anyhow::Result<()>;
+}
+
+pub(crate) struct ErasedSink<S, T>(pub S, pub PhantomData<fn(T)>);
+
+impl<T: 'static, S: Sink<T>> AnySink for ErasedSink<S, T> {
+    fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
+        self.0.recover(context)
+    }
+
+    fn stage(&mut self, rows: Vec<AnyValue>, context: &mut Stage) -> anyhow::Result<()> {
+        let all = rows.into_iter().map(|rows| unbox::<Vec<T>>(rows)).reduce(|mut all, mut more| {
+            all.append(&mut more);
+            all
+        });
+        self.0.stage(all.unwrap_or_default(), context)
+    }
+
+    fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
+        self.0.publish(context)
+    }
+
+    fn tick(&mut self) -> anyhow::Result<()> {
+        self.0.tick()
+    }
+
+    fn wants_ticks(&self) -> bool {
+        self.0.wants_ticks()
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.0.close()
+    }
+}

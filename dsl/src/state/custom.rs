@@ -1,0 +1,229 @@
+//! State that the user writes.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+
+use super::BulkSource;
+use super::static_state::Reader;
+use crate::exec::Step;
+use crate::plan::{Draft, Keeper, NodeRole, StateDef, StateId};
+use crate::{Emitter, Error, ErrorKind, Guarantee, Partition, Stream, Txid};
+
+/// How long to wait for a partition that an abandoned worker still holds.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+
+/// One worker's share of a state of your own, for [`partition_persist`](Stream::partition_persist).
+///
+/// For every batch, empty or not, it gets `begin_commit`, the update, and `commit`, and only after the batch before
+/// has committed everywhere. The batch can still fail after that, which is what `recover` is for. Queries never run
+/// in between. To put a map in a database, implementing [`Store`](crate::store::Store) is less work, and faster.
+pub trait State: Send + 'static {
+    /// What the state does about a batch that it gets twice. An opaque one undoes the failed attempt in
+    /// [`recover`](Self::recover); a transactional one ignores a txid that it has applied.
+    fn guarantee(&self) -> Guarantee;
+
+    /// Whether the state outlives the process. It must if the batch log does, and must not otherwise.
+    fn is_durable(&self) -> bool;
+
+    /// Whether the data is still right after a change in the number of workers, as it is where all partitions share
+    /// one database. If not, such a change is refused.
+    fn survives_rescaling(&self) -> bool {
+        false
+    }
+
+    /// Called at start and after every failure, before anything else. The state must refuse data that does not fit
+    /// the committed txid, and should fence writers of lower epochs.
+    fn recover(&mut self, context: &StateRecover) -> anyhow::Result<()>;
+
+    /// A batch is about to be applied.
+    #[doc(alias = "beginCommit")]
+    fn begin_commit(&mut self, context: &StateCommit) -> anyhow::Result<()> {
+        let _ = context;
+        Ok(())
+    }
+
+    /// The batch has been applied, and must now be durable.
+    fn commit(&mut self, context: &StateCommit) -> anyhow::Result<()> {
+        let _ = context;
+        Ok(())
+    }
+}
+
+/// What a [`State`] recovers with.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StateRecover {
+    /// The last batch that committed. Only the one after it can have been applied without committing.
+    pub committed: Txid,
+    /// The epoch that starts now.
+    pub epoch: u64,
+    /// The random id of the batch log.
+    pub log_id: u64,
+}
+
+impl StateRecover {
+    /// The context of a recovery.
+    pub fn new(committed: Txid, epoch: u64, log_id: u64) -> Self {
+        Self { committed, epoch, log_id }
+    }
+}
+
+/// What a [`State`] commits with.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StateCommit {
+    /// The batch.
+    pub txid: Txid,
+    /// The epoch of this attempt.
+    pub epoch: u64,
+}
+
+impl StateCommit {
+    /// The context of a commit.
+    pub fn new(txid: Txid, epoch: u64) -> Self {
+        Self { txid, epoch }
+    }
+}
+
+/// A [`State`] in a topology. Read it with [`bulk_query`](Stream::bulk_query).
+pub struct CustomState<S> {
+    node: Draft,
+    id: StateId,
+    partitions: Arc<Partitions<S>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CustomTraits {
+    pub guarantee: Guarantee,
+    pub durable: bool,
+    pub survives_rescaling: bool,
+}
+
+/// This process's partitions of a [`State`], with the type erased.
+pub trait CustomStates: Send + Sync {
+    fn open(&self, workers: Range<usize>, of: usize) -> anyhow::Result<CustomTraits>;
+    fn recover(&self, context: &StateRecover) -> anyhow::Result<()>;
+    fn close(&self);
+}
+
+struct Partitions<S> {
+    open: Box<dyn Fn(Partition) -> anyhow::Result<S> + Send + Sync>,
+    by_worker: RwLock<hashbrown::HashMap<usize, Arc<Mutex<S>>>>,
+}
+
+impl<S> Partitions<S> {
+    fn with<R>(&self, worker: usize, work: impl FnOnce(&mut S) -> anyhow::Result<R>) -> Result<R, Error> {
+        let stuck = || Error::new(ErrorKind::Timeout, format!("partition {worker} is stuck in an earlier call"));
+        let state = self.by_worker.read().get(&worker).cloned().ok_or_else(stuck)?;
+        Ok(work(&mut *state.try_lock_for(STUCK_AFTER).ok_or_else(stuck)?)?)
+    }
+}
+
+impl<S: State> CustomStates for Partitions<S> {
+    fn open(&self, workers: Range<usize>, of: usize) -> anyhow::Result<CustomTraits> {
+        let mut traits = None;
+        for worker in workers {
+            let state = (self.open)(Partition::new(worker, of))?;
+            let (guarantee, durable) = (state.guarantee(), state.is_durable());
+            traits = Some(CustomTraits { guarantee, durable, survives_rescaling: state.survives_rescaling() });
+            self.by_worker.write().insert(worker, Arc::new(Mutex::new(state)));
+        }
+        traits.ok_or_else(|| anyhow::anyhow!("there are no workers"))
+    }
+
+    fn recover(&self, context: &StateRecover) -> anyhow::Result<()> {
+        let mut workers: Vec<usize> = self.by_worker.read().keys().copied().collect();
+        workers.sort_unstable();
+        Ok(workers.into_iter().try_for_each(|worker| self.with(worker, |state| state.recover(context)))?)
+    }
+
+    fn close(&self) {
+        self.by_worker.write().clear();
+    }
+}
+
+impl<T: Send + 'static> Stream<T> {
+    /// Updates a [`State`] of your own. `open` makes each worker's partition at start, and `update` gets the worker's
+    /// share of each batch. Returns the state and the stream of what `update` emits.
+    ///
+    /// No tuple moves, so partition the stream first.
+    #[doc(alias("partitionPersist", "StateUpdater"))]
+    #[track_caller]
+    pub fn partition_persist<S: State, U: Send + 'static>(
+        self,
+        name: &str,
+        open: impl Fn(Partition) -> anyhow::Result<S> + Send + Sync + 'static,
+        update: impl Fn(&mut S, Vec<T>, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
+    ) -> (CustomState<S>, Stream<U>) {
+        let feeder = self.source.id;
+        let node = self.node("partition_persist").role(NodeRole::State);
+        node.batches_only();
+        // In a stage of its own, so that what feeds it does not wait for the commit before.
+        node.edit(|node| node.after.push(feeder));
+        node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
+        let partitions = Arc::new(Partitions { open: Box::new(open), by_worker: RwLock::default() });
+        let id = node.topology.edit(|plan| {
+            let keeper = Keeper::User(partitions.clone());
+            plan.states.push(StateDef { name: name.to_owned(), node: node.id, keeper });
+            plan.states.len() - 1
+        });
+        let shared = Arc::new((partitions.clone(), update));
+        node.build(move |wiring| {
+            let (shared, env, epoch) = (shared.clone(), wiring.env(), wiring.resources.epoch);
+            let mut out = wiring.output::<U>(0);
+            wiring.gather(Vec::<T>::new(), Vec::push, move |tuples| {
+                let ((partitions, update), mut emitted) = (&*shared, Vec::new());
+                let context = StateCommit::new(env.txid(), epoch);
+                partitions.with(env.site.worker, |state| {
+                    state.begin_commit(&context)?;
+                    update(state, std::mem::take(tuples), &mut Emitter::new(&mut |made| emitted.push(made)))?;
+                    state.commit(&context)
+                })?;
+                emitted.into_iter().for_each(&mut out);
+                Ok(Step::Done)
+            });
+        });
+        (CustomState { node: node.clone(), id, partitions }, node.output())
+    }
+}
+
+impl<S: State> BulkSource for CustomState<S> {
+    type State = S;
+
+    fn attach(&self, query: &Draft) {
+        if !query.shares_topology(&self.node) {
+            return;
+        }
+        query.edit(|node| node.uses = Some(self.id));
+        // The state has one version only, so a batch must read it before it writes it.
+        if query.flow() == self.node.flow() {
+            self.node.edit(|state| state.after.push(query.id));
+        }
+    }
+
+    fn reader(&self) -> Reader<S> {
+        let partitions = self.partitions.clone();
+        Arc::new(move |worker, read| {
+            partitions.with(worker, |state| {
+                read(state);
+                Ok(())
+            })
+        })
+    }
+}
+
+impl<S> Clone for CustomState<S> {
+    fn clone(&self) -> Self {
+        Self { node: self.node.clone(), id: self.id, partitions: self.partitions.clone() }
+    }
+}
+
+impl<S> fmt::Debug for CustomState<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.node.edit(|node| write!(f, "CustomState({node})"))
+    }
+}

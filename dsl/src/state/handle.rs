@@ -1,0 +1,177 @@
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::binding::WithSerde;
+use super::{MapScan, Shard, Slot, StoredState, ValueFormat};
+use crate::exec::{Router, Step, Wiring};
+use crate::plan::{Draft, Keeper, StateId};
+use crate::{Function, Key, Rejected, Stream, Value};
+
+/// A state that maps keys to values. Streams query it with `state_query`, and a client reads it directly.
+#[doc(alias = "TridentState")]
+pub struct MapState<K, V> {
+    id: StateId,
+    changes: Stream<(K, Option<V>)>,
+    table: Stream<(K, V)>,
+    rejected: Stream<Rejected<K>>,
+    /// The functions behind a client's typed reads.
+    #[allow(clippy::type_complexity)]
+    reads: Option<(Function<Vec<K>, (usize, Option<V>)>, Function<(), (K, V)>)>,
+}
+
+impl<K: Key, V: Value> MapState<K, V> {
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn new(id: StateId, changes: Stream<(K, Option<V>)>, table: Stream<(K, V)>, rejected: Stream<Rejected<K>>) -> Self {
+        let state = Self { id, changes, table, rejected, reads: None };
+        let topology = &state.node().topology;
+        let get = topology.add_function(None, |keys: Stream<Vec<K>>| {
+            let numbered = keys.flat_map(|keys| keys.into_iter().enumerate());
+            numbered.state_query_by(&state, |(_, key)| key.clone()).map(|((index, _), value)| (index, value))
+        });
+        let scan = topology.add_function(None, |all| all.state_query(&state, MapScan).map(|((), key, value)| (key, value)));
+        Self { reads: Some((get, scan)), ..state }
+    }
+
+    /// For each batch, each key that it wrote, with the new value.
+    #[doc(alias = "newValuesStream")]
+    #[track_caller]
+    pub fn new_values_stream(&self) -> Stream<(K, V)> {
+        self.changes_stream().per_tuple("new_values_stream", |(key, value), out| out.emit_all(value.map(|value| (key, value))))
+    }
+
+    /// For each batch, each key that it wrote or removed, with the new value or `None`.
+    pub fn changes_stream(&self) -> Stream<(K, Option<V>)> {
+        self.changes.clone()
+    }
+
+    /// For each batch, the whole state as that batch leaves it. It costs in proportion to the state's size.
+    pub fn table_stream(&self) -> Stream<(K, V)> {
+        self.table.clone()
+    }
+
+    /// The keys whose update was set aside, because the store could never take the key or its value, or because the
+    /// aggregate would overflow. The key keeps the value that it had, and the cause says what could not be added.
+    /// If nothing reads this stream, such an update stops the job.
+    pub fn rejected_stream(&self) -> Stream<Rejected<K>> {
+        self.rejected.clone()
+    }
+
+    /// Fills the state from existing totals, once: when it is created, before its first batch. If that is cut short
+    /// it starts over. Of a repeated key, the last value holds.
+    #[track_caller]
+    pub fn seed_with<I>(&self, entries: impl Fn() -> anyhow::Result<I> + Send + Sync + 'static) -> &Self
+    where
+        I: IntoIterator<Item = (K, V)>,
+    {
+        self.edit_stored("seed_with", |stored| {
+            let format = stored.format::<V>();
+            stored.seed = Some(Arc::new(move |codec, put| {
+                let mut bytes = Vec::new();
+                for (key, value) in entries()? {
+                    bytes.clear();
+                    format.encode(codec, &value, &mut bytes)?;
+                    put(&codec.to_vec(&key)?, &bytes)?;
+                }
+                Ok(())
+            }));
+        });
+        self
+    }
+
+    /// Overwrites keys from another stream, or removes them with `None`, as part of an ordinary commit. A batch's
+    /// corrections apply before its own tuples. Feed it from a `PushSpout` to mend a key while the job runs.
+    #[track_caller]
+    pub fn correct_from(&self, corrections: Stream<(K, Option<V>)>) -> &Self {
+        let node = corrections.post_by_key("correct_from", |(key, _)| key.clone()).receiver("correct_from");
+        node.batches_only();
+        if !node.shares_topology(self.node()) {
+            return self;
+        }
+        self.edit_stored("correct_from", |stored| stored.replayable = false);
+        let state = self.id;
+        node.edit(|node| node.uses = Some(state));
+        self.node().edit(|state| state.after.push(node.id));
+        node.build(move |wiring| {
+            let (shard, mailbox, env) = (shard::<K, V>(wiring, state), wiring.mailbox::<(K, Option<V>)>(), wiring.env());
+            wiring.operator(move || {
+                let Some(corrections) = mailbox.next()? else { return Ok(Step::Done) };
+                let (shard, mut places) = (&mut *shard.borrow_mut(), Vec::new());
+                shard.locate(corrections.iter().map(|(key, _)| key.clone()), &mut places)?;
+                for (place, (_, value)) in places.into_iter().zip(corrections) {
+                    let mut slot = Slot::new(shard, place as usize, env.txid());
+                    match value {
+                        Some(value) => slot.set(value),
+                        None => slot.remove(),
+                    };
+                }
+                Ok(Step::More)
+            });
+        });
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn id(&self) -> StateId {
+        self.id
+    }
+
+    #[doc(hidden)]
+    pub fn node(&self) -> &Draft {
+        &self.changes.source
+    }
+
+    #[doc(hidden)]
+    #[allow(clippy::type_complexity)]
+    pub fn reads(&self) -> &(Function<Vec<K>, (usize, Option<V>)>, Function<(), (K, V)>) {
+        self.reads.as_ref().expect("they are added before the handle is given out")
+    }
+
+    pub(crate) fn replayable(self) -> Self {
+        self.edit_stored("persistent_aggregate", |stored| stored.replayable = true);
+        self
+    }
+
+    pub(crate) fn stored_as(self, format: impl ValueFormat<V> + 'static) -> Self {
+        self.edit_stored("persistent_aggregate", |stored| stored.set_format::<K, V>(Arc::new(format)));
+        self
+    }
+
+    fn edit_stored(&self, verb: &str, edit: impl FnOnce(&mut StoredState)) {
+        let edited = self.node().topology.edit(|plan| match &mut plan.states[self.id].keeper {
+            Keeper::Store(stored) => Some(edit(stored)),
+            _ => None,
+        });
+        if edited.is_none() {
+            self.node().misuse(format_args!("`{verb}` needs a stored state, and this one is derived"));
+        }
+    }
+}
+
+/// This worker's share of a state.
+#[doc(hidden)]
+pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCell<Shard<K, V>>> {
+    wiring.state_value(state, || {
+        let (site, binding) = (&wiring.resources.site, wiring.resources.bindings[state].clone());
+        let format = match &wiring.plan.states[state].keeper {
+            Keeper::Store(stored) => stored.format(),
+            _ => Arc::new(WithSerde),
+        };
+        Shard::new(binding, format, Router::groups_of(site.worker, site.workers))
+    })
+}
+
+impl<K: Key, V: Value> Clone for MapState<K, V> {
+    fn clone(&self) -> Self {
+        let (changes, table, rejected) = (self.changes.clone(), self.table.clone(), self.rejected.clone());
+        Self { id: self.id, changes, table, rejected, reads: self.reads.clone() }
+    }
+}
+
+impl<K, V> fmt::Debug for MapState<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.changes.source.edit(|node| write!(f, "MapState({node})"))
+    }
+}

@@ -1,0 +1,30 @@
+//! What a topology remembers from batch to batch, and how it is queried.
+
+mod binding;
+mod custom;
+mod handle;
+mod persist;
+mod query;
+mod shard;
+mod slot;
+mod spec;
+mod static_state;
+
+#[doc(hidden)]
+pub use binding::{Binding, Seed, StoredState, ValueFormat};
+#[doc(hidden)]
+pub use custom::{CustomStates, CustomTraits};
+pub use custom::{CustomState, State, StateCommit, StateRecover};
+pub use handle::MapState;
+#[doc(hidden)]
+pub use handle::shard;
+#[doc(hidden)]
+pub use persist::{Machine, persist};
+pub use query::{MapGet, MapScan, Query, SnapshotGet};
+#[doc(hidden)]
+pub use shard::Shard;
+pub use slot::Slot;
+#[doc(hidden)]
+pub use spec::Placement;
+pub use spec::{NonTransactional, Opaque, StateSpec, Transactional};
+pub use static_state::{BulkSource, StaticState};

@@ -1,0 +1,94 @@
+//! Reading from the store.
+
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use super::{Due, NO_PRIOR, Shard, Version};
+use crate::state::binding::unreadable;
+use crate::store::{BackingMap, Codec, Record, Scan, key_group};
+use crate::{Error, Key, Txid, Value};
+
+impl<K: Key, V: Value> Shard<K, V> {
+    /// Fills in the entries from `first` on.
+    pub(super) fn fetch(&mut self, first: usize) -> Result<(), Error> {
+        // A query can fail without the shard being thrown away, and must not leave keys that look absent.
+        let fetched = catch_unwind(AssertUnwindSafe(|| self.try_fetch(first)));
+        if !matches!(fetched, Ok(Ok(()))) {
+            self.entries.truncate(first);
+            self.reindex();
+        }
+        fetched.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    fn try_fetch(&mut self, first: usize) -> Result<(), Error> {
+        let Some(map) = self.binding.map.clone() else { return Ok(()) };
+        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        for entry in &self.entries[first..] {
+            map.codec().encode(&entry.key, &mut bytes)?;
+            ends.push(bytes.len());
+        }
+        let keys: Vec<&[u8]> = ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]).collect();
+        map.get(&keys, &mut |index, record| {
+            self.note_size(keys[index].len() + record.value.len());
+            self.entries[first + index].version = self.decode(map.codec(), record)?;
+            self.vacant = self.vacant.saturating_sub(1);
+            Ok(())
+        })?;
+        self.confirm_fence(&*map)
+    }
+
+    /// Visits every key and value as of batch `txid`.
+    pub fn scan(&mut self, txid: Txid, visit: &mut dyn FnMut(&K, &V)) -> Result<(), Error> {
+        let cached = self.entries.len();
+        for place in 0..cached {
+            if let Some(value) = self.as_of(place, txid) {
+                visit(self.key(place), value);
+            }
+        }
+        let Some(map) = self.binding.map.clone().filter(|_| !self.complete) else { return Ok(()) };
+        let scanned = self.scan_store(&*map, visit).and_then(|()| self.confirm_fence(&*map));
+        if scanned.is_err() {
+            self.entries.truncate(cached);
+            self.reindex();
+        }
+        self.complete = scanned.is_ok() && !self.too_large;
+        scanned
+    }
+
+    /// Visits the keys that are not cached, and caches them while there is room.
+    fn scan_store(&mut self, map: &dyn BackingMap, visit: &mut dyn FnMut(&K, &V)) -> Result<(), Error> {
+        let (codec, mut packed) = (map.codec(), Vec::new());
+        map.scan(&Scan::of(self.groups.clone()), &mut |encoded, record| {
+            let key: K = codec.decode(encoded).map_err(unreadable::<K>("key"))?;
+            packed.clear();
+            Codec::MessagePack.encode(&key, &mut packed)?;
+            let hash = self.index.hash(&key);
+            if self.groups.contains(&key_group(&packed)) && self.find_hashed(hash, &key).is_none() {
+                let version = self.decode(codec, record)?;
+                version.value.iter().for_each(|value| visit(&key, value));
+                self.note_size(encoded.len() + record.value.len());
+                self.too_large |= self.bytes() > self.binding.cache_bytes / 4 * 3;
+                if !self.too_large {
+                    self.append(hash, key, version);
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(())
+    }
+
+    fn decode(&self, codec: Codec, record: Record<'_>) -> Result<Version<V>, Error> {
+        let value = self.format.decode(codec, record.value).map_err(unreadable::<V>("value"))?;
+        let (due, replayed) = (Due::new(record.due), self.binding.skip_replayed);
+        Ok(Version { value: Some(value), due, txid: record.txid, prior: NO_PRIOR, replayed })
+    }
+
+    /// What was read is this run's own only if no newer run had taken the store over by the end of the read.
+    fn confirm_fence(&self, map: &dyn BackingMap) -> Result<(), Error> {
+        if !self.binding.shared {
+            return Ok(());
+        }
+        let (fence, epoch) = (map.fence()?, self.binding.epoch);
+        crate::store::Write::new(epoch, 0, 0, &[]).check(fence, 0)
+    }
+}

@@ -1,0 +1,13 @@
+//! The verbs of [`Topology`](crate::Topology) and [`Stream`](crate::Stream), a family to a file.
+
+mod drpc;
+mod per_batch;
+mod per_tuple;
+mod routing;
+mod several;
+mod sink;
+mod sources;
+
+pub use drpc::Function;
+pub use per_tuple::rejects;
+pub use routing::Partition;

@@ -1,0 +1,79 @@
+use std::fmt;
+
+use super::Client;
+use super::watchers::Turn;
+use crate::state::MapState;
+use crate::{Answer, Error, ErrorKind, Key, Txid, Value};
+
+/// Follows a state or a view, from [`Client::subscribe`].
+///
+/// It never delays a commit. One that falls 1,024 commits or 64 MiB behind gets a new snapshot instead.
+pub struct Subscription<K, V> {
+    client: Client,
+    state: MapState<K, V>,
+    id: u64,
+    /// The txid of the last snapshot; `None` while one is owed.
+    snapshot: Option<Txid>,
+}
+
+/// What a [`Subscription`] gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Update<K, V> {
+    /// Every key and value. It replaces whatever came before.
+    Snapshot(Answer<Vec<(K, V)>>),
+    /// The keys that one batch wrote, or removed (`None`). A batch that changed nothing is left out.
+    Changes(Answer<Vec<(K, Option<V>)>>),
+}
+
+impl<K: Key, V: Value> Subscription<K, V> {
+    pub(super) fn new(client: Client, state: MapState<K, V>) -> Self {
+        let id = client.shared.watchers.lock().subscribe(state.id());
+        Self { client, state, id, snapshot: Some(0) }
+    }
+
+    /// Blocks until the next update. Once the topology has stopped and every update is taken, it gives an error.
+    pub fn recv(&mut self) -> Result<Update<K, V>, Error> {
+        pollster::block_on(self.recv_async())
+    }
+
+    /// Like [`recv`](Self::recv), under any executor. Dropping the future loses nothing.
+    pub async fn recv_async(&mut self) -> Result<Update<K, V>, Error> {
+        loop {
+            let Some(snapshot) = self.snapshot else {
+                let answer = self.client.scan(&self.state).await?;
+                self.snapshot = Some(answer.txid);
+                return Ok(Update::Snapshot(answer));
+            };
+            let turn = self.client.shared.watchers.lock().next(self.id)?;
+            match turn {
+                Turn::TakeSnapshot => self.snapshot = None,
+                Turn::Decode(txid, _) if txid <= snapshot => {}
+                Turn::Decode(txid, changes) => return Ok(Update::Changes(Answer { value: decode(&changes)?, txid })),
+                Turn::Wait(woken) => woken.await?,
+            }
+        }
+    }
+}
+
+fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Error> {
+    let mut changes = Vec::new();
+    while !bytes.is_empty() {
+        let (key, mut value): (K, Vec<V>) = rmp_serde::from_read(&mut bytes)
+            .map_err(|cause| Error::new(ErrorKind::Topology, format!("a change cannot be decoded: {cause}")))?;
+        changes.push((key, value.pop()));
+    }
+    Ok(changes)
+}
+
+impl<K, V> Drop for Subscription<K, V> {
+    fn drop(&mut self) {
+        self.client.shared.watchers.lock().unsubscribe(self.id);
+    }
+}
+
+impl<K, V> fmt::Debug for Subscription<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").field("state", &self.state).finish_non_exhaustive()
+    }
+}

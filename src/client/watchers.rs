@@ -1,0 +1,131 @@
+//! Hands each commit's changes to the subscribers' queues, without ever waiting for them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use leister_dsl::plan::StateId;
+
+use crate::commit::Sealed;
+use crate::pending::{Promise, pending};
+use crate::{Error, Pending, Txid};
+
+/// A subscriber that is this far behind gets a new snapshot instead.
+const MAX_QUEUED_COMMITS: usize = 1024;
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub(crate) struct Watchers {
+    queues: BTreeMap<u64, Queue>,
+    subscribed: u64,
+    opened: Txid,
+    committed: Txid,
+    /// The changes of the batches that are being committed.
+    held: Vec<(StateId, Txid, Arc<[u8]>)>,
+    closed: Option<Error>,
+}
+
+struct Queue {
+    state: StateId,
+    /// The last batch that may have been opened without knowing of this subscriber.
+    unwatched: Txid,
+    stale: bool,
+    commits: VecDeque<(Txid, Arc<[u8]>)>,
+    bytes: usize,
+    waiter: Option<Promise<()>>,
+}
+
+/// What a subscriber is to do next.
+pub(super) enum Turn {
+    TakeSnapshot,
+    Decode(Txid, Arc<[u8]>),
+    Wait(Pending<()>),
+}
+
+impl Watchers {
+    pub(super) fn subscribe(&mut self, state: StateId) -> u64 {
+        self.subscribed += 1;
+        let queue = Queue { state, unwatched: self.opened, stale: true, commits: VecDeque::new(), bytes: 0, waiter: None };
+        self.queues.insert(self.subscribed, queue);
+        self.subscribed
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: u64) {
+        self.queues.remove(&id);
+    }
+
+    pub(super) fn next(&mut self, id: u64) -> Result<Turn, Error> {
+        let queue = self.queues.get_mut(&id).expect("a subscription keeps its queue");
+        if queue.stale && queue.unwatched <= self.committed {
+            queue.stale = false;
+            return Ok(Turn::TakeSnapshot);
+        }
+        if let Some((txid, changes)) = queue.commits.pop_front() {
+            queue.bytes -= changes.len();
+            return Ok(Turn::Decode(txid, changes));
+        }
+        let (promise, pending) = pending();
+        queue.waiter = Some(promise);
+        self.closed.clone().map_or(Ok(Turn::Wait(pending)), Err)
+    }
+
+    /// The states that batch `txid` is to report the changes of.
+    pub(crate) fn open(&mut self, txid: Txid) -> Vec<StateId> {
+        self.opened = txid;
+        self.queues.values().map(|queue| queue.state).collect()
+    }
+
+    /// Takes the changes out of batches that are about to commit.
+    pub(crate) fn hold(&mut self, batches: &mut [Sealed]) {
+        for batch in batches.iter_mut().filter(|_| !self.queues.is_empty()) {
+            let mut by_state = BTreeMap::<StateId, Vec<u8>>::new();
+            for report in batch.report.states.iter_mut().filter(|report| !report.for_subscribers.is_empty()) {
+                by_state.entry(report.state).or_default().append(&mut report.for_subscribers);
+            }
+            self.held.extend(by_state.into_iter().map(|(state, changes)| (state, batch.input.txid, changes.into())));
+        }
+    }
+
+    pub(crate) fn announce(&mut self, txid: Txid) {
+        self.committed = txid;
+        for (state, txid, changes) in self.held.drain(..) {
+            for queue in self.queues.values_mut().filter(|queue| queue.state == state && !queue.stale) {
+                if queue.commits.len() >= MAX_QUEUED_COMMITS || queue.bytes >= MAX_QUEUED_BYTES {
+                    queue.resynchronise();
+                } else {
+                    queue.bytes += changes.len();
+                    queue.commits.push_back((txid, changes.clone()));
+                }
+            }
+        }
+        self.wake();
+    }
+
+    /// A new attempt begins. A commit that seemed to fail may have gone through, unannounced.
+    pub(crate) fn restart(&mut self, committed: Txid) {
+        for queue in self.queues.values_mut() {
+            queue.unwatched = queue.unwatched.min(committed);
+            if !self.held.is_empty() && committed != self.committed {
+                queue.resynchronise();
+            }
+        }
+        self.held.clear();
+        (self.opened, self.committed) = (committed, committed);
+        self.wake();
+    }
+
+    pub(crate) fn close(&mut self, reason: Error) {
+        self.closed = Some(reason);
+        self.wake();
+    }
+
+    fn wake(&mut self) {
+        self.queues.values_mut().filter_map(|queue| queue.waiter.take()).for_each(|waiter| waiter.keep(Ok(())));
+    }
+}
+
+impl Queue {
+    fn resynchronise(&mut self) {
+        (self.stale, self.bytes) = (true, 0);
+        self.commits.clear();
+    }
+}

@@ -1,0 +1,175 @@
+//! Makes batches durable, one commit after another.
+
+use std::sync::Arc;
+
+use leister_dsl::exec::{AnyValue, Report};
+use leister_dsl::plan::AnySink;
+
+use super::log::{BatchLog, Entries};
+use super::state_map::StateMap;
+use super::{Head, LogContents, Note, Prepared};
+use crate::Error;
+use crate::compile::{Job, Replay};
+use crate::panics::contain;
+use crate::sink::{CommitId, Publish, Stage};
+use crate::store::{Changes, MapSpec, Write};
+
+/// A batch that every worker is done with.
+pub(crate) struct Sealed {
+    pub input: Prepared,
+    pub report: Report,
+}
+
+/// After any error it must be thrown away, since what the stores hold is then unknown.
+pub(crate) struct Committer {
+    job: Arc<Job>,
+    log: BatchLog,
+    /// As the job's stored states.
+    maps: Vec<StateMap>,
+    /// By sink, what the log holds for it.
+    outboxes: Vec<Vec<u8>>,
+    /// The batch that this attempt has recorded as prepared.
+    prepared: Option<u64>,
+}
+
+/// What one commit writes to one state.
+#[derive(Default)]
+struct StateWrite {
+    changes: Vec<Changes>,
+    undo: Vec<Changes>,
+}
+
+impl Committer {
+    pub(super) fn new(job: Arc<Job>, log: BatchLog, maps: Vec<StateMap>, contents: &LogContents) -> Self {
+        let outbox = |name| contents.outboxes.get(name).cloned().unwrap_or_default();
+        let outboxes = job.plan.sinks.iter().map(|sink| outbox(&sink.name)).collect();
+        Self { job, log, maps, outboxes, prepared: None }
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.log.head
+    }
+
+    pub(crate) fn epoch(&self) -> u64 {
+        self.log.fence.epoch
+    }
+
+    /// Records what the next batch reads. No state may be written for it before this.
+    pub(crate) fn prepare(&mut self, input: &Prepared) -> Result<(), Error> {
+        if self.prepared.replace(input.txid) == Some(input.txid) {
+            return Ok(());
+        }
+        self.log.head.prepared = Some(input.clone());
+        self.log.write(Entries::default())
+    }
+
+    /// Commits the batches that follow the committed one: any number on the fast path, and otherwise one.
+    pub(crate) fn commit(&mut self, batches: Vec<Sealed>, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+        let Some(last) = batches.last() else { return Ok(()) };
+        let (job, id) = (self.job.clone(), CommitId::new(last.input.txid, self.epoch()));
+        assert_eq!(id.txid, self.log.head.committed.txid + batches.len() as u64, "batches commit in order");
+        if !job.fast_path {
+            self.prepare(&last.input)?;
+        }
+
+        let mut entries = Entries::default();
+        let mut writes: Vec<StateWrite> = job.stored.iter().map(|_| StateWrite::default()).collect();
+        let mut rows: Vec<Vec<AnyValue>> = sinks.iter().map(|_| Vec::new()).collect();
+        for Sealed { input, report } in batches {
+            for (spout, moves) in &input.moves {
+                moves.iter().for_each(|(partition, json)| entries.position(spout, partition, json));
+            }
+            report.saved.iter().for_each(|(name, json)| entries.saved(name, json));
+            report.rows.into_iter().for_each(|(sink, more)| rows[sink].push(more));
+            for mut state in report.states {
+                let Some(index) = job.stored.iter().position(|stored| stored.id == state.state) else { continue };
+                writes[index].changes.append(&mut state.changes);
+                writes[index].undo.push(state.undo);
+                if let Some(entry) = self.log.head.states.get_mut(&job.stored[index].map.name) {
+                    entry.keys = entry.keys.saturating_add_signed(state.keys_added);
+                }
+            }
+        }
+
+        if !job.fast_path {
+            for ((state, map), write) in job.stored.iter().zip(&mut self.maps).zip(&writes) {
+                let undo = (state.replay == Replay::Undo).then_some(&write.undo[..]);
+                map.apply(0, &Note::encode(self.log.head.id, id, undo), &write.changes)?;
+            }
+        }
+        self.stage(id, rows, sinks, &mut entries)?;
+        (self.log.head.committed, self.log.head.prepared) = (id, None);
+        if job.fast_path { self.transact(entries, &writes) } else { self.log.write(entries) }
+    }
+
+    /// Has the sinks show the last commit.
+    pub(crate) fn publish(&mut self, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+        let id = self.log.head.committed;
+        self.each_sink(sinks, |index, sink| sink.publish(&Publish::new(id, &self.outboxes[index])))
+    }
+
+    /// What is done about once a second while nothing commits.
+    pub(crate) fn tick(&mut self, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+        if self.job.log_store.capabilities().shared {
+            self.log.heartbeat()?;
+        }
+        self.each_sink(sinks, |_, sink| if sink.wants_ticks() { sink.tick() } else { Ok(()) })
+    }
+
+    pub(crate) fn wants_ticks(&self, sinks: &[Box<dyn AnySink>]) -> bool {
+        self.job.log_store.capabilities().shared || sinks.iter().any(|sink| sink.wants_ticks())
+    }
+
+    /// Records a clean stop: everything is published, and a standby need not wait.
+    pub(crate) fn release(&mut self, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+        self.each_sink(sinks, |_, sink| sink.close())?;
+        let mut entries = Entries::default();
+        let filled = self.job.plan.sinks.iter().zip(&self.outboxes).filter(|(_, outbox)| !outbox.is_empty());
+        filled.for_each(|(sink, _)| entries.outbox(&sink.name, &[]));
+        self.log.head.released = Some(self.epoch());
+        self.log.write(entries)
+    }
+
+    fn stage(
+        &mut self,
+        id: CommitId,
+        mut rows: Vec<Vec<AnyValue>>,
+        sinks: &mut [Box<dyn AnySink>],
+        entries: &mut Entries,
+    ) -> Result<(), Error> {
+        let mut outboxes = Vec::with_capacity(sinks.len());
+        self.each_sink(sinks, |index, sink| {
+            let mut context = Stage::new(id);
+            sink.stage(std::mem::take(&mut rows[index]), &mut context)?;
+            if !(context.outbox.is_empty() && self.outboxes[index].is_empty()) {
+                entries.outbox(&self.job.plan.sinks[index].name, &context.outbox);
+            }
+            outboxes.push(context.outbox);
+            Ok(())
+        })?;
+        self.outboxes = outboxes;
+        Ok(())
+    }
+
+    fn transact(&mut self, entries: Entries, writes: &[StateWrite]) -> Result<(), Error> {
+        let (head, entries) = (self.log.head.encode()?, [entries.0]);
+        let note = Note::encode(self.log.head.id, self.log.head.committed, None);
+        let mut all: Vec<(&MapSpec, Write<'_>)> = vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
+        all.extend(self.maps.iter().zip(writes).map(|(map, write)| (&map.spec, map.next_write(0, &write.changes).with_note(&note))));
+        self.job.log_store.transact(&all).map_err(|error| Error::from(error).at(self.job.log_store.location()))?;
+        self.log.wrote();
+        self.maps.iter_mut().for_each(|map| map.wrote(0));
+        Ok(())
+    }
+
+    fn each_sink(
+        &self,
+        sinks: &mut [Box<dyn AnySink>],
+        mut call: impl FnMut(usize, &mut dyn AnySink) -> anyhow::Result<()>,
+    ) -> Result<(), Error> {
+        let plan = &self.job.plan;
+        sinks.iter_mut().enumerate().try_for_each(|(index, sink)| {
+            contain(|| call(index, &mut **sink)).map_err(|error| error.at(&plan.nodes[plan.sinks[index].node]))
+        })
+    }
+}

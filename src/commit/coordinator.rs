@@ -1,0 +1,283 @@
+//! Decides which batches open and when they commit. Events go in, commands come out.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use leister_dsl::exec::Report;
+
+use super::sizer::Sizer;
+use super::{Cut, Head, Order, Prepared, Sealed};
+use crate::compile::Job;
+use crate::{Error, Txid};
+
+pub(crate) enum Event {
+    /// The answer to [`Command::Cut`].
+    Cut(Cut),
+    /// One worker is done with a batch.
+    Processed(Txid, Report),
+    /// A batch has failed on some worker.
+    Failed(Txid, Error),
+    /// The answer to [`Command::Prepare`].
+    Prepared,
+    /// The answer to [`Command::HoldQueries`].
+    QueriesHeld,
+    /// The answer to [`Command::Commit`], with the time that it took.
+    Committed(Duration),
+    /// The time of [`Coordinator::due`] has come.
+    Due,
+    Pause(bool),
+    /// Commit what has been read, and end.
+    Stop,
+}
+
+pub(crate) enum Command {
+    /// Ask the spouts for a batch. They answer once they have input or have ended.
+    Cut(Order),
+    /// Have the spouts answer now.
+    Hurry,
+    /// Give the batch to the workers.
+    Open(Cut),
+    Prepare(Prepared),
+    /// Keep queries off the user's own states until the next announcement.
+    HoldQueries,
+    /// The user's own states may apply this batch.
+    Permit(Txid),
+    Commit(Vec<Sealed>),
+    /// In this order: stamp queries with the txid, acknowledge it to the spouts, and publish it.
+    Announce(Txid),
+    /// No batch is in flight, and none will open while the pause lasts.
+    Paused,
+    /// The bounded input has all been committed.
+    Drained,
+    /// The last command. After an error, recovery starts the next attempt.
+    End(Result<(), Error>),
+}
+
+pub(crate) struct Coordinator {
+    workers: usize,
+    max_pending: usize,
+    group_commits: bool,
+    /// The user's own states are written by the workers, who need a permit.
+    permits: bool,
+    timed: bool,
+    sizer: Sizer,
+
+    committed: Txid,
+    /// Open and uncommitted, oldest first.
+    batches: VecDeque<InFlight>,
+    /// How many of those are being committed.
+    committing: usize,
+    /// The oldest batch's permit is on its way, or given.
+    permit_asked: bool,
+    input: Input,
+    repeat: Option<Prepared>,
+    /// The first batch replays one that was prepared, and has yet to open.
+    replaying: bool,
+    /// The next batch opens even if it holds nothing.
+    must_open: bool,
+    due: Option<i64>,
+    paused: bool,
+    stopping: bool,
+    failure: Option<Error>,
+    said_paused: bool,
+    said_drained: bool,
+}
+
+struct InFlight {
+    txid: Txid,
+    input: Prepared,
+    range: String,
+    records: u64,
+    reports: usize,
+    report: Report,
+    slowest: Duration,
+}
+
+enum Input {
+    Idle,
+    Cutting { hurried: bool, last: bool },
+    /// A cut that came during a pause.
+    Held(Box<Cut>),
+    /// No more batches open. `drained` says that the spouts have ended.
+    Closed { drained: bool },
+}
+
+impl Coordinator {
+    /// `failures` counts the attempts that have failed since the last commit.
+    pub(crate) fn new(job: &Job, head: &Head, failures: u32, paused: bool) -> Self {
+        let settings = &job.settings;
+        Self {
+            workers: settings.total_workers(),
+            max_pending: settings.max_pending,
+            group_commits: job.fast_path,
+            permits: !job.custom.is_empty(),
+            timed: job.plan.timed,
+            sizer: Sizer::new(settings.batch_records, settings.batch_time, failures),
+            committed: head.committed.txid,
+            batches: VecDeque::new(),
+            committing: 0,
+            permit_asked: false,
+            input: Input::Idle,
+            repeat: head.prepared.clone().filter(|attempt| attempt.exact_shape.is_some()),
+            replaying: head.prepared.is_some(),
+            // Timed operators say when they are next due only at the end of a batch.
+            must_open: head.prepared.is_some() || job.plan.timed,
+            due: None,
+            paused,
+            stopping: false,
+            failure: None,
+            said_paused: false,
+            said_drained: false,
+        }
+    }
+
+    /// The clock reading at which [`Event::Due`] is wanted.
+    pub(crate) fn due(&self) -> Option<i64> {
+        self.due.filter(|_| self.batches.is_empty())
+    }
+
+    /// The batch that everything waits for, if it waits for the workers.
+    pub(crate) fn awaited(&self) -> Option<Txid> {
+        self.batches.front().filter(|batch| batch.reports < self.workers).map(|batch| batch.txid)
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.batches.len()
+    }
+
+    pub(crate) fn start(&mut self) -> Vec<Command> {
+        let mut commands = Vec::new();
+        self.advance(&mut commands);
+        commands
+    }
+
+    pub(crate) fn handle(&mut self, event: Event) -> Vec<Command> {
+        let mut commands = Vec::new();
+        match event {
+            Event::Cut(cut) => self.take_cut(cut, &mut commands),
+            Event::Processed(txid, report) => {
+                if let Some(batch) = self.batches.iter_mut().find(|batch| batch.txid == txid) {
+                    batch.reports += 1;
+                    batch.slowest = batch.slowest.max(report.busy);
+                    batch.report.absorb(report);
+                }
+            }
+            Event::Failed(txid, error) => self.fail(txid, error),
+            Event::Prepared => commands.push(Command::HoldQueries),
+            Event::QueriesHeld => commands.push(Command::Permit(self.committed + 1)),
+            Event::Committed(took) => self.note_commit(took, &mut commands),
+            Event::Due => (self.must_open, self.due) = (true, None),
+            Event::Pause(paused) => (self.paused, self.said_paused) = (paused, false),
+            Event::Stop => self.stopping = true,
+        }
+        self.advance(&mut commands);
+        commands
+    }
+
+    fn take_cut(&mut self, cut: Cut, commands: &mut Vec<Command>) {
+        let Input::Cutting { last, .. } = self.input else { return };
+        if self.is_paused() && !self.stopping {
+            self.input = Input::Held(Box::new(cut));
+            return;
+        }
+        let drained = cut.input.end_of_input;
+        self.input = if drained || last { Input::Closed { drained } } else { Input::Idle };
+        if std::mem::take(&mut self.must_open) || !cut.is_empty() || drained && self.timed {
+            let (input, range, records) = (cut.input.clone(), cut.range.clone(), cut.records());
+            let (report, slowest) = (Report::default(), Duration::ZERO);
+            self.batches.push_back(InFlight { txid: input.txid, input, range, records, reports: 0, report, slowest });
+            self.replaying = false;
+            commands.push(Command::Open(cut));
+        }
+    }
+
+    /// Discards the batch and every later one. The earlier ones still commit.
+    fn fail(&mut self, txid: Txid, error: Error) {
+        let Some(index) = self.batches.iter().position(|batch| batch.txid == txid) else { return };
+        let range = &self.batches[index].range;
+        self.failure = Some(Error::new(error.kind(), format_args!("{error} (batch {txid}{range})")));
+        self.batches.truncate(index);
+        self.input = Input::Closed { drained: false };
+    }
+
+    fn note_commit(&mut self, took: Duration, commands: &mut Vec<Command>) {
+        let count = std::mem::take(&mut self.committing);
+        let all_records: u64 = self.batches.iter().take(count).map(|batch| batch.records).sum();
+        for batch in self.batches.drain(..count) {
+            let share = took.mul_f64(batch.records as f64 / all_records.max(1) as f64);
+            if batch.records > 0 {
+                self.sizer.learn(batch.records, batch.slowest.max(share));
+            }
+            self.committed = batch.txid;
+        }
+        self.permit_asked = false;
+        commands.push(Command::Announce(self.committed));
+    }
+
+    /// A replay that queries wait for is not held up by a pause.
+    fn is_paused(&self) -> bool {
+        self.paused && !self.replaying
+    }
+
+    fn advance(&mut self, commands: &mut Vec<Command>) {
+        self.advance_input(commands);
+        self.advance_commit(commands);
+        if !self.batches.is_empty() {
+            return;
+        }
+        if self.is_paused() && !std::mem::replace(&mut self.said_paused, true) {
+            commands.push(Command::Paused);
+        }
+        if let Input::Closed { drained } = self.input {
+            if drained && !std::mem::replace(&mut self.said_drained, true) {
+                commands.push(Command::Drained);
+            }
+            if self.stopping || self.failure.is_some() {
+                commands.push(Command::End(self.failure.take().map_or(Ok(()), Err)));
+            }
+        }
+    }
+
+    fn advance_input(&mut self, commands: &mut Vec<Command>) {
+        if self.is_paused() {
+            if self.stopping && !matches!(self.input, Input::Closed { .. }) {
+                self.input = Input::Closed { drained: false };
+            }
+            return;
+        }
+        match std::mem::replace(&mut self.input, Input::Cutting { hurried: true, last: false }) {
+            Input::Held(cut) => self.take_cut(*cut, commands),
+            other => self.input = other,
+        }
+        let hurry = self.must_open || self.stopping;
+        match &mut self.input {
+            Input::Idle if self.batches.len() < self.max_pending => {
+                let txid = self.committed + self.batches.len() as u64 + 1;
+                let repeat = self.repeat.take_if(|attempt| attempt.txid == txid);
+                self.input = Input::Cutting { hurried: hurry, last: self.stopping };
+                commands.push(Command::Cut(Order { txid, records: self.sizer.records(), repeat, hurry }));
+            }
+            Input::Cutting { hurried, .. } if hurry && !*hurried => {
+                *hurried = true;
+                commands.push(Command::Hurry);
+            }
+            _ => {}
+        }
+    }
+
+    fn advance_commit(&mut self, commands: &mut Vec<Command>) {
+        let Some(oldest) = self.batches.front().filter(|_| self.committing == 0) else { return };
+        if self.permits && !std::mem::replace(&mut self.permit_asked, true) {
+            commands.push(Command::Prepare(oldest.input.clone()));
+        }
+        let most = if self.group_commits { usize::MAX } else { 1 };
+        let ready = self.batches.iter_mut().take_while(|batch| batch.reports == self.workers).take(most);
+        let sealed: Vec<Sealed> =
+            ready.map(|batch| Sealed { input: std::mem::take(&mut batch.input), report: std::mem::take(&mut batch.report) }).collect();
+        self.committing = sealed.len();
+        if let Some(last) = sealed.last() {
+            self.due = last.report.due;
+            commands.push(Command::Commit(sealed));
+        }
+    }
+}

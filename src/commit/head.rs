@@ -1,0 +1,104 @@
+//! The batch log's one record, as JSON. It is part of the stored format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::sink::CommitId;
+use crate::spout::Positions;
+use crate::store::KEY_GROUPS;
+use crate::{Error, ErrorKind, Guarantee, Txid};
+
+const FORMAT: u32 = 1;
+const KEY_HASH: &str = "xxh3-64 of MessagePack";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub format: u32,
+    /// Random. Every state of this log carries it.
+    pub id: u64,
+    pub topology: String,
+    pub key_hash: String,
+    pub key_groups: u32,
+    pub committed: CommitId,
+    /// The batch after the committed one, if a state may hold a part of it.
+    pub prepared: Option<Prepared>,
+    /// How many processes write, each through its own lane of every state.
+    pub lanes: u32,
+    pub workers: usize,
+    pub spouts: BTreeMap<String, Guarantee>,
+    pub states: BTreeMap<String, StateEntry>,
+    pub sinks: BTreeSet<String>,
+    /// The epoch of the last run, if that run stopped cleanly.
+    pub released: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StateEntry {
+    pub kind: Guarantee,
+    pub keys: u64,
+    /// The user's own code keeps it.
+    pub custom: bool,
+    /// Its store, if that is not the log's. Only for messages: a store may move.
+    pub elsewhere: Option<String>,
+}
+
+/// What a batch reads.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Prepared {
+    pub txid: Txid,
+    pub clock: i64,
+    pub end_of_input: bool,
+    /// By spout, the positions that it moves.
+    pub moves: BTreeMap<String, Positions>,
+    /// If the batch must be repeated exactly, the shape of the job that tried it.
+    pub exact_shape: Option<u64>,
+}
+
+impl Head {
+    pub(crate) fn new(id: u64, topology: &str) -> Self {
+        Self {
+            format: FORMAT,
+            id,
+            topology: topology.to_owned(),
+            key_hash: KEY_HASH.to_owned(),
+            key_groups: KEY_GROUPS,
+            committed: CommitId::default(),
+            prepared: None,
+            lanes: 0,
+            workers: 0,
+            spouts: BTreeMap::new(),
+            states: BTreeMap::new(),
+            sinks: BTreeSet::new(),
+            released: None,
+        }
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let damaged = |cause| Error::new(ErrorKind::Corrupt, format!("it cannot be read: {cause}"));
+        let Version { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if format > FORMAT {
+            let message = format!("it has format {format}, and this version of Leister reads up to {FORMAT}; upgrade");
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        let head: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        if head.key_hash != KEY_HASH || head.key_groups != KEY_GROUPS {
+            return Err(Error::new(ErrorKind::Mismatch, "its keys were dealt by another hash"));
+        }
+        Ok(head)
+    }
+
+    pub(crate) fn encode(&self) -> anyhow::Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
+    }
+
+    /// No batch has touched any state, so there is nothing that a changed topology could lose.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.committed.txid == 0 && self.prepared.is_none()
+    }
+}

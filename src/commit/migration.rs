@@ -1,0 +1,172 @@
+//! Compares a topology with its log. Every difference is either harmless, declared, or refused.
+
+use std::collections::BTreeMap;
+
+use super::head::{Head, StateEntry};
+use super::log::{Entries, LogContents};
+use crate::compile::Job;
+use crate::{Error, ErrorKind};
+
+/// Where a stored state's data comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Existing,
+    New,
+    RenamedFrom(String),
+}
+
+pub(super) struct Migration {
+    /// For each of the job's stored states.
+    pub origins: Vec<Origin>,
+    /// The log's states once the job has taken over.
+    pub states: BTreeMap<String, StateEntry>,
+    /// The states that the log has and the job does not.
+    pub dropped: Vec<String>,
+}
+
+fn mismatch(message: String) -> Error {
+    Error::new(ErrorKind::Mismatch, message)
+}
+
+impl Migration {
+    pub(super) fn of(job: &Job, head: &Head, contents: &LogContents) -> Result<Self, Error> {
+        check_whole(job, head)?;
+        check_spouts(job, head, contents)?;
+        let declared = &job.plan.declarations;
+        let mut migration = Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new() };
+
+        for state in &job.stored {
+            let elsewhere = Some(state.store.location()).filter(|location| *location != job.log_store.location());
+            let entry = StateEntry { kind: state.def.spec.kind, keys: 0, custom: false, elsewhere };
+            let origin = migration.admit(job, head, &state.map.name, entry)?;
+            migration.origins.push(origin);
+        }
+        for state in &job.custom {
+            let name = &job.plan.states[state.id].name;
+            let entry = StateEntry { kind: state.traits.guarantee, keys: 0, custom: true, elsewhere: None };
+            let (was, is) = (head.workers, job.settings.total_workers());
+            if migration.admit(job, head, name, entry)? != Origin::New && was != is && !state.traits.survives_rescaling {
+                return Err(mismatch(format!(
+                    "state \"{name}\" was written by {was} workers, and its partitions would not fit {is}; \
+                     use {was}, or have the state say that it `survives_rescaling`"
+                )));
+            }
+        }
+
+        for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
+            let renamed = declared.renamed_states.iter().any(|(old, new)| old == name && migration.states.contains_key(new));
+            if !renamed && !declared.dropped_states.contains(name) && !head.is_blank() {
+                return Err(mismatch(format!(
+                    "it has a state \"{name}\" that the topology lacks; if that is meant, declare it with \
+                     `drop_state(\"{name}\")` or `rename_state(\"{name}\", ..)`"
+                )));
+            }
+            migration.dropped.push(name.clone());
+        }
+        Ok(migration)
+    }
+
+    fn admit(&mut self, job: &Job, head: &Head, name: &str, mut entry: StateEntry) -> Result<Origin, Error> {
+        let declared = &job.plan.declarations;
+        let is_used = |name: &String| job.plan.states.iter().any(|state| state.name == *name);
+        let renamed = declared.renamed_states.iter().find(|(old, new)| new == name && !is_used(old) && head.states.contains_key(old));
+        let (origin, before) = match (head.states.get(name), renamed) {
+            (Some(before), None) if (before.kind, before.custom) == (entry.kind, entry.custom) => (Origin::Existing, Some(before)),
+            (None, Some((old, _))) if head.states[old].custom == entry.custom => (Origin::RenamedFrom(old.clone()), head.states.get(old)),
+            (None, None) if head.is_blank() || declared.added_states.contains(name) => (Origin::New, None),
+            (Some(_), None) if head.is_blank() => (Origin::New, None),
+            (Some(before), None) => {
+                return Err(mismatch(format!(
+                    "state \"{name}\" is stored as {}, and is now {}; keep its kind, or give it a new name and \
+                     declare `rename_state(\"{name}\", ..)`",
+                    describe(before),
+                    describe(&entry)
+                )));
+            }
+            (_, Some((old, _))) => {
+                return Err(mismatch(format!("state \"{old}\" cannot become \"{name}\", which exists or is kept another way")));
+            }
+            (None, None) => {
+                let known: Vec<_> = head.states.keys().collect();
+                return Err(mismatch(format!(
+                    "it has the states {known:?} but no \"{name}\"; if that is no typo, declare it with \
+                     `add_state(\"{name}\")` or `rename_state(.., \"{name}\")`"
+                )));
+            }
+        };
+        entry.keys = before.map_or(0, |before| before.keys);
+        self.states.insert(name.to_owned(), entry);
+        Ok(origin)
+    }
+}
+
+fn describe(state: &StateEntry) -> String {
+    format!("{}{}", state.kind, if state.custom { " (a custom `State`)" } else { "" })
+}
+
+fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
+    if head.topology != job.plan.name {
+        let (theirs, ours) = (&head.topology, &job.plan.name);
+        return Err(mismatch(format!("it belongs to topology \"{theirs}\", not \"{ours}\"; use another store or that name")));
+    }
+    if let Some(prepared) = head.prepared.as_ref().filter(|prepared| prepared.exact_shape.is_some())
+        && prepared.exact_shape != job.exact_shape
+    {
+        return Err(mismatch(format!(
+            "batch {} is half applied to a transactional state, and must be repeated by the same topology with the \
+             same {} workers; run that once more before changing anything",
+            prepared.txid, head.workers
+        )));
+    }
+    let is_gone = |sink: &&String| {
+        !job.plan.sinks.iter().any(|kept| kept.name == **sink) && !job.plan.declarations.dropped_sinks.contains(*sink)
+    };
+    match head.sinks.iter().find(is_gone).filter(|_| head.released.is_none() && !head.is_blank()) {
+        Some(sink) => Err(mismatch(format!(
+            "sink \"{sink}\" is gone, and may have rows to publish; run with it once more and stop cleanly, or \
+             declare `drop_sink(\"{sink}\")`"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A spout that appears while another one goes may be the same one, and would read its input again.
+fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Error> {
+    let declared = &job.plan.declarations;
+    let gone = contents.positions.keys().find(|name| {
+        !job.plan.spouts.iter().any(|spout| spout.name == **name) && !declared.renamed_spouts.iter().any(|(old, _)| old == *name)
+    });
+    let new = job.plan.spouts.iter().map(|spout| &spout.name).find(|name| {
+        !head.spouts.contains_key(*name)
+            && !declared.added_spouts.contains(*name)
+            && !declared.renamed_spouts.iter().any(|(_, new)| new == *name)
+    });
+    match (gone, new) {
+        (Some(gone), Some(new)) => Err(mismatch(format!(
+            "it has positions for spout \"{gone}\" and none for \"{new}\", which would read from the beginning; \
+             declare `rename_spout(\"{gone}\", \"{new}\")` or `add_spout(\"{new}\")`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Moves the positions of renamed spouts, and forgets the outboxes of sinks that are gone.
+pub(super) fn tidy_entries(job: &Job, head: &mut Head, contents: &mut LogContents) -> Entries {
+    let mut entries = Entries::default();
+    for (old, new) in &job.plan.declarations.renamed_spouts {
+        if head.spouts.contains_key(new) || job.plan.spouts.iter().any(|spout| spout.name == *old) {
+            continue;
+        }
+        head.spouts.remove(old);
+        let positions = contents.positions.remove(old).unwrap_or_default();
+        for (partition, json) in positions.iter() {
+            entries.position(old, partition, None);
+            entries.position(new, partition, json);
+        }
+        contents.positions.insert(new.clone(), positions);
+    }
+    for sink in contents.outboxes.keys().filter(|sink| !job.plan.sinks.iter().any(|kept| kept.name == **sink)) {
+        entries.outbox(sink, &[]);
+    }
+    entries
+}

@@ -1,0 +1,164 @@
+//! Cuts batches from the spouts, and deals their pieces to the workers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use leister_dsl::exec::{Parcel, PartitionUpdate, Payload, Site};
+use leister_dsl::plan::{AnyCut, AnySpout, Slice, SpoutId};
+
+use super::{LogContents, Prepared};
+use crate::compile::Job;
+use crate::metrics::SpoutMetrics;
+use crate::panics::contain;
+use crate::spout::{Committed, Next, Open, PartitionStatus, Positions};
+use crate::{Error, Guarantee, Txid};
+
+/// What the coordinator asks for.
+#[derive(Clone, Debug)]
+pub(crate) struct Order {
+    pub txid: Txid,
+    /// The most records.
+    pub records: usize,
+    /// An attempt that the transactional spouts must repeat.
+    pub repeat: Option<Prepared>,
+    /// Answer at once, even with nothing.
+    pub hurry: bool,
+}
+
+/// One batch's input.
+pub(crate) struct Cut {
+    pub input: Prepared,
+    /// By worker of this process.
+    pub pieces: Vec<Vec<Parcel>>,
+    pub partitions: Vec<PartitionUpdate>,
+    /// By spout: what is in this batch, and what is left.
+    pub sizes: Vec<SpoutMetrics>,
+    /// Which input this is, for error messages.
+    pub range: String,
+    /// When the spouts want to be asked again, if they are not woken first.
+    pub retry_after: Option<Duration>,
+}
+
+impl Cut {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.input.moves.is_empty() && self.pieces.iter().all(Vec::is_empty)
+    }
+
+    pub(crate) fn records(&self) -> u64 {
+        self.sizes.iter().map(|size| size.records).sum()
+    }
+}
+
+pub(crate) struct Spouts {
+    job: Arc<Job>,
+    spouts: Vec<Box<dyn AnySpout>>,
+    done: Vec<bool>,
+    /// Statuses that no batch has carried yet.
+    statuses: BTreeMap<(SpoutId, Arc<str>), PartitionStatus>,
+    /// The batch that `statuses` were last offered for.
+    offered: Txid,
+}
+
+impl Spouts {
+    pub(crate) fn new(job: Arc<Job>, spouts: Vec<Box<dyn AnySpout>>) -> Self {
+        Self { job, done: vec![false; spouts.len()], spouts, statuses: BTreeMap::new(), offered: 0 }
+    }
+
+    pub(crate) fn open(&mut self, committed: Txid, contents: &LogContents, waker: &Waker) -> Result<(), Error> {
+        self.done.fill(false);
+        self.statuses.clear();
+        let (job, none) = (self.job.clone(), Positions::new());
+        (0..self.spouts.len()).try_for_each(|id| {
+            let name = &job.plan.spouts[id].name;
+            let positions = contents.positions.get(name).unwrap_or(&none);
+            let mut context = Open::new(&job.plan.name, name, committed, positions, waker);
+            (context.process, context.processes) = (job.settings.process, job.settings.processes);
+            self.call(id, |spout| spout.open(&context))
+        })
+    }
+
+    pub(crate) fn committed(&mut self, txid: Txid) -> Result<(), Error> {
+        (0..self.spouts.len()).try_for_each(|id| self.call(id, |spout| spout.committed(&Committed::new(txid))))
+    }
+
+    /// Asks every spout once. `now` is in milliseconds since 1970.
+    pub(crate) fn cut(&mut self, order: &Order, now: i64) -> Result<Cut, Error> {
+        let (job, txid, count) = (self.job.clone(), order.txid, self.spouts.len());
+        let clock = order.repeat.as_ref().map_or(now, |attempt| attempt.clock);
+        if std::mem::replace(&mut self.offered, txid) != txid {
+            self.statuses.clear();
+        }
+        let mut cut = Cut {
+            input: Prepared { txid, clock, exact_shape: job.exact_shape, ..Prepared::default() },
+            pieces: (0..job.settings.workers).map(|_| Vec::new()).collect(),
+            partitions: Vec::new(),
+            sizes: vec![SpoutMetrics::default(); count],
+            range: String::new(),
+            retry_after: None,
+        };
+
+        // Each spout gets an equal share of the room that is left, and they take turns at going first.
+        let (mut records, mut bytes, none) = (order.records, job.settings.batch_bytes, Positions::new());
+        let mut turns: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
+        turns.retain(|&id| !self.done[id]);
+        for (turn, &id) in turns.iter().enumerate() {
+            let attempt = order.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
+            let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
+            let left = turns.len() - turn;
+            let slice = Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat };
+            let part = self.call(id, |spout| spout.cut(slice))?;
+            self.add(id, part, &mut cut);
+            records = records.saturating_sub(cut.sizes[id].records as usize);
+            bytes = bytes.saturating_sub(cut.sizes[id].bytes as usize);
+        }
+
+        cut.input.end_of_input = self.done.iter().all(|&done| done);
+        let update = |((spout, partition), &status): (&(SpoutId, Arc<str>), _)| PartitionUpdate {
+            spout: *spout,
+            partition: partition.clone(),
+            status,
+        };
+        if order.hurry || !cut.is_empty() || cut.input.end_of_input {
+            cut.partitions = self.statuses.iter().map(update).collect();
+        }
+        Ok(cut)
+    }
+
+    fn add(&mut self, id: SpoutId, part: AnyCut, cut: &mut Cut) {
+        let (settings, def) = (&self.job.settings, &self.job.plan.spouts[id]);
+        let records: usize = part.pieces.iter().map(|(_, records)| records).sum();
+        let (local, mut dealt) = (settings.local_workers(), 0);
+        for (piece, weight) in part.pieces {
+            let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
+            let worker = Site::worker_at(&local, turn, cut.input.txid);
+            cut.pieces[worker - local.start].push(Parcel { worker, node: def.node, rank: 0, payload: Payload::Typed(piece) });
+            dealt += weight;
+        }
+
+        if !part.moves.is_empty() {
+            cut.input.moves.insert(def.name.clone(), part.moves);
+        }
+        if !part.range.is_empty() {
+            cut.range += &format!("; spout \"{}\": {}", def.name, part.range);
+        }
+        if self.job.plan.timed {
+            self.statuses.extend(part.statuses.into_iter().map(|(partition, status)| ((id, partition), status)));
+        }
+        let size = &mut cut.sizes[id];
+        (size.records, size.bytes, size.backlog) = (records as u64, part.bytes as u64, part.backlog);
+        self.done[id] = part.next == Next::Done;
+        let wait = match part.next {
+            Next::Now => Some(Duration::ZERO),
+            Next::After(wait) => Some(wait),
+            _ => None,
+        };
+        cut.retry_after = cut.retry_after.into_iter().chain(wait).min();
+    }
+
+    fn call<T>(&mut self, id: SpoutId, call: impl FnOnce(&mut dyn AnySpout) -> anyhow::Result<T>) -> Result<T, Error> {
+        let name = &self.job.plan.spouts[id].name;
+        contain(|| call(&mut *self.spouts[id])).map_err(|error| error.at(format_args!("spout \"{name}\"")))
+    }
+}

@@ -1,0 +1,82 @@
+//! Decides how each state survives a replay, and refuses a topology that could not be exact.
+
+use leister_dsl::plan::{Flow, Plan, StateId};
+
+use super::job::{Job, Replay, Stored};
+use crate::{Error, ErrorKind, Guarantee};
+
+/// How a state survives a replay on the general path.
+///
+/// Skipping is right only if the replay gives every key the same tuples in the same order, and nothing needs the
+/// value from before the batch. A transactional state that cannot count on that keeps an undo record instead.
+pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
+    let fed_per_tuple = plan.ancestors(plan.states[state.id].node).iter().all(|&node| {
+        let node = &plan.nodes[node];
+        node.per_tuple || node.posts_to.is_some()
+    });
+    let used_by_batches = plan.nodes.iter().any(|node| node.flow == Flow::Batches && node.uses == Some(state.id));
+    let skips = state.def.replayable && fed_per_tuple && !used_by_batches && !plan.is_read(state.def.rejected);
+    match state.def.spec.kind {
+        Guarantee::NonTransactional => Replay::ApplyAgain,
+        Guarantee::Transactional if skips => Replay::Skip,
+        _ => Replay::Undo,
+    }
+}
+
+pub(super) fn check(job: &Job) -> Result<(), Error> {
+    let log = job.log_store.capabilities();
+    if !log.fencing {
+        inexact(job, format_args!("the batch log is in {}, which cannot fence an older run", job.log_store.location()))?;
+    }
+    for state in &job.stored {
+        let store = state.store.capabilities();
+        check_state(job, state.id, state.def.spec.kind, store.durable)?;
+        if !store.fencing {
+            let (name, location) = (&state.map.name, state.store.location());
+            inexact(job, format_args!("state \"{name}\" is in {location}, which cannot fence an older run"))?;
+        }
+    }
+    job.custom.iter().try_for_each(|state| check_state(job, state.id, state.traits.guarantee, state.traits.durable))
+}
+
+fn check_state(job: &Job, state: StateId, kind: Guarantee, durable: bool) -> Result<(), Error> {
+    let (plan, def) = (&job.plan, &job.plan.states[state]);
+    let at = |error: Error| error.at(&plan.nodes[def.node]);
+    if durable != job.log_store.capabilities().durable {
+        let (state, log) = if durable { ("is durable", "is not") } else { ("is lost at exit", "is not") };
+        let message = format!(
+            "the state {state} and the batch log in {} {log}, so a restart would miss or repeat input; \
+             keep both durable, or neither",
+            job.log_store.location()
+        );
+        return Err(at(Error::new(ErrorKind::Topology, message)));
+    }
+
+    let ancestors = plan.ancestors(def.node);
+    for (spout, &guarantee) in plan.spouts.iter().zip(&job.spouts).filter(|(spout, _)| ancestors.contains(&spout.node)) {
+        let pair = format!("the {guarantee} spout \"{}\" feeds the {kind} state \"{}\"", spout.name, def.name);
+        match (guarantee, kind) {
+            (Guarantee::NonTransactional, _) => {
+                inexact(job, format_args!("{pair}, and cannot replay a batch; use a transactional or opaque spout"))
+            }
+            _ if job.fast_path => Ok(()),
+            (_, Guarantee::NonTransactional) => {
+                inexact(job, format_args!("{pair}, which would count a replayed batch twice; make the state opaque"))
+            }
+            (Guarantee::Opaque, Guarantee::Transactional) => {
+                let message = format!("{pair}, which would miss tuples when a replay differs; make the state opaque");
+                Err(Error::new(ErrorKind::Topology, message))
+            }
+            _ => Ok(()),
+        }
+        .map_err(at)?;
+    }
+    Ok(())
+}
+
+fn inexact(job: &Job, cause: std::fmt::Arguments<'_>) -> Result<(), Error> {
+    if job.plan.declarations.inexact {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Topology, format_args!("{cause}, or accept inexact results with `Topology::accept_inexact`")))
+}

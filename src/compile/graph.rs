@@ -1,0 +1,46 @@
+//! The plan as people see it: without the halves of verbs, and without the functions behind typed reads.
+
+use leister_dsl::plan::{Flow, NodeId, NodeRole, Plan};
+
+use crate::metrics::{Graph, GraphEdge, GraphNode, NodeKind};
+
+/// The graph, and the plan's node for each of its nodes.
+pub(crate) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
+    let function_of = |node: NodeId| match plan.nodes[node].flow {
+        Flow::Function(function) => Some(plan.functions[function].name.clone()),
+        _ => None,
+    };
+    let shown: Vec<NodeId> = (0..plan.nodes.len())
+        .filter(|&node| plan.nodes[node].role != NodeRole::Hidden && function_of(node) != Some(None))
+        .collect();
+
+    let mut graph = Graph::default();
+    for (to, &id) in shown.iter().enumerate() {
+        let (node, function) = (&plan.nodes[id], function_of(id).flatten());
+        let kind = match node.role {
+            NodeRole::Source if function.is_some() => NodeKind::Function,
+            NodeRole::Source => NodeKind::Spout,
+            NodeRole::State => NodeKind::State,
+            NodeRole::Output => NodeKind::Output,
+            NodeRole::Operator | NodeRole::Hidden => NodeKind::Operator,
+        };
+        let location = format!("{}:{}", node.location.file(), node.location.line());
+        graph.nodes.push(GraphNode { kind, verb: node.verb, name: node.name.clone(), location, function });
+
+        let mut open = vec![(id, false)];
+        while let Some((node, exchange)) = open.pop() {
+            let exchange = exchange || !plan.nodes[node].mail_from.is_empty();
+            for parent in plan.parents(node) {
+                match shown.binary_search(&parent) {
+                    Ok(from) => graph.edges.push(GraphEdge { from, to, exchange, read: false }),
+                    Err(_) => open.push((parent, exchange)),
+                }
+            }
+        }
+        if let Some(Ok(from)) = node.uses.map(|state| shown.binary_search(&plan.states[state].node)) {
+            graph.edges.push(GraphEdge { from, to, exchange: false, read: true });
+        }
+    }
+    graph.edges.dedup();
+    (graph, shown)
+}

@@ -1,0 +1,226 @@
+//! One flow on one worker. It knows nothing of threads: its host delivers letters, and steps a stage once every
+//! worker is done with the stage before.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Instant;
+
+use leister_dsl::exec::{AnyValue, Header, Parcel, Payload, Report, Resources, Step};
+use serde::{Deserialize, Serialize};
+
+use super::stage::Stage;
+use super::{BATCHES, FlowId, Job};
+use crate::{Error, ErrorKind};
+
+/// What one worker sends another about one batch or query.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Letter {
+    pub worker: usize,
+    /// The txid, or the number of the request to its function.
+    pub time: u64,
+    pub content: Content,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Content {
+    Header(Arc<Header>),
+    Parcel(Parcel),
+    /// A query has failed on some worker.
+    Failure(Error),
+}
+
+pub(crate) enum Outcome {
+    /// This worker is done with the batch.
+    Processed(u64, Report),
+    /// The batch has failed here. The pipeline still finishes the earlier ones.
+    Failed(u64, Error),
+    /// The oldest request has its rows. Only worker 0 says so.
+    Replied(Result<AnyValue, Error>),
+}
+
+pub(crate) struct Pipeline {
+    job: Arc<Job>,
+    resources: Rc<Resources>,
+    tuples_by_node: Arc<[AtomicU64]>,
+    flow: FlowId,
+    stages: Vec<Lane>,
+    work: BTreeMap<u64, Work>,
+    /// User states may be written up to this batch.
+    permit: u64,
+    /// Letters for other workers, for the host to take.
+    pub outbox: Vec<Letter>,
+    pub outcomes: Vec<Outcome>,
+}
+
+struct Lane {
+    /// Built when first needed, and again after a query has failed in it.
+    stage: Option<Stage>,
+    /// The time that it works on, or will next.
+    next: u64,
+    begun: bool,
+}
+
+/// What is known of one batch or query.
+#[derive(Default)]
+struct Work {
+    header: Option<Arc<Header>>,
+    /// By stage.
+    mail: Vec<Vec<Parcel>>,
+    report: Report,
+    failure: Option<Error>,
+    deadline: Option<Instant>,
+}
+
+impl Pipeline {
+    pub(crate) fn new(
+        job: Arc<Job>,
+        resources: Rc<Resources>,
+        tuples_by_node: Arc<[AtomicU64]>,
+        flow: FlowId,
+        first: u64,
+    ) -> Self {
+        let stages = job.schedule.flows[flow].iter().map(|_| Lane { stage: None, next: first, begun: false }).collect();
+        let (work, outbox, outcomes) = (BTreeMap::new(), Vec::new(), Vec::new());
+        Self { job, resources, tuples_by_node, flow, stages, work, permit: 0, outbox, outcomes }
+    }
+
+    pub(crate) fn stages(&self) -> usize {
+        self.stages.len()
+    }
+
+    /// Queries start on worker 0, so the others have no first stage.
+    pub(crate) fn runs(&self, stage: usize) -> bool {
+        stage > 0 || self.flow == BATCHES || self.worker() == 0
+    }
+
+    pub(crate) fn next_time(&self, stage: usize) -> u64 {
+        self.stages[stage].next
+    }
+
+    pub(crate) fn open_batch(&mut self, header: Arc<Header>, pieces: Vec<Parcel>) {
+        let txid = header.txid;
+        self.deliver(txid, Content::Header(header));
+        pieces.into_iter().for_each(|piece| self.deliver(txid, Content::Parcel(piece)));
+    }
+
+    pub(crate) fn open_query(&mut self, time: u64, header: Arc<Header>, args: AnyValue, deadline: Option<Instant>) {
+        let node = self.job.plan.functions[self.flow - 1].node;
+        self.deliver(time, Content::Header(header));
+        self.deliver(time, Content::Parcel(Parcel { worker: 0, node, rank: 0, payload: Payload::Typed(args) }));
+        self.work.entry(time).or_default().deadline = deadline;
+    }
+
+    pub(crate) fn permit(&mut self, txid: u64) {
+        self.permit = txid;
+    }
+
+    pub(crate) fn deliver(&mut self, time: u64, content: Content) {
+        let work = self.work.entry(time).or_default();
+        match content {
+            Content::Header(header) => work.header = Some(header),
+            Content::Failure(error) => drop(work.failure.get_or_insert(error)),
+            Content::Parcel(parcel) => {
+                work.mail.resize_with(self.stages.len(), Vec::new);
+                work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel);
+            }
+        }
+    }
+
+    /// Whether the stage can work on its next time, given that all of that time's mail is here.
+    pub(crate) fn is_ready(&self, stage: usize) -> bool {
+        let (plan, time) = (&self.job.schedule.flows[self.flow][stage], self.next_time(stage));
+        let Some(work) = self.work.get(&time) else { return false };
+        work.header.is_some()
+            && (self.flow != BATCHES || work.failure.is_none())
+            && (!plan.follows_previous || self.next_time(self.stages.len() - 1) == time)
+            && (!plan.needs_permit || self.permit >= time)
+    }
+
+    /// Does one slice of a ready stage's work.
+    pub(crate) fn step(&mut self, index: usize) {
+        let (began, time) = (Instant::now(), self.next_time(index));
+        let Some(mut work) = self.work.remove(&time) else { return };
+        let fresh = !std::mem::replace(&mut self.stages[index].begun, true);
+        if fresh && index == 0 && self.flow != BATCHES {
+            self.announce_query(time, &mut work, began);
+        }
+
+        let step = if work.failure.is_some() { Ok(Step::Done) } else { self.run(index, fresh, &mut work) };
+        if let Some(stage) = &self.stages[index].stage {
+            let sent = stage.env.outbox.take();
+            let (own, others): (Vec<_>, Vec<_>) = sent.into_iter().partition(|parcel| parcel.worker == self.worker());
+            work.mail.resize_with(self.stages.len(), Vec::new);
+            own.into_iter().for_each(|parcel| work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel));
+            let letters = others.into_iter().map(|parcel| Letter { worker: parcel.worker, time, content: Content::Parcel(parcel) });
+            self.outbox.extend(letters);
+        }
+        work.report.busy += began.elapsed();
+
+        let finished = match step {
+            Ok(step) => step == Step::Done,
+            Err(error) => self.fail(index, time, error, &mut work),
+        };
+        if finished {
+            self.finish(index, time, work);
+        } else {
+            self.work.insert(time, work);
+        }
+    }
+
+    fn worker(&self) -> usize {
+        self.resources.site.worker
+    }
+
+    fn announce_query(&mut self, time: u64, work: &mut Work, now: Instant) {
+        if work.deadline.is_some_and(|deadline| deadline <= now) {
+            work.failure = Some(Error::new(ErrorKind::Timeout, "the query timed out before it began"));
+        }
+        if let Some(header) = work.header.as_ref().filter(|_| self.stages.len() > 1) {
+            let letter = |worker| Letter { worker, time, content: Content::Header(header.clone()) };
+            self.outbox.extend((1..self.resources.site.workers).map(letter));
+        }
+    }
+
+    fn run(&mut self, index: usize, fresh: bool, work: &mut Work) -> Result<Step, Error> {
+        let nodes = &self.job.schedule.flows[self.flow][index].nodes;
+        let stage = self.stages[index].stage.get_or_insert_with(|| Stage::build(&self.job, nodes, &self.resources));
+        if fresh {
+            let mail = work.mail.get_mut(index).map(std::mem::take).unwrap_or_default();
+            stage.begin(work.header.clone().unwrap_or_default(), mail);
+        }
+        stage.step(&self.job.plan)
+    }
+
+    /// Returns whether the stage can move on to its next time.
+    fn fail(&mut self, index: usize, time: u64, error: Error, work: &mut Work) -> bool {
+        self.stages[index].stage = None;
+        work.failure = Some(error.clone());
+        if self.flow == BATCHES {
+            self.outcomes.push(Outcome::Failed(time, error));
+        } else if self.worker() != 0 && index + 1 < self.stages.len() {
+            self.outbox.push(Letter { worker: 0, time, content: Content::Failure(error) });
+        }
+        self.flow != BATCHES
+    }
+
+    fn finish(&mut self, index: usize, time: u64, mut work: Work) {
+        let lane = &mut self.stages[index];
+        (lane.next, lane.begun) = (time + 1, false);
+        let mut rows = None;
+        if let Some(stage) = &lane.stage {
+            stage.add_counts(&self.tuples_by_node);
+            work.report.absorb(stage.env.report.take());
+            rows = stage.env.reply.take();
+        }
+        if index + 1 < self.stages.len() {
+            self.work.insert(time, work);
+        } else if self.flow == BATCHES {
+            self.outcomes.push(Outcome::Processed(time, work.report));
+        } else if self.worker() == 0 {
+            let no_rows = || Error::new(ErrorKind::Failed, "the function gave no reply");
+            self.outcomes.push(Outcome::Replied(work.failure.map_or_else(|| rows.ok_or_else(no_rows), Err)));
+        }
+    }
+}

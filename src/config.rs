@@ -1,0 +1,225 @@
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::store::Store;
+use crate::{Error, ErrorKind};
+
+const MAX_WORKERS: usize = 256;
+const MAX_PENDING: usize = 1024;
+const MIN_CACHE_BYTES: usize = 1 << 16;
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Where and how a topology runs. Every setting has a default, and by default nothing is kept.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Config {
+    pub(crate) settings: Settings,
+    pub(crate) store: Option<Arc<dyn Store>>,
+    #[cfg(feature = "embedded")]
+    pub(crate) data_dir: Option<std::path::PathBuf>,
+    #[cfg(feature = "server")]
+    pub(crate) server: crate::server::ServerConfig,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    /// In each process.
+    pub workers: usize,
+    pub process: usize,
+    pub processes: usize,
+    pub max_pending: usize,
+    pub batch_records: usize,
+    pub batch_bytes: usize,
+    pub batch_time: Duration,
+    pub batch_timeout: Duration,
+    pub max_retries: u32,
+    pub retry_backoff: Duration,
+    pub max_outage: Option<Duration>,
+    pub cache_bytes: usize,
+    pub query_timeout: Duration,
+    pub max_queued_queries: usize,
+    pub max_reply_bytes: usize,
+    pub general_path: bool,
+    pub encode_exchanges: bool,
+    pub standby: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS),
+            process: 0,
+            processes: 1,
+            max_pending: 4,
+            batch_records: 1 << 24,
+            batch_bytes: 64 << 20,
+            batch_time: Duration::from_millis(200),
+            batch_timeout: Duration::from_secs(60),
+            max_retries: 5,
+            retry_backoff: Duration::from_millis(50),
+            max_outage: None,
+            cache_bytes: 1 << 30,
+            query_timeout: Duration::from_secs(30),
+            max_queued_queries: 4096,
+            max_reply_bytes: 16 << 20,
+            general_path: false,
+            encode_exchanges: false,
+            standby: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn total_workers(&self) -> usize {
+        self.workers * self.processes
+    }
+
+    pub(crate) fn local_workers(&self) -> Range<usize> {
+        self.process * self.workers..(self.process + 1) * self.workers
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let refuse = |name: &str, value: &dyn fmt::Debug, allowed: fmt::Arguments<'_>| {
+            Err(Error::new(ErrorKind::Config, format!("`{name}` is {value:?}, and must be {allowed}")))
+        };
+        for (name, value, least, most) in [
+            ("workers", self.workers, 1, MAX_WORKERS),
+            ("max_pending", self.max_pending, 1, MAX_PENDING),
+            ("batch_records", self.batch_records, 1, u32::MAX as usize),
+            ("batch_bytes", self.batch_bytes, 1, u32::MAX as usize),
+            ("cache_bytes", self.cache_bytes, MIN_CACHE_BYTES, usize::MAX),
+            ("max_queued_queries", self.max_queued_queries, 1, u32::MAX as usize),
+            ("max_reply_bytes", self.max_reply_bytes, 2, u32::MAX as usize),
+        ] {
+            if !(least..=most).contains(&value) {
+                return refuse(name, &value, format_args!("from {least} to {most}"));
+            }
+        }
+        for (name, value) in [
+            ("batch_time", self.batch_time),
+            ("batch_timeout", self.batch_timeout),
+            ("query_timeout", self.query_timeout),
+        ] {
+            if value.is_zero() || value > LONGEST {
+                return refuse(name, &value, format_args!("above zero and at most a year"));
+            }
+        }
+        match self.standby {
+            Some(silence) if !(Duration::from_secs(2)..=LONGEST).contains(&silence) => {
+                refuse("standby", &silence, format_args!("from two seconds to a year"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Defines setters that each replace one of the [`Settings`].
+macro_rules! setters {
+    ($($(#[$attribute:meta])* $name:ident($value:ident: $type:ty) $(as $wrap:ident)?;)*) => {$(
+        $(#[$attribute])*
+        pub fn $name(mut self, $value: $type) -> Self {
+            self.settings.$name = $($wrap)?($value);
+            self
+        }
+    )*};
+}
+
+#[allow(unused_parens)]
+impl Config {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The folder of the embedded store, which is created if need be. It holds the embedded states and, unless
+    /// [`store`](Self::store) says otherwise, the batch log.
+    #[cfg(feature = "embedded")]
+    pub fn data_dir(mut self, dir: impl Into<std::path::PathBuf>) -> Self {
+        self.data_dir = Some(dir.into());
+        self
+    }
+
+    /// The store of the batch log, and of every state that is kept `with_log()`.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Serves DRPC, metrics and the dashboard over HTTP at this address.
+    #[cfg(feature = "server")]
+    pub fn http(mut self, address: impl Into<String>) -> Self {
+        self.server = self.server.http(address);
+        self
+    }
+
+    /// Replaces every server setting, the HTTP address included.
+    #[cfg(feature = "server")]
+    pub fn server(mut self, server: crate::server::ServerConfig) -> Self {
+        self.server = server;
+        self
+    }
+
+    setters! {
+        /// Worker threads, from 1 to 256. The default is the number of cores.
+        workers(count: usize);
+
+        /// How many batches may be open at once, from 1 to 1,024. The default is 4.
+        #[doc(alias = "topology.max.spout.pending")]
+        max_pending(batches: usize);
+
+        /// The most records in a batch. The default is 16,777,216; below that, [`batch_time`](Self::batch_time) decides.
+        batch_records(records: usize);
+
+        /// About the most input in a batch, for spouts that know its size. The default is 64 MiB.
+        batch_bytes(bytes: usize);
+
+        /// How long a batch should take when there is a backlog. The default is 200 ms. It is no delay: input is
+        /// taken as soon as it arrives.
+        batch_time(time: Duration);
+
+        /// How long the oldest batch may be in processing before its workers are abandoned and it is tried again.
+        /// The default is 60 s.
+        #[doc(alias = "topology.message.timeout.secs")]
+        batch_timeout(timeout: Duration);
+
+        /// How often a batch that fails is tried again before the topology stops. The default is 5.
+        max_retries(retries: u32);
+
+        /// The wait before the first retry. It doubles each time, up to 5 s. The default is 50 ms.
+        retry_backoff(wait: Duration);
+
+        /// Stops the topology once a store, spout or sink has been unreachable this long. The default is never.
+        max_outage(outage: Duration) as Some;
+
+        /// About how much memory the states' caches take in all, the embedded store's included. The default is 1 GiB.
+        cache_bytes(bytes: usize);
+
+        /// A query's deadline. The default is 30 s.
+        query_timeout(timeout: Duration);
+
+        /// How many queries may wait or run at once; more are turned away. The default is 4,096.
+        max_queued_queries(queries: usize);
+
+        /// The longest JSON reply. The default is 16 MiB.
+        max_reply_bytes(bytes: usize);
+
+        /// Commits by the general path even where one transaction would do. It is slower, and meant for tests.
+        general_path(general: bool);
+
+        /// Serializes every tuple that is exchanged, as a cluster would, to find types that do not survive it.
+        encode_exchanges(encode: bool);
+
+        /// Waits, instead of taking over, while another run writes to the log: until it stops, or has been silent this
+        /// long (at least 2 s). `start` then returns at once, and queries wait.
+        standby(silence: Duration) as Some;
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let store = self.store.as_ref().map(|store| store.location());
+        f.debug_struct("Config").field("settings", &self.settings).field("store", &store).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,214 @@
+//! Holds every query from its arrival to its answer, through any number of attempts.
+//!
+//! It stamps each with the committed txid as it goes to the workers, and keeps the *floor*: the oldest txid that a
+//! running query reads, below which the workers may forget old versions.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use leister_dsl::exec::AnyValue;
+use leister_dsl::plan::{Flow, FunctionId, Keeper, Plan};
+
+use crate::{Answer, Error, ErrorKind, Txid};
+
+/// How many requests to one function the workers hold at once. The rest wait here, where they can time out.
+const MAX_RUNNING: usize = 64;
+
+pub(crate) struct Request {
+    pub function: FunctionId,
+    /// Makes the argument, once for each attempt.
+    pub args: Box<dyn Fn() -> AnyValue + Send>,
+    /// Takes a `Vec` of the function's rows.
+    pub answer: Box<dyn FnOnce(Result<Answer<AnyValue>, Error>) + Send>,
+    pub deadline: Instant,
+}
+
+/// A request on its way to worker 0.
+pub(crate) struct Dispatch {
+    pub function: FunctionId,
+    /// Counts the function's requests within the attempt, from 0.
+    pub time: u64,
+    pub stamp: Txid,
+    pub args: AnyValue,
+    pub deadline: Instant,
+}
+
+/// How the desk reaches one attempt.
+pub(crate) struct Outlet {
+    pub epoch: u64,
+    pub dispatch: Box<dyn Fn(Dispatch) + Send>,
+    /// Called when a hold has taken effect.
+    pub held: Box<dyn Fn() + Send>,
+    pub floor: Arc<AtomicU64>,
+}
+
+pub(crate) struct Desk {
+    /// By arrival, and so by deadline. A request that has timed out is gone from here.
+    requests: BTreeMap<u64, Request>,
+    arrivals: u64,
+    queues: Vec<Queue>,
+    capacity: usize,
+    outlet: Option<Outlet>,
+    /// `None` while the states may show a failed attempt.
+    stamp: Option<Txid>,
+    hold: Hold,
+    closed: Option<Error>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<u64>,
+    /// Answers come in this order.
+    running: VecDeque<Running>,
+    dispatched: u64,
+    /// The function reads a state of the user's own, which has no old versions.
+    unversioned: bool,
+}
+
+struct Running {
+    id: u64,
+    stamp: Txid,
+    deadline: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    None,
+    Draining,
+    Held,
+}
+
+impl Desk {
+    pub(crate) fn new(plan: &Plan, capacity: usize) -> Self {
+        let mut queues: Vec<Queue> = plan.functions.iter().map(|_| Queue::default()).collect();
+        for node in &plan.nodes {
+            if let (Flow::Function(function), Some(state)) = (node.flow, node.uses) {
+                queues[function].unversioned |= matches!(plan.states[state].keeper, Keeper::User(_));
+            }
+        }
+        let requests = BTreeMap::new();
+        Self { requests, arrivals: 0, queues, capacity, outlet: None, stamp: None, hold: Hold::None, closed: None }
+    }
+
+    /// Queues a request, or gives it back with the reason.
+    pub(crate) fn submit(&mut self, request: Request) -> Result<(), (Request, Error)> {
+        if let Some(error) = &self.closed {
+            return Err((request, error.clone()));
+        }
+        if self.requests.len() >= self.capacity {
+            let message = format!("{} queries are waiting; try again later", self.capacity);
+            return Err((request, Error::new(ErrorKind::Overloaded, message)));
+        }
+        let function = request.function;
+        self.arrivals += 1;
+        self.requests.insert(self.arrivals, request);
+        self.queues[function].waiting.push_back(self.arrivals);
+        self.dispatch(function);
+        Ok(())
+    }
+
+    /// An attempt has begun.
+    pub(crate) fn connect(&mut self, outlet: Outlet, stamp: Option<Txid>) {
+        self.outlet = Some(outlet);
+        if let Some(stamp) = stamp {
+            self.announce(stamp);
+        }
+    }
+
+    /// The attempt is over. What was running will start again in the next one.
+    pub(crate) fn disconnect(&mut self) {
+        (self.outlet, self.stamp, self.hold) = (None, None, Hold::None);
+        for queue in &mut self.queues {
+            let running = queue.running.drain(..).rev().filter(|running| self.requests.contains_key(&running.id));
+            running.for_each(|running| queue.waiting.push_front(running.id));
+            queue.dispatched = 0;
+        }
+    }
+
+    /// A batch has committed.
+    pub(crate) fn announce(&mut self, txid: Txid) {
+        (self.stamp, self.hold) = (Some(txid), Hold::None);
+        self.raise_floor();
+        (0..self.queues.len()).for_each(|function| self.dispatch(function));
+    }
+
+    /// Starts no more queries on the user's own states until the next announcement.
+    pub(crate) fn hold(&mut self) {
+        self.hold = Hold::Draining;
+        self.check_hold();
+    }
+
+    /// The workers are done with a function's oldest request. Returns it, unless it has timed out, and its stamp.
+    /// An abandoned worker of an earlier `epoch` gets nothing.
+    pub(crate) fn finish(&mut self, epoch: u64, function: FunctionId) -> Option<(Request, Txid)> {
+        self.outlet.as_ref().filter(|outlet| outlet.epoch == epoch)?;
+        let Running { id, stamp, .. } = self.queues[function].running.pop_front()?;
+        if Some(stamp) != self.stamp {
+            self.raise_floor();
+        }
+        self.check_hold();
+        self.dispatch(function);
+        Some((self.requests.remove(&id)?, stamp))
+    }
+
+    /// Takes out the requests whose deadlines have passed.
+    pub(crate) fn expire(&mut self, now: Instant) -> Vec<Request> {
+        let mut expired = Vec::new();
+        while let Some(oldest) = self.requests.first_entry().filter(|oldest| oldest.get().deadline <= now) {
+            let (id, request) = oldest.remove_entry();
+            self.queues[request.function].waiting.pop_front_if(|waiting| *waiting == id);
+            expired.push(request);
+        }
+        expired
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.requests.values().next().map(|oldest| oldest.deadline)
+    }
+
+    /// The earliest deadline of a request that the workers still hold, timed out or not.
+    pub(crate) fn oldest_running(&self) -> Option<Instant> {
+        self.queues.iter().filter_map(|queue| queue.running.front()).map(|running| running.deadline).min()
+    }
+
+    /// Refuses every request from now on, and takes out those that are here.
+    pub(crate) fn close(&mut self, reason: Error) -> Vec<Request> {
+        self.disconnect();
+        self.closed = Some(reason);
+        std::mem::take(&mut self.requests).into_values().collect()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.is_some()
+    }
+
+    fn dispatch(&mut self, function: FunctionId) {
+        let (queue, (Some(outlet), Some(stamp))) = (&mut self.queues[function], (&self.outlet, self.stamp)) else { return };
+        while queue.running.len() < MAX_RUNNING
+            && !(queue.unversioned && self.hold != Hold::None)
+            && let Some(id) = queue.waiting.pop_front()
+        {
+            let Some(request) = self.requests.get(&id) else { continue };
+            let deadline = request.deadline;
+            queue.running.push_back(Running { id, stamp, deadline });
+            (outlet.dispatch)(Dispatch { function, time: queue.dispatched, stamp, args: (request.args)(), deadline });
+            queue.dispatched += 1;
+        }
+    }
+
+    fn raise_floor(&self) {
+        let running = self.queues.iter().filter_map(|queue| queue.running.front()).map(|running| running.stamp);
+        if let (Some(outlet), Some(floor)) = (&self.outlet, running.chain(self.stamp).min()) {
+            outlet.floor.store(floor, Ordering::Release);
+        }
+    }
+
+    fn check_hold(&mut self) {
+        if self.hold == Hold::Draining && self.queues.iter().all(|queue| !queue.unversioned || queue.running.is_empty()) {
+            self.hold = Hold::Held;
+            self.outlet.iter().for_each(|outlet| (outlet.held)());
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A [`Pipeline`] as a timely dataflow: a chain of operators, one for each stage, with an exchange between each two.
+//!
+//! The timestamp is the txid, or the number of a request. A stage holds a capability for the time that it works on
+//! next, and starts on it once its input frontier has passed it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use timely::dataflow::Scope;
+use timely::dataflow::channels::pact::Exchange;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::scheduling::Activator;
+
+use crate::compile::{BATCHES, FlowId, Letter, Outcome, Pipeline};
+
+/// How long a stage works before it lets the others, and queries, have the worker.
+const SLICE: Duration = Duration::from_micros(200);
+const LONGEST_SLICE: Duration = Duration::from_millis(500);
+
+/// What the dataflows of one worker share.
+pub(super) struct Host {
+    pub report: Box<dyn Fn(FlowId, Outcome)>,
+    /// Time that queries have taken since batches last ran. Batches get as much, so queries cannot starve them.
+    pub owed_to_batches: Cell<Duration>,
+}
+
+pub(super) struct Dataflow {
+    pub pipeline: Rc<RefCell<Pipeline>>,
+    activators: Rc<RefCell<Vec<Activator>>>,
+}
+
+impl Dataflow {
+    pub(super) fn build(scope: Scope<'_, u64>, flow: FlowId, pipeline: Pipeline, host: &Rc<Host>) -> Self {
+        let count = pipeline.stages();
+        let dataflow = Self { pipeline: Rc::new(RefCell::new(pipeline)), activators: Rc::default() };
+        let mut upstream = None;
+        for stage in 0..count {
+            let mut builder = OperatorBuilder::new(format!("stage {stage}"), scope);
+            dataflow.activators.borrow_mut().push(scope.activator_for(builder.operator_info().address));
+            let by_worker = || Exchange::new(|letter: &Letter| letter.worker as u64);
+            let mut input = upstream.take().map(|stream| builder.new_input(stream, by_worker()));
+            let (mut output, stream) = (stage + 1 < count).then(|| builder.new_output::<Vec<Letter>>()).unzip();
+            upstream = stream;
+
+            let (pipeline, activators, host) = (dataflow.pipeline.clone(), dataflow.activators.clone(), host.clone());
+            builder.build_reschedule(move |mut capabilities| {
+                let mut capability = capabilities.pop().filter(|_| pipeline.borrow().runs(stage));
+                move |frontiers| {
+                    let pipeline = &mut *pipeline.borrow_mut();
+                    if let Some(input) = &mut input {
+                        input.for_each(|_, letters: &mut Vec<Letter>| {
+                            letters.drain(..).for_each(|letter| pipeline.deliver(letter.time, letter.content));
+                        });
+                    }
+                    let has_all_mail = |time| frontiers.iter().all(|frontier| !frontier.less_equal(&time));
+                    let before = pipeline.next_time(stage);
+                    let unfinished = host.work(pipeline, flow, stage, has_all_mail);
+
+                    if let (Some(output), Some(capability)) = (&mut output, &mut capability) {
+                        if !pipeline.outbox.is_empty() {
+                            output.activate().give(capability, &mut pipeline.outbox);
+                            pipeline.outbox.clear();
+                        }
+                        capability.downgrade(&pipeline.next_time(stage));
+                    }
+                    pipeline.outcomes.drain(..).for_each(|outcome| (host.report)(flow, outcome));
+                    // Some stages wait for the last one to finish the batch before.
+                    if flow == BATCHES && stage + 1 == count && pipeline.next_time(stage) != before {
+                        activators.borrow().iter().for_each(Activator::activate);
+                    } else if unfinished {
+                        activators.borrow()[stage].activate();
+                    }
+                    false
+                }
+            });
+        }
+        dataflow
+    }
+
+    /// The pipeline has been given something from outside the dataflow.
+    pub(super) fn wake(&self, every_stage: bool) {
+        let activators = self.activators.borrow();
+        activators.iter().take(if every_stage { usize::MAX } else { 1 }).for_each(Activator::activate);
+    }
+}
+
+impl Host {
+    /// Steps a stage for one slice of time. Returns whether it could go on.
+    fn work(&self, pipeline: &mut Pipeline, flow: FlowId, stage: usize, has_all_mail: impl Fn(u64) -> bool) -> bool {
+        let can_work = |pipeline: &Pipeline| {
+            pipeline.runs(stage) && pipeline.is_ready(stage) && has_all_mail(pipeline.next_time(stage))
+        };
+        if !can_work(pipeline) {
+            return false;
+        }
+        let began = Instant::now();
+        let slice = if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { SLICE };
+        let unfinished = loop {
+            pipeline.step(stage);
+            let unfinished = can_work(pipeline);
+            if !unfinished || began.elapsed() >= slice {
+                break unfinished;
+            }
+        };
+        if flow != BATCHES {
+            self.owed_to_batches.update(|owed| owed + began.elapsed());
+        }
+        unfinished
+    }
+}

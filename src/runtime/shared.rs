@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+use leister_dsl::plan::Plan;
+use parking_lot::Mutex;
+
+use super::janitor::Queries;
+use super::latch::Latch;
+use crate::client::Watchers;
+use crate::config::Settings;
+use crate::metrics::Recorder;
+use crate::pending::Promise;
+use crate::{Topology, Txid};
+
+/// What the clients of a topology share with its threads. It holds no store, so that those close when it stops.
+pub(crate) struct Shared {
+    pub topology: Topology,
+    pub plan: Arc<Plan>,
+    pub settings: Settings,
+    pub supervisor: std::thread::ThreadId,
+    control: Sender<Control>,
+    pub queries: Queries,
+    pub watchers: Mutex<Watchers>,
+    pub recorder: Recorder,
+    pub drained: Latch<Txid>,
+    pub stopped: Latch<()>,
+    /// The embedded store, while it is open and holds the log and every state.
+    #[cfg(feature = "embedded")]
+    pub whole_store: Mutex<Option<crate::store::EmbeddedStore>>,
+}
+
+/// What the supervisor is asked from outside an attempt.
+pub(crate) enum Control {
+    Pause(Promise<Txid>),
+    Resume,
+    Stop,
+    /// A worker has been in a query for far too long.
+    Stuck,
+}
+
+impl Shared {
+    /// Called on the supervisor's thread.
+    pub(super) fn new(topology: Topology, plan: Arc<Plan>, settings: Settings, control: Sender<Control>) -> Self {
+        Self {
+            queries: Queries::new(&plan, &settings),
+            watchers: Mutex::default(),
+            recorder: Recorder::new(&plan, settings.total_workers()),
+            drained: Latch::default(),
+            stopped: Latch::default(),
+            #[cfg(feature = "embedded")]
+            whole_store: Mutex::default(),
+            supervisor: std::thread::current().id(),
+            topology,
+            plan,
+            settings,
+            control,
+        }
+    }
+
+    /// Does nothing once the topology has stopped.
+    pub(crate) fn ask(&self, control: Control) {
+        let _ = self.control.send(control);
+    }
+}

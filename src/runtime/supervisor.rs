@@ -1,0 +1,159 @@
+//! Runs attempts until one stops cleanly, or fails in a way that trying again cannot mend.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use leister_dsl::plan::{AnySink, Connectors};
+
+use super::standby::Standby;
+use super::{Control, Shared, attempt, feeder};
+use crate::commit::{Claim, Recovered, Spouts, Takeover, recover};
+use crate::compile::Job;
+use crate::metrics::Status;
+use crate::panics::contain;
+use crate::pending::Promise;
+use crate::{Error, ErrorKind, Txid};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const STANDBY_POLL: Duration = Duration::from_millis(200);
+
+pub(super) struct Supervisor {
+    pub job: Arc<Job>,
+    pub shared: Arc<Shared>,
+    pub spouts: Spouts,
+    pub sinks: Vec<Box<dyn AnySink>>,
+    pub claim: Claim,
+    pub wishes: Wishes,
+    pub controls: Receiver<Control>,
+    pub rung: Receiver<()>,
+    waker: Waker,
+}
+
+/// What lasts from one attempt to the next: what the user has asked for, and how things have been going.
+#[derive(Default)]
+pub(super) struct Wishes {
+    pub paused: bool,
+    pub pausing: Vec<Promise<Txid>>,
+    pub stopping: bool,
+    /// Attempts that have failed since things last went well, outages aside.
+    pub failures: u32,
+    /// When the present outage began, and how many attempts it has cost.
+    pub outage: Option<(Instant, u32)>,
+}
+
+impl Wishes {
+    pub(super) fn note(&mut self, control: Control) {
+        match control {
+            Control::Pause(promise) => {
+                self.paused = true;
+                self.pausing.push(promise);
+            }
+            Control::Resume => {
+                self.paused = false;
+                let resumed = Error::new(ErrorKind::Failed, "the topology was resumed before it had paused");
+                self.pausing.drain(..).for_each(|promise| promise.keep(Err(resumed.clone())));
+            }
+            Control::Stop => self.stopping = true,
+            Control::Stuck => {}
+        }
+    }
+}
+
+impl Supervisor {
+    pub(super) fn new(job: Job, connectors: Connectors, shared: Arc<Shared>, controls: Receiver<Control>) -> Self {
+        let (job, (waker, rung)) = (Arc::new(job), feeder::bell());
+        let (spouts, claim) = (Spouts::new(job.clone(), connectors.spouts), Claim::new(fastrand::u64(..)));
+        Self { job, shared, spouts, sinks: connectors.sinks, claim, wishes: Wishes::default(), controls, rung, waker }
+    }
+
+    /// Calls `started` once the topology is known to fit its stores, or at once for a standby.
+    pub(super) fn run(mut self, started: impl FnOnce()) -> Result<(), Error> {
+        let mut recovered = match self.job.settings.standby {
+            Some(silence) => {
+                started();
+                let Some(recovered) = self.stand_by(silence) else { return Ok(()) };
+                recovered
+            }
+            None => Ok(self.recover().inspect(|_| started())?),
+        };
+        loop {
+            let Err(error) = recovered.and_then(|recovered| attempt::run(&mut self, recovered)) else { return Ok(()) };
+            self.shared.recorder.failed(&error);
+            let wait = self.backoff(&error)?;
+            tracing::warn!(%error, ?wait, "trying again");
+            if !self.sleep(wait) {
+                return Err(error);
+            }
+            recovered = self.recover();
+        }
+    }
+
+    fn recover(&mut self) -> Result<Recovered, Error> {
+        let _span = tracing::info_span!("recovery").entered();
+        let recovered = contain(|| recover(&self.job, &mut self.claim, &mut self.sinks))?;
+        let committed = recovered.committer.head().committed.txid;
+        self.spouts.open(committed, &recovered.contents, &self.waker)?;
+        tracing::info!(committed, epoch = self.claim.epoch, "recovered");
+        Ok(recovered)
+    }
+
+    /// The first recovery, once the writer is gone; `None` if this run is stopped first.
+    fn stand_by(&mut self, silence: Duration) -> Option<Result<Recovered, Error>> {
+        tracing::info!("standing by");
+        let mut standby = Standby::default();
+        loop {
+            match contain(|| standby.look(&self.job, silence)) {
+                Ok(Some(fence)) => {
+                    self.claim.takeover = Takeover::From(fence);
+                    match self.recover() {
+                        // Another standby was quicker.
+                        Err(error) if error.kind() == ErrorKind::Fenced && self.claim.epoch == 0 => {}
+                        recovered => return Some(recovered),
+                    }
+                }
+                Err(error) if error.kind() != ErrorKind::Unavailable => return Some(Err(error)),
+                _ => {}
+            }
+            if !self.sleep(STANDBY_POLL) {
+                return None;
+            }
+        }
+    }
+
+    /// How long to wait before the next attempt, or the error to stop with.
+    fn backoff(&mut self, error: &Error) -> Result<Duration, Error> {
+        let (settings, wishes) = (&self.job.settings, &mut self.wishes);
+        let earlier = match error.kind() {
+            ErrorKind::Unavailable => {
+                let (since, attempts) = wishes.outage.get_or_insert((Instant::now(), 0));
+                if let Some(limit) = settings.max_outage.filter(|&limit| since.elapsed() >= limit) {
+                    return Err(error.clone().at(format_args!("gave up after an outage of {limit:?}")));
+                }
+                std::mem::replace(attempts, attempts.saturating_add(1))
+            }
+            ErrorKind::Failed | ErrorKind::Timeout if wishes.failures < settings.max_retries => {
+                wishes.failures += 1;
+                wishes.failures - 1
+            }
+            ErrorKind::Failed | ErrorKind::Timeout => {
+                return Err(error.clone().at(format_args!("gave up after {} retries", settings.max_retries)));
+            }
+            _ => return Err(error.clone()),
+        };
+        self.shared.recorder.set_status(Status::Failing);
+        Ok(settings.retry_backoff.saturating_mul(1 << earlier.min(20)).min(LONGEST_BACKOFF))
+    }
+
+    /// Returns whether the topology is still wanted.
+    fn sleep(&mut self, time: Duration) -> bool {
+        let end = Instant::now() + time;
+        while !self.wishes.stopping
+            && let Ok(control) = self.controls.recv_deadline(end)
+        {
+            self.wishes.note(control);
+        }
+        !self.wishes.stopping
+    }
+}

@@ -1,0 +1,222 @@
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::{Batch, Committed, Next, Open, PartitionStatus, Spout};
+use crate::pending::{Promise, pending};
+use crate::{Error, ErrorKind, Guarantee, Pending, Txid};
+
+const PARTITION: &str = "pushed";
+
+/// A spout that the program itself feeds, through a [`Pusher`].
+///
+/// It keeps each tuple until its batch has committed, so it is opaque while the process lives. What had no receipt
+/// when the process died is the sender's to send again. The input ends when the last `Pusher` is dropped.
+#[doc(alias = "FeederBatchSpout")]
+pub struct PushSpout<T>(Arc<Mutex<Queue<T>>>);
+
+/// Sends tuples to a [`PushSpout`], from any thread or task. Tuples keep the order in which they were taken.
+///
+/// Each send gives a receipt: a [`Pending`] for the txid that committed the tuple. A query that begins after that sees
+/// it. Dropping a receipt does not withdraw the tuple. If the topology fails, a receipt gives an error although its
+/// batch may have committed.
+pub struct Pusher<T>(Arc<Mutex<Queue<T>>>);
+
+/// The spout is full. Holds the tuple that was not sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Full<T>(pub T);
+
+struct Queue<T> {
+    /// Everything that has not committed.
+    tuples: VecDeque<(T, Promise<Txid>)>,
+    capacity: usize,
+    /// The open batches, with how many of `tuples` each holds.
+    batches: VecDeque<(Txid, usize)>,
+    /// The sum of those.
+    taken: usize,
+    pushers: usize,
+    closed: bool,
+    /// Set while the feeder has nothing to take.
+    hungry: bool,
+    waker: Waker,
+    waiting_for_room: Vec<Promise<()>>,
+}
+
+impl<T: Clone + Send + 'static> PushSpout<T> {
+    /// A spout that holds up to `capacity` uncommitted tuples (at least one), and the handle that feeds it.
+    pub fn bounded(capacity: usize) -> (Self, Pusher<T>) {
+        let queue = Arc::new(Mutex::new(Queue {
+            tuples: VecDeque::new(),
+            capacity: capacity.max(1),
+            batches: VecDeque::new(),
+            taken: 0,
+            pushers: 1,
+            closed: false,
+            hungry: false,
+            waker: Waker::noop().clone(),
+            waiting_for_room: Vec::new(),
+        }));
+        (Self(queue.clone()), Pusher(queue))
+    }
+
+    fn acknowledge(&self, committed: Txid) {
+        let mut receipts = Vec::new();
+        let queue = &mut self.0.lock();
+        while let Some((txid, count)) = queue.batches.pop_front_if(|(txid, _)| *txid <= committed) {
+            receipts.extend(queue.tuples.drain(..count).map(|(_, receipt)| (receipt, txid)));
+            queue.taken -= count;
+        }
+        let waiting = if receipts.is_empty() { Vec::new() } else { std::mem::take(&mut queue.waiting_for_room) };
+        parking_lot::MutexGuard::unlocked(queue, || {
+            receipts.into_iter().for_each(|(receipt, txid)| receipt.keep(Ok(txid)));
+            waiting.into_iter().for_each(|waiter| waiter.keep(Ok(())));
+        });
+    }
+}
+
+impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
+    type Item = T;
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::Opaque
+    }
+
+    fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
+        self.acknowledge(context.committed);
+        let mut queue = self.0.lock();
+        queue.batches.clear();
+        queue.taken = 0;
+        queue.waker = context.waker.clone();
+        Ok(())
+    }
+
+    fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        let mut queue = self.0.lock();
+        let count = batch.room().min(queue.tuples.len() - queue.taken);
+        if count > 0 {
+            batch.add_tuples(PARTITION, queue.tuples.range(queue.taken..).take(count).map(|(tuple, _)| tuple.clone()));
+            queue.batches.push_back((batch.txid(), count));
+            queue.taken += count;
+        }
+        let backlog = queue.tuples.len() - queue.taken;
+        queue.hungry = backlog == 0;
+        let (status, next) = match (backlog, queue.pushers) {
+            (0, 0) => (PartitionStatus::Ended, Next::Done),
+            (0, _) => (PartitionStatus::CaughtUp, Next::WhenWoken),
+            _ => (PartitionStatus::Behind, Next::Now),
+        };
+        batch.set_backlog(backlog as u64);
+        batch.set_status(PARTITION, status);
+        Ok(next)
+    }
+
+    fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {
+        self.acknowledge(context.txid);
+        Ok(())
+    }
+}
+
+impl<T> Drop for PushSpout<T> {
+    fn drop(&mut self) {
+        let mut queue = self.0.lock();
+        queue.closed = true;
+        let promises = (std::mem::take(&mut queue.tuples), std::mem::take(&mut queue.waiting_for_room));
+        drop(queue);
+        drop(promises);
+    }
+}
+
+impl<T> Pusher<T> {
+    /// Sends a tuple, and blocks the thread while the spout is full.
+    pub fn send(&self, tuple: T) -> Pending<Txid> {
+        self.try_send(tuple).unwrap_or_else(|Full(tuple)| pollster::block_on(self.send_async(tuple)))
+    }
+
+    /// Like [`send`](Self::send), under any executor: `pusher.send_async(tuple).await.await` gives the txid.
+    /// If the future is dropped before it gives the receipt, the tuple has not been sent.
+    pub async fn send_async(&self, mut tuple: T) -> Pending<Txid> {
+        loop {
+            let room = {
+                let mut queue = self.0.lock();
+                match queue.push(tuple) {
+                    Ok(receipt) => return receipt,
+                    Err(Full(back)) => tuple = back,
+                }
+                let (promise, room) = pending();
+                queue.waiting_for_room.retain(Promise::is_awaited);
+                queue.waiting_for_room.push(promise);
+                room
+            };
+            // If the topology has stopped, the next try says so.
+            let _ = room.await;
+        }
+    }
+
+    /// Sends a tuple, or gives it back at once if the spout is full.
+    pub fn try_send(&self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
+        self.0.lock().push(tuple)
+    }
+}
+
+impl<T> Queue<T> {
+    fn push(&mut self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
+        if self.closed {
+            return Ok(Pending::ready(Err(Error::new(ErrorKind::Stopped, "the topology has stopped"))));
+        }
+        if self.tuples.len() >= self.capacity {
+            return Err(Full(tuple));
+        }
+        let (promise, receipt) = pending();
+        self.tuples.push_back((tuple, promise));
+        if std::mem::take(&mut self.hungry) {
+            self.waker.wake_by_ref();
+        }
+        Ok(receipt)
+    }
+}
+
+impl<T> Clone for Pusher<T> {
+    fn clone(&self) -> Self {
+        self.0.lock().pushers += 1;
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Drop for Pusher<T> {
+    fn drop(&mut self) {
+        let mut queue = self.0.lock();
+        queue.pushers -= 1;
+        if queue.pushers == 0 {
+            queue.waker.wake_by_ref();
+        }
+    }
+}
+
+impl<T> fmt::Debug for PushSpout<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PushSpout").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Pusher<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pusher").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Full<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Full(..)")
+    }
+}
+
+impl<T> fmt::Display for Full<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the push spout is full; try again once a batch has committed")
+    }
+}
+
+impl<T> std::error::Error for Full<T> {}
