@@ -2,5 +2,17 @@
 #![cfg(feature = "files")]
 #![allow(clippy::unwrap_used)]
 
+mod batches;
+mod cluster;
+mod compression;
 mod conformance;
+mod csv;
 mod driver;
+mod identity;
+mod json_lines;
+mod lines;
+mod paths;
+mod random_rotation;
+mod repeating;
+mod rotation;
+mod stdin;

@@ -79,7 +79,7 @@ impl Columns {
         })
     }
 
-    fn decode<T: DeserializeOwned>(&self, cells: &StringRecord) -> Result<T, String> {
+    fn decode<T: DeserializeOwned>(&self, cells: &mut StringRecord) -> Result<T, String> {
         if let Some(Header { names, .. }) = &self.header {
             let named = |from| names.iter().skip(from).any(|name| !name.is_empty());
             if named(cells.len()) || cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
@@ -90,6 +90,7 @@ impl Columns {
                     char::from(self.separator)
                 ));
             }
+            (cells.len()..names.len()).for_each(|_| cells.push_field(""));
         }
         let names = self.header.as_ref().map(|header| &header.names);
         cells.deserialize(names).map_err(|error| {
@@ -112,7 +113,7 @@ pub(super) fn emit_rows<T: DeserializeOwned>(columns: &Columns, block: Block, ou
         let row = if block.continued && line == block.first_line {
             Err("an earlier run read the start of this row, which had no line end yet".to_owned())
         } else {
-            columns.decode(&rows.cells)
+            columns.decode(&mut rows.cells)
         };
         match row {
             Ok(row) => out.emit(row),

@@ -50,8 +50,8 @@ impl<R: Read> Cutter<R> {
     }
 
     /// Whether every byte of the input has been cut. It may read.
-    pub fn is_drained(&mut self) -> bool {
-        self.start == self.filled && matches!(self.fill(), Ok(false))
+    pub fn is_drained(&mut self) -> io::Result<bool> {
+        Ok(self.start == self.filled && !self.fill()?)
     }
 
     /// Up to `room` records. It reads only when it holds no whole record. After `None` the cutter is spent.

@@ -122,11 +122,15 @@ impl<T: Send + 'static> Reader<T> {
         let start = self.cutter.progress();
         let (mut pieces, mut complete) = (Vec::new(), true);
         let drained = loop {
-            if !room.is_left() {
-                break self.cutter.is_drained();
-            }
-            match self.next_piece(room, &mut pieces) {
-                Ok(true) => {}
+            let fits = room.is_left();
+            let more = if fits {
+                self.next_piece(room, &mut pieces)
+            } else {
+                self.cutter.is_drained().map(|drained| !drained)
+            };
+            match more {
+                Ok(true) if fits => {}
+                Ok(true) => break false,
                 Ok(false) => break true,
                 // A compressed file that is still being written.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && self.follow => {

@@ -53,8 +53,9 @@ impl<'a> Survey<'a> {
         let beside = survey.beside_the_missing(&nodes);
         rest.extend(survey.by_inode(beside)?);
         if !rest.is_empty() {
-            let rest = survey.by_name(rest, |path| path.to_owned())?;
-            let rest = survey.by_name(rest, |path| file_name(path).into_owned())?;
+            for parts in [usize::MAX, 4, 2, 1] {
+                rest = survey.by_path_end(rest, parts)?;
+            }
             let rest = survey.by_content(rest)?;
             survey.add_new(rest)?;
         }
@@ -76,6 +77,15 @@ impl<'a> Survey<'a> {
                 continue;
             }
             match self.open(&candidate.entry)? {
+                // It was seen too early to tell what it is, and may turn out to be a rotator's copy.
+                Some(content)
+                    if candidate.listed
+                        && !self.files[at].is_started()
+                        && self.files[at].position.key != self.settings.key(&content) =>
+                {
+                    self.files[at].lost = true;
+                    rest.push(candidate);
+                }
                 Some(content) if self.fits(at, &candidate, &content)? => {
                     self.claim(at, candidate, Some(&content))
                 }
@@ -111,8 +121,16 @@ impl<'a> Survey<'a> {
             .collect()
     }
 
-    /// Matches files that were saved anew, restored or moved to another disk.
-    fn by_name(&mut self, all: Vec<Candidate>, name: fn(&str) -> String) -> Result<Vec<Candidate>, Failure> {
+    /// Matches files that were saved anew, restored or moved to another disk, by the last parts of the path.
+    fn by_path_end(&mut self, all: Vec<Candidate>, parts: usize) -> Result<Vec<Candidate>, Failure> {
+        let name = |path: &str| {
+            Path::new(path)
+                .components()
+                .rev()
+                .take(parts)
+                .map(|part| part.as_os_str().to_owned())
+                .collect::<Vec<_>>()
+        };
         let index = self.index_missing(|file| {
             (file.is_started() && !file.position.rotated).then(|| name(&file.position.path))
         });
@@ -150,7 +168,7 @@ impl<'a> Survey<'a> {
             let alike = heads.filter_map(|head| index.get(&head)).flatten().copied();
             let related = alike.filter(|&at| {
                 let old = &self.files[at].position;
-                (old.rotated && old.path != path)
+                (old.rotated && old.missing_since.is_none() && old.path != path)
                     || old.compressed != content.is_compressed()
                     || (!earlier.is_empty() && earlier.iter().any(|name| *name == file_name(&old.path)))
             });
@@ -160,28 +178,34 @@ impl<'a> Survey<'a> {
     }
 
     fn add_new(&mut self, all: Vec<Candidate>) -> Result<(), Failure> {
-        let present = self.files.iter().filter(|file| file.entry.is_some());
-        let originals: HashSet<(String, u64)> = present
-            .filter_map(|file| Some((file_name(&file.position.path).into_owned(), file.position.key?)))
-            .collect();
+        let known = self.files.len();
         for candidate in all.into_iter().filter(|candidate| candidate.listed) {
             let Some(content) = self.open(&candidate.entry)? else { continue };
-            // A rotator copies first and truncates or deletes after. In between, the copy looks like a twin.
-            if let Some(key) = self.settings.key(&content)
-                && !candidate.entry.stat.is_quiet(self.now, self.settings.options.rotation_wait)
-                && earlier_names(&file_name(&candidate.entry.path))
-                    .into_iter()
-                    .any(|name| originals.contains(&(name, key)))
-            {
-                self.unsettled = true;
-                continue;
-            }
             let path = self.selection.absolute(&candidate.entry.path);
             let partition = format!("{}#{:012x}", file_name(&path), fastrand::u64(..1 << 48));
             self.files.push(Tracked::new(partition.into(), Position { path, ..Position::default() }));
             self.claim(self.files.len() - 1, candidate, Some(&content));
         }
+        self.hold_back_copies(known);
         Ok(())
+    }
+
+    /// A rotator copies first, and truncates or deletes after. In between, the copy looks like a twin.
+    fn hold_back_copies(&mut self, known: usize) {
+        let options = &self.settings.options;
+        // A bounded run does not keep its user waiting for twins that it meets together.
+        let present = if options.follow { &self.files[..] } else { &self.files[..known] };
+        let originals: HashSet<(String, Option<u64>)> = present
+            .iter()
+            .filter(|file| file.entry.is_some() && file.position.key.is_some())
+            .map(|file| (file_name(&file.position.path).into_owned(), file.position.key))
+            .collect();
+        let is_fresh_copy = |Tracked { entry, position, .. }: &mut Tracked| {
+            let mut names = earlier_names(&file_name(&position.path)).into_iter();
+            entry.as_ref().is_some_and(|entry| !entry.stat.is_quiet(self.now, options.rotation_wait))
+                && names.any(|name| originals.contains(&(name, position.key)))
+        };
+        self.unsettled |= self.files.extract_if(known.., is_fresh_copy).count() > 0;
     }
 
     /// The files that have no entry yet, those read furthest first.

@@ -1,0 +1,43 @@
+//! Several processes share a folder.
+
+use leister::spout::Positions;
+
+use crate::driver::{Driver, Folder};
+
+/// Reads in so many processes from the same positions, and returns each one's lines.
+fn run(folder: &Folder, processes: usize, positions: &mut Positions) -> Vec<Vec<String>> {
+    let (start, mut shares, mut written) = (positions.clone(), Vec::new(), Vec::new());
+    for process in 0..processes {
+        let mut driver = Driver::closed(folder.lines());
+        (driver.process, driver.positions) = ((process, processes), start.clone());
+        driver.open().unwrap();
+        let cut = driver.cut().unwrap();
+        for (partition, _) in cut.moves.iter() {
+            assert!(!written.contains(&partition.to_owned()), "two processes wrote {partition}");
+            written.push(partition.to_owned());
+        }
+        positions.advance(&cut.moves);
+        shares.push(driver.commit(cut).unwrap().iter().map(ToString::to_string).collect());
+    }
+    shares
+}
+
+#[test]
+fn a_file_stays_with_its_process_through_renames_and_a_change_of_size_recounts_nothing() {
+    let (folder, mut positions) = (Folder::new(), Positions::new());
+    for number in 0..30 {
+        folder.write(&format!("old{number}"), number.to_string());
+    }
+    let first = run(&folder, 3, &mut positions);
+    assert!(first.iter().all(|share| !share.is_empty()));
+    assert_eq!(first.concat().len(), 30);
+
+    for number in 0..30 {
+        folder.append(&format!("old{number}"), format!("\n{number}\n"));
+        folder.rename(&format!("old{number}"), &format!("new{number}"));
+    }
+    assert_eq!(run(&folder, 3, &mut positions), first);
+
+    folder.append("new5", "more\n");
+    assert_eq!(run(&folder, 2, &mut positions).concat(), ["more"]);
+}

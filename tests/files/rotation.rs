@@ -1,0 +1,176 @@
+//! Following a log through rotation, both while running and across restarts.
+
+use std::time::Duration;
+
+use leister::spout::{FileSpout, Next};
+
+use crate::driver::{Driver, Folder, gzip, numbered, zstd};
+
+/// Runs a story on `app.log`, which holds "a b" and has been read: for the folder and for the file alone,
+/// with and without a restart before each look.
+fn in_every_setting(story: impl Fn(&Folder, &mut dyn FnMut() -> String)) {
+    for (input, restarts) in [("", false), ("", true), ("app.log", false), ("app.log", true)] {
+        println!("input {input:?}, restarts {restarts}");
+        let folder = Folder::new();
+        folder.write("app.log", "a\nb\n");
+        let spout = || FileSpout::lines(folder.path(input)).follow();
+        let mut driver = Driver::new(spout());
+        assert_eq!(driver.text(), "a b");
+        let mut look = || if restarts { driver.restart(spout()).text() } else { driver.text() };
+        story(&folder, &mut look);
+        assert_eq!(look(), "");
+    }
+}
+
+#[test]
+fn a_file_truncated_and_regrown_between_two_polls_is_read_from_its_start() {
+    in_every_setting(|folder, look| {
+        folder.write("app.log", "a\nc\n");
+        assert_eq!(look(), "a c");
+        folder.write("app.log", "longer\nthan\nbefore\n");
+        assert_eq!(look(), "longer than before");
+    });
+}
+
+#[test]
+fn a_file_seen_empty_is_read_from_its_start_even_if_the_same_lines_return() {
+    in_every_setting(|folder, look| {
+        folder.write("app.log", "");
+        assert_eq!(look(), "");
+        folder.append("app.log", "a\nb\nc\n");
+        assert_eq!(look(), "a b c");
+    });
+}
+
+#[test]
+fn a_renamed_file_is_finished_before_its_successor() {
+    in_every_setting(|folder, look| {
+        folder.append("app.log", "c\n");
+        folder.rename("app.log", "app.log.1");
+        folder.write("app.log", "a\nb\nd\n");
+        assert_eq!(look(), "c a b d");
+        folder.append("app.log.1", "late\n");
+        assert_eq!(look(), "late");
+    });
+}
+
+#[test]
+fn a_file_renamed_to_anything_is_finished_before_its_successor() {
+    in_every_setting(|folder, look| {
+        folder.append("app.log", "c\n");
+        folder.rename("app.log", "yesterday");
+        folder.write("app.log", "d\n");
+        assert_eq!(look(), "c d");
+    });
+}
+
+#[test]
+fn unread_lines_come_from_the_copy_after_copy_and_truncate() {
+    in_every_setting(|folder, look| {
+        folder.append("app.log", "c\n");
+        folder.copy("app.log", "app.log.1");
+        folder.write("app.log", "d\n");
+        assert_eq!(look(), "c d");
+    });
+}
+
+#[test]
+fn a_copy_seen_at_each_step_before_the_truncation_is_not_counted() {
+    in_every_setting(|folder, look| {
+        for copied in ["", "a", "a\n", "a\nb\n"] {
+            folder.write("app.log.1", copied);
+            assert_eq!(look(), "");
+        }
+        folder.write("app.log", "c\n");
+        assert_eq!(look(), "c");
+    });
+}
+
+#[test]
+fn a_rotated_file_is_not_counted_again_when_it_is_compressed() {
+    for (name, packed) in [("app.log.1.gz", gzip("a\nb\nc\n")), ("app.log.1.zst", zstd("a\nb\nc\n"))] {
+        in_every_setting(|folder, look| {
+            folder.append("app.log", "c\n");
+            folder.rename("app.log", "app.log.1");
+            folder.write("app.log", "d\n");
+            assert_eq!(look(), "c d");
+            for written in 0..=packed.len() {
+                folder.write(name, &packed[..written]);
+                assert_eq!(look(), "", "at {written} bytes");
+            }
+            folder.remove("app.log.1");
+            assert_eq!(look(), "");
+        });
+    }
+}
+
+#[test]
+fn unread_lines_come_from_the_compressed_file() {
+    in_every_setting(|folder, look| {
+        folder.write("app.log.1.gz", gzip("a\nb\nc\n"));
+        folder.remove("app.log");
+        folder.write("app.log", "d\n");
+        assert_eq!(look(), "c d");
+    });
+}
+
+#[test]
+fn rotated_files_are_read_oldest_first() {
+    let folder = Folder::new();
+    for (name, content) in [("app.log", "4\n"), ("app.log.1", "3\n"), ("app.log.10", "1\n"), ("b", "5\n")] {
+        folder.write(name, content);
+    }
+    folder.write("app.log.2.gz", gzip("2\n"));
+    assert_eq!(Driver::new(folder.lines()).text(), "1 2 3 4 5");
+}
+
+#[test]
+fn a_copy_whose_original_stays_counts_once_the_wait_is_over() {
+    let folder = Folder::new();
+    folder.write("app.log", "a\n");
+    let mut driver = Driver::new(folder.lines());
+    assert_eq!(driver.text(), "a");
+    folder.copy("app.log", "app.log.1");
+    assert_eq!(driver.restart(folder.lines().rotation_wait(Duration::MAX)).text(), "");
+    assert_ne!(driver.next, Next::Done);
+    assert_eq!(driver.restart(folder.lines().rotation_wait(Duration::ZERO)).text(), "a");
+    assert_eq!(driver.next, Next::Done);
+}
+
+#[test]
+fn the_unfinished_line_of_a_rotated_file_counts_once_the_wait_is_over() {
+    let folder = Folder::new();
+    folder.write("app.log", "a\nb");
+    let mut driver = Driver::new(folder.lines().follow().rotation_wait(Duration::ZERO));
+    assert_eq!(driver.text(), "a");
+    folder.rename("app.log", "app.log.1");
+    folder.write("app.log", "c\nd");
+    assert_eq!(driver.text(), "b c");
+}
+
+#[test]
+fn a_file_overwritten_between_two_batches_is_not_read_from_the_middle() {
+    let folder = Folder::new();
+    folder.write("app.log", numbered("old", 30_000));
+    let mut driver = Driver::new(folder.lines());
+    driver.room = 10_000;
+    assert_eq!(driver.batch().unwrap().len(), 10_000);
+    let new = numbered("new", 30_000);
+    folder.write("app.log", &new);
+    let lines: Vec<_> = (0..2).flat_map(|_| driver.drain()).collect();
+    assert!(lines.iter().map(|line| line.as_str()).eq(new.lines()));
+}
+
+#[test]
+fn a_file_overwritten_under_a_batch_fails_it_and_the_retry_reads_the_copy() {
+    let folder = Folder::new();
+    let (old, new) = (numbered("old", 50_000), numbered("new", 50_000));
+    folder.write("app.log", &old);
+    let mut driver = Driver::new(folder.lines());
+    let cut = driver.cut().unwrap();
+    folder.copy("app.log", "app.log.1");
+    folder.write("app.log", &new);
+    assert!(driver.commit(cut).unwrap_err().to_string().contains("app.log was truncated"));
+    driver.open().unwrap();
+    assert!(driver.drain().iter().map(|line| line.as_str()).eq(old.lines().chain(new.lines())));
+}
