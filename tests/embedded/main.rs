@@ -1,0 +1,6 @@
+//! The built-in stores, driven through their traits.
+
+#![allow(clippy::unwrap_used)]
+
+mod broken_stores;
+mod memory;
