@@ -3,4 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod broken_stores;
+#[cfg(feature = "embedded")]
+mod durable;
 mod memory;

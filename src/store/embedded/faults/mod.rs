@@ -1,0 +1,164 @@
+//! The store on a disk that fails. The outcome is every acknowledged write, or a clear error.
+
+mod upkeep;
+mod workload;
+
+use std::cell::Cell;
+
+use redb::StorageBackend;
+
+use self::workload::{Workload, for_seeds, specs};
+use super::fake_disk::{FakeDisk, Fault};
+use super::volume::{FORMAT, header};
+use crate::store::{Changes, Record, Store, Write};
+use crate::{Error, ErrorKind};
+
+/// Most cases are repeatable; the others interleave commits with background work.
+fn in_background(seed: u64) -> bool {
+    seed % 4 == 3
+}
+
+fn assert_is(kind: ErrorKind, error: &Error) {
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().starts_with("the fake disk: "), "{error}");
+}
+
+#[test]
+fn acknowledged_writes_survive_kills_and_power_losses() {
+    for_seeds(12, |seed| {
+        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        for _ in 0..6 {
+            // The low bound halts it during recovery.
+            let most = [20, 400, 400][workload.rng.usize(..3)];
+            disk.fail_after(workload.rng.u64(..most), Fault::Halt);
+            let outcome = disk.open(in_background(seed)).and_then(|store| {
+                workload.verify(&store)?;
+                workload.run(&store, usize::MAX)
+            });
+            assert_is(ErrorKind::Unavailable, &outcome.unwrap_err());
+            disk = if workload.rng.u8(..3) == 0 { disk.after_kill() } else { disk.after_power_loss() };
+        }
+        workload.verify(&disk.open(false).unwrap()).unwrap();
+    });
+}
+
+#[test]
+fn a_crash_while_compacting_or_closing_loses_nothing() {
+    let (full, mut filling) = (FakeDisk::new(0), Workload::new(0));
+    let store = full.open(false).unwrap();
+    (0..12).try_for_each(|_| filling.commit(&store)).unwrap();
+    for_seeds(12, |seed| {
+        let (disk, mut workload) = (full.after_kill(), filling.clone());
+        let store = disk.open(false).unwrap();
+        disk.fail_after(fastrand::Rng::with_seed(seed).u64(..200), Fault::Halt);
+        store.compact().err().inspect(|error| assert_is(ErrorKind::Unavailable, error));
+        drop(store);
+        workload.verify(&disk.after_power_loss().open(false).unwrap()).unwrap();
+    });
+}
+
+#[test]
+fn after_a_full_disk_or_a_failed_sync_the_same_store_goes_on() {
+    for_seeds(16, |seed| {
+        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        for fault in [Fault::FailedSync, Fault::Full] {
+            let store = disk.open(in_background(seed)).unwrap();
+            workload.verify(&store).unwrap();
+            disk.fail_after(workload.rng.u64(..300), fault);
+            assert_is(ErrorKind::Unavailable, &workload.run(&store, usize::MAX).unwrap_err());
+            if fault == Fault::Full {
+                assert_is(ErrorKind::Unavailable, &workload.verify(&store).unwrap_err());
+                disk.heal();
+            }
+            workload.verify(&store).unwrap();
+            workload.run(&store, 2).unwrap();
+            disk = disk.after_power_loss();
+        }
+        workload.verify(&disk.open(false).unwrap()).unwrap();
+    });
+}
+
+#[test]
+fn flipped_bits_give_the_right_data_or_an_error() {
+    let noticed = Cell::new(0);
+    for_seeds(32, |seed| {
+        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        let mut store = Some(disk.open(in_background(seed)).unwrap());
+        workload.run(store.as_ref().unwrap(), 12).unwrap();
+        match seed % 3 {
+            0 => (disk, store) = (disk.after_kill(), None),
+            1 => store = None,
+            _ => {}
+        }
+        (0..workload.rng.usize(1..8)).for_each(|_| disk.flip_a_bit());
+        let outcome = store.map_or_else(|| disk.open(false), Ok).and_then(|store| {
+            workload.verify(&store)?;
+            workload.run(&store, 8)?;
+            workload.verify(&store)
+        });
+        let again = disk.after_kill().open(false).and_then(|store| workload.verify(&store));
+        for error in [outcome, again].iter().filter_map(|outcome| outcome.as_ref().err()) {
+            assert_is(ErrorKind::Corrupt, error);
+            noticed.set(noticed.get() + 1);
+        }
+    });
+    assert!(noticed.get() > 0, "no flip hit anything");
+}
+
+fn put(store: &impl Store, sequence: u64, value: &[u8]) {
+    let mut changes = Changes::new();
+    changes.push(b"key", Some(Record::new(1, value)));
+    store
+        .transact(
+            &specs()
+                .each_ref()
+                .map(|spec| (spec, Write::new(0, 0, sequence, std::slice::from_ref(&changes)))),
+        )
+        .unwrap();
+}
+
+#[test]
+fn a_damaged_last_commit_is_an_error_and_not_a_roll_back() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open(false).unwrap();
+    put(&store, 0, b"the first value");
+    put(&store, 1, b"the second value");
+    let disk = disk.after_kill();
+    disk.damage(b"the second value");
+    for _ in 0..2 {
+        assert_is(ErrorKind::Corrupt, &disk.open(false).unwrap_err());
+    }
+}
+
+#[test]
+fn damage_under_a_running_store_fails_its_checksum() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open(false).unwrap();
+    // Larger than redb's cache, so that it is read from the disk.
+    put(&store, 0, &[&[0; 30_000][..], b"the value", &[0; 100_000]].concat());
+    disk.damage(b"the value");
+    let error = store.open(&specs()[1]).unwrap().get(&[b"key"], &mut |_, _| Ok(())).unwrap_err().into();
+    assert_is(ErrorKind::Corrupt, &error);
+    assert!(error.to_string().contains("checksum"), "{error}");
+}
+
+#[test]
+fn a_transaction_is_one_sync() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open(false).unwrap();
+    // Growing the file costs a sync of its own.
+    (0..5).for_each(|sequence| put(&store, sequence, b"value"));
+    let before = disk.syncs();
+    (5..15).for_each(|sequence| put(&store, sequence, b"value"));
+    assert_eq!(disk.syncs() - before, 10);
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let disk = FakeDisk::new(0);
+    disk.write(0, &header(FORMAT + 1, 0)).unwrap();
+    disk.fail_after(0, Fault::Full);
+    let error = disk.open(false).unwrap_err();
+    assert_is(ErrorKind::Config, &error);
+    assert!(error.to_string().contains("format 2") && error.to_string().contains("newer Leister"), "{error}");
+}

@@ -1,0 +1,140 @@
+//! The changes to a map that are not folded into a run yet, as they were committed.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+use super::blobs::{PART, Snapshot, Writer};
+use super::catalog::{Extent, Name};
+use super::database::{Database, Version};
+use super::sorted::Sorted;
+use crate::store::Changes;
+
+/// What a part costs on disk besides its bytes, roughly.
+const PART_WEIGHT: u64 = 64;
+
+/// A place between two lists of changes: how many parts and bytes were ever written before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    part: u64,
+    bytes: u64,
+}
+
+impl Mark {
+    fn weight(self) -> u64 {
+        self.bytes + self.part * PART_WEIGHT
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Journal {
+    pub object: u64,
+    start: Mark,
+    end: Mark,
+    #[serde(skip)]
+    last_write: u64,
+}
+
+impl Journal {
+    pub fn new(object: u64) -> Self {
+        Self { object, ..Self::default() }
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent::new(self.object, self.start.part..self.end.part)
+    }
+
+    pub fn weight(&self) -> u64 {
+        self.end.weight() - self.start.weight()
+    }
+
+    pub fn weight_before_last_write(&self) -> u64 {
+        self.weight().saturating_sub(self.last_write)
+    }
+
+    pub fn append(&mut self, lists: &[Changes], writer: &mut Writer<'_>) -> Result<()> {
+        let before = self.end;
+        for list in lists.iter().filter(|list| !list.is_empty()) {
+            self.end.part = writer.put_string(self.object, self.end.part, list.as_bytes())?;
+            self.end.bytes += list.as_bytes().len() as u64;
+        }
+        self.last_write = self.end.weight() - before.weight();
+        Ok(())
+    }
+
+    /// Cuts off everything before the mark, and gives it.
+    pub fn cut(&mut self, mark: Mark) -> Extent {
+        Extent::new(self.object, std::mem::replace(&mut self.start, mark).part..mark.part)
+    }
+}
+
+/// A journal in memory, loaded only when someone reads or folds it.
+///
+/// The first table may reach back before the journal's start. That is harmless, since it repeats the newest
+/// changes of the newest run.
+#[derive(Default)]
+pub struct Tail {
+    /// Oldest first, each with the mark at which it ends.
+    tables: Vec<(Arc<Sorted>, Mark)>,
+}
+
+impl Tail {
+    pub fn forget_folded(&mut self, journal: &Journal) {
+        self.tables.retain(|(_, end)| *end > journal.start);
+    }
+
+    /// Loads up to the journal's end or until `limit` bytes are in memory, and says how far it got.
+    fn load(&mut self, journal: &Journal, snapshot: &Snapshot, table: usize, limit: u64) -> Result<Mark> {
+        self.forget_folded(journal);
+        let mut at = self.tables.last().map_or(journal.start, |(_, end)| *end);
+        while at < journal.end && at.bytes - journal.start.bytes < limit {
+            let mut bytes = Vec::with_capacity(table.min((journal.end.bytes - at.bytes) as usize));
+            let mut inside_list = false;
+            while inside_list || (at < journal.end && bytes.len() < table) {
+                let before = bytes.len();
+                snapshot.read(journal.object, at.part..at.part + 1, &mut bytes)?;
+                at = Mark { part: at.part + 1, bytes: at.bytes + (bytes.len() - before) as u64 };
+                inside_list = bytes.len() - before == PART;
+            }
+            // Joining tables of like size keeps them few when reads and small commits alternate.
+            while let Some((last, _)) = self.tables.pop_if(|(last, _)| {
+                last.bytes().len() <= 2 * bytes.len() && last.bytes().len() + bytes.len() <= table
+            }) {
+                bytes = [last.bytes(), &bytes].concat();
+            }
+            self.tables.push((Arc::new(Sorted::new(bytes)?), at));
+        }
+        Ok(at)
+    }
+}
+
+/// A version, with one map's journal in memory as far as `end`.
+pub struct View {
+    pub version: Arc<Version>,
+    /// Newest first.
+    pub tables: Vec<Arc<Sorted>>,
+    pub end: Mark,
+}
+
+impl View {
+    /// `None` if there is no such map. With a `limit` in bytes, the newest changes may be left out.
+    pub fn of(database: &Database, name: &Name, limit: Option<u64>) -> Result<Option<Self>> {
+        loop {
+            let Some(shared) = database.version()?.catalog.maps.get(name).map(|map| map.tail.clone()) else {
+                return Ok(None);
+            };
+            let mut tail = shared.lock();
+            // Taken under the lock, so that the tail never meets a version older than its last.
+            let version = database.version()?;
+            let Some(map) = version.catalog.maps.get(name).filter(|map| Arc::ptr_eq(&map.tail, &shared))
+            else {
+                continue;
+            };
+            let limit = limit.unwrap_or(u64::MAX);
+            let end = tail.load(&map.journal, &version.snapshot, database.policy.table, limit)?;
+            let tables = tail.tables.iter().rev().map(|(table, _)| table.clone()).collect();
+            return Ok(Some(Self { version, tables, end }));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading and writing one map.
+
+use std::ops::{ControlFlow, Range};
+
+use super::catalog::{Extent, Map, name_of};
+use super::database::Database;
+use super::journal::View;
+use super::merge::merge;
+use super::run::Wanted;
+use super::{EmbeddedStore, Result, upkeep};
+use crate::store::{
+    BackingMap, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Store, Write, key_hash,
+};
+use crate::{Error, ErrorKind};
+
+const LARGEST_ENTRY: usize = 256 << 20;
+/// Offsets into a sorted table are 32 bits wide.
+const LARGEST_LIST: usize = 3 << 30;
+
+pub struct EmbeddedMap {
+    pub store: EmbeddedStore,
+    pub spec: MapSpec,
+}
+
+impl EmbeddedMap {
+    fn read<T>(&self, read: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        let database = self.store.database();
+        let outcome = read(&database).map_err(|error| database.fail(error));
+        upkeep::nudge(&database);
+        outcome
+    }
+
+    /// The place in `keys` of each key that has a change, and those changes, encoded.
+    fn find(&self, database: &Database, keys: &[&[u8]]) -> Result<(Vec<usize>, Vec<u8>)> {
+        let (name, mut indexes, mut changes) = (name_of(&self.spec), Vec::new(), Vec::new());
+        let Some(View { version, tables, .. }) = View::of(database, &name, None)? else {
+            return Ok((indexes, changes));
+        };
+        let mut found = |index, change: &[u8]| {
+            indexes.push(index);
+            changes.extend_from_slice(change);
+        };
+        let mut wanted: Vec<_> =
+            keys.iter().enumerate().map(|(index, key)| Wanted { hash: key_hash(key), key, index }).collect();
+        wanted.sort_unstable_by_key(|one| one.hash);
+        for table in tables {
+            wanted
+                .retain(|one| table.find(one.hash, one.key).map(|change| found(one.index, change)).is_none());
+        }
+        let halvings = database.policy.filter_halvings(&version.catalog);
+        for run in version.catalog.maps[&name].runs.iter().rev() {
+            // Small runs are many, and their filters cost little.
+            let halvings = if run.filter_bytes() <= database.policy.filters / 128 { 0 } else { halvings };
+            run.find(&version.snapshot, halvings, &mut wanted, &mut found)?;
+        }
+        Ok((indexes, changes))
+    }
+
+    /// Visits the encoded puts of these key groups, as of one commit.
+    fn visit(
+        &self,
+        database: &Database,
+        groups: Range<u32>,
+        mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let (name, last) = (name_of(&self.spec), groups.end.min(KEY_GROUPS));
+        if groups.start >= last {
+            return Ok(());
+        }
+        let Some(View { version, tables, .. }) = View::of(database, &name, None)? else { return Ok(()) };
+        let group_bits = KEY_GROUPS.ilog2();
+        let first_hash = |group| u64::from(group) << (64 - group_bits);
+        let (from, to) = (first_hash(groups.start), first_hash(last - 1) | u64::MAX >> group_bits);
+        let mut cursors: Vec<_> = tables.into_iter().map(|table| table.cursor(from)).collect();
+        for run in version.catalog.maps[&name].runs.iter().rev() {
+            cursors.push(run.clone().cursor(database, run.block_of(&version.snapshot, from)?));
+        }
+        drop(version);
+        merge(cursors.into_iter(), from..=to, false, |_, change| Ok(visit(change)))
+    }
+}
+
+impl BackingMap for EmbeddedMap {
+    fn codec(&self) -> Codec {
+        Codec::MessagePack
+    }
+
+    fn get(
+        &self,
+        keys: &[&[u8]],
+        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let (indexes, changes) = self.read(|database| self.find(database, keys))?;
+        let mut rest = &changes[..];
+        for index in indexes {
+            if let Some((_, Some(record))) = Changes::read_one(&mut rest) {
+                found(index, record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scan(
+        &self,
+        scan: &Scan,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
+    ) -> anyhow::Result<()> {
+        // The visitor's error is kept apart, so that it is not taken for a failure of the store.
+        let mut visited = Ok(());
+        self.read(|database| {
+            self.visit(database, scan.groups.clone(), |mut change| match Changes::read_one(&mut change) {
+                Some((key, Some(record))) => visit(key, record).unwrap_or_else(|error| {
+                    visited = Err(error);
+                    ControlFlow::Break(())
+                }),
+                _ => ControlFlow::Continue(()),
+            })
+        })?;
+        visited
+    }
+
+    fn fence(&self) -> anyhow::Result<Fence> {
+        let version = self.store.database().version()?;
+        Ok(version.catalog.maps.get(&name_of(&self.spec)).map(Map::fence).unwrap_or_default())
+    }
+
+    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
+        self.store.check_writable(self.spec.read_only)?;
+        Ok(self.store.database().commit(|catalog, _| {
+            let map = catalog.map(name_of(&self.spec));
+            if map.fence().epoch >= fence.epoch {
+                return Err(map.fence().refusal(fence.epoch));
+            }
+            map.set_fence(fence);
+            Ok(())
+        })?)
+    }
+
+    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
+        Ok(self.read(|database| {
+            let version = database.version()?;
+            let lanes = version.catalog.maps.get(&name_of(&self.spec)).into_iter().flat_map(|map| &map.lanes);
+            lanes
+                .map(|(index, lane)| Ok(Lane::new(*index, lane.sequence, lane.note.read(&version.snapshot)?)))
+                .collect()
+        })?)
+    }
+
+    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
+        self.store.transact(&[(&self.spec, *write)])
+    }
+
+    fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
+        let size = key.len() + value.len();
+        if size > LARGEST_ENTRY {
+            let message =
+                format!("a key and its value take {size} bytes, over the limit of 256 MiB; split the value");
+            return Err(Error::new(ErrorKind::Input, message).into());
+        }
+        Ok(())
+    }
+}
+
+pub fn transact(database: &Database, writes: &[(&MapSpec, Write<'_>)]) -> Result<()> {
+    if writes.iter().flat_map(|(_, write)| write.changes).any(|list| list.as_bytes().len() > LARGEST_LIST) {
+        let message = "one worker's changes in a commit are over the limit of 3 GiB; cut smaller batches";
+        return Err(Error::new(ErrorKind::Input, message).at(&database.location));
+    }
+    upkeep::make_room(database)?;
+    database.commit(|catalog, writer| {
+        for (spec, write) in writes {
+            let map = catalog.map(name_of(spec));
+            write.check(map.fence(), map.lanes.get(&write.lane).map_or(0, |lane| lane.sequence))?;
+        }
+        for (spec, write) in writes {
+            let note = write.note.map(|note| (catalog.new_object(), note));
+            let map = catalog.map(name_of(spec));
+            map.journal.append(write.changes, writer)?;
+            let lane = map.lanes.entry(write.lane).or_default();
+            lane.sequence += 1;
+            if let Some((object, note)) = note {
+                lane.note
+                    .parts
+                    .clone()
+                    .try_for_each(|part| writer.remove(lane.note.object, part).map(drop))?;
+                lane.note = Extent::new(object, 0..writer.put_string(object, 0, note)?);
+            }
+        }
+        Ok(())
+    })?;
+    upkeep::nudge(database);
+    Ok(())
+}
+
+pub fn delete(database: &Database, spec: &MapSpec) -> Result<()> {
+    database.commit(|catalog, _| {
+        if let Some(map) = catalog.maps.remove(&name_of(spec)) {
+            map.extents_besides_runs().for_each(|extent| catalog.discard(extent));
+            map.runs.iter().for_each(|run| catalog.retire(run));
+        }
+        Ok(())
+    })?;
+    database.wake();
+    Ok(())
+}

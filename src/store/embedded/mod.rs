@@ -1,0 +1,200 @@
+//! The durable store that needs no server: a small log-structured merge tree inside one redb file.
+//!
+//! A commit appends its changes to each map's `journal`. In the background, `upkeep` folds journals into
+//! sorted `run`s and merges those. The `catalog` says which `blobs` make up each map. `docs/embedded.md`
+//! describes the stored layout.
+
+mod backup;
+mod blobs;
+mod catalog;
+mod database;
+#[cfg(test)]
+pub(crate) mod fake_disk;
+#[cfg(test)]
+mod faults;
+mod filter;
+mod folder;
+mod journal;
+mod map;
+mod merge;
+mod overlay;
+mod policy;
+mod run;
+mod sorted;
+mod upkeep;
+mod volume;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use self::database::Database;
+use self::folder::Folder;
+use self::map::EmbeddedMap;
+use self::overlay::Overlay;
+use self::policy::Policy;
+use self::upkeep::Upkeep;
+use self::volume::Disk;
+use super::{BackingMap, Capabilities, MapSpec, Store, Write};
+use crate::{Error, ErrorKind};
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+const DEFAULT_CACHE: usize = 256 << 20;
+
+/// A durable store in one folder, which holds the batch log of one topology and its states.
+///
+/// Every write that returns has been synced to disk, and everything read is checked against a checksum.
+/// Clones share the store. The folder stays locked until the last clone, and the last map opened from one,
+/// is dropped.
+///
+/// ```
+/// use leister::store::{EmbeddedStore, Fence, MapSpec, Store};
+///
+/// let dir = tempfile::tempdir()?;
+/// EmbeddedStore::open(&dir)?.open(&MapSpec::log("words"))?.raise_fence(Fence::new(1, 7))?;
+///
+/// let store = EmbeddedStore::open_read_only(&dir)?;
+/// assert_eq!(store.open(&MapSpec::log("words").read_only())?.fence()?.epoch, 1);
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct EmbeddedStore(Arc<Shared>);
+
+struct Shared {
+    /// Replaced when the database is reopened after a failure.
+    upkeep: RwLock<Upkeep>,
+    /// Held by a backup or a compaction.
+    chore: Mutex<()>,
+    disk: Disk,
+    read_only: bool,
+    /// Last, so that the lock is released after the database has closed.
+    _folder: Option<Folder>,
+}
+
+impl EmbeddedStore {
+    /// Opens the store in `dir` with a cache of 256 MiB, creating both if need be.
+    ///
+    /// Fails with [`ErrorKind::Config`] if the folder is in use or cannot be written, and with
+    /// [`ErrorKind::Corrupt`] if its data is damaged.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with_cache(dir, DEFAULT_CACHE)
+    }
+
+    /// Like [`open`](Self::open), using at most about `bytes` of memory. Less than 4 MiB counts as 4 MiB.
+    pub fn open_with_cache(dir: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
+        let (folder, policy) = (Folder::lock(dir.as_ref())?, Policy::for_cache(bytes));
+        let (disk, database) = if folder.has_data()? {
+            let disk = folder.data(true)?;
+            (disk.clone(), Database::open(disk, folder.location(), policy).map_err(folder::at_start)?)
+        } else {
+            folder.create(folder::NEW, |disk| Database::create(disk, folder.location(), policy))?
+        };
+        Self::start(database, disk, Some(folder), false)
+    }
+
+    /// Opens an existing store without changing any of its files, even if its last run crashed.
+    ///
+    /// Readers can share a folder with each other, but not with a writer.
+    pub fn open_read_only(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        let folder = Folder::lock_shared(dir.as_ref())?;
+        let disk: Disk = Arc::new(Overlay::new(folder.data(false)?));
+        let policy = Policy { in_background: false, ..Policy::for_cache(DEFAULT_CACHE) };
+        let database = Database::open(disk.clone(), folder.location(), policy).map_err(folder::at_start)?;
+        Self::start(database, disk, Some(folder), true)
+    }
+
+    /// Copies the store, as of one commit, to a new or empty folder. Writes go on meanwhile.
+    ///
+    /// The copy is a data folder like any other: to restore it, open it.
+    pub fn backup(&self, dest_dir: impl AsRef<Path>) -> Result<(), Error> {
+        let _alone = self.0.chore.lock();
+        backup::copy(&*self.healthy()?, dest_dir.as_ref())
+    }
+
+    /// Drops every superseded record and shrinks the file. The store stays in bounds without this.
+    ///
+    /// Reads and writes wait during the last step, in which the file shrinks.
+    pub fn compact(&self) -> Result<(), Error> {
+        self.check_writable(false)?;
+        let _alone = self.0.chore.lock();
+        let database = self.healthy()?;
+        upkeep::compact(&database).map_err(|error| database.fail(error))
+    }
+
+    fn start(database: Database, disk: Disk, folder: Option<Folder>, read_only: bool) -> Result<Self> {
+        let upkeep = RwLock::new(Upkeep::start(database)?);
+        Ok(Self(Arc::new(Shared { upkeep, chore: Mutex::new(()), disk, read_only, _folder: folder })))
+    }
+
+    fn database(&self) -> Arc<Database> {
+        self.0.upkeep.read().database.clone()
+    }
+
+    /// The database, reopened if it has failed.
+    fn healthy(&self) -> Result<Arc<Database>> {
+        if self.database().version().is_err() {
+            let mut upkeep = self.0.upkeep.write();
+            let old = upkeep.database.clone();
+            if old.version().is_err() {
+                *upkeep =
+                    Upkeep::start(Database::open(self.0.disk.clone(), old.location.clone(), old.policy)?)?;
+            }
+        }
+        Ok(self.database())
+    }
+
+    fn check_writable(&self, map_is_read_only: bool) -> Result<()> {
+        if self.0.read_only || map_is_read_only {
+            let message = format!("{} was opened to be read only", self.location());
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(())
+    }
+}
+
+impl Store for EmbeddedStore {
+    fn location(&self) -> String {
+        self.database().location.clone()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.durable = true;
+        capabilities.fencing = true;
+        capabilities.transactions = true;
+        capabilities
+    }
+
+    fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
+        self.healthy()?;
+        Ok(Arc::new(EmbeddedMap { store: self.clone(), spec: map.clone() }))
+    }
+
+    fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
+        self.check_writable(map.read_only)?;
+        Ok(map::delete(&*self.healthy()?, map)?)
+    }
+
+    fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
+        self.check_writable(writes.iter().any(|(map, _)| map.read_only))?;
+        Ok(map::transact(&self.database(), writes)?)
+    }
+}
+
+impl fmt::Debug for EmbeddedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EmbeddedStore").field(&self.location()).finish()
+    }
+}
+
+fn damaged(what: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Corrupt, format_args!("the stored data is damaged ({what}); restore a backup"))
+}
+
+fn disk_failed(cause: impl fmt::Display) -> Error {
+    let message = format_args!("cannot read or write the disk ({cause}); check its free space and health");
+    Error::new(ErrorKind::Unavailable, message)
+}

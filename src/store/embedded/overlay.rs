@@ -1,0 +1,102 @@
+//! A disk whose writes stay in memory, so that redb can recover a file that must not change.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use parking_lot::RwLock;
+use redb::{BackendError, StorageBackend};
+
+use super::volume::Disk;
+
+const PAGE: u64 = 4096;
+
+#[derive(Debug)]
+pub struct Overlay {
+    below: Disk,
+    changes: RwLock<Changes>,
+}
+
+#[derive(Debug, Default)]
+struct Changes {
+    /// The length, and how much of the disk below no truncation has hidden. `None` until it is resized.
+    lengths: Option<(u64, u64)>,
+    pages: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Overlay {
+    pub fn new(below: Disk) -> Self {
+        Self { below, changes: RwLock::default() }
+    }
+
+    fn lengths(&self, changes: &Changes) -> Result<(u64, u64), BackendError> {
+        changes.lengths.map_or_else(|| self.below.len().map(|len| (len, len)), Ok)
+    }
+
+    fn read_below(&self, visible: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let (stored, grown) = out.split_at_mut(visible.saturating_sub(offset).min(out.len() as u64) as usize);
+        grown.fill(0);
+        if stored.is_empty() { Ok(()) } else { self.below.read(offset, stored) }
+    }
+}
+
+/// Where a page and a span overlap: as a range of the page, and as a range of the span.
+fn overlap(page: u64, offset: u64, len: usize) -> (Range<usize>, Range<usize>) {
+    let (start, end) = (offset.max(page * PAGE), (offset + len as u64).min((page + 1) * PAGE));
+    let from = |origin| (start - origin) as usize..(end - origin) as usize;
+    (from(page * PAGE), from(offset))
+}
+
+fn pages(offset: u64, len: usize) -> Range<u64> {
+    offset / PAGE..(offset + len as u64).div_ceil(PAGE)
+}
+
+impl StorageBackend for Overlay {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.lengths(&self.changes.read())?.0)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let changes = self.changes.read();
+        match changes.lengths {
+            None => self.below.read(offset, out)?,
+            Some((len, visible)) if offset + out.len() as u64 <= len => {
+                self.read_below(visible, offset, out)?
+            }
+            Some(_) => return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
+        }
+        for (page, bytes) in changes.pages.range(pages(offset, out.len())) {
+            let (of_page, of_span) = overlap(*page, offset, out.len());
+            out[of_span].copy_from_slice(&bytes[of_page]);
+        }
+        Ok(())
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        let mut changes = self.changes.write();
+        changes.lengths = Some((len, self.lengths(&changes)?.1.min(len)));
+        // redb resizes by whole pages.
+        changes.pages.split_off(&len.div_ceil(PAGE));
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        let mut changes = self.changes.write();
+        let (_, visible) = self.lengths(&changes)?;
+        for page in pages(offset, data.len()) {
+            let mut bytes = changes.pages.remove(&page).unwrap_or_default();
+            if bytes.is_empty() {
+                bytes.resize(PAGE as usize, 0);
+                self.read_below(visible, page * PAGE, &mut bytes)?;
+            }
+            let (of_page, of_span) = overlap(page, offset, data.len());
+            bytes[of_page].copy_from_slice(&data[of_span]);
+            changes.pages.insert(page, bytes);
+        }
+        Ok(())
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! How memory is shared out, and when to fold, merge and hold back.
+
+use super::catalog::{Catalog, Map, Name};
+
+const MIB: u64 = 1 << 20;
+
+/// Folding waits for merging at this many runs in a map, since a read may look into each.
+const MOST_RUNS: usize = 24;
+
+/// Sizes in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// redb's own cache. It is there for the upper levels of its tree; the system caches the rest.
+    pub page_cache: usize,
+    pub filters: u64,
+    /// A shorter journal is left alone.
+    pub least_fold: u64,
+    /// How much of a journal one fold loads.
+    pub most_fold: u64,
+    /// All journals together, since a reader loads them into memory.
+    pub most_unfolded: u64,
+    /// One sorted table of unfolded changes.
+    pub table: usize,
+    /// What background work writes in one transaction.
+    pub step: usize,
+    /// Otherwise each commit is followed by the work that is due, which makes tests repeatable.
+    pub in_background: bool,
+}
+
+impl Policy {
+    pub fn for_cache(bytes: usize) -> Self {
+        let cache = (bytes as u64).max(4 * MIB);
+        // The upper limit keeps the first read after a restart quick.
+        let most_unfolded = (cache / 8).max((cache / 2).saturating_sub(32 * MIB)).min(128 * MIB);
+        Self {
+            page_cache: (cache / 4).min(16 * MIB + cache / 64) as usize,
+            filters: cache.saturating_sub(4 * most_unfolded).max(cache / 8),
+            least_fold: 4 * MIB,
+            most_fold: 32 * MIB,
+            most_unfolded,
+            table: (most_unfolded / 8) as usize,
+            step: MIB as usize,
+            in_background: true,
+        }
+    }
+
+    /// The map whose journal is to be folded now.
+    pub fn fold(&self, catalog: &Catalog) -> Option<Name> {
+        let waits = |map: &Map| map.runs.len() >= MOST_RUNS && self.runs_to_merge(map).is_some();
+        let due = self.overgrown(catalog, |map| map.journal.weight());
+        due.filter(|(_, map)| !waits(map)).map(|(name, _)| name.clone())
+    }
+
+    /// Whether commits must wait for folding. One large commit alone does not make them.
+    pub fn holds_back(&self, catalog: &Catalog) -> bool {
+        self.overgrown(catalog, |map| map.journal.weight_before_last_write() / 5 * 4).is_some()
+    }
+
+    /// Folding at a multiple of what is folded already bounds the disk, and spares a growing map most folds.
+    fn overgrown<'a>(&self, catalog: &'a Catalog, weight: fn(&Map) -> u64) -> Option<(&'a Name, &'a Map)> {
+        let crowded = catalog.maps.values().map(weight).sum::<u64>() >= self.most_unfolded;
+        let limit = |map: &Map| self.least_fold.max(3 * map.runs.iter().map(|run| run.bytes).sum::<u64>());
+        let maps = catalog.maps.iter().filter(|(_, map)| crowded || weight(map) >= limit(map));
+        maps.max_by_key(|(_, map)| weight(map))
+    }
+
+    /// The map whose newest runs are to be merged now, and the first of those runs.
+    pub fn merge(&self, catalog: &Catalog) -> Option<(Name, usize)> {
+        let due = catalog.maps.iter().filter_map(|(name, map)| Some((name, map, self.runs_to_merge(map)?)));
+        due.max_by_key(|(_, map, _)| map.runs.len()).map(|(name, _, first)| (name.clone(), first))
+    }
+
+    /// A run is merged with all newer ones once they are three times its size. For the oldest run it is
+    /// enough that they match it, because that merge is what frees the disk.
+    fn runs_to_merge(&self, map: &Map) -> Option<usize> {
+        let (mut bytes, mut keys, mut first) = (0, 0, None);
+        for (index, run) in map.runs.iter().enumerate().rev() {
+            let ratio = if index == 0 { 1 } else { 3 };
+            // Keys count too, since removals are small.
+            if bytes >= ratio * run.bytes || keys >= ratio * run.keys {
+                first = Some(index);
+            }
+            (bytes, keys) = (bytes + run.bytes, keys + run.keys);
+        }
+        first
+    }
+
+    /// How many times the filters of large runs must be halved for all to fit their share of memory.
+    pub fn filter_halvings(&self, catalog: &Catalog) -> u32 {
+        let runs = catalog.maps.values().flat_map(|map| &map.runs);
+        let bytes: u64 = runs.map(|run| run.filter_bytes()).sum();
+        bytes.div_ceil(self.filters).next_power_of_two().ilog2()
+    }
+}

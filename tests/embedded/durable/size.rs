@@ -1,0 +1,31 @@
+use leister::store::{EmbeddedStore, Store};
+
+use super::{commit, last_commit, specs};
+
+#[test]
+fn compacting_gives_back_the_space_of_old_values_and_deleted_maps() {
+    let dir = tempfile::tempdir().unwrap();
+    let size = || dir.path().join("leister.db").metadata().unwrap().len();
+    let store = EmbeddedStore::open(&dir).unwrap();
+    // Enough keys for a filter of several parts.
+    let keys = 60_000;
+    (1..=3).for_each(|txid| commit(&store, txid, keys, 8));
+    let one_commit = u64::from(keys) * 16;
+    assert!(size() > 3 * one_commit);
+
+    store.compact().unwrap();
+    assert!(size() < one_commit * 3 / 2, "{} bytes", size());
+    assert_eq!(last_commit(&store, keys), 3);
+    let (wanted, mut found) = ((0..keys + 1000).step_by(13).map(u32::to_le_bytes).collect::<Vec<_>>(), 0);
+    let map = store.open(&specs()[1]).unwrap();
+    map.get(&wanted.iter().map(|key| &key[..]).collect::<Vec<_>>(), &mut |_, _| {
+        found += 1;
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(found, keys.div_ceil(13));
+
+    store.delete(&specs()[1]).unwrap();
+    store.compact().unwrap();
+    assert!(size() < one_commit / 4, "{} bytes", size());
+}
