@@ -134,7 +134,7 @@ fn translate(error: impl Into<redb::Error>) -> Error {
     }
 }
 
-/// redb can panic on a page that was damaged after it checked the file.
+/// The last line of defence: redb may panic on damage that no checksum has caught.
 fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(damaged("a page makes no sense")))
 }
@@ -155,5 +155,35 @@ impl<T> Contained<T> {
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
         let _ = catch_unwind(AssertUnwindSafe(|| self.0 = None));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use redb::backends::InMemoryBackend;
+
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn an_altered_misplaced_or_missing_blob_and_a_panic_are_damage() {
+        let blobs = Blobs::open(Volume::new(Arc::new(InMemoryBackend::new())), 1 << 20).unwrap();
+        let fill = |writer: &mut Writer<'_>| {
+            writer.put(1, 0, b"value")?;
+            writer.table.insert(address(1, 1), &writer.sealed[..]).unwrap();
+            writer.put(1, 2, b"value")?;
+            writer.sealed[0] ^= 1;
+            writer.table.insert(address(1, 2), &writer.sealed[..]).unwrap();
+            Ok(())
+        };
+        blobs.write(fill).unwrap();
+        let (snapshot, mut read) = (blobs.snapshot().unwrap(), Vec::new());
+        let kinds =
+            [0, 1, 2, 3].map(|part| snapshot.read(1, part..part + 1, &mut read).err().map(|e| e.kind()));
+        let corrupt = Some(ErrorKind::Corrupt);
+        assert_eq!((kinds, &read[..]), ([None, corrupt, corrupt, corrupt], &b"value"[..]));
+        assert_eq!(blobs.write(|_| panic!("in a transaction")).unwrap_err().kind(), ErrorKind::Corrupt);
     }
 }

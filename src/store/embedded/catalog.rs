@@ -124,6 +124,10 @@ impl Map {
         self.fence = (fence.epoch, fence.run);
     }
 
+    pub fn folded_bytes(&self) -> u64 {
+        self.runs.iter().map(|run| run.bytes).sum()
+    }
+
     /// Its journal and its notes.
     pub fn extents_besides_runs(&self) -> impl Iterator<Item = Extent> {
         self.lanes.values().map(|lane| lane.note.clone()).chain([self.journal.extent()])

@@ -124,7 +124,7 @@ impl Database {
         if let Err(first) = &*latest {
             return first.clone();
         }
-        let error = error.at(&self.location);
+        let error = self.volume.damage().unwrap_or(error).at(&self.location);
         tracing::warn!(%error, "the embedded store has failed");
         self.volume.detach();
         *latest = Err(error.clone());

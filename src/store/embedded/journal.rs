@@ -1,6 +1,8 @@
 //! The changes to a map that are not folded into a run yet, as they were committed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,8 +10,9 @@ use super::Result;
 use super::blobs::{PART, Snapshot, Writer};
 use super::catalog::{Extent, Name};
 use super::database::{Database, Version};
+use super::merge::split_change;
 use super::sorted::Sorted;
-use crate::store::Changes;
+use crate::store::{Changes, key_hash};
 
 /// What a part costs on disk besides its bytes, roughly.
 const PART_WEIGHT: u64 = 64;
@@ -34,6 +37,12 @@ pub struct Journal {
     end: Mark,
     #[serde(skip)]
     last_write: u64,
+    /// The weight of what the last fold cut off.
+    #[serde(skip)]
+    pub last_cut: u64,
+    /// The weight at which a look found too few superseded changes to be worth a fold.
+    #[serde(skip)]
+    pub spared_at: Arc<AtomicU64>,
 }
 
 impl Journal {
@@ -65,7 +74,41 @@ impl Journal {
 
     /// Cuts off everything before the mark, and gives it.
     pub fn cut(&mut self, mark: Mark) -> Extent {
+        self.last_cut = mark.weight() - self.start.weight();
+        self.spared_at = Arc::default();
         Extent::new(self.object, std::mem::replace(&mut self.start, mark).part..mark.part)
+    }
+
+    /// Appends the list of changes that starts at a mark to `out`, and gives the mark after it.
+    fn read_list(&self, snapshot: &Snapshot, mut at: Mark, out: &mut Vec<u8>) -> Result<Mark> {
+        loop {
+            let before = out.len();
+            snapshot.read(self.object, at.part..at.part + 1, out)?;
+            at = Mark { part: at.part + 1, bytes: at.bytes + (out.len() - before) as u64 };
+            if out.len() - before < PART {
+                return Ok(at);
+            }
+        }
+    }
+
+    /// Estimates the bytes that folding would leave, for about a tenth of its cost.
+    pub fn distinct_bytes(&self, snapshot: &Snapshot) -> Result<u64> {
+        // A key is sampled in proportion to its size, and then stands for this many bytes at least.
+        const STRIDE: u64 = 1024;
+        let (mut at, mut list, mut sample) = (self.start, Vec::new(), HashMap::new());
+        while at < self.end {
+            list.clear();
+            at = self.read_list(snapshot, at, &mut list)?;
+            let mut rest = &list[..];
+            while let Some((key, change)) = split_change(rest) {
+                let (hash, size) = (key_hash(key), change.len() as u64);
+                if hash % STRIDE < size {
+                    sample.insert(hash, size.max(STRIDE));
+                }
+                rest = &rest[change.len()..];
+            }
+        }
+        Ok(sample.values().sum())
     }
 }
 
@@ -90,12 +133,8 @@ impl Tail {
         let mut at = self.tables.last().map_or(journal.start, |(_, end)| *end);
         while at < journal.end && at.bytes - journal.start.bytes < limit {
             let mut bytes = Vec::with_capacity(table.min((journal.end.bytes - at.bytes) as usize));
-            let mut inside_list = false;
-            while inside_list || (at < journal.end && bytes.len() < table) {
-                let before = bytes.len();
-                snapshot.read(journal.object, at.part..at.part + 1, &mut bytes)?;
-                at = Mark { part: at.part + 1, bytes: at.bytes + (bytes.len() - before) as u64 };
-                inside_list = bytes.len() - before == PART;
+            while at < journal.end && bytes.len() < table {
+                at = journal.read_list(snapshot, at, &mut bytes)?;
             }
             // Joining tables of like size keeps them few when reads and small commits alternate.
             while let Some((last, _)) = self.tables.pop_if(|(last, _)| {

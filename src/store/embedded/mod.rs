@@ -18,7 +18,9 @@ mod journal;
 mod map;
 mod merge;
 mod overlay;
+mod page_sums;
 mod policy;
+mod rewrite;
 mod run;
 mod sorted;
 mod upkeep;
@@ -83,7 +85,7 @@ impl EmbeddedStore {
         Self::open_with_cache(dir, DEFAULT_CACHE)
     }
 
-    /// Like [`open`](Self::open), using at most about `bytes` of memory. Less than 4 MiB counts as 4 MiB.
+    /// Like [`open`](Self::open), using about `bytes` of memory. Less than 4 MiB counts as 4 MiB.
     pub fn open_with_cache(dir: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
         let (folder, policy) = (Folder::lock(dir.as_ref())?, Policy::for_cache(bytes));
         let (disk, database) = if folder.has_data()? {
@@ -116,7 +118,7 @@ impl EmbeddedStore {
 
     /// Drops every superseded record and shrinks the file. The store stays in bounds without this.
     ///
-    /// Reads and writes wait during the last step, in which the file shrinks.
+    /// Reads and writes may have to wait for it.
     pub fn compact(&self) -> Result<(), Error> {
         self.check_writable(false)?;
         let _alone = self.0.chore.lock();

@@ -1,11 +1,15 @@
 //! How memory is shared out, and when to fold, merge and hold back.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Result;
 use super::catalog::{Catalog, Map, Name};
+use super::database::Version;
 
 const MIB: u64 = 1 << 20;
 
 /// Folding waits for merging at this many runs in a map, since a read may look into each.
-const MOST_RUNS: usize = 24;
+pub const MOST_RUNS: usize = 48;
 
 /// Sizes in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +39,7 @@ impl Policy {
         Self {
             page_cache: (cache / 4).min(16 * MIB + cache / 64) as usize,
             filters: cache.saturating_sub(4 * most_unfolded).max(cache / 8),
-            least_fold: 4 * MIB,
+            least_fold: 2 * MIB,
             most_fold: 32 * MIB,
             most_unfolded,
             table: (most_unfolded / 8) as usize,
@@ -44,22 +48,48 @@ impl Policy {
         }
     }
 
-    /// The map whose journal is to be folded now.
+    /// The map whose journal is to be looked at now, and folded if that [pays](Self::fold_pays).
     pub fn fold(&self, catalog: &Catalog) -> Option<Name> {
         let waits = |map: &Map| map.runs.len() >= MOST_RUNS && self.runs_to_merge(map).is_some();
         let due = self.overgrown(catalog, |map| map.journal.weight());
         due.filter(|(_, map)| !waits(map)).map(|(name, _)| name.clone())
     }
 
-    /// Whether commits must wait for folding. One large commit alone does not make them.
-    pub fn holds_back(&self, catalog: &Catalog) -> bool {
-        self.overgrown(catalog, |map| map.journal.weight_before_last_write() / 5 * 4).is_some()
+    /// While memory allows, a fold must halve the map. One that mostly gains new keys is spared the work.
+    pub fn fold_pays(&self, version: &Version, map: &Map) -> Result<bool> {
+        if self.is_crowded(&version.catalog, |map| map.journal.weight()) {
+            return Ok(true);
+        }
+        let (weight, folded) = (map.journal.weight(), map.folded_bytes());
+        let pays = weight + folded >= 2 * folded.max(map.journal.distinct_bytes(&version.snapshot)?);
+        if !pays {
+            map.journal.spared_at.store(weight, Relaxed);
+        }
+        Ok(pays)
     }
 
-    /// Folding at a multiple of what is folded already bounds the disk, and spares a growing map most folds.
-    fn overgrown<'a>(&self, catalog: &'a Catalog, weight: fn(&Map) -> u64) -> Option<(&'a Name, &'a Map)> {
-        let crowded = catalog.maps.values().map(weight).sum::<u64>() >= self.most_unfolded;
-        let limit = |map: &Map| self.least_fold.max(3 * map.runs.iter().map(|run| run.bytes).sum::<u64>());
+    /// Whether commits must wait for folding. One large commit alone does not make them.
+    pub fn holds_back(&self, catalog: &Catalog) -> bool {
+        let on_disk = |map: &Map| {
+            let unswept = catalog.loose.iter().any(|extent| extent.object == map.journal.object);
+            map.journal.weight_before_last_write() + if unswept { map.journal.last_cut } else { 0 }
+        };
+        self.overgrown(catalog, |map| on_disk(map) / 5 * 4).is_some()
+    }
+
+    fn is_crowded(&self, catalog: &Catalog, weight: impl Fn(&Map) -> u64) -> bool {
+        catalog.maps.values().map(weight).sum::<u64>() >= self.most_unfolded
+    }
+
+    /// A limit in proportion to what the map holds bounds the disk, and keeps the total work linear.
+    fn overgrown<'a>(
+        &self,
+        catalog: &'a Catalog,
+        weight: impl Fn(&Map) -> u64,
+    ) -> Option<(&'a Name, &'a Map)> {
+        let crowded = self.is_crowded(catalog, &weight);
+        let limit =
+            |map: &Map| self.least_fold.max(2 * map.folded_bytes().max(map.journal.spared_at.load(Relaxed)));
         let maps = catalog.maps.iter().filter(|(_, map)| crowded || weight(map) >= limit(map));
         maps.max_by_key(|(_, map)| weight(map))
     }

@@ -3,16 +3,13 @@
 //! Folding and merging have a thread each, so that a long merge does not hold up the commits that wait for a
 //! fold. Every step is a transaction, so work can be abandoned at any point.
 
-use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::catalog::{Catalog, Extent, Map, Name};
+use super::catalog::{Catalog, Extent};
 use super::database::Database;
-use super::journal::View;
-use super::merge::{Cursor, merge};
-use super::run::RunWriter;
+use super::rewrite::{fold, merge_runs};
 use super::{Result, damaged};
 use crate::{Error, ErrorKind};
 
@@ -65,6 +62,7 @@ impl Job {
             if let Err(error) = due.and_then(|()| self.run(database)) {
                 break error;
             }
+            database.wake();
         };
         // Commits may be waiting for this thread, so it must not end unnoticed.
         database
@@ -75,8 +73,20 @@ impl Job {
         match self {
             Self::Fold => {
                 let _alone = database.folding.lock();
-                let due = database.policy.fold(&database.version()?.catalog);
-                due.map_or(Ok(()), |name| fold(database, &name))
+                let version = database.version()?;
+                let Some(name) = database.policy.fold(&version.catalog) else { return Ok(()) };
+                let map = &version.catalog.maps[&name];
+                if !database.policy.fold_pays(&version, map)? {
+                    return Ok(());
+                }
+                // Runs that are smaller than the new one would be merged with it at once anyway.
+                let is_small = map.folded_bytes() <= map.journal.weight().min(database.policy.most_fold);
+                let journal = map.journal.object;
+                drop(version);
+                let merging = is_small.then(|| database.merging.try_lock()).flatten();
+                fold(database, &name, Some(database.policy.most_fold), merging.is_some())?;
+                // Commits are waiting for this, and the other thread may be in a long merge.
+                sweep(database, Some(journal))
             }
             Self::Merge => {
                 let _alone = database.merging.lock();
@@ -113,84 +123,16 @@ pub fn make_room(database: &Database) -> Result<()> {
 
 /// Leaves each map as one run, apart from what is committed meanwhile.
 pub fn compact(database: &Database) -> Result<()> {
-    let weigh = |(name, map): (&Name, &Map)| (name.clone(), map.journal.weight());
-    let maps: Vec<_> = database.version()?.catalog.maps.iter().map(weigh).collect();
-    for (name, weight) in maps {
-        for _ in 0..weight.div_ceil(database.policy.most_fold) {
-            let _alone = database.folding.lock();
-            fold(database, &name)?;
-        }
-        let _alone = database.merging.lock();
-        merge_runs(database, &name, 0)?;
+    let names: Vec<_> = database.version()?.catalog.maps.keys().cloned().collect();
+    for name in names {
+        // In this order, so that folding goes on until the merge that is under way has ended.
+        let _alone = (database.merging.lock(), database.folding.lock());
+        fold(database, &name, None, true)?;
+        sweep(database, None)?;
+        database.wake();
     }
     sweep(database, None)?;
     database.shrink()
-}
-
-fn fold(database: &Database, name: &Name) -> Result<()> {
-    let Some(View { version, tables, end }) = View::of(database, name, Some(database.policy.most_fold))?
-    else {
-        return Ok(());
-    };
-    let map = &version.catalog.maps[name];
-    let (object, tail, with_removals) = (map.journal.object, map.tail.clone(), !map.runs.is_empty());
-    drop(version);
-    if tables.is_empty() {
-        return Ok(());
-    }
-    let keys = tables.iter().map(|table| table.keys()).sum();
-    let cursors = tables.into_iter().map(|table| table.cursor(0));
-    let mut folded = None;
-    write_run(database, cursors, keys, with_removals)?.finish(|catalog, run| {
-        match catalog.maps.get_mut(name).filter(|map| map.journal.object == object) {
-            Some(map) => {
-                map.runs.extend(run);
-                let cut = map.journal.cut(end);
-                folded = Some(map.journal.clone());
-                catalog.discard(cut);
-            }
-            None => run.iter().for_each(|run| catalog.retire(run)),
-        }
-    })?;
-    folded.iter().for_each(|journal| tail.lock().forget_folded(journal));
-    database.wake();
-    // The other thread may be in a long merge.
-    sweep(database, Some(object))
-}
-
-/// Merges a map's runs from `first` to the newest into one.
-fn merge_runs(database: &Database, name: &Name, first: usize) -> Result<()> {
-    let runs =
-        database.version()?.catalog.maps.get(name).and_then(|map| Some(map.runs.get(first..)?.to_vec()));
-    let Some(runs) = runs.filter(|runs| runs.len() > 1) else { return Ok(()) };
-    let keys = runs.iter().map(|run| run.keys).sum();
-    let cursors = runs.iter().rev().map(|run| run.clone().cursor(database, 0));
-    write_run(database, cursors, keys, first > 0)?.finish(move |catalog, merged| {
-        let is_same = |map: &&mut Map| map.runs.get(first).is_some_and(|run| Arc::ptr_eq(run, &runs[0]));
-        match catalog.maps.get_mut(name).filter(is_same) {
-            Some(map) => {
-                map.runs.splice(first..first + runs.len(), merged);
-                runs.iter().for_each(|run| catalog.retire(run));
-            }
-            None => merged.iter().for_each(|run| catalog.retire(run)),
-        }
-    })?;
-    database.wake();
-    Ok(())
-}
-
-/// Removals matter only while an older run may hold their keys.
-fn write_run<'a, 'b>(
-    database: &'a Database,
-    cursors: impl Iterator<Item = Cursor<'b>>,
-    most_keys: u64,
-    with_removals: bool,
-) -> Result<RunWriter<'a>> {
-    let mut writer = RunWriter::new(database, most_keys);
-    merge(cursors, 0..=u64::MAX, with_removals, |hash, change| {
-        writer.push(hash, change).map(ControlFlow::Continue)
-    })?;
-    Ok(writer)
 }
 
 fn is_garbage(extent: &Extent, object: Option<u64>) -> bool {

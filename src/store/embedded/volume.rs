@@ -11,6 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::page_sums::PageSums;
 use super::{Result, damaged, disk_failed};
 use crate::{Error, ErrorKind};
 
@@ -25,6 +26,7 @@ pub struct Volume {
     disk: Arc<RwLock<Option<Disk>>>,
     /// The offset and length of each write since the last sync.
     unsynced: Arc<Mutex<Vec<(u64, usize)>>>,
+    sums: Arc<PageSums>,
 }
 
 pub fn header(format: u64, commit: u64) -> Vec<u8> {
@@ -35,7 +37,7 @@ pub fn header(format: u64, commit: u64) -> Vec<u8> {
 
 impl Volume {
     pub fn new(disk: Disk) -> Self {
-        Self { disk: Arc::new(RwLock::new(Some(disk))), unsynced: Arc::default() }
+        Self { disk: Arc::new(RwLock::new(Some(disk))), unsynced: Arc::default(), sums: Arc::default() }
     }
 
     /// The last commit that is known to have been synced.
@@ -62,6 +64,11 @@ impl Volume {
         self.with(|disk| disk.write(0, &header(FORMAT, commit))).map_err(disk_failed)
     }
 
+    /// redb reports a failed read to one thread, and tells the others only that something went wrong.
+    pub fn damage(&self) -> Option<Error> {
+        self.sums.found_damage().then(|| damaged("a page fails its checksum"))
+    }
+
     /// Ends all access, so that a database that has failed cannot disturb the one that replaces it.
     pub fn detach(&self) {
         self.disk.write().take();
@@ -78,14 +85,17 @@ impl StorageBackend for Volume {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.with(|disk| disk.read(HEADER + offset, out))
+        self.with(|disk| disk.read(HEADER + offset, out))?;
+        Ok(self.sums.check_read(offset, out)?)
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.sums.resized(len);
         self.with(|disk| disk.set_len(HEADER + len))
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.sums.written(offset, data);
         self.unsynced.lock().push((HEADER + offset, data.len()));
         self.with(|disk| disk.write(HEADER + offset, data))
     }

@@ -33,7 +33,7 @@ fn acknowledged_writes_survive_kills_and_power_losses() {
             disk.fail_after(workload.rng.u64(..most), Fault::Halt);
             let outcome = disk.open(in_background(seed)).and_then(|store| {
                 workload.verify(&store)?;
-                workload.run(&store, usize::MAX)
+                workload.run(&store, 1000)
             });
             assert_is(ErrorKind::Unavailable, &outcome.unwrap_err());
             disk = if workload.rng.u8(..3) == 0 { disk.after_kill() } else { disk.after_power_loss() };
@@ -65,7 +65,13 @@ fn after_a_full_disk_or_a_failed_sync_the_same_store_goes_on() {
             let store = disk.open(in_background(seed)).unwrap();
             workload.verify(&store).unwrap();
             disk.fail_after(workload.rng.u64(..300), fault);
-            assert_is(ErrorKind::Unavailable, &workload.run(&store, usize::MAX).unwrap_err());
+            let outcome = if in_background(seed) {
+                // Other steps would reopen the store after a failure in the background, and so hide it.
+                (0..1000).try_for_each(|_| workload.commit(&store))
+            } else {
+                workload.run(&store, 1000)
+            };
+            assert_is(ErrorKind::Unavailable, &outcome.unwrap_err());
             if fault == Fault::Full {
                 assert_is(ErrorKind::Unavailable, &workload.verify(&store).unwrap_err());
                 disk.heal();

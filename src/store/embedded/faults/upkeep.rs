@@ -1,11 +1,15 @@
 //! Background work, at sizes where a few commits set it off.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
-use super::super::catalog::{Catalog, Map};
+use super::super::blobs::Writer;
+use super::super::catalog::{Catalog, Extent, Map};
+use super::super::database::Database;
 use super::super::fake_disk::{FakeDisk, Fault};
+use super::super::policy::{MOST_RUNS, Policy};
 use super::workload::{Workload, specs};
-use crate::store::{EmbeddedStore, Scan, Store};
+use crate::store::{Changes, EmbeddedStore, Fence, Record, Scan, Store, Write, key_hash};
 use crate::testing::check_store;
 
 fn catalog(store: &EmbeddedStore) -> Catalog {
@@ -13,7 +17,7 @@ fn catalog(store: &EmbeddedStore) -> Catalog {
 }
 
 fn assert_no_blob_is_leaked(store: &EmbeddedStore) {
-    let count = |catalog: &mut Catalog, writer: &mut super::super::blobs::Writer<'_>| {
+    let count = |catalog: &mut Catalog, writer: &mut Writer<'_>| {
         let used: usize =
             catalog.maps.values().flat_map(Map::extents).map(|extent| extent.parts.count()).sum();
         assert_eq!(writer.count(), used as u64 + 1);
@@ -38,7 +42,7 @@ fn journals_and_runs_stay_bounded() {
         let unfolded: u64 = maps.values().map(|map| map.journal.weight_before_last_write()).sum();
         // The allowance is for the largest commit.
         assert!(unfolded < policy.most_unfolded * 5 / 4 + 20_000, "{unfolded} bytes are unfolded");
-        assert!(maps.values().all(|map| map.runs.len() <= 24));
+        assert!(maps.values().all(|map| map.runs.len() <= MOST_RUNS));
     }
     workload.verify(&store).unwrap();
 }
@@ -80,7 +84,7 @@ fn work_that_a_crash_cut_short_is_swept_up() {
         abandoned += catalog(&store).loose.len();
         workload.verify(&store).unwrap();
         disk.fail_after(150 + round, Fault::Halt);
-        workload.run(&store, usize::MAX).unwrap_err();
+        workload.run(&store, 1000).unwrap_err();
         disk = disk.after_kill();
     }
     assert!(abandoned > 0);
@@ -88,4 +92,41 @@ fn work_that_a_crash_cut_short_is_swept_up() {
     store.compact().unwrap();
     assert!(catalog(&store).maps.values().all(|map| map.runs.len() <= 1 && map.journal.weight() == 0));
     assert_no_blob_is_leaked(&store);
+}
+
+fn put_keys(store: &EmbeddedStore, epoch: u64, sequence: u64, keys: Range<u64>) {
+    let mut changes = Changes::new();
+    keys.for_each(|key| changes.push(&key.to_le_bytes(), Some(Record::new(1, &[7; 200]))));
+    store.transact(&[(&specs()[1], Write::new(epoch, 0, sequence, &[changes]).with_note(b"note"))]).unwrap();
+}
+
+#[test]
+fn rewritten_keys_are_folded_and_new_keys_are_spared() {
+    let after_eight_commits = |keys: fn(u64) -> Range<u64>| {
+        let disk = Arc::new(FakeDisk::new(0));
+        let policy = Policy { least_fold: 50_000, in_background: false, ..Policy::for_cache(64 << 20) };
+        let database = Database::open(disk.clone(), String::new(), policy).unwrap();
+        let store = EmbeddedStore::start(database, disk, None, false).unwrap();
+        (0..8).for_each(|sequence| put_keys(&store, 0, sequence, keys(sequence)));
+        let map = catalog(&store).maps.pop_last().unwrap().1;
+        (map.runs.iter().map(|run| run.keys).sum::<u64>(), map.journal.weight() / (300 * 200))
+    };
+    let (folded_keys, unfolded_commits) = after_eight_commits(|_| 0..300);
+    assert!(folded_keys == 300 && unfolded_commits <= 4, "{folded_keys} keys, {unfolded_commits} commits");
+    assert_eq!(after_eight_commits(|sequence| sequence * 300..(sequence + 1) * 300), (0, 8));
+}
+
+/// If this fails, existing folders can no longer be read, or the order of work has changed.
+#[test]
+fn the_stored_layout_is_pinned() {
+    let store = FakeDisk::new(0).open(false).unwrap();
+    store.open(&specs()[1]).unwrap().raise_fence(Fence::new(3, 4)).unwrap();
+    put_keys(&store, 3, 0, 0..30);
+    store.compact().unwrap();
+    put_keys(&store, 3, 1, 0..2);
+    let version = store.database().version().unwrap();
+    let extents =
+        [Extent::new(0, 0..1)].into_iter().chain(version.catalog.maps.values().flat_map(Map::extents));
+    let blobs: Vec<_> = extents.flat_map(|extent| extent.read(&version.snapshot).unwrap()).collect();
+    assert_eq!(key_hash(&blobs), 4583837855466220871);
 }
