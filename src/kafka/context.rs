@@ -1,0 +1,116 @@
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+
+use super::Settings;
+use crate::{Error, ErrorKind};
+
+pub(crate) type Consumer = BaseConsumer<Context>;
+
+/// Takes a client's logs and reports, and turns its errors into ours.
+pub(crate) struct Context {
+    settings: Settings,
+    /// Why a connection last failed, since a request itself only says that it timed out.
+    connection_trouble: Mutex<Option<String>>,
+    undelivered: Mutex<Option<KafkaError>>,
+}
+
+impl Context {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self { settings, connection_trouble: Mutex::default(), undelivered: Mutex::default() }
+    }
+
+    /// The cluster has answered a request.
+    pub(super) fn answered(&self) {
+        self.settings.has_worked.store(true, Ordering::Relaxed);
+        *self.connection_trouble.lock() = None;
+    }
+
+    /// Why the first message that could not be delivered was not.
+    pub fn undelivered(&self) -> Option<KafkaError> {
+        self.undelivered.lock().clone()
+    }
+
+    /// Our error for one of the client's. `action` completes "cannot".
+    pub fn failure(&self, action: &str, error: &KafkaError) -> Error {
+        let code = match error {
+            KafkaError::Transaction(error) => Some(error.code()),
+            other => other.rdkafka_error_code(),
+        };
+        // A connection that drops during the handshake is reported as a failed login too.
+        let login = match self.settings.has_worked.load(Ordering::Relaxed) {
+            true => ErrorKind::Unavailable,
+            false => ErrorKind::Config,
+        };
+        let (kind, remedy) = match code {
+            Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
+                (login, "check the `sasl.*` properties")
+            }
+            Some(Code::SSL) => (login, "check `security.protocol` and the `ssl.*` properties"),
+            Some(
+                Code::TopicAuthorizationFailed
+                | Code::GroupAuthorizationFailed
+                | Code::ClusterAuthorizationFailed
+                | Code::TransactionalIdAuthorizationFailed,
+            ) => (ErrorKind::Config, "grant this user the right"),
+            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+                (ErrorKind::Config, "raise the topic's `max.message.bytes`")
+            }
+            Some(Code::InvalidRecord | Code::InvalidTimestamp) => (
+                ErrorKind::Config,
+                "change the topic's settings: a compacted one needs keys, and timestamps are bounded",
+            ),
+            Some(Code::InvalidTransactionTimeout) => (ErrorKind::Config, "lower `transaction.timeout.ms`"),
+            Some(Code::BadCompression | Code::BadMessage | Code::InvalidMessage | Code::NotImplemented) => {
+                (ErrorKind::Corrupt, "check the partition's log on the broker")
+            }
+            _ => (ErrorKind::Unavailable, "check that the brokers are up, and `security.protocol`"),
+        };
+        let cause = match (error, code) {
+            (KafkaError::Transaction(error), _) => error.to_string(),
+            (_, Some(code)) => code.to_string(),
+            (other, None) => other.to_string(),
+        };
+        let trouble = self.connection_trouble.lock().as_ref().map(|trouble| format!(" ({trouble})"));
+        let (brokers, trouble) = (self.settings.brokers(), trouble.unwrap_or_default());
+        let message = format!("Kafka at {brokers}: cannot {action}: {cause}{trouble}; {remedy}");
+        Error::new(kind, self.settings.hide_secrets(&message))
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        let message = self.settings.hide_secrets(message);
+        // Every client is told that the properties for the other kind do not apply to it.
+        if level as u8 <= RDKafkaLogLevel::Warning as u8 && facility != "CONFWARN" {
+            tracing::warn!(facility, "{message}");
+        } else {
+            tracing::debug!(facility, "{message}");
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if let Some(Code::BrokerTransportFailure | Code::Resolve | Code::Authentication | Code::SSL) =
+            error.rdkafka_error_code()
+        {
+            *self.connection_trouble.lock() = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Context {}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            self.undelivered.lock().get_or_insert_with(|| error.clone());
+        }
+    }
+}

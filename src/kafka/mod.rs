@@ -1,0 +1,16 @@
+//! What the Kafka spout and sink share: client settings, errors, and questions to the cluster.
+
+mod context;
+mod native;
+mod settings;
+mod topics;
+
+use std::time::Duration;
+
+pub(crate) use context::{Consumer, Context};
+pub(crate) use native::headers;
+pub(crate) use settings::Settings;
+pub(crate) use topics::{Topic, check_topic_name, describe};
+
+/// How long the cluster may take to answer before it counts as unavailable.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);

@@ -1,0 +1,123 @@
+//! The two calls into librdkafka that rdkafka has no safe form of: it cannot tell a topic's id, without which
+//! a topic that was created again passes for the old one, and it panics on a header name that is not UTF-8.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+use std::marker::PhantomData;
+use std::time::Duration;
+use std::{ptr, slice};
+
+use rdkafka::bindings as c;
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
+
+use super::{Context, Topic};
+
+const OK: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+
+/// A request for one topic's description, with the queue on which the answer arrives.
+pub(super) struct DescribeTopic<'a> {
+    queue: *mut c::rd_kafka_queue_t,
+    client: PhantomData<&'a Client<Context>>,
+}
+
+impl<'a> DescribeTopic<'a> {
+    pub fn send(client: &'a Client<Context>, name: &str, timeout: Duration) -> Result<Self, Code> {
+        let name = CString::new(name).map_err(|_| Code::InvalidTopic)?;
+        let (client, mut names, mut complaint) = (client.native_ptr(), [name.as_ptr()], [0; 256]);
+        // SAFETY: the client is borrowed for as long as the queue lives. The request copies the options and the
+        // names, so both are freed here, once. The lengths passed are those of the arrays.
+        unsafe {
+            let queue = c::rd_kafka_queue_new(client);
+            let options =
+                c::rd_kafka_AdminOptions_new(client, RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+            c::rd_kafka_AdminOptions_set_request_timeout(
+                options,
+                millis(timeout),
+                complaint.as_mut_ptr(),
+                complaint.len(),
+            );
+            let topics = c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+            c::rd_kafka_DescribeTopics(client, topics, options, queue);
+            c::rd_kafka_TopicCollection_destroy(topics);
+            c::rd_kafka_AdminOptions_destroy(options);
+            Ok(Self { queue, client: PhantomData })
+        }
+    }
+
+    /// The answer, if it comes within `timeout`. One always does in the end, if only to say "timed out".
+    pub fn wait(&self, timeout: Duration) -> Option<Result<Topic, Code>> {
+        // SAFETY: the queue is live. The event is ours, is checked for null, and is freed after its last use.
+        unsafe {
+            let event = c::rd_kafka_queue_poll(self.queue, millis(timeout));
+            if event.is_null() {
+                return None;
+            }
+            let topic = read_description(event);
+            c::rd_kafka_event_destroy(event);
+            Some(topic)
+        }
+    }
+}
+
+impl Drop for DescribeTopic<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the queue is ours and is freed once. A request in flight holds its own reference.
+        unsafe { c::rd_kafka_queue_destroy(self.queue) }
+    }
+}
+
+/// # Safety
+///
+/// `event` is a live event.
+unsafe fn read_description(event: *mut c::rd_kafka_event_t) -> Result<Topic, Code> {
+    // SAFETY: every pointer below points into the event, and is checked where the C API may return null.
+    unsafe {
+        let (error, result) =
+            (c::rd_kafka_event_error(event), c::rd_kafka_event_DescribeTopics_result(event));
+        if error != OK || result.is_null() {
+            return Err(error.into());
+        }
+        let mut count = 0;
+        let topics = c::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+        if count == 0 {
+            return Err(Code::UnknownTopicOrPartition);
+        }
+        let error = c::rd_kafka_error_code(c::rd_kafka_TopicDescription_error(*topics));
+        if error != OK {
+            return Err(error.into());
+        }
+        let mut partitions = 0;
+        c::rd_kafka_TopicDescription_partitions(*topics, &mut partitions);
+        let id = c::rd_kafka_TopicDescription_topic_id(*topics);
+        let id = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
+        Ok(Topic { id: (id != (0, 0)).then(|| format!("{:016x}{:016x}", id.0, id.1)), partitions })
+    }
+}
+
+fn millis(duration: Duration) -> i32 {
+    duration.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
+/// The name and value of each of a message's headers.
+pub(crate) fn headers<'a>(
+    message: &'a BorrowedMessage<'_>,
+) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+    let mut headers = ptr::null_mut();
+    // SAFETY: the message is live, and keeps the headers that it hands out.
+    let found = unsafe { c::rd_kafka_message_headers(message.ptr(), &mut headers) } == OK;
+    (0..).map_while(move |index| {
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: `headers` is read only if it was set. On success the name ends in a zero byte, and the value
+        // is null or has `size` bytes. Both belong to the message, which is borrowed for 'a.
+        unsafe {
+            (found && c::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size) == OK)
+                .then(|| {
+                    let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), size));
+                    (CStr::from_ptr(name).to_bytes(), value)
+                })
+        }
+    })
+}

@@ -1,0 +1,237 @@
+//! Writes to a Kafka topic. A transaction cannot outlive its process, so rows wait in the outbox, and are sent
+//! after the commit together with a mark that says so.
+
+mod message;
+mod writer;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+pub use message::KafkaMessage;
+use serde::Serialize;
+use writer::{Mark, MarkReader, Writer};
+
+use super::{Delivery, Publish, Recover, Sink, Stage};
+use crate::kafka::{Settings, check_topic_name};
+use crate::{Error, ErrorKind, Txid};
+
+/// librdkafka's default for `message.max.bytes`.
+const MAX_MESSAGE_BYTES: usize = 1_000_000;
+
+/// Brokers forget a group's offsets after a week, by default, so a quiet sink writes its mark again.
+const RENEW_MARK: Duration = Duration::from_secs(600);
+
+type KeyOf<T> = Box<dyn Fn(&T) -> Vec<u8> + Send>;
+
+/// Writes each commit's rows to a Kafka topic in one transaction. Consumers that set `isolation.level` to
+/// `read_committed` see each row once.
+///
+/// ```
+/// use leister::sink::{Delivery, KafkaSink, Sink};
+///
+/// let sink = KafkaSink::json("localhost:9092", "counts").key(|(word, _): &(String, u64)| word.clone());
+/// assert_eq!(sink.delivery(), Delivery::ExactlyOnce);
+/// ```
+pub struct KafkaSink<T = KafkaMessage> {
+    settings: Settings,
+    topic: String,
+    transactional_id: Option<String>,
+    resend_if_unsure: bool,
+    encode: fn(T) -> serde_json::Result<KafkaMessage>,
+    key: Option<KeyOf<T>>,
+    session: Option<Session>,
+}
+
+struct Session {
+    writer: Writer,
+    mark: Mark,
+    marked_at: Instant,
+}
+
+impl KafkaSink {
+    /// A sink for messages that you put together. `brokers` is `host:port,host:port`. The topic must exist.
+    pub fn new(brokers: impl Into<String>, topic: impl Into<String>) -> Self {
+        Self::encoding(brokers.into(), topic.into(), Ok)
+    }
+}
+
+impl<T> KafkaSink<T> {
+    /// A sink that sends each row as a JSON value.
+    pub fn json(brokers: impl Into<String>, topic: impl Into<String>) -> Self
+    where
+        T: Serialize,
+    {
+        Self::encoding(brokers.into(), topic.into(), |row| serde_json::to_vec(&row).map(KafkaMessage::new))
+    }
+
+    fn encoding(brokers: String, topic: String, encode: fn(T) -> serde_json::Result<KafkaMessage>) -> Self {
+        let settings = Settings::new(brokers);
+        Self {
+            settings,
+            topic,
+            transactional_id: None,
+            resend_if_unsure: false,
+            encode,
+            key: None,
+            session: None,
+        }
+    }
+
+    /// Gives each row's message a key. Rows with equal keys keep their order.
+    #[must_use]
+    pub fn key<K: Into<Vec<u8>>>(mut self, key: impl Fn(&T) -> K + Send + 'static) -> Self {
+        self.key = Some(Box::new(move |row| key(row).into()));
+        self
+    }
+
+    /// Names the producer, and the consumer group in which the sink records what it has published. No other
+    /// sink may use the name, and it must not change between runs. The default is `leister.<topology>.<sink>.<topic>`.
+    #[must_use]
+    pub fn transactional_id(mut self, id: impl Into<String>) -> Self {
+        self.transactional_id = Some(id.into());
+        self
+    }
+
+    /// Sends the last commit's rows, perhaps for the second time, if after a crash the brokers have forgotten
+    /// whether they were published. Without this the topology refuses to start.
+    #[must_use]
+    pub fn resend_if_unsure(mut self) -> Self {
+        self.resend_if_unsure = true;
+        self
+    }
+
+    /// Sets a property of librdkafka's, such as `security.protocol` or `compression.type`.
+    #[must_use]
+    pub fn property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.set(name.into(), value.into());
+        self
+    }
+
+    /// The mark, if it is this log's. One that forbids going on is an error.
+    fn check(&self, mark: Option<Mark>, id: &str, context: &Recover<'_>) -> Result<Option<Mark>, Error> {
+        let (topic, committed) = (&self.topic, context.committed.txid);
+        let problem = match mark {
+            None => return Ok(None),
+            Some(mark) if mark.log_id != context.log_id && mark.txid == 0 => return Ok(None),
+            Some(mark) if mark.log_id != context.log_id => "the rows of another batch log".to_owned(),
+            Some(Mark { txid, .. }) if txid > committed => {
+                format!("batch {txid}, but the batch log has only committed {committed}")
+            }
+            Some(mark) if mark.epoch > context.epoch => return Err(writer::fenced(topic)),
+            Some(mark) => return Ok(Some(mark)),
+        };
+        let message = format!(
+            "Kafka topic `{topic}` has {problem}; restore the log that wrote to it or, to write on regardless, \
+             delete consumer group `{id}`"
+        );
+        Err(Error::new(ErrorKind::Mismatch, message))
+    }
+
+    fn send(&mut self, txid: Option<Txid>, outbox: &[u8]) -> anyhow::Result<()> {
+        let messages: Vec<KafkaMessage> = match outbox {
+            [] => Vec::new(),
+            _ => rmp_serde::from_slice(outbox).map_err(|cause| {
+                Error::new(
+                    ErrorKind::Corrupt,
+                    format_args!("the Kafka sink's outbox cannot be read: {cause}"),
+                )
+            })?,
+        };
+        // A failure leaves no session, since only a recovery can tell what became of the transaction.
+        let lost = || Error::new(ErrorKind::Unavailable, "the Kafka sink is not connected");
+        let Session { writer, mark, .. } = self.session.take().ok_or_else(lost)?;
+        let mark = Mark { txid: txid.unwrap_or(mark.txid), ..mark };
+        writer.write(&messages, mark)?;
+        self.session = Some(Session { writer, mark, marked_at: Instant::now() });
+        Ok(())
+    }
+}
+
+impl<T: 'static> Sink<T> for KafkaSink<T> {
+    fn delivery(&self) -> Delivery {
+        Delivery::ExactlyOnce
+    }
+
+    fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
+        self.session = None;
+        let (topic, txid) = (&self.topic, context.committed.txid);
+        check_topic_name(topic)?;
+        let default_id = || format!("leister.{}.{}.{topic}", context.topology, context.name);
+        let id = self.transactional_id.clone().unwrap_or_else(default_id);
+
+        // Taking over disturbs the rightful writer, so look first. Only the second look is final.
+        self.check(MarkReader::connect(&self.settings, topic, &id, false)?.read()?, &id, context)?;
+        let writer = Writer::take_over(&self.settings, topic, &id)?;
+        let found = self.check(writer.mark()?, &id, context)?;
+        if found.is_none() && !context.outbox.is_empty() && !self.resend_if_unsure {
+            let message = format!(
+                "Kafka consumer group `{id}` has expired or been deleted, so it is unknown whether batch {txid} \
+                 reached topic `{topic}`; to send it, perhaps again, use `KafkaSink::resend_if_unsure`"
+            );
+            return Err(Error::new(ErrorKind::Mismatch, message).into());
+        }
+
+        let mark =
+            Mark { log_id: context.log_id, epoch: context.epoch, txid: found.map_or(0, |mark| mark.txid) };
+        self.session = Some(Session { writer, mark, marked_at: Instant::now() });
+        match mark.txid < txid && !context.outbox.is_empty() {
+            true => self.send(Some(txid), context.outbox),
+            false => self.send(None, &[]),
+        }
+    }
+
+    fn stage(&mut self, rows: Vec<T>, context: &mut Stage) -> anyhow::Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        // Once it has committed, a message that Kafka refuses would hold up every later one.
+        let limit = self.settings.get("message.max.bytes").and_then(|limit| limit.parse().ok());
+        let refuse = |flaw: String| {
+            Error::new(
+                ErrorKind::Input,
+                format_args!("a row cannot go to Kafka topic `{}`: {flaw}", self.topic),
+            )
+        };
+        let mut messages = Vec::with_capacity(rows.len());
+        for row in rows {
+            let key = self.key.as_ref().map(|key| key(&row));
+            let message = (self.encode)(row).map_err(|cause| refuse(cause.to_string()))?;
+            let message = key.into_iter().fold(message, KafkaMessage::key);
+            if let Some(flaw) = message.flaw(limit.unwrap_or(MAX_MESSAGE_BYTES)) {
+                return Err(refuse(flaw).into());
+            }
+            messages.push(message);
+        }
+        Ok(rmp_serde::encode::write(&mut context.outbox, &messages)?)
+    }
+
+    fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
+        match context.outbox {
+            [] => self.tick(),
+            outbox => self.send(Some(context.id.txid), outbox),
+        }
+    }
+
+    fn tick(&mut self) -> anyhow::Result<()> {
+        match &self.session {
+            Some(session) if session.marked_at.elapsed() >= RENEW_MARK => self.send(None, &[]),
+            _ => Ok(()),
+        }
+    }
+
+    fn wants_ticks(&self) -> bool {
+        true
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.session = None;
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for KafkaSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sink = f.debug_struct("KafkaSink");
+        sink.field("settings", &self.settings).field("topic", &self.topic).finish_non_exhaustive()
+    }
+}

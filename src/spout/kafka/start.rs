@@ -1,0 +1,146 @@
+//! Decides where each partition is read from, and notices what has been lost.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rdkafka::Offset;
+
+use super::partition::{Partition, Position, partition_name};
+use super::survey::{Survey, offsets};
+use crate::kafka::Consumer;
+use crate::spout::Positions;
+use crate::{Error, ErrorKind};
+
+/// Where a [`KafkaSpout`](super::KafkaSpout) starts in a topic that it has never read.
+///
+/// The first commit saves the choice as offsets. A partition that is added later is read from its first record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StartAt {
+    /// The oldest record that is kept.
+    #[default]
+    Earliest,
+    /// The next record that arrives.
+    Latest,
+    /// In each partition, the first record stamped at or after this time, in milliseconds since 1970. If there
+    /// is none, the next record that arrives.
+    Timestamp(i64),
+}
+
+/// The user's choices, and what they came to at first, so that a retry does not make them again.
+#[derive(Debug, Default)]
+pub(super) struct Starts {
+    pub start_at: StartAt,
+    pub bounded: bool,
+    pub skip_lost: bool,
+    first_seen: HashMap<String, FirstSeen>,
+}
+
+#[derive(Debug)]
+struct FirstSeen {
+    id: Option<String>,
+    /// For each partition, from the user's start to the end of the topic.
+    ranges: Vec<Range<i64>>,
+}
+
+impl Starts {
+    /// The partitions of a topic, each at the position from which it is to be read.
+    pub fn partitions(
+        &mut self,
+        surveyor: &Consumer,
+        topic: &str,
+        saved: &Positions,
+    ) -> Result<Vec<Partition>, Error> {
+        let was_read = saved.iter().any(|(name, _)| name.rsplit_once('-').is_some_and(|(of, _)| of == topic));
+        let Some(survey) = Survey::take(surveyor, topic)? else {
+            let (kind, problem) = match was_read {
+                true => (ErrorKind::Input, "has been deleted; take it out of the spout's topics"),
+                false => (ErrorKind::Config, "does not exist; create it, or correct its name"),
+            };
+            return Err(Error::new(kind, format_args!("Kafka topic `{topic}` {problem}")));
+        };
+        if self.first_seen.get(topic).is_none_or(|first| first.id != survey.id) {
+            let start_at = if was_read || self.first_seen.contains_key(topic) {
+                StartAt::Earliest
+            } else {
+                self.start_at
+            };
+            let ranges = ranges_from(start_at, surveyor, topic, &survey)?;
+            self.first_seen.insert(topic.to_owned(), FirstSeen { id: survey.id.clone(), ranges });
+        }
+
+        let place = |(index, held): (i32, &Range<i64>)| {
+            let name = partition_name(topic, index);
+            let first = self.first_seen[topic].ranges.get(index as usize);
+            let saved: Option<Position> = saved.get(&name)?;
+            let offset = match &saved {
+                Some(saved) => self.resume(topic, &name, saved, &survey, held)?,
+                None => first.map_or(held.start, |first| first.start.max(held.start)),
+            };
+            let stop = self.bounded.then(|| first.map_or(offset, |first| first.end));
+            let position = Position { offset, topic_id: survey.id.clone(), batch: None };
+            Ok(Partition::new(index, name, position, saved.as_ref(), held.clone(), stop))
+        };
+        (0..).zip(&survey.held).map(place).collect()
+    }
+
+    fn resume(
+        &self,
+        topic: &str,
+        name: &str,
+        saved: &Position,
+        survey: &Survey,
+        held: &Range<i64>,
+    ) -> Result<i64, Error> {
+        let offset = saved.offset;
+        if saved.is_of_another_topic(&survey.id) {
+            self.lose(&format!(
+                "Kafka topic `{topic}` was deleted and created again, so its saved offsets mean nothing"
+            ))?;
+            Ok(held.start)
+        } else if offset < held.start {
+            let last = held.start - 1;
+            self.lose(&format!(
+                "Kafka partition `{name}` lost offsets {offset} to {last} before they were read"
+            ))?;
+            Ok(held.start)
+        } else if offset > held.end {
+            let end = held.end;
+            self.lose(&format!(
+                "Kafka partition `{name}` was read up to offset {offset}, but has been cut back to {end}"
+            ))?;
+            Ok(held.end)
+        } else {
+            Ok(offset)
+        }
+    }
+
+    /// An error, unless the user has accepted losses.
+    pub fn lose(&self, loss: &str) -> Result<(), Error> {
+        if self.skip_lost {
+            tracing::warn!("{loss}; going on with what is left");
+            return Ok(());
+        }
+        let message = format!("{loss}; to go on with what is left, use `KafkaSpout::skip_lost_offsets`");
+        Err(Error::new(ErrorKind::Input, message))
+    }
+}
+
+fn ranges_from(
+    start: StartAt,
+    surveyor: &Consumer,
+    topic: &str,
+    survey: &Survey,
+) -> Result<Vec<Range<i64>>, Error> {
+    let count = survey.held.len();
+    let starts = match start {
+        StartAt::Earliest => return Ok(survey.held.clone()),
+        StartAt::Latest => vec![None; count],
+        StartAt::Timestamp(time) => offsets(surveyor, topic, count, Offset::Offset(time.max(0)))?,
+    };
+    Ok(starts
+        .into_iter()
+        .zip(&survey.held)
+        .map(|(start, held)| start.unwrap_or(held.end)..held.end)
+        .collect())
+}

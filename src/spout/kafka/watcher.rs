@@ -1,0 +1,118 @@
+//! The thread that waits for the cluster so that cutting a batch need not: it surveys the topics, and copies
+//! committed offsets to the consumer group.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+use std::{mem, thread};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::survey::Survey;
+use crate::kafka::Consumer;
+use crate::{Error, ErrorKind, Text};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a stop waits for the last offsets to reach the group.
+const LAST_COPY: Duration = Duration::from_secs(5);
+
+/// A topic, a partition, and the next offset to read there.
+pub(super) type GroupOffset = ((Text, i32), i64);
+
+/// A survey of each topic, or `None` for one that is gone.
+pub(super) type Surveys = HashMap<String, Option<Survey>>;
+
+pub(super) struct Watcher {
+    shared: Arc<Shared>,
+    stop: Sender<()>,
+    stopped: Receiver<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    news: Mutex<Option<Result<Surveys, Error>>>,
+    uncopied: Mutex<BTreeMap<(Text, i32), i64>>,
+}
+
+impl Watcher {
+    pub fn start(surveyor: Arc<Consumer>, topics: Vec<String>, waker: Waker) -> Result<Self, Error> {
+        let (stop, stopping) = crossbeam_channel::bounded(1);
+        let (running, stopped) = crossbeam_channel::bounded(0);
+        let watcher = Self { shared: Arc::default(), stop, stopped };
+        let shared = watcher.shared.clone();
+        let watch = move || {
+            let mut warned = false;
+            while stopping.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let survey = |topic: &String| Ok((topic.clone(), Survey::take(&surveyor, topic)?));
+                let news: Result<Surveys, Error> = topics.iter().map(survey).collect();
+                let reachable = news.is_ok();
+                *shared.news.lock() = Some(news);
+                waker.wake_by_ref();
+                if !reachable {
+                    return;
+                }
+                shared.copy_offsets(&surveyor, &mut warned);
+            }
+            shared.copy_offsets(&surveyor, &mut warned);
+            drop::<Sender<()>>(running);
+        };
+        thread::Builder::new().name("leister-kafka".into()).spawn(watch).map_err(|cause| {
+            Error::new(ErrorKind::Failed, format_args!("cannot start the Kafka spout's thread: {cause}"))
+        })?;
+        Ok(watcher)
+    }
+
+    /// What has been learnt since the last call. After an error, nothing more is.
+    pub fn news(&self) -> Result<Option<Surveys>, Error> {
+        let mut news = self.shared.news.lock();
+        match &*news {
+            Some(Err(error)) => Err(error.clone()),
+            _ => news.take().transpose(),
+        }
+    }
+
+    pub fn copy_to_group(&self, offsets: impl IntoIterator<Item = GroupOffset>) {
+        self.shared.uncopied.lock().extend(offsets);
+    }
+}
+
+impl Shared {
+    /// The group only informs other tools, so a failure is logged and tried again, and stops nothing.
+    fn copy_offsets(&self, surveyor: &Consumer, warned: &mut bool) {
+        let offsets = mem::take(&mut *self.uncopied.lock());
+        if offsets.is_empty() {
+            return;
+        }
+        let commit = || -> KafkaResult<()> {
+            let mut list = TopicPartitionList::new();
+            for ((topic, index), offset) in &offsets {
+                list.add_partition_offset(topic, *index, Offset::Offset(*offset))?;
+            }
+            surveyor.commit(&list, CommitMode::Sync)
+        };
+        let Err(error) = commit() else { return *warned = false };
+        if !mem::replace(warned, true) {
+            tracing::warn!(
+                "cannot copy offsets to the Kafka consumer group, so its lag is out of date: {error}"
+            );
+        }
+        let mut uncopied = self.uncopied.lock();
+        for (partition, offset) in offsets {
+            uncopied.entry(partition).or_insert(offset);
+        }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        // In an outage the thread is left to time out by itself.
+        let _ = self.stop.try_send(());
+        let _ = self.stopped.recv_timeout(LAST_COPY);
+    }
+}
