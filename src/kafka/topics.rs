@@ -51,7 +51,8 @@ fn ask(consumer: &Consumer, name: &str) -> Result<Topic, Code> {
     let mut refused: Option<(Instant, Code)> = None;
     loop {
         let answer = request.wait(Duration::from_millis(50));
-        while let Some(Err(error)) = consumer.poll(Duration::ZERO) {
+        // A poll with no time at all would stop at the first log line.
+        while let Some(Err(error)) = consumer.poll(Duration::from_millis(1)) {
             let since = refused.map_or_else(Instant::now, |(since, _)| since);
             match error.rdkafka_error_code() {
                 Some(code @ (Code::Authentication | Code::SSL)) => refused = Some((since, code)),

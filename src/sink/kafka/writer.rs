@@ -118,7 +118,7 @@ impl Writer {
 
     fn transact(&self, messages: &[KafkaMessage], txid: Txid, mark: &str) -> KafkaResult<()> {
         // Nothing else empties this consumer's queue of logs and connection errors.
-        while self.marks.consumer.poll(Duration::ZERO).is_some() {}
+        while self.marks.consumer.poll(POLL).is_some() {}
 
         self.producer.begin_transaction()?;
         for message in messages {

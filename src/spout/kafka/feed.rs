@@ -9,7 +9,6 @@ use super::KafkaRecord;
 use super::partition::Partition;
 use super::survey::{Survey, number};
 use crate::kafka::{Consumer, Settings};
-use crate::spout::Batch;
 use crate::{Error, Text};
 
 /// This process's partitions of one topic, and the consumer that fetches them.
@@ -97,8 +96,8 @@ impl Feed {
         self.partitions.iter().all(Partition::has_ended)
     }
 
-    /// Moves one record from the consumer to the batch.
-    pub fn poll(&mut self, timeout: Duration, batch: &mut Batch<KafkaRecord>) -> Result<Polled, Error> {
+    /// Moves one record from the consumer to its partition.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Polled, Error> {
         let polled = self
             .consumer
             .poll(timeout)
@@ -107,7 +106,7 @@ impl Feed {
             None => return Ok(Polled::Nothing),
             Some(Ok(record)) => {
                 let (index, bytes) = (record.partition, record.size());
-                if self.update(index, |partition| partition.take(record, batch))? == Some(true) {
+                if self.update(index, |partition| partition.take(record))? == Some(true) {
                     return Ok(Polled::Record { bytes });
                 }
             }

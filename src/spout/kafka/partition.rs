@@ -52,6 +52,7 @@ pub(super) struct Partition {
     found_nothing_more: bool,
     moved: bool,
     reported: Option<PartitionStatus>,
+    pieces: Vec<Piece<KafkaRecord>>,
     piece: Vec<KafkaRecord>,
     piece_bytes: usize,
 }
@@ -76,6 +77,7 @@ impl Partition {
             stop,
             found_nothing_more: false,
             reported: None,
+            pieces: Vec::new(),
             piece: Vec::new(),
             piece_bytes: 0,
         }
@@ -85,8 +87,8 @@ impl Partition {
         self.stop.is_some_and(|stop| self.position.offset >= stop)
     }
 
-    /// Adds the next record to the batch, unless it lies past the stop. Returns whether it was added.
-    pub fn take(&mut self, record: KafkaRecord, batch: &mut Batch<KafkaRecord>) -> bool {
+    /// Keeps the next record for the batch, unless it lies past the stop. Returns whether it was kept.
+    pub fn take(&mut self, record: KafkaRecord) -> bool {
         let offset = record.offset;
         if offset < self.position.offset || self.stop.is_some_and(|stop| offset >= stop) {
             self.advance(offset);
@@ -97,7 +99,7 @@ impl Partition {
             || self.piece.len() >= RECORDS_PER_PIECE
             || self.piece_bytes >= BYTES_PER_PIECE
         {
-            self.add_piece(batch);
+            self.end_piece();
         }
         self.piece_bytes += record.size();
         self.piece.push(record);
@@ -121,14 +123,20 @@ impl Partition {
         }
     }
 
-    pub fn add_piece(&mut self, batch: &mut Batch<KafkaRecord>) {
+    /// Pieces are added partition by partition, so that a replay has the same order whatever was fetched first.
+    pub fn add_pieces(&mut self, batch: &mut Batch<KafkaRecord>) {
+        self.end_piece();
+        self.pieces.drain(..).for_each(|piece| batch.add(piece));
+    }
+
+    fn end_piece(&mut self) {
         let Some(first) = self.piece.first().map(|record| record.offset.unsigned_abs()) else { return };
         let records = mem::take(&mut self.piece);
         let piece = Piece::new(self.name.clone(), records.len(), |out| {
             records.into_iter().for_each(|record| out.emit(record));
             Ok(())
         });
-        batch.add(piece.bytes(mem::take(&mut self.piece_bytes)).at(self.name.clone(), first));
+        self.pieces.push(piece.bytes(mem::take(&mut self.piece_bytes)).at(self.name.clone(), first));
     }
 
     /// How many offsets are still to be read.
@@ -154,7 +162,7 @@ impl Partition {
 
     /// Ends this partition's share of a batch, and returns its position if that has moved.
     pub fn finish(&mut self, drained: bool, batch: &mut Batch<KafkaRecord>) -> Option<Position> {
-        self.add_piece(batch);
+        self.add_pieces(batch);
         let status = self.status(drained);
         // A partition with pieces and no report would count as caught up.
         if self.reported.replace(status) != Some(status) || self.position.batch.is_some() {

@@ -133,19 +133,20 @@ impl Reader {
     }
 
     /// Takes records from the topics in turn. Returns whether they ran out before the batch's room did.
-    fn fill(&mut self, batch: &mut Batch<KafkaRecord>) -> Result<bool, Error> {
+    fn fill(&mut self, batch: &Batch<KafkaRecord>) -> Result<bool, Error> {
         let (mut room, mut byte_room) = (batch.room(), batch.byte_room());
         // With little room, the same topic must not always come first.
-        self.feeds.rotate_left(1);
+        let first = batch.txid() as usize % self.feeds.len();
+        let (later, sooner) = self.feeds.split_at_mut(first);
         loop {
             let mut drained = true;
-            for feed in &mut self.feeds {
+            for feed in sooner.iter_mut().chain(&mut *later) {
                 let mut polls = 0;
                 while polls < TURN && !feed.is_stale {
                     if room == 0 || byte_room == 0 {
                         return Ok(false);
                     }
-                    match feed.poll(Duration::ZERO, batch)? {
+                    match feed.poll(Duration::ZERO)? {
                         Polled::Record { bytes } => {
                             (room, byte_room) = (room - 1, byte_room.saturating_sub(bytes))
                         }
@@ -239,13 +240,13 @@ type Move = (Text, i32, Arc<str>, Position);
 fn read_to_end(mut feed: Feed, batch: &mut Batch<KafkaRecord>) -> Result<Vec<Partition>, Error> {
     let mut give_up = Instant::now() + PATIENCE;
     while !feed.has_ended() {
-        if let Polled::Record { .. } = feed.poll(LOOK_AGAIN, batch)? {
+        if let Polled::Record { .. } = feed.poll(LOOK_AGAIN)? {
             give_up = Instant::now() + PATIENCE;
         } else if feed.is_stale || Instant::now() >= give_up {
             let code = if feed.is_stale { Code::OffsetOutOfRange } else { Code::OperationTimedOut };
             return Err(feed.failure(&KafkaError::MessageConsumption(code)));
         }
     }
-    feed.partitions.iter_mut().for_each(|partition| partition.add_piece(batch));
+    feed.partitions.iter_mut().for_each(|partition| partition.add_pieces(batch));
     Ok(feed.partitions)
 }
