@@ -1,0 +1,180 @@
+//! What other clients do to the topic that a test reads or writes.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use leister::spout::KafkaSpout;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use crate::broker::BROKER;
+use crate::support::wait_until;
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Topic {
+    pub name: String,
+    _access: Option<Arc<()>>,
+}
+
+pub fn config() -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &BROKER.address).set("allow.auto.create.topics", "false");
+    config
+}
+
+fn admin() -> AdminClient<DefaultClientContext> {
+    config().create().unwrap()
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
+    loop {
+        match future.as_mut().poll(&mut context) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::sleep(Duration::from_millis(5)),
+        }
+    }
+}
+
+impl Topic {
+    pub fn new(partitions: i32) -> Self {
+        Self::with(partitions, &[])
+    }
+
+    pub fn with(partitions: i32, settings: &[(&str, &str)]) -> Self {
+        let access = BROKER.share();
+        let topic = Self { _access: Some(access), ..Self::unmade() };
+        topic.create(partitions, settings);
+        topic
+    }
+
+    /// A name for a topic, for a test that has the broker to itself.
+    pub fn unmade() -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        Self { name: format!("topic-{}", COUNT.fetch_add(1, Ordering::Relaxed)), _access: None }
+    }
+
+    pub fn create(&self, partitions: i32, settings: &[(&str, &str)]) {
+        let topic = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1))
+        };
+        block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.wait_for(partitions);
+    }
+
+    pub fn grow_to(&self, partitions: i32) {
+        let more = NewPartitions::new(&self.name, partitions as usize);
+        block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.wait_for(partitions);
+    }
+
+    fn wait_for(&self, partitions: i32) {
+        wait_until("the partitions have a leader", || {
+            let client: BaseConsumer = config().create().unwrap();
+            (0..partitions)
+                .all(|index| client.fetch_watermarks(&self.name, index, Duration::from_secs(1)).is_ok())
+        });
+    }
+
+    pub fn delete(&self) {
+        block_on(admin().delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let client: BaseConsumer = config().create().unwrap();
+        wait_until("the topic is gone", || {
+            client
+                .fetch_metadata(None, TIMEOUT)
+                .unwrap()
+                .topics()
+                .iter()
+                .all(|topic| topic.name() != self.name)
+        });
+    }
+
+    /// Does what retention does.
+    pub fn delete_before(&self, partition: i32, offset: i64) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();
+        let done = block_on(admin().delete_records(&list, &AdminOptions::new())).unwrap();
+        done.elements()[0].error().unwrap();
+    }
+
+    pub fn record(&self, partition: i32) -> BaseRecord<'_, str, str> {
+        BaseRecord::to(&self.name).partition(partition)
+    }
+
+    pub fn write(&self, partition: i32, values: impl IntoIterator<Item = impl ToString>) {
+        let values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+        send(&config().create().unwrap(), values.iter().map(|value| self.record(partition).payload(value)));
+    }
+
+    pub fn transaction(&self, id: &str) -> BaseProducer {
+        let producer: BaseProducer =
+            config().set("transactional.id", format!("{}{id}", self.name)).create().unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
+        producer.begin_transaction().unwrap();
+        producer
+    }
+
+    /// The offset up to which no transaction is open.
+    pub fn stable_end(&self, partition: i32) -> i64 {
+        config().create::<BaseConsumer>().unwrap().fetch_watermarks(&self.name, partition, TIMEOUT).unwrap().1
+    }
+
+    /// What a `read_committed` consumer finds in a partition, once it has found at least `count` messages.
+    pub fn read(&self, partition: i32, count: usize) -> Vec<OwnedMessage> {
+        let mut config = config();
+        config.set("group.id", "witness").set("enable.auto.commit", "false").set("fetch.wait.max.ms", "50");
+        let consumer: BaseConsumer = config.set("enable.partition.eof", "true").create().unwrap();
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.name, partition, Offset::Beginning).unwrap();
+        consumer.assign(&list).unwrap();
+        let mut messages = Vec::new();
+        loop {
+            match consumer
+                .poll(TIMEOUT)
+                .unwrap_or_else(|| panic!("only {} of {count} messages came", messages.len()))
+            {
+                Ok(message) => messages.push(message.detach()),
+                Err(KafkaError::PartitionEOF(_)) if messages.len() >= count => return messages,
+                Err(_) => {}
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_holds(&self, expected: &[&str]) {
+        let messages = self.read(0, expected.len());
+        let values: Vec<_> =
+            messages.iter().map(|message| message.payload_view::<str>().unwrap().unwrap()).collect();
+        assert_eq!(values, expected);
+    }
+
+    pub fn group_offset(&self, group: &str, partition: i32) -> Offset {
+        let consumer: BaseConsumer = config().set("group.id", group).create().unwrap();
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&self.name, partition);
+        consumer.committed_offsets(list, TIMEOUT).unwrap().elements()[0].offset()
+    }
+
+    pub fn spout(&self) -> KafkaSpout {
+        KafkaSpout::new(&BROKER.address, [&self.name])
+    }
+}
+
+pub fn send<'a>(producer: &BaseProducer, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
+    records.into_iter().for_each(|record| producer.send(record).unwrap());
+    producer.flush(TIMEOUT).unwrap();
+}
+
+pub fn delete_group(group: &str) {
+    block_on(admin().delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
+}

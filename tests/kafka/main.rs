@@ -1,0 +1,14 @@
+//! The Kafka spout and sink, against a real broker. `.ci/install-kafka` installs it.
+#![allow(clippy::unwrap_used)]
+
+mod broker;
+mod cluster;
+mod connecting;
+mod feeder;
+mod losses;
+mod reading;
+mod replay;
+mod sink;
+mod starting;
+#[path = "../sinks/support.rs"]
+mod support;
