@@ -6,6 +6,7 @@ mod cluster;
 mod connecting;
 mod feeder;
 mod losses;
+mod outage;
 mod reading;
 mod replay;
 mod sink;

@@ -1,4 +1,8 @@
-use leister::spout::{KafkaRecord, KafkaSpout, Next, PartitionStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+
+use leister::spout::{Batch, KafkaRecord, KafkaSpout, Next, Open, PartitionStatus, Positions, Spout};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Message, Offset};
@@ -147,4 +151,27 @@ fn statuses_and_backlog_follow_the_reading() {
     let mut feeder = Feeder::start(spout().bounded());
     feeder.read_to_end().unwrap();
     assert_eq!(state(&feeder), ([PartitionStatus::Ended; 2], 0));
+}
+
+#[test]
+fn a_record_that_arrives_calls_the_waker() {
+    struct Flag(AtomicBool);
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let (topic, woken) = (Topic::new(1), Arc::new(Flag(false.into())));
+    let mut spout = topic.spout();
+    spout.open(&Open::new("test", "in", 0, &Positions::new(), &Waker::from(woken.clone()))).unwrap();
+    for txid in 1..=2 {
+        topic.write(0, [txid]);
+        wait_until("the waker leads to the record", || {
+            let mut batch = Batch::new(txid, 0, 10, 1000);
+            if woken.0.swap(false, Ordering::Relaxed) {
+                spout.next_batch(&mut batch).unwrap();
+            }
+            !batch.into_cut().pieces.is_empty()
+        });
+    }
 }

@@ -18,7 +18,7 @@ use crate::spout::{Batch, Next, Open, Positions};
 use crate::{Error, Text, Txid};
 
 /// The waker is called only when the consumer's queue stops being empty, and a log line in the queue can make
-/// it look empty when it is not.
+/// it look empty when it is not. The watcher's news is picked up at these times too.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 /// How many records one topic gives before the next has its turn.
@@ -79,7 +79,7 @@ impl Reader {
         let feeds = topics.iter().map(|topic| source.feed_from(topic, starts, context.positions));
         let feeds = feeds.collect::<Result<Vec<_>, _>>()?;
 
-        let watcher = Watcher::start(source.surveyor.clone(), topics.to_vec(), source.waker.clone())?;
+        let watcher = Watcher::start(source.surveyor.clone(), topics.to_vec())?;
         for feed in &feeds {
             for partition in &feed.partitions {
                 let saved: Option<Position> = context.positions.get(&partition.name)?;

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -41,7 +40,7 @@ struct Shared {
 }
 
 impl Watcher {
-    pub fn start(surveyor: Arc<Consumer>, topics: Vec<String>, waker: Waker) -> Result<Self, Error> {
+    pub fn start(surveyor: Arc<Consumer>, topics: Vec<String>) -> Result<Self, Error> {
         let (stop, stopping) = crossbeam_channel::bounded(1);
         let (running, stopped) = crossbeam_channel::bounded(0);
         let watcher = Self { shared: Arc::default(), stop, stopped };
@@ -53,7 +52,6 @@ impl Watcher {
                 let news: Result<Surveys, Error> = topics.iter().map(survey).collect();
                 let reachable = news.is_ok();
                 *shared.news.lock() = Some(news);
-                waker.wake_by_ref();
                 if !reachable {
                     return;
                 }

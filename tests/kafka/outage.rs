@@ -1,0 +1,28 @@
+use leister::ErrorKind;
+use leister::sink::KafkaSink;
+
+use crate::broker::BROKER;
+use crate::cluster::Topic;
+use crate::feeder::{Feeder, values};
+use crate::support::{Log, assert_fails, wait_until};
+
+#[test]
+fn a_broker_that_goes_down_is_unavailable_until_it_is_back() {
+    let (_alone, topic, mut log) = (BROKER.reserve(), Topic::unmade(), Log::new());
+    topic.create(1, &[]);
+    let mut sink = KafkaSink::json(&BROKER.address, &topic.name);
+    log.recover(&mut sink).unwrap();
+    log.write(&mut sink, vec![1]).unwrap();
+    let mut feeder = Feeder::start(topic.spout());
+    feeder.read(1);
+
+    BROKER.outage(|| {
+        assert_fails(feeder.read_to_end(), ErrorKind::Unavailable, &[&BROKER.address]);
+        assert_fails(feeder.recover(), ErrorKind::Unavailable, &[&BROKER.address]);
+        assert_fails(log.write(&mut sink, vec![2]), ErrorKind::Unavailable, &[&BROKER.address]);
+        assert_fails(log.recover(&mut sink), ErrorKind::Unavailable, &[&BROKER.address]);
+    });
+    wait_until("both have recovered", || feeder.recover().and_then(|()| log.recover(&mut sink)).is_ok());
+    assert_eq!(values(&feeder.read(1)), ["2"]);
+    topic.assert_holds(&["1", "2"]);
+}
