@@ -1,0 +1,119 @@
+//! The life of a connection, whatever it speaks.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use super::context::Context;
+use super::{http, thrift};
+
+/// Connections past the limit that are being told so. Any more are closed without a word.
+const MAX_REFUSALS: usize = 64;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const LINGER: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http,
+    Thrift,
+}
+
+/// Tells a task that the server is stopping. The server waits for all of these to be dropped.
+#[derive(Clone)]
+pub(super) struct Stopping(watch::Receiver<bool>);
+
+impl Stopping {
+    pub fn new(stop: &watch::Sender<bool>) -> Self {
+        Self(stop.subscribe())
+    }
+
+    pub async fn wait(&mut self) {
+        _ = self.0.wait_for(|&stop| stop).await;
+    }
+}
+
+pub(super) struct Connection {
+    pub context: Arc<Context>,
+    pub stopping: Stopping,
+    /// If not, it came past the limit, and its one request is refused.
+    pub admitted: bool,
+}
+
+pub(super) async fn accept(
+    protocol: Protocol,
+    listener: TcpListener,
+    context: Arc<Context>,
+    mut stopping: Stopping,
+) {
+    let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = stopping.wait() => return,
+        };
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                // Usually no file is left, and trying again at once would spin.
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        let place = context.connections.clone().try_acquire_owned();
+        let admitted = place.is_ok();
+        context.turned_away.fetch_add(u64::from(!admitted), Ordering::Relaxed);
+        let Ok(place) = place.or_else(|_| refusals.clone().try_acquire_owned()) else { continue };
+        let connection = Connection { context: context.clone(), stopping: stopping.clone(), admitted };
+        let lifetime = if admitted { Duration::MAX } else { REFUSAL_TIMEOUT };
+        tokio::spawn(async move {
+            _ = timeout(lifetime, connection.open(protocol, stream)).await;
+            drop(place);
+        });
+    }
+}
+
+impl Connection {
+    async fn open(self, protocol: Protocol, stream: TcpStream) {
+        _ = stream.set_nodelay(true);
+        #[cfg(feature = "tls")]
+        if let (Protocol::Http, Some(tls)) = (protocol, self.context.tls.clone()) {
+            // Boxed, so that plain connections do not carry room for TLS.
+            return Box::pin(async move {
+                match timeout(self.context.limits.transfer_timeout, tls.accept(stream)).await {
+                    Ok(Ok(stream)) => self.serve(protocol, stream).await,
+                    Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+                    Err(_) => tracing::debug!("a TLS handshake timed out"),
+                }
+            })
+            .await;
+        }
+        self.serve(protocol, stream).await;
+    }
+
+    async fn serve(mut self, protocol: Protocol, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let served = match protocol {
+            Protocol::Http => http::serve(&mut stream, &mut self).await,
+            Protocol::Thrift => thrift::serve(&mut stream, &mut self).await,
+        };
+        if let Err(error) = served {
+            tracing::debug!(?protocol, %error, "a connection failed");
+        }
+        // Closing with input unread resets the connection, and a client that is still sending would never
+        // see why it was refused.
+        let linger = timeout(LINGER, async {
+            stream.shutdown().await?;
+            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+        });
+        tokio::select! {
+            _ = linger => {}
+            () = self.stopping.wait() => {}
+        }
+    }
+}

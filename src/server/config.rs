@@ -1,0 +1,186 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::misconfigured;
+use crate::Error;
+
+/// Where a topology listens, who may ask it, and how much a client may take. By default nothing listens.
+///
+/// The settings are checked, and the ports bound, when the topology starts and before it touches a store.
+///
+/// ```
+/// use leister::server::ServerConfig;
+///
+/// let server = ServerConfig::new().http("0.0.0.0:3774").token("s3cret").max_connections(500);
+/// assert!(!format!("{server:?}").contains("s3cret"));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ServerConfig {
+    pub(super) http: Option<String>,
+    pub(super) thrift: Option<String>,
+    pub(super) token: Option<TokenSource>,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<(PathBuf, PathBuf)>,
+    pub(super) allow_unauthenticated: bool,
+    pub(super) allowed_hosts: Vec<String>,
+    pub(super) limits: Limits,
+}
+
+impl ServerConfig {
+    /// A server that listens nowhere.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Serves DRPC, metrics and the dashboard at `HOST:PORT`. Storm's port is 3774; port 0 picks a free one.
+    pub fn http(mut self, addr: impl Into<String>) -> Self {
+        self.http = Some(addr.into());
+        self
+    }
+
+    /// Serves Storm's `DistributedRPC` Thrift service at `HOST:PORT`. Storm's port is 3772.
+    ///
+    /// Neither the token nor TLS applies to this port, so off loopback it always needs
+    /// [`allow_unauthenticated`](Self::allow_unauthenticated).
+    pub fn thrift(mut self, addr: impl Into<String>) -> Self {
+        self.thrift = Some(addr.into());
+        self
+    }
+
+    /// Requires `Authorization: Bearer TOKEN` over HTTP, except for health checks and the dashboard's own files.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(TokenSource::Given(token.into()));
+        self
+    }
+
+    /// Like [`token`](Self::token), read from a file at the start. White space around it is ignored.
+    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.token = Some(TokenSource::File(path.into()));
+        self
+    }
+
+    /// Serves HTTPS in place of HTTP. Both files are PEM, and the server's own certificate comes first.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, certificates: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.tls = Some((certificates.into(), key.into()));
+        self
+    }
+
+    /// Lets a port that no token guards listen off loopback, where anyone who reaches it can query.
+    pub fn allow_unauthenticated(mut self) -> Self {
+        self.allow_unauthenticated = true;
+        self
+    }
+
+    /// Accepts one more name in the `Host` header.
+    ///
+    /// Without a token, other names than the server's own are refused, so that a web page cannot read
+    /// from it by pointing its own name at this machine.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.allowed_hosts.push(name.into());
+        self
+    }
+
+    /// The longest argument of a query. Past it, HTTP answers 413. Default: 1 MiB.
+    pub fn max_argument_bytes(mut self, bytes: usize) -> Self {
+        self.limits.argument_bytes = bytes;
+        self
+    }
+
+    /// The longest Thrift frame. Past it, the call fails and the connection closes. Default: 1 MiB.
+    pub fn max_frame_bytes(mut self, bytes: usize) -> Self {
+        self.limits.frame_bytes = bytes;
+        self
+    }
+
+    /// The most open connections, over both ports. Past it, HTTP answers 503.
+    ///
+    /// Default: 4,096, or half the process's limit on open files if that is less, so that clients cannot
+    /// take the files that a commit needs.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.limits.connections = connections;
+        self
+    }
+
+    /// How long a connection may stay open without starting a request. Default: 5 minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.idle_timeout = timeout;
+        self
+    }
+
+    /// How long a client may take over a TLS handshake, sending a body or frame, or reading a reply.
+    /// Default: 10 seconds.
+    pub fn transfer_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.transfer_timeout = timeout;
+        self
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum TokenSource {
+    Given(String),
+    File(PathBuf),
+}
+
+impl fmt::Debug for TokenSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Given(_) => f.write_str("<hidden>"),
+            Self::File(path) => path.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub argument_bytes: usize,
+    pub frame_bytes: usize,
+    pub connections: usize,
+    pub idle_timeout: Duration,
+    pub transfer_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            argument_bytes: 1 << 20,
+            frame_bytes: 1 << 20,
+            connections: open_file_limit().map_or(4096, |files| (files / 2).min(4096) as usize),
+            idle_timeout: Duration::from_secs(300),
+            transfer_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Limits {
+    /// Refuses limits that nothing could meet, and caps those meant as "no limit" so that they cannot overflow.
+    pub fn checked(mut self) -> Result<Self, Error> {
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        let settings = [
+            ("max_argument_bytes", self.argument_bytes == 0),
+            ("max_frame_bytes", self.frame_bytes == 0),
+            ("max_connections", self.connections == 0),
+            ("idle_timeout", self.idle_timeout.is_zero()),
+            ("transfer_timeout", self.transfer_timeout.is_zero()),
+        ];
+        if let Some((name, _)) = settings.into_iter().find(|&(_, zero)| zero) {
+            return Err(misconfigured(format_args!("the server's {name} is 0; give it a positive value")));
+        }
+        self.connections = self.connections.min(tokio::sync::Semaphore::MAX_PERMITS);
+        self.idle_timeout = self.idle_timeout.min(YEAR);
+        self.transfer_timeout = self.transfer_timeout.min(YEAR);
+        Ok(self)
+    }
+}
+
+#[cfg(unix)]
+fn open_file_limit() -> Option<u64> {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current
+}
+
+#[cfg(not(unix))]
+fn open_file_limit() -> Option<u64> {
+    None
+}

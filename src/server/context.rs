@@ -1,0 +1,81 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hyper::StatusCode;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::access::Access;
+use super::config::Limits;
+use super::failure::Failure;
+use crate::Answer;
+use crate::drpc::Service;
+
+/// Requests up to this size are bounded by the number of connections alone.
+const SMALL_REQUEST_BYTES: usize = 64 << 10;
+const MAX_LARGE_REQUESTS: usize = 64;
+
+/// What all connections share.
+pub(super) struct Context {
+    pub service: Arc<dyn Service>,
+    pub access: Access,
+    pub limits: Limits,
+    #[cfg(feature = "tls")]
+    pub tls: Option<tokio_rustls::TlsAcceptor>,
+    pub connections: Arc<Semaphore>,
+    pub turned_away: AtomicU64,
+    large_requests: Semaphore,
+}
+
+impl Context {
+    pub fn new(service: Arc<dyn Service>, access: Access, limits: Limits) -> Self {
+        Self {
+            service,
+            access,
+            limits,
+            #[cfg(feature = "tls")]
+            tls: None,
+            connections: Arc::new(Semaphore::new(limits.connections)),
+            turned_away: AtomicU64::new(0),
+            large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
+        }
+    }
+
+    #[cfg(feature = "tls")]
+    pub fn with_tls(self, tls: Option<tokio_rustls::TlsAcceptor>) -> Self {
+        Self { tls, ..self }
+    }
+
+    pub async fn execute(&self, function: &str, args: Vec<u8>) -> Result<Answer<String>, Failure> {
+        if args.len() > self.limits.argument_bytes {
+            return Err(Failure::too_large("argument", self.limits.argument_bytes));
+        }
+        let args = String::from_utf8(args).map_err(|error| {
+            Failure::bad_query(StatusCode::BAD_REQUEST, format_args!("the argument is not UTF-8: {error}"))
+        })?;
+        Ok(self.service.execute(function, args).await?)
+    }
+
+    /// Leave to hold a request of this size, so that memory is not the connections times the size limit.
+    pub fn room_for(&self, bytes: usize) -> Result<Option<SemaphorePermit<'_>>, Failure> {
+        let permit = (bytes > SMALL_REQUEST_BYTES).then(|| self.large_requests.try_acquire()).transpose();
+        permit.map_err(|_| Failure::overloaded("too many large requests are under way; try again later"))
+    }
+
+    pub fn too_many_connections(&self) -> Failure {
+        let limit = self.limits.connections;
+        Failure::overloaded(format_args!("the limit of {limit} connections is reached; try again later"))
+    }
+
+    /// The topology's figures and the server's own, for Prometheus.
+    pub fn to_prometheus(&self) -> String {
+        let open = self.limits.connections - self.connections.available_permits();
+        self.service.metrics().to_prometheus_with(&[
+            ("connections", "Open client connections.", open as u64),
+            (
+                "connections_refused_total",
+                "Connections that came past the limit.",
+                self.turned_away.load(Ordering::Relaxed),
+            ),
+        ])
+    }
+}

@@ -1,0 +1,36 @@
+//! The dashboard's files, and what it needs to know beyond the figures.
+
+use serde::Serialize;
+
+use crate::drpc::Service;
+use crate::metrics::{Graph, Histogram};
+
+/// Only the dashboard's own files run or load, and no script can turn a string into markup.
+pub(super) const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+/// The content type and the text of the file at this path.
+pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
+    Some(match path {
+        "/" => ("text/html; charset=utf-8", include_str!("index.html")),
+        _ => return None,
+    })
+}
+
+#[derive(Serialize)]
+pub(super) struct Topology {
+    graph: Graph,
+    functions: Vec<String>,
+    /// The upper bound of each bucket of a histogram but the last, in seconds.
+    bounds: Vec<f64>,
+}
+
+impl Topology {
+    pub fn of(service: &dyn Service) -> Self {
+        let mut bounds: Vec<_> =
+            Histogram::default().buckets().map(|(bound, _)| bound.as_secs_f64()).collect();
+        bounds.pop();
+        Self { graph: service.graph(), functions: service.functions(), bounds }
+    }
+}

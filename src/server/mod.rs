@@ -1,0 +1,26 @@
+//! DRPC over HTTP and Storm's Thrift protocol, health checks, metrics and the dashboard.
+//!
+//! [`ServerConfig`] says where to listen, who may ask, and what the limits are.
+
+mod accept;
+mod access;
+mod config;
+mod context;
+mod dashboard;
+mod failure;
+mod http;
+mod listeners;
+mod thread;
+mod thrift;
+#[cfg(feature = "tls")]
+mod tls;
+
+pub use config::ServerConfig;
+pub(crate) use listeners::Listeners;
+pub(crate) use thread::Server;
+
+use crate::{Error, ErrorKind};
+
+fn misconfigured(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Config, message)
+}

@@ -1,0 +1,120 @@
+//! Storm's `DistributedRPC` service: Thrift's binary protocol, in frames.
+
+mod reader;
+mod writer;
+
+use std::io;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::time::timeout;
+
+use self::reader::{Header, Reader};
+use self::writer::ProtocolError;
+use super::accept::Connection;
+use super::context::Context;
+use super::failure::Failure;
+
+/// The kinds of message.
+mod message {
+    pub const CALL: u8 = 1;
+    pub const REPLY: u8 = 2;
+    pub const EXCEPTION: u8 = 3;
+}
+
+/// The types of a field.
+mod field {
+    pub const STOP: u8 = 0;
+    pub const BOOL: u8 = 2;
+    pub const BYTE: u8 = 3;
+    pub const DOUBLE: u8 = 4;
+    pub const I16: u8 = 6;
+    pub const I32: u8 = 8;
+    pub const I64: u8 = 10;
+    pub const STRING: u8 = 11;
+    pub const STRUCT: u8 = 12;
+    pub const MAP: u8 = 13;
+    pub const SET: u8 = 14;
+    pub const LIST: u8 = 15;
+    pub const UUID: u8 = 16;
+}
+
+/// How a strict header begins.
+const VERSION_1: [u8; 2] = [0x80, 0x01];
+
+pub(super) async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: &mut Connection,
+) -> io::Result<()> {
+    let context = &*connection.context;
+    let limits = context.limits;
+    let mut stream = BufReader::new(stream);
+    loop {
+        let length = tokio::select! {
+            biased;
+            () = connection.stopping.wait() => return Ok(()),
+            length = timeout(limits.idle_timeout, stream.read_u32()) => match length {
+                Ok(Ok(length)) => length as usize,
+                Ok(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+                _ => return Ok(()),
+            },
+        };
+        let room = if !connection.admitted {
+            Err(context.too_many_connections())
+        } else if length > limits.frame_bytes {
+            Err(Failure::too_large("frame", limits.frame_bytes))
+        } else {
+            context.room_for(length)
+        };
+        let _room = match room {
+            Ok(room) => room,
+            Err(failure) => return timeout(limits.transfer_timeout, refuse(&mut stream, &failure)).await?,
+        };
+        let frame = timeout(limits.transfer_timeout, read_frame(&mut stream, length)).await??;
+        let reply = answer(context, &frame).await?;
+        timeout(limits.transfer_timeout, stream.write_all(&reply)).await??;
+    }
+}
+
+/// Memory is taken as the bytes arrive, and not on the word of the length.
+async fn read_frame(stream: impl AsyncRead + Unpin, length: usize) -> io::Result<Vec<u8>> {
+    let mut frame = Vec::with_capacity(length.min(4096));
+    if stream.take(length as u64).read_to_end(&mut frame).await? < length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(frame)
+}
+
+/// Fails a call without reading it: the start of its frame says whom to answer.
+async fn refuse(
+    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
+    failure: &Failure,
+) -> io::Result<()> {
+    let reply = writer::failure(&Reader::new(stream.fill_buf().await?).header()?, failure);
+    stream.write_all(&reply).await
+}
+
+async fn answer(context: &Context, frame: &[u8]) -> io::Result<Vec<u8>> {
+    let mut reader = Reader::new(frame);
+    let header = reader.header()?;
+    let (function, args) = match arguments(&header, &mut reader) {
+        Ok(arguments) => arguments,
+        Err((error, why)) => return Ok(writer::protocol_error(&header, error, why)),
+    };
+    Ok(match context.execute(&String::from_utf8_lossy(function), args.to_vec()).await {
+        Ok(answer) => writer::result(&header, &answer.value),
+        Err(failure) => writer::failure(&header, &failure),
+    })
+}
+
+fn arguments<'a>(
+    header: &Header<'_>,
+    reader: &mut Reader<'a>,
+) -> Result<(&'a [u8], &'a [u8]), (ProtocolError, &'static str)> {
+    if header.kind != message::CALL {
+        return Err((ProtocolError::InvalidMessageType, "only calls are served"));
+    }
+    if header.method != b"execute" {
+        return Err((ProtocolError::UnknownMethod, "the only method is DistributedRPC.execute"));
+    }
+    reader.execute_arguments().map_err(|malformed| (ProtocolError::Malformed, malformed.0))
+}
