@@ -10,6 +10,8 @@ mod dashboard;
 mod failure;
 mod http;
 mod listeners;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod thrift;
 #[cfg(feature = "tls")]

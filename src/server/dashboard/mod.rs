@@ -12,8 +12,24 @@ pub(super) const POLICY: &str = "default-src 'none'; script-src 'self'; style-sr
 
 /// The content type and the text of the file at this path.
 pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
+    const SCRIPT: &str = "text/javascript; charset=utf-8";
     Some(match path {
         "/" => ("text/html; charset=utf-8", include_str!("index.html")),
+        "/dashboard/style.css" => ("text/css; charset=utf-8", include_str!("style.css")),
+        "/dashboard/figures.css" => ("text/css; charset=utf-8", include_str!("figures.css")),
+        "/dashboard/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
+        "/dashboard/api.js" => (SCRIPT, include_str!("api.js")),
+        "/dashboard/charts.js" => (SCRIPT, include_str!("charts.js")),
+        "/dashboard/dom.js" => (SCRIPT, include_str!("dom.js")),
+        "/dashboard/format.js" => (SCRIPT, include_str!("format.js")),
+        "/dashboard/graph.js" => (SCRIPT, include_str!("graph.js")),
+        "/dashboard/history.js" => (SCRIPT, include_str!("history.js")),
+        "/dashboard/layout.js" => (SCRIPT, include_str!("layout.js")),
+        "/dashboard/main.js" => (SCRIPT, include_str!("main.js")),
+        "/dashboard/query.js" => (SCRIPT, include_str!("query.js")),
+        "/dashboard/tables.js" => (SCRIPT, include_str!("tables.js")),
+        "/dashboard/tiles.js" => (SCRIPT, include_str!("tiles.js")),
+        "/dashboard/timeline.js" => (SCRIPT, include_str!("timeline.js")),
         _ => return None,
     })
 }

@@ -1,6 +1,8 @@
 //! Storm's `DistributedRPC` service: Thrift's binary protocol, in frames.
 
 mod reader;
+#[cfg(test)]
+pub(super) mod tests;
 mod writer;
 
 use std::io;
@@ -8,7 +10,7 @@ use std::io;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-use self::reader::{Header, Reader};
+use self::reader::{Header, Malformed, Reader};
 use self::writer::ProtocolError;
 use super::accept::Connection;
 use super::context::Context;
@@ -41,6 +43,8 @@ mod field {
 /// How a strict header begins.
 const VERSION_1: [u8; 2] = [0x80, 0x01];
 
+const UNFRAMED: Malformed = Malformed("the client does not use the framed transport");
+
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: &mut Connection,
@@ -52,8 +56,8 @@ pub(super) async fn serve(
         let length = tokio::select! {
             biased;
             () = connection.stopping.wait() => return Ok(()),
-            length = timeout(limits.idle_timeout, stream.read_u32()) => match length {
-                Ok(Ok(length)) => length as usize,
+            length = timeout(limits.idle_timeout, stream.read_i32()) => match length {
+                Ok(Ok(length)) => usize::try_from(length).map_err(|_| UNFRAMED)?,
                 Ok(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
                 _ => return Ok(()),
             },
@@ -69,19 +73,20 @@ pub(super) async fn serve(
             Ok(room) => room,
             Err(failure) => return timeout(limits.transfer_timeout, refuse(&mut stream, &failure)).await?,
         };
-        let frame = timeout(limits.transfer_timeout, read_frame(&mut stream, length)).await??;
+        let mut frame = Vec::new();
+        timeout(limits.transfer_timeout, read_frame(&mut stream, length, &mut frame)).await??;
         let reply = answer(context, &frame).await?;
         timeout(limits.transfer_timeout, stream.write_all(&reply)).await??;
     }
 }
 
 /// Memory is taken as the bytes arrive, and not on the word of the length.
-async fn read_frame(stream: impl AsyncRead + Unpin, length: usize) -> io::Result<Vec<u8>> {
-    let mut frame = Vec::with_capacity(length.min(4096));
-    if stream.take(length as u64).read_to_end(&mut frame).await? < length {
+async fn read_frame(stream: impl AsyncRead + Unpin, length: usize, frame: &mut Vec<u8>) -> io::Result<()> {
+    frame.reserve(length.min(4096));
+    if stream.take(length as u64).read_to_end(frame).await? < length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    Ok(frame)
+    Ok(())
 }
 
 /// Fails a call without reading it: the start of its frame says whom to answer.
