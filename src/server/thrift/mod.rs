@@ -10,7 +10,7 @@ use std::io;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-use self::reader::{Header, Malformed, Reader};
+use self::reader::{Arguments, Header, Malformed, Reader};
 use self::writer::ProtocolError;
 use super::accept::Connection;
 use super::context::Context;
@@ -114,7 +114,7 @@ async fn answer(context: &Context, frame: &[u8]) -> io::Result<Vec<u8>> {
 fn arguments<'a>(
     header: &Header<'_>,
     reader: &mut Reader<'a>,
-) -> Result<(&'a [u8], &'a [u8]), (ProtocolError, &'static str)> {
+) -> Result<Arguments<'a>, (ProtocolError, &'static str)> {
     if header.kind != message::CALL {
         return Err((ProtocolError::InvalidMessageType, "only calls are served"));
     }

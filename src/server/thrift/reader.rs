@@ -22,6 +22,9 @@ pub(super) struct Header<'a> {
     pub sequence: [u8; 4],
 }
 
+/// The function and its argument.
+pub(super) type Arguments<'a> = (&'a [u8], &'a [u8]);
+
 /// Reads one frame. It only borrows, so no length in the frame can make it allocate.
 pub(super) struct Reader<'a>(&'a [u8]);
 
@@ -45,8 +48,8 @@ impl<'a> Reader<'a> {
         Ok(Header { kind, method: self.string()?, sequence: self.array()? })
     }
 
-    /// The function and its argument. One that a client left null is empty, and unknown fields are skipped.
-    pub fn execute_arguments(&mut self) -> Result<(&'a [u8], &'a [u8]), Malformed> {
+    /// An argument that a client left null is empty, and unknown fields are skipped.
+    pub fn execute_arguments(&mut self) -> Result<Arguments<'a>, Malformed> {
         let (mut function, mut args): (&[u8], &[u8]) = (&[], &[]);
         while let Some(field) = self.field()? {
             match field {
