@@ -1,0 +1,125 @@
+//! Conditional writes to one map or several, in one transaction.
+//!
+//! It takes three round trips: lock and check, change, commit.
+
+use tokio_postgres::SimpleQueryRow;
+use tokio_postgres::types::Type;
+
+use super::map::PostgresMap;
+use super::pool::Pool;
+use super::schema::{LANES, MAPS};
+use super::sql::{Raw, Sql};
+use super::{Failure, Lock, Statement};
+use crate::ErrorKind;
+use crate::store::remote::{check_size, check_writable, describe};
+use crate::store::{Fence, Record, Write};
+
+/// Statements are kept small, so that a large batch meets neither a time-out nor the limit on a message.
+pub(super) const ROWS_PER_STATEMENT: usize = 16_384;
+const BYTES_PER_STATEMENT: usize = 16 << 20;
+
+const MAX_NOTE: usize = 512 << 20;
+
+pub(super) fn apply(pool: &Pool, mut writes: Vec<(&PostgresMap, &Write<'_>)>) -> Result<(), Failure> {
+    writes.sort_by_key(|(map, _)| map.lock());
+    let (mut locks, mut checks, mut plans) = (String::new(), String::new(), Vec::new());
+    for (map, write) in &writes {
+        check_writable(&map.spec)?;
+        check_size("batch's undo record", write.note.map_or(0, <[u8]>::len), MAX_NOTE)?;
+        let (store, id, lane) = (&map.store, &map.sql.id, write.lane);
+        locks += &map.lock().shared();
+        locks += &Lock::new(store, &format!("{id}:{lane}")).exclusive();
+        checks += &format!(
+            "SELECT epoch, run, (SELECT sequence FROM {} WHERE map = '{id}' AND lane = {lane})
+             FROM (SELECT) one LEFT JOIN {} ON map = '{id}';",
+            store.table(LANES),
+            store.table(MAPS)
+        );
+        plans.push(Plan::of(write));
+    }
+
+    let (session, rows) = pool.begin(&(locks + &checks)).map_err(reopen_if_dropped)?;
+    let mut statements = Vec::new();
+    for (((map, write), plan), row) in writes.iter().zip(&plans).rev().zip(rows.iter().rev()) {
+        let (fence, sequence) = (Fence::new(number(row, 0)?, number(row, 1)?), number(row, 2)?);
+        let checked = write.check(fence, sequence);
+        checked.map_err(|error| if writes.len() > 1 { error.at(describe(&map.spec)) } else { error })?;
+        if fence.epoch == 0 {
+            statements
+                .push(Statement::new(&map.sql.save_fence).bind(0_i64, Type::INT8).bind(0_i64, Type::INT8));
+        }
+        plan.push_statements(&map.sql, write, &mut statements);
+    }
+    session.pipeline(statements).map_err(reopen_if_dropped)?;
+    session.commit()
+}
+
+/// Recovery opens the map again, and can say what was lost.
+fn reopen_if_dropped(failure: Failure) -> Failure {
+    if failure.is_missing_table() {
+        return Failure::new(ErrorKind::Failed, failure.at("a table has been dropped"));
+    }
+    failure
+}
+
+fn number(row: &SimpleQueryRow, column: usize) -> Result<u64, Failure> {
+    let text = row.try_get(column)?.unwrap_or("0");
+    text.parse::<i64>().map(|number| number as u64).map_err(|error| Failure::new(ErrorKind::Corrupt, error))
+}
+
+/// The last change of each key. An upsert may not touch a row twice, and is faster in the index's order.
+struct Plan<'a> {
+    puts: Vec<(&'a [u8], Record<'a>)>,
+    removals: Vec<Raw<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    fn of(write: &Write<'a>) -> Self {
+        let mut changes: Vec<_> = write.iter().collect();
+        changes.sort_by_key(|(key, _)| *key);
+        let mut plan = Self { puts: Vec::with_capacity(changes.len()), removals: Vec::new() };
+        for last in changes.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
+            match *last {
+                (key, Some(record)) => plan.puts.push((key, record)),
+                (key, None) => plan.removals.push(Raw(key)),
+            }
+        }
+        plan
+    }
+
+    fn push_statements(&'a self, sql: &'a Sql, write: &Write<'a>, out: &mut Vec<Statement<'a>>) {
+        let changes_anything = !self.puts.is_empty() || !self.removals.is_empty();
+        out.push(
+            Statement::new(&sql.save_lane)
+                .bind(i64::from(write.lane), Type::INT8)
+                .bind(changes_anything.then_some(!self.puts.is_empty()), Type::BOOL)
+                .bind(write.note, Type::BYTEA),
+        );
+        for keys in self.removals.chunks(ROWS_PER_STATEMENT) {
+            out.push(Statement::new(&sql.remove).bind(keys, sql.array.clone()));
+        }
+        let mut rest = &self.puts[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take(ROWS_PER_STATEMENT).take_while(|(key, record)| {
+                let fits = bytes < BYTES_PER_STATEMENT;
+                bytes += key.len() + record.value.len() + record.previous.map_or(0, <[u8]>::len);
+                fits
+            });
+            let rows;
+            (rows, rest) = rest.split_at(fitting.count());
+            out.push(
+                Statement::new(&sql.put)
+                    .bind(column(rows, |key, _| Raw(key)), sql.array.clone())
+                    .bind(column(rows, |_, record| Raw(record.value)), sql.array.clone())
+                    .bind(column(rows, |_, record| record.txid as i64), Type::INT8_ARRAY)
+                    .bind(column(rows, |_, record| record.previous.map(Raw)), sql.array.clone())
+                    .bind(column(rows, |_, record| record.due), Type::INT8_ARRAY),
+            );
+        }
+    }
+}
+
+fn column<'a, T>(rows: &[(&'a [u8], Record<'a>)], cell: impl Fn(&'a [u8], Record<'a>) -> T) -> Vec<T> {
+    rows.iter().map(|&(key, record)| cell(key, record)).collect()
+}

@@ -1,0 +1,148 @@
+//! Connections, and pipelines of commands over them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::{
+    Client, Cmd, Connection, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult, TlsCertificates,
+    Value,
+};
+
+use super::error::classify;
+use crate::store::remote::{MAX_IDLE, config, tls_provider};
+use crate::{Error, ErrorKind};
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub server: ConnectionInfo,
+    pub timeout: Duration,
+    pub ca_file: Option<PathBuf>,
+}
+
+pub(super) struct Pool {
+    pub settings: Settings,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// A connection in use. It closes when dropped, which ends any `WATCH` or `MULTI`, unless it is released.
+pub(super) struct Lease<'a> {
+    pool: &'a Pool,
+    connection: Connection,
+}
+
+/// Commands that are sent together.
+#[derive(Default)]
+pub(super) struct Request {
+    bytes: Vec<u8>,
+    commands: usize,
+}
+
+/// The replies to a [`Request`], in order.
+pub(super) struct Replies(std::vec::IntoIter<Value>);
+
+impl Pool {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        Arc::new(Self { settings, idle: Mutex::default() })
+    }
+
+    /// Sends a request that is safe to repeat, and keeps the connection for more.
+    pub fn begin(&self, request: &Request) -> Result<(Lease<'_>, Replies), Error> {
+        let idle = self.idle.lock().pop();
+        if let Some(connection) = idle {
+            let mut lease = Lease { pool: self, connection };
+            match lease.exchange(request) {
+                Ok(replies) => return Ok((lease, replies)),
+                // The server restarted or hung up while the connection lay idle.
+                Err(error) if error.is_io_error() && !error.is_timeout() => self.idle.lock().clear(),
+                Err(error) => return Err(classify(&error)),
+            }
+        }
+        let mut lease = Lease { pool: self, connection: self.connect()? };
+        let replies = lease.call(request)?;
+        Ok((lease, replies))
+    }
+
+    /// Sends a request that is safe to repeat.
+    pub fn call(&self, request: &Request) -> Result<Replies, Error> {
+        let (lease, replies) = self.begin(request)?;
+        lease.release();
+        Ok(replies)
+    }
+
+    fn connect(&self) -> Result<Connection, Error> {
+        let Settings { server, timeout, ca_file } = &self.settings;
+        if matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
+            // The client takes the process's provider, and panics if there is none and several are linked.
+            let _ = tls_provider().install_default();
+        }
+        let tcp = server.tcp_settings().clone().set_nodelay(true);
+        let server = server.clone().set_tcp_settings(tcp);
+        let client = match ca_file {
+            None => Client::open(server).map_err(config)?,
+            Some(path) => {
+                let at = |error: Error| error.at(format_args!("the CA file {}", path.display()));
+                let root_cert = Some(std::fs::read(path).map_err(config).map_err(at)?);
+                let certificates = TlsCertificates { client_tls: None, root_cert };
+                Client::build_with_tls(server, certificates).map_err(config).map_err(at)?
+            }
+        };
+        let connect = || {
+            let connection = client.get_connection_with_timeout(*timeout)?;
+            connection.set_read_timeout(Some(*timeout))?;
+            connection.set_write_timeout(Some(*timeout))?;
+            Ok(connection)
+        };
+        connect().map_err(|error| classify(&error))
+    }
+}
+
+impl Lease<'_> {
+    pub fn call(&mut self, request: &Request) -> Result<Replies, Error> {
+        self.exchange(request).map_err(|error| classify(&error))
+    }
+
+    pub fn release(self) {
+        let mut idle = self.pool.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(self.connection);
+        }
+    }
+
+    /// Stops at the first error, where the client's own pipeline would wait out a time-out for each command.
+    fn exchange(&mut self, request: &Request) -> RedisResult<Replies> {
+        self.connection.send_packed_command(&request.bytes)?;
+        let replies = (0..request.commands).map(|_| self.connection.recv_response()?.extract_error());
+        Ok(Replies(replies.collect::<RedisResult<Vec<_>>>()?.into_iter()))
+    }
+}
+
+impl Request {
+    pub fn of(command: &Cmd) -> Self {
+        let mut request = Self::default();
+        request.push(command);
+        request
+    }
+
+    pub fn push(&mut self, command: &Cmd) -> &mut Self {
+        command.write_packed_command(&mut self.bytes);
+        self.commands += 1;
+        self
+    }
+}
+
+impl Replies {
+    pub fn take<T: FromRedisValue>(&mut self) -> Result<T, Error> {
+        convert(self.0.next())
+    }
+
+    pub fn take_last<T: FromRedisValue>(mut self) -> Result<T, Error> {
+        convert(self.0.next_back())
+    }
+}
+
+fn convert<T: FromRedisValue>(reply: Option<Value>) -> Result<T, Error> {
+    T::from_redis_value(reply.unwrap_or_default())
+        .map_err(|error| Error::new(ErrorKind::Corrupt, format_args!("unexpected data in Redis: {error}")))
+}
