@@ -1,0 +1,12 @@
+//! The Redis and PostgreSQL connectors against real servers. `.ci/install-databases` installs those.
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod outages;
+mod postgres_locks;
+mod postgres_sink;
+mod postgres_tables;
+mod redis_guards;
+mod redis_layout;
+mod security;
+mod support;

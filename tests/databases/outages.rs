@@ -1,0 +1,140 @@
+//! Servers that stop, freeze or hang up.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use leister::ErrorKind;
+use leister::store::{Fence, MapSpec, PostgresStore, RedisStore, Store, Write};
+
+use crate::support::*;
+
+#[test]
+fn a_stopped_server_is_an_outage_and_the_same_map_works_once_it_is_back() {
+    let (mut redis, mut postgres) = (Redis::start(), Postgres::start());
+    let maps = [fenced(&redis.store(), &counts()), fenced(&postgres.store(), &counts())];
+    maps.iter().for_each(|map| put(map, 0, &[("1", "1")]).unwrap());
+    redis.crash();
+    postgres.crash();
+    for map in &maps {
+        assert_fails(put(map, 1, &[("2", "2")]), ErrorKind::Unavailable, "state `counts`");
+        assert_fails(get(map, "1"), ErrorKind::Unavailable, "127.0.0.1");
+    }
+    redis.resume();
+    postgres.resume();
+    for map in &maps {
+        put(map, 1, &[("2", "2")]).unwrap();
+        assert_holds(map, &[("1", "1"), ("2", "2")]);
+    }
+}
+
+#[test]
+fn a_connection_that_died_while_idle_costs_no_error() {
+    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let maps = [fenced(&redis.store(), &counts()), fenced(&postgres.store(), &counts())];
+    assert_eq!(redis.cli(&["CLIENT", "KILL", "TYPE", "normal"]), "1");
+    let sql =
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = 'leister'";
+    assert_eq!(postgres.sql(sql), "t");
+    for map in &maps {
+        put(map, 0, &[("1", "1")]).unwrap();
+    }
+}
+
+#[test]
+fn a_server_that_never_answers_times_out() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, timeout) = (silent.local_addr().unwrap().port(), Duration::from_millis(100));
+    let redis = |scheme| RedisStore::new(format!("{scheme}://127.0.0.1:{port}")).unwrap().timeout(timeout);
+    let postgres = PostgresStore::new(postgres_url(port)).unwrap().timeout(timeout);
+    for store in [&redis("redis") as &dyn Store, &redis("rediss"), &postgres] {
+        assert_fails(store.open(&counts()), ErrorKind::Unavailable, "did not answer");
+    }
+}
+
+#[test]
+fn a_server_that_freezes_in_mid_write_times_out() {
+    let (redis, postgres) = (Redis::start(), Postgres::start());
+    fenced(&redis.store(), &counts());
+    fenced(&postgres.store(), &counts());
+    let (to_redis, to_postgres) = (Proxy::to(redis.server.port), Proxy::to(postgres.server.port));
+    let timeout = Duration::from_millis(500);
+    let stores = [&to_redis.redis().timeout(timeout) as &dyn Store, &to_postgres.postgres().timeout(timeout)];
+    for (store, proxy) in stores.into_iter().zip([&to_redis, &to_postgres]) {
+        proxy.arm("a frozen key", Fault::Freeze);
+        // On a slow machine an earlier step can time out first.
+        eventually("the write has frozen", || {
+            let write = store.open(&counts()).and_then(|map| put(&map, 0, &[("\"a frozen key\"", "1")]));
+            assert_fails(write, ErrorKind::Unavailable, "");
+            proxy.has_struck()
+        });
+    }
+}
+
+#[test]
+fn a_transaction_cut_at_commit_is_whole_or_absent_and_never_applies_twice() {
+    let postgres = Postgres::start();
+    let proxy = Proxy::to(postgres.server.port);
+    let (store, specs) = (proxy.postgres(), [MapSpec::log("job"), counts()]);
+    let maps = [fenced(&store, &specs[0]), fenced(&store, &specs[1])];
+    let changes = puts(&[("1", "1")]);
+    let commit = || store.transact(&specs.each_ref().map(|spec| (spec, Write::new(1, 0, 0, &changes))));
+
+    proxy.arm("COMMIT\0", Fault::CutBefore);
+    assert_fails(commit(), ErrorKind::Unavailable, "");
+    maps.iter().for_each(|map| assert_holds(map, &[]));
+
+    proxy.arm("COMMIT\0", Fault::CutAfter);
+    assert_fails(commit(), ErrorKind::Unavailable, "");
+    maps.iter().for_each(|map| assert_holds(map, &[("1", "1")]));
+    assert_fails(commit(), ErrorKind::Failed, "is at write 1");
+}
+
+#[test]
+fn a_redis_write_cut_at_exec_is_whole_or_absent_and_never_applies_twice() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.server.port);
+    let map = fenced(&proxy.redis(), &counts());
+    proxy.arm("EXEC", Fault::CutBefore);
+    assert_fails(put(&map, 0, &[("1", "1")]), ErrorKind::Unavailable, "");
+    assert_holds(&map, &[]);
+
+    proxy.arm("EXEC", Fault::CutAfter);
+    assert_fails(put(&map, 0, &[("1", "1")]), ErrorKind::Unavailable, "");
+    assert_holds(&map, &[("1", "1")]);
+    assert_fails(put(&map, 0, &[("1", "2")]), ErrorKind::Failed, "is at write 1");
+}
+
+#[test]
+fn a_redis_write_that_wakes_after_a_new_fence_changes_nothing() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.server.port);
+    let (old, new) = (fenced(&proxy.redis(), &counts()), redis.store().open(&counts()).unwrap());
+    proxy.arm("EXEC", Fault::Freeze);
+    let frozen = std::thread::spawn(move || put(&old, 0, &[("1", "1")]));
+    proxy.wait_until_struck();
+    new.raise_fence(Fence::new(2, 2)).unwrap();
+    proxy.thaw();
+    assert_fails(frozen.join().unwrap(), ErrorKind::Fenced, "taken over");
+    assert_holds(&new, &[]);
+}
+
+#[test]
+fn a_redis_that_restarts_empty_takes_no_write_of_the_running_job() {
+    let mut redis = Redis::with_options("--appendonly no");
+    let map = fenced(&redis.store(), &counts());
+    put(&map, 0, &[("1", "1")]).unwrap();
+    redis.crash();
+    redis.resume();
+    assert_fails(put(&map, 1, &[("1", "2")]), ErrorKind::Failed, "is at write 0 of epoch 0");
+    assert_eq!(redis.cli(&["DBSIZE"]), "0");
+}
+
+#[test]
+fn an_acknowledged_commit_survives_a_crash_though_synchronous_commit_is_off() {
+    let mut postgres = Postgres::with_options("-c synchronous_commit=off -c wal_writer_delay=10s");
+    let map = fenced(&postgres.store(), &counts());
+    put(&map, 0, &[("1", "1")]).unwrap();
+    postgres.crash();
+    postgres.resume();
+    assert_holds(&map, &[("1", "1")]);
+}

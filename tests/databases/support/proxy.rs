@@ -1,0 +1,114 @@
+//! A proxy on loopback that breaks a connection when the client sends a chosen word.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::eventually;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// The server never sees the message.
+    CutBefore,
+    /// The server answers, and the client never hears it.
+    CutAfter,
+    /// The message waits for [`Proxy::thaw`], as if either end had frozen.
+    Freeze,
+}
+
+pub struct Proxy {
+    pub port: u16,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    armed: Mutex<Option<(&'static str, Fault)>>,
+    frozen: Mutex<bool>,
+    thawed: Condvar,
+    closed: AtomicBool,
+}
+
+impl Proxy {
+    pub fn to(server_port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.closed.load(SeqCst)) {
+                if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
+                    let shared = shared.clone();
+                    thread::spawn(move || relay(&client, &server, &shared));
+                }
+            }
+        });
+        proxy
+    }
+
+    /// The fault strikes once, at the next message that holds `word`.
+    pub fn arm(&self, word: &'static str, fault: Fault) {
+        *self.shared.frozen.lock() = fault == Fault::Freeze;
+        *self.shared.armed.lock() = Some((word, fault));
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.shared.armed.lock().is_none()
+    }
+
+    pub fn wait_until_struck(&self) {
+        eventually("the fault has struck", || self.has_struck());
+    }
+
+    pub fn thaw(&self) {
+        *self.shared.frozen.lock() = false;
+        self.shared.thawed.notify_all();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.thaw();
+        self.shared.closed.store(true, SeqCst);
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn relay(client: &TcpStream, server: &TcpStream, shared: &Shared) {
+    let (deaf, frozen) = (AtomicBool::new(false), AtomicBool::new(false));
+    let wait_if_frozen = || {
+        if frozen.load(SeqCst) {
+            shared.thawed.wait_while(&mut shared.frozen.lock(), |frozen| *frozen);
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            pump(server, client, |_| {
+                wait_if_frozen();
+                !deaf.load(SeqCst)
+            });
+        });
+        pump(client, server, |bytes| {
+            let holds = |word: &str| bytes.windows(word.len()).any(|window| window == word.as_bytes());
+            let fault = shared.armed.lock().take_if(|(word, _)| holds(word)).map(|(_, fault)| fault);
+            deaf.fetch_or(fault == Some(Fault::CutAfter), SeqCst);
+            frozen.store(fault == Some(Fault::Freeze), SeqCst);
+            wait_if_frozen();
+            fault != Some(Fault::CutBefore)
+        });
+    });
+}
+
+fn pump(mut from: &TcpStream, mut to: &TcpStream, passes: impl Fn(&[u8]) -> bool) {
+    let _ = to.set_nodelay(true);
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(len @ 1..) = from.read(&mut buffer) {
+        if !passes(&buffer[..len]) || to.write_all(&buffer[..len]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
