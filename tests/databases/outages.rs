@@ -130,11 +130,13 @@ fn a_redis_that_restarts_empty_takes_no_write_of_the_running_job() {
 }
 
 #[test]
-fn an_acknowledged_commit_survives_a_crash_though_synchronous_commit_is_off() {
-    let mut postgres = Postgres::with_options("-c synchronous_commit=off -c wal_writer_delay=10s");
-    let map = fenced(&postgres.store(), &counts());
-    put(&map, 0, &[("1", "1")]).unwrap();
-    postgres.crash();
-    postgres.resume();
-    assert_holds(&map, &[("1", "1")]);
+fn synchronous_commit_is_raised_from_off_and_never_lowered() {
+    let postgres = Postgres::start();
+    fenced(&postgres.store(), &counts());
+    postgres.sql("ALTER TABLE counts ADD setting text DEFAULT current_setting('synchronous_commit')");
+    for (sequence, setting) in (0..).zip(["off", "remote_apply"]) {
+        postgres.sql(&format!("ALTER DATABASE postgres SET synchronous_commit = {setting}"));
+        put(&postgres.store().open(&counts()).unwrap(), sequence, &[(&sequence.to_string(), "1")]).unwrap();
+    }
+    assert_eq!(postgres.sql("SELECT setting FROM counts ORDER BY key"), "on\nremote_apply");
 }

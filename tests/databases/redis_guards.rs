@@ -80,23 +80,29 @@ fn a_scan_repeats_no_key_when_the_hash_shrinks_under_it() {
     let keys: Vec<_> = (0..20_000).map(|key| key.to_string()).collect();
     put(&map, 0, &keys.iter().map(|key| (key.as_str(), "1")).collect::<Vec<_>>()).unwrap();
 
-    // Keeping just a few keys from the first page merges their buckets with the cursor's.
-    let (mut visited, mut repeats) = (BTreeSet::new(), 0);
-    let mut first_page = Vec::new();
+    let remove = |sequence, keys: &[&[u8]]| {
+        let mut removals = Changes::new();
+        keys.iter().for_each(|key| removals.push(key, None));
+        map.write(&Write::new(1, 0, sequence, &[removals]))
+    };
+    let all: Vec<_> = keys.iter().map(String::as_bytes).collect();
+
+    let mut visited = Vec::new();
     map.scan(&Scan::all(), &mut |key, _| {
-        repeats += usize::from(!visited.insert(key.to_vec()));
-        first_page.push(key.to_vec());
-        if first_page.len() == 2000 {
-            let mut removals = Changes::new();
-            let doomed = keys
-                .iter()
-                .map(String::as_bytes)
-                .filter(|key| !first_page[1998..].iter().any(|it| it == key));
-            doomed.for_each(|key| removals.push(key, None));
-            map.write(&Write::new(1, 0, 1, &[removals]))?;
+        visited.push(key.to_vec());
+        if visited.len() == 2000 {
+            // Keep a few keys from just behind the cursor, so that their buckets merge with its own.
+            let kept: Vec<_> = visited[1980..].iter().map(Vec::as_slice).collect();
+            remove(1, &all.iter().copied().filter(|key| !kept.contains(key)).collect::<Vec<_>>())?;
+            // A removal starts a resize, and reads carry it through.
+            for (sequence, key) in (2..).zip(&kept[..4]) {
+                remove(sequence, &[key])?;
+                map.get(&all, &mut |_, _| Ok(()))?;
+            }
         }
         Ok(ControlFlow::Continue(()))
     })
     .unwrap();
-    assert_eq!((redis.cli(&["HLEN", "leister:counts"]).as_str(), repeats), ("2", 0));
+    assert_eq!(redis.cli(&["HLEN", "leister:counts"]), "16");
+    assert_eq!(visited.len(), visited.iter().collect::<BTreeSet<_>>().len());
 }

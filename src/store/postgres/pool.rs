@@ -186,7 +186,7 @@ impl Session<'_> {
                 statement.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
             client.execute_typed(statement.sql, &parameters).await
         };
-        let mut results = pin!(stream::iter(statements).map(|statement| send(statement)).buffered(PIPELINE));
+        let mut results = pin!(stream::iter(statements).map(send).buffered(PIPELINE));
         while let Some(result) = self.pool.wait(results.next())? {
             result?;
         }

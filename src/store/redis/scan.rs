@@ -19,6 +19,8 @@ const WINDOW: usize = 400_000;
 /// A table that shrinks by this factor has buckets that come near the window's size.
 const MAX_SHRINK: u64 = WINDOW as u64 / 16;
 
+type Fields = Vec<(Vec<u8>, Vec<u8>)>;
+
 /// Entries with their names.
 type Page = Vec<(Vec<u8>, Entry)>;
 
@@ -50,7 +52,7 @@ impl<'a> Pages<'a> {
             request.push(cmd("HSCAN").arg(&names.entries).arg(cursor).arg(("COUNT", PAGE)));
             let mut replies = self.call(request.push(&any_due).push(cmd("HLEN").arg(&names.entries)))?;
             let due_before: bool = replies.take()?;
-            let (cursor, mut page): (u64, Vec<(Vec<u8>, Vec<u8>)>) = replies.take()?;
+            let (cursor, mut page): (u64, Fields) = replies.take()?;
             let due_after: bool = replies.take()?;
             self.advance(cursor, replies.take()?, page.is_empty())?;
             page.retain(|(name, _)| self.is_new(name));
