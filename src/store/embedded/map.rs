@@ -47,11 +47,9 @@ impl EmbeddedMap {
             wanted
                 .retain(|one| table.find(one.hash, one.key).map(|change| found(one.index, change)).is_none());
         }
-        let halvings = database.policy.filter_halvings(&version.catalog);
+        let filter_limit = database.policy.filter_limit(&version.catalog);
         for run in version.catalog.maps[&name].runs.iter().rev() {
-            // Small runs are many, and their filters cost little.
-            let halvings = if run.filter_bytes() <= database.policy.filters / 128 { 0 } else { halvings };
-            run.find(&version.snapshot, halvings, &mut wanted, &mut found)?;
+            run.find(&version.snapshot, filter_limit, &mut wanted, &mut found)?;
         }
         Ok((indexes, changes))
     }

@@ -115,10 +115,20 @@ impl Policy {
         first
     }
 
-    /// How many times the filters of large runs must be halved for all to fit their share of memory.
-    pub fn filter_halvings(&self, catalog: &Catalog) -> u32 {
+    /// The most memory that one run's filter may take, for all to fit their share. Only the largest give way:
+    /// a filter that is halved lets more through whatever its size.
+    pub fn filter_limit(&self, catalog: &Catalog) -> u64 {
         let runs = catalog.maps.values().flat_map(|map| &map.runs);
-        let bytes: u64 = runs.map(|run| run.filter_bytes()).sum();
-        bytes.div_ceil(self.filters).next_power_of_two().ilog2()
+        let mut sizes: Vec<_> = runs.map(|run| run.filter_bytes()).collect();
+        sizes.sort_unstable();
+        let mut left = self.filters;
+        for (index, size) in sizes.iter().enumerate() {
+            let share = left / (sizes.len() - index) as u64;
+            if *size > share {
+                return share.max(1);
+            }
+            left -= size;
+        }
+        self.filters
     }
 }

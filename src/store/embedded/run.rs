@@ -63,9 +63,10 @@ impl Run {
         Ok(index.partition_point(|first| *first <= hash).saturating_sub(1) as u64)
     }
 
-    fn filter(&self, snapshot: &Snapshot, halvings: u32, keys: usize) -> Result<Option<Arc<Filter>>> {
+    fn filter(&self, snapshot: &Snapshot, limit: u64, keys: usize) -> Result<Option<Arc<Filter>>> {
+        let halvings = self.filter_bytes().div_ceil(limit).next_power_of_two().ilog2();
         let mut loaded = self.loaded_filter.lock();
-        loaded.take_if(|filter| filter.halvings < halvings);
+        loaded.take_if(|filter| filter.halvings != halvings);
         if loaded.is_none() && keys >= FEW_KEYS && halvings <= filter::MOST_HALVINGS {
             *loaded = Some(Arc::new(Filter::load(snapshot, &self.filter, self.filter_words, halvings)?));
         }
@@ -77,11 +78,11 @@ impl Run {
     pub fn find(
         &self,
         snapshot: &Snapshot,
-        halvings: u32,
+        filter_limit: u64,
         wanted: &mut Vec<Wanted<'_>>,
         mut found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        let filter = self.filter(snapshot, halvings, wanted.len())?;
+        let filter = self.filter(snapshot, filter_limit, wanted.len())?;
         let (mut block, mut loaded, mut missing) = (Vec::new(), None, Vec::with_capacity(wanted.len()));
         for one in wanted.drain(..) {
             if filter.as_ref().is_some_and(|filter| !filter.may_hold(one.hash)) {
