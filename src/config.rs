@@ -220,6 +220,9 @@ impl Config {
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let store = self.store.as_ref().map(|store| store.location());
-        f.debug_struct("Config").field("settings", &self.settings).field("store", &store).finish_non_exhaustive()
+        f.debug_struct("Config")
+            .field("settings", &self.settings)
+            .field("store", &store)
+            .finish_non_exhaustive()
     }
 }

@@ -22,8 +22,8 @@ pub use client::{Client, Subscription, Update};
 pub use config::Config;
 pub use drpc::Answer;
 pub use leister_dsl::{
-    Data, Emitter, Error, ErrorKind, Function, GroupedStream, Guarantee, Key, KeyRef, KeyedEmitter, Partition, Rejected,
-    Stream, Text, Topology, Txid, Value, aggregate, state,
+    Data, Emitter, Error, ErrorKind, Function, GroupedStream, Guarantee, Key, KeyRef, KeyedEmitter,
+    Partition, Rejected, Stream, Text, Topology, Txid, Value, aggregate, state,
 };
 pub use pending::Pending;
 pub use runtime::{Running, Start};

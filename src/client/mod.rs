@@ -35,7 +35,10 @@ impl Client {
     pub fn execute(&self, function: &str, args: impl Into<String>) -> Pending<Answer<String>> {
         let functions = &self.shared.plan.functions;
         let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
-            let message = format!("there is no function `{function:.64}`; the functions are: {}", self.functions().join(", "));
+            let message = format!(
+                "there is no function `{function:.64}`; the functions are: {}",
+                self.functions().join(", ")
+            );
             return self.refuse(Error::new(ErrorKind::NotFound, message));
         };
         let (parse, reply, args) = (functions[id].parse, functions[id].reply, args.into());
@@ -159,7 +162,9 @@ impl Client {
     ) -> Pending<Answer<T>> {
         match function.id_in(&self.shared.topology).filter(|&id| id < self.shared.plan.functions.len()) {
             Some(id) => self.submit(id, move || Box::new(args.clone()), move |rows| Ok(finish(unbox(rows)))),
-            None => self.refuse(Error::new(ErrorKind::NotFound, "the state or function is not of this topology")),
+            None => {
+                self.refuse(Error::new(ErrorKind::NotFound, "the state or function is not of this topology"))
+            }
         }
     }
 
@@ -172,13 +177,19 @@ impl Client {
         let ((promise, pending), arrived, shared) = (pending(), Instant::now(), self.shared.clone());
         let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());
         let answer = move |rows: Result<Answer<AnyValue>, Error>| {
-            let answer = rows.and_then(|Answer { value, txid }| Ok(Answer { value: contain(|| finish(value))?, txid }));
+            let answer = rows
+                .and_then(|Answer { value, txid }| Ok(Answer { value: contain(|| finish(value))?, txid }));
             shared.recorder.query(arrived.elapsed(), answer.is_ok());
             drop(span);
             promise.keep(answer);
         };
         let deadline = arrived + self.shared.settings.query_timeout;
-        self.shared.queries.submit(Request { function, args: Box::new(args), answer: Box::new(answer), deadline });
+        self.shared.queries.submit(Request {
+            function,
+            args: Box::new(args),
+            answer: Box::new(answer),
+            deadline,
+        });
         pending
     }
 
@@ -190,7 +201,10 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("topology", &self.shared.plan.name).field("status", &self.status()).finish()
+        f.debug_struct("Client")
+            .field("topology", &self.shared.plan.name)
+            .field("status", &self.status())
+            .finish()
     }
 }
 

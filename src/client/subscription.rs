@@ -49,7 +49,9 @@ impl<K: Key, V: Value> Subscription<K, V> {
             match turn {
                 Turn::TakeSnapshot => self.snapshot = None,
                 Turn::Decode(txid, _) if txid <= snapshot => {}
-                Turn::Decode(txid, changes) => return Ok(Update::Changes(Answer { value: decode(&changes)?, txid })),
+                Turn::Decode(txid, changes) => {
+                    return Ok(Update::Changes(Answer { value: decode(&changes)?, txid }));
+                }
                 Turn::Wait(woken) => woken.await?,
             }
         }
@@ -59,8 +61,9 @@ impl<K: Key, V: Value> Subscription<K, V> {
 fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Error> {
     let mut changes = Vec::new();
     while !bytes.is_empty() {
-        let (key, mut value): (K, Vec<V>) = rmp_serde::from_read(&mut bytes)
-            .map_err(|cause| Error::new(ErrorKind::Topology, format!("a change cannot be decoded: {cause}")))?;
+        let (key, mut value): (K, Vec<V>) = rmp_serde::from_read(&mut bytes).map_err(|cause| {
+            Error::new(ErrorKind::Topology, format!("a change cannot be decoded: {cause}"))
+        })?;
         changes.push((key, value.pop()));
     }
     Ok(changes)

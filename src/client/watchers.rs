@@ -44,7 +44,14 @@ pub(super) enum Turn {
 impl Watchers {
     pub(super) fn subscribe(&mut self, state: StateId) -> u64 {
         self.subscribed += 1;
-        let queue = Queue { state, unwatched: self.opened, stale: true, commits: VecDeque::new(), bytes: 0, waiter: None };
+        let queue = Queue {
+            state,
+            unwatched: self.opened,
+            stale: true,
+            commits: VecDeque::new(),
+            bytes: 0,
+            waiter: None,
+        };
         self.queues.insert(self.subscribed, queue);
         self.subscribed
     }
@@ -81,7 +88,9 @@ impl Watchers {
             for report in batch.report.states.iter_mut().filter(|report| !report.for_subscribers.is_empty()) {
                 by_state.entry(report.state).or_default().append(&mut report.for_subscribers);
             }
-            self.held.extend(by_state.into_iter().map(|(state, changes)| (state, batch.input.txid, changes.into())));
+            self.held.extend(
+                by_state.into_iter().map(|(state, changes)| (state, batch.input.txid, changes.into())),
+            );
         }
     }
 
@@ -119,7 +128,10 @@ impl Watchers {
     }
 
     fn wake(&mut self) {
-        self.queues.values_mut().filter_map(|queue| queue.waiter.take()).for_each(|waiter| waiter.keep(Ok(())));
+        self.queues
+            .values_mut()
+            .filter_map(|queue| queue.waiter.take())
+            .for_each(|waiter| waiter.keep(Ok(())));
     }
 }
 

@@ -64,7 +64,11 @@ impl Committer {
     }
 
     /// Commits the batches that follow the committed one: any number on the fast path, and otherwise one.
-    pub(crate) fn commit(&mut self, batches: Vec<Sealed>, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+    pub(crate) fn commit(
+        &mut self,
+        batches: Vec<Sealed>,
+        sinks: &mut [Box<dyn AnySink>],
+    ) -> Result<(), Error> {
         let Some(last) = batches.last() else { return Ok(()) };
         let (job, id) = (self.job.clone(), CommitId::new(last.input.txid, self.epoch()));
         assert_eq!(id.txid, self.log.head.committed.txid + batches.len() as u64, "batches commit in order");
@@ -82,7 +86,9 @@ impl Committer {
             report.saved.iter().for_each(|(name, json)| entries.saved(name, json));
             report.rows.into_iter().for_each(|(sink, more)| rows[sink].push(more));
             for mut state in report.states {
-                let Some(index) = job.stored.iter().position(|stored| stored.id == state.state) else { continue };
+                let Some(index) = job.stored.iter().position(|stored| stored.id == state.state) else {
+                    continue;
+                };
                 writes[index].changes.append(&mut state.changes);
                 writes[index].undo.push(state.undo);
                 if let Some(entry) = self.log.head.states.get_mut(&job.stored[index].map.name) {
@@ -154,9 +160,18 @@ impl Committer {
     fn transact(&mut self, entries: Entries, writes: &[StateWrite]) -> Result<(), Error> {
         let (head, entries) = (self.log.head.encode()?, [entries.0]);
         let note = Note::encode(self.log.head.id, self.log.head.committed, None);
-        let mut all: Vec<(&MapSpec, Write<'_>)> = vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
-        all.extend(self.maps.iter().zip(writes).map(|(map, write)| (&map.spec, map.next_write(0, &write.changes).with_note(&note))));
-        self.job.log_store.transact(&all).map_err(|error| Error::from(error).at(self.job.log_store.location()))?;
+        let mut all: Vec<(&MapSpec, Write<'_>)> =
+            vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
+        all.extend(
+            self.maps
+                .iter()
+                .zip(writes)
+                .map(|(map, write)| (&map.spec, map.next_write(0, &write.changes).with_note(&note))),
+        );
+        self.job
+            .log_store
+            .transact(&all)
+            .map_err(|error| Error::from(error).at(self.job.log_store.location()))?;
         self.log.wrote();
         self.maps.iter_mut().for_each(|map| map.wrote(0));
         Ok(())
@@ -169,7 +184,8 @@ impl Committer {
     ) -> Result<(), Error> {
         let plan = &self.job.plan;
         sinks.iter_mut().enumerate().try_for_each(|(index, sink)| {
-            contain(|| call(index, &mut **sink)).map_err(|error| error.at(&plan.nodes[plan.sinks[index].node]))
+            contain(|| call(index, &mut **sink))
+                .map_err(|error| error.at(&plan.nodes[plan.sinks[index].node]))
         })
     }
 }

@@ -95,11 +95,16 @@ struct InFlight {
 
 enum Input {
     Idle,
-    Cutting { hurried: bool, last: bool },
+    Cutting {
+        hurried: bool,
+        last: bool,
+    },
     /// A cut that came during a pause.
     Held(Box<Cut>),
     /// No more batches open. `drained` says that the spouts have ended.
-    Closed { drained: bool },
+    Closed {
+        drained: bool,
+    },
 }
 
 impl Coordinator {
@@ -185,7 +190,15 @@ impl Coordinator {
         if std::mem::take(&mut self.must_open) || !cut.is_empty() || drained && self.timed {
             let (input, range, records) = (cut.input.clone(), cut.range.clone(), cut.records());
             let (report, slowest) = (Report::default(), Duration::ZERO);
-            self.batches.push_back(InFlight { txid: input.txid, input, range, records, reports: 0, report, slowest });
+            self.batches.push_back(InFlight {
+                txid: input.txid,
+                input,
+                range,
+                records,
+                reports: 0,
+                report,
+                slowest,
+            });
             self.replaying = false;
             commands.push(Command::Open(cut));
         }
@@ -272,8 +285,12 @@ impl Coordinator {
         }
         let most = if self.group_commits { usize::MAX } else { 1 };
         let ready = self.batches.iter_mut().take_while(|batch| batch.reports == self.workers).take(most);
-        let sealed: Vec<Sealed> =
-            ready.map(|batch| Sealed { input: std::mem::take(&mut batch.input), report: std::mem::take(&mut batch.report) }).collect();
+        let sealed: Vec<Sealed> = ready
+            .map(|batch| Sealed {
+                input: std::mem::take(&mut batch.input),
+                report: std::mem::take(&mut batch.report),
+            })
+            .collect();
         self.committing = sealed.len();
         if let Some(last) = sealed.last() {
             self.due = last.report.due;

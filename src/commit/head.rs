@@ -83,7 +83,8 @@ impl Head {
         let damaged = |cause| Error::new(ErrorKind::Corrupt, format!("it cannot be read: {cause}"));
         let Version { format } = serde_json::from_slice(bytes).map_err(damaged)?;
         if format > FORMAT {
-            let message = format!("it has format {format}, and this version of Leister reads up to {FORMAT}; upgrade");
+            let message =
+                format!("it has format {format}, and this version of Leister reads up to {FORMAT}; upgrade");
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
         let head: Self = serde_json::from_slice(bytes).map_err(damaged)?;

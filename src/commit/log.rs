@@ -59,7 +59,11 @@ pub(crate) struct BatchLog {
 
 impl BatchLog {
     /// Raises the epoch and then reads the log, which no older run can change from then on.
-    pub(crate) fn take_over(store: &dyn Store, topology: &str, claim: &mut Claim) -> Result<(Self, LogContents), Error> {
+    pub(crate) fn take_over(
+        store: &dyn Store,
+        topology: &str,
+        claim: &mut Claim,
+    ) -> Result<(Self, LogContents), Error> {
         let (spec, place) = (MapSpec::log(topology), format!("the batch log in {}", store.location()));
         let mut open = || {
             let map = store.open(&spec)?;
@@ -167,7 +171,9 @@ impl LogContents {
                     contents.positions.entry(spout.to_owned()).or_default().set_json(partition, json());
                 }
                 Some(("saved", name, _)) => contents.saved.set_json(name, json()),
-                Some(("outbox", sink, _)) => drop(contents.outboxes.insert(sink.to_owned(), record.value.to_vec())),
+                Some(("outbox", sink, _)) => {
+                    drop(contents.outboxes.insert(sink.to_owned(), record.value.to_vec()))
+                }
                 _ => Err(Error::new(ErrorKind::Corrupt, format!("it has an unknown entry `{key}`")))?,
             }
             Ok(ControlFlow::Continue(()))

@@ -36,7 +36,8 @@ impl Migration {
         let mut migration = Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new() };
 
         for state in &job.stored {
-            let elsewhere = Some(state.store.location()).filter(|location| *location != job.log_store.location());
+            let elsewhere =
+                Some(state.store.location()).filter(|location| *location != job.log_store.location());
             let entry = StateEntry { kind: state.def.spec.kind, keys: 0, custom: false, elsewhere };
             let origin = migration.admit(job, head, &state.map.name, entry)?;
             migration.origins.push(origin);
@@ -45,7 +46,10 @@ impl Migration {
             let name = &job.plan.states[state.id].name;
             let entry = StateEntry { kind: state.traits.guarantee, keys: 0, custom: true, elsewhere: None };
             let (was, is) = (head.workers, job.settings.total_workers());
-            if migration.admit(job, head, name, entry)? != Origin::New && was != is && !state.traits.survives_rescaling {
+            if migration.admit(job, head, name, entry)? != Origin::New
+                && was != is
+                && !state.traits.survives_rescaling
+            {
                 return Err(mismatch(format!(
                     "state \"{name}\" was written by {was} workers, and its partitions would not fit {is}; \
                      use {was}, or have the state say that it `survives_rescaling`"
@@ -54,7 +58,10 @@ impl Migration {
         }
 
         for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
-            let renamed = declared.renamed_states.iter().any(|(old, new)| old == name && migration.states.contains_key(new));
+            let renamed = declared
+                .renamed_states
+                .iter()
+                .any(|(old, new)| old == name && migration.states.contains_key(new));
             if !renamed && !declared.dropped_states.contains(name) && !head.is_blank() {
                 return Err(mismatch(format!(
                     "it has a state \"{name}\" that the topology lacks; if that is meant, declare it with \
@@ -69,10 +76,17 @@ impl Migration {
     fn admit(&mut self, job: &Job, head: &Head, name: &str, mut entry: StateEntry) -> Result<Origin, Error> {
         let declared = &job.plan.declarations;
         let is_used = |name: &String| job.plan.states.iter().any(|state| state.name == *name);
-        let renamed = declared.renamed_states.iter().find(|(old, new)| new == name && !is_used(old) && head.states.contains_key(old));
+        let renamed = declared
+            .renamed_states
+            .iter()
+            .find(|(old, new)| new == name && !is_used(old) && head.states.contains_key(old));
         let (origin, before) = match (head.states.get(name), renamed) {
-            (Some(before), None) if (before.kind, before.custom) == (entry.kind, entry.custom) => (Origin::Existing, Some(before)),
-            (None, Some((old, _))) if head.states[old].custom == entry.custom => (Origin::RenamedFrom(old.clone()), head.states.get(old)),
+            (Some(before), None) if (before.kind, before.custom) == (entry.kind, entry.custom) => {
+                (Origin::Existing, Some(before))
+            }
+            (None, Some((old, _))) if head.states[old].custom == entry.custom => {
+                (Origin::RenamedFrom(old.clone()), head.states.get(old))
+            }
             (None, None) if head.is_blank() || declared.added_states.contains(name) => (Origin::New, None),
             (Some(_), None) if head.is_blank() => (Origin::New, None),
             (Some(before), None) => {
@@ -84,7 +98,9 @@ impl Migration {
                 )));
             }
             (_, Some((old, _))) => {
-                return Err(mismatch(format!("state \"{old}\" cannot become \"{name}\", which exists or is kept another way")));
+                return Err(mismatch(format!(
+                    "state \"{old}\" cannot become \"{name}\", which exists or is kept another way"
+                )));
             }
             (None, None) => {
                 let known: Vec<_> = head.states.keys().collect();
@@ -107,7 +123,9 @@ fn describe(state: &StateEntry) -> String {
 fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
     if head.topology != job.plan.name {
         let (theirs, ours) = (&head.topology, &job.plan.name);
-        return Err(mismatch(format!("it belongs to topology \"{theirs}\", not \"{ours}\"; use another store or that name")));
+        return Err(mismatch(format!(
+            "it belongs to topology \"{theirs}\", not \"{ours}\"; use another store or that name"
+        )));
     }
     if let Some(prepared) = head.prepared.as_ref().filter(|prepared| prepared.exact_shape.is_some())
         && prepared.exact_shape != job.exact_shape
@@ -119,7 +137,8 @@ fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
         )));
     }
     let is_gone = |sink: &&String| {
-        !job.plan.sinks.iter().any(|kept| kept.name == **sink) && !job.plan.declarations.dropped_sinks.contains(*sink)
+        !job.plan.sinks.iter().any(|kept| kept.name == **sink)
+            && !job.plan.declarations.dropped_sinks.contains(*sink)
     };
     match head.sinks.iter().find(is_gone).filter(|_| head.released.is_none() && !head.is_blank()) {
         Some(sink) => Err(mismatch(format!(
@@ -134,7 +153,8 @@ fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
 fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Error> {
     let declared = &job.plan.declarations;
     let gone = contents.positions.keys().find(|name| {
-        !job.plan.spouts.iter().any(|spout| spout.name == **name) && !declared.renamed_spouts.iter().any(|(old, _)| old == *name)
+        !job.plan.spouts.iter().any(|spout| spout.name == **name)
+            && !declared.renamed_spouts.iter().any(|(old, _)| old == *name)
     });
     let new = job.plan.spouts.iter().map(|spout| &spout.name).find(|name| {
         !head.spouts.contains_key(*name)
@@ -165,7 +185,8 @@ pub(super) fn tidy_entries(job: &Job, head: &mut Head, contents: &mut LogContent
         }
         contents.positions.insert(new.clone(), positions);
     }
-    for sink in contents.outboxes.keys().filter(|sink| !job.plan.sinks.iter().any(|kept| kept.name == **sink)) {
+    for sink in contents.outboxes.keys().filter(|sink| !job.plan.sinks.iter().any(|kept| kept.name == **sink))
+    {
         entries.outbox(sink, &[]);
     }
     entries

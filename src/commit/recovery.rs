@@ -27,14 +27,20 @@ pub(crate) struct Recovered {
     pub floor: Arc<AtomicU64>,
 }
 
-pub(crate) fn recover(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) -> Result<Recovered, Error> {
+pub(crate) fn recover(
+    job: &Arc<Job>,
+    claim: &mut Claim,
+    sinks: &mut [Box<dyn AnySink>],
+) -> Result<Recovered, Error> {
     let (mut log, mut contents) = BatchLog::take_over(&*job.log_store, &job.plan.name, claim)?;
     let mut migration = Migration::of(job, &log.head, &contents).map_err(|error| log.blame(error))?;
 
     // Nothing is written to any state until all of them are known to belong to this log.
     let mut states = Vec::new();
     for (state, origin) in job.stored.iter().zip(&migration.origins) {
-        let open = |spec: &MapSpec, existing| Taken::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing);
+        let open = |spec: &MapSpec, existing| {
+            Taken::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing)
+        };
         let source = match origin {
             Origin::RenamedFrom(old) => Some(open(&MapSpec::state(old, log.head.states[old].kind), true)?),
             _ => None,
@@ -56,7 +62,9 @@ pub(crate) fn recover(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn An
             let (codec, txid, mut keys) = (map.map.codec(), log.head.committed.txid, 0);
             let seeded = contain(|| {
                 map.fill(|put| {
-                    seed(codec, &mut |key, value| put(key, Some(Record::new(txid, value))).map(|()| keys += 1))
+                    seed(codec, &mut |key, value| {
+                        put(key, Some(Record::new(txid, value))).map(|()| keys += 1)
+                    })
                 })
             });
             seeded.map_err(|error| error.at(format_args!("the seed of state \"{}\"", state.map.name)))?;
@@ -118,19 +126,24 @@ impl Taken {
 fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bool) -> Result<(), Error> {
     let committed = head.committed.txid;
     let refuse = |problem: String| {
-        let remedy = "restore the log and the states from the same moment, or start afresh with all of them empty";
+        let remedy =
+            "restore the log and the states from the same moment, or start afresh with all of them empty";
         Err(map.blame(Error::new(ErrorKind::Mismatch, format!("{problem}; {remedy}"))))
     };
     if let Some(note) = notes.iter().flatten().find(|note| note.log_id != head.id) {
         let txid = note.mark.txid;
-        return refuse(format!("it is at txid {txid} of another batch log, and this one is at txid {committed}"));
+        return refuse(format!(
+            "it is at txid {txid} of another batch log, and this one is at txid {committed}"
+        ));
     }
     if !existing && notes.is_empty() && map.sample()?.is_some() {
         return refuse("it holds keys that no batch log has written".to_owned());
     }
     for lane in 0..if existing { head.lanes as usize } else { notes.len() } {
         let Some(Note { mark, .. }) = notes.get(lane).and_then(Option::as_ref) else {
-            return refuse(format!("it has been lost or reset (txid 0), and the batch log is at txid {committed}"));
+            return refuse(format!(
+                "it has been lost or reset (txid 0), and the batch log is at txid {committed}"
+            ));
         };
         let prepared = head.prepared.as_ref().is_some_and(|prepared| prepared.txid == mark.txid);
         if !(*mark == head.committed || prepared || !existing && mark.txid <= committed) {
@@ -144,17 +157,26 @@ fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bo
 }
 
 fn copy(from: &StateMap, to: &mut StateMap) -> Result<(), Error> {
-    to.fill(|put| from.map.scan(&Scan::all(), &mut |key, record| put(key, Some(record)).map(ControlFlow::Continue)))
+    to.fill(|put| {
+        from.map.scan(&Scan::all(), &mut |key, record| put(key, Some(record)).map(ControlFlow::Continue))
+    })
 }
 
 /// Makes the log describe this job, and only then deletes the states that it no longer lists.
-fn adopt(job: &Job, log: &mut BatchLog, contents: &mut LogContents, migration: Migration) -> Result<(), Error> {
+fn adopt(
+    job: &Job,
+    log: &mut BatchLog,
+    contents: &mut LogContents,
+    migration: Migration,
+) -> Result<(), Error> {
     let head = &mut log.head;
     let entries = tidy_entries(job, head, contents);
     let before = std::mem::replace(&mut head.states, migration.states);
-    head.spouts.extend(job.plan.spouts.iter().map(|spout| spout.name.clone()).zip(job.spouts.iter().copied()));
+    head.spouts
+        .extend(job.plan.spouts.iter().map(|spout| spout.name.clone()).zip(job.spouts.iter().copied()));
     head.sinks = job.plan.sinks.iter().map(|sink| sink.name.clone()).collect();
-    (head.lanes, head.workers, head.released) = (job.settings.processes as u32, job.settings.total_workers(), None);
+    (head.lanes, head.workers, head.released) =
+        (job.settings.processes as u32, job.settings.total_workers(), None);
     log.write(entries)?;
 
     for name in migration.dropped.iter().filter(|name| !before[*name].custom) {
@@ -168,7 +190,12 @@ fn adopt(job: &Job, log: &mut BatchLog, contents: &mut LogContents, migration: M
     Ok(())
 }
 
-fn recover_outputs(job: &Job, log: &BatchLog, contents: &LogContents, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
+fn recover_outputs(
+    job: &Job,
+    log: &BatchLog,
+    contents: &LogContents,
+    sinks: &mut [Box<dyn AnySink>],
+) -> Result<(), Error> {
     let (plan, head, epoch) = (&job.plan, &log.head, log.fence.epoch);
     for state in &job.custom {
         contain(|| state.partitions.recover(&StateRecover::new(head.committed.txid, epoch, head.id)))
@@ -182,10 +209,24 @@ fn recover_outputs(job: &Job, log: &BatchLog, contents: &LogContents, sinks: &mu
     Ok(())
 }
 
-fn bind(job: &Job, maps: &[StateMap], emptiness: &[bool], epoch: u64, floor: &Arc<AtomicU64>) -> Vec<Binding> {
+fn bind(
+    job: &Job,
+    maps: &[StateMap],
+    emptiness: &[bool],
+    epoch: u64,
+    floor: &Arc<AtomicU64>,
+) -> Vec<Binding> {
     let cache_bytes = job.settings.cache_bytes / job.settings.workers / job.stored.len().max(1);
-    let in_memory =
-        Binding { map: None, empty: true, shared: false, epoch, undo: false, skip_replayed: false, cache_bytes, floor: floor.clone() };
+    let in_memory = Binding {
+        map: None,
+        empty: true,
+        shared: false,
+        epoch,
+        undo: false,
+        skip_replayed: false,
+        cache_bytes,
+        floor: floor.clone(),
+    };
     let mut bindings = vec![in_memory; job.plan.states.len()];
     for ((state, map), &empty) in job.stored.iter().zip(maps).zip(emptiness) {
         let binding = &mut bindings[state.id];

@@ -66,7 +66,12 @@ impl Spouts {
         Self { job, done: vec![false; spouts.len()], spouts, statuses: BTreeMap::new(), offered: 0 }
     }
 
-    pub(crate) fn open(&mut self, committed: Txid, contents: &LogContents, waker: &Waker) -> Result<(), Error> {
+    pub(crate) fn open(
+        &mut self,
+        committed: Txid,
+        contents: &LogContents,
+        waker: &Waker,
+    ) -> Result<(), Error> {
         self.done.fill(false);
         self.statuses.clear();
         let (job, none) = (self.job.clone(), Positions::new());
@@ -80,7 +85,8 @@ impl Spouts {
     }
 
     pub(crate) fn committed(&mut self, txid: Txid) -> Result<(), Error> {
-        (0..self.spouts.len()).try_for_each(|id| self.call(id, |spout| spout.committed(&Committed::new(txid))))
+        (0..self.spouts.len())
+            .try_for_each(|id| self.call(id, |spout| spout.committed(&Committed::new(txid))))
     }
 
     /// Asks every spout once. `now` is in milliseconds since 1970.
@@ -107,7 +113,8 @@ impl Spouts {
             let attempt = order.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
             let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
             let left = turns.len() - turn;
-            let slice = Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat };
+            let slice =
+                Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat };
             let part = self.call(id, |spout| spout.cut(slice))?;
             self.add(id, part, &mut cut);
             records = records.saturating_sub(cut.sizes[id].records as usize);
@@ -133,7 +140,12 @@ impl Spouts {
         for (piece, weight) in part.pieces {
             let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
             let worker = Site::worker_at(&local, turn, cut.input.txid);
-            cut.pieces[worker - local.start].push(Parcel { worker, node: def.node, rank: 0, payload: Payload::Typed(piece) });
+            cut.pieces[worker - local.start].push(Parcel {
+                worker,
+                node: def.node,
+                rank: 0,
+                payload: Payload::Typed(piece),
+            });
             dealt += weight;
         }
 
@@ -144,7 +156,8 @@ impl Spouts {
             cut.range += &format!("; spout \"{}\": {}", def.name, part.range);
         }
         if self.job.plan.timed {
-            self.statuses.extend(part.statuses.into_iter().map(|(partition, status)| ((id, partition), status)));
+            self.statuses
+                .extend(part.statuses.into_iter().map(|(partition, status)| ((id, partition), status)));
         }
         let size = &mut cut.sizes[id];
         (size.records, size.bytes, size.backlog) = (records as u64, part.bytes as u64, part.backlog);
@@ -157,7 +170,11 @@ impl Spouts {
         cut.retry_after = cut.retry_after.into_iter().chain(wait).min();
     }
 
-    fn call<T>(&mut self, id: SpoutId, call: impl FnOnce(&mut dyn AnySpout) -> anyhow::Result<T>) -> Result<T, Error> {
+    fn call<T>(
+        &mut self,
+        id: SpoutId,
+        call: impl FnOnce(&mut dyn AnySpout) -> anyhow::Result<T>,
+    ) -> Result<T, Error> {
         let name = &self.job.plan.spouts[id].name;
         contain(|| call(&mut *self.spouts[id])).map_err(|error| error.at(format_args!("spout \"{name}\"")))
     }

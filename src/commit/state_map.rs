@@ -124,7 +124,9 @@ impl StateMap {
 
     pub(crate) fn write(&mut self, lane: u32, note: Option<&[u8]>, changes: &[Changes]) -> Result<(), Error> {
         let write = self.next_write(lane, changes);
-        self.map.write(&note.map_or(write, |note| write.with_note(note))).map_err(|error| self.blame(error))?;
+        self.map
+            .write(&note.map_or(write, |note| write.with_note(note)))
+            .map_err(|error| self.blame(error))?;
         self.wrote(lane);
         Ok(())
     }
@@ -147,7 +149,11 @@ impl StateMap {
     }
 }
 
-fn split(changes: &[Changes], size: usize, mut write: impl FnMut(&[Changes]) -> Result<(), Error>) -> Result<(), Error> {
+fn split(
+    changes: &[Changes],
+    size: usize,
+    mut write: impl FnMut(&[Changes]) -> Result<(), Error>,
+) -> Result<(), Error> {
     let (mut all, mut part) = (changes.iter().flat_map(Changes::iter).peekable(), [Changes::new()]);
     while all.peek().is_some() {
         part[0].clear();

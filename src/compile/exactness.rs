@@ -14,8 +14,10 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
         let node = &plan.nodes[node];
         node.per_tuple || node.posts_to.is_some()
     });
-    let used_by_batches = plan.nodes.iter().any(|node| node.flow == Flow::Batches && node.uses == Some(state.id));
-    let skips = state.def.replayable && fed_per_tuple && !used_by_batches && !plan.is_read(state.def.rejected);
+    let used_by_batches =
+        plan.nodes.iter().any(|node| node.flow == Flow::Batches && node.uses == Some(state.id));
+    let skips =
+        state.def.replayable && fed_per_tuple && !used_by_batches && !plan.is_read(state.def.rejected);
     match state.def.spec.kind {
         Guarantee::NonTransactional => Replay::ApplyAgain,
         Guarantee::Transactional if skips => Replay::Skip,
@@ -26,7 +28,10 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
 pub(super) fn check(job: &Job) -> Result<(), Error> {
     let log = job.log_store.capabilities();
     if !log.fencing {
-        inexact(job, format_args!("the batch log is in {}, which cannot fence an older run", job.log_store.location()))?;
+        inexact(
+            job,
+            format_args!("the batch log is in {}, which cannot fence an older run", job.log_store.location()),
+        )?;
     }
     for state in &job.stored {
         let store = state.store.capabilities();
@@ -36,7 +41,9 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
             inexact(job, format_args!("state \"{name}\" is in {location}, which cannot fence an older run"))?;
         }
     }
-    job.custom.iter().try_for_each(|state| check_state(job, state.id, state.traits.guarantee, state.traits.durable))
+    job.custom
+        .iter()
+        .try_for_each(|state| check_state(job, state.id, state.traits.guarantee, state.traits.durable))
 }
 
 fn check_state(job: &Job, state: StateId, kind: Guarantee, durable: bool) -> Result<(), Error> {
@@ -53,18 +60,24 @@ fn check_state(job: &Job, state: StateId, kind: Guarantee, durable: bool) -> Res
     }
 
     let ancestors = plan.ancestors(def.node);
-    for (spout, &guarantee) in plan.spouts.iter().zip(&job.spouts).filter(|(spout, _)| ancestors.contains(&spout.node)) {
-        let pair = format!("the {guarantee} spout \"{}\" feeds the {kind} state \"{}\"", spout.name, def.name);
+    for (spout, &guarantee) in
+        plan.spouts.iter().zip(&job.spouts).filter(|(spout, _)| ancestors.contains(&spout.node))
+    {
+        let pair =
+            format!("the {guarantee} spout \"{}\" feeds the {kind} state \"{}\"", spout.name, def.name);
         match (guarantee, kind) {
-            (Guarantee::NonTransactional, _) => {
-                inexact(job, format_args!("{pair}, and cannot replay a batch; use a transactional or opaque spout"))
-            }
+            (Guarantee::NonTransactional, _) => inexact(
+                job,
+                format_args!("{pair}, and cannot replay a batch; use a transactional or opaque spout"),
+            ),
             _ if job.fast_path => Ok(()),
-            (_, Guarantee::NonTransactional) => {
-                inexact(job, format_args!("{pair}, which would count a replayed batch twice; make the state opaque"))
-            }
+            (_, Guarantee::NonTransactional) => inexact(
+                job,
+                format_args!("{pair}, which would count a replayed batch twice; make the state opaque"),
+            ),
             (Guarantee::Opaque, Guarantee::Transactional) => {
-                let message = format!("{pair}, which would miss tuples when a replay differs; make the state opaque");
+                let message =
+                    format!("{pair}, which would miss tuples when a replay differs; make the state opaque");
                 Err(Error::new(ErrorKind::Topology, message))
             }
             _ => Ok(()),
@@ -78,5 +91,8 @@ fn inexact(job: &Job, cause: std::fmt::Arguments<'_>) -> Result<(), Error> {
     if job.plan.declarations.inexact {
         return Ok(());
     }
-    Err(Error::new(ErrorKind::Topology, format_args!("{cause}, or accept inexact results with `Topology::accept_inexact`")))
+    Err(Error::new(
+        ErrorKind::Topology,
+        format_args!("{cause}, or accept inexact results with `Topology::accept_inexact`"),
+    ))
 }

@@ -107,7 +107,11 @@ impl Job {
                 }
                 Keeper::User(partitions) => {
                     let traits = partitions.open(settings.local_workers(), settings.total_workers());
-                    custom.push(Custom { id, partitions: partitions.clone(), traits: traits.map_err(|error| at(error.into()))? });
+                    custom.push(Custom {
+                        id,
+                        partitions: partitions.clone(),
+                        traits: traits.map_err(|error| at(error.into()))?,
+                    });
                 }
                 Keeper::Memory => {}
             }
@@ -121,7 +125,17 @@ impl Job {
             state.replay = exactness::replay(&plan, state);
         }
         let spouts = connectors.spouts.iter().map(|spout| spout.guarantee()).collect();
-        let mut job = Self { plan, schedule, settings, log_store: stores.log.clone(), stored, custom, spouts, fast_path, exact_shape: None };
+        let mut job = Self {
+            plan,
+            schedule,
+            settings,
+            log_store: stores.log.clone(),
+            stored,
+            custom,
+            spouts,
+            fast_path,
+            exact_shape: None,
+        };
         job.exact_shape = job.shape();
         exactness::check(&job)?;
         Ok(job)

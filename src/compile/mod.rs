@@ -9,5 +9,5 @@ mod stage;
 
 pub(crate) use graph::graph;
 pub(crate) use job::{Job, Replay, Stores};
-pub(crate) use pipeline::{Content, Letter, Outcome, Pipeline};
+pub(crate) use pipeline::{Letter, Outcome, Pipeline};
 pub(crate) use schedule::{BATCHES, FlowId, Schedule};

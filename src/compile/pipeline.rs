@@ -81,7 +81,10 @@ impl Pipeline {
         flow: FlowId,
         first: u64,
     ) -> Self {
-        let stages = job.schedule.flows[flow].iter().map(|_| Lane { stage: None, next: first, begun: false }).collect();
+        let stages = job.schedule.flows[flow]
+            .iter()
+            .map(|_| Lane { stage: None, next: first, begun: false })
+            .collect();
         let (work, outbox, outcomes) = (BTreeMap::new(), Vec::new(), Vec::new());
         Self { job, resources, tuples_by_node, flow, stages, work, permit: 0, outbox, outcomes }
     }
@@ -105,10 +108,19 @@ impl Pipeline {
         pieces.into_iter().for_each(|piece| self.deliver(txid, Content::Parcel(piece)));
     }
 
-    pub(crate) fn open_query(&mut self, time: u64, header: Arc<Header>, args: AnyValue, deadline: Option<Instant>) {
+    pub(crate) fn open_query(
+        &mut self,
+        time: u64,
+        header: Arc<Header>,
+        args: AnyValue,
+        deadline: Option<Instant>,
+    ) {
         let node = self.job.plan.functions[self.flow - 1].node;
         self.deliver(time, Content::Header(header));
-        self.deliver(time, Content::Parcel(Parcel { worker: 0, node, rank: 0, payload: Payload::Typed(args) }));
+        self.deliver(
+            time,
+            Content::Parcel(Parcel { worker: 0, node, rank: 0, payload: Payload::Typed(args) }),
+        );
         self.work.entry(time).or_default().deadline = deadline;
     }
 
@@ -150,10 +162,16 @@ impl Pipeline {
         let step = if work.failure.is_some() { Ok(Step::Done) } else { self.run(index, fresh, &mut work) };
         if let Some(stage) = &self.stages[index].stage {
             let sent = stage.env.outbox.take();
-            let (own, others): (Vec<_>, Vec<_>) = sent.into_iter().partition(|parcel| parcel.worker == self.worker());
+            let (own, others): (Vec<_>, Vec<_>) =
+                sent.into_iter().partition(|parcel| parcel.worker == self.worker());
             work.mail.resize_with(self.stages.len(), Vec::new);
-            own.into_iter().for_each(|parcel| work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel));
-            let letters = others.into_iter().map(|parcel| Letter { worker: parcel.worker, time, content: Content::Parcel(parcel) });
+            own.into_iter()
+                .for_each(|parcel| work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel));
+            let letters = others.into_iter().map(|parcel| Letter {
+                worker: parcel.worker,
+                time,
+                content: Content::Parcel(parcel),
+            });
             self.outbox.extend(letters);
         }
         work.report.busy += began.elapsed();
@@ -185,7 +203,8 @@ impl Pipeline {
 
     fn run(&mut self, index: usize, fresh: bool, work: &mut Work) -> Result<Step, Error> {
         let nodes = &self.job.schedule.flows[self.flow][index].nodes;
-        let stage = self.stages[index].stage.get_or_insert_with(|| Stage::build(&self.job, nodes, &self.resources));
+        let stage =
+            self.stages[index].stage.get_or_insert_with(|| Stage::build(&self.job, nodes, &self.resources));
         if fresh {
             let mail = work.mail.get_mut(index).map(std::mem::take).unwrap_or_default();
             stage.begin(work.header.clone().unwrap_or_default(), mail);

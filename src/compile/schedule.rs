@@ -27,10 +27,12 @@ pub(crate) struct StagePlan {
 impl Schedule {
     pub(crate) fn of(plan: &Plan) -> Result<Self, Error> {
         let mut stage_of = earliest_stages(plan)?;
-        let mut flows: Vec<Vec<StagePlan>> = (0..=plan.functions.len()).map(|_| vec![StagePlan::default()]).collect();
+        let mut flows: Vec<Vec<StagePlan>> =
+            (0..=plan.functions.len()).map(|_| vec![StagePlan::default()]).collect();
         for (function, def) in plan.functions.iter().enumerate() {
             let Some(reply) = def.reply else {
-                let error = Error::new(ErrorKind::Topology, "the function never answers; end it with `.reply()`");
+                let error =
+                    Error::new(ErrorKind::Topology, "the function never answers; end it with `.reply()`");
                 return Err(error.at(&plan.nodes[def.node]));
             };
             // The reply comes last, so that it can report a failure anywhere.
@@ -49,7 +51,8 @@ impl Schedule {
             stage.nodes.push(id);
             stage.follows_previous |= node.flow == Flow::Batches
                 && node.uses.is_some_and(|state| plan.nodes[plan.states[state].node].flow == Flow::Batches);
-            stage.needs_permit |= plan.states.iter().any(|state| state.node == id && matches!(state.keeper, Keeper::User(_)));
+            stage.needs_permit |=
+                plan.states.iter().any(|state| state.node == id && matches!(state.keeper, Keeper::User(_)));
         }
         Ok(Self { stage_of, flows })
     }

@@ -35,7 +35,9 @@ impl Stage {
             for &stream in &node.outputs {
                 let outlet = outlet(plan, stream, |reader| match inlets.get_mut(&reader) {
                     None => (plan.streams[stream].tuples.hold)(&mut wiring, reader),
-                    Some(inlet) if plan.nodes[reader].inputs.len() > 1 => (plan.streams[stream].tuples.share)(inlet),
+                    Some(inlet) if plan.nodes[reader].inputs.len() > 1 => {
+                        (plan.streams[stream].tuples.share)(inlet)
+                    }
                     Some(inlet) => std::mem::replace(inlet, Box::new(())),
                 });
                 wiring.outputs.push(outlet);
@@ -74,7 +76,9 @@ impl Stage {
             let step = contain(|| operator.borrow_mut().drain());
             match (self.env.take_failure(), step) {
                 (Some((node, error)), _) => return Err(self.locate(plan, node, error)),
-                (None, Err(error)) => return Err(self.locate(plan, self.env.culprit.take().unwrap_or(*node), error)),
+                (None, Err(error)) => {
+                    return Err(self.locate(plan, self.env.culprit.take().unwrap_or(*node), error));
+                }
                 (None, Ok(Step::More)) => return Ok(Step::More),
                 (None, Ok(Step::Done)) => self.cursor += 1,
             }
@@ -101,9 +105,10 @@ impl Stage {
 
 /// An outlet that feeds every reader of the stream, in the order that they were added.
 fn outlet(plan: &Plan, stream: StreamId, inlet_of: impl FnMut(NodeId) -> AnyOutlet) -> Option<AnyOutlet> {
-    let readers = plan.nodes.iter().enumerate().flat_map(|(id, node)| {
-        node.inputs.iter().filter(move |&&input| input == stream).map(move |_| id)
-    });
+    let readers =
+        plan.nodes.iter().enumerate().flat_map(|(id, node)| {
+            node.inputs.iter().filter(move |&&input| input == stream).map(move |_| id)
+        });
     readers.map(inlet_of).reduce(|first, second| {
         plan.streams[stream].tuples.tee.expect("only a stream that was cloned has two readers")(first, second)
     })

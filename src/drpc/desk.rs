@@ -89,7 +89,16 @@ impl Desk {
             }
         }
         let requests = BTreeMap::new();
-        Self { requests, arrivals: 0, queues, capacity, outlet: None, stamp: None, hold: Hold::None, closed: None }
+        Self {
+            requests,
+            arrivals: 0,
+            queues,
+            capacity,
+            outlet: None,
+            stamp: None,
+            hold: Hold::None,
+            closed: None,
+        }
     }
 
     /// Queues a request, or gives it back with the reason.
@@ -121,7 +130,8 @@ impl Desk {
     pub(crate) fn disconnect(&mut self) {
         (self.outlet, self.stamp, self.hold) = (None, None, Hold::None);
         for queue in &mut self.queues {
-            let running = queue.running.drain(..).rev().filter(|running| self.requests.contains_key(&running.id));
+            let running =
+                queue.running.drain(..).rev().filter(|running| self.requests.contains_key(&running.id));
             running.for_each(|running| queue.waiting.push_front(running.id));
             queue.dispatched = 0;
         }
@@ -185,7 +195,10 @@ impl Desk {
     }
 
     fn dispatch(&mut self, function: FunctionId) {
-        let (queue, (Some(outlet), Some(stamp))) = (&mut self.queues[function], (&self.outlet, self.stamp)) else { return };
+        let (queue, (Some(outlet), Some(stamp))) = (&mut self.queues[function], (&self.outlet, self.stamp))
+        else {
+            return;
+        };
         while queue.running.len() < MAX_RUNNING
             && !(queue.unversioned && self.hold != Hold::None)
             && let Some(id) = queue.waiting.pop_front()
@@ -193,20 +206,29 @@ impl Desk {
             let Some(request) = self.requests.get(&id) else { continue };
             let deadline = request.deadline;
             queue.running.push_back(Running { id, stamp, deadline });
-            (outlet.dispatch)(Dispatch { function, time: queue.dispatched, stamp, args: (request.args)(), deadline });
+            (outlet.dispatch)(Dispatch {
+                function,
+                time: queue.dispatched,
+                stamp,
+                args: (request.args)(),
+                deadline,
+            });
             queue.dispatched += 1;
         }
     }
 
     fn raise_floor(&self) {
-        let running = self.queues.iter().filter_map(|queue| queue.running.front()).map(|running| running.stamp);
+        let running =
+            self.queues.iter().filter_map(|queue| queue.running.front()).map(|running| running.stamp);
         if let (Some(outlet), Some(floor)) = (&self.outlet, running.chain(self.stamp).min()) {
             outlet.floor.store(floor, Ordering::Release);
         }
     }
 
     fn check_hold(&mut self) {
-        if self.hold == Hold::Draining && self.queues.iter().all(|queue| !queue.unversioned || queue.running.is_empty()) {
+        if self.hold == Hold::Draining
+            && self.queues.iter().all(|queue| !queue.unversioned || queue.running.is_empty())
+        {
             self.hold = Hold::Held;
             self.outlet.iter().for_each(|outlet| (outlet.held)());
         }

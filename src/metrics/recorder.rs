@@ -44,8 +44,10 @@ struct OpenBatch {
 impl Recorder {
     pub(crate) fn new(plan: &Plan, workers: usize) -> Self {
         let (graph, shown) = crate::compile::graph(plan);
-        let spouts = plan.spouts.iter().map(|spout| SpoutMetrics { name: spout.name.clone(), ..Default::default() });
-        let states = plan.states.iter().map(|state| StateMetrics { name: state.name.clone(), ..Default::default() });
+        let spouts =
+            plan.spouts.iter().map(|spout| SpoutMetrics { name: spout.name.clone(), ..Default::default() });
+        let states =
+            plan.states.iter().map(|state| StateMetrics { name: state.name.clone(), ..Default::default() });
         let (topology, spouts, states) = (plan.name.clone(), spouts.collect(), states.collect());
         let metrics = Metrics { topology, workers, spouts, states, ..Metrics::default() };
         let figures = Mutex::new(Figures { metrics, ended: VecDeque::new(), open: VecDeque::new() });
@@ -60,7 +62,11 @@ impl Recorder {
         Metrics {
             uptime: self.began.elapsed(),
             batches_in_flight: figures.open.len() as u64,
-            operator_tuples: self.shown.iter().map(|&node| self.tuples_by_node[node].load(Ordering::Relaxed)).collect(),
+            operator_tuples: self
+                .shown
+                .iter()
+                .map(|&node| self.tuples_by_node[node].load(Ordering::Relaxed))
+                .collect(),
             recent_batches: batches.skip(surplus).cloned().collect(),
             ..figures.metrics.clone()
         }
@@ -123,7 +129,11 @@ impl Recorder {
                 spout.records += size.records;
                 spout.bytes += size.bytes;
             }
-            metrics.states.iter_mut().zip(batch.cache_bytes).for_each(|(state, bytes)| state.cache_bytes = bytes);
+            metrics
+                .states
+                .iter_mut()
+                .zip(batch.cache_bytes)
+                .for_each(|(state, bytes)| state.cache_bytes = bytes);
             figures.end(BatchTimes { committed: Some(now), ..batch.times });
         }
     }

@@ -52,29 +52,53 @@ pub(super) fn run(supervisor: &mut Supervisor, recovered: Recovered) -> Result<(
 
     let (notify, notices) = crossbeam_channel::unbounded();
     let (saved, notices_in) = (contents.saved, notify.clone());
-    let workers = Workers::spawn(Setup { job: job.clone(), shared: shared.clone(), bindings, saved, committed, epoch, notices: notices_in })?;
+    let workers = Workers::spawn(Setup {
+        job: job.clone(),
+        shared: shared.clone(),
+        bindings,
+        saved,
+        committed,
+        epoch,
+        notices: notices_in,
+    })?;
     let (first, tell) = (workers.handles[0].clone(), notify.clone());
     let dispatch = Box::new(move |query| first.send(Work::Query(query)));
     let held = Box::new(move || drop(tell.send(Notice::Event(Event::QueriesHeld))));
     let torn = head.prepared.is_some() && job.replay_mends();
     shared.queries.desk.lock().connect(Outlet { epoch, dispatch, held, floor }, (!torn).then_some(committed));
 
-    let ((feeds, feeds_in), (tasks, tasks_in)) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let ((feeds, feeds_in), (tasks, tasks_in)) =
+        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
     let result = std::thread::scope(|scope| {
         let (shared, notify, rung) = (&**shared, &notify, &*rung);
-        let report = move |result: Result<(), Error>| result.inspect_err(|error| drop(notify.send(Notice::Broken(error.clone()))));
+        let report = move |result: Result<(), Error>| {
+            result.inspect_err(|error| drop(notify.send(Notice::Broken(error.clone()))))
+        };
         let feed = move || report(contain(|| feeder::run(spouts, &feeds_in, rung, notify, shared)));
         let write = move || report(contain(|| writer::run(committer, sinks, &tasks_in, notify, shared)));
         let threads = [thread("feed").spawn_scoped(scope, feed), thread("commit").spawn_scoped(scope, write)];
 
         let probation = (wishes.failures > 0 || wishes.outage.is_some()).then(|| Instant::now() + PROBATION);
         let workers = &workers;
-        let mut attempt =
-            Attempt { shared, wishes, coordinator, workers, feeds, tasks, committed, awaited: None, probation, drained: false };
-        let result = if threads.iter().all(Result::is_ok) { attempt.drive(&notices, controls) } else { Ok(()) };
+        let mut attempt = Attempt {
+            shared,
+            wishes,
+            coordinator,
+            workers,
+            feeds,
+            tasks,
+            committed,
+            awaited: None,
+            probation,
+            drained: false,
+        };
+        let result =
+            if threads.iter().all(Result::is_ok) { attempt.drive(&notices, controls) } else { Ok(()) };
         claim.seen = claim.seen.map(|(log, _)| (log, attempt.committed));
         drop(attempt);
-        threads.into_iter().fold(result, |result, thread| result.and(thread.map_err(no_thread)?.join().unwrap_or(Ok(()))))
+        threads
+            .into_iter()
+            .fold(result, |result, thread| result.and(thread.map_err(no_thread)?.join().unwrap_or(Ok(()))))
     });
     shared.queries.desk.lock().disconnect();
     result
@@ -119,7 +143,9 @@ impl Attempt<'_> {
             Command::Open(cut) => self.open(cut),
             Command::Prepare(input) => drop(self.tasks.send(Task::Prepare(input))),
             Command::HoldQueries => self.shared.queries.desk.lock().hold(),
-            Command::Permit(txid) => self.workers.handles.iter().for_each(|worker| worker.send(Work::Permit(txid))),
+            Command::Permit(txid) => {
+                self.workers.handles.iter().for_each(|worker| worker.send(Work::Permit(txid)))
+            }
             Command::Commit(mut batches) => {
                 self.shared.watchers.lock().hold(&mut batches);
                 let _ = self.tasks.send(Task::Commit(batches));
@@ -132,7 +158,9 @@ impl Attempt<'_> {
                 let _ = self.tasks.send(Task::Publish);
                 self.pass_probation();
             }
-            Command::Paused => self.wishes.pausing.drain(..).for_each(|promise| promise.keep(Ok(self.committed))),
+            Command::Paused => {
+                self.wishes.pausing.drain(..).for_each(|promise| promise.keep(Ok(self.committed)))
+            }
             Command::Drained => {
                 self.drained = true;
                 let _ = self.tasks.send(Task::Drained);
@@ -147,7 +175,14 @@ impl Attempt<'_> {
         tracing::debug!(txid, records = cut.records(), "batch opened");
         self.shared.recorder.opened(txid, cut.sizes);
         let watched = self.shared.watchers.lock().open(txid);
-        let header = Arc::new(Header { txid, is_query: false, clock, end_of_input, partitions: cut.partitions, watched });
+        let header = Arc::new(Header {
+            txid,
+            is_query: false,
+            clock,
+            end_of_input,
+            partitions: cut.partitions,
+            watched,
+        });
         for (worker, pieces) in self.workers.handles.iter().zip(cut.pieces) {
             worker.send(Work::Batch(header.clone(), pieces));
         }
@@ -156,12 +191,16 @@ impl Attempt<'_> {
     fn on_control(&mut self, control: Control) -> Result<Option<Event>, Error> {
         let event = match control {
             Control::Stuck => {
-                let (oldest, timeout) = (self.shared.queries.desk.lock().oldest_running(), self.shared.settings.batch_timeout);
+                let (oldest, timeout) =
+                    (self.shared.queries.desk.lock().oldest_running(), self.shared.settings.batch_timeout);
                 if oldest.is_none_or(|deadline| deadline.elapsed() < timeout) {
                     return Ok(None);
                 }
                 // No batch is at fault, so this does not count against their retries.
-                return Err(Error::new(ErrorKind::Unavailable, "a worker hangs in a query, and is abandoned"));
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "a worker hangs in a query, and is abandoned",
+                ));
             }
             Control::Stop => Event::Stop,
             Control::Pause(_) => Event::Pause(true),
@@ -174,10 +213,15 @@ impl Attempt<'_> {
 
     fn next_timer(&mut self) -> Option<Instant> {
         let awaited = self.coordinator.awaited();
-        self.awaited = self.awaited.filter(|&(txid, _)| Some(txid) == awaited).or_else(|| Some((awaited?, Instant::now())));
+        self.awaited = self
+            .awaited
+            .filter(|&(txid, _)| Some(txid) == awaited)
+            .or_else(|| Some((awaited?, Instant::now())));
         let timeout = self.awaited.map(|(_, since)| since + self.shared.settings.batch_timeout);
         // The wall clock can be set while this waits, so it is read again every so often.
-        let due = self.coordinator.due().map(|due| Instant::now() + Duration::from_millis(due.saturating_sub(now()).clamp(0, 60_000) as u64));
+        let due = self.coordinator.due().map(|due| {
+            Instant::now() + Duration::from_millis(due.saturating_sub(now()).clamp(0, 60_000) as u64)
+        });
         let probation = self.probation.filter(|_| self.coordinator.in_flight() == 0);
         [timeout, due, probation].into_iter().flatten().min()
     }
@@ -185,7 +229,9 @@ impl Attempt<'_> {
     fn on_timer(&mut self) -> Result<Option<Event>, Error> {
         let timeout = self.shared.settings.batch_timeout;
         if let Some((txid, _)) = self.awaited.filter(|(_, since)| since.elapsed() >= timeout) {
-            let message = format!("processing took over {timeout:?}; look for a function that hangs, or raise `batch_timeout`");
+            let message = format!(
+                "processing took over {timeout:?}; look for a function that hangs, or raise `batch_timeout`"
+            );
             return Ok(Some(Event::Failed(txid, Error::new(ErrorKind::Timeout, message))));
         }
         if self.probation.is_some_and(|end| end <= Instant::now()) {

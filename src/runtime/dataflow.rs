@@ -40,17 +40,21 @@ impl Dataflow {
             dataflow.activators.borrow_mut().push(scope.activator_for(builder.operator_info().address));
             let by_worker = || Exchange::new(|letter: &Letter| letter.worker as u64);
             let mut input = upstream.take().map(|stream| builder.new_input(stream, by_worker()));
-            let (mut output, stream) = (stage + 1 < count).then(|| builder.new_output::<Vec<Letter>>()).unzip();
+            let (mut output, stream) =
+                (stage + 1 < count).then(|| builder.new_output::<Vec<Letter>>()).unzip();
             upstream = stream;
 
-            let (pipeline, activators, host) = (dataflow.pipeline.clone(), dataflow.activators.clone(), host.clone());
+            let (pipeline, activators, host) =
+                (dataflow.pipeline.clone(), dataflow.activators.clone(), host.clone());
             builder.build_reschedule(move |mut capabilities| {
                 let mut capability = capabilities.pop().filter(|_| pipeline.borrow().runs(stage));
                 move |frontiers| {
                     let pipeline = &mut *pipeline.borrow_mut();
                     if let Some(input) = &mut input {
                         input.for_each(|_, letters: &mut Vec<Letter>| {
-                            letters.drain(..).for_each(|letter| pipeline.deliver(letter.time, letter.content));
+                            letters
+                                .drain(..)
+                                .for_each(|letter| pipeline.deliver(letter.time, letter.content));
                         });
                     }
                     let has_all_mail = |time| frontiers.iter().all(|frontier| !frontier.less_equal(&time));
@@ -87,7 +91,13 @@ impl Dataflow {
 
 impl Host {
     /// Steps a stage for one slice of time. Returns whether it could go on.
-    fn work(&self, pipeline: &mut Pipeline, flow: FlowId, stage: usize, has_all_mail: impl Fn(u64) -> bool) -> bool {
+    fn work(
+        &self,
+        pipeline: &mut Pipeline,
+        flow: FlowId,
+        stage: usize,
+        has_all_mail: impl Fn(u64) -> bool,
+    ) -> bool {
         let can_work = |pipeline: &Pipeline| {
             pipeline.runs(stage) && pipeline.is_ready(stage) && has_all_mail(pipeline.next_time(stage))
         };
@@ -95,7 +105,8 @@ impl Host {
             return false;
         }
         let began = Instant::now();
-        let slice = if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { SLICE };
+        let slice =
+            if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { SLICE };
         let unfinished = loop {
             pipeline.step(stage);
             let unfinished = can_work(pipeline);

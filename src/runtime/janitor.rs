@@ -50,14 +50,17 @@ pub(super) fn run(shared: &Shared) {
         let now = Instant::now();
         let expired = desk.expire(now);
         if !expired.is_empty() {
-            MutexGuard::unlocked(&mut desk, || expired.into_iter().for_each(|request| (request.answer)(Err(timeout.clone()))));
+            MutexGuard::unlocked(&mut desk, || {
+                expired.into_iter().for_each(|request| (request.answer)(Err(timeout.clone())))
+            });
             continue;
         }
         let stuck_at = desk.oldest_running().map(|deadline| deadline + settings.batch_timeout);
         if stuck_at.is_some_and(|stuck_at| stuck_at <= now) {
             shared.ask(Control::Stuck);
         }
-        let look_again = stuck_at.map(|at| at.max(now + Duration::from_secs(1)).min(now + settings.query_timeout));
+        let look_again =
+            stuck_at.map(|at| at.max(now + Duration::from_secs(1)).min(now + settings.query_timeout));
         let wake = desk.next_deadline().or(look_again);
         queries.janitor_idle.store(wake.is_none(), Ordering::Relaxed);
         match wake {

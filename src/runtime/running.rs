@@ -112,10 +112,11 @@ impl fmt::Debug for Running {
 
 /// The whole life of a topology, on the supervisor's thread.
 fn live(topology: Topology, config: Config, promise: Promise<Running>) {
-    let checked = config.settings.check().and_then(|()| topology.take_parts()).and_then(|(plan, connectors)| {
-        let schedule = Job::schedule(&plan)?;
-        Ok((Arc::new(plan), connectors, schedule))
-    });
+    let checked =
+        config.settings.check().and_then(|()| topology.take_parts()).and_then(|(plan, connectors)| {
+            let schedule = Job::schedule(&plan)?;
+            Ok((Arc::new(plan), connectors, schedule))
+        });
     let (plan, connectors, schedule) = match checked {
         Ok(parts) => parts,
         Err(error) => return promise.keep(Err(error)),
@@ -159,7 +160,11 @@ fn serve(
             let running = Running { client, addresses };
             #[cfg(not(feature = "server"))]
             let running = Running { client };
-            promise.take().into_iter().zip([running]).for_each(|(promise, running)| promise.keep(Ok(running)));
+            promise
+                .take()
+                .into_iter()
+                .zip([running])
+                .for_each(|(promise, running)| promise.keep(Ok(running)));
         })
     });
     if let Err(error) = &result {
@@ -172,7 +177,12 @@ fn serve(
     result
 }
 
-fn open_job(shared: &Shared, config: Config, connectors: &Connectors, schedule: Schedule) -> Result<Job, Error> {
+fn open_job(
+    shared: &Shared,
+    config: Config,
+    connectors: &Connectors,
+    schedule: Schedule,
+) -> Result<Job, Error> {
     #[cfg(not(feature = "embedded"))]
     let (settings, embedded) = (config.settings, None);
     #[cfg(feature = "embedded")]
@@ -180,7 +190,10 @@ fn open_job(shared: &Shared, config: Config, connectors: &Connectors, schedule: 
         let mut settings = config.settings;
         let share = if config.data_dir.is_some() { settings.cache_bytes / 4 } else { 0 };
         settings.cache_bytes -= share;
-        let store = config.data_dir.map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share)).transpose()?;
+        let store = config
+            .data_dir
+            .map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share))
+            .transpose()?;
         shared.whole_store.lock().clone_from(&store);
         (settings, store.map(|store| Arc::new(store) as _))
     };

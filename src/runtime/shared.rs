@@ -40,7 +40,12 @@ pub(crate) enum Control {
 
 impl Shared {
     /// Called on the supervisor's thread.
-    pub(super) fn new(topology: Topology, plan: Arc<Plan>, settings: Settings, control: Sender<Control>) -> Self {
+    pub(super) fn new(
+        topology: Topology,
+        plan: Arc<Plan>,
+        settings: Settings,
+        control: Sender<Control>,
+    ) -> Self {
         Self {
             queries: Queries::new(&plan, &settings),
             watchers: Mutex::default(),

@@ -19,7 +19,11 @@ impl Standby {
         let earlier = self.seen.take();
         let log = job.log_store.open(&MapSpec::log(&job.plan.name))?;
         let (fence, (head, sequence)) = (log.fence()?, Head::read(&*log)?);
-        let (_, since) = *self.seen.insert(earlier.filter(|(seen, _)| *seen == (fence, sequence)).unwrap_or(((fence, sequence), Instant::now())));
+        let (_, since) = *self.seen.insert(
+            earlier
+                .filter(|(seen, _)| *seen == (fence, sequence))
+                .unwrap_or(((fence, sequence), Instant::now())),
+        );
         let vacant = fence.epoch == 0 || head.is_some_and(|head| head.released == Some(fence.epoch));
         Ok((vacant || since.elapsed() >= silence).then_some(fence))
     }

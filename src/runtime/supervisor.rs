@@ -62,10 +62,25 @@ impl Wishes {
 }
 
 impl Supervisor {
-    pub(super) fn new(job: Job, connectors: Connectors, shared: Arc<Shared>, controls: Receiver<Control>) -> Self {
+    pub(super) fn new(
+        job: Job,
+        connectors: Connectors,
+        shared: Arc<Shared>,
+        controls: Receiver<Control>,
+    ) -> Self {
         let (job, (waker, rung)) = (Arc::new(job), feeder::bell());
         let (spouts, claim) = (Spouts::new(job.clone(), connectors.spouts), Claim::new(fastrand::u64(..)));
-        Self { job, shared, spouts, sinks: connectors.sinks, claim, wishes: Wishes::default(), controls, rung, waker }
+        Self {
+            job,
+            shared,
+            spouts,
+            sinks: connectors.sinks,
+            claim,
+            wishes: Wishes::default(),
+            controls,
+            rung,
+            waker,
+        }
     }
 
     /// Calls `started` once the topology is known to fit its stores, or at once for a standby.
@@ -79,7 +94,9 @@ impl Supervisor {
             None => Ok(self.recover().inspect(|_| started())?),
         };
         loop {
-            let Err(error) = recovered.and_then(|recovered| attempt::run(&mut self, recovered)) else { return Ok(()) };
+            let Err(error) = recovered.and_then(|recovered| attempt::run(&mut self, recovered)) else {
+                return Ok(());
+            };
             self.shared.recorder.failed(&error);
             let wait = self.backoff(&error)?;
             tracing::warn!(%error, ?wait, "trying again");

@@ -4,18 +4,17 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use leister_dsl::exec::{Header, Parcel, Resources, Site};
 use leister_dsl::state::Binding;
-use timely::communication::allocator::AllocatorBuilder;
-use timely::communication::allocator::AllocateBuilder;
+use timely::communication::{Allocator, WorkerGuards, initialize_from};
 use timely::worker::Worker;
 
 use super::attempt::Notice;
 use super::dataflow::{Dataflow, Host};
-use super::{Shared, no_thread, now, thread};
+use super::{Shared, now};
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job, Outcome, Pipeline};
 use crate::drpc::Dispatch;
@@ -50,7 +49,8 @@ impl WorkerHandle {
 /// Dropping this stops the workers. One that hangs is left behind; it can write nothing.
 pub(super) struct Workers {
     pub handles: Vec<WorkerHandle>,
-    /// Disconnects once every worker has let go of the job and its stores.
+    threads: Option<WorkerGuards<()>>,
+    /// Disconnects once every worker has ended.
     gone: Receiver<()>,
 }
 
@@ -71,32 +71,41 @@ impl Workers {
             1 => timely::CommunicationConfig::Thread,
             count => timely::CommunicationConfig::Process(count),
         };
-        let (allocators, _) = config.try_build().map_err(|cause| Error::new(ErrorKind::Config, cause))?;
-        let ((alive, gone), setup) = (crossbeam_channel::bounded(0), Arc::new(setup));
-        let mut workers = Self { handles: Vec::new(), gone };
-        for (index, allocator) in allocators.into_iter().enumerate() {
-            let ((sender, work), setup, alive) = (crossbeam_channel::unbounded(), setup.clone(), alive.clone());
-            let spawned = thread(&format!("work-{index}")).spawn(move || {
-                let (notices, _alive) = (setup.notices.clone(), alive);
-                if let Err(error) = contain(move || Ok::<_, Error>(run(allocator, setup, &work))) {
-                    let _ = notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
-                }
-            });
-            workers.handles.push(WorkerHandle { work: sender, thread: spawned.map_err(no_thread)?.thread().clone() });
-        }
-        Ok(workers)
+        let refused =
+            |cause| Error::new(ErrorKind::Config, format!("the workers cannot be started: {cause}"));
+        let (allocators, network) = config.try_build().map_err(refused)?;
+        let (senders, inboxes): (Vec<_>, Vec<_>) =
+            allocators.iter().map(|_| crossbeam_channel::unbounded()).unzip();
+        let ((alive, gone), first) =
+            (crossbeam_channel::bounded(0), setup.job.settings.local_workers().start);
+        let owned = (Arc::new(setup), inboxes, alive);
+        let life = move |allocator: Allocator| {
+            let (index, (setup, inboxes, _alive)) = (allocator.index(), &owned);
+            if let Err(error) = contain(|| Ok::<_, Error>(run(allocator, setup, &inboxes[index - first]))) {
+                let _ = setup.notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
+            }
+        };
+        let threads = initialize_from(allocators, network, life).map_err(refused)?;
+        let handles = senders.into_iter().zip(threads.guards());
+        let handles =
+            handles.map(|(work, guard)| WorkerHandle { work, thread: guard.thread().clone() }).collect();
+        Ok(Self { handles, threads: Some(threads), gone })
     }
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
         self.handles.iter().for_each(|worker| worker.send(Work::Stop));
-        let _ = self.gone.recv_deadline(Instant::now() + GRACE);
+        if self.gone.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!("a worker is still in the user's code, and is abandoned");
+            // Dropping the guards would wait for it.
+            std::mem::forget(self.threads.take());
+        }
     }
 }
 
-fn run(allocator: AllocatorBuilder, setup: Arc<Setup>, work: &Receiver<Work>) {
-    let mut worker = Worker::new(timely::WorkerConfig::default(), allocator.build(), None);
+fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
+    let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, None);
     let (job, settings) = (&setup.job, &setup.job.settings);
     let site = Site {
         worker: worker.index(),
@@ -106,11 +115,20 @@ fn run(allocator: AllocatorBuilder, setup: Arc<Setup>, work: &Receiver<Work>) {
     };
     let resources = Rc::new(Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch));
     let reporter = setup.clone();
-    let host = Rc::new(Host { report: Box::new(move |flow, outcome| reporter.report(flow, outcome)), owed_to_batches: Cell::default() });
+    let host = Rc::new(Host {
+        report: Box::new(move |flow, outcome| reporter.report(flow, outcome)),
+        owed_to_batches: Cell::default(),
+    });
     let flows: Vec<Dataflow> = (0..job.schedule.flows.len())
         .map(|flow| {
             let first = if flow == BATCHES { setup.committed + 1 } else { 0 };
-            let pipeline = Pipeline::new(job.clone(), resources.clone(), setup.shared.recorder.tuples_by_node.clone(), flow, first);
+            let pipeline = Pipeline::new(
+                job.clone(),
+                resources.clone(),
+                setup.shared.recorder.tuples_by_node.clone(),
+                flow,
+                first,
+            );
             worker.dataflow(|scope| Dataflow::build(scope, flow, pipeline, &host))
         })
         .collect();
@@ -127,7 +145,8 @@ fn run(allocator: AllocatorBuilder, setup: Arc<Setup>, work: &Receiver<Work>) {
                     flows[BATCHES].wake(true);
                 }
                 Work::Query(Dispatch { function, time, stamp, args, deadline }) => {
-                    let header = Arc::new(Header { txid: stamp, is_query: true, clock: now(), ..Header::default() });
+                    let header =
+                        Arc::new(Header { txid: stamp, is_query: true, clock: now(), ..Header::default() });
                     flows[function + 1].pipeline.borrow_mut().open_query(time, header, args, Some(deadline));
                     flows[function + 1].wake(false);
                 }

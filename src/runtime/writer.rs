@@ -45,7 +45,9 @@ pub(super) fn run(
                 let (began, txid) = (Instant::now(), committer.head().committed.txid + batches.len() as u64);
                 let _span = tracing::debug_span!("commit", txid, batches = batches.len()).entered();
                 shared.recorder.commit_began(txid);
-                committer.commit(batches, sinks).map_err(|error| error.at(format_args!("committing batch {txid}")))?;
+                committer
+                    .commit(batches, sinks)
+                    .map_err(|error| error.at(format_args!("committing batch {txid}")))?;
                 shared.recorder.committed(committer.head(), began.elapsed());
                 unpublished = true;
                 tell(Event::Committed(began.elapsed()));

@@ -69,7 +69,8 @@ impl<T: Clone + Send + 'static> PushSpout<T> {
             receipts.extend(queue.tuples.drain(..count).map(|(_, receipt)| (receipt, txid)));
             queue.taken -= count;
         }
-        let waiting = if receipts.is_empty() { Vec::new() } else { std::mem::take(&mut queue.waiting_for_room) };
+        let waiting =
+            if receipts.is_empty() { Vec::new() } else { std::mem::take(&mut queue.waiting_for_room) };
         parking_lot::MutexGuard::unlocked(queue, || {
             receipts.into_iter().for_each(|(receipt, txid)| receipt.keep(Ok(txid)));
             waiting.into_iter().for_each(|waiter| waiter.keep(Ok(())));
@@ -97,7 +98,10 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
         let mut queue = self.0.lock();
         let count = batch.room().min(queue.tuples.len() - queue.taken);
         if count > 0 {
-            batch.add_tuples(PARTITION, queue.tuples.range(queue.taken..).take(count).map(|(tuple, _)| tuple.clone()));
+            batch.add_tuples(
+                PARTITION,
+                queue.tuples.range(queue.taken..).take(count).map(|(tuple, _)| tuple.clone()),
+            );
             queue.batches.push_back((batch.txid(), count));
             queue.taken += count;
         }

@@ -1,1 +1,7 @@
 //! Tools for testing topologies and connectors.
+
+mod spout;
+mod store;
+
+pub use spout::check_spout;
+pub use store::check_store;

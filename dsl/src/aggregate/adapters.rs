@@ -85,7 +85,12 @@ impl<T: 'static, C: Combiner<T>> Aggregator<C::Value> for Merging<C, T> {
     emits_its_state!(C::Value, |this| this.0.zero());
 
     #[inline]
-    fn aggregate(&self, total: &mut C::Value, part: C::Value, _: &mut Emitter<'_, C::Value>) -> anyhow::Result<()> {
+    fn aggregate(
+        &self,
+        total: &mut C::Value,
+        part: C::Value,
+        _: &mut Emitter<'_, C::Value>,
+    ) -> anyhow::Result<()> {
         add(&*self.0, total, part)
     }
 }
@@ -148,7 +153,12 @@ impl<T, U, F: Fn(&T) -> U + Send + Sync + 'static, A: Aggregator<U>> Aggregator<
     }
 
     #[inline]
-    fn aggregate(&self, state: &mut A::State, tuple: T, out: &mut Emitter<'_, A::Output>) -> anyhow::Result<()> {
+    fn aggregate(
+        &self,
+        state: &mut A::State,
+        tuple: T,
+        out: &mut Emitter<'_, A::Output>,
+    ) -> anyhow::Result<()> {
         self.1.aggregate(state, self.0(&tuple), out)
     }
 

@@ -54,7 +54,11 @@ impl<S, T, Members, Kind: Marker> Chain<S, T, Members, Kind> {
     }
 
     /// Adds a member that sees a part of each tuple.
-    pub fn aggregate_of<U, F, A, Its>(self, part: F, member: A) -> Chain<S, T, Members::Longer, Kind::And<Its>>
+    pub fn aggregate_of<U, F, A, Its>(
+        self,
+        part: F,
+        member: A,
+    ) -> Chain<S, T, Members::Longer, Kind::And<Its>>
     where
         F: Fn(&T) -> U + Send + Sync + 'static,
         A: Aggregation<U, Its>,
@@ -78,7 +82,12 @@ impl<S, T, Members, Kind: Marker> Chain<S, T, Members, Kind> {
         Members: Append<Last>,
     {
         self.names.push(None);
-        Chain { stream: self.stream, members: self.members.append(last), names: self.names, types: PhantomData }
+        Chain {
+            stream: self.stream,
+            members: self.members.append(last),
+            names: self.names,
+            types: PhantomData,
+        }
     }
 }
 
@@ -120,7 +129,12 @@ impl<T: Send + 'static, Members: Combiner<T, Value: NamedMembers>> Chain<Stream<
     #[track_caller]
     pub fn persistent_aggregate(self, name: &str, spec: StateSpec) -> MapState<(), Members::Value> {
         let members = Arc::new(self.members);
-        let state = PersistentAggregation::<T, AsCombiner>::persist_batch(Combining(members.clone()), self.stream, name, spec);
+        let state = PersistentAggregation::<T, AsCombiner>::persist_batch(
+            Combining(members.clone()),
+            self.stream,
+            name,
+            spec,
+        );
         store_by_name(state, members, self.names)
     }
 }
@@ -133,7 +147,12 @@ where
     #[track_caller]
     pub fn persistent_aggregate(self, name: &str, spec: StateSpec) -> MapState<K, Members::Value> {
         let members = Arc::new(self.members);
-        let state = PersistentAggregation::<T, AsCombiner>::persist_groups(Combining(members.clone()), self.stream, name, spec);
+        let state = PersistentAggregation::<T, AsCombiner>::persist_groups(
+            Combining(members.clone()),
+            self.stream,
+            name,
+            spec,
+        );
         store_by_name(state, members, self.names)
     }
 }
@@ -145,7 +164,9 @@ fn store_by_name<K: Key, T: 'static, C: Combiner<T, Value: NamedMembers>>(
 ) -> MapState<K, C::Value> {
     let distinct: std::collections::BTreeSet<_> = names.iter().flatten().collect();
     if distinct.len() < names.len() {
-        state.node().misuse("each member of a chain that persists needs its own name; add `.named(..)` after it");
+        state
+            .node()
+            .misuse("each member of a chain that persists needs its own name; add `.named(..)` after it");
     }
     let names = names.into_iter().map(Option::unwrap_or_default).collect();
     state.stored_as(ByName { names, zero: Box::new(move || members.zero()) })

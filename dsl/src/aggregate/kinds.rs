@@ -9,11 +9,15 @@ use crate::plan::NodeRole;
 use crate::state::{MapState, Slot, StateSpec, persist};
 use crate::{Data, Emitter, GroupedStream, Key, Stream, Value};
 
+#[doc(hidden)]
 pub enum AsCombiner {}
+#[doc(hidden)]
 pub enum AsReducer {}
+#[doc(hidden)]
 pub enum AsAggregator {}
 
 /// The kind of a chain, as members join it: a combiner while all of them are.
+#[doc(hidden)]
 pub trait Marker {
     type And<Other: Marker>: Marker;
     type InChain: Marker;
@@ -79,8 +83,12 @@ pub trait BatchAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind> {
 pub trait PersistentAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind, Output: Value> {
     #[doc(hidden)]
     #[track_caller]
-    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec)
-    -> MapState<K, Self::Output>;
+    fn persist_groups<K: Key>(
+        self,
+        groups: GroupedStream<K, T>,
+        name: &str,
+        spec: StateSpec,
+    ) -> MapState<K, Self::Output>;
 
     #[doc(hidden)]
     #[track_caller]
@@ -153,7 +161,12 @@ impl<T: Data, A: Aggregator<T>> BatchAggregation<T, AsAggregator> for A {
 }
 
 impl<T: Send + 'static, C: Combiner<T>> PersistentAggregation<T, AsCombiner> for C {
-    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec) -> MapState<K, C::Value> {
+    fn persist_groups<K: Key>(
+        self,
+        groups: GroupedStream<K, T>,
+        name: &str,
+        spec: StateSpec,
+    ) -> MapState<K, C::Value> {
         let combiner = Arc::new(self);
         persist_partials(groups.post_combined(combiner.clone()), combiner, name, spec)
     }
@@ -191,7 +204,12 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
 }
 
 impl<T: Data, R: Reducer<T>> PersistentAggregation<T, AsReducer> for R {
-    fn persist_groups<K: Key>(self, groups: GroupedStream<K, T>, name: &str, spec: StateSpec) -> MapState<K, R::Value> {
+    fn persist_groups<K: Key>(
+        self,
+        groups: GroupedStream<K, T>,
+        name: &str,
+        spec: StateSpec,
+    ) -> MapState<K, R::Value> {
         let reduce = move |slot: &mut Slot<'_, K, R::Value>, tuple: T, _: &mut Emitter<'_, ()>| {
             self.reduce(slot.get_or_insert_with(|| self.init()), tuple);
             Ok(())

@@ -10,12 +10,14 @@ use crate::Emitter;
 
 /// A tuple that can grow by one.
 #[diagnostic::on_unimplemented(message = "a chain has at most eight members")]
+#[doc(hidden)]
 pub trait Append<Last> {
     type Longer;
     fn append(self, last: Last) -> Self::Longer;
 }
 
 /// A tuple of values that is stored as a map from its members' names.
+#[doc(hidden)]
 pub trait NamedMembers: Sized {
     fn write<M: SerializeMap>(&self, names: &[String], map: &mut M) -> Result<(), M::Error>;
 
@@ -24,7 +26,9 @@ pub trait NamedMembers: Sized {
 }
 
 fn unknown_member<E: de::Error>(name: impl fmt::Display) -> E {
-    E::custom(format_args!("it has a member `{name}` that the chain lacks; keep that member, under that name"))
+    E::custom(format_args!(
+        "it has a member `{name}` that the chain lacks; keep that member, under that name"
+    ))
 }
 
 /// Runs `$body` once for each combination of the members' outputs.

@@ -18,9 +18,9 @@ pub use adapters::{Combining, Merging, Of, Reducing};
 pub use adapters::{Fold, fold};
 pub use builtin::*;
 pub use chain::Chain;
+pub use kinds::{Aggregation, BatchAggregation, PersistentAggregation};
 #[doc(hidden)]
 pub use kinds::{AsAggregator, AsCombiner, AsReducer, Marker};
-pub use kinds::{Aggregation, BatchAggregation, PersistentAggregation};
 #[doc(hidden)]
 pub use members::{Append, NamedMembers};
 pub use traits::{Aggregator, BatchInfo, Combiner, Reducer};

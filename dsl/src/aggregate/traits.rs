@@ -53,7 +53,12 @@ pub trait Aggregator<T>: Send + Sync + 'static {
     fn init(&self, batch: &BatchInfo) -> Self::State;
 
     /// Takes the next tuple.
-    fn aggregate(&self, state: &mut Self::State, tuple: T, out: &mut Emitter<'_, Self::Output>) -> anyhow::Result<()>;
+    fn aggregate(
+        &self,
+        state: &mut Self::State,
+        tuple: T,
+        out: &mut Emitter<'_, Self::Output>,
+    ) -> anyhow::Result<()>;
 
     /// There are no more tuples.
     fn complete(&self, state: Self::State, out: &mut Emitter<'_, Self::Output>) -> anyhow::Result<()>;

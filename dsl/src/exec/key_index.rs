@@ -26,7 +26,8 @@ impl KeyIndex {
 
     #[inline]
     pub fn find(&self, hash: u32, mut holds_key: impl FnMut(usize) -> bool) -> Option<usize> {
-        let found = self.table.find(widen(hash), |&(stored, slot)| stored == hash && holds_key(slot as usize));
+        let found =
+            self.table.find(widen(hash), |&(stored, slot)| stored == hash && holds_key(slot as usize));
         found.map(|&(_, slot)| slot as usize)
     }
 

@@ -124,7 +124,10 @@ impl<T: Data> Mailbox<T> {
             Some(Payload::Typed(tuples)) => unbox(tuples),
             Some(Payload::Encoded(bytes)) => Codec::MessagePack.decode(&bytes).map_err(|cause| {
                 let name = std::any::type_name::<T>();
-                Error::new(ErrorKind::Topology, format!("`{name}` does not deserialize from its own encoding: {cause}"))
+                Error::new(
+                    ErrorKind::Topology,
+                    format!("`{name}` does not deserialize from its own encoding: {cause}"),
+                )
             })?,
         };
         self.probe.count(tuples.len());

@@ -25,7 +25,13 @@ fn erase<T: 'static>(outlet: impl FnMut(T) + 'static) -> AnyOutlet {
 
 impl StreamType {
     pub fn of<T: Send + 'static>() -> Self {
-        Self { discard: || erase(drop::<T>), share: share::<T>, hold: hold::<T>, release: release::<T>, tee: None }
+        Self {
+            discard: || erase(drop::<T>),
+            share: share::<T>,
+            hold: hold::<T>,
+            release: release::<T>,
+            tee: None,
+        }
     }
 
     pub fn allow_forks<T: Clone + 'static>(&mut self) {

@@ -48,7 +48,12 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     /// Sends a tuple on under a borrowed key, such as a `&str` for a [`Text`](crate::Text).
     #[inline]
     pub fn emit<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q, tuple: T) {
-        let number = self.number_of(key, |key, known| key.matches(known), |key| key.to_key(), |index, key| index.hash(*key));
+        let number = self.number_of(
+            key,
+            |key, known| key.matches(known),
+            |key| key.to_key(),
+            |index, key| index.hash(*key),
+        );
         self.push(number, tuple);
     }
 

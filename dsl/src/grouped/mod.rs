@@ -81,7 +81,10 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Aggregates each key's tuples within each worker's share of each batch. No tuple moves.
     #[doc(alias = "partitionAggregate")]
     #[track_caller]
-    pub fn partition_aggregate<A: Aggregation<T, Kind>, Kind>(self, aggregation: A) -> GroupedStream<K, A::Output> {
+    pub fn partition_aggregate<A: Aggregation<T, Kind>, Kind>(
+        self,
+        aggregation: A,
+    ) -> GroupedStream<K, A::Output> {
         self.into_stream().fold_groups("partition_aggregate", aggregation.into_aggregator()).group_by_key()
     }
 
@@ -98,7 +101,10 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
 
     /// Replaces each tuple, and keeps its key.
     #[track_caller]
-    pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> GroupedStream<K, U> {
+    pub fn map<U: Send + 'static>(
+        self,
+        function: impl Fn(T) -> U + Send + Sync + 'static,
+    ) -> GroupedStream<K, U> {
         self.into_stream().group_each_as("map", move |(key, tuple), out| out.emit_owned(key, function(tuple)))
     }
 
@@ -129,7 +135,10 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         self.build(move |wiring| PreCombine::new(combiner.clone(), wiring)).posts(Hosts::All)
     }
 
-    fn build<G: Target<K, T> + 'static>(self, target: impl Fn(&mut Wiring<'_>) -> G + Send + Sync + 'static) -> Draft {
+    fn build<G: Target<K, T> + 'static>(
+        self,
+        target: impl Fn(&mut Wiring<'_>) -> G + Send + Sync + 'static,
+    ) -> Draft {
         let feed = self.feed;
         self.node.build(move |wiring| {
             let emitter = KeyedEmitter::new(Box::new(target(wiring)));
@@ -143,7 +152,11 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
 impl<K: Key, T: Send + 'static> Stream<(K, T)> {
     /// Runs `aggregator` for each key on this worker.
     #[track_caller]
-    pub(crate) fn fold_groups<A: Aggregator<T>>(self, verb: &'static str, aggregator: A) -> Stream<(K, A::Output)> {
+    pub(crate) fn fold_groups<A: Aggregator<T>>(
+        self,
+        verb: &'static str,
+        aggregator: A,
+    ) -> Stream<(K, A::Output)> {
         let (node, aggregator) = (self.node(verb), Arc::new(aggregator));
         node.build(move |wiring| {
             let (taker, completer, probe) = (aggregator.clone(), aggregator.clone(), wiring.probe());
@@ -153,7 +166,11 @@ impl<K: Key, T: Send + 'static> Stream<(K, T)> {
                 (Groups::<K, A::State>::default(), out),
                 move |(groups, out), (key, tuple): (K, T)| {
                     let (key, state) = groups.entry(key, || taker.init(&BatchInfo::of(&probe.env)));
-                    let taken = taker.aggregate(state, tuple, &mut Emitter::new(&mut |made| out((key.clone(), made))));
+                    let taken = taker.aggregate(
+                        state,
+                        tuple,
+                        &mut Emitter::new(&mut |made| out((key.clone(), made))),
+                    );
                     taken.unwrap_or_else(|error| probe.fail(error));
                 },
                 move |(groups, out)| {

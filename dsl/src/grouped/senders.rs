@@ -82,7 +82,9 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
         for (number, tuple) in rows.drain(..) {
             let part = self.combiner.init(&tuple);
             match &mut self.partials[number as usize] {
-                Some(partial) if self.combiner.check(partial, &part).is_ok() => self.combiner.combine(partial, part),
+                Some(partial) if self.combiner.check(partial, &part).is_ok() => {
+                    self.combiner.combine(partial, part)
+                }
                 // Whether this is an overflow is for the key's owner to say, who knows the total.
                 Some(partial) => self.sender.post(keys, number, std::mem::replace(partial, part)),
                 untouched => {

@@ -47,12 +47,17 @@ impl<T: Clone + Send + Sync + 'static> FixedBatchSpout<T> {
 
     fn advance_to(&mut self, end: (usize, usize), batch: &mut Batch<T>) -> anyhow::Result<()> {
         if !self.cycle && end.1 > self.tuples.len() || self.tuples.is_empty() && end.1 > 0 {
-            return Err(Error::new(ErrorKind::Input, "the list is shorter than it was in an earlier run").into());
+            return Err(
+                Error::new(ErrorKind::Input, "the list is shorter than it was in an earlier run").into()
+            );
         }
         let tuples = (self.position.1..end.1).map(|index| self.tuples[index % self.tuples.len()].clone());
         batch.add_tuples(PARTITION, tuples);
         self.position = end;
-        batch.set_status(PARTITION, if self.is_done() { PartitionStatus::Ended } else { PartitionStatus::Behind });
+        batch.set_status(
+            PARTITION,
+            if self.is_done() { PartitionStatus::Ended } else { PartitionStatus::Behind },
+        );
         batch.set_position(PARTITION, &end)
     }
 }

@@ -14,9 +14,9 @@ use std::time::Duration;
 
 pub use batch::{Batch, Cut, PartitionStatus};
 pub use fixed::FixedBatchSpout;
-pub(crate) use tick::TickSpout;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
+pub(crate) use tick::TickSpout;
 
 use crate::{Error, ErrorKind, Guarantee, Txid};
 

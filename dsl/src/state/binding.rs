@@ -10,13 +10,16 @@ use crate::store::{BackingMap, Codec};
 use crate::{Error, ErrorKind, Key, Value};
 
 /// Gives encoded keys and values to a callback.
-pub type Seed = Arc<dyn Fn(Codec, &mut dyn FnMut(&[u8], &[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> + Send + Sync>;
+pub type Seed = Arc<
+    dyn Fn(Codec, &mut dyn FnMut(&[u8], &[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> + Send + Sync,
+>;
 
 /// Tries to decode a stored key and value.
 type Trial = Arc<dyn Fn(Codec, &[u8], &[u8]) -> Result<(), Error> + Send + Sync>;
 
 /// A state that the engine stores, as the plan knows it.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct StoredState {
     pub spec: StateSpec,
     /// It only ever folds tuples into values, so a replay can skip the keys that it has written.
@@ -30,6 +33,7 @@ pub struct StoredState {
 }
 
 /// How a state's values become bytes.
+#[doc(hidden)]
 pub trait ValueFormat<V>: Send + Sync {
     fn encode(&self, codec: Codec, value: &V, out: &mut Vec<u8>) -> anyhow::Result<()>;
     fn decode(&self, codec: Codec, bytes: &[u8]) -> anyhow::Result<V>;
@@ -83,6 +87,7 @@ pub(crate) fn unreadable<T>(what: &'static str) -> impl Fn(anyhow::Error) -> Err
 
 /// A state's store, as one attempt's workers know it.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Binding {
     /// `None` for a state that lives only in the workers' memory.
     pub map: Option<Arc<dyn BackingMap>>,

@@ -97,6 +97,7 @@ pub struct CustomState<S> {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct CustomTraits {
     pub guarantee: Guarantee,
     pub durable: bool,
@@ -104,6 +105,7 @@ pub struct CustomTraits {
 }
 
 /// This process's partitions of a [`State`], with the type erased.
+#[doc(hidden)]
 pub trait CustomStates: Send + Sync {
     fn open(&self, workers: Range<usize>, of: usize) -> anyhow::Result<CustomTraits>;
     fn recover(&self, context: &StateRecover) -> anyhow::Result<()>;
@@ -117,7 +119,8 @@ struct Partitions<S> {
 
 impl<S> Partitions<S> {
     fn with<R>(&self, worker: usize, work: impl FnOnce(&mut S) -> anyhow::Result<R>) -> Result<R, Error> {
-        let stuck = || Error::new(ErrorKind::Timeout, format!("partition {worker} is stuck in an earlier call"));
+        let stuck =
+            || Error::new(ErrorKind::Timeout, format!("partition {worker} is stuck in an earlier call"));
         let state = self.by_worker.read().get(&worker).cloned().ok_or_else(stuck)?;
         Ok(work(&mut *state.try_lock_for(STUCK_AFTER).ok_or_else(stuck)?)?)
     }
@@ -129,7 +132,8 @@ impl<S: State> CustomStates for Partitions<S> {
         for worker in workers {
             let state = (self.open)(Partition::new(worker, of))?;
             let (guarantee, durable) = (state.guarantee(), state.is_durable());
-            traits = Some(CustomTraits { guarantee, durable, survives_rescaling: state.survives_rescaling() });
+            traits =
+                Some(CustomTraits { guarantee, durable, survives_rescaling: state.survives_rescaling() });
             self.by_worker.write().insert(worker, Arc::new(Mutex::new(state)));
         }
         traits.ok_or_else(|| anyhow::anyhow!("there are no workers"))

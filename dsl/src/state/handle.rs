@@ -24,14 +24,20 @@ pub struct MapState<K, V> {
 impl<K: Key, V: Value> MapState<K, V> {
     #[doc(hidden)]
     #[track_caller]
-    pub fn new(id: StateId, changes: Stream<(K, Option<V>)>, table: Stream<(K, V)>, rejected: Stream<Rejected<K>>) -> Self {
+    pub fn new(
+        id: StateId,
+        changes: Stream<(K, Option<V>)>,
+        table: Stream<(K, V)>,
+        rejected: Stream<Rejected<K>>,
+    ) -> Self {
         let state = Self { id, changes, table, rejected, reads: None };
         let topology = &state.node().topology;
         let get = topology.add_function(None, |keys: Stream<Vec<K>>| {
             let numbered = keys.flat_map(|keys| keys.into_iter().enumerate());
             numbered.state_query_by(&state, |(_, key)| key.clone()).map(|((index, _), value)| (index, value))
         });
-        let scan = topology.add_function(None, |all| all.state_query(&state, MapScan).map(|((), key, value)| (key, value)));
+        let scan = topology
+            .add_function(None, |all| all.state_query(&state, MapScan).map(|((), key, value)| (key, value)));
         Self { reads: Some((get, scan)), ..state }
     }
 
@@ -39,7 +45,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[doc(alias = "newValuesStream")]
     #[track_caller]
     pub fn new_values_stream(&self) -> Stream<(K, V)> {
-        self.changes_stream().per_tuple("new_values_stream", |(key, value), out| out.emit_all(value.map(|value| (key, value))))
+        self.changes_stream()
+            .per_tuple("new_values_stream", |(key, value), out| out.emit_all(value.map(|value| (key, value))))
     }
 
     /// For each batch, each key that it wrote or removed, with the new value or `None`.
@@ -95,7 +102,8 @@ impl<K: Key, V: Value> MapState<K, V> {
         node.edit(|node| node.uses = Some(state));
         self.node().edit(|state| state.after.push(node.id));
         node.build(move |wiring| {
-            let (shard, mailbox, env) = (shard::<K, V>(wiring, state), wiring.mailbox::<(K, Option<V>)>(), wiring.env());
+            let (shard, mailbox, env) =
+                (shard::<K, V>(wiring, state), wiring.mailbox::<(K, Option<V>)>(), wiring.env());
             wiring.operator(move || {
                 let Some(corrections) = mailbox.next()? else { return Ok(Step::Done) };
                 let (shard, mut places) = (&mut *shard.borrow_mut(), Vec::new());

@@ -12,9 +12,9 @@ mod static_state;
 
 #[doc(hidden)]
 pub use binding::{Binding, Seed, StoredState, ValueFormat};
+pub use custom::{CustomState, State, StateCommit, StateRecover};
 #[doc(hidden)]
 pub use custom::{CustomStates, CustomTraits};
-pub use custom::{CustomState, State, StateCommit, StateRecover};
 pub use handle::MapState;
 #[doc(hidden)]
 pub use handle::shard;

@@ -17,7 +17,12 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// stored data.
     #[doc(alias = "persistentAggregate")]
     #[track_caller]
-    pub fn persistent_aggregate<A, Kind>(self, name: &str, spec: StateSpec, aggregation: A) -> MapState<K, A::Output>
+    pub fn persistent_aggregate<A, Kind>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        aggregation: A,
+    ) -> MapState<K, A::Output>
     where
         A: PersistentAggregation<T, Kind>,
     {
@@ -49,7 +54,12 @@ impl<T: Send + 'static> Stream<T> {
     /// [`SnapshotGet`](super::SnapshotGet).
     #[doc(alias = "persistentAggregate")]
     #[track_caller]
-    pub fn persistent_aggregate<A, Kind>(self, name: &str, spec: StateSpec, aggregation: A) -> MapState<(), A::Output>
+    pub fn persistent_aggregate<A, Kind>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        aggregation: A,
+    ) -> MapState<(), A::Output>
     where
         A: PersistentAggregation<T, Kind>,
     {
@@ -151,7 +161,9 @@ impl<K: Key, V: Value, T: Data, U, M: Machine<K, V, T, U>> Operator for Persiste
             }
         };
         let watched = self.env.header.borrow().watched.contains(&self.state);
-        let Some(report) = shard.seal(self.state, watched, &mut self.sealer, changed, reject)? else { return Ok(Step::More) };
+        let Some(report) = shard.seal(self.state, watched, &mut self.sealer, changed, reject)? else {
+            return Ok(Step::More);
+        };
         self.env.report.borrow_mut().states.push(report);
         if let Some(table) = &mut self.table {
             shard.scan(txid, &mut |key, value| table((key.clone(), value.clone())))?;

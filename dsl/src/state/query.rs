@@ -79,7 +79,11 @@ impl<K: Key, T: Data> GroupedStream<K, T> {
     pub fn state_query<V: Value>(self, state: &MapState<K, V>, _: MapGet) -> Stream<(K, T, Option<V>)> {
         read(self.post(), state, |shard, txid, pairs, out| {
             let (keys, tuples): (Vec<K>, Vec<T>) = pairs.into_iter().unzip();
-            shard.get(keys, txid)?.into_iter().zip(tuples).for_each(|((key, value), tuple)| out((key, tuple, value)));
+            shard
+                .get(keys, txid)?
+                .into_iter()
+                .zip(tuples)
+                .for_each(|((key, value), tuple)| out((key, tuple, value)));
             Ok(())
         })
     }
@@ -121,14 +125,18 @@ impl<T: Value, K: Key, V: Value> Query<T, MapState<K, V>> for MapScan {
 fn read<T: Data, K: Key, V: Value, U: Send + 'static>(
     mail: Mail<T>,
     state: &MapState<K, V>,
-    answer: impl Fn(&mut Shard<K, V>, Txid, Vec<T>, &mut dyn FnMut(U)) -> Result<(), Error> + Send + Sync + 'static,
+    answer: impl Fn(&mut Shard<K, V>, Txid, Vec<T>, &mut dyn FnMut(U)) -> Result<(), Error>
+    + Send
+    + Sync
+    + 'static,
 ) -> Stream<U> {
     let (node, answer, id) = (mail.receiver("state_query"), Arc::new(answer), state.id());
     if node.shares_topology(state.node()) {
         node.edit(|node| node.uses = Some(id));
     }
     node.build(move |wiring| {
-        let (shard, mailbox, env, answer) = (shard::<K, V>(wiring, id), wiring.mailbox::<T>(), wiring.env(), answer.clone());
+        let (shard, mailbox, env, answer) =
+            (shard::<K, V>(wiring, id), wiring.mailbox::<T>(), wiring.env(), answer.clone());
         let mut out: Outlet<U> = wiring.output(0);
         wiring.operator(move || {
             let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };

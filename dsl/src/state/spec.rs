@@ -18,6 +18,7 @@ pub struct StateSpec {
 }
 
 #[derive(Clone)]
+#[doc(hidden)]
 pub enum Placement {
     Embedded,
     Memory,

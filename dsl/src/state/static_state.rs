@@ -90,7 +90,8 @@ impl<T: Send + 'static> Stream<T> {
                 }
                 let results = results?;
                 if results.len() != tuples.len() {
-                    let message = format!("the query gave {} results for {} tuples", results.len(), tuples.len());
+                    let message =
+                        format!("the query gave {} results for {} tuples", results.len(), tuples.len());
                     return Err(Error::new(ErrorKind::Topology, message));
                 }
                 tuples.drain(..).zip(results).for_each(out);
@@ -122,7 +123,9 @@ where
     }
 }
 
-impl<K: Ord + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Query<K, StaticState<BTreeMap<K, V>>> for MapGet {
+impl<K: Ord + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Query<K, StaticState<BTreeMap<K, V>>>
+    for MapGet
+{
     type Output = (K, Option<V>);
 
     fn apply(self, keys: Stream<K>, state: &StaticState<BTreeMap<K, V>>) -> Stream<Self::Output> {

@@ -40,7 +40,11 @@ impl Codec {
         })
     }
 
-    pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(self, seed: S, bytes: &'de [u8]) -> anyhow::Result<S::Value> {
+    pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+        bytes: &'de [u8],
+    ) -> anyhow::Result<S::Value> {
         Ok(match self {
             Self::MessagePack => seed.deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))?,
             Self::Json => seed.deserialize(&mut serde_json::Deserializer::from_slice(bytes))?,

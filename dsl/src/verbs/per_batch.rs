@@ -135,7 +135,12 @@ impl<T: Send + 'static> Aggregator<T> for FirstN<T> {
         (Vec::new(), false)
     }
 
-    fn aggregate(&self, (tuples, sorted): &mut Self::State, tuple: T, _: &mut Emitter<'_, T>) -> anyhow::Result<()> {
+    fn aggregate(
+        &self,
+        (tuples, sorted): &mut Self::State,
+        tuple: T,
+        _: &mut Emitter<'_, T>,
+    ) -> anyhow::Result<()> {
         if self.n == 0 || *sorted && (self.order)(&tuple, &tuples[self.n - 1]).is_ge() {
             return Ok(());
         }

@@ -137,7 +137,11 @@ impl<T: Send + 'static> Stream<T> {
 
 /// The outlet for what a node sets aside. With no reader it stops the job, since the tuple would be lost.
 #[doc(hidden)]
-pub fn rejects<T: 'static>(wiring: &mut Wiring<'_>, port: usize, source: &'static str) -> Outlet<Rejected<T>> {
+pub fn rejects<T: 'static>(
+    wiring: &mut Wiring<'_>,
+    port: usize,
+    source: &'static str,
+) -> Outlet<Rejected<T>> {
     let (probe, mut reader) = (wiring.probe(), wiring.output_if_read::<Rejected<T>>(port));
     Box::new(move |rejected| match &mut reader {
         Some(reader) => {

@@ -60,7 +60,8 @@ impl<T: Data> Stream<T> {
                 match choose(&tuple, count) {
                     index if index < count => poster.post(index, tuple),
                     index => {
-                        let message = format!("partition {index} was chosen, but the last one is {}", count - 1);
+                        let message =
+                            format!("partition {index} was chosen, but the last one is {}", count - 1);
                         probe.fail(Error::new(ErrorKind::Input, message));
                     }
                 }
@@ -104,7 +105,8 @@ impl<T: Data> Stream<T> {
         if self.hosts() == host {
             return self;
         }
-        let route = |tuple: T, poster: &mut Poster<T>, _: &mut Router| poster.post(poster.hosts().start, tuple);
+        let route =
+            |tuple: T, poster: &mut Poster<T>, _: &mut Router| poster.post(poster.hosts().start, tuple);
         self.post(verb, host, move |_| route).into_stream(verb, role)
     }
 

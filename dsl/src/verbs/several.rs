@@ -11,7 +11,9 @@ impl<T: Send + 'static> Stream<T> {
         let node = self.node("merge").per_tuple();
         if node.shares_topology(&other.source) {
             if node.flow() != other.source.flow() {
-                node.misuse("a DRPC stream can meet only streams of the same function; query a state instead");
+                node.misuse(
+                    "a DRPC stream can meet only streams of the same function; query a state instead",
+                );
             }
             let other_home = other.source.edit(|source| source.home);
             let id = node.id;
@@ -47,7 +49,12 @@ impl<L: Send + 'static, R: Send + 'static> Aggregator<Side<L, R>> for BothSides 
         (Vec::new(), Vec::new())
     }
 
-    fn aggregate(&self, sides: &mut Self::State, side: Side<L, R>, _: &mut Emitter<'_, Self::State>) -> anyhow::Result<()> {
+    fn aggregate(
+        &self,
+        sides: &mut Self::State,
+        side: Side<L, R>,
+        _: &mut Emitter<'_, Self::State>,
+    ) -> anyhow::Result<()> {
         match side {
             Side::Left(left) => sides.0.push(left),
             Side::Right(right) => sides.1.push(right),

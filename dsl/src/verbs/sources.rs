@@ -39,7 +39,12 @@ impl Topology {
                 let Some(piece) = mailbox.next_local() else { return Ok(Step::Done) };
                 probe.count(piece.records);
                 let (partition, origin) = (piece.partition.clone(), piece.origin.clone());
-                probe.env.reading.replace(Some(Reading { spout: id, partition, origin, records: piece.records }));
+                probe.env.reading.replace(Some(Reading {
+                    spout: id,
+                    partition,
+                    origin,
+                    records: piece.records,
+                }));
                 piece.read(&mut *out, &mut *reject)?;
                 if !probe.env.has_failed() {
                     probe.env.reading.take();

@@ -40,7 +40,11 @@ impl<T: Summand> Combiner<T> for Sum {
 
     #[inline]
     fn check(&self, total: &T::Total, part: &T::Total) -> anyhow::Result<()> {
-        anyhow::ensure!(T::checked_add(total, part).is_some(), "the sum overflows `{}`", std::any::type_name::<T::Total>());
+        anyhow::ensure!(
+            T::checked_add(total, part).is_some(),
+            "the sum overflows `{}`",
+            std::any::type_name::<T::Total>()
+        );
         Ok(())
     }
 }

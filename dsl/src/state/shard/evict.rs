@@ -63,7 +63,8 @@ impl<K: Key, V: Value> Shard<K, V> {
     /// The txid up to which entries must go for the rest to fill half the cache.
     fn half_full_cutoff(&self) -> Txid {
         let stride = self.entries.len().div_ceil(SAMPLES).max(1);
-        let mut txids: Vec<Txid> = self.entries.iter().step_by(stride).map(|entry| entry.version.txid).collect();
+        let mut txids: Vec<Txid> =
+            self.entries.iter().step_by(stride).map(|entry| entry.version.txid).collect();
         txids.sort_unstable_by(|a, b| b.cmp(a));
         let kept = self.binding.cache_bytes / 2 / self.entry_bytes() / stride;
         txids.get(kept).copied().unwrap_or(0)

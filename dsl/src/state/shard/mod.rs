@@ -25,6 +25,7 @@ use crate::{Key, Txid, Value};
 
 const NO_PRIOR: u32 = u32::MAX;
 
+#[doc(hidden)]
 pub struct Shard<K, V> {
     index: KeyIndex,
     entries: Vec<Entry<K, V>>,
@@ -110,12 +111,17 @@ impl<K: Key, V: Value> Shard<K, V> {
     }
 
     /// Finds the place of each key, and adds those that are new. One trip to the store fetches what is missing.
-    pub fn locate(&mut self, keys: impl Iterator<Item = K>, places: &mut Vec<u32>) -> Result<(), crate::Error> {
+    pub fn locate(
+        &mut self,
+        keys: impl Iterator<Item = K>,
+        places: &mut Vec<u32>,
+    ) -> Result<(), crate::Error> {
         let known = self.entries.len();
         places.clear();
         for key in keys {
             let hash = self.index.hash(&key);
-            let place = self.find_hashed(hash, &key).unwrap_or_else(|| self.append(hash, key, Version::absent()));
+            let place =
+                self.find_hashed(hash, &key).unwrap_or_else(|| self.append(hash, key, Version::absent()));
             places.push(place as u32);
         }
         self.vacant += self.entries.len() - known;
@@ -169,7 +175,9 @@ impl<K: Key, V: Value> Shard<K, V> {
             self.open_layer(txid);
         }
         let version = &mut self.entries[place].version;
-        if let Some(layer) = self.layers.back_mut().filter(|_| version.txid != txid || version.prior == NO_PRIOR) {
+        if let Some(layer) =
+            self.layers.back_mut().filter(|_| version.txid != txid || version.prior == NO_PRIOR)
+        {
             layer.replaced.push(version.clone());
             version.replayed &= version.txid == txid;
             (version.txid, version.prior) = (txid, layer.places.len() as u32);
@@ -181,7 +189,8 @@ impl<K: Key, V: Value> Shard<K, V> {
     #[cold]
     fn open_layer(&mut self, txid: Txid) {
         // The last layer to go has buffers of about the right size.
-        let mut layer = self.drop_old_layers().unwrap_or(Layer { txid, replaced: Vec::new(), places: Vec::new() });
+        let mut layer =
+            self.drop_old_layers().unwrap_or(Layer { txid, replaced: Vec::new(), places: Vec::new() });
         layer.txid = txid;
         layer.replaced.clear();
         layer.places.clear();

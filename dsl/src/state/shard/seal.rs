@@ -39,7 +39,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         let codec = self.binding.map.as_ref().map(|map| map.codec());
         for turn in sealer.next..end {
             let place = self.layers[newest].places[turn] as usize;
-            let (was, is) = (self.layers[newest].replaced[turn].value.is_some(), self.latest(place).is_some());
+            let (was, is) =
+                (self.layers[newest].replaced[turn].value.is_some(), self.latest(place).is_some());
             if !was && !is {
                 continue;
             }
@@ -51,7 +52,10 @@ impl<K: Key, V: Value> Shard<K, V> {
             sealer.keys_added += i64::from(is) - i64::from(was);
             self.vacant = (self.vacant + usize::from(was)).saturating_sub(usize::from(is));
             if watched {
-                Codec::MessagePack.encode(&(self.key(place), self.entries[place].version.value.as_slice()), &mut sealer.for_subscribers)?;
+                Codec::MessagePack.encode(
+                    &(self.key(place), self.entries[place].version.value.as_slice()),
+                    &mut sealer.for_subscribers,
+                )?;
             }
             changed(self.key(place), self.latest(place));
         }
@@ -82,7 +86,8 @@ impl<K: Key, V: Value> Shard<K, V> {
             self.format.encode(codec, value, bytes)?;
         }
 
-        let (key, value) = (&bytes[..key_end], entry.version.value.as_ref().map(|_| &bytes[key_end..value_end]));
+        let (key, value) =
+            (&bytes[..key_end], entry.version.value.as_ref().map(|_| &bytes[key_end..value_end]));
         let previous = undone.map(|_| &bytes[value_end..]);
         if let (Some(map), Some(value)) = (&self.binding.map, value) {
             map.check(key, value)?;
@@ -92,7 +97,9 @@ impl<K: Key, V: Value> Shard<K, V> {
             list.push(key, value.map(|value| record(value).with_previous(previous)));
         }
         if self.binding.undo {
-            sealer.undo.push(key, previous.map(|value| Record::new(before.txid, value).with_due(before.due.get())));
+            sealer
+                .undo
+                .push(key, previous.map(|value| Record::new(before.txid, value).with_due(before.due.get())));
         }
         self.note_size(value_end);
         Ok(())

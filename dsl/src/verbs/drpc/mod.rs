@@ -44,7 +44,9 @@ impl Topology {
     ) -> Function<A, R> {
         let (args, id) = self.start_function(name, |args| match serde_json::from_str::<A>(args) {
             Ok(args) => Ok(Box::new(args)),
-            Err(cause) => Err(Error::new(ErrorKind::Failed, format!("the argument is not the JSON expected: {cause}"))),
+            Err(cause) => {
+                Err(Error::new(ErrorKind::Failed, format!("the argument is not the JSON expected: {cause}")))
+            }
         });
         query(args).reply();
         Function { topology: self.clone(), id, types: PhantomData }
@@ -58,10 +60,17 @@ impl Topology {
     ) -> (Stream<A>, FunctionId) {
         let node = Draft::new(self, "new_drpc_stream", Flow::None).role(NodeRole::Source);
         if let Some(name) = name {
-            node.store_name(name, |plan| plan.functions.iter().any(|other| other.name.as_deref() == Some(name)));
+            node.store_name(name, |plan| {
+                plan.functions.iter().any(|other| other.name.as_deref() == Some(name))
+            });
         }
         let id = self.edit(|plan| {
-            plan.functions.push(FunctionDef { name: name.map(str::to_owned), node: node.id, parse, reply: None });
+            plan.functions.push(FunctionDef {
+                name: name.map(str::to_owned),
+                node: node.id,
+                parse,
+                reply: None,
+            });
             plan.functions.len() - 1
         });
         node.edit(|node| (node.flow, node.hosts) = (Flow::Function(id), Hosts::First));
@@ -84,7 +93,8 @@ impl<T: Data> Stream<T> {
     /// A Rust tuple is a row, and any other value is a row of one.
     #[track_caller]
     pub fn reply(self) {
-        let node = self.gather_on("reply", Hosts::First, NodeRole::Hidden).node("reply").role(NodeRole::Output);
+        let node =
+            self.gather_on("reply", Hosts::First, NodeRole::Hidden).node("reply").role(NodeRole::Output);
         let Flow::Function(function) = node.flow() else {
             return node.misuse("only a stream that comes from `new_drpc_stream` can reply");
         };

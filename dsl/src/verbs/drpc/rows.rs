@@ -11,10 +11,12 @@ pub(super) fn to_json<T: Serialize + 'static>(rows: AnyValue, max_bytes: usize) 
     for (index, tuple) in unbox::<Vec<T>>(rows).iter().enumerate() {
         let is_tuple = matches!(tuple.serialize(TupleProbe), Err(Shape::Tuple));
         let row = if is_tuple { serde_json::to_string(tuple) } else { serde_json::to_string(&[tuple]) };
-        let row = row.map_err(|cause| Error::new(ErrorKind::Failed, format!("a row is not JSON: {cause}")))?;
+        let row =
+            row.map_err(|cause| Error::new(ErrorKind::Failed, format!("a row is not JSON: {cause}")))?;
         json.extend([if index == 0 { "" } else { "," }, &row]);
         if json.len() >= max_bytes {
-            let message = format!("the reply is over the limit of {max_bytes} bytes; raise `max_reply_bytes`");
+            let message =
+                format!("the reply is over the limit of {max_bytes} bytes; raise `max_reply_bytes`");
             return Err(Error::new(ErrorKind::Input, message));
         }
     }
