@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::Thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use leister_dsl::exec::{Header, Parcel, Resources, Site};
@@ -105,7 +105,8 @@ impl Drop for Workers {
 }
 
 fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
-    let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, None);
+    // Without a timer, a timely worker never parks.
+    let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, Some(Instant::now()));
     let (job, settings) = (&setup.job, &setup.job.settings);
     let site = Site {
         worker: worker.index(),
