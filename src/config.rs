@@ -3,6 +3,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::cluster::Membership;
 use crate::store::Store;
 use crate::{Error, ErrorKind};
 
@@ -17,6 +18,8 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Config {
     pub(crate) settings: Settings,
     pub(crate) store: Option<Arc<dyn Store>>,
+    pub(crate) wire_codecs: Vec<(std::any::TypeId, Arc<dyn std::any::Any + Send + Sync>)>,
+    pub(crate) cluster: Option<Membership>,
     #[cfg(feature = "embedded")]
     pub(crate) data_dir: Option<std::path::PathBuf>,
     #[cfg(feature = "server")]
@@ -44,6 +47,8 @@ pub(crate) struct Settings {
     pub general_path: bool,
     pub encode_exchanges: bool,
     pub standby: Option<Duration>,
+    pub peer_timeout: Duration,
+    pub listen: Option<String>,
 }
 
 impl Default for Settings {
@@ -67,6 +72,8 @@ impl Default for Settings {
             general_path: false,
             encode_exchanges: false,
             standby: None,
+            peer_timeout: Duration::from_secs(300),
+            listen: None,
         }
     }
 }
@@ -80,7 +87,7 @@ impl Settings {
         self.process * self.workers..(self.process + 1) * self.workers
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result<(), Error> {
         let refuse = |name: &str, value: &dyn fmt::Debug, allowed: fmt::Arguments<'_>| {
             Err(Error::new(ErrorKind::Config, format!("`{name}` is {value:?}, and must be {allowed}")))
         };
@@ -101,6 +108,7 @@ impl Settings {
             ("batch_time", self.batch_time),
             ("batch_timeout", self.batch_timeout),
             ("query_timeout", self.query_timeout),
+            ("peer_timeout", self.peer_timeout),
         ] {
             if value.is_zero() || value > LONGEST {
                 return refuse(name, &value, format_args!("above zero and at most a year"));
@@ -113,6 +121,14 @@ impl Settings {
             _ => Ok(()),
         }
     }
+}
+
+pub(crate) fn not_for_clusters(store: &dyn fmt::Display) -> Error {
+    let message = format!(
+        "a cluster cannot use {store}, which only one process can reach; keep the log and every state in a shared \
+         store, such as Redis or PostgreSQL"
+    );
+    Error::new(ErrorKind::Config, message)
 }
 
 /// Defines setters that each replace one of the [`Settings`].
@@ -161,7 +177,51 @@ impl Config {
         self
     }
 
+    /// Runs as process `index` of a cluster. Every process runs the same program with the same `addresses`, workers
+    /// and [`cluster_secret`](Self::cluster_secret), on a [`store`](Self::store) that all can reach.
+    ///
+    /// `start` returns at once, and the job begins when all processes have met. Process 0 coordinates, runs the sinks
+    /// and answers queries. When it stops cleanly, so do the others.
+    pub fn cluster(mut self, addresses: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
+        let addresses: Vec<String> = addresses.into_iter().map(Into::into).collect();
+        (self.settings.process, self.settings.processes) = (index, addresses.len());
+        self.cluster.get_or_insert_default().addresses = addresses;
+        self
+    }
+
+    /// What the processes of a cluster prove to each other that they know: at least 16 bytes, and best random.
+    pub fn cluster_secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
+        self.cluster.get_or_insert_default().secret = secret.into();
+        self
+    }
+
+    /// Where this process listens for the others, if that is not its own address in the cluster, as behind a proxy.
+    pub fn cluster_listen(mut self, address: impl Into<String>) -> Self {
+        self.settings.listen = Some(address.into());
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.settings.check()?;
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        cluster.check(self.settings.process)?;
+        #[cfg(feature = "embedded")]
+        if self.data_dir.is_some() && self.settings.processes > 1 {
+            return Err(not_for_clusters(&"the embedded store"));
+        }
+        if self.settings.standby.is_some() && self.settings.processes > 1 {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "a cluster has no standby; have a supervisor restart its processes",
+            ));
+        }
+        Ok(())
+    }
+
     setters! {
+        /// How long a process of a cluster waits for the others before it gives up. The default is 5 minutes.
+        peer_timeout(timeout: Duration);
+
         /// Worker threads, from 1 to 256. The default is the number of cores.
         workers(count: usize);
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use leister_dsl::exec::{AnyValue, Report};
 use leister_dsl::plan::AnySink;
 
+use super::lane::StateWrite;
 use super::log::{BatchLog, Entries};
-use super::state_map::StateMap;
-use super::{Head, LogContents, Note, Prepared};
+use super::{Head, Lanes, LogContents, Note, OtherLanes, Prepared};
 use crate::Error;
-use crate::compile::{Job, Replay};
+use crate::compile::Job;
 use crate::panics::contain;
 use crate::sink::{CommitId, Publish, Stage};
-use crate::store::{Changes, MapSpec, Write};
+use crate::store::{MapSpec, Write};
 
 /// A batch that every worker is done with.
 pub(crate) struct Sealed {
@@ -24,26 +24,19 @@ pub(crate) struct Sealed {
 pub(crate) struct Committer {
     job: Arc<Job>,
     log: BatchLog,
-    /// As the job's stored states.
-    maps: Vec<StateMap>,
+    lanes: Lanes,
+    pub other_lanes: Option<Box<dyn OtherLanes>>,
     /// By sink, what the log holds for it.
     outboxes: Vec<Vec<u8>>,
     /// The batch that this attempt has recorded as prepared.
     prepared: Option<u64>,
 }
 
-/// What one commit writes to one state.
-#[derive(Default)]
-struct StateWrite {
-    changes: Vec<Changes>,
-    undo: Vec<Changes>,
-}
-
 impl Committer {
-    pub(super) fn new(job: Arc<Job>, log: BatchLog, maps: Vec<StateMap>, contents: &LogContents) -> Self {
+    pub(super) fn new(job: Arc<Job>, log: BatchLog, lanes: Lanes, contents: &LogContents) -> Self {
         let outbox = |name| contents.outboxes.get(name).cloned().unwrap_or_default();
         let outboxes = job.plan.sinks.iter().map(|sink| outbox(&sink.name)).collect();
-        Self { job, log, maps, outboxes, prepared: None }
+        Self { job, log, lanes, other_lanes: None, outboxes, prepared: None }
     }
 
     pub(crate) fn head(&self) -> &Head {
@@ -77,7 +70,7 @@ impl Committer {
         }
 
         let mut entries = Entries::default();
-        let mut writes: Vec<StateWrite> = job.stored.iter().map(|_| StateWrite::default()).collect();
+        let mut states = Vec::new();
         let mut rows: Vec<Vec<AnyValue>> = sinks.iter().map(|_| Vec::new()).collect();
         for Sealed { input, report } in batches {
             for (spout, moves) in &input.moves {
@@ -85,27 +78,22 @@ impl Committer {
             }
             report.saved.iter().for_each(|(name, json)| entries.saved(name, json));
             report.rows.into_iter().for_each(|(sink, more)| rows[sink].push(more));
-            for mut state in report.states {
-                let Some(index) = job.stored.iter().position(|stored| stored.id == state.state) else {
-                    continue;
-                };
-                writes[index].changes.append(&mut state.changes);
-                writes[index].undo.push(state.undo);
-                if let Some(entry) = self.log.head.states.get_mut(&job.stored[index].map.name) {
-                    entry.keys = entry.keys.saturating_add_signed(state.keys_added);
-                }
+            states.extend(report.states);
+        }
+        for state in &states {
+            if let Some(entry) = self.log.head.states.get_mut(&job.plan.states[state.state].name) {
+                entry.keys = entry.keys.saturating_add_signed(state.keys_added);
             }
         }
 
         if !job.fast_path {
-            for ((state, map), write) in job.stored.iter().zip(&mut self.maps).zip(&writes) {
-                let undo = (state.replay == Replay::Undo).then_some(&write.undo[..]);
-                map.apply(0, &Note::encode(self.log.head.id, id, undo), &write.changes)?;
-            }
+            self.other_lanes.iter().for_each(|others| others.begin(id));
+            self.lanes.apply(id, std::mem::take(&mut states))?;
+            self.other_lanes.iter().try_for_each(|others| others.wait())?;
         }
         self.stage(id, rows, sinks, &mut entries)?;
         (self.log.head.committed, self.log.head.prepared) = (id, None);
-        if job.fast_path { self.transact(entries, &writes) } else { self.log.write(entries) }
+        if job.fast_path { self.transact(entries, &self.lanes.sort(states)) } else { self.log.write(entries) }
     }
 
     /// Has the sinks show the last commit.
@@ -163,7 +151,8 @@ impl Committer {
         let mut all: Vec<(&MapSpec, Write<'_>)> =
             vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
         all.extend(
-            self.maps
+            self.lanes
+                .maps
                 .iter()
                 .zip(writes)
                 .map(|(map, write)| (&map.spec, map.next_write(0, &write.changes).with_note(&note))),
@@ -173,7 +162,7 @@ impl Committer {
             .transact(&all)
             .map_err(|error| Error::from(error).at(self.job.log_store.location()))?;
         self.log.wrote();
-        self.maps.iter_mut().for_each(|map| map.wrote(0));
+        self.lanes.maps.iter_mut().for_each(|map| map.wrote(0));
         Ok(())
     }
 

@@ -39,12 +39,13 @@ impl Claim {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct LogContents {
     /// By spout.
     pub positions: BTreeMap<String, Positions>,
     pub saved: Positions,
     /// By sink.
+    #[serde(skip)]
     pub outboxes: BTreeMap<String, Vec<u8>>,
 }
 

@@ -6,6 +6,7 @@
 mod committer;
 mod coordinator;
 mod head;
+mod lane;
 mod log;
 mod migration;
 mod recovery;
@@ -16,7 +17,8 @@ mod state_map;
 pub(crate) use committer::{Committer, Sealed};
 pub(crate) use coordinator::{Command, Coordinator, Event};
 pub(crate) use head::{Head, Prepared};
+pub(crate) use lane::{Lanes, OtherLanes};
 pub(crate) use log::{Claim, LogContents, Takeover};
-pub(crate) use recovery::{Recovered, recover};
+pub(crate) use recovery::{Recovered, recover, recover_custom};
 pub(crate) use spouts::{Cut, Order, Spouts};
 pub(crate) use state_map::Note;

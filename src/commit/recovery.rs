@@ -10,10 +10,10 @@ use leister_dsl::state::{Binding, StateRecover};
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
 use super::state_map::StateMap;
-use super::{Claim, Committer, Head, LogContents, Note};
-use crate::compile::{Job, Replay};
+use super::{Claim, Committer, Head, Lanes, LogContents, Note};
+use crate::compile::Job;
 use crate::panics::contain;
-use crate::sink::Recover;
+use crate::sink::{CommitId, Recover};
 use crate::store::{MapSpec, Record, Scan};
 use crate::{Error, ErrorKind};
 
@@ -83,8 +83,9 @@ pub(crate) fn recover(
     recover_outputs(job, &log, &contents, sinks)?;
 
     let floor = Arc::new(AtomicU64::new(log.head.committed.txid));
-    let bindings = bind(job, &maps, &emptiness, log.fence.epoch, &floor);
-    let committer = Committer::new(job.clone(), log, maps, &contents);
+    let lanes = Lanes::new(job.clone(), log.head.id, maps);
+    let bindings = lanes.bind(&emptiness, log.fence.epoch, &floor);
+    let committer = Committer::new(job.clone(), log, lanes, &contents);
     Ok(Recovered { committer, contents, bindings, floor })
 }
 
@@ -197,10 +198,7 @@ fn recover_outputs(
     sinks: &mut [Box<dyn AnySink>],
 ) -> Result<(), Error> {
     let (plan, head, epoch) = (&job.plan, &log.head, log.fence.epoch);
-    for state in &job.custom {
-        contain(|| state.partitions.recover(&StateRecover::new(head.committed.txid, epoch, head.id)))
-            .map_err(|error| error.at(&plan.nodes[plan.states[state.id].node]))?;
-    }
+    recover_custom(job, CommitId::new(head.committed.txid, epoch), head.id)?;
     for (sink, def) in sinks.iter_mut().zip(&plan.sinks) {
         let mut context = Recover::new(&plan.name, &def.name, head.id, epoch, head.committed);
         context.outbox = contents.outboxes.get(&def.name).map_or(&[], Vec::as_slice);
@@ -209,30 +207,10 @@ fn recover_outputs(
     Ok(())
 }
 
-fn bind(
-    job: &Job,
-    maps: &[StateMap],
-    emptiness: &[bool],
-    epoch: u64,
-    floor: &Arc<AtomicU64>,
-) -> Vec<Binding> {
-    let cache_bytes = job.settings.cache_bytes / job.settings.workers / job.stored.len().max(1);
-    let in_memory = Binding {
-        map: None,
-        empty: true,
-        shared: false,
-        epoch,
-        undo: false,
-        skip_replayed: false,
-        cache_bytes,
-        floor: floor.clone(),
-    };
-    let mut bindings = vec![in_memory; job.plan.states.len()];
-    for ((state, map), &empty) in job.stored.iter().zip(maps).zip(emptiness) {
-        let binding = &mut bindings[state.id];
-        (binding.map, binding.empty) = (Some(map.map.clone()), empty);
-        binding.shared = state.store.capabilities().shared;
-        (binding.undo, binding.skip_replayed) = (state.replay == Replay::Undo, state.replay == Replay::Skip);
-    }
-    bindings
+/// Has this process's partitions of the user's own states recover. `from` holds the committed txid and the new epoch.
+pub(crate) fn recover_custom(job: &Job, from: CommitId, log_id: u64) -> Result<(), Error> {
+    job.custom.iter().try_for_each(|state| {
+        contain(|| state.partitions.recover(&StateRecover::new(from.txid, from.epoch, log_id)))
+            .map_err(|error| error.at(&job.plan.nodes[job.plan.states[state.id].node]))
+    })
 }

@@ -16,7 +16,7 @@ use crate::spout::{Committed, Next, Open, PartitionStatus, Positions};
 use crate::{Error, Guarantee, Txid};
 
 /// What the coordinator asks for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Order {
     pub txid: Txid,
     /// The most records.
@@ -43,7 +43,7 @@ pub(crate) struct Cut {
 
 impl Cut {
     pub(crate) fn is_empty(&self) -> bool {
-        self.input.moves.is_empty() && self.pieces.iter().all(Vec::is_empty)
+        self.input.moves.is_empty() && self.records() == 0 && self.pieces.iter().all(Vec::is_empty)
     }
 
     pub(crate) fn records(&self) -> u64 {

@@ -113,6 +113,7 @@ impl StateMap {
     }
 
     /// Some key and its value, if there is one.
+    #[allow(clippy::type_complexity)]
     pub(crate) fn sample(&self) -> Result<Option<(Vec<u8>, Vec<u8>)>, Error> {
         let mut sample = None;
         let scanned = self.map.scan(&Scan::all(), &mut |key, record| {

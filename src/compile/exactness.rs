@@ -27,6 +27,10 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
 
 pub(super) fn check(job: &Job) -> Result<(), Error> {
     let log = job.log_store.capabilities();
+    let mut stores = job.stored.iter().map(|state| &state.store).chain([&job.log_store]);
+    if let Some(store) = stores.find(|store| job.settings.processes > 1 && !store.capabilities().shared) {
+        return Err(crate::config::not_for_clusters(&store.location()));
+    }
     if !log.fencing {
         inexact(
             job,

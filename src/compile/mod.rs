@@ -8,6 +8,6 @@ mod schedule;
 mod stage;
 
 pub(crate) use graph::graph;
-pub(crate) use job::{Job, Replay, Stores};
+pub(crate) use job::{Job, Replay, Stored, Stores};
 pub(crate) use pipeline::{Letter, Outcome, Pipeline};
 pub(crate) use schedule::{BATCHES, FlowId, Schedule};

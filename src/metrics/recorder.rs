@@ -19,6 +19,7 @@ const RECENT_ERRORS: usize = 16;
 pub(crate) struct Recorder {
     pub graph: Graph,
     pub tuples_by_node: Arc<[AtomicU64]>,
+    pub bytes_sent: Arc<AtomicU64>,
     /// The plan's node for each of the graph's.
     shown: Vec<NodeId>,
     began: Instant,
@@ -52,7 +53,7 @@ impl Recorder {
         let metrics = Metrics { topology, workers, spouts, states, ..Metrics::default() };
         let figures = Mutex::new(Figures { metrics, ended: VecDeque::new(), open: VecDeque::new() });
         let tuples_by_node = plan.nodes.iter().map(|_| AtomicU64::new(0)).collect();
-        Self { graph, tuples_by_node, shown, began: Instant::now(), figures }
+        Self { graph, tuples_by_node, bytes_sent: Arc::default(), shown, began: Instant::now(), figures }
     }
 
     pub(crate) fn snapshot(&self) -> Metrics {
@@ -60,6 +61,7 @@ impl Recorder {
         let batches = figures.ended.iter().chain(figures.open.iter().map(|batch| &batch.times));
         let surplus = (figures.ended.len() + figures.open.len()).saturating_sub(RECENT_BATCHES);
         Metrics {
+            bytes_sent: self.bytes_sent.load(Ordering::Relaxed),
             uptime: self.began.elapsed(),
             batches_in_flight: figures.open.len() as u64,
             operator_tuples: self
@@ -82,6 +84,11 @@ impl Recorder {
 
     pub(crate) fn recovered(&self, head: &Head) {
         self.figures.lock().follow(head);
+    }
+
+    /// Process 0 has announced a commit.
+    pub(crate) fn followed(&self, committed: Txid) {
+        self.figures.lock().metrics.committed = committed;
     }
 
     pub(crate) fn backlog(&self, sizes: &[SpoutMetrics]) {

@@ -27,6 +27,8 @@ pub struct Metrics {
     pub rejected: u64,
     /// Tuples that came after their window had closed.
     pub late: u64,
+    /// Bytes sent to the other processes of a cluster.
+    pub bytes_sent: u64,
     /// Queries that were answered.
     pub queries_answered: u64,
     /// Queries that failed, timed out or were turned away.

@@ -1,16 +1,19 @@
 //! One attempt, from the end of a recovery to a failure or a clean stop. It carries out the coordinator's commands.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, at, never, select};
 use leister_dsl::exec::Header;
 
 use super::feeder::{self, Feed};
+use super::leader::{Heard, Leader};
 use super::supervisor::{Supervisor, Wishes};
 use super::worker::{Setup, Work, Workers};
 use super::writer::{self, Task};
 use super::{Control, Shared, no_thread, now, thread};
+use crate::cluster::{Begin, Mesh, Message};
 use crate::commit::{Command, Coordinator, Cut, Event, Recovered};
 use crate::drpc::Outlet;
 use crate::metrics::Status;
@@ -27,7 +30,19 @@ pub(super) enum Notice {
     Broken(Error),
 }
 
+impl Notice {
+    /// Runs the work of a thread, and reports its failure.
+    pub(super) fn on_failure(
+        notices: &Sender<Self>,
+        work: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        contain(work).inspect_err(|error| drop(notices.send(Self::Broken(error.clone()))))
+    }
+}
+
 struct Attempt<'a> {
+    leader: Option<Leader<'a>>,
+    floor: Arc<AtomicU64>,
     shared: &'a Shared,
     wishes: &'a mut Wishes,
     coordinator: Coordinator,
@@ -41,46 +56,70 @@ struct Attempt<'a> {
     drained: bool,
 }
 
-pub(super) fn run(supervisor: &mut Supervisor, recovered: Recovered) -> Result<(), Error> {
+pub(super) fn run(
+    supervisor: &mut Supervisor,
+    recovered: Recovered,
+    mesh: Option<&Mesh>,
+) -> Result<(), Error> {
     let Supervisor { job, shared, spouts, sinks, claim, wishes, controls, rung, .. } = supervisor;
-    let Recovered { committer, contents, bindings, floor } = recovered;
+    let Recovered { mut committer, contents, bindings, floor } = recovered;
+    let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, job.settings.processes)).unzip();
+    committer.other_lanes = other_lanes;
     let (head, epoch) = (committer.head(), committer.epoch());
     let committed = head.committed.txid;
     let coordinator = Coordinator::new(job, head, wishes.failures, wishes.paused);
     shared.recorder.recovered(head);
     shared.watchers.lock().restart(committed);
 
+    if let Some(mesh) = mesh {
+        let emptiness = job.stored.iter().map(|state| bindings[state.id].empty).collect();
+        mesh.broadcast(&Message::Begin(Begin {
+            log_id: head.id,
+            epoch,
+            committed,
+            contents: contents.clone(),
+            emptiness,
+        }));
+    }
     let (notify, notices) = crossbeam_channel::unbounded();
     let (saved, notices_in) = (contents.saved, notify.clone());
-    let workers = Workers::spawn(Setup {
-        job: job.clone(),
-        shared: shared.clone(),
-        bindings,
-        saved,
-        committed,
-        epoch,
-        notices: notices_in,
-    })?;
+    let workers = Workers::spawn(
+        Setup {
+            job: job.clone(),
+            shared: shared.clone(),
+            bindings,
+            saved,
+            committed,
+            epoch,
+            notices: notices_in,
+        },
+        mesh,
+    )?;
     let (first, tell) = (workers.handles[0].clone(), notify.clone());
     let dispatch = Box::new(move |query| first.send(Work::Query(query)));
     let held = Box::new(move || drop(tell.send(Notice::Event(Event::QueriesHeld))));
     let torn = head.prepared.is_some() && job.replay_mends();
-    shared.queries.desk.lock().connect(Outlet { epoch, dispatch, held, floor }, (!torn).then_some(committed));
+    shared
+        .queries
+        .desk
+        .lock()
+        .connect(Outlet { epoch, dispatch, held, floor: floor.clone() }, (!torn).then_some(committed));
 
     let ((feeds, feeds_in), (tasks, tasks_in)) =
         (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
     let result = std::thread::scope(|scope| {
         let (shared, notify, rung) = (&**shared, &notify, &*rung);
-        let report = move |result: Result<(), Error>| {
-            result.inspect_err(|error| drop(notify.send(Notice::Broken(error.clone()))))
-        };
-        let feed = move || report(contain(|| feeder::run(spouts, &feeds_in, rung, notify, shared)));
-        let write = move || report(contain(|| writer::run(committer, sinks, &tasks_in, notify, shared)));
+        let feed =
+            move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
+        let write =
+            move || Notice::on_failure(notify, || writer::run(committer, sinks, &tasks_in, notify, shared));
         let threads = [thread("feed").spawn_scoped(scope, feed), thread("commit").spawn_scoped(scope, write)];
 
         let probation = (wishes.failures > 0 || wishes.outage.is_some()).then(|| Instant::now() + PROBATION);
         let workers = &workers;
         let mut attempt = Attempt {
+            leader,
+            floor,
             shared,
             wishes,
             coordinator,
@@ -107,6 +146,7 @@ pub(super) fn run(supervisor: &mut Supervisor, recovered: Recovered) -> Result<(
 impl Attempt<'_> {
     fn drive(&mut self, notices: &Receiver<Notice>, controls: &Receiver<Control>) -> Result<(), Error> {
         self.show_status();
+        let letters = self.leader.as_ref().map_or_else(never, |leader| leader.mesh.inbox.clone());
         let mut commands = self.coordinator.start();
         loop {
             for command in commands {
@@ -117,10 +157,8 @@ impl Attempt<'_> {
             let event = loop {
                 let timer = self.next_timer().map_or_else(never, at);
                 let event = select! {
-                    recv(notices) -> notice => notice.map_or(Ok(None), |notice| match notice {
-                        Notice::Event(event) => Ok(Some(event)),
-                        Notice::Broken(error) => Err(error),
-                    }),
+                    recv(notices) -> notice => notice.map_or(Ok(None), |notice| self.on_notice(notice)),
+                    recv(letters) -> letter => letter.map_or(Ok(None), |(from, message)| self.on_message(from, message?)),
                     recv(controls) -> control => self.on_control(control.unwrap_or(Control::Stop)),
                     recv(timer) -> _ => self.on_timer(),
                 };
@@ -138,13 +176,17 @@ impl Attempt<'_> {
     /// Returns the attempt's result, once it has one. A thread that no longer listens has said why.
     fn carry_out(&mut self, command: Command) -> Option<Result<(), Error>> {
         match command {
-            Command::Cut(order) => drop(self.feeds.send(Feed::Cut(order))),
-            Command::Hurry => drop(self.feeds.send(Feed::Hurry)),
+            Command::Cut(order) => {
+                let own = self.leader.as_mut().map(|leader| leader.share(&order));
+                let _ = self.feeds.send(Feed::Cut(own.unwrap_or(order)));
+            }
+            Command::Hurry => self.hurry(),
             Command::Open(cut) => self.open(cut),
             Command::Prepare(input) => drop(self.tasks.send(Task::Prepare(input))),
             Command::HoldQueries => self.shared.queries.desk.lock().hold(),
             Command::Permit(txid) => {
-                self.workers.handles.iter().for_each(|worker| worker.send(Work::Permit(txid)))
+                self.tell_others(|| Message::Permit(txid));
+                self.workers.permit(txid);
             }
             Command::Commit(mut batches) => {
                 self.shared.watchers.lock().hold(&mut batches);
@@ -154,6 +196,10 @@ impl Attempt<'_> {
                 self.committed = txid;
                 self.shared.queries.desk.lock().announce(txid);
                 self.shared.watchers.lock().announce(txid);
+                self.tell_others(|| Message::Announce {
+                    committed: txid,
+                    floor: self.floor.load(Ordering::Acquire),
+                });
                 let _ = self.feeds.send(Feed::Committed(txid));
                 let _ = self.tasks.send(Task::Publish);
                 self.pass_probation();
@@ -163,6 +209,7 @@ impl Attempt<'_> {
             }
             Command::Drained => {
                 self.drained = true;
+                self.tell_others(|| Message::Drained(self.committed));
                 let _ = self.tasks.send(Task::Drained);
             }
             Command::End(result) => return Some(result.map(|()| drop(self.tasks.send(Task::Release)))),
@@ -175,17 +222,43 @@ impl Attempt<'_> {
         tracing::debug!(txid, records = cut.records(), "batch opened");
         self.shared.recorder.opened(txid, cut.sizes);
         let watched = self.shared.watchers.lock().open(txid);
-        let header = Arc::new(Header {
-            txid,
-            is_query: false,
-            clock,
-            end_of_input,
-            partitions: cut.partitions,
-            watched,
-        });
-        for (worker, pieces) in self.workers.handles.iter().zip(cut.pieces) {
-            worker.send(Work::Batch(header.clone(), pieces));
+        let header = Header { txid, is_query: false, clock, end_of_input, partitions: Vec::new(), watched };
+        self.tell_others(|| Message::Open(header.clone()));
+        self.workers.open(Header { partitions: cut.partitions, ..header }, cut.pieces);
+    }
+
+    fn hurry(&self) {
+        self.tell_others(|| Message::Hurry);
+        let _ = self.feeds.send(Feed::Hurry);
+    }
+
+    fn tell_others(&self, message: impl FnOnce() -> Message) {
+        if let Some(leader) = &self.leader {
+            leader.mesh.broadcast(&message());
         }
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Option<Event>, Error> {
+        let heard = match (notice, &mut self.leader) {
+            (Notice::Event(Event::Cut(cut)), Some(leader)) => leader.take_own(cut),
+            (Notice::Event(event), _) => Heard::Event(event),
+            (Notice::Broken(error), _) => return Err(error),
+        };
+        Ok(self.on_heard(heard))
+    }
+
+    fn on_message(&mut self, from: usize, message: Message) -> Result<Option<Event>, Error> {
+        let heard = self.leader.as_mut().map(|leader| leader.hear(from, message)).transpose()?;
+        Ok(heard.and_then(|heard| self.on_heard(heard)))
+    }
+
+    fn on_heard(&self, heard: Heard) -> Option<Event> {
+        match heard {
+            Heard::Event(event) => return Some(event),
+            Heard::Hurry => self.hurry(),
+            Heard::Nothing => {}
+        }
+        None
     }
 
     fn on_control(&mut self, control: Control) -> Result<Option<Event>, Error> {

@@ -6,8 +6,10 @@
 mod attempt;
 mod dataflow;
 mod feeder;
+mod follower;
 mod janitor;
 mod latch;
+mod leader;
 mod running;
 mod shared;
 mod standby;
@@ -27,10 +29,10 @@ fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
-fn thread(role: &str) -> std::thread::Builder {
+pub(crate) fn thread(role: &str) -> std::thread::Builder {
     std::thread::Builder::new().name(format!("leister-{role}"))
 }
 
-fn no_thread(cause: std::io::Error) -> Error {
+pub(crate) fn no_thread(cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Config, format!("a thread cannot be started: {cause}; use fewer workers"))
 }

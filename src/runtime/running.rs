@@ -6,6 +6,7 @@ use leister_dsl::plan::Connectors;
 
 use super::supervisor::Supervisor;
 use super::{Control, Shared, janitor, no_thread, thread};
+use crate::cluster::Door;
 use crate::compile::{Job, Schedule, Stores};
 use crate::metrics::Status;
 use crate::panics::contain;
@@ -80,7 +81,8 @@ impl Running {
         let serves = self.addresses.iter().any(Option::is_some);
         #[cfg(not(feature = "server"))]
         let serves = false;
-        if serves || self.client.shared.plan.spouts.is_empty() {
+        let Shared { plan, settings, .. } = &*self.client.shared;
+        if serves || plan.spouts.is_empty() || settings.process != 0 {
             return self.client.stopped().wait();
         }
         let _ = self.client.drained().wait();
@@ -112,11 +114,11 @@ impl fmt::Debug for Running {
 
 /// The whole life of a topology, on the supervisor's thread.
 fn live(topology: Topology, config: Config, promise: Promise<Running>) {
-    let checked =
-        config.settings.check().and_then(|()| topology.take_parts()).and_then(|(plan, connectors)| {
-            let schedule = Job::schedule(&plan)?;
-            Ok((Arc::new(plan), connectors, schedule))
-        });
+    let checked = config.check().and_then(|()| topology.take_parts()).and_then(|(mut plan, connectors)| {
+        plan.wire_codecs.extend(config.wire_codecs.iter().cloned());
+        let schedule = Job::schedule(&plan)?;
+        Ok((Arc::new(plan), connectors, schedule))
+    });
     let (plan, connectors, schedule) = match checked {
         Ok(parts) => parts,
         Err(error) => return promise.keep(Err(error)),
@@ -154,18 +156,23 @@ fn serve(
     thread("timeouts").spawn(move || janitor::run(&for_janitor)).map_err(no_thread)?;
 
     let result = contain(|| {
+        let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &connectors, schedule)?;
-        Supervisor::new(job, connectors, shared.clone(), controls).run(|| {
-            #[cfg(feature = "server")]
-            let running = Running { client, addresses };
-            #[cfg(not(feature = "server"))]
-            let running = Running { client };
-            promise
-                .take()
-                .into_iter()
-                .zip([running])
-                .for_each(|(promise, running)| promise.keep(Ok(running)));
-        })
+        let door = membership.map(|membership| Door::open(membership, &job)).transpose()?;
+        let started = || {
+            let running = Running {
+                client,
+                #[cfg(feature = "server")]
+                addresses,
+            };
+            if let Some(promise) = promise.take() {
+                promise.keep(Ok(running));
+            }
+        };
+        let supervisor = Supervisor::new(job, connectors, shared.clone(), controls);
+        let Some(door) = door else { return supervisor.run(started) };
+        started();
+        supervisor.run_in_cluster(door)
     });
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");

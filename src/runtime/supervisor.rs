@@ -1,5 +1,6 @@
 //! Runs attempts until one stops cleanly, or fails in a way that trying again cannot mend.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -7,8 +8,10 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use leister_dsl::plan::{AnySink, Connectors};
 
+use super::follower::{self, Ending};
 use super::standby::Standby;
 use super::{Control, Shared, attempt, feeder};
+use crate::cluster::{Door, Mesh, Message};
 use crate::commit::{Claim, Recovered, Spouts, Takeover, recover};
 use crate::compile::Job;
 use crate::metrics::Status;
@@ -28,7 +31,7 @@ pub(super) struct Supervisor {
     pub wishes: Wishes,
     pub controls: Receiver<Control>,
     pub rung: Receiver<()>,
-    waker: Waker,
+    pub waker: Waker,
 }
 
 /// What lasts from one attempt to the next: what the user has asked for, and how things have been going.
@@ -94,7 +97,7 @@ impl Supervisor {
             None => Ok(self.recover().inspect(|_| started())?),
         };
         loop {
-            let Err(error) = recovered.and_then(|recovered| attempt::run(&mut self, recovered)) else {
+            let Err(error) = recovered.and_then(|recovered| attempt::run(&mut self, recovered, None)) else {
                 return Ok(());
             };
             self.shared.recorder.failed(&error);
@@ -104,6 +107,48 @@ impl Supervisor {
                 return Err(error);
             }
             recovered = self.recover();
+        }
+    }
+
+    /// Runs as one process of a cluster.
+    pub(super) fn run_in_cluster(mut self, mut door: Door) -> Result<(), Error> {
+        loop {
+            let (patience, bytes_sent) =
+                (self.job.settings.peer_timeout, self.shared.recorder.bytes_sent.clone());
+            let Some(mesh) = door.meet(patience, bytes_sent, |wait| self.sleep(wait))? else { return Ok(()) };
+            let (error, wait) = if self.job.settings.process == 0 {
+                match self.lead(&mesh) {
+                    ControlFlow::Continue(retry) => retry,
+                    ControlFlow::Break(result) => {
+                        mesh.broadcast(&Message::End(result.clone()));
+                        return result;
+                    }
+                }
+            } else {
+                match follower::run(&mut self, &mesh) {
+                    Ending::Job(result) => return result,
+                    Ending::Attempt(error) => (error, Duration::ZERO),
+                }
+            };
+            self.shared.recorder.failed(&error);
+            self.shared.recorder.set_status(Status::Failing);
+            tracing::warn!(%error, "the attempt is dropped");
+            drop(mesh);
+            if !self.sleep(wait) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// One attempt as process 0. Gives the job's result, or the attempt's error and how long to wait.
+    fn lead(&mut self, mesh: &Mesh) -> ControlFlow<Result<(), Error>, (Error, Duration)> {
+        let Err(error) = self.recover().and_then(|recovered| attempt::run(self, recovered, Some(mesh)))
+        else {
+            return ControlFlow::Break(Ok(()));
+        };
+        match self.backoff(&error) {
+            Ok(wait) => ControlFlow::Continue((error, wait)),
+            Err(last) => ControlFlow::Break(Err(last)),
         }
     }
 

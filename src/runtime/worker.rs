@@ -15,10 +15,11 @@ use timely::worker::Worker;
 use super::attempt::Notice;
 use super::dataflow::{Dataflow, Host};
 use super::{Shared, now};
+use crate::cluster::Mesh;
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job, Outcome, Pipeline};
 use crate::drpc::Dispatch;
-use crate::panics::contain;
+use crate::panics::contain_panic;
 use crate::spout::Positions;
 use crate::{Answer, Error, ErrorKind, Txid};
 
@@ -66,14 +67,14 @@ pub(super) struct Setup {
 }
 
 impl Workers {
-    pub(super) fn spawn(setup: Setup) -> Result<Self, Error> {
-        let config = match setup.job.settings.workers {
-            1 => timely::CommunicationConfig::Thread,
-            count => timely::CommunicationConfig::Process(count),
-        };
+    pub(super) fn spawn(setup: Setup, mesh: Option<&Mesh>) -> Result<Self, Error> {
         let refused =
             |cause| Error::new(ErrorKind::Config, format!("the workers cannot be started: {cause}"));
-        let (allocators, network) = config.try_build().map_err(refused)?;
+        let (allocators, network) = match (mesh, setup.job.settings.workers) {
+            (Some(mesh), count) => mesh.allocators(count)?,
+            (None, 1) => timely::CommunicationConfig::Thread.try_build().map_err(refused)?,
+            (None, count) => timely::CommunicationConfig::Process(count).try_build().map_err(refused)?,
+        };
         let (senders, inboxes): (Vec<_>, Vec<_>) =
             allocators.iter().map(|_| crossbeam_channel::unbounded()).unzip();
         let ((alive, gone), first) =
@@ -81,7 +82,7 @@ impl Workers {
         let owned = (Arc::new(setup), inboxes, alive);
         let life = move |allocator: Allocator| {
             let (index, (setup, inboxes, _alive)) = (allocator.index(), &owned);
-            if let Err(error) = contain(|| Ok::<_, Error>(run(allocator, setup, &inboxes[index - first]))) {
+            if let Err(error) = contain_panic(|| run(allocator, setup, &inboxes[index - first])) {
                 let _ = setup.notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
             }
         };
@@ -90,6 +91,19 @@ impl Workers {
         let handles =
             handles.map(|(work, guard)| WorkerHandle { work, thread: guard.thread().clone() }).collect();
         Ok(Self { handles, threads: Some(threads), gone })
+    }
+
+    /// `pieces` are by worker.
+    pub(super) fn open(&self, header: Header, pieces: Vec<Vec<Parcel>>) {
+        let header = Arc::new(header);
+        self.handles
+            .iter()
+            .zip(pieces)
+            .for_each(|(worker, pieces)| worker.send(Work::Batch(header.clone(), pieces)));
+    }
+
+    pub(super) fn permit(&self, txid: Txid) {
+        self.handles.iter().for_each(|worker| worker.send(Work::Permit(txid)));
     }
 }
 
@@ -101,6 +115,8 @@ impl Drop for Workers {
             // Dropping the guards would wait for it.
             std::mem::forget(self.threads.take());
         }
+        // Timely panics here if one of its own threads has; the attempt is over either way.
+        let _ = contain_panic(|| drop(self.threads.take()));
     }
 }
 

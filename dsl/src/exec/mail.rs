@@ -1,7 +1,9 @@
 //! How tuples get from one stage to a later one.
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,19 +30,39 @@ pub enum Payload {
     Typed(AnyValue),
 }
 
+/// How tuples of one type cross between processes.
+pub struct WireCodec<T> {
+    pub encode: fn(Vec<T>) -> anyhow::Result<Vec<u8>>,
+    pub decode: fn(Vec<u8>) -> anyhow::Result<Vec<T>>,
+}
+
+impl<T: Data> WireCodec<T> {
+    fn of(chosen: &Chosen) -> Self {
+        match chosen.as_ref().and_then(|codec| codec.downcast_ref()) {
+            Some(&Self { encode, decode }) => Self { encode, decode },
+            None => Self {
+                encode: |tuples| Codec::MessagePack.to_vec(&tuples),
+                decode: |bytes| Codec::MessagePack.decode(&bytes),
+            },
+        }
+    }
+}
+
+/// What the plan has chosen for tuples of some type, if anything.
+pub(super) type Chosen = Option<Arc<dyn Any + Send + Sync>>;
+
 /// Packs tuples into parcels.
 pub struct Poster<T> {
     probe: Rc<Probe>,
     to: NodeId,
     hosts: Hosts,
     buffers: Vec<Vec<T>>,
-    #[allow(clippy::type_complexity)]
-    encode: Option<fn(&[T]) -> anyhow::Result<Vec<u8>>>,
+    codec: Option<WireCodec<T>>,
 }
 
 impl<T: Data> Poster<T> {
-    pub(super) fn new(probe: Rc<Probe>, to: NodeId, hosts: Hosts) -> Self {
-        Self { encode: Some(|tuples| Codec::MessagePack.to_vec(tuples)), hosts, ..Self::local(probe, to) }
+    pub(super) fn new(probe: Rc<Probe>, to: NodeId, hosts: Hosts, chosen: &Chosen) -> Self {
+        Self { codec: Some(WireCodec::of(chosen)), hosts, ..Self::local(probe, to) }
     }
 }
 
@@ -48,7 +70,7 @@ impl<T: Send + 'static> Poster<T> {
     /// A poster for mail that stays on this worker.
     pub(super) fn local(probe: Rc<Probe>, to: NodeId) -> Self {
         let buffers = (0..probe.env.site.workers).map(|_| Vec::new()).collect();
-        Self { probe, to, hosts: Hosts::All, buffers, encode: None }
+        Self { probe, to, hosts: Hosts::All, buffers, codec: None }
     }
 
     pub fn env(&self) -> &Env {
@@ -82,10 +104,12 @@ impl<T: Send + 'static> Poster<T> {
         let tuples = std::mem::replace(&mut self.buffers[worker], Vec::with_capacity(next_capacity));
         let env = self.env();
         let leaves = env.site.encode_all || !env.site.local.contains(&worker);
-        let payload = match self.encode.filter(|_| leaves).map(|encode| encode(&tuples)) {
+        let payload = match self.codec.as_ref().filter(|_| leaves) {
             None => Payload::Typed(Box::new(tuples)),
-            Some(Ok(bytes)) => Payload::Encoded(bytes),
-            Some(Err(cause)) => return self.probe.fail(cause.context("a tuple cannot be serialized")),
+            Some(codec) => match (codec.encode)(tuples) {
+                Ok(bytes) => Payload::Encoded(bytes),
+                Err(cause) => return self.probe.fail(cause.context("a tuple cannot be serialized")),
+            },
         };
         let rank = env.site.rank(env.txid());
         env.outbox.borrow_mut().push(Parcel { worker, node: self.to, rank, payload });
@@ -95,12 +119,13 @@ impl<T: Send + 'static> Poster<T> {
 /// Unpacks a node's parcels.
 pub struct Mailbox<T> {
     probe: Rc<Probe>,
+    chosen: Chosen,
     tuples: PhantomData<fn() -> T>,
 }
 
 impl<T: 'static> Mailbox<T> {
-    pub(super) fn new(probe: Rc<Probe>) -> Self {
-        Self { probe, tuples: PhantomData }
+    pub(super) fn new(probe: Rc<Probe>, chosen: Chosen) -> Self {
+        Self { probe, chosen, tuples: PhantomData }
     }
 
     fn pop(&self) -> Option<Payload> {
@@ -122,13 +147,15 @@ impl<T: Data> Mailbox<T> {
         let tuples: Vec<T> = match self.pop() {
             None => return Ok(None),
             Some(Payload::Typed(tuples)) => unbox(tuples),
-            Some(Payload::Encoded(bytes)) => Codec::MessagePack.decode(&bytes).map_err(|cause| {
-                let name = std::any::type_name::<T>();
-                Error::new(
-                    ErrorKind::Topology,
-                    format!("`{name}` does not deserialize from its own encoding: {cause}"),
-                )
-            })?,
+            Some(Payload::Encoded(bytes)) => {
+                (WireCodec::of(&self.chosen).decode)(bytes).map_err(|cause| {
+                    let name = std::any::type_name::<T>();
+                    Error::new(
+                        ErrorKind::Topology,
+                        format!("`{name}` does not deserialize from its own encoding: {cause}"),
+                    )
+                })?
+            }
         };
         self.probe.count(tuples.len());
         Ok(Some(tuples))

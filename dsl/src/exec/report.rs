@@ -1,15 +1,20 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::AnyValue;
 use crate::plan::{SinkId, StateId};
 use crate::spout::Positions;
 use crate::store::Changes;
 
 /// What a batch left to be committed, from one worker or from several.
-#[derive(Default)]
+///
+/// Rows and changes never leave their process, so serializing leaves them out.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     pub states: Vec<StateReport>,
     /// A `Vec` of rows for each sink.
+    #[serde(skip)]
     pub rows: Vec<(SinkId, AnyValue)>,
     /// Small values, such as watermarks, that operators keep in the batch log.
     pub saved: Positions,
@@ -22,12 +27,16 @@ pub struct Report {
 }
 
 /// What one worker changed in one state.
+#[derive(Serialize, Deserialize)]
 pub struct StateReport {
     pub state: StateId,
+    #[serde(skip)]
     pub changes: Vec<Changes>,
     /// What puts every changed key back, if the state keeps an undo record.
+    #[serde(skip)]
     pub undo: Changes,
     /// If the state is watched: each key with a list of one value or none, in MessagePack, one after another.
+    #[serde(with = "serde_bytes")]
     pub for_subscribers: Vec<u8>,
     pub keys_added: i64,
     pub cache_bytes: usize,

@@ -64,7 +64,7 @@ fn hold<T: Send + 'static>(wiring: &mut Wiring<'_>, to: NodeId) -> AnyOutlet {
 }
 
 fn release<T: Send + 'static>(wiring: &mut Wiring<'_>, outlet: AnyOutlet) {
-    let (mailbox, mut outlet) = (Mailbox::<Vec<T>>::new(wiring.probe()), unbox::<Outlet<T>>(outlet));
+    let (mailbox, mut outlet) = (Mailbox::<Vec<T>>::new(wiring.probe(), None), unbox::<Outlet<T>>(outlet));
     wiring.operator(move || {
         let Some(tuples) = mailbox.next_local() else { return Ok(Step::Done) };
         tuples.into_iter().for_each(&mut outlet);

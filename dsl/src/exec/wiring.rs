@@ -1,4 +1,4 @@
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -135,11 +135,16 @@ impl<'a> Wiring<'a> {
     /// Posts to the node that receives this one's mail.
     pub fn poster<T: Data>(&self) -> Poster<T> {
         let to = self.plan.nodes[self.probe.node].posts_to.expect("only a sending node asks for a poster");
-        Poster::new(self.probe(), to, self.plan.nodes[to].hosts)
+        Poster::new(
+            self.probe(),
+            to,
+            self.plan.nodes[to].hosts,
+            &self.plan.wire_codecs.get(&TypeId::of::<T>()).cloned(),
+        )
     }
 
     pub fn mailbox<T: 'static>(&self) -> Mailbox<T> {
-        Mailbox::new(self.probe())
+        Mailbox::new(self.probe(), self.plan.wire_codecs.get(&TypeId::of::<T>()).cloned())
     }
 
     pub fn router(&self) -> Router {

@@ -37,6 +37,8 @@ pub struct Plan {
     pub declarations: Declarations,
     /// Some operator follows the clock or event time, and so needs batches that hold no input.
     pub timed: bool,
+    /// By the type of the tuples, a [`WireCodec`](crate::exec::WireCodec) that replaces the default.
+    pub wire_codecs: hashbrown::HashMap<std::any::TypeId, Arc<dyn std::any::Any + Send + Sync>>,
     /// Misuse that types could not catch. `start` reports it.
     pub errors: Vec<Error>,
 }

@@ -1,0 +1,190 @@
+//! Makes connections: each process calls those with a lower index, and listens for the others.
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use socket2::SockRef;
+
+use super::handshake::{self, Failure, Identity};
+use super::link::HEARTBEAT;
+use super::{Membership, Mesh, SILENCE};
+use crate::compile::Job;
+use crate::runtime::{no_thread, thread};
+use crate::{Error, ErrorKind};
+
+const POLL: Duration = Duration::from_millis(25);
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+const REMIND_EVERY: Duration = Duration::from_secs(10);
+/// More callers than this at once are turned away until some are through.
+const MAX_HANDSHAKES: usize = 256;
+
+/// This process's port, open for as long as the topology runs.
+pub(crate) struct Door {
+    porch: Arc<Porch>,
+    listener: TcpListener,
+    doorman: Option<std::thread::JoinHandle<()>>,
+    /// Once it has been part of the job, a refusal means that the other side is the one set up wrongly.
+    has_met: bool,
+}
+
+struct Porch {
+    membership: Membership,
+    identity: Identity,
+    /// By process, the latest connection that has passed the handshake.
+    waiting: Mutex<Vec<Option<TcpStream>>>,
+    closed: AtomicBool,
+}
+
+impl Door {
+    pub(crate) fn open(membership: Membership, job: &Job) -> Result<Self, Error> {
+        let address = &membership.addresses[job.settings.process];
+        let refuse = |cause: io::Error| {
+            Error::new(
+                ErrorKind::Config,
+                format!("cannot listen for the cluster's other processes on {address}: {cause}"),
+            )
+        };
+        let listen = job.settings.listen.as_ref().unwrap_or(address);
+        let listener = TcpListener::bind(listen).map_err(refuse)?;
+        let (accepting, identity) =
+            (listener.try_clone().map_err(refuse)?, Identity::of(job).map_err(refuse)?);
+        let waiting = Mutex::new(membership.addresses.iter().map(|_| None).collect());
+        let porch = Arc::new(Porch { membership, identity, waiting, closed: AtomicBool::new(false) });
+        let for_doorman = porch.clone();
+        let doorman = thread("door").spawn(move || for_doorman.admit(&accepting)).map_err(no_thread)?;
+        Ok(Self { porch, listener, doorman: Some(doorman), has_met: false })
+    }
+
+    /// Waits until every process is connected. `pause` waits for a moment, and says whether to go on; if not, the
+    /// result is `None`. An error here ends the run.
+    pub(crate) fn meet(
+        &mut self,
+        patience: Duration,
+        bytes_sent: Arc<AtomicU64>,
+        mut pause: impl FnMut(Duration) -> bool,
+    ) -> Result<Option<Mesh>, Error> {
+        let (porch, began, mut reminded) = (&self.porch, Instant::now(), None::<Instant>);
+        let own = porch.identity.process;
+        let mut causes = vec![String::new(); porch.membership.addresses.len()];
+        loop {
+            for callee in 0..own {
+                if porch.waiting.lock()[callee].is_some() {
+                    continue;
+                }
+                match porch.call(callee) {
+                    Ok(socket) => porch.waiting.lock()[callee] = Some(socket),
+                    Err(Failure::Io(cause)) => causes[callee] = format!(" ({cause})"),
+                    Err(Failure::Refused(cause)) if self.has_met => causes[callee] = format!(" ({cause})"),
+                    Err(Failure::Refused(cause)) => {
+                        let message = format!("cannot join {}: {cause}", porch.membership.name(callee));
+                        return Err(Error::new(ErrorKind::Config, message));
+                    }
+                }
+            }
+
+            let mut waiting = porch.waiting.lock();
+            waiting.iter_mut().for_each(|slot| drop(slot.take_if(|socket| !is_alive(socket))));
+            let missing = (0..waiting.len()).filter(|&process| process != own && waiting[process].is_none());
+            let missing: Vec<String> =
+                missing.map(|process| porch.membership.name(process) + &causes[process]).collect();
+            if missing.is_empty() {
+                self.has_met = true;
+                let sockets = waiting.iter_mut().map(Option::take).collect();
+                return Mesh::new(&porch.membership, sockets, bytes_sent).map(Some);
+            }
+            drop(waiting);
+
+            let missing = missing.join(" and ");
+            if began.elapsed() >= patience {
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    format!("gave up after waiting {patience:?} for {missing}"),
+                ));
+            }
+            if reminded.map_or(began.elapsed() >= 8 * POLL, |reminded| reminded.elapsed() >= REMIND_EVERY) {
+                tracing::warn!("waiting for {missing}");
+                reminded = Some(Instant::now());
+            }
+            if !pause(if began.elapsed() < SILENCE { POLL } else { 10 * POLL }) {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.porch.closed.store(true, Ordering::Relaxed);
+        // On Linux this ends the wait in `accept`; elsewhere a last caller has to.
+        let woken = SockRef::from(&self.listener).shutdown(Shutdown::Both).is_ok()
+            || self
+                .listener
+                .local_addr()
+                .and_then(|own| TcpStream::connect_timeout(&own, CALL_TIMEOUT))
+                .is_ok();
+        if let Some(doorman) = self.doorman.take().filter(|_| woken) {
+            let _ = doorman.join();
+        }
+    }
+}
+
+impl Porch {
+    fn admit(self: Arc<Self>, listener: &TcpListener) {
+        while !self.closed.load(Ordering::Relaxed) {
+            let Ok((mut socket, from)) = listener.accept() else {
+                std::thread::sleep(if self.closed.load(Ordering::Relaxed) { Duration::ZERO } else { POLL });
+                continue;
+            };
+            if Arc::strong_count(&self) > MAX_HANDSHAKES {
+                continue;
+            }
+            let porch = self.clone();
+            let greet = move || {
+                let greeted = prepare(&socket, CALL_TIMEOUT).map_err(Failure::Io);
+                match greeted
+                    .and_then(|()| handshake::answer(&mut socket, &porch.membership.secret, &porch.identity))
+                {
+                    Ok(process) => porch.waiting.lock()[process] = Some(socket),
+                    Err(Failure::Refused(cause)) => tracing::warn!("refused a process from {from}: {cause}"),
+                    Err(Failure::Io(cause)) => tracing::info!("refused a connection from {from}: {cause}"),
+                }
+            };
+            let _ = thread("greet").spawn(greet);
+        }
+    }
+
+    /// The name is looked up each time, since a process may come back on another machine.
+    fn call(&self, callee: usize) -> Result<TcpStream, Failure> {
+        let mut connected = Err(io::Error::other("the name has no address"));
+        for address in self.membership.addresses[callee].to_socket_addrs()? {
+            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CALL_TIMEOUT));
+        }
+        let mut socket = connected?;
+        prepare(&socket, CALL_TIMEOUT)?;
+        handshake::call(&mut socket, &self.membership.secret, &self.identity, callee)?;
+        Ok(socket)
+    }
+}
+
+pub(super) fn prepare(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
+}
+
+/// Whether a connection that has not been used is still open. Heartbeats may stand before its end.
+fn is_alive(mut socket: &TcpStream) -> bool {
+    let (mut next, _) = ([0], socket.set_nonblocking(true));
+    let alive = loop {
+        match socket.peek(&mut next) {
+            Ok(1) if next == [HEARTBEAT] => drop(socket.read_exact(&mut next)),
+            Ok(read) => break read > 0,
+            Err(error) => break error.kind() == io::ErrorKind::WouldBlock,
+        }
+    };
+    alive && socket.set_nonblocking(false).is_ok()
+}

@@ -1,0 +1,187 @@
+//! One attempt in a process other than process 0. It reads its own partitions and writes its own lanes, when told to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, select};
+use leister_dsl::exec::{Header, StateReport};
+
+use super::attempt::Notice;
+use super::feeder::{self, Feed};
+use super::supervisor::Supervisor;
+use super::worker::{Setup, Workers};
+use super::{Control, Shared, no_thread, thread};
+use crate::cluster::{Begin, Mesh, Message, Part};
+use crate::commit::{Cut, Event, Lanes, recover_custom};
+use crate::metrics::Status;
+use crate::panics::contain;
+use crate::sink::CommitId;
+use crate::{Error, ErrorKind, Txid};
+
+/// How long to wait, after a failure, to hear whether process 0 ends the job.
+const VERDICT: Duration = Duration::from_secs(3);
+
+/// How an attempt ended. Only process 0 counts failures and gives up.
+pub(super) enum Ending {
+    Job(Result<(), Error>),
+    Attempt(Error),
+}
+
+pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
+    let error = match contain(|| follow(supervisor, mesh)) {
+        Ok(result) => return Ending::Job(result),
+        Err(error) => error,
+    };
+    mesh.send(0, &Message::Broken(error.clone()));
+    // A peer that goes because the job is over can be noticed before process 0 has said so here.
+    let end = Instant::now() + VERDICT;
+    while let Ok((process, message)) = mesh.inbox.recv_deadline(end) {
+        match message {
+            Ok(Message::End(result)) => return Ending::Job(result),
+            Err(_) if process == 0 => break,
+            _ => {}
+        }
+    }
+    Ending::Attempt(error)
+}
+
+/// Gives the job's result, or the error that ends the attempt.
+fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
+    let Supervisor { job, shared, spouts, controls, rung, waker, .. } = supervisor;
+    let Begin { log_id, epoch, committed, contents, emptiness } = loop {
+        match next(mesh, controls, &crossbeam_channel::never())? {
+            Next::Message(Message::Begin(begin)) => break begin,
+            Next::Message(Message::End(result)) => return Ok(result),
+            _ => {}
+        }
+    };
+    let (mut lanes, floor) = (Lanes::join(job, log_id, epoch)?, Arc::new(AtomicU64::new(committed)));
+    recover_custom(job, CommitId::new(committed, epoch), log_id)?;
+    spouts.open(committed, &contents, waker)?;
+
+    let ((notify, notices), bindings) =
+        (crossbeam_channel::unbounded(), lanes.bind(&emptiness, epoch, &floor));
+    let (job, saved) = (job.clone(), contents.saved);
+    let setup =
+        Setup { job, shared: shared.clone(), bindings, saved, committed, epoch, notices: notify.clone() };
+    let workers = Workers::spawn(setup, Some(mesh))?;
+    shared.recorder.set_status(Status::Running);
+
+    let ((feeds, feeds_in), (applies, applies_in)) =
+        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    std::thread::scope(|scope| {
+        let (shared, notify, rung) = (&**shared, &notify, &*rung);
+        let feed =
+            move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
+        let write = move || {
+            Notice::on_failure(notify, || {
+                applies_in.iter().try_for_each(|(id, reports)| {
+                    lanes.apply(id, reports).map(|()| mesh.send(0, &Message::Applied))
+                })
+            })
+        };
+        thread("feed").spawn_scoped(scope, feed).map_err(no_thread)?;
+        thread("commit").spawn_scoped(scope, write).map_err(no_thread)?;
+
+        let (workers, floor) = (&workers, &*floor);
+        let mut follower =
+            Follower { shared, mesh, workers, floor, feeds, applies, cut: None, changes: BTreeMap::new() };
+        loop {
+            match next(mesh, controls, &notices)? {
+                Next::Message(Message::End(result)) => return Ok(result),
+                Next::Message(message) => follower.obey(message)?,
+                Next::Event(event) => follower.pass_on(event),
+            }
+        }
+    })
+}
+
+enum Next {
+    Message(Message),
+    Event(Event),
+}
+
+fn next(mesh: &Mesh, controls: &Receiver<Control>, notices: &Receiver<Notice>) -> Result<Next, Error> {
+    let gone = || Error::new(ErrorKind::Unavailable, "the attempt was dropped");
+    loop {
+        select! {
+            recv(mesh.inbox) -> letter => return letter.map_err(|_| gone())?.1.map(Next::Message),
+            recv(notices) -> notice => match notice.map_err(|_| gone())? {
+                Notice::Event(event) => return Ok(Next::Event(event)),
+                Notice::Broken(error) => return Err(error),
+            },
+            recv(controls) -> control => match control {
+                // The other processes wait for this one to come back.
+                Ok(Control::Stop) | Err(_) => return Ok(Next::Message(Message::End(Ok(())))),
+                Ok(Control::Pause(promise)) => promise.keep(Err(Error::new(ErrorKind::Config, "a cluster is paused from process 0"))),
+                Ok(Control::Resume | Control::Stuck) => {}
+            },
+        }
+    }
+}
+
+struct Follower<'a> {
+    shared: &'a Shared,
+    mesh: &'a Mesh,
+    workers: &'a Workers,
+    floor: &'a AtomicU64,
+    feeds: Sender<Feed>,
+    applies: Sender<(CommitId, Vec<StateReport>)>,
+    /// This process's share of the next batch.
+    cut: Option<Cut>,
+    changes: BTreeMap<Txid, Vec<StateReport>>,
+}
+
+impl Follower<'_> {
+    fn obey(&mut self, message: Message) -> Result<(), Error> {
+        let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
+        match message {
+            Message::Cut(order) => drop(self.feeds.send(Feed::Cut(order))),
+            Message::Hurry => drop(self.feeds.send(Feed::Hurry)),
+            Message::Open(header) => {
+                let cut =
+                    self.cut.take().filter(|cut| cut.input.txid == header.txid).ok_or_else(out_of_turn)?;
+                self.workers.open(Header { partitions: cut.partitions, ..header }, cut.pieces);
+            }
+            Message::Permit(txid) => self.workers.permit(txid),
+            Message::Apply(id) => {
+                drop(self.applies.send((id, self.changes.remove(&id.txid).ok_or_else(out_of_turn)?)))
+            }
+            Message::Announce { committed, floor } => {
+                self.floor.store(floor, Ordering::Release);
+                self.shared.recorder.followed(committed);
+                let _ = self.feeds.send(Feed::Committed(committed));
+            }
+            Message::Drained(txid) => {
+                self.shared.recorder.set_status(Status::Finished);
+                self.shared.drained.set(Ok(txid));
+            }
+            _ => return Err(out_of_turn()),
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, event: Event) {
+        match event {
+            Event::Cut(cut) => {
+                let sizes = cut.sizes.iter().map(|size| (size.records, size.bytes)).collect();
+                self.mesh.send(
+                    0,
+                    &Message::Part(Part { input: cut.input.clone(), sizes, range: cut.range.clone() }),
+                );
+                self.cut = Some(cut);
+            }
+            Event::Processed(txid, report) => {
+                let message = Message::Processed(txid, report);
+                self.mesh.send(0, &message);
+                if let Message::Processed(_, mut report) = message {
+                    self.changes.entry(txid).or_default().append(&mut report.states);
+                }
+            }
+            Event::Failed(txid, error) => self.mesh.send(0, &Message::Failed(txid, error)),
+            _ => {}
+        }
+    }
+}

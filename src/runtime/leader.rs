@@ -1,0 +1,116 @@
+//! Process 0's dealings with the other processes during an attempt.
+
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::cluster::{Mesh, Message, Part};
+use crate::commit::{Cut, Event, Order, OtherLanes};
+use crate::sink::CommitId;
+use crate::{Error, ErrorKind};
+
+/// Makes the spouts of all processes look like one set to the coordinator: once any has input, the rest are hurried,
+/// and their answers are joined.
+pub(super) struct Leader<'a> {
+    pub mesh: &'a Mesh,
+    others: usize,
+    own: Option<Cut>,
+    parts: Vec<Part>,
+    hurried: bool,
+    applied: Sender<()>,
+}
+
+struct Followers {
+    tell: Box<dyn Fn(&Message) + Send>,
+    count: usize,
+    applied: Receiver<()>,
+}
+
+/// What a message, or this process's own cut, leads to.
+pub(super) enum Heard {
+    Event(Event),
+    /// Hurry this process's spouts.
+    Hurry,
+    Nothing,
+}
+
+impl<'a> Leader<'a> {
+    /// Also gives what the committer needs, which fails once the leader is dropped.
+    pub(super) fn new(mesh: &'a Mesh, processes: usize) -> (Self, Box<dyn OtherLanes>) {
+        let ((applied, acknowledged), others) = (crossbeam_channel::unbounded(), processes - 1);
+        let followers =
+            Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
+        (Self { mesh, others, own: None, parts: Vec::new(), hurried: false, applied }, Box::new(followers))
+    }
+
+    /// Orders the other processes' shares of a batch, and returns the order for this one's.
+    pub(super) fn share(&mut self, order: &Order) -> Order {
+        let count = self.others + 1;
+        let share = |process: usize| Order {
+            records: (order.records + (process + order.txid as usize) % count) / count,
+            ..order.clone()
+        };
+        (1..count).for_each(|process| self.mesh.send(process, &Message::Cut(share(process))));
+        self.hurried = order.hurry;
+        share(0)
+    }
+
+    pub(super) fn take_own(&mut self, cut: Cut) -> Heard {
+        let has_input = !cut.is_empty();
+        self.own = Some(cut);
+        self.gather(has_input)
+    }
+
+    pub(super) fn hear(&mut self, process: usize, message: Message) -> Result<Heard, Error> {
+        Ok(match message {
+            Message::Part(part) => {
+                let has_input =
+                    !part.input.moves.is_empty() || part.sizes.iter().any(|&(records, _)| records > 0);
+                self.parts.push(part);
+                self.gather(has_input)
+            }
+            Message::Processed(txid, report) => Heard::Event(Event::Processed(txid, report)),
+            Message::Failed(txid, error) => {
+                Heard::Event(Event::Failed(txid, error.at(format_args!("process {process}"))))
+            }
+            Message::Applied => {
+                let _ = self.applied.send(());
+                Heard::Nothing
+            }
+            Message::Broken(error) => return Err(error.at(format_args!("process {process}"))),
+            _ => {
+                return Err(Error::new(
+                    ErrorKind::Failed,
+                    format!("process {process} acts as if it were process 0"),
+                ));
+            }
+        })
+    }
+
+    fn gather(&mut self, has_input: bool) -> Heard {
+        if let Some(mut cut) = self.own.take_if(|_| self.parts.len() == self.others) {
+            for part in self.parts.drain(..) {
+                for (spout, moves) in &part.input.moves {
+                    cut.input.moves.entry(spout.clone()).or_default().follow_with(moves);
+                }
+                for (size, (records, bytes)) in cut.sizes.iter_mut().zip(part.sizes) {
+                    size.records += records;
+                    size.bytes += bytes;
+                }
+                cut.input.end_of_input &= part.input.end_of_input;
+                cut.range += &part.range;
+            }
+            return Heard::Event(Event::Cut(cut));
+        }
+        if has_input && !std::mem::replace(&mut self.hurried, true) { Heard::Hurry } else { Heard::Nothing }
+    }
+}
+
+impl OtherLanes for Followers {
+    fn begin(&self, id: CommitId) {
+        (self.tell)(&Message::Apply(id));
+    }
+
+    fn wait(&self) -> Result<(), Error> {
+        let answered = self.applied.iter().take(self.count).count() == self.count;
+        answered.then_some(()).ok_or_else(|| Error::new(ErrorKind::Unavailable, "the attempt was dropped"))
+    }
+}
