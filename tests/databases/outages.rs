@@ -16,7 +16,7 @@ fn a_stopped_server_is_an_outage_and_the_same_map_works_once_it_is_back() {
     redis.crash();
     postgres.crash();
     for map in &maps {
-        assert_fails(put(map, 1, &[("2", "2")]), ErrorKind::Unavailable, "state `counts`");
+        assert_fails(put(map, 1, &[("2", "2")]), ErrorKind::Unavailable, "refused");
         assert_fails(get(map, "1"), ErrorKind::Unavailable, "127.0.0.1");
     }
     redis.resume();

@@ -28,7 +28,7 @@ impl PostgresMap {
     pub fn new(store: &PostgresStore, spec: &MapSpec) -> Result<Self, Error> {
         check_name(&spec.name)?;
         if spec.role != Role::Log && OWN_TABLES.contains(&spec.name.as_str()) {
-            return Err(config("the store has a table of that name; rename the state").at(store.place(spec)));
+            return Err(config("the store has a table of that name; rename the state"));
         }
         Ok(Self { store: store.clone(), spec: spec.clone(), sql: Sql::new(store, spec) })
     }
@@ -37,7 +37,8 @@ impl PostgresMap {
         Lock::new(&self.store, &self.sql.id)
     }
 
-    pub fn placed<T>(&self, result: Result<T, Failure>) -> anyhow::Result<T> {
+    /// The engine says where a write failed, but not which store a read went to.
+    fn placed<T>(&self, result: Result<T, Failure>) -> anyhow::Result<T> {
         Ok(result.map_err(|failure| failure.at(self.store.place(&self.spec)))?)
     }
 
@@ -208,15 +209,15 @@ impl BackingMap for PostgresMap {
     }
 
     fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.placed(self.set_fence(fence))
+        Ok(self.set_fence(fence)?)
     }
 
     fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.placed(self.read_lanes())
+        Ok(self.read_lanes()?)
     }
 
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.placed(write::apply(&self.store.pool, vec![(self, write)]))
+        Ok(write::apply(&self.store.pool, vec![(self, write)])?)
     }
 
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {

@@ -103,20 +103,19 @@ impl Store for PostgresStore {
 
     fn open(&self, spec: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
         let map = PostgresMap::new(self, spec)?;
-        map.placed(map.prepare())?;
+        map.prepare()?;
         Ok(Arc::new(map))
     }
 
     fn delete(&self, spec: &MapSpec) -> anyhow::Result<()> {
-        let map = PostgresMap::new(self, spec)?;
-        map.placed(map.delete())
+        Ok(PostgresMap::new(self, spec)?.delete()?)
     }
 
     fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
         let maps =
             writes.iter().map(|(spec, _)| PostgresMap::new(self, spec)).collect::<Result<Vec<_>, _>>()?;
         let writes = maps.iter().zip(writes.iter().map(|(_, write)| write)).collect();
-        Ok(write::apply(&self.pool, writes).map_err(|failure| failure.at(self.location()))?)
+        Ok(write::apply(&self.pool, writes)?)
     }
 }
 

@@ -195,6 +195,7 @@ impl RedisMap {
         self.lane_numbers()?.into_iter().map(read).collect()
     }
 
+    /// The engine says where a write failed, but not which store a read went to.
     fn placed<T>(&self, result: Result<T, Error>) -> anyhow::Result<T> {
         Ok(result.map_err(|error| error.at(&self.place))?)
     }
@@ -247,15 +248,15 @@ impl BackingMap for RedisMap {
     }
 
     fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.placed(self.set_fence(fence))
+        Ok(self.set_fence(fence)?)
     }
 
     fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.placed(self.read_lanes())
+        Ok(self.read_lanes()?)
     }
 
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.placed(self.apply(write))
+        Ok(self.apply(write)?)
     }
 
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {

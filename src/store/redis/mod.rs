@@ -119,11 +119,11 @@ impl Store for RedisStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(RedisMap::open(self, map).map_err(|error| error.at(self.place(map)))?))
+        Ok(Arc::new(RedisMap::open(self, map)?))
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
-        Ok(RedisMap::delete(self, map).map_err(|error| error.at(self.place(map)))?)
+        Ok(RedisMap::delete(self, map)?)
     }
 }
 

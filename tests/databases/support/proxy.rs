@@ -1,5 +1,6 @@
 //! A proxy on loopback that breaks a connection when the client sends a chosen word.
 
+use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
@@ -27,7 +28,8 @@ pub struct Proxy {
 
 #[derive(Default)]
 struct Shared {
-    armed: Mutex<Option<(&'static str, Fault)>>,
+    /// The words that are still awaited.
+    armed: Mutex<Option<(VecDeque<&'static str>, Fault)>>,
     frozen: Mutex<bool>,
     thawed: Condvar,
     closed: AtomicBool,
@@ -51,8 +53,13 @@ impl Proxy {
 
     /// The fault strikes once, at the next message that holds `word`.
     pub fn arm(&self, word: &'static str, fault: Fault) {
+        self.arm_after(&[word], fault);
+    }
+
+    /// The fault strikes once these words have come in turn, at the message that holds the last.
+    pub fn arm_after(&self, words: &[&'static str], fault: Fault) {
         *self.shared.frozen.lock() = fault == Fault::Freeze;
-        *self.shared.armed.lock() = Some((word, fault));
+        *self.shared.armed.lock() = Some((words.iter().copied().collect(), fault));
     }
 
     pub fn has_struck(&self) -> bool {
@@ -93,7 +100,11 @@ fn relay(client: &TcpStream, server: &TcpStream, shared: &Shared) {
         });
         pump(client, server, |bytes| {
             let holds = |word: &str| bytes.windows(word.len()).any(|window| window == word.as_bytes());
-            let fault = shared.armed.lock().take_if(|(word, _)| holds(word)).map(|(_, fault)| fault);
+            let due = shared.armed.lock().take_if(|(words, _)| {
+                words.pop_front_if(|word| holds(word));
+                words.is_empty()
+            });
+            let fault = due.map(|(_, fault)| fault);
             deaf.fetch_or(fault == Some(Fault::CutAfter), SeqCst);
             frozen.store(fault == Some(Fault::Freeze), SeqCst);
             wait_if_frozen();
