@@ -1,0 +1,175 @@
+//! The timely workers of one attempt.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use leister_dsl::exec::{Header, Parcel, Resources, Site};
+use leister_dsl::state::Binding;
+use timely::communication::{Allocator, WorkerGuards, initialize_from};
+use timely::worker::Worker;
+
+use super::attempt::Notice;
+use super::dataflow::{Dataflow, Host};
+use super::{Shared, now};
+use crate::commit::Event;
+use crate::compile::{BATCHES, FlowId, Job, Outcome, Pipeline};
+use crate::drpc::Dispatch;
+use crate::panics::contain;
+use crate::spout::Positions;
+use crate::{Answer, Error, ErrorKind, Txid};
+
+/// How long workers get to leave the user's code at the end of an attempt before they are abandoned.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub(super) enum Work {
+    Batch(Arc<Header>, Vec<Parcel>),
+    Permit(Txid),
+    Query(Dispatch),
+    Stop,
+}
+
+#[derive(Clone)]
+pub(super) struct WorkerHandle {
+    work: Sender<Work>,
+    thread: Thread,
+}
+
+impl WorkerHandle {
+    pub(super) fn send(&self, work: Work) {
+        // A worker that is gone has said why.
+        let _ = self.work.send(work);
+        self.thread.unpark();
+    }
+}
+
+/// Dropping this stops the workers. One that hangs is left behind; it can write nothing.
+pub(super) struct Workers {
+    pub handles: Vec<WorkerHandle>,
+    threads: Option<WorkerGuards<()>>,
+    /// Disconnects once every worker has ended.
+    gone: Receiver<()>,
+}
+
+/// What the workers of an attempt start from.
+pub(super) struct Setup {
+    pub job: Arc<Job>,
+    pub shared: Arc<Shared>,
+    pub bindings: Vec<Binding>,
+    pub saved: Positions,
+    pub committed: Txid,
+    pub epoch: u64,
+    pub notices: Sender<Notice>,
+}
+
+impl Workers {
+    pub(super) fn spawn(setup: Setup) -> Result<Self, Error> {
+        let config = match setup.job.settings.workers {
+            1 => timely::CommunicationConfig::Thread,
+            count => timely::CommunicationConfig::Process(count),
+        };
+        let refused =
+            |cause| Error::new(ErrorKind::Config, format!("the workers cannot be started: {cause}"));
+        let (allocators, network) = config.try_build().map_err(refused)?;
+        let (senders, inboxes): (Vec<_>, Vec<_>) =
+            allocators.iter().map(|_| crossbeam_channel::unbounded()).unzip();
+        let ((alive, gone), first) =
+            (crossbeam_channel::bounded(0), setup.job.settings.local_workers().start);
+        let owned = (Arc::new(setup), inboxes, alive);
+        let life = move |allocator: Allocator| {
+            let (index, (setup, inboxes, _alive)) = (allocator.index(), &owned);
+            if let Err(error) = contain(|| Ok::<_, Error>(run(allocator, setup, &inboxes[index - first]))) {
+                let _ = setup.notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
+            }
+        };
+        let threads = initialize_from(allocators, network, life).map_err(refused)?;
+        let handles = senders.into_iter().zip(threads.guards());
+        let handles =
+            handles.map(|(work, guard)| WorkerHandle { work, thread: guard.thread().clone() }).collect();
+        Ok(Self { handles, threads: Some(threads), gone })
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.handles.iter().for_each(|worker| worker.send(Work::Stop));
+        if self.gone.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!("a worker is still in the user's code, and is abandoned");
+            // Dropping the guards would wait for it.
+            std::mem::forget(self.threads.take());
+        }
+    }
+}
+
+fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
+    let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, None);
+    let (job, settings) = (&setup.job, &setup.job.settings);
+    let site = Site {
+        worker: worker.index(),
+        workers: worker.peers(),
+        local: settings.local_workers(),
+        encode_all: settings.encode_exchanges,
+    };
+    let resources = Rc::new(Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch));
+    let reporter = setup.clone();
+    let host = Rc::new(Host {
+        report: Box::new(move |flow, outcome| reporter.report(flow, outcome)),
+        owed_to_batches: Cell::default(),
+    });
+    let flows: Vec<Dataflow> = (0..job.schedule.flows.len())
+        .map(|flow| {
+            let first = if flow == BATCHES { setup.committed + 1 } else { 0 };
+            let pipeline = Pipeline::new(
+                job.clone(),
+                resources.clone(),
+                setup.shared.recorder.tuples_by_node.clone(),
+                flow,
+                first,
+            );
+            worker.dataflow(|scope| Dataflow::build(scope, flow, pipeline, &host))
+        })
+        .collect();
+
+    loop {
+        for work in work.try_iter() {
+            match work {
+                Work::Batch(header, pieces) => {
+                    flows[BATCHES].pipeline.borrow_mut().open_batch(header, pieces);
+                    flows[BATCHES].wake(true);
+                }
+                Work::Permit(txid) => {
+                    flows[BATCHES].pipeline.borrow_mut().permit(txid);
+                    flows[BATCHES].wake(true);
+                }
+                Work::Query(Dispatch { function, time, stamp, args, deadline }) => {
+                    let header =
+                        Arc::new(Header { txid: stamp, is_query: true, clock: now(), ..Header::default() });
+                    flows[function + 1].pipeline.borrow_mut().open_query(time, header, args, Some(deadline));
+                    flows[function + 1].wake(false);
+                }
+                Work::Stop => return,
+            }
+        }
+        worker.step_or_park(None);
+    }
+}
+
+impl Setup {
+    fn report(&self, flow: FlowId, outcome: Outcome) {
+        let event = match outcome {
+            Outcome::Processed(txid, report) => Event::Processed(txid, report),
+            Outcome::Failed(txid, error) => Event::Failed(txid, error),
+            Outcome::Replied(rows) => {
+                let finished = self.shared.queries.desk.lock().finish(self.epoch, flow - 1);
+                if let Some((request, txid)) = finished {
+                    (request.answer)(rows.map(|value| Answer { value, txid }));
+                }
+                return;
+            }
+        };
+        let _ = self.notices.send(Notice::Event(event));
+    }
+}
