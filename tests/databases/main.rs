@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod conformance;
+mod jobs;
+mod killed_sink;
 mod outages;
 mod postgres_locks;
 mod postgres_sink;

@@ -1,5 +1,6 @@
 //! Servers, a faulty proxy, and shorthand for driving a map.
 
+pub mod job;
 mod proxy;
 mod servers;
 
