@@ -11,12 +11,19 @@ fn plain_sql_joins_and_indexes_a_state() {
     let postgres = Postgres::start();
     let map = fenced(&postgres.store(), &counts());
     postgres.sql("CREATE INDEX by_total ON counts (((value->>'total')::numeric))");
+    postgres.sql("CREATE INDEX by_part ON counts ((key::jsonb ->> 0))");
     let big = r#"{"total":170141183460469231731687303715884105727}"#;
     put(&map, 0, &[(r#""cat""#, r#"{"total":3}"#), (r#""é \"x\"\n""#, big)]).unwrap();
 
     postgres.sql("CREATE TABLE words AS VALUES ('cat', 1), (E'é \"x\"\\n', 2), ('dog', 3)");
     let join = "SELECT column2, value->>'total', txid FROM words JOIN counts ON key = to_json(column1)::text";
     assert_eq!(postgres.sql(&format!("{join} ORDER BY 1")), format!("1|3|7\n2|{}|7", i128::MAX));
+    assert_eq!(
+        postgres.sql(
+            "SELECT min(key::json #>> '{}'), count(*) FROM pg_indexes, counts WHERE indexname = 'by_part'"
+        ),
+        "cat|2"
+    );
     let plan = |filter| {
         postgres.sql(&format!("SET enable_seqscan = off; EXPLAIN SELECT * FROM counts WHERE {filter}"))
     };
