@@ -5,6 +5,7 @@ mod broker;
 mod cluster;
 mod connecting;
 mod feeder;
+mod in_a_topology;
 mod losses;
 mod outage;
 mod reading;

@@ -5,6 +5,7 @@ mod collect;
 mod csv;
 mod file_recovery;
 mod file_rolling;
+mod in_a_topology;
 mod stdout;
 mod support;
 
