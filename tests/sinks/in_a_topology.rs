@@ -19,7 +19,7 @@ fn start(folder: &Path, round: u32) -> leister::Running {
         .try_map(|number| if number % 2 == 0 { Ok(*number) } else { Err("odd") });
     even.sink("even", FileSink::json_lines(folder.join("even")).roll_at_bytes(100));
     odd.sink("odd", FileSink::csv(folder.join("odd")).roll_at_bytes(400));
-    let config = Config::new().data_dir(folder.join("data")).workers(2).general_path(round % 2 == 0);
+    let config = Config::new().data_dir(folder.join("data")).workers(2).general_path(round.is_multiple_of(2));
     topology.start(config).unwrap()
 }
 
