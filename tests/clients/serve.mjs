@@ -19,12 +19,13 @@ async function freeAddress() {
   return `127.0.0.1:${port}`;
 }
 
-export async function serve(context, { token, address } = {}) {
+export async function serve(context, { token, address, durable } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "leister-"));
   const input = join(folder, "input.txt");
   writeFileSync(input, "");
   address ??= await freeAddress();
   const args = ["wordcount", input, "--serve", "--http", address, "--thrift", "off"];
+  if (durable) args.push("--data-dir", join(folder, "data"));
   const env = { ...process.env, LEISTER_TOKEN: token };
   const child = spawn(process.env.LEISTER, args, { env, stdio: ["ignore", "ignore", "inherit"] });
   const exited = once(child, "exit");
