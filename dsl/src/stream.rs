@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 
 use crate::exec::{Outlet, Poster, Router, Step, Wiring};
 use crate::plan::{Draft, Hosts, Mail, NodeRole, StreamId};
-use crate::{Data, Emitter};
+use crate::{Data, Emitter, Topology};
 
 /// Tuples of type `T`, in batches, spread over the workers.
 ///
@@ -19,6 +19,12 @@ pub struct Stream<T> {
 impl<T: Send + 'static> Stream<T> {
     pub(crate) fn new(source: Draft, id: StreamId) -> Self {
         Self { source, id, tuples: PhantomData }
+    }
+
+    /// The topology that the stream belongs to, so that a function from stream to stream can add a spout or a
+    /// static state.
+    pub fn topology(&self) -> Topology {
+        self.source.topology.clone()
     }
 
     /// Adds a node that takes this stream where it is.

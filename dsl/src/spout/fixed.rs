@@ -11,6 +11,8 @@ pub struct FixedBatchSpout<T> {
     tuples: Arc<[T]>,
     /// Where each batch ends.
     ends: Vec<usize>,
+    /// A batch may be cut short, to fit the topology's limit.
+    splits: bool,
     cycle: bool,
     /// Batches and tuples given so far, over all cycles.
     position: (usize, usize),
@@ -21,17 +23,17 @@ impl<T: Clone + Send + Sync + 'static> FixedBatchSpout<T> {
     /// Gives the tuples in batches of at most `batch_size`, or of one if that is 0.
     pub fn new(batch_size: usize, tuples: impl IntoIterator<Item = T>) -> Self {
         let tuples: Vec<T> = tuples.into_iter().collect();
-        Self::from_batches(tuples.chunks(batch_size.max(1)).map(<[T]>::to_vec))
+        Self { splits: true, ..Self::from_batches(tuples.chunks(batch_size.max(1)).map(<[T]>::to_vec)) }
     }
 
-    /// Gives these batches, empty ones included. One that is over the topology's batch limit is split.
+    /// Gives exactly these batches, empty ones included, whatever the topology's batch limit is.
     pub fn from_batches(batches: impl IntoIterator<Item = impl IntoIterator<Item = T>>) -> Self {
         let (mut tuples, mut ends) = (Vec::new(), Vec::new());
         for batch in batches {
             tuples.extend(batch);
             ends.push(tuples.len());
         }
-        Self { tuples: tuples.into(), ends, cycle: false, position: (0, 0), idle: false }
+        Self { tuples: tuples.into(), ends, splits: false, cycle: false, position: (0, 0), idle: false }
     }
 
     /// Starts over at the end, for ever.
@@ -86,7 +88,7 @@ impl<T: Clone + Send + Sync + 'static> Spout for FixedBatchSpout<T> {
             let (batches, given) = self.position;
             let cycles = batches / self.ends.len();
             let end = (cycles * self.tuples.len() + self.ends[batches % self.ends.len()]).max(given);
-            let reached = end.min(given.saturating_add(batch.room()));
+            let reached = if self.splits { end.min(given.saturating_add(batch.room())) } else { end };
             self.advance_to((batches + usize::from(reached == end), reached), batch)?;
         }
         Ok(if self.is_done() { Next::Done } else { Next::Now })
