@@ -1,0 +1,49 @@
+//! The `leister` command. It uses the library's public API and nothing else.
+
+mod output;
+mod store;
+mod wordcount;
+mod words;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Exactly-once stream aggregation with millisecond queries
+#[derive(Parser)]
+#[command(name = "leister", version)]
+enum Command {
+    /// Count the words of files, folders, standard input or Kafka topics
+    Wordcount(Box<wordcount::Options>),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    output::show_warnings();
+    let done = match command {
+        Command::Wordcount(options) => wordcount::run(&options),
+        Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
+    };
+    done.unwrap_or_else(|error| {
+        output::note(format_args!("leister: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "leister", &mut script);
+    output::print(|out| io::Write::write_all(out, &script))
+}
+
+#[allow(dead_code, reason = "a build with every feature lacks none")]
+fn missing_feature(feature: &str) -> anyhow::Error {
+    anyhow::anyhow!("this build lacks the `{feature}` feature; build it again with `--features {feature}`")
+}

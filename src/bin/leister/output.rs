@@ -1,0 +1,50 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::sync::LazyLock;
+
+use anyhow::Context;
+use indicatif::MultiProgress;
+
+/// Where the progress bar is drawn, if standard error is a terminal.
+pub static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub type Out = BufWriter<StdoutLock<'static>>;
+
+/// Prints results. A reader that closes the pipe has all that it wants, so that is no error.
+pub fn print(write: impl FnOnce(&mut Out) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn note(message: impl Display) {
+    let _ = Stderr.write_all(format!("{message}\n").as_bytes());
+}
+
+/// Shows the library's warnings. Its errors are left out, since each also reaches `main`.
+pub fn show_warnings() {
+    use tracing::Level;
+    use tracing_subscriber::fmt::writer::MakeWriterExt;
+
+    let warnings = (|| Stderr).with_min_level(Level::WARN);
+    let format = tracing_subscriber::fmt().with_max_level(Level::WARN).with_target(false);
+    format.with_writer(warnings).log_internal_errors(false).init();
+}
+
+/// Standard error, above the progress bar.
+pub struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        TERMINAL.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Turns the paths into one stream of lines.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::task::Waker;
+
+use anyhow::Context;
+use leister::Rejected;
+use leister::prelude::*;
+use leister::spout::{Open, Positions, Spout, StdinSpout};
+
+use super::Options;
+
+/// Lines, and those that could not be read.
+pub type Lines = (Stream<Line>, Stream<Rejected<String>>);
+
+/// The name of the file spout.
+pub const FILES: &str = "files";
+
+/// Checks the paths and the encoding, which the engine would do only after it has opened the store.
+pub fn lines(topology: &Topology, options: &Options) -> anyhow::Result<Lines> {
+    let (mut files, mut topics, mut stdin) = (Vec::new(), Vec::new(), options.paths.is_empty());
+    for path in &options.paths {
+        match path.to_str().and_then(|path| path.strip_prefix("kafka://")) {
+            Some(topic) => topics.push(topic),
+            None if path == Path::new("-") => stdin = true,
+            None => files.push(path),
+        }
+    }
+
+    // Each kind of source has its own positions, so one run may read files and the next a topic.
+    topology.add_spout(FILES).add_spout("stdin").add_spout("kafka");
+    let mut sources = Vec::new();
+    if let [first, rest @ ..] = &files[..] {
+        let resumes = options.store.is_some() || options.data_dir.as_deref().is_some_and(Path::exists);
+        try_out(file_spout(first, rest, options), resumes)?;
+        sources.push(topology.new_stream_with_rejects(FILES, file_spout(first, rest, options)));
+    }
+    if stdin {
+        try_out(StdinSpout::from_reader(io::empty()).encoding(&options.encoding), false)?;
+        sources
+            .push(topology.new_stream_with_rejects("stdin", StdinSpout::lines().encoding(&options.encoding)));
+    }
+    if !topics.is_empty() {
+        #[cfg(feature = "kafka")]
+        sources.push(super::kafka::lines(topology, &topics, options)?);
+        #[cfg(not(feature = "kafka"))]
+        return Err(crate::missing_feature("kafka"));
+    }
+    sources.into_iter().reduce(|a, b| (a.0.merge(b.0), a.1.merge(b.1))).context("there is no input")
+}
+
+fn file_spout(first: &Path, rest: &[&PathBuf], options: &Options) -> FileSpout {
+    let spout = rest.iter().fold(FileSpout::lines(first), FileSpout::and).encoding(&options.encoding);
+    let spout = options.data_dir.iter().fold(spout, FileSpout::exclude);
+    if options.serve { spout.follow() } else { spout }
+}
+
+/// Opens a spout and throws it away. A glob may match nothing in a run that `resumes`.
+fn try_out(mut spout: impl Spout, resumes: bool) -> anyhow::Result<()> {
+    spout.open(&Open::new(super::NAME, "trial", resumes.into(), &Positions::default(), Waker::noop()))
+}

@@ -1,0 +1,72 @@
+//! `leister wordcount`.
+
+mod bad_lines;
+mod input;
+mod job;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod options;
+mod progress;
+mod signals;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use leister::{Client, Error, Running, Start};
+
+use self::bad_lines::BadLines;
+use self::job::{Job, Row};
+pub use self::options::Options;
+use self::progress::Progress;
+use crate::output::{note, print};
+
+/// The topology's name.
+pub const NAME: &str = "wordcount";
+
+pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let (config, bad_lines) = (options.config()?, BadLines::default());
+    let job = job::build(options, bad_lines.clone())?;
+    signals::catch(if options.serve { 0 } else { signals::INTERRUPTED })?;
+    let running = job.topology.clone().start(config)?;
+    let client = running.client();
+    signals::stop_on_signal(running.client());
+
+    let code = if options.serve {
+        announce(&running, options);
+        client.stopped().wait()?;
+        ExitCode::SUCCESS
+    } else {
+        let progress = Progress::show(running.client());
+        let table = client.drained().wait().and_then(|_| table(&client, &job));
+        drop(progress);
+        running.shutdown()?;
+        if signals::caught() {
+            note("leister: interrupted before the end of the input, so no counts are printed");
+            ExitCode::from(signals::INTERRUPTED)
+        } else {
+            let table = table?;
+            print(|out| table.iter().try_for_each(|(word, count)| writeln!(out, "{word}\t{count}")))?;
+            if bad_lines.count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        }
+    };
+    note(progress::summary(&client.metrics(), bad_lines.count()));
+    Ok(code)
+}
+
+fn announce(running: &Running, options: &Options) {
+    if let Some(address) = running.http_addr() {
+        note(format_args!("serving {}://{address}", if options.serves_tls() { "https" } else { "http" }));
+    }
+    if let Some(address) = running.thrift_addr() {
+        note(format_args!("serving thrift://{address}"));
+    }
+}
+
+fn table(client: &Client, job: &Job) -> Result<Vec<Row>, Error> {
+    if let Some(first) = &job.first {
+        return Ok(client.call(first, ()).wait()?.value);
+    }
+    let mut rows = client.scan(&job.counts).wait()?.value;
+    rows.sort_unstable_by(job::rank);
+    Ok(rows)
+}
