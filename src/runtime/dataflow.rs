@@ -75,7 +75,8 @@ impl Dataflow {
                     } else if unfinished {
                         activators.borrow()[stage].activate();
                     }
-                    false
+                    // Never complete: timely would drop a lone stage, which has no input or capability.
+                    true
                 }
             });
         }
