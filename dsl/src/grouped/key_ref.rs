@@ -14,6 +14,13 @@ pub trait KeyRef: Hash {
 
     /// Copies the key, the first time that it is seen.
     fn to_key(&self) -> Self::Owned;
+
+    /// The key, if it is a [`Text`].
+    #[doc(hidden)]
+    #[inline]
+    fn as_text(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl KeyRef for str {
@@ -27,6 +34,11 @@ impl KeyRef for str {
     #[inline]
     fn to_key(&self) -> Text {
         self.into()
+    }
+
+    #[inline]
+    fn as_text(&self) -> Option<&str> {
+        Some(self)
     }
 }
 

@@ -39,6 +39,20 @@ impl Line {
         &self.block.text[self.range.clone()]
     }
 
+    /// Calls `visit` with each run of characters between white space. It gives what [`str::split_whitespace`] does,
+    /// several times as fast.
+    ///
+    /// ```
+    /// let line = leister::spout::Line::new(" tea\tfor  two", "menu.txt", 1);
+    /// let mut words = Vec::new();
+    /// line.for_each_word(|word| words.push(word));
+    /// assert_eq!(words, ["tea", "for", "two"]);
+    /// ```
+    #[inline]
+    pub fn for_each_word<'a>(&'a self, visit: impl FnMut(&'a str)) {
+        super::words::for_each_word(self, visit);
+    }
+
     /// The line's number in its file, counted from 1.
     pub fn number(&self) -> u64 {
         self.number

@@ -22,6 +22,7 @@ mod stat;
 mod survey;
 mod tracked;
 mod zstd;
+mod words;
 
 use std::fmt;
 use std::path::Path;

@@ -1,8 +1,13 @@
+mod short_text;
+
+use std::any::Any;
 use std::fmt;
+
+use short_text::{ShortText, ShortTexts};
 
 use super::KeyRef;
 use crate::exec::{KeyIndex, Operator, Step};
-use crate::{Error, Key};
+use crate::{Error, Key, Text};
 
 /// How many tuples are numbered before the target sees them.
 const ROWS: usize = 512;
@@ -17,6 +22,8 @@ const FIRST_PAUSE: usize = 16 * MAX_KEYS;
 // lookup and no call, and whatever follows works out a key's partial value and owner by index.
 pub struct KeyedEmitter<K, T> {
     index: KeyIndex,
+    /// Takes the place of `index` for keys that are short texts.
+    short_texts: ShortTexts,
     keys: Vec<K>,
     rows: Vec<(u32, T)>,
     /// Tuples since the dictionary was last emptied.
@@ -42,44 +49,54 @@ pub(super) trait Target<K, T> {
 impl<K: Key, T> KeyedEmitter<K, T> {
     pub(super) fn new(target: Box<dyn Target<K, T>>) -> Self {
         let (index, keys, rows) = (KeyIndex::default(), Vec::new(), Vec::new());
-        Self { index, keys, rows, seen: 0, paused: 0, next_pause: FIRST_PAUSE, target }
+        Self { index, short_texts: ShortTexts::default(), keys, rows, seen: 0, paused: 0, next_pause: FIRST_PAUSE, target }
     }
 
     /// Sends a tuple on under a borrowed key, such as a `&str` for a [`Text`](crate::Text).
     #[inline]
     pub fn emit<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q, tuple: T) {
-        let number = self.number_of(
-            key,
-            |key, known| key.matches(known),
-            |key| key.to_key(),
-            |index, key| index.hash(*key),
-        );
+        let number = match key.as_text() {
+            _ if self.paused > 0 => self.add(key.to_key()),
+            Some(text) if let Some(short) = ShortText::of(text) => self.number_of_short(short, || key.to_key()),
+            _ => {
+                let found = self.index.find(self.index.hash(key), |number| key.matches(&self.keys[number]));
+                found.unwrap_or_else(|| self.number_of(key.to_key()))
+            }
+        };
         self.push(number, tuple);
     }
 
     /// Sends a tuple on under a key that is already made.
     #[inline]
     pub fn emit_owned(&mut self, key: K, tuple: T) {
-        let number = self.number_of(key, K::eq, |key| key, |index, key| index.hash(key));
+        let number = if self.paused > 0 { self.add(key) } else { self.number_of(key) };
         self.push(number, tuple);
     }
 
     #[inline]
-    fn number_of<Q>(
-        &mut self,
-        key: Q,
-        matches: impl Fn(&Q, &K) -> bool,
-        own: impl FnOnce(Q) -> K,
-        hash: impl FnOnce(&KeyIndex, &Q) -> u32,
-    ) -> usize {
-        if self.paused == 0 {
-            let hash = hash(&self.index, &key);
-            if let Some(number) = self.index.find(hash, |number| matches(&key, &self.keys[number])) {
-                return number;
-            }
-            self.index.insert(hash, self.keys.len());
+    fn number_of(&mut self, key: K) -> usize {
+        // The compiler settles this test for each type of key.
+        if let Some(short) = (&key as &dyn Any).downcast_ref::<Text>().and_then(|text| ShortText::of(text)) {
+            return self.number_of_short(short, || key);
         }
-        self.keys.push(own(key));
+        let hash = self.index.hash(&key);
+        self.index.find(hash, |number| self.keys[number] == key).unwrap_or_else(|| {
+            self.index.insert(hash, self.keys.len());
+            self.add(key)
+        })
+    }
+
+    #[inline]
+    fn number_of_short(&mut self, short: ShortText, key: impl FnOnce() -> K) -> usize {
+        self.short_texts.find(short).unwrap_or_else(|| {
+            self.short_texts.insert(short, self.keys.len());
+            self.add(key())
+        })
+    }
+
+    #[inline]
+    fn add(&mut self, key: K) -> usize {
+        self.keys.push(key);
         self.keys.len() - 1
     }
 
@@ -109,6 +126,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
                 self.next_pause = FIRST_PAUSE;
             }
             self.index.clear();
+            self.short_texts.clear();
             self.forget();
         }
     }

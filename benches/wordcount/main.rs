@@ -1,0 +1,39 @@
+//! Word count from process start to exit, beside a plain loop that stores nothing.
+//!
+//! `cargo bench --bench wordcount -- [zipf] [wide] [scaling] [start]`; with no argument, all four.
+
+mod contest;
+mod sections;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+
+use leister::store::EmbeddedStore;
+use support::{corpus, plain_loop};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> anyhow::Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    // A child's peak memory starts from its parent's, so everything large runs in a child.
+    match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--plain-loop", folder, top] => {
+            let counts = plain_loop::count(Path::new(folder), 2)?;
+            print!("{}", plain_loop::table(&counts, top.parse()?));
+            // A program that is about to exit need not free its map.
+            std::mem::forget(counts);
+        }
+        ["--corpus", name] => {
+            let all = [corpus::ZIPF, corpus::WIDE, corpus::HOT, corpus::ZIPF_TIMES_TEN];
+            for corpus in all.iter().filter(|corpus| corpus.name == *name) {
+                print!("{}", corpus.folder()?.display());
+            }
+        }
+        ["--compact", folder] => EmbeddedStore::open(folder)?.compact()?,
+        [] => ["zipf", "wide", "scaling", "start"].into_iter().try_for_each(sections::run)?,
+        chosen => chosen.iter().copied().try_for_each(sections::run)?,
+    }
+    Ok(())
+}
