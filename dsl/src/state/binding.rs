@@ -26,10 +26,22 @@ pub struct StoredState {
     pub replayable: bool,
     /// The stream of what it sets aside.
     pub rejected: StreamId,
+    pub dues: Dues,
     pub seed: Option<Seed>,
     pub trial: Trial,
     /// An `Arc<dyn ValueFormat<V>>`.
     format: Arc<dyn Any + Send + Sync>,
+}
+
+/// What the due times of a state's keys mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Dues {
+    Unused,
+    /// A key expires this many milliseconds after it was last written.
+    Ttl(i64),
+    /// The state's own operator sets them.
+    Timers,
 }
 
 /// How a state's values become bytes.
@@ -54,7 +66,7 @@ impl<V: Value> ValueFormat<V> for WithSerde {
 impl StoredState {
     pub(crate) fn new<K: Key, V: Value>(spec: StateSpec, rejected: StreamId) -> Self {
         let (trial, format) = erase::<K, V>(Arc::new(WithSerde));
-        Self { spec, replayable: false, rejected, seed: None, trial, format }
+        Self { spec, replayable: false, rejected, dues: Dues::Unused, seed: None, trial, format }
     }
 
     pub(crate) fn set_format<K: Key, V: Value>(&mut self, format: Arc<dyn ValueFormat<V>>) {

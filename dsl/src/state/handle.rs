@@ -2,9 +2,10 @@ use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::binding::WithSerde;
-use super::{MapScan, Shard, Slot, StoredState, ValueFormat};
+use super::{Dues, MapScan, Shard, Slot, StoredState, ValueFormat};
 use crate::exec::{Router, Step, Wiring};
 use crate::plan::{Draft, Keeper, StateId};
 use crate::{Function, Key, Rejected, Stream, Value};
@@ -121,6 +122,29 @@ impl<K: Key, V: Value> MapState<K, V> {
         self
     }
 
+    /// Removes each key once it has not been written for `ttl`, by the clock. That happens at the start of a
+    /// batch, which opens for it if there is no input, and shows in [`changes_stream`](Self::changes_stream).
+    ///
+    /// Keys that were stored without a `ttl` are written once more, and live from then.
+    #[doc(alias("expire", "time_to_live"))]
+    #[track_caller]
+    pub fn ttl(&self, ttl: Duration) -> &Self {
+        self.set_dues("ttl", Dues::Ttl(crate::time::millis(self.node(), "the `ttl`", ttl, 1)));
+        self
+    }
+
+    pub(crate) fn set_dues(&self, verb: &str, dues: Dues) {
+        let mut before = Dues::Unused;
+        self.edit_stored(verb, |stored| {
+            stored.replayable = false;
+            before = std::mem::replace(&mut stored.dues, dues);
+        });
+        self.node().topology.edit(|plan| plan.timed = true);
+        if before == Dues::Timers {
+            self.node().misuse("a state with timers cannot have a `ttl`; remove the key when its timer fires");
+        }
+    }
+
     #[doc(hidden)]
     pub fn id(&self) -> StateId {
         self.id
@@ -163,11 +187,12 @@ impl<K: Key, V: Value> MapState<K, V> {
 pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCell<Shard<K, V>>> {
     wiring.state_value(state, || {
         let (site, binding) = (&wiring.resources.site, wiring.resources.bindings[state].clone());
-        let format = match &wiring.plan.states[state].keeper {
-            Keeper::Store(stored) => stored.format(),
-            _ => Arc::new(WithSerde),
+        let (format, dues) = match &wiring.plan.states[state].keeper {
+            Keeper::Store(stored) => (stored.format(), stored.dues),
+            _ => (Arc::new(WithSerde) as _, Dues::Unused),
         };
-        Shard::new(binding, format, Router::groups_of(site.worker, site.workers))
+        let shard = Shard::new(binding, format, Router::groups_of(site.worker, site.workers));
+        if dues == Dues::Unused { shard } else { shard.with_agenda() }
     })
 }
 

@@ -4,6 +4,7 @@ mod binding;
 mod custom;
 mod handle;
 mod persist;
+mod persister;
 mod query;
 mod shard;
 mod slot;
@@ -11,7 +12,7 @@ mod spec;
 mod static_state;
 
 #[doc(hidden)]
-pub use binding::{Binding, Seed, StoredState, ValueFormat};
+pub use binding::{Binding, Dues, Seed, StoredState, ValueFormat};
 pub use custom::{CustomState, State, StateCommit, StateRecover};
 #[doc(hidden)]
 pub use custom::{CustomStates, CustomTraits};
@@ -20,6 +21,7 @@ pub use handle::MapState;
 pub use handle::shard;
 #[doc(hidden)]
 pub use persist::{Machine, persist};
+pub(crate) use persister::{Logic, Turn, persist_with};
 pub use query::{MapGet, MapScan, Query, SnapshotGet};
 #[doc(hidden)]
 pub use shard::Shard;

@@ -8,6 +8,9 @@ use crate::state::binding::unreadable;
 use crate::store::{BackingMap, Codec, Record, Scan, key_group};
 use crate::{Error, Key, Txid, Value};
 
+/// Takes a key, its value and its due time.
+type Visit<'a, K, V> = dyn FnMut(&K, &V, Option<i64>) + 'a;
+
 impl<K: Key, V: Value> Shard<K, V> {
     /// Fills in the entries from `first` on.
     pub(super) fn fetch(&mut self, first: usize) -> Result<(), Error> {
@@ -39,10 +42,20 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     /// Visits every key and value as of batch `txid`.
     pub fn scan(&mut self, txid: Txid, visit: &mut dyn FnMut(&K, &V)) -> Result<(), Error> {
+        self.scan_dated(txid, &mut |key, value, _| visit(key, value))
+    }
+
+    /// Places keys by the part that `home` encodes. It must be set before the first scan.
+    pub(crate) fn set_home(&mut self, home: fn(&K, &mut Vec<u8>) -> anyhow::Result<()>) {
+        self.home = Some(home);
+    }
+
+    pub(super) fn scan_dated(&mut self, txid: Txid, visit: &mut Visit<'_, K, V>) -> Result<(), Error> {
         let cached = self.entries.len();
         for place in 0..cached {
-            if let Some(value) = self.as_of(place, txid) {
-                visit(self.key(place), value);
+            let version = self.version_at(place, txid);
+            if let Some(value) = &version.value {
+                visit(self.key(place), value, version.due.get());
             }
         }
         let Some(map) = self.binding.map.clone().filter(|_| !self.complete) else { return Ok(()) };
@@ -56,16 +69,20 @@ impl<K: Key, V: Value> Shard<K, V> {
     }
 
     /// Visits the keys that are not cached, and caches them while there is room.
-    fn scan_store(&mut self, map: &dyn BackingMap, visit: &mut dyn FnMut(&K, &V)) -> Result<(), Error> {
+    fn scan_store(&mut self, map: &dyn BackingMap, visit: &mut Visit<'_, K, V>) -> Result<(), Error> {
         let (codec, mut packed) = (map.codec(), Vec::new());
-        map.scan(&Scan::of(self.groups.clone()), &mut |encoded, record| {
+        let scan = if self.home.is_some() { Scan::all() } else { Scan::of(self.groups.clone()) };
+        map.scan(&scan, &mut |encoded, record| {
             let key: K = codec.decode(encoded).map_err(unreadable::<K>("key"))?;
             packed.clear();
-            Codec::MessagePack.encode(&key, &mut packed)?;
+            match self.home {
+                Some(home) => home(&key, &mut packed)?,
+                None => Codec::MessagePack.encode(&key, &mut packed)?,
+            }
             let hash = self.index.hash(&key);
             if self.groups.contains(&key_group(&packed)) && self.find_hashed(hash, &key).is_none() {
                 let version = self.decode(codec, record)?;
-                version.value.iter().for_each(|value| visit(&key, value));
+                version.value.iter().for_each(|value| visit(&key, value, version.due.get()));
                 self.note_size(encoded.len() + record.value.len());
                 self.too_large |= self.bytes() > self.binding.cache_bytes / 4 * 3;
                 if !self.too_large {
@@ -79,7 +96,7 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     fn decode(&self, codec: Codec, record: Record<'_>) -> Result<Version<V>, Error> {
         let value = self.format.decode(codec, record.value).map_err(unreadable::<V>("value"))?;
-        let (due, replayed) = (Due::new(record.due), self.binding.skip_replayed);
+        let (due, replayed) = (Due::new(self.agenda.as_ref().and(record.due)), self.binding.skip_replayed);
         Ok(Version { value: Some(value), due, txid: record.txid, prior: NO_PRIOR, replayed })
     }
 

@@ -8,6 +8,7 @@
 //! the floor has reached the last batch that changed it. So a key that is missing here has the same value in the
 //! store for every txid that anyone can still ask for.
 
+mod due;
 mod evict;
 mod load;
 mod seal;
@@ -44,9 +45,14 @@ pub struct Shard<K, V> {
     /// The size at which to evict next; above the budget while recent batches alone exceed it.
     evict_at: usize,
     groups: Range<u32>,
+    home: Home<K>,
+    agenda: Option<due::Agenda<K>>,
     binding: Binding,
     format: Arc<dyn ValueFormat<V>>,
 }
+
+/// Encodes the part of a key that decides its worker, where that is not the whole key.
+type Home<K> = Option<fn(&K, &mut Vec<u8>) -> anyhow::Result<()>>;
 
 struct Entry<K, V> {
     key: K,
@@ -105,6 +111,8 @@ impl<K: Key, V: Value> Shard<K, V> {
             heap_bytes: 0,
             evict_at: binding.cache_bytes,
             groups,
+            home: None,
+            agenda: None,
             binding,
             format,
         }
@@ -126,6 +134,21 @@ impl<K: Key, V: Value> Shard<K, V> {
         }
         self.vacant += self.entries.len() - known;
         if self.complete || self.entries.len() == known { Ok(()) } else { self.fetch(known) }
+    }
+
+    /// Each tuple with the place of its key. `places` is a buffer.
+    pub(crate) fn locate_mail<'p, T>(
+        &mut self,
+        mail: Vec<(K, T)>,
+        places: &'p mut Vec<u32>,
+    ) -> Result<impl Iterator<Item = (usize, T)> + use<'p, K, V, T>, crate::Error> {
+        let mut tuples = Vec::with_capacity(mail.len());
+        let keys = mail.into_iter().map(|(key, tuple)| {
+            tuples.push(tuple);
+            key
+        });
+        self.locate(keys, places)?;
+        Ok(places.iter().map(|&place| place as usize).zip(tuples))
     }
 
     /// The value of each key as of batch `txid`.
@@ -204,15 +227,20 @@ impl<K: Key, V: Value> Shard<K, V> {
     }
 
     fn as_of(&self, place: usize, txid: Txid) -> Option<&V> {
+        self.version_at(place, txid).value.as_ref()
+    }
+
+    fn version_at(&self, place: usize, txid: Txid) -> &Version<V> {
         let mut version = &self.entries[place].version;
         while version.txid > txid && version.prior != NO_PRIOR {
             let layer = self.layers.partition_point(|layer| layer.txid < version.txid);
             version = &self.layers[layer].replaced[version.prior as usize];
         }
-        version.value.as_ref()
+        version
     }
 
-    fn floor(&self) -> Txid {
+    /// No batch or query will read at a txid below this.
+    pub(crate) fn floor(&self) -> Txid {
         self.binding.floor.load(Ordering::Acquire)
     }
 

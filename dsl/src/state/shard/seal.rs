@@ -46,6 +46,7 @@ impl<K: Key, V: Value> Shard<K, V> {
             }
             if let Some(Err(cause)) = codec.map(|codec| self.encode(codec, turn, place, sealer)) {
                 self.entries[place].version = self.layers[newest].replaced[turn].clone();
+                self.book(place);
                 refused(self.key(place), cause);
                 continue;
             }
