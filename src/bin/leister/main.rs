@@ -3,7 +3,6 @@
 mod output;
 mod store;
 mod wordcount;
-mod words;
 
 use std::io;
 use std::process::ExitCode;

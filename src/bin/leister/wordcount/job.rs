@@ -11,7 +11,6 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::bad_lines::BadLines;
 use super::options::Kind;
 use super::{Options, input};
-use crate::words::for_each_word;
 
 /// The most rows that the `top` function gives.
 const MAX_TOP: usize = 100_000;
@@ -45,7 +44,7 @@ pub fn build(options: &Options, bad_lines: BadLines) -> anyhow::Result<Job> {
     let words: GroupedStream<Text, ()> = if options.normalize {
         lines.group_each(|line, out| for_each_normalized(&line, |word| out.emit(word, ())))
     } else {
-        lines.group_each(|line, out| for_each_word(&line, |word| out.emit(word, ())))
+        lines.group_each(|line, out| line.for_each_word(|word| out.emit(word, ())))
     };
     let counts = words.persistent_aggregate(state_name(options.normalize), options.state.spec(), Count);
 
@@ -73,7 +72,7 @@ fn add_functions(topology: &Topology, counts: &MapState<Text, u64>, normalize: b
             if normalize {
                 for_each_normalized(&args, push)
             } else {
-                for_each_word(&args, push)
+                args.split_whitespace().for_each(push)
             }
             words.into_iter().enumerate()
         });
