@@ -8,6 +8,14 @@ pub struct Emitter<'a, T> {
 
 impl<'a, T> Emitter<'a, T> {
     /// An emitter that hands each tuple to `outlet`, for testing a function or an aggregator by itself.
+    ///
+    /// ```
+    /// # use leister::Emitter;
+    /// let mut made = Vec::new();
+    /// Emitter::new(&mut |tuple| made.push(tuple)).emit_all([1, 2]);
+    /// assert_eq!(made, [1, 2]);
+    /// # anyhow::Ok(())
+    /// ```
     #[inline]
     pub fn new(outlet: &'a mut dyn FnMut(T)) -> Self {
         Self { outlet }

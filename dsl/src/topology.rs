@@ -54,6 +54,25 @@ impl Topology {
 
     /// Declares that the state stored as `old` is now called `new`. Its data is moved at start, within its
     /// store. The new state may be of another kind.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, store::MemoryStore};
+    /// let config = Config::new().store(MemoryStore::new());
+    /// let run = |topology: Topology, state| {
+    ///     let numbers = topology.new_stream("numbers", FixedBatchSpout::new(2, 1..=3_u32));
+    ///     let total = numbers.persistent_aggregate(state, Opaque::with_log(), Sum);
+    ///     let running = topology.start(config.clone())?;
+    ///     running.client().drained().wait()?;
+    ///     running.client().get(&total, ()).wait()
+    /// };
+    /// run(Topology::new("sums"), "sum")?;
+    /// assert!(run(Topology::new("sums"), "total").is_err());
+    ///
+    /// let topology = Topology::new("sums");
+    /// topology.rename_state("sum", "total");
+    /// assert_eq!(run(topology, "total")?.value, Some(6));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn rename_state(&self, old: &str, new: &str) -> &Self {
         self.edit(|plan| plan.declarations.renamed_states.push((old.to_owned(), new.to_owned())));
         self

@@ -8,7 +8,7 @@ use crate::{Config, Data, Error, Start, Stream, Topology};
 /// ```
 /// use leister::{aggregate::Sum, testing::collect};
 ///
-/// let sums = collect([vec![1, 2], vec![], vec![4]], |numbers| numbers.aggregate(Sum))?;
+/// let sums = collect([vec![1_u32, 2], vec![], vec![4]], |numbers| numbers.aggregate(Sum))?;
 /// assert_eq!(sums, [3, 0, 4]);
 /// # anyhow::Ok(())
 /// ```

@@ -7,6 +7,13 @@ use super::{Aggregator, BatchInfo, Combiner, Reducer};
 use crate::{Emitter, Error, ErrorKind, Value};
 
 /// A reducer that starts from `init` and calls `step` on each tuple.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// let spell = fold(String::new(), |word, letter| word.push(letter));
+/// assert_eq!(collect([['o', 'x']], |letters| letters.aggregate(spell))?, ["ox"]);
+/// # anyhow::Ok(())
+/// ```
 pub fn fold<T, V, F>(init: V, step: F) -> Fold<V, F>
 where
     V: Value + Sync,
@@ -40,6 +47,10 @@ pub struct Combining<C>(pub Arc<C>);
 
 /// A combiner as an aggregator of its own partial values.
 pub struct Merging<C, T>(pub Arc<C>, pub PhantomData<fn(T)>);
+
+/// A combiner as an aggregator that emits a partial value early where it could take no more. Whether that is an
+/// overflow is for the state to say, which knows the total.
+pub(super) struct Partials<C>(pub Arc<C>);
 
 /// A reducer as an aggregator.
 pub struct Reducing<R>(pub R);
@@ -92,6 +103,25 @@ impl<T: 'static, C: Combiner<T>> Aggregator<C::Value> for Merging<C, T> {
         _: &mut Emitter<'_, C::Value>,
     ) -> anyhow::Result<()> {
         add(&*self.0, total, part)
+    }
+}
+
+impl<T, C: Combiner<T>> Aggregator<T> for Partials<C> {
+    emits_its_state!(C::Value, |this| this.0.zero());
+
+    #[inline]
+    fn aggregate(
+        &self,
+        partial: &mut C::Value,
+        tuple: T,
+        out: &mut Emitter<'_, C::Value>,
+    ) -> anyhow::Result<()> {
+        let part = self.0.init(&tuple);
+        match self.0.check(partial, &part) {
+            Ok(()) => self.0.combine(partial, part),
+            Err(_) => out.emit(std::mem::replace(partial, part)),
+        }
+        Ok(())
     }
 }
 

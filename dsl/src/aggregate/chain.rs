@@ -28,6 +28,15 @@ pub struct Chain<S, T, Members, Kind> {
 
 impl<T: Send + 'static> Stream<T> {
     /// Starts a [`Chain`] of aggregations over each batch.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let totals = collect([[('a', 10_u32), ('b', 5)]], |hits| {
+    ///     hits.chained_agg().aggregate(Count).aggregate_of(|hit| hit.1, Sum).chain_end()
+    /// })?;
+    /// assert_eq!(totals, [(2, 15)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "chainedAgg")]
     pub fn chained_agg(self) -> Chain<Self, T, (), AsCombiner> {
         Chain { stream: self, members: (), names: Vec::new(), types: PhantomData }
@@ -36,6 +45,15 @@ impl<T: Send + 'static> Stream<T> {
 
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Starts a [`Chain`] of aggregations over each key's tuples.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let ranges = collect([[('a', 10), ('a', 5)]], |hits| {
+    ///     hits.group_by_key().chained_agg().aggregate(Min).aggregate(Max).chain_end()
+    /// })?;
+    /// assert_eq!(ranges, [('a', (Some(5), Some(10)))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "chainedAgg")]
     pub fn chained_agg(self) -> Chain<Self, T, (), AsCombiner> {
         Chain { stream: self, members: (), names: Vec::new(), types: PhantomData }
@@ -103,6 +121,15 @@ impl<T: Send + 'static, Members, Kind> Chain<Stream<T>, T, Members, Kind> {
     }
 
     /// Runs the chain over each worker's share of each batch.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let shares = collect([[1_u32, 2]], |numbers| {
+    ///     numbers.chained_agg().aggregate(Count).aggregate(Sum).partition_chain_end()
+    /// })?;
+    /// assert_eq!(shares, [(2, 3)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn partition_chain_end(self) -> Stream<Members::Output>
     where
@@ -122,10 +149,38 @@ impl<K: Key, T: Send + 'static, Members, Kind> Chain<GroupedStream<K, T>, T, Mem
     {
         self.members.over_groups(self.stream)
     }
+
+    /// Runs the chain over each key's tuples in each worker's share of each batch.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let shares = collect([[('a', 1_u32), ('a', 2)]], |hits| {
+    ///     hits.group_by_key().chained_agg().aggregate(Count).aggregate(Sum).partition_chain_end().into_stream()
+    /// })?;
+    /// assert_eq!(shares, [('a', (2, 3))]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn partition_chain_end(self) -> GroupedStream<K, Members::Output>
+    where
+        Members: Aggregation<T, Kind>,
+    {
+        self.stream.partition_aggregate(self.members)
+    }
 }
 
 impl<T: Send + 'static, Members: Combiner<T, Value: NamedMembers>> Chain<Stream<T>, T, Members, AsCombiner> {
     /// Keeps the members' values over all batches, as one value. Each member must be [`named`](Self::named).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let totals = collect([[10_u32], [5]], |sizes| {
+    ///     let chain = sizes.chained_agg().aggregate(Count).named("hits").aggregate(Sum).named("bytes");
+    ///     chain.persistent_aggregate("traffic", Opaque::memory()).new_values_stream()
+    /// })?;
+    /// assert_eq!(totals, [((), (1, 10)), ((), (2, 15))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn persistent_aggregate(self, name: &str, spec: StateSpec) -> MapState<(), Members::Value> {
         let members = Arc::new(self.members);
@@ -144,6 +199,16 @@ where
     Members: Combiner<T, Value: NamedMembers>,
 {
     /// Keeps the members' values for each key over all batches. Each member must be [`named`](Self::named).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let totals = collect([[('a', 10_u32)], [('a', 5)]], |hits| {
+    ///     let chain = hits.group_by_key().chained_agg().aggregate(Count).named("hits").aggregate(Sum).named("bytes");
+    ///     chain.persistent_aggregate("traffic", Opaque::memory()).new_values_stream()
+    /// })?;
+    /// assert_eq!(totals, [('a', (1, 10)), ('a', (2, 15))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn persistent_aggregate(self, name: &str, spec: StateSpec) -> MapState<K, Members::Value> {
         let members = Arc::new(self.members);

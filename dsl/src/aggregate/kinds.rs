@@ -4,6 +4,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::adapters::Partials;
 use super::{Aggregator, Combiner, Combining, Merging, Reducer, Reducing};
 use crate::plan::NodeRole;
 use crate::state::{MapState, Slot, StateSpec, persist};
@@ -174,7 +175,7 @@ impl<T: Send + 'static, C: Combiner<T>> PersistentAggregation<T, AsCombiner> for
     /// Unlike a reducer, a combiner writes and emits its value for an empty batch too.
     fn persist_batch(self, stream: Stream<T>, name: &str, spec: StateSpec) -> MapState<(), C::Value> {
         let combiner = Arc::new(self);
-        let partials = stream.fold("persistent_aggregate", Combining(combiner.clone())).hidden();
+        let partials = stream.fold("persistent_aggregate", Partials(combiner.clone())).hidden();
         // However the batch is spread, the partial values add up to the same.
         partials.source.edit(|node| node.per_tuple = true);
         let mail = partials.map(|partial| ((), partial)).hidden().post_by_key("persistent_aggregate", |_| ());
@@ -190,9 +191,13 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
     spec: StateSpec,
 ) -> MapState<K, C::Value> {
     let add = move |slot: &mut Slot<'_, K, C::Value>, part: C::Value, _: &mut Emitter<'_, ()>| {
-        if let Some(Err(cause)) = slot.get().map(|total| combiner.check(total, &part)) {
+        let checked = match slot.get() {
+            Some(total) => combiner.check(total, &part),
+            None => combiner.check(&combiner.zero(), &part),
+        };
+        if let Err(cause) = checked {
             let part = serde_json::to_string(&part).unwrap_or_default();
-            return Err(cause.context(format!("{part} cannot be added")));
+            return Err(cause.context(format!("{part:.200} cannot be added")));
         }
         match slot.value_mut() {
             Some(total) => combiner.combine(total, part),

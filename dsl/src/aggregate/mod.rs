@@ -5,6 +5,9 @@
 //! | [`Combiner`] | yes, so it is the fastest | yes | one value |
 //! | [`Reducer`] | no | yes | one value |
 //! | [`Aggregator`] | no | no | freely |
+//!
+//! The combiners that ship are [`Count`], [`Sum`], [`Mean`], [`Min`], [`Max`], [`Latest`], [`TopN`],
+//! [`ApproxDistinct`] and [`ApproxQuantiles`].
 
 mod adapters;
 mod builtin;

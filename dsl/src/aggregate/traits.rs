@@ -5,6 +5,21 @@ use crate::{Emitter, Partition, Txid, Value};
 ///
 /// `combine` must be associative, with `zero` as its identity. It need not be commutative: values are joined in
 /// the order of their tuples.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// struct AnyBits;
+///
+/// impl Combiner<u8> for AnyBits {
+///     type Value = u8;
+///     fn zero(&self) -> u8 { 0 }
+///     fn init(&self, flags: &u8) -> u8 { *flags }
+///     fn combine(&self, total: &mut u8, part: u8) { *total |= part }
+/// }
+///
+/// assert_eq!(collect([[0b001, 0b100]], |flags| flags.aggregate(AnyBits))?, [0b101]);
+/// # anyhow::Ok(())
+/// ```
 #[doc(alias = "CombinerAggregator")]
 pub trait Combiner<T>: Send + Sync + 'static {
     /// What tuples add up to.
@@ -29,6 +44,20 @@ pub trait Combiner<T>: Send + Sync + 'static {
 }
 
 /// Folds tuples into a value, one at a time and in order. [`fold`](super::fold) makes one from a closure.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// struct Stock;
+///
+/// impl Reducer<i64> for Stock {
+///     type Value = i64;
+///     fn init(&self) -> i64 { 0 }
+///     fn reduce(&self, stock: &mut i64, change: i64) { *stock = (*stock + change).max(0) }
+/// }
+///
+/// assert_eq!(collect([[2, -5, 1]], |changes| changes.aggregate(Stock))?, [1]);
+/// # anyhow::Ok(())
+/// ```
 #[doc(alias = "ReducerAggregator")]
 pub trait Reducer<T>: Send + Sync + 'static {
     /// What tuples are folded into.
@@ -42,6 +71,28 @@ pub trait Reducer<T>: Send + Sync + 'static {
 }
 
 /// Sees the tuples of one batch, or of one group in it, and emits what it likes. An error retries the batch.
+///
+/// ```
+/// # use leister::{Emitter, aggregate::BatchInfo, prelude::*, testing::collect};
+/// struct Numbered;
+///
+/// impl Aggregator<char> for Numbered {
+///     type State = u32;
+///     type Output = (u32, char);
+///
+///     fn init(&self, _: &BatchInfo) -> u32 { 0 }
+///
+///     fn aggregate(&self, seen: &mut u32, letter: char, out: &mut Emitter<(u32, char)>) -> anyhow::Result<()> {
+///         *seen += 1;
+///         Ok(out.emit((*seen, letter)))
+///     }
+///
+///     fn complete(&self, _: u32, _: &mut Emitter<(u32, char)>) -> anyhow::Result<()> { Ok(()) }
+/// }
+///
+/// assert_eq!(collect([['a', 'b']], |letters| letters.aggregate(Numbered))?, [(1, 'a'), (2, 'b')]);
+/// # anyhow::Ok(())
+/// ```
 #[doc(alias = "BaseAggregator")]
 pub trait Aggregator<T>: Send + Sync + 'static {
     /// What it remembers meanwhile.

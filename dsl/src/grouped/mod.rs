@@ -31,6 +31,13 @@ pub struct GroupedStream<K, T> {
 
 impl<T: Send + 'static> Stream<T> {
     /// Gives each tuple a key.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let counts = collect([["ox", "cat", "dog"]], |words| words.group_by(|word| word.len()).aggregate(Count))?;
+    /// assert_eq!(counts, [(2, 1), (3, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "groupBy")]
     #[track_caller]
     pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> GroupedStream<K, T> {
@@ -39,6 +46,15 @@ impl<T: Send + 'static> Stream<T> {
 
     /// [`each`](Self::each) and [`group_by`](Self::group_by) in one, and faster than both: `function` emits keys
     /// that borrow from the tuple, and a key that has been seen before is never copied.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let counts = collect([["to be or not to be"]], |lines| {
+    ///     lines.group_each(|line, out| line.split(' ').for_each(|word| out.emit(word, ()))).aggregate(Count)
+    /// })?;
+    /// assert!(counts.contains(&(Text::from("be"), 2)));
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn group_each<K: Key, U: Send + 'static>(
         self,
@@ -64,6 +80,12 @@ impl<T: Send + 'static> Stream<T> {
 
 impl<K: Key, T: Send + 'static> Stream<(K, T)> {
     /// Groups pairs by their first half.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([[('a', 1_u32), ('a', 2)]], |pairs| pairs.group_by_key().aggregate(Sum))?, [('a', 3)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn group_by_key(self) -> GroupedStream<K, T> {
         self.group_each_as("group_by_key", |(key, tuple), out| out.emit_owned(key, tuple))
@@ -73,12 +95,46 @@ impl<K: Key, T: Send + 'static> Stream<(K, T)> {
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Aggregates each key's tuples in each batch, with a combiner, a reducer or an aggregator. A combiner runs
     /// on each worker first, so only its partial values travel.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let counts = collect([vec!['a', 'a'], vec![], vec!['a']], |all| all.group_by(|&key| key).aggregate(Count))?;
+    /// assert_eq!(counts, [('a', 2), ('a', 1)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn aggregate<A: BatchAggregation<T, Kind>, Kind>(self, aggregation: A) -> Stream<(K, A::Output)> {
         aggregation.over_groups(self)
     }
 
+    /// Like [`aggregate`](Self::aggregate), over a part of each tuple.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let bytes = collect([[('a', 10_u32), ('a', 5)]], |hits| hits.group_by(|hit| hit.0).aggregate_of(|hit| hit.1, Sum))?;
+    /// assert_eq!(bytes, [('a', 15)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate_of<U, F, A, Kind>(self, part: F, aggregation: A) -> Stream<(K, A::Output)>
+    where
+        U: Send + 'static,
+        F: Fn(&T) -> U + Send + Sync + 'static,
+        A: BatchAggregation<U, Kind>,
+    {
+        self.map(move |tuple| part(&tuple)).aggregate(aggregation)
+    }
+
     /// Aggregates each key's tuples within each worker's share of each batch. No tuple moves.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let shares = collect_with(Config::new().workers(2), [['a'; 4]], |letters| {
+    ///     letters.shuffle().group_by(|&letter| letter).partition_aggregate(Count).into_stream()
+    /// })?;
+    /// assert_eq!(shares, [('a', 2), ('a', 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "partitionAggregate")]
     #[track_caller]
     pub fn partition_aggregate<A: Aggregation<T, Kind>, Kind>(
@@ -89,6 +145,13 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     }
 
     /// Calls `function` on each tuple, which emits any number of tuples under the same key.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([[('a', 2)]], |pairs| pairs.group_by_key().each(|_, n, out| out.emit_all(0..n)).into_stream())?;
+    /// assert_eq!(rows, [('a', 0), ('a', 1)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn each<U: Send + 'static>(
         self,
@@ -100,6 +163,13 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     }
 
     /// Replaces each tuple, and keeps its key.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([[('a', "cat")]], |pairs| pairs.group_by_key().map(str::len).into_stream())?;
+    /// assert_eq!(rows, [('a', 3)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn map<U: Send + 'static>(
         self,
@@ -109,12 +179,25 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     }
 
     /// Names the grouping step, for errors, metrics and the dashboard.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let numbers = Topology::new("parity").new_stream("numbers", FixedBatchSpout::new(2, 1..=3));
+    /// assert!(format!("{:?}", numbers.group_by(|n| n % 2).name("by-parity")).contains("by-parity"));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn name(self, name: &str) -> Self {
         self.node.edit(|node| node.name = Some(name.to_owned()));
         self
     }
 
     /// The tuples with their keys, where they are.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([[7, 8]], |numbers| numbers.group_by(|n| n % 2).into_stream())?, [(1, 7), (0, 8)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "toStream")]
     pub fn into_stream(self) -> Stream<(K, T)> {
         self.build(|wiring| Rekey(wiring.output(0))).output()

@@ -6,6 +6,15 @@ use crate::{Error, ErrorKind, Guarantee};
 const PARTITION: &str = "tuples";
 
 /// A fixed list of tuples, for tests and examples. It is transactional, and resumes where it stopped.
+///
+/// ```
+/// # use leister::{prelude::*, sink::CollectSink};
+/// let (topology, sizes) = (Topology::new("sizes"), CollectSink::new());
+/// topology.new_stream("numbers", FixedBatchSpout::new(2, 1..=5)).aggregate(Count).sink("sizes", sizes.clone());
+/// topology.start(Config::new())?.wait()?;
+/// assert_eq!(sizes.rows().iter().sum::<u64>(), 5);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct FixedBatchSpout<T> {
     tuples: Arc<[T]>,

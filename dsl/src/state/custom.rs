@@ -155,6 +155,33 @@ impl<T: Send + 'static> Stream<T> {
     /// share of each batch. Returns the state and the stream of what `update` emits.
     ///
     /// No tuple moves, so partition the stream first.
+    ///
+    /// ```
+    /// # use leister::{Guarantee, state::{State, StateRecover}, testing::collect};
+    /// /// The total after each batch, so that a failed one is easy to undo.
+    /// struct Totals(Vec<u64>);
+    ///
+    /// impl State for Totals {
+    ///     fn guarantee(&self) -> Guarantee { Guarantee::Opaque }
+    ///     fn is_durable(&self) -> bool { false }
+    ///
+    ///     fn recover(&mut self, context: &StateRecover) -> anyhow::Result<()> {
+    ///         self.0.truncate(context.committed as usize);
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let totals = collect([[1, 2], [3, 4]], |numbers| {
+    ///     let (_state, totals) = numbers.partition_persist("totals", |_| Ok(Totals(vec![])), |totals, batch, out| {
+    ///         let total = totals.0.last().unwrap_or(&0) + batch.iter().sum::<u64>();
+    ///         totals.0.push(total);
+    ///         Ok(out.emit(total))
+    ///     });
+    ///     totals
+    /// })?;
+    /// assert_eq!(totals, [3, 10]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias("partitionPersist", "StateUpdater"))]
     #[track_caller]
     pub fn partition_persist<S: State, U: Send + 'static>(

@@ -29,15 +29,48 @@ mod sealed {
 }
 
 /// Looks each tuple up as a key, and gives `(key, value)`, where the value is `None` if the key is absent.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// let seen = collect([['a'], ['a']], |letters| {
+///     let counts = letters.clone().group_by(|&letter| letter).persistent_aggregate("counts", Opaque::memory(), Count);
+///     letters.state_query(&counts, MapGet)
+/// })?;
+/// assert_eq!(seen, [('a', None), ('a', Some(1))]);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MapGet;
 
 /// Gives `(tuple, key, value)` for each tuple and each entry of the state.
+///
+/// ```
+/// # use leister::prelude::*;
+/// let topology = Topology::new("letters");
+/// let letters = topology.new_stream("letters", FixedBatchSpout::new(2, ['a', 'b', 'a']));
+/// let counts = letters.group_by(|&letter| letter).persistent_aggregate("counts", Opaque::memory(), Count);
+/// topology.new_drpc_stream("top").state_query(&counts, MapScan).max_by(|row| row.2).reply();
+///
+/// let running = topology.start(Config::new())?;
+/// running.client().drained().wait()?;
+/// assert_eq!(running.execute("top", "")?.value, r#"[["","a",2]]"#);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "TupleCollectionGet")]
 pub struct MapScan;
 
 /// Gives `(tuple, value)` from a state that holds one value, where the value is `None` before it is first written.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// let before = collect([[5_u32], [7]], |numbers| {
+///     let total = numbers.clone().persistent_aggregate("total", Opaque::memory(), Sum);
+///     numbers.state_query(&total, SnapshotGet)
+/// })?;
+/// assert_eq!(before, [(5, None), (7, Some(5))]);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SnapshotGet;
 
@@ -45,6 +78,19 @@ impl<T: Send + 'static> Stream<T> {
     /// Reads a state with [`MapGet`], [`MapScan`] or [`SnapshotGet`]. Tuples go to the workers that hold their keys.
     ///
     /// A DRPC request reads every state as of one committed batch. A batch reads it as of the batch before.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let topology = Topology::new("words");
+    /// let words = topology.new_stream("words", FixedBatchSpout::new(1, ["cat", "cat"]));
+    /// let counts = words.group_by(|word| word.to_string()).persistent_aggregate("counts", Opaque::memory(), Count);
+    /// topology.new_drpc_stream("count").state_query(&counts, MapGet).reply();
+    ///
+    /// let running = topology.start(Config::new())?;
+    /// running.client().drained().wait()?;
+    /// assert_eq!(running.execute("count", "cat")?.value, r#"[["cat",2]]"#);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "stateQuery")]
     #[track_caller]
     pub fn state_query<S, Q: Query<T, S>>(self, state: &S, query: Q) -> Stream<Q::Output> {
@@ -52,6 +98,16 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Like [`state_query`](Self::state_query) with [`MapGet`], for a key that is only a part of each tuple.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let with_last = collect([[('a', 5)], [('a', 7)]], |prices| {
+    ///     let last = prices.clone().group_by_key().persistent_aggregate("last", Opaque::memory(), Latest);
+    ///     prices.state_query_by(&last, |price| price.0).map(|(price, last)| (price.1, last.flatten()))
+    /// })?;
+    /// assert_eq!(with_last, [(5, None), (7, Some(5))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn state_query_by<K: Key, V: Value>(
         self,
@@ -74,6 +130,16 @@ impl<T: Send + 'static> Stream<T> {
 
 impl<K: Key, T: Data> GroupedStream<K, T> {
     /// Looks each tuple's key up in a state, and gives `(key, tuple, value)`.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([[('a', 5_u32)], [('a', 7)]], |sales| {
+    ///     let totals = sales.clone().group_by_key().persistent_aggregate("totals", Opaque::memory(), Sum);
+    ///     sales.group_by_key().state_query(&totals, MapGet)
+    /// })?;
+    /// assert_eq!(rows, [('a', 5, None), ('a', 7, Some(5))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "stateQuery")]
     #[track_caller]
     pub fn state_query<V: Value>(self, state: &MapState<K, V>, _: MapGet) -> Stream<(K, T, Option<V>)> {

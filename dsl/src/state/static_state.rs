@@ -20,6 +20,16 @@ pub struct StaticState<S> {
 impl Topology {
     /// Makes `value` a state that every worker can read. Query a map with [`MapGet`], and anything with
     /// [`bulk_query`](Stream::bulk_query).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([[1, 2]], |ids| {
+    ///     let grades = ids.topology().new_static_state("grades", std::collections::HashMap::from([(1, 'a')]));
+    ///     ids.state_query(&grades, MapGet)
+    /// })?;
+    /// assert_eq!(rows, [(1, Some('a')), (2, None)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "newStaticState")]
     #[track_caller]
     pub fn new_static_state<S: Send + Sync + 'static>(&self, name: &str, value: S) -> StaticState<S> {
@@ -71,6 +81,16 @@ impl<T: Send + 'static> Stream<T> {
     /// for each tuple, in order. An error retries the batch, or fails the request.
     ///
     /// No tuple moves, so partition the stream as the state's own stream was.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([[1, 2]], |ids| {
+    ///     let banned = ids.topology().new_static_state("banned", vec![2, 3]);
+    ///     ids.bulk_query(&banned, |banned, ids| Ok(ids.iter().map(|id| banned.contains(id)).collect()))
+    /// })?;
+    /// assert_eq!(rows, [(1, false), (2, true)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias("batchRetrieve", "QueryFunction"))]
     #[track_caller]
     pub fn bulk_query<S: BulkSource, R: Send + 'static>(

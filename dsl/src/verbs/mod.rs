@@ -4,6 +4,7 @@ mod drpc;
 mod per_batch;
 mod per_tuple;
 mod routing;
+mod select;
 mod several;
 mod sink;
 mod sources;

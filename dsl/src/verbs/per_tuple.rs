@@ -7,6 +7,15 @@ use crate::{Emitter, Error, ErrorKind, Rejected, Stream};
 
 impl<T: Send + 'static> Stream<T> {
     /// Calls `function` on each tuple, which emits any number of tuples in its place.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let words = collect([["the cat"]], |lines| {
+    ///     lines.each(|line, out| out.emit_all(line.split(' ').map(Text::from)))
+    /// })?;
+    /// assert_eq!(words, ["the", "cat"]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn each<U: Send + 'static>(
         self,
@@ -19,6 +28,14 @@ impl<T: Send + 'static> Stream<T> {
     /// On a DRPC stream it fails that request alone.
     ///
     /// Retries are bounded, unless the error holds an [`Error`] of kind [`ErrorKind::Unavailable`].
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let parse = |lines: Stream<&'static str>| lines.try_each(|line, out| Ok(out.emit(line.parse::<u8>()?)));
+    /// assert_eq!(collect([["7"]], parse)?, [7]);
+    /// assert!(collect([["seven"]], parse).is_err());
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "FailedException")]
     #[track_caller]
     pub fn try_each<U: Send + 'static>(
@@ -32,6 +49,16 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Like [`try_each`](Self::try_each), with a resource, such as a connection, that each worker opens before its
     /// first tuple and again after a batch has failed.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([["cat"]], |words| {
+    ///     let open = |partition: leister::Partition| Ok(format!("connection {}", partition.index));
+    ///     words.each_with(open, |connection, word, out| Ok(out.emit(format!("{word} by {connection}"))))
+    /// })?;
+    /// assert_eq!(rows, ["cat by connection 0"]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "prepare")]
     #[track_caller]
     pub fn each_with<R: 'static, U: Send + 'static>(
@@ -63,6 +90,12 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Replaces each tuple.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([["ox", "cat"]], |words| words.map(str::len))?, [2, 3]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "project")]
     #[track_caller]
     pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
@@ -71,6 +104,16 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Replaces each tuple, where an error means "this tuple is bad". Returns the good stream, and the bad tuples
     /// with their causes, to be sunk as dead letters. If nothing reads the second stream, a bad tuple stops the job.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let rows = collect([["7", "x"]], |lines| {
+    ///     let (numbers, rejected) = lines.try_map(|line| line.parse::<u8>());
+    ///     numbers.map(|number| number.to_string()).merge(rejected.map(|bad| format!("{}: {}", bad.tuple, bad.cause)))
+    /// })?;
+    /// assert_eq!(rows, ["7", "x: invalid digit found in string"]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn try_map<U: Send + 'static, E: Display>(
         self,
@@ -89,12 +132,24 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Keeps the tuples that `keep` accepts.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([1..=4], |numbers| numbers.filter(|number| number % 2 == 0))?, [2, 4]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Stream<T> {
         self.per_tuple("filter", move |tuple, out| out.emit_all(Some(tuple).filter(&keep)))
     }
 
     /// Replaces each tuple, or drops it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([["7", "x"]], |lines| lines.filter_map(|line| line.parse::<u8>().ok()))?, [7]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "FilterNull")]
     #[track_caller]
     pub fn filter_map<U: Send + 'static>(
@@ -106,6 +161,12 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Replaces each tuple by any number of others. To emit parts that borrow from the tuple, use
     /// [`each`](Self::each).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// assert_eq!(collect([[2, 0, 1]], |counts| counts.flat_map(|count| 0..count))?, [0, 1, 0]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "flatMap")]
     #[track_caller]
     pub fn flat_map<I>(self, function: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<I::Item>
@@ -116,6 +177,14 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Shows each tuple to `look`, and passes it on. It also sees attempts that fail; a sink does not.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let (seen, log) = std::sync::mpsc::channel();
+    /// assert_eq!(collect([[7]], |numbers| numbers.peek(move |&number| _ = seen.send(number)))?, [7]);
+    /// assert_eq!(log.recv()?, 7);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "Debug")]
     #[track_caller]
     pub fn peek(self, look: impl Fn(&T) + Send + Sync + 'static) -> Stream<T> {
@@ -127,6 +196,13 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Names the step that made this stream, for errors, metrics and the dashboard. A spout, state or function
     /// keeps the name that it has.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let failed = collect([["x"]], |lines| lines.try_map(|line| line.parse::<u8>()).0.name("parse"));
+    /// assert!(failed.is_err_and(|error| error.to_string().contains("`try_map` \"parse\"")));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn name(self, name: &str) -> Stream<T> {
         self.source.edit(|node| {
             node.name.get_or_insert_with(|| name.to_owned());

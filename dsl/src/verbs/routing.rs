@@ -29,19 +29,45 @@ impl Partition {
 
 impl<T: Data> Stream<T> {
     /// Spreads the tuples evenly over all workers. It gives up their order.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6], |all| all.shuffle().partition_aggregate(Count))?;
+    /// assert_eq!(shares, [2, 2, 2]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn shuffle(self) -> Stream<T> {
         self.deal("shuffle", false)
     }
 
     /// Spreads the tuples evenly over the workers of the process that they are in. It gives up their order.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6], |all| all.local_or_shuffle().partition_aggregate(Count))?;
+    /// assert_eq!(shares, [2, 2, 2]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "localOrShuffle")]
     #[track_caller]
     pub fn local_or_shuffle(self) -> Stream<T> {
         self.deal("local_or_shuffle", true)
     }
 
-    /// Brings tuples with equal keys to one worker: the same one that holds the key in any state.
+    /// Brings tuples with equal keys to one worker: the same one that holds the key in any state, unless a
+    /// [`parallelism_hint`](Self::parallelism_hint) follows.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let mut shares = collect_with(config, [[('a', 1), ('a', 2)]], |all| all.partition_by(|pair| pair.0).partition_aggregate(Count))?;
+    /// shares.sort();
+    /// assert_eq!(shares, [0, 0, 2]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "partitionBy")]
     #[track_caller]
     pub fn partition_by<K: Serialize>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Stream<T> {
@@ -49,7 +75,16 @@ impl<T: Data> Stream<T> {
     }
 
     /// Sends each tuple to the partition that `choose` names, given the tuple and the number of partitions.
-    #[doc(alias("identityPartition", "CustomStreamGrouping"))]
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let mut shares = collect_with(config, [0..6], |all| all.partition(|&n, _| n / 4).partition_aggregate(Count))?;
+    /// shares.sort();
+    /// assert_eq!(shares, [0, 2, 4]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[doc(alias = "CustomStreamGrouping")]
     #[track_caller]
     pub fn partition(self, choose: impl Fn(&T, usize) -> usize + Send + Sync + 'static) -> Stream<T> {
         let choose = Arc::new(choose);
@@ -71,6 +106,14 @@ impl<T: Data> Stream<T> {
     }
 
     /// Sends every tuple to every worker.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6], |all| all.broadcast().partition_aggregate(Count))?;
+    /// assert_eq!(shares, [6, 6, 6]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn broadcast(self) -> Stream<T>
     where
@@ -80,12 +123,28 @@ impl<T: Data> Stream<T> {
     }
 
     /// Sends every tuple to the first worker.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6], |all| all.global().partition_aggregate(Count))?;
+    /// assert_eq!(shares, [6]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn global(self) -> Stream<T> {
         self.gather_on("global", Hosts::First, NodeRole::Operator)
     }
 
     /// Sends all tuples of a batch to one worker, which changes from batch to batch.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6, 0..2], |all| all.batch_global().partition_aggregate(Count))?;
+    /// assert_eq!(shares, [6, 2]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "batchGlobal")]
     #[track_caller]
     pub fn batch_global(self) -> Stream<T> {
@@ -157,14 +216,23 @@ impl<T: Data> Stream<T> {
 impl<T: Send + 'static> Stream<T> {
     /// Has the last repartitioning before this point use at most `partitions` workers; of several hints, the
     /// largest holds. Spouts and stored states always use every worker, and ignore it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect_with};
+    /// let config = Config::new().workers(3);
+    /// let shares = collect_with(config, [0..6], |all| all.shuffle().parallelism_hint(2).partition_aggregate(Count))?;
+    /// assert_eq!(shares, [3, 3]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "parallelismHint")]
     #[track_caller]
     pub fn parallelism_hint(self, partitions: usize) -> Stream<T> {
-        let node = self.source.clone();
         if partitions == 0 {
-            self.node("parallelism_hint").misuse("the hint must be at least 1");
-            return node.output();
+            let refused = self.node("parallelism_hint");
+            refused.misuse("the hint must be at least 1");
+            return refused.output();
         }
+        let node = &self.source;
         node.topology.edit(|plan| {
             let home = plan.nodes[node.id].home;
             let home = &mut plan.nodes[home];

@@ -5,7 +5,15 @@ use crate::plan::NodeRole;
 use crate::{Data, Emitter, GroupedStream, Key, Stream};
 
 impl<T: Send + 'static> Stream<T> {
-    /// The tuples of both streams. No tuple moves, and branches of one stream keep their order.
+    /// The tuples of both streams. No tuple moves. Where both are per-tuple branches of one stream, the tuples
+    /// keep that stream's order.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let both = collect([1..=4], |all| all.clone().filter(|&n| n > 3).merge(all.filter(|&n| n < 3)))?;
+    /// assert_eq!(both, [1, 2, 4]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn merge(self, other: Stream<T>) -> Stream<T> {
         let node = self.node("merge").per_tuple();
@@ -71,6 +79,17 @@ impl<L: Send + 'static, R: Send + 'static> Aggregator<Side<L, R>> for BothSides 
 impl<K: Key, L: Data> GroupedStream<K, L> {
     /// Sees one batch only: for each key on either side, all of that key's tuples from both. To relate tuples of
     /// different batches, use `join_within`, or persist one side and query it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
+    ///     let paid = orders.topology().new_stream("paid", FixedBatchSpout::from_batches([[(1, true), (3, false)]]));
+    ///     orders.group_by_key().cogroup(paid.group_by_key())
+    /// })?;
+    /// rows.sort_by_key(|row| row.0);
+    /// assert_eq!(rows, [(1, vec!['a'], vec![true]), (2, vec!['b'], vec![]), (3, vec![], vec![false])]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "multiReduce")]
     #[track_caller]
     pub fn cogroup<R: Data>(self, other: GroupedStream<K, R>) -> Stream<(K, Vec<L>, Vec<R>)> {
@@ -84,6 +103,17 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
 
     /// Sees one batch only: every pair of a left and a right tuple with equal keys. To match tuples of different
     /// batches, use `join_within`, or persist one side and query it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
+    ///     let paid = orders.topology().new_stream("paid", FixedBatchSpout::from_batches([[(1, true), (3, false)]]));
+    ///     orders.group_by_key().join(paid.group_by_key())
+    /// })?;
+    /// rows.sort_by_key(|row| row.0);
+    /// assert_eq!(rows, [(1, 'a', true)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn join<R: Data + Clone>(self, other: GroupedStream<K, R>) -> Stream<(K, L, R)>
     where
@@ -93,6 +123,17 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each left tuple that has no match.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
+    ///     let paid = orders.topology().new_stream("paid", FixedBatchSpout::from_batches([[(1, true), (3, false)]]));
+    ///     orders.group_by_key().left_join(paid.group_by_key())
+    /// })?;
+    /// rows.sort_by_key(|row| row.0);
+    /// assert_eq!(rows, [(1, 'a', Some(true)), (2, 'b', None)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn left_join<R: Data + Clone>(self, other: GroupedStream<K, R>) -> Stream<(K, L, Option<R>)>
     where
@@ -102,6 +143,17 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each right tuple that has no match.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
+    ///     let paid = orders.topology().new_stream("paid", FixedBatchSpout::from_batches([[(1, true), (3, false)]]));
+    ///     orders.group_by_key().right_join(paid.group_by_key())
+    /// })?;
+    /// rows.sort_by_key(|row| row.0);
+    /// assert_eq!(rows, [(1, Some('a'), true), (3, None, false)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn right_join<R: Data + Clone>(self, other: GroupedStream<K, R>) -> Stream<(K, Option<L>, R)>
     where
@@ -111,6 +163,17 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each tuple of either side that has no match.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
+    ///     let paid = orders.topology().new_stream("paid", FixedBatchSpout::from_batches([[(1, true), (3, false)]]));
+    ///     orders.group_by_key().outer_join(paid.group_by_key())
+    /// })?;
+    /// rows.sort_by_key(|row| row.0);
+    /// assert_eq!(rows, [(1, Some('a'), Some(true)), (2, Some('b'), None), (3, None, Some(false))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn outer_join<R: Data + Clone>(self, other: GroupedStream<K, R>) -> Stream<(K, Option<L>, Option<R>)>
     where

@@ -8,6 +8,15 @@ use crate::{Data, Stream};
 impl<T: Data> Stream<T> {
     /// Appends the tuples to an output, which shows each batch only after its commit, in order.
     /// `name` ties the sink to what it has staged.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, sink::CollectSink};
+    /// let (topology, output) = (Topology::new("copy"), CollectSink::new());
+    /// topology.new_stream("numbers", FixedBatchSpout::new(2, 1..=3)).sink("output", output.clone());
+    /// topology.start(Config::new())?.wait()?;
+    /// assert_eq!(output.rows(), [1, 2, 3]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn sink(self, name: &str, sink: impl Sink<T>) {
         let node = self.gather_on("sink", Hosts::First, NodeRole::Hidden).node("sink").role(NodeRole::Output);

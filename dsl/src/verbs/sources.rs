@@ -10,6 +10,15 @@ impl Topology {
     ///
     /// A record that the spout cannot decode stops the job, so that nothing is lost. To carry on past such
     /// records, use [`new_stream_with_rejects`](Self::new_stream_with_rejects).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, sink::CollectSink};
+    /// let (topology, sums) = (Topology::new("sums"), CollectSink::new());
+    /// topology.new_stream("numbers", FixedBatchSpout::from_batches([[1_u32, 2]])).aggregate(Sum).sink("sums", sums.clone());
+    /// topology.start(Config::new())?.wait()?;
+    /// assert_eq!(sums.rows(), [3]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "newStream")]
     #[track_caller]
     pub fn new_stream<S: Spout>(&self, name: &str, spout: S) -> Stream<S::Item> {
@@ -18,6 +27,17 @@ impl Topology {
 
     /// The stream of a spout's tuples, and the stream of the records that it cannot decode, each with its
     /// text, file and line. If nothing reads the second stream, such a record stops the job.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, sink::CollectSink};
+    /// let (topology, good, bad) = (Topology::new("copy"), CollectSink::new(), CollectSink::new());
+    /// let (numbers, rejected) = topology.new_stream_with_rejects("numbers", FixedBatchSpout::new(2, 1..=3));
+    /// numbers.sink("good", good.clone());
+    /// rejected.sink("dead-letters", bad.clone());
+    /// topology.start(Config::new())?.wait()?;
+    /// assert_eq!((good.rows(), bad.rows()), (vec![1, 2, 3], vec![]));
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn new_stream_with_rejects<S: Spout>(
         &self,
@@ -57,6 +77,16 @@ impl Topology {
 
     /// A stream with one tuple every `period`: the time, in milliseconds since 1970. Ticks that are missed while
     /// the job is down or busy become one. The stream never ends.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # use std::time::Duration;
+    /// let (topology, (seen, ticks)) = (Topology::new("clock"), std::sync::mpsc::channel());
+    /// let _ = topology.new_tick_stream("ticks", Duration::from_millis(10)).peek(move |&time| _ = seen.send(time));
+    /// let running = topology.start(Config::new().workers(1))?;
+    /// assert!(ticks.recv()? + 10 <= ticks.recv()?);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn new_tick_stream(&self, name: &str, period: Duration) -> Stream<i64> {
         let stream = self.new_stream(name, TickSpout::new(period));

@@ -1,6 +1,12 @@
 use crate::aggregate::Combiner;
 
 /// Counts tuples, as a `u64`.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// assert_eq!(collect([vec!['a', 'b'], vec![]], |letters| letters.aggregate(Count))?, [2, 0]);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Count;
 

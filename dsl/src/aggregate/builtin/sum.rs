@@ -3,20 +3,31 @@ use crate::aggregate::Combiner;
 
 /// Adds numbers up. Those narrower than 64 bits are widened to 64, and an overflow is an error.
 ///
-/// Integer sums are exact. A float sum depends on how the tuples were batched, in its last digits.
+/// Integer sums are exact, and so are those of `rust_decimal::Decimal`, with the feature `decimal`. A float sum
+/// depends on how the tuples were batched, in its last digits; a NaN or an infinity is an error.
+///
+/// ```
+/// # use leister::{prelude::*, testing::collect};
+/// assert_eq!(collect([[200_u8, 100]], |numbers| numbers.aggregate(Sum))?, [300_u64]);
+/// assert!(collect([[u64::MAX, 1]], |numbers| numbers.aggregate(Sum)).is_err());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum;
 
-/// A number that [`Sum`] can add up.
+/// A number that [`Sum`], [`Mean`](super::Mean) and [`ApproxQuantiles`](super::ApproxQuantiles) can take.
 pub trait Summand {
     /// The type of the sum. Its default is zero.
-    type Total: Value + Default;
+    type Total: Summand + Value + Default;
 
     /// The number as a sum.
     fn widen(&self) -> Self::Total;
 
     /// The sum of two sums, or `None` if the type cannot hold it.
     fn checked_add(a: &Self::Total, b: &Self::Total) -> Option<Self::Total>;
+
+    /// The number, about, for means and quantiles.
+    fn to_f64(&self) -> f64;
 }
 
 impl<T: Summand> Combiner<T> for Sum {
@@ -42,7 +53,7 @@ impl<T: Summand> Combiner<T> for Sum {
     fn check(&self, total: &T::Total, part: &T::Total) -> anyhow::Result<()> {
         anyhow::ensure!(
             T::checked_add(total, part).is_some(),
-            "the sum overflows `{}`",
+            "the sum does not fit in `{}`",
             std::any::type_name::<T::Total>()
         );
         Ok(())
@@ -62,6 +73,11 @@ macro_rules! summands {
             #[inline]
             fn checked_add(a: &$total, b: &$total) -> Option<$total> {
                 $add(*a, *b)
+            }
+
+            #[inline]
+            fn to_f64(&self) -> f64 {
+                *self as f64
             }
         }
     )+};

@@ -17,6 +17,14 @@ pub struct Function<A, R> {
 impl Topology {
     /// Starts a DRPC function. Each request is a batch of one tuple, its argument. End the stream with
     /// [`reply`](Stream::reply).
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let topology = Topology::new("text");
+    /// topology.new_drpc_stream("length").map(|args| args.len()).reply();
+    /// assert_eq!(topology.start(Config::new())?.execute("length", "cat")?.value, "[[3]]");
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "newDRPCStream")]
     #[track_caller]
     pub fn new_drpc_stream(&self, function: &str) -> Stream<String> {
@@ -25,6 +33,16 @@ impl Topology {
 
     /// Adds a DRPC function with a typed argument and typed rows. `query` turns the stream of one argument into
     /// the reply. Called by name, as over HTTP, the function takes its argument as JSON.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let topology = Topology::new("numbers");
+    /// let sum = topology.new_function("sum", |lists: Stream<Vec<u32>>| lists.flat_map(|list| list).aggregate(Sum));
+    /// let running = topology.start(Config::new())?;
+    /// assert_eq!(running.client().call(&sum, vec![1, 2]).wait()?.value, [3]);
+    /// assert_eq!(running.execute("sum", "[1, 2]")?.value, "[[3]]");
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "TuplifyArgs")]
     #[track_caller]
     pub fn new_function<A: Value, R: Data>(
@@ -91,6 +109,14 @@ impl Topology {
 impl<T: Data> Stream<T> {
     /// Ends a DRPC function: the stream's tuples answer the request, as a JSON array of rows.
     /// A Rust tuple is a row, and any other value is a row of one.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let topology = Topology::new("text");
+    /// topology.new_drpc_stream("length").map(|args| (args.len(), args)).reply();
+    /// assert_eq!(topology.start(Config::new())?.execute("length", "cat")?.value, r#"[[3,"cat"]]"#);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn reply(self) {
         let node =
