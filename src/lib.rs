@@ -31,7 +31,10 @@ pub use runtime::{Running, Start};
 
 /// What most programs need: `use leister::prelude::*`.
 pub mod prelude {
-    pub use crate::aggregate::{Aggregator, Combiner, Count, Reducer, Sum, fold};
+    pub use crate::aggregate::{
+        Aggregator, ApproxDistinct, ApproxQuantiles, Combiner, Count, Latest, Max, Mean, Min, Reducer, Sum,
+        TopN, fold,
+    };
     #[cfg(feature = "files")]
     pub use crate::spout::{FileSpout, Line};
     pub use crate::spout::{FixedBatchSpout, PushSpout};

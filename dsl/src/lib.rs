@@ -3,6 +3,8 @@
 //! This crate starts no thread and does no I/O. Depend on `leister`, which re-exports what users need.
 
 pub mod aggregate;
+#[cfg(doctest)]
+mod compile_fail;
 mod data;
 mod emitter;
 mod error;

@@ -1,0 +1,20 @@
+//! The verbs, as a user meets them.
+#![allow(clippy::unwrap_used)]
+
+mod aggregating;
+mod approximations;
+mod built_ins;
+mod combiner_laws;
+mod custom_state;
+#[cfg(feature = "decimal")]
+mod decimals;
+mod joining;
+mod misuse;
+mod per_tuple;
+mod persisting;
+mod querying;
+mod random;
+mod routing;
+mod selecting;
+mod sources;
+mod support;

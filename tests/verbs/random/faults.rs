@@ -1,0 +1,119 @@
+//! Failures of functions and of the store, at chosen calls.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use leister::store::{
+    BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
+};
+
+pub struct Faults {
+    failing_calls: Vec<u32>,
+    failing_writes: Vec<u32>,
+    calls: AtomicU32,
+    writes: AtomicU32,
+}
+
+impl Faults {
+    pub fn new(calls: &[u32], writes: &[u32]) -> Self {
+        Self {
+            failing_calls: calls.to_vec(),
+            failing_writes: writes.to_vec(),
+            calls: 0.into(),
+            writes: 0.into(),
+        }
+    }
+
+    /// Even calls fail with an error, and odd ones with a panic.
+    pub fn call(&self) -> anyhow::Result<()> {
+        match self.calls.fetch_add(1, Relaxed) {
+            call if !self.failing_calls.contains(&call) => Ok(()),
+            call if call.is_multiple_of(2) => anyhow::bail!("call {call} fails"),
+            call => std::panic::resume_unwind(Box::new(format!("call {call} panics"))),
+        }
+    }
+
+    /// Even writes fail before they take effect, and odd ones after. Those of the start, before any tuple, succeed.
+    fn write(&self, write: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+        if self.calls.load(Relaxed) == 0 {
+            return write();
+        }
+        let number = self.writes.fetch_add(1, Relaxed);
+        let fails = self.failing_writes.contains(&number);
+        anyhow::ensure!(!(fails && number.is_multiple_of(2)), "write {number} is lost");
+        write()?;
+        anyhow::ensure!(!fails, "the reply to write {number} is lost");
+        Ok(())
+    }
+}
+
+pub struct FlakyStore(MemoryStore, Arc<Faults>);
+
+impl FlakyStore {
+    pub fn new(faults: Arc<Faults>) -> Self {
+        Self(MemoryStore::new(), faults)
+    }
+}
+
+impl Store for FlakyStore {
+    fn location(&self) -> String {
+        self.0.location()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.0.capabilities()
+    }
+
+    fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
+        Ok(Arc::new(FlakyMap(self.0.open(map)?, self.1.clone())))
+    }
+
+    fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
+        self.0.delete(map)
+    }
+
+    fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
+        self.1.write(|| self.0.transact(writes))
+    }
+}
+
+struct FlakyMap(Arc<dyn BackingMap>, Arc<Faults>);
+
+impl BackingMap for FlakyMap {
+    fn codec(&self) -> Codec {
+        self.0.codec()
+    }
+
+    fn get(
+        &self,
+        keys: &[&[u8]],
+        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.0.get(keys, found)
+    }
+
+    fn scan(
+        &self,
+        scan: &Scan,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
+    ) -> anyhow::Result<()> {
+        self.0.scan(scan, visit)
+    }
+
+    fn fence(&self) -> anyhow::Result<Fence> {
+        self.0.fence()
+    }
+
+    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
+        self.0.raise_fence(fence)
+    }
+
+    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
+        self.0.lanes()
+    }
+
+    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
+        self.1.write(|| self.0.write(write))
+    }
+}
