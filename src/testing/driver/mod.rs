@@ -1,0 +1,236 @@
+//! Runs a topology by hand, for tests.
+
+mod fault;
+mod queries;
+mod spout;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::fault::Fault;
+use self::fault::{Trap, TrappedStore};
+pub use self::spout::TestSpout;
+use super::executor::{Executor, Move};
+use crate::compile::Stores;
+use crate::config::Settings;
+use crate::store::Store;
+use crate::{Config, Error, ErrorKind, Topology, Txid};
+
+const NAME: &str = "test";
+/// The most batches in one call of [`Driver::run`].
+const MAX_BATCHES: usize = 100_000;
+
+/// Runs a topology on the calling thread, one batch at a time, under a clock that moves only when told to.
+///
+/// It is the real engine without its threads, so a test needs no sleep and gives the same result every time. Every
+/// state that is `embedded()`, `memory()` or `with_log()` is in memory, and outlives a [`restart`](Self::restart).
+///
+/// ```
+/// use leister::prelude::*;
+/// use leister::testing::{Driver, Fault, TestSpout};
+///
+/// let input = TestSpout::<char>::new();
+/// let (mut driver, counts) = Driver::start(|topology| {
+///     let letters = topology.new_stream("letters", input.clone()).group_by(|letter| *letter);
+///     letters.persistent_aggregate("counts", Opaque::embedded(), Count)
+/// })?;
+/// driver.feed(&input, ['a', 'b'])?;
+/// driver.inject(Fault::CrashBeforeCommit);
+/// driver.feed(&input, ['a'])?;
+/// assert_eq!(driver.get(&counts, 'a')?, Some(2));
+/// # anyhow::Ok(())
+/// ```
+pub struct Driver<'a> {
+    build: Box<dyn FnMut(&Topology) + 'a>,
+    /// The topology whose handles the test holds. Every rebuilt one numbers its functions alike.
+    original: Topology,
+    settings: Settings,
+    stores: Stores,
+    trap: Arc<Trap>,
+    /// `None` if the topology could not be rebuilt.
+    executor: Option<Executor>,
+    now: i64,
+}
+
+impl<'a> Driver<'a> {
+    /// The settings of [`start`](Self::start): three workers, and every exchanged tuple serialized.
+    pub fn config() -> Config {
+        Config::new().workers(3).encode_exchanges(true)
+    }
+
+    /// Starts the topology that `build` fills in, and gives back what `build` returns, such as its states.
+    ///
+    /// `build` is called again at every restart, and must build the same topology. The handles stay valid.
+    pub fn start<H>(build: impl FnMut(&Topology) -> H + 'a) -> Result<(Self, H), Error> {
+        Self::start_with(Self::config(), build)
+    }
+
+    /// Like [`start`](Self::start), with other settings; begin with [`Driver::config`]. A [`Config::store`] is used
+    /// for the log. The data folder, ports, time-outs and waits are ignored.
+    pub fn start_with<H>(config: Config, build: impl FnMut(&Topology) -> H + 'a) -> Result<(Self, H), Error> {
+        let trap = Arc::new(Trap::default());
+        let own: Arc<dyn Store> = Arc::new(TrappedStore::in_memory(trap.clone()));
+        let stores = match &config.store {
+            Some(log) => {
+                Stores::new(Some(Arc::new(TrappedStore::around(log.clone(), trap.clone()))), Some(own))
+            }
+            None => Stores { log: own.clone(), embedded: Some(own.clone()), memory: own },
+        };
+        let mut driver = Self {
+            build: Box::new(|_| ()),
+            original: Topology::new(NAME),
+            settings: config.settings.clone(),
+            stores,
+            trap,
+            executor: None,
+            now: 0,
+        };
+        let handles = driver.restart_with(config, build)?;
+        Ok((driver, handles))
+    }
+
+    /// Adds a batch to a spout, and [runs](Self::run).
+    pub fn feed<T: Clone + Send + 'static>(
+        &mut self,
+        spout: &TestSpout<T>,
+        batch: impl IntoIterator<Item = T>,
+    ) -> Result<Txid, Error> {
+        spout.push(batch);
+        self.run()
+    }
+
+    /// Commits and publishes one batch, and gives its txid; or `None` if there is no input and nothing is due.
+    ///
+    /// A batch that fails is tried again at once, up to [`Config::max_retries`] times. The driver can go on after the
+    /// error, and then tries the batch again.
+    pub fn step(&mut self) -> Result<Option<Txid>, Error> {
+        let executor = self.executor()?;
+        let before = executor.committed.get();
+        executor.wake();
+        let after = self.work_until(|executor| executor.committed.get() > before)?;
+        Ok((after > before).then_some(after))
+    }
+
+    /// Steps until nothing is left to do, and gives the last committed txid. It gives up after 100,000 batches.
+    pub fn run(&mut self) -> Result<Txid, Error> {
+        for _ in 0..MAX_BATCHES {
+            if self.step()?.is_none() {
+                return Ok(self.executor()?.committed.get());
+            }
+        }
+        let message =
+            format!("there is still work after {MAX_BATCHES} batches; drive endless input with `step`");
+        Err(Error::new(ErrorKind::Timeout, message))
+    }
+
+    /// Moves the clock on in one jump, and [runs](Self::run) what has fallen due: ticks, timers and expiry.
+    pub fn advance(&mut self, time: Duration) -> Result<Txid, Error> {
+        self.now = self.now.saturating_add(i64::try_from(time.as_millis()).unwrap_or(i64::MAX));
+        let now = self.now;
+        let executor = self.executor()?;
+        executor.now.set(now);
+        executor.tick();
+        self.run()
+    }
+
+    /// The clock, in milliseconds since 1970. It starts at 0.
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    /// Makes the next commit fail. Several faults strike one after another.
+    pub fn inject(&mut self, fault: Fault) {
+        self.trap.set(fault);
+    }
+
+    /// Crashes the topology, builds it anew, and recovers it from its stores.
+    pub fn restart(&mut self) -> Result<(), Error> {
+        self.executor = None;
+        self.work_until(|_| true).map(drop)
+    }
+
+    /// Crashes the topology, and starts another on the same stores, as an upgrade does. The earlier handles are of no
+    /// further use. A [`Config::store`] is ignored here.
+    pub fn restart_with<H>(
+        &mut self,
+        config: Config,
+        mut build: impl FnMut(&Topology) -> H + 'a,
+    ) -> Result<H, Error> {
+        config.settings.check()?;
+        (self.executor, self.original, self.settings) = (None, Topology::new(NAME), config.settings);
+        let handles = build(&self.original);
+        self.build = Box::new(move |topology| drop(build(topology)));
+        self.executor = Some(self.launch(&self.original)?);
+        self.work_until(|_| true)?;
+        Ok(handles)
+    }
+
+    /// Stops cleanly, as [`Running::shutdown`](crate::Running::shutdown) does, which closes the sinks.
+    pub fn shutdown(mut self) -> Result<(), Error> {
+        self.trap.clear();
+        self.executor()?.stop();
+        self.work_until(|_| false).map(drop)
+    }
+
+    fn executor(&mut self) -> Result<&Executor, Error> {
+        let executor = match self.executor.take() {
+            Some(executor) => executor,
+            None => {
+                let topology = Topology::new(NAME);
+                (self.build)(&topology);
+                self.launch(&topology)?
+            }
+        };
+        Ok(self.executor.insert(executor))
+    }
+
+    fn launch(&self, topology: &Topology) -> Result<Executor, Error> {
+        let executor = Executor::new(topology, self.settings.clone(), &self.stores, fastrand::u64(..))?;
+        executor.now.set(self.now);
+        Ok(executor)
+    }
+
+    /// Makes moves until there are none, and gives the committed txid. It takes more input only when everything else
+    /// has been done and that was not `enough`.
+    fn work_until(&mut self, enough: impl Fn(&Executor) -> bool) -> Result<Txid, Error> {
+        let (trap, mut retries) = (self.trap.clone(), 0);
+        loop {
+            let executor = self.executor()?;
+            let (mut next, mut can_cut) = (None, false);
+            executor.moves(&mut |offered| match offered {
+                Move::Cut => can_cut = true,
+                _ => next = next.or(Some(offered)),
+            });
+            let Some(next) = next.or_else(|| (can_cut && !enough(executor)).then_some(Move::Cut)) else {
+                return Ok(executor.committed.get());
+            };
+            let error = match executor.make(next) {
+                None => continue,
+                Some(Ok(())) => return Ok(executor.committed.get()),
+                Some(Err(error)) => error,
+            };
+            match (trap.take_sprung(), error.kind()) {
+                (Some(fault), _) if fault.is_crash() => self.executor = None,
+                (Some(_), _) => {}
+                (None, ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unavailable) => {
+                    if retries == executor.job.settings.max_retries {
+                        executor.failures.set(0);
+                        return Err(error.at(format_args!("gave up after {retries} retries")));
+                    }
+                    retries += 1;
+                    executor
+                        .failures
+                        .update(|count| count + u32::from(error.kind() != ErrorKind::Unavailable));
+                }
+                (None, _) => return Err(error),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Driver<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver").field("now", &self.now).finish_non_exhaustive()
+    }
+}

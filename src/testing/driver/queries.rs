@@ -1,0 +1,65 @@
+//! Reading what a driver has committed.
+
+use leister_dsl::exec::{AnyValue, unbox};
+use leister_dsl::plan::FunctionId;
+
+use super::Driver;
+use crate::panics::contain;
+use crate::pending::pending;
+use crate::state::MapState;
+use crate::{Data, Error, ErrorKind, Function, Key, Value};
+
+impl Driver<'_> {
+    /// The value of a key.
+    pub fn get<K: Key, V: Value>(&mut self, state: &MapState<K, V>, key: K) -> Result<Option<V>, Error> {
+        Ok(self.call(&state.reads().0, vec![key])?.pop().and_then(|(_, value)| value))
+    }
+
+    /// Every key and value, in the order of the keys.
+    pub fn scan<K: Key + Ord, V: Value>(&mut self, state: &MapState<K, V>) -> Result<Vec<(K, V)>, Error> {
+        let mut entries = self.call(&state.reads().1, ())?;
+        entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(entries)
+    }
+
+    /// Calls a typed DRPC function.
+    pub fn call<A: Value, R: Data>(&mut self, function: &Function<A, R>, args: A) -> Result<Vec<R>, Error> {
+        let count = self.executor()?.job.plan.functions.len();
+        let id = function.id_in(&self.original).filter(|&id| id < count).ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "the state or function is not of this topology")
+        })?;
+        Ok(unbox(self.query(id, move || Box::new(args.clone()))?))
+    }
+
+    /// Calls a DRPC function by name. The reply is a JSON array of rows.
+    pub fn execute(&mut self, function: &str, args: &str) -> Result<String, Error> {
+        let job = self.executor()?.job.clone();
+        let mut functions = job.plan.functions.iter().enumerate();
+        let (id, def) =
+            functions.find(|(_, def)| def.name.as_deref() == Some(function)).ok_or_else(|| {
+                Error::new(ErrorKind::NotFound, format_args!("there is no function `{function:.64}`"))
+            })?;
+        let (parse, args) = (def.parse, args.to_owned());
+        contain(|| parse(&args))?;
+        let rows = self.query(id, move || parse(&args).expect("the argument has been parsed before"))?;
+        (def.reply.expect("every function replies").to_json)(rows, job.settings.max_reply_bytes)
+    }
+
+    fn query(
+        &mut self,
+        id: FunctionId,
+        args: impl Fn() -> AnyValue + Send + 'static,
+    ) -> Result<AnyValue, Error> {
+        let (promise, rows) = pending();
+        self.executor()?.query(id, args, move |answer| promise.keep(answer.map(|answer| answer.value)));
+        // A state that shows a failed attempt cannot be read until its batch has been replayed.
+        self.work_until(|_| rows.is_ready())?;
+        if !rows.is_ready() {
+            return Err(Error::new(
+                ErrorKind::Timeout,
+                "the query waits for a batch that cannot be replayed",
+            ));
+        }
+        rows.wait()
+    }
+}
