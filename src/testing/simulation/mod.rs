@@ -1,0 +1,58 @@
+//! A deterministic simulation of the engine over fake stores.
+//!
+//! One seed makes a [`Scenario`](scenario::Scenario), and then every choice of the [`World`]: which part of which run
+//! moves next, and which fault strikes. The [`Oracle`](oracle::Oracle) folds the batches that the log commits, and
+//! every commit, answer and publication is compared with it as it happens.
+//!
+//! `LEISTER_SEED` replays one schedule and prints its steps. `LEISTER_TEST_SCALE` multiplies the number of schedules.
+
+mod disk;
+mod faults;
+mod oracle;
+mod own_state;
+mod process;
+mod queries;
+mod restore;
+mod scenario;
+mod sinks;
+mod spout;
+mod store;
+mod tally;
+mod topology;
+mod world;
+
+use self::tally::Tally;
+use self::world::World;
+
+const SCHEDULES: u64 = 1000;
+
+fn number_in(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} is `{text}`, and must be a whole number")))
+}
+
+fn simulate(seed: u64, verbose: bool) -> Tally {
+    World::simulate(seed, verbose)
+        .unwrap_or_else(|broken| panic!("{broken}\nreplay it with LEISTER_SEED={seed}"))
+}
+
+#[test]
+fn every_promise_holds_under_every_fault() {
+    if let Some(seed) = number_in("LEISTER_SEED") {
+        simulate(seed, true);
+        return;
+    }
+    let mut all = Tally::default();
+    for seed in 0..SCHEDULES * number_in("LEISTER_TEST_SCALE").unwrap_or(1) {
+        all.absorb(&simulate(seed, false));
+    }
+    println!("{all}");
+    assert_eq!(all.missing(), [""; 0], "these never happened");
+}
+
+#[test]
+fn a_seed_replays_its_schedule() {
+    for seed in 0..25 {
+        assert_eq!(simulate(seed, false), simulate(seed, false), "seed {seed}");
+    }
+}

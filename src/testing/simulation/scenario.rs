@@ -1,0 +1,128 @@
+//! What stays the same throughout one schedule.
+
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+
+use crate::Guarantee::{self, NonTransactional, Opaque, Transactional};
+use crate::store::Codec;
+
+pub(super) const PARTITIONS: usize = 2;
+/// Every state's keys are below this.
+pub(super) const KEYS: u8 = 8;
+
+/// How far each partition has been read.
+pub(super) type Offsets = [usize; PARTITIONS];
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Tuple {
+    pub key: u8,
+    pub partition: u8,
+    /// Unique, and above 0.
+    pub id: u64,
+}
+
+/// The states that a topology can have. Each maps a `u8` to a `u64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Table {
+    /// An order-sensitive reducer. Every topology has it.
+    Trails,
+    /// A combiner.
+    Counts,
+    /// Fed by the new values of `Trails`.
+    Echoes,
+    /// Fed by what each batch reads from `Trails`.
+    Reads,
+    /// A state machine that removes keys.
+    Toggles,
+    /// The user's own `State`.
+    Own,
+}
+
+impl Table {
+    pub(super) const ALL: [Self; 6] =
+        [Self::Trails, Self::Counts, Self::Echoes, Self::Reads, Self::Toggles, Self::Own];
+
+    pub(super) fn name(self) -> &'static str {
+        ["trails", "counts", "echoes", "reads", "toggles", "own"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct StateChoice {
+    pub table: Table,
+    pub kind: Guarantee,
+    /// The log is in store 0.
+    pub store: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Scenario {
+    pub input: [Vec<Tuple>; PARTITIONS],
+    pub spout: Guarantee,
+    pub bounded: bool,
+    pub states: Vec<StateChoice>,
+    pub staging_sink: bool,
+    pub outbox_sink: bool,
+    pub fast_path: bool,
+    /// Several runs can reach the stores at once.
+    pub shared: bool,
+    pub codec: Codec,
+    pub write_size: usize,
+    pub faults: u32,
+    pub queries: u32,
+    pub restores: bool,
+}
+
+impl Scenario {
+    pub(super) fn new(rng: &mut Rng) -> Self {
+        let keys = rng.u8(1..=KEYS);
+        let input = [0, 1].map(|partition| {
+            let ids = (1..=rng.u64(3..=6)).map(|offset| 100 * u64::from(partition) + offset);
+            ids.map(|id| Tuple { key: rng.u8(..keys), partition, id }).collect()
+        });
+
+        let spout = if rng.bool() { Opaque } else { Transactional };
+        let one_store = rng.u8(..4) == 0;
+        let fast_path = one_store && rng.u8(..4) > 0;
+        let mut states = Vec::new();
+        for table in Table::ALL {
+            if table != Table::Trails && (rng.u8(..4) > 0 || table == Table::Own && fast_path) {
+                continue;
+            }
+            let kind = match rng.u8(..6) {
+                0 if fast_path => NonTransactional,
+                0 | 1 if table == Table::Counts => NonTransactional,
+                0..4 if fast_path || spout == Transactional => Transactional,
+                _ => Opaque,
+            };
+            states.push(StateChoice { table, kind, store: if one_store { 0 } else { rng.usize(1..=2) } });
+        }
+        Self {
+            input,
+            spout,
+            bounded: rng.bool(),
+            states,
+            staging_sink: rng.u8(..4) == 0,
+            outbox_sink: rng.u8(..4) == 0,
+            fast_path,
+            shared: rng.u8(..4) > 0,
+            codec: if rng.u8(..4) == 0 { Codec::Json } else { Codec::MessagePack },
+            write_size: [1, 1, 2, usize::MAX][rng.usize(..4)],
+            faults: rng.u32(1..=6),
+            queries: rng.u32(..=6),
+            restores: rng.u8(..6) == 0,
+        }
+    }
+
+    pub(super) fn kind(&self, table: Table) -> Option<Guarantee> {
+        self.states.iter().find(|state| state.table == table).map(|state| state.kind)
+    }
+
+    pub(super) fn may_over_count(&self, table: Table) -> bool {
+        !self.fast_path && self.kind(table) == Some(NonTransactional)
+    }
+
+    pub(super) fn ends(&self) -> Offsets {
+        self.input.each_ref().map(Vec::len)
+    }
+}
