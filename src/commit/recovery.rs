@@ -32,6 +32,19 @@ pub(crate) fn recover(
     claim: &mut Claim,
     sinks: &mut [Box<dyn AnySink>],
 ) -> Result<Recovered, Error> {
+    take_over(job, claim, sinks).or_else(|error| {
+        // If a newer run commits between two of this one's reads, sound stores look as if they did not fit.
+        if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Corrupt) && claim.epoch > 0 {
+            let fence = job.log_store.open(&MapSpec::log(&job.plan.name))?.fence()?;
+            if fence.epoch > claim.epoch && fence.run != claim.run {
+                return Err(fence.refusal(claim.epoch));
+            }
+        }
+        Err(error)
+    })
+}
+
+fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) -> Result<Recovered, Error> {
     let (mut log, mut contents) = BatchLog::take_over(&*job.log_store, &job.plan.name, claim)?;
     let mut migration = Migration::of(job, &log.head, &contents).map_err(|error| log.blame(error))?;
 

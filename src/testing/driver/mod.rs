@@ -67,7 +67,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Like [`start`](Self::start), with other settings; begin with [`Driver::config`]. A [`Config::store`] is used
-    /// for the log. The data folder, ports, time-outs and waits are ignored.
+    /// for the log. The data folder, cluster, ports, time-outs and waits are ignored.
     pub fn start_with<H>(config: Config, build: impl FnMut(&Topology) -> H + 'a) -> Result<(Self, H), Error> {
         let trap = Arc::new(Trap::default());
         let own: Arc<dyn Store> = Arc::new(TrappedStore::in_memory(trap.clone()));
@@ -157,8 +157,9 @@ impl<'a> Driver<'a> {
         config: Config,
         mut build: impl FnMut(&Topology) -> H + 'a,
     ) -> Result<H, Error> {
-        config.settings.check()?;
-        (self.executor, self.original, self.settings) = (None, Topology::new(NAME), config.settings);
+        config.check()?;
+        (self.executor, self.original) = (None, Topology::new(NAME));
+        self.settings = Settings { process: 0, processes: 1, ..config.settings };
         let handles = build(&self.original);
         self.build = Box::new(move |topology| drop(build(topology)));
         self.executor = Some(self.launch(&self.original)?);
