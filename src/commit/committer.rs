@@ -147,7 +147,7 @@ impl Committer {
 
     fn transact(&mut self, entries: Entries, writes: &[StateWrite]) -> Result<(), Error> {
         let (head, entries) = (self.log.head.encode()?, [entries.0]);
-        let note = Note::encode(self.log.head.id, self.log.head.committed, None);
+        let note = Note::encode(self.log.head.id, self.log.head.committed, 0, None);
         let mut all: Vec<(&MapSpec, Write<'_>)> =
             vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
         all.extend(

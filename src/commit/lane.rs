@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicU64;
 use leister_dsl::exec::StateReport;
 use leister_dsl::state::Binding;
 
-use super::Note;
 use super::state_map::StateMap;
 use crate::Error;
 use crate::compile::{Job, Replay};
@@ -89,12 +88,9 @@ impl Lanes {
     pub(crate) fn apply(&mut self, id: CommitId, reports: Vec<StateReport>) -> Result<(), Error> {
         let writes = self.sort(reports);
         for ((state, map), write) in self.job.stored.iter().zip(&mut self.maps).zip(&writes) {
-            let undo = (state.replay == Replay::Undo).then_some(&write.undo[..]);
-            map.apply(
-                self.job.settings.process as u32,
-                &Note::encode(self.log_id, id, undo),
-                &write.changes,
-            )?;
+            let undo =
+                (state.replay == Replay::Undo).then_some(&write.undo[..]);
+            map.apply(self.job.settings.process as u32, self.log_id, id, undo, &write.changes)?;
         }
         Ok(())
     }

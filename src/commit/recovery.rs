@@ -111,7 +111,7 @@ impl Taken {
         let mut notes = map.read_notes()?;
         check_marks(map, &notes, head, self.existing)?;
 
-        let committed = Note::encode(head.id, head.committed, None);
+        let committed = Note::encode(head.id, head.committed, 0, None);
         let in_use = if self.existing { head.lanes as usize } else { 0 };
         for (lane, note) in (0..).zip(notes.drain(..).take(in_use)) {
             if let Some(undo) = note.filter(|note| note.mark != head.committed).and_then(|note| note.undo) {
@@ -141,11 +141,16 @@ fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bo
         return refuse("it holds keys that no batch log has written".to_owned());
     }
     for lane in 0..if existing { head.lanes as usize } else { notes.len() } {
-        let Some(Note { mark, .. }) = notes.get(lane).and_then(Option::as_ref) else {
+        let Some(note @ Note { mark, .. }) = notes.get(lane).and_then(Option::as_ref) else {
             return refuse(format!(
                 "it has been lost or reset (txid 0), and the batch log is at txid {committed}"
             ));
         };
+        if existing && *mark == head.committed && !map.is_whole(lane, note) {
+            return refuse(format!(
+                "it has only a part of txid {committed}, which the batch log has committed"
+            ));
+        }
         let prepared = head.prepared.as_ref().is_some_and(|prepared| prepared.txid == mark.txid);
         if !(*mark == head.committed || prepared || !existing && mark.txid <= committed) {
             return refuse(format!(

@@ -10,20 +10,22 @@ use crate::{Error, ErrorKind};
 /// The most changes in one write when a whole state is filled or emptied.
 const BULK: usize = 50_000;
 
-/// A lane's note. Its encoding is part of the stored format: the three numbers as big-endian `u64`s, then a 1 and the
+/// A lane's note. Its encoding is part of the stored format: the four numbers as big-endian `u64`s, then a 1 and the
 /// undo record, or a 0.
 #[derive(Debug)]
 pub(crate) struct Note {
     pub log_id: u64,
     /// The last batch that the lane has begun to apply.
     pub mark: CommitId,
+    /// The lane's sequence once it has all of that batch; 0 if the note says so by being there.
+    pub whole_at: u64,
     /// What takes that batch back.
     pub undo: Option<Changes>,
 }
 
 impl Note {
-    pub(crate) fn encode(log_id: u64, mark: CommitId, undo: Option<&[Changes]>) -> Vec<u8> {
-        let mut bytes = [log_id, mark.txid, mark.epoch].map(u64::to_be_bytes).concat();
+    pub(crate) fn encode(log_id: u64, mark: CommitId, whole_at: u64, undo: Option<&[Changes]>) -> Vec<u8> {
+        let mut bytes = [log_id, mark.txid, mark.epoch, whole_at].map(u64::to_be_bytes).concat();
         bytes.push(u8::from(undo.is_some()));
         undo.into_iter().flatten().for_each(|undo| bytes.extend_from_slice(undo.as_bytes()));
         bytes
@@ -31,12 +33,13 @@ impl Note {
 
     pub(crate) fn decode(mut bytes: Vec<u8>) -> Result<Self, Error> {
         let damaged = || Error::new(ErrorKind::Corrupt, "its mark is damaged");
-        let (&[id, txid, epoch], &[has_undo]) = bytes.get(..25).ok_or_else(damaged)?.as_chunks() else {
+        let (&[id, txid, epoch, whole_at], &[has_undo]) = bytes.get(..33).ok_or_else(damaged)?.as_chunks()
+        else {
             return Err(damaged());
         };
         let mark = CommitId::new(u64::from_be_bytes(txid), u64::from_be_bytes(epoch));
-        let undo = (has_undo == 1).then(|| Changes::from_bytes(bytes.split_off(25))).transpose()?;
-        Ok(Self { log_id: u64::from_be_bytes(id), mark, undo })
+        let undo = (has_undo == 1).then(|| Changes::from_bytes(bytes.split_off(33))).transpose()?;
+        Ok(Self { log_id: u64::from_be_bytes(id), mark, whole_at: u64::from_be_bytes(whole_at), undo })
     }
 }
 
@@ -68,17 +71,31 @@ impl StateMap {
         Ok(notes)
     }
 
+    /// Whether the lane, as last read, has taken every write of the batch that its note marks.
+    pub(crate) fn is_whole(&self, lane: usize, note: &Note) -> bool {
+        self.sequences.get(lane).is_some_and(|&sequence| sequence >= note.whole_at)
+    }
+
     pub(crate) fn raise_fence(&self, fence: Fence) -> Result<(), Error> {
         self.map.raise_fence(fence).map_err(|error| self.blame(error))
     }
 
     /// Applies a batch. The note, with its undo record, lands no later than the first value.
-    pub(crate) fn apply(&mut self, lane: u32, note: &[u8], changes: &[Changes]) -> Result<(), Error> {
+    pub(crate) fn apply(
+        &mut self,
+        lane: u32,
+        log_id: u64,
+        mark: CommitId,
+        undo: Option<&[Changes]>,
+        changes: &[Changes],
+    ) -> Result<(), Error> {
         let size = self.map.preferred_write_size().max(1);
-        if changes.iter().map(Changes::len).sum::<usize>() <= size {
-            return self.write(lane, Some(note), changes);
+        let writes = changes.iter().map(Changes::len).sum::<usize>().div_ceil(size).max(1);
+        let note = Note::encode(log_id, mark, *self.sequence(lane) + writes as u64, undo);
+        if writes == 1 {
+            return self.write(lane, Some(&note), changes);
         }
-        let mut note = Some(note);
+        let mut note = Some(&note[..]);
         split(changes, size, |part| self.write(lane, note.take(), part))
     }
 

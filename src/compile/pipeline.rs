@@ -159,6 +159,10 @@ impl Pipeline {
             self.announce_query(time, &mut work, began);
         }
 
+        // The query has failed elsewhere while this stage was at it. What the stage holds must not reach the next.
+        if work.failure.is_some() && !fresh {
+            self.stages[index].stage = None;
+        }
         let step = if work.failure.is_some() { Ok(Step::Done) } else { self.run(index, fresh, &mut work) };
         if let Some(stage) = &self.stages[index].stage {
             let sent = stage.env.outbox.take();

@@ -1,11 +1,13 @@
 //! One attempt, from the end of a recovery to a failure or a clean stop. It carries out the coordinator's commands.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, at, never, select};
 use leister_dsl::exec::Header;
+use leister_dsl::plan::SpoutId;
 
 use super::feeder::{self, Feed};
 use super::leader::{Heard, Leader};
@@ -50,6 +52,8 @@ struct Attempt<'a> {
     feeds: Sender<Feed>,
     tasks: Sender<Task>,
     committed: Txid,
+    /// By open batch, the spouts that have input in it.
+    sources: BTreeMap<Txid, Vec<SpoutId>>,
     /// The batch that everything waits for, and since when.
     awaited: Option<(Txid, Instant)>,
     probation: Option<Instant>,
@@ -127,6 +131,7 @@ pub(super) fn run(
             feeds,
             tasks,
             committed,
+            sources: BTreeMap::new(),
             awaited: None,
             probation,
             drained: false,
@@ -166,8 +171,15 @@ impl Attempt<'_> {
                     break event;
                 }
             };
-            if let Event::Processed(txid, report) = &event {
-                self.shared.recorder.processed(*txid, report);
+            match &event {
+                Event::Processed(txid, report) => self.shared.recorder.processed(*txid, report),
+                Event::Failed(txid, _) => {
+                    // The coordinator discards the later batches too, and ignores their failures.
+                    if let Some(sources) = self.sources.split_off(txid).remove(txid) {
+                        self.wishes.suspects = sources;
+                    }
+                }
+                _ => {}
             }
             commands = self.coordinator.handle(event);
         }
@@ -202,7 +214,12 @@ impl Attempt<'_> {
                 });
                 let _ = self.feeds.send(Feed::Committed(txid));
                 let _ = self.tasks.send(Task::Publish);
-                self.pass_probation();
+                for (_, sources) in self.sources.extract_if(..=txid, |_, _| true) {
+                    self.wishes.suspects.retain(|spout| !sources.contains(spout));
+                }
+                if self.wishes.suspects.is_empty() {
+                    self.pass_probation();
+                }
             }
             Command::Paused => {
                 self.wishes.pausing.drain(..).for_each(|promise| promise.keep(Ok(self.committed)))
@@ -220,6 +237,8 @@ impl Attempt<'_> {
     fn open(&mut self, cut: Cut) {
         let (txid, clock, end_of_input) = (cut.input.txid, cut.input.clock, cut.input.end_of_input);
         tracing::debug!(txid, records = cut.records(), "batch opened");
+        self.sources
+            .insert(txid, (0..cut.sizes.len()).filter(|&spout| cut.sizes[spout].records > 0).collect());
         self.shared.recorder.opened(txid, cut.sizes);
         let watched = self.shared.watchers.lock().open(txid);
         let header = Header { txid, is_query: false, clock, end_of_input, partitions: Vec::new(), watched };
@@ -316,6 +335,7 @@ impl Attempt<'_> {
     fn pass_probation(&mut self) {
         if self.probation.take().is_some() {
             (self.wishes.failures, self.wishes.outage) = (0, None);
+            self.wishes.suspects.clear();
             self.show_status();
         }
     }

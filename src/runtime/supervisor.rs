@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use leister_dsl::plan::{AnySink, Connectors};
+use leister_dsl::plan::{AnySink, Connectors, SpoutId};
 
 use super::follower::{self, Ending};
 use super::standby::Standby;
@@ -42,6 +42,9 @@ pub(super) struct Wishes {
     pub stopping: bool,
     /// Attempts that have failed since things last went well, outages aside.
     pub failures: u32,
+    /// The spouts that had input in the last batch that failed, and have committed none since. Commits of the others
+    /// do not show that things go well.
+    pub suspects: Vec<SpoutId>,
     /// When the present outage began, and how many attempts it has cost.
     pub outage: Option<(Instant, u32)>,
 }

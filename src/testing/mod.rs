@@ -1,6 +1,8 @@
 //! Tools for testing topologies and connectors.
 
 mod collect;
+#[cfg(all(test, feature = "embedded"))]
+mod disk_faults;
 mod spout;
 mod store;
 
