@@ -1,6 +1,9 @@
 //! The `leister` command. It uses the library's public API and nothing else.
 
+mod inspect;
+mod json;
 mod output;
+mod query;
 mod store;
 mod wordcount;
 mod words;
@@ -19,6 +22,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Count the words of files, folders, standard input or Kafka topics
     Wordcount(Box<wordcount::Options>),
+    /// Call a DRPC function of a running topology, and print its reply
+    Query(query::Options),
+    /// Show a store's batch log, a state's entries or a key's value, as JSON. It changes nothing
+    Inspect(inspect::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -28,6 +35,8 @@ fn main() -> ExitCode {
     output::show_warnings();
     let done = match command {
         Command::Wordcount(options) => wordcount::run(&options),
+        Command::Query(options) => query::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Inspect(options) => inspect::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     done.unwrap_or_else(|error| {

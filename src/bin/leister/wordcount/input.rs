@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::task::Waker;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use leister::Rejected;
 use leister::prelude::*;
 use leister::spout::{Open, Positions, Spout, StdinSpout};
@@ -21,6 +21,12 @@ pub const FILES: &str = "files";
 pub fn lines(topology: &Topology, options: &Options) -> anyhow::Result<Lines> {
     let (mut files, mut topics, mut stdin) = (Vec::new(), Vec::new(), options.paths.is_empty());
     for path in &options.paths {
+        let scheme = path.to_str().and_then(|path| path.split_once("://")).map(|(scheme, _)| scheme);
+        // It is not repeated, since it may be a store's, with a password.
+        ensure!(
+            scheme.is_none_or(|scheme| scheme == "kafka"),
+            "only kafka:// URLs are input; a store's goes after --store"
+        );
         match path.to_str().and_then(|path| path.strip_prefix("kafka://")) {
             Some(topic) => topics.push(topic),
             None if path == Path::new("-") => stdin = true,

@@ -12,7 +12,10 @@ mod signals;
 use std::io::Write;
 use std::process::ExitCode;
 
-use leister::{Client, Error, Running, Start};
+use anyhow::anyhow;
+use clap::ValueEnum;
+use leister::store::{EmbeddedStore, Reader};
+use leister::{Client, Error, ErrorKind, Running, Start};
 
 use self::bad_lines::BadLines;
 use self::job::{Job, Row};
@@ -27,19 +30,19 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (config, bad_lines) = (options.config()?, BadLines::default());
     let job = job::build(options, bad_lines.clone())?;
     signals::catch(if options.serve { 0 } else { signals::INTERRUPTED })?;
-    let running = job.topology.clone().start(config)?;
+    let running = job.topology.clone().start(config).map_err(|error| explain(error, options))?;
     let client = running.client();
     signals::stop_on_signal(running.client());
 
     let code = if options.serve {
         announce(&running, options);
-        client.stopped().wait()?;
+        client.stopped().wait().map_err(|error| explain(error, options))?;
         ExitCode::SUCCESS
     } else {
         let progress = Progress::show(running.client());
         let table = client.drained().wait().and_then(|_| table(&client, &job));
         drop(progress);
-        running.shutdown()?;
+        running.shutdown().map_err(|error| explain(error, options))?;
         if signals::caught() {
             note("leister: interrupted before the end of the input, so no counts are printed");
             ExitCode::from(signals::INTERRUPTED)
@@ -51,6 +54,28 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     };
     note(progress::summary(&client.metrics(), bad_lines.count()));
     Ok(code)
+}
+
+/// The library's remedies for stored counts that do not fit are code to write. Here the remedy is a flag.
+fn explain(error: Error, options: &Options) -> anyhow::Error {
+    let differing_flag = || {
+        let reader = match (&options.data_dir, &options.store) {
+            (Some(dir), _) => Reader::open(EmbeddedStore::open_read_only(dir).ok()?, NAME),
+            (None, url) => Reader::open(crate::store::at(url.as_ref()?).ok()?, NAME),
+        };
+        let log = reader.ok()?.log().ok().filter(|log| log.topology == NAME)?;
+        if log.states.contains_key(job::state_name(!options.normalize)) {
+            return Some(format!("{} --normalize", if options.normalize { "without" } else { "with" }));
+        }
+        let kind = log.states.get(job::state_name(options.normalize))?.kind.to_string();
+        (kind != options.state.to_possible_value()?.get_name()).then(|| format!("with --state {kind}"))
+    };
+    match (error.kind() == ErrorKind::Mismatch).then(differing_flag).flatten() {
+        Some(flag) => {
+            anyhow!("the stored counts were made {flag}; do the same, or keep these ones elsewhere")
+        }
+        None => error.into(),
+    }
 }
 
 fn announce(running: &Running, options: &Options) {

@@ -1,0 +1,114 @@
+//! `leister inspect`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::{Context, bail, ensure};
+use leister::store::{EmbeddedStore, LogInfo, Reader};
+use leister::{Answer, Txid};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::json::Json;
+use crate::output::{note, print};
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "leister inspect DIR [STATE [KEY]]\n       leister inspect --store URL [STATE [KEY]]"
+)]
+pub struct Options {
+    /// The data folder, unless there is a --store; then a state; then a key, as text or as JSON
+    #[arg(value_name = "DIR STATE KEY", required_unless_present = "store", allow_negative_numbers = true)]
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    arguments: Vec<OsString>,
+    /// Read redis://… or postgres://… instead of a data folder
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// The topology whose log to read in that store
+    #[arg(long, value_name = "NAME", default_value = crate::wordcount::NAME, requires = "store")]
+    topology: String,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    let mut arguments = options.arguments.iter();
+    let reader = match &options.store {
+        Some(url) => Reader::open(crate::store::at(url)?, &options.topology)?,
+        None => {
+            let dir = arguments.next().context("name a data folder")?;
+            ensure!(!dir.to_string_lossy().contains("://"), "a URL goes after --store");
+            Reader::open(EmbeddedStore::open_read_only(dir)?, &options.topology)?
+        }
+    };
+    match &arguments.map(|argument| argument.to_string_lossy()).collect::<Vec<_>>()[..] {
+        [] => show_log(&reader.log()?),
+        [state] => show_entries(&reader, state),
+        [state, key] => {
+            let Answer { value, txid, .. } = find(&reader, state, key)?;
+            let Json(value) =
+                value.with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
+            print(|out| writeln!(out, "{value}"))
+        }
+        _ => bail!("there are too many arguments; quote a key that has spaces in it"),
+    }
+}
+
+fn show_log(log: &LogInfo) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        topology: &'a str,
+        txid: Txid,
+        stopped_cleanly: bool,
+        states: BTreeMap<&'a str, serde_json::Value>,
+        spouts: BTreeMap<&'a str, BTreeMap<&'a str, &'a RawValue>>,
+    }
+
+    let states = log.states.iter().map(|(name, state)| {
+        let kind = state.kind.to_string();
+        (name.as_str(), serde_json::json!({ "kind": kind, "keys": state.keys, "location": state.location }))
+    });
+    let mut spouts = BTreeMap::new();
+    for (name, positions) in &log.spouts {
+        let parsed = positions.iter().map(|(partition, json)| {
+            let position = serde_json::from_str(json.unwrap_or("null"));
+            position.map(|position| (partition, position))
+        });
+        let parsed: Result<_, _> = parsed.collect();
+        spouts.insert(
+            name.as_str(),
+            parsed.with_context(|| format!("a position of spout {name:?} is damaged"))?,
+        );
+    }
+    let LogInfo { ref topology, txid, stopped_cleanly, .. } = *log;
+    let shown = Shown { topology, txid, stopped_cleanly, states: states.collect(), spouts };
+    let json = serde_json::to_string_pretty(&shown)?;
+    print(|out| writeln!(out, "{json}"))
+}
+
+fn show_entries(reader: &Reader, state: &str) -> anyhow::Result<()> {
+    let Answer { value: mut entries, txid, .. } = reader.scan::<Json, Json>(state)?;
+    entries.sort_unstable();
+    print(|out| {
+        entries
+            .iter()
+            .try_for_each(|(Json(key), Json(value))| writeln!(out, r#"{{"key":{key},"value":{value}}}"#))
+    })?;
+    note(format_args!("{} keys at txid {txid}", entries.len()));
+    Ok(())
+}
+
+/// The value of the key that is this text or, failing that, this JSON.
+fn find(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option<Json>>> {
+    let mut answer = reader.get(state, key)?;
+    let (None, Ok(json)) = (&answer.value, serde_json::from_str::<serde_json::Value>(key)) else {
+        return Ok(answer);
+    };
+    answer = reader.get(state, &json)?;
+    // JSON does not say how a struct's fields are ordered or how wide a number is, so the encoding can differ.
+    if answer.value.is_none() && !json.is_string() {
+        let wanted = Json::compact(serde_json::from_str(key)?);
+        let mut found = reader.scan_where(state, |key: &Json, _| *key == wanted)?;
+        (answer.value, answer.txid) = (found.value.pop().map(|(_, value)| value), found.txid);
+    }
+    Ok(answer)
+}
