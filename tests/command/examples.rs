@@ -1,0 +1,82 @@
+//! The examples' output.
+
+use std::fmt::Write;
+
+use crate::support::{Folder, Run, eventually};
+
+const HIT: &str = "192.0.2.1 - - [01/Mar/2026:09:00:02 +0000] \"GET /a HTTP/1.1\" 200 7";
+
+#[test]
+fn locations_gives_each_users_latest() {
+    assert_eq!(Folder::new().example("locations", "").ok(), "[[1,\"Hanoi\"],[2,\"Lima\"],[4,null]]\n");
+}
+
+#[test]
+fn reach_counts_each_follower_once() {
+    let expected = "example.org/tea\t[[6]]\nexample.org/cola\t[[2]]\nexample.org/unposted\t[[0]]\n";
+    assert_eq!(Folder::new().example("reach", "").ok(), expected);
+}
+
+#[test]
+fn access_log_sums_its_sample() {
+    for args in ["", "--workers 3 --batch-lines 1"] {
+        let expected = "/\t3\t15360\n/style.css\t2\t830\n/search?q=tea\t1\t2048\n";
+        assert_eq!(Folder::new().example("access_log", args).ok(), expected);
+    }
+}
+
+#[test]
+fn access_log_reports_bad_lines_once_and_resumes() {
+    let folder = Folder::new();
+    folder
+        .append("a.log", format!("\u{feff}{HIT}\r\n\r\n{HIT} \"-\" \"cut off\n{HIT}99999999999999999999\n"));
+    let outcome = folder.example("access_log", "a.log --data-dir data").feed(b"");
+    assert_eq!((outcome.code, &*outcome.stdout), (Some(1), "/a\t1\t7\n"));
+    assert_eq!(outcome.stderr.lines().map(|line| &line[..8]).collect::<Vec<_>>(), ["a.log:3:", "a.log:4:"]);
+
+    folder.append("b.log", HIT);
+    assert_eq!(folder.example("access_log", "a.log b.log --data-dir data").ok(), "/a\t2\t14\n");
+    folder.example("access_log", "absent.log").refused("absent.log");
+}
+
+#[test]
+fn access_log_serves() {
+    let folder = Folder::new();
+    let mut server = folder.example("access_log", "--serve --http 127.0.0.1:0").start();
+    let query = format!("query target /style.css --url {}", server.url());
+    eventually("[[2,830]]\n", || folder.leister(&query).ok());
+}
+
+#[test]
+fn ride_matching_matches_its_sample() {
+    let expected = [
+        r#"{"clientId":1,"driverId":11,"priceFactor":1.0}"#,
+        r#"{"clientId":2,"driverId":10,"priceFactor":1.0}"#,
+        r#"{"clientId":3,"driverId":null,"priceFactor":1.0}"#,
+    ];
+    assert_eq!(Folder::new().example("ride_matching", "").ok().lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn ride_matching_prices_by_supply_and_breaks_ties_by_id() {
+    let (folder, mut events) = (Folder::new(), String::from("{\"type\":\"PICNIC\",\"blockId\":1}\n"));
+    let place = r#""blockId":1,"latitude":0,"longitude":0"#;
+    for supply in [4, 2, 2, 2, 6] {
+        for id in 1..=6 {
+            let status = if id <= supply { "AVAILABLE" } else { "UNAVAILABLE" };
+            let driver = format!(r#""driverId":{id},"status":"{status}","gender":"F","rating":5,"salary":0"#);
+            writeln!(events, r#"{{"type":"ENTERING_BLOCK",{place},{driver}}}"#).unwrap();
+        }
+        writeln!(events, r#"{{"type":"RIDE_REQUEST",{place},"clientId":9,"gender_preference":"N"}}"#)
+            .unwrap();
+    }
+    folder.append("rides", events);
+    let outcome = folder.example("ride_matching", "rides --workers 3 --batch-lines 4").feed(b"");
+    let row = |price| format!("{{\"clientId\":9,\"driverId\":1,\"priceFactor\":{price}.0}}\n");
+    assert_eq!((outcome.code, outcome.stdout), (Some(1), [1, 1, 1, 1, 3].map(row).concat()));
+    assert!(
+        outcome.stderr.starts_with("rides:1: ") && outcome.stderr.contains("PICNIC"),
+        "{}",
+        outcome.stderr
+    );
+}

@@ -1,0 +1,62 @@
+//! `leister inspect`.
+
+use std::collections::BTreeMap;
+
+use leister::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::support::{Folder, Run};
+
+#[test]
+fn it_shows_the_log_the_entries_and_a_key_and_changes_nothing() {
+    let folder = Folder::new();
+    folder.append("a.txt", "tea 7 tea\n\"tea\"\n");
+    folder.leister("wordcount a.txt --data-dir data").ok();
+    let stored = || std::fs::read(folder.path("data/leister.db")).unwrap();
+    let before = stored();
+
+    let log: serde_json::Value = serde_json::from_str(&folder.leister("inspect data").ok()).unwrap();
+    assert_eq!(log["topology"], "wordcount");
+    assert_eq!(log["states"], json!({ "counts": { "kind": "opaque", "keys": 3, "location": null } }));
+    assert!(log["txid"].as_u64() > Some(0) && log["spouts"]["files"].to_string().contains("a.txt"), "{log}");
+
+    let entries =
+        [r#"{"key":"7","value":1}"#, r#"{"key":"\"tea\"","value":1}"#, r#"{"key":"tea","value":2}"#];
+    assert_eq!(folder.leister("inspect data counts").ok().lines().collect::<Vec<_>>(), entries);
+    for (key, value) in [("tea", "2\n"), ("7", "1\n"), ("\"tea\"", "1\n")] {
+        assert_eq!(folder.leister(&format!("inspect data counts {key}")).ok(), value);
+    }
+    folder.leister("inspect data counts cola").refused("no key cola");
+    folder.leister("inspect data cuonts").refused("[\"counts\"]");
+    folder.leister("inspect absent").refused("absent");
+    assert!(stored() == before && !folder.path("absent").exists());
+}
+
+#[test]
+fn it_shows_keys_and_values_of_any_type() {
+    #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    struct Account {
+        region: String,
+        id: u128,
+    }
+
+    let (folder, topology) = (Folder::new(), Topology::new("bank"));
+    let account = Account { region: "far \" north".to_owned(), id: 1 << 100 };
+    let value = (-(1_i128 << 90) - 1, BTreeMap::from([((1, 2), 0.1_f32)]), f64::NAN, None::<bool>);
+    let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(account, value)])).group_by_key();
+    let _ = rows
+        .persistent_each::<_, ()>("accounts", Opaque::with_log(), |_, slot, value, _| drop(slot.set(value)));
+    topology.start(Config::new().data_dir(folder.path("data"))).unwrap().wait().unwrap();
+
+    let key = r#"{"region":"far \" north","id":1267650600228229401496703205376}"#;
+    let value = r#"[-1237940039285380274899124225,{"[1,2]":0.1},"NaN",null]"#;
+    assert_eq!(
+        folder.leister("inspect data accounts").ok(),
+        format!("{{\"key\":{key},\"value\":{value}}}\n")
+    );
+    assert_eq!(
+        folder.leister("inspect data accounts").arg(key.replace(':', ": ")).ok(),
+        format!("{value}\n")
+    );
+}

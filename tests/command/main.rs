@@ -1,0 +1,15 @@
+//! The `leister` command, the examples and the read-only reader, as their users see them.
+//!
+//! `cargo test` builds the examples. Before `cargo test --test command`, run `cargo build --examples`.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod examples;
+mod inspect;
+mod reader;
+mod service;
+mod serving;
+#[cfg(unix)]
+mod signals;
+mod support;
+mod wordcount;

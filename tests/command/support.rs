@@ -1,0 +1,148 @@
+//! Runs the programs.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+const LEISTER: &str = env!("CARGO_BIN_EXE_leister");
+
+/// An empty working folder.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn append(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let mut file = std::fs::File::options().append(true).create(true).open(path).unwrap();
+        file.write_all(content.as_ref()).unwrap();
+    }
+
+    /// `args` are separated by white space.
+    pub fn leister(&self, args: &str) -> Command {
+        self.command(Path::new(LEISTER), args)
+    }
+
+    pub fn example(&self, name: &str, args: &str) -> Command {
+        let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+        let program = Path::new(LEISTER).with_file_name("examples").join(file);
+        assert!(program.exists(), "{} is missing; run `cargo build --examples`", program.display());
+        self.command(&program, args)
+    }
+
+    fn command(&self, program: &Path, args: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(args.split_whitespace()).current_dir(&self.0);
+        command.env_remove("LEISTER_TOKEN").env_remove("LEISTER_CLUSTER_SECRET");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub trait Run {
+    fn feed(&mut self, stdin: &[u8]) -> Outcome;
+
+    fn start(&mut self) -> Started;
+
+    /// The output of a run that must succeed.
+    #[track_caller]
+    fn ok(&mut self) -> String {
+        let outcome = self.feed(b"");
+        assert_eq!(outcome.code, Some(0), "{outcome:?}");
+        outcome.stdout
+    }
+
+    /// The message of a run that must be refused, and name `cause`.
+    #[track_caller]
+    fn refused(&mut self, cause: &str) -> String {
+        let outcome = self.feed(b"");
+        assert!(matches!(outcome.code, Some(1 | 2)) && outcome.stdout.is_empty(), "{outcome:?}");
+        assert!(outcome.stderr.contains(cause), "{cause:?} is not in {:?}", outcome.stderr);
+        outcome.stderr
+    }
+}
+
+impl Run for Command {
+    fn feed(&mut self, stdin: &[u8]) -> Outcome {
+        let mut child = self.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(stdin).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    fn start(&mut self) -> Started {
+        let mut child = self.spawn().unwrap();
+        Started { stderr: BufReader::new(child.stderr.take().unwrap()), child }
+    }
+}
+
+/// A process that is killed when this is dropped.
+pub struct Started {
+    pub child: Child,
+    stderr: BufReader<ChildStderr>,
+}
+
+impl Started {
+    /// The next line of standard error.
+    pub fn note(&mut self) -> String {
+        let mut line = String::new();
+        self.stderr.read_line(&mut line).unwrap();
+        line.trim_end().to_owned()
+    }
+
+    /// The next address that it says it serves.
+    #[track_caller]
+    pub fn url(&mut self) -> String {
+        let note = self.note();
+        note.strip_prefix("serving ").expect(&note).to_owned()
+    }
+
+    #[cfg(unix)]
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for its end, and leaves its input open meanwhile.
+    pub fn finish(mut self) -> Outcome {
+        let read = |pipe: &mut dyn Read| std::io::read_to_string(pipe).unwrap();
+        let stdout = self.child.stdout.as_mut().map(|pipe| read(pipe)).unwrap_or_default();
+        let stderr = read(&mut self.stderr);
+        Outcome { code: self.child.wait().unwrap().code(), stdout, stderr }
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[track_caller]
+pub fn eventually(expected: &str, mut read: impl FnMut() -> String) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        let got = read();
+        if got == expected {
+            return;
+        }
+        assert!(Instant::now() < deadline, "still {got:?}, and not {expected:?}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
