@@ -158,7 +158,7 @@ fn main() -> anyhow::Result<ExitCode> {
             matches(events).sink("match-stream", leister::sink::KafkaSink::json(brokers, "match-stream"));
             bad.map(|bad| {
                 let (partition, offset) =
-                    (format!("{}/{}", bad.tuple.topic, bad.tuple.partition), bad.tuple.offset);
+                    (format!("{}-{}", bad.tuple.topic, bad.tuple.partition), bad.tuple.offset);
                 bad.at(partition, offset as u64).map(|_| String::new())
             })
         }

@@ -5,6 +5,7 @@ pub(crate) mod embedded;
 mod memory;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
+mod reader;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
@@ -16,5 +17,6 @@ pub use leister_dsl::store::*;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
+pub use reader::{LogInfo, Reader, StateInfo};
 #[cfg(feature = "redis")]
 pub use redis::{RedisLayout, RedisStore};

@@ -258,7 +258,7 @@ fn undo_records(head: &Head, lanes: Vec<Lane>) -> Result<Result<Vec<Changes>, Mi
         return Ok(Err(Miss::Astray(0)));
     }
     for lane in lanes {
-        let Note { log_id, mark, undo: record } = Note::decode(lane.note)?;
+        let Note { log_id, mark, undo: record, .. } = Note::decode(lane.note)?;
         let retired = lane.index >= head.lanes && mark.txid <= committed.txid;
         match record {
             _ if log_id != head.id => return Ok(Err(Miss::Astray(mark.txid))),

@@ -29,6 +29,7 @@ fn a_mistake_is_named_before_the_data_folder_is_made() {
         ("a.txt --batch-lines many", "--batch-lines"),
         ("a.txt --state solid", "opaque"),
         ("a.txt --store redis://unused", "--store"),
+        ("a.txt --process 1", "--cluster"),
         ("a.txt --standby", "--standby"),
         ("a.txt --http 127.0.0.1:0", "--serve"),
         ("a.txt --serve --thrift off --http nowhere", "HOST:PORT"),

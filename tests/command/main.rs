@@ -6,10 +6,14 @@
 mod bad_input;
 mod examples;
 mod inspect;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod reader;
 mod service;
 mod serving;
 #[cfg(unix)]
 mod signals;
+#[cfg(all(feature = "postgres", feature = "redis"))]
+mod stores;
 mod support;
 mod wordcount;

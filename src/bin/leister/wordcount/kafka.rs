@@ -38,7 +38,7 @@ pub fn lines(topology: &Topology, addresses: &[&str], options: &Options) -> anyh
     if options.state == Kind::Transactional {
         spout = spout.transactional();
     }
-    let source = |record: &KafkaRecord| format!("{}/{}", record.topic, record.partition);
+    let source = |record: &KafkaRecord| format!("{}-{}", record.topic, record.partition);
     let (lines, bad) = topology.new_stream("kafka", spout).try_map(move |record| {
         match encoding.decode(record.value.as_deref().unwrap_or_default()) {
             (text, _, false) => Ok(Line::new(text, &record.topic, record.offset as u64)),

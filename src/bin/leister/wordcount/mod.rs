@@ -34,6 +34,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let client = running.client();
     signals::stop_on_signal(running.client());
 
+    if !options.leads() {
+        running.wait()?;
+        return Ok(if signals::caught() && !options.serve { signals::INTERRUPTED } else { 0 }.into());
+    }
     let code = if options.serve {
         announce(&running, options);
         client.stopped().wait().map_err(|error| explain(error, options))?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use leister::prelude::*;
 use leister::server::ServerConfig;
@@ -49,6 +50,13 @@ pub struct Options {
     pub serve: bool,
     #[command(flatten, next_help_heading = "Serving")]
     server: Server,
+    /// The address of every process, the same in each. The secret is in $LEISTER_CLUSTER_SECRET
+    #[arg(long, value_name = "ADDR,ADDR", value_delimiter = ',', help_heading = "Cluster")]
+    #[arg(requires_all = ["store", "process"], conflicts_with_all = ["data_dir", "standby"])]
+    cluster: Vec<String>,
+    /// Which of them this is, from 0. Process 0 prints and serves
+    #[arg(long, value_name = "I", requires = "cluster", help_heading = "Cluster")]
+    process: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -101,8 +109,23 @@ impl Options {
         if let Some(seconds) = self.standby {
             config = config.standby(Duration::from_secs(seconds));
         }
-        // A bounded run has one query, its result, which takes as long as the table is large.
-        Ok(if self.serve { config.server(self.server.config()?) } else { config.query_timeout(YEAR) })
+        if let Some(index) = self.process {
+            let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
+                .context("--cluster needs LEISTER_CLUSTER_SECRET, set to the same in every process")?;
+            let addresses = self.cluster.iter().map(|address| address.trim());
+            config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
+        }
+        Ok(match self.serve {
+            true if self.leads() => config.server(self.server.config()?),
+            true => config,
+            // The only query is for the result, which takes as long as the table is large.
+            false => config.query_timeout(YEAR),
+        })
+    }
+
+    /// Whether this process prints and serves.
+    pub fn leads(&self) -> bool {
+        self.process.unwrap_or(0) == 0
     }
 
     pub fn serves_tls(&self) -> bool {

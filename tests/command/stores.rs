@@ -1,0 +1,87 @@
+//! `--store`, `--standby` and `--cluster`, on throw-away servers.
+
+#[allow(dead_code)]
+#[path = "../databases/support/servers.rs"]
+mod servers;
+
+use std::net::TcpListener;
+
+use leister::prelude::*;
+use leister::store::{PostgresStore, RedisStore};
+use servers::{Postgres, Redis};
+
+use crate::support::{Folder, Run, eventually};
+
+#[test]
+fn counts_resume_and_are_inspected_beside_the_job() {
+    let (redis, postgres) = (Redis::start(), Postgres::start());
+    for url in [redis.url(), postgres.url()] {
+        let folder = Folder::new();
+        let leister = |args: &str| folder.leister(&format!("{args} --store {url}"));
+        leister("inspect").refused("no batch log");
+        folder.append("a.txt", "tea for tea\n");
+        assert_eq!(leister("wordcount a.txt").ok(), "tea\t2\nfor\t1\n");
+        leister("wordcount a.txt --normalize").refused("made without --normalize");
+
+        let mut server = leister("wordcount a.txt --serve --http 127.0.0.1:0 --thrift off").start();
+        server.url();
+        for count in ["3\n", "4\n"] {
+            folder.append("a.txt", "tea\n");
+            eventually(count, || leister("inspect counts tea").ok());
+        }
+        assert_eq!(leister("inspect counts").ok(), "{\"key\":\"for\",\"value\":1}\n{\"key\":\"tea\",\"value\":4}\n");
+    }
+}
+
+#[test]
+fn wide_integers_are_inspected_exactly() {
+    let (redis, postgres, folder) = (Redis::start(), Postgres::start(), Folder::new());
+    let in_redis = Config::new().store(RedisStore::new(redis.url()).unwrap());
+    let in_postgres = Config::new().store(PostgresStore::new(postgres.url()).unwrap());
+    for (config, url) in [(in_redis, redis.url()), (in_postgres, postgres.url())] {
+        let topology = Topology::new("bank");
+        let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [((1_u128 << 100, 2), u128::MAX)]));
+        rows.group_by_key().persistent_aggregate("sums", Opaque::with_log(), Sum);
+        topology.start(config).unwrap().wait().unwrap();
+        let inspect = format!("inspect --store {url} --topology bank sums [{},2]", 1_u128 << 100);
+        assert_eq!(folder.leister(&inspect).ok(), format!("{}\n", u128::MAX));
+    }
+}
+
+#[test]
+fn a_word_that_the_store_cannot_take_is_reported_and_skipped() {
+    let (postgres, folder) = (Postgres::start(), Folder::new());
+    let text = format!("tea {}\n", "x".repeat(100_000));
+    let outcome = folder.leister(&format!("wordcount --store {}", postgres.url())).feed(text.as_bytes());
+    assert_eq!((outcome.code, &*outcome.stdout), (Some(1), "tea\t1\n"), "{outcome:?}");
+    assert!(outcome.stderr.starts_with("key \"xxx"), "{outcome:?}");
+}
+
+#[test]
+fn a_standby_takes_over_from_a_killed_run() {
+    let (redis, folder) = (Redis::start(), Folder::new());
+    folder.append("a.txt", "tea\n");
+    let job = format!("wordcount a.txt --store {} --serve --http 127.0.0.1:0 --thrift off", redis.url());
+    let mut first = folder.leister(&job).start();
+    first.url();
+    let mut standby = folder.leister(&format!("{job} --standby=2")).start();
+    let query = format!("query words tea --url {}", standby.url());
+    drop(first);
+    folder.append("a.txt", "tea\n");
+    eventually("[[2]]\n", || folder.leister(&query).feed(b"").stdout);
+}
+
+#[test]
+fn in_a_cluster_process_0_prints_and_all_exit() {
+    let (redis, folder) = (Redis::start(), Folder::new());
+    (0..8).for_each(|number| folder.append(&format!("in/{number}"), format!("tea {number}\n")));
+    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = ports.map(|port| port.local_addr().unwrap().to_string()).join(",");
+    let job = format!("wordcount in --top 2 --store {} --cluster {addresses} --process", redis.url());
+    folder.leister(&format!("{job} 0")).refused("LEISTER_CLUSTER_SECRET");
+
+    let start = |index| folder.leister(&format!("{job} {index}")).env("LEISTER_CLUSTER_SECRET", "only for this test").start();
+    let outcomes = [0, 1].map(start).map(|process| process.finish());
+    let results = outcomes.each_ref().map(|outcome| (outcome.code, &*outcome.stdout));
+    assert_eq!(results, [(Some(0), "tea\t8\n0\t1\n"), (Some(0), "")], "{outcomes:?}");
+}
