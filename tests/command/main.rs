@@ -1,0 +1,19 @@
+//! The `leister` command, the examples and the read-only reader, as their users see them.
+//!
+//! `cargo test` builds the examples. Before `cargo test --test command`, run `cargo build --examples`.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod examples;
+mod inspect;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod reader;
+mod service;
+mod serving;
+#[cfg(unix)]
+mod signals;
+#[cfg(all(feature = "postgres", feature = "redis"))]
+mod stores;
+mod support;
+mod wordcount;
