@@ -24,7 +24,7 @@ pub use config::Config;
 pub use drpc::Answer;
 pub use leister_dsl::{
     Data, Emitter, Error, ErrorKind, Function, GroupedStream, Guarantee, Key, KeyRef, KeyedEmitter,
-    Partition, Rejected, Stream, Text, Topology, Txid, Value, aggregate, state,
+    Partition, Rejected, Stream, Text, Topology, Txid, Value, aggregate, state, time,
 };
 pub use pending::Pending;
 pub use runtime::{Running, Start};

@@ -43,6 +43,16 @@ impl<K: Key, V: Value> MapState<K, V> {
     }
 
     /// For each batch, each key that it wrote, with the new value.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([['a'], ['b'], ['a']], |letters| {
+    ///     let counts = letters.group_by(|letter| *letter).persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.new_values_stream()
+    /// })?;
+    /// assert_eq!(rows, [('a', 1), ('b', 1), ('a', 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "newValuesStream")]
     #[track_caller]
     pub fn new_values_stream(&self) -> Stream<(K, V)> {
@@ -51,11 +61,31 @@ impl<K: Key, V: Value> MapState<K, V> {
     }
 
     /// For each batch, each key that it wrote or removed, with the new value or `None`.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([['a', 'a']], |letters| {
+    ///     let counts = letters.group_by(|letter| *letter).persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.changes_stream()
+    /// })?;
+    /// assert_eq!(rows, [('a', Some(2))]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn changes_stream(&self) -> Stream<(K, Option<V>)> {
         self.changes.clone()
     }
 
     /// For each batch, the whole state as that batch leaves it. It costs in proportion to the state's size.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([['a'], ['b']], |letters| {
+    ///     let counts = letters.group_by(|letter| *letter).persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.table_stream()
+    /// })?;
+    /// assert_eq!(rows, [('a', 1), ('a', 1), ('b', 1)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn table_stream(&self) -> Stream<(K, V)> {
         self.table.clone()
     }
@@ -63,12 +93,32 @@ impl<K: Key, V: Value> MapState<K, V> {
     /// The keys whose update was set aside, because the store could never take the key or its value, or because the
     /// aggregate would overflow. The key keeps the value that it had, and the cause says what could not be added.
     /// If nothing reads this stream, such an update stops the job.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let keys = collect([[('a', u128::MAX)], [('a', 1)]], |amounts| {
+    ///     let sums = amounts.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum);
+    ///     sums.rejected_stream().map(|rejected| rejected.tuple)
+    /// })?;
+    /// assert_eq!(keys, ['a']);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn rejected_stream(&self) -> Stream<Rejected<K>> {
         self.rejected.clone()
     }
 
     /// Fills the state from existing totals, once: when it is created, before its first batch. If that is cut short
     /// it starts over. Of a repeated key, the last value holds.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([['a']], |letters| {
+    ///     let counts = letters.group_by(|letter| *letter).persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.seed_with(|| Ok([('a', 41)])).new_values_stream()
+    /// })?;
+    /// assert_eq!(rows, [('a', 42)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn seed_with<I>(&self, entries: impl Fn() -> anyhow::Result<I> + Send + Sync + 'static) -> &Self
     where
@@ -91,6 +141,22 @@ impl<K: Key, V: Value> MapState<K, V> {
 
     /// Overwrites keys from another stream, or removes them with `None`, as part of an ordinary commit. A batch's
     /// corrections apply before its own tuples. Feed it from a `PushSpout` to mend a key while the job runs.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let fixes = TestSpout::<(char, Option<u64>)>::new();
+    /// let input = TestSpout::<char>::new();
+    /// let (mut driver, counts) = Driver::start(|topology| {
+    ///     let letters = topology.new_stream("letters", input.clone()).group_by(|letter| *letter);
+    ///     let counts = letters.persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.correct_from(topology.new_stream("fixes", fixes.clone()));
+    ///     counts
+    /// })?;
+    /// driver.feed(&input, ['a'])?;
+    /// driver.feed(&fixes, [('a', Some(7))])?;
+    /// assert_eq!(driver.get(&counts, 'a')?, Some(7));
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn correct_from(&self, corrections: Stream<(K, Option<V>)>) -> &Self {
         let node = corrections.post_by_key("correct_from", |(key, _)| key.clone()).receiver("correct_from");
@@ -126,6 +192,24 @@ impl<K: Key, V: Value> MapState<K, V> {
     /// batch, which opens for it if there is no input, and shows in [`changes_stream`](Self::changes_stream).
     ///
     /// Keys that were stored without a `ttl` are written once more, and live from then.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let input = TestSpout::<char>::new();
+    /// let (mut driver, counts) = Driver::start(|topology| {
+    ///     let letters = topology.new_stream("letters", input.clone()).group_by(|letter| *letter);
+    ///     let counts = letters.persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.ttl(ms(1000));
+    ///     counts
+    /// })?;
+    /// driver.feed(&input, ['a'])?;
+    /// driver.advance(ms(999))?;
+    /// assert_eq!(driver.get(&counts, 'a')?, Some(1));
+    /// driver.advance(ms(1))?;
+    /// assert_eq!(driver.get(&counts, 'a')?, None);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias("expire", "time_to_live"))]
     #[track_caller]
     pub fn ttl(&self, ttl: Duration) -> &Self {

@@ -10,6 +10,16 @@ use crate::{Data, Emitter, Error, GroupedStream, Key, Stream, Value};
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Keeps a value for each key over all batches, with a combiner or a reducer. `name` ties the state to its
     /// stored data.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([['a', 'a'], ['b', 'a']], |letters| {
+    ///     let counts = letters.group_by(|letter| *letter).persistent_aggregate("counts", Opaque::memory(), Count);
+    ///     counts.new_values_stream()
+    /// })?;
+    /// assert_eq!(rows, [('a', 2), ('b', 1), ('a', 3)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "persistentAggregate")]
     #[track_caller]
     pub fn persistent_aggregate<A, Kind>(
@@ -26,6 +36,18 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
 
     /// A state machine for each key. `step` gets each tuple, in order, with the key's [`Slot`]. Returns the state
     /// and the stream of what `step` emits.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rises = collect([[('a', 3), ('a', 5)], [('b', 1), ('a', 9)]], |prices| {
+    ///     let (_, rises) = prices.group_by_key().persistent_each("last", Opaque::memory(), |key, last, price, out| {
+    ///         out.emit_all(last.set(price).map(|before| (*key, price - before)));
+    ///     });
+    ///     rises
+    /// })?;
+    /// assert_eq!(rises, [('a', 2), ('a', 4)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn persistent_each<V: Value, U: Send + 'static>(
         self,
@@ -47,6 +69,15 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
 impl<T: Send + 'static> Stream<T> {
     /// Keeps one value over all batches, with a combiner or a reducer, under the key `()`. Query it with
     /// [`SnapshotGet`](super::SnapshotGet).
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let totals = collect([[1, 2], [3, 4]], |numbers| {
+    ///     numbers.persistent_aggregate("total", Opaque::memory(), Sum).new_values_stream()
+    /// })?;
+    /// assert_eq!(totals, [((), 3), ((), 10)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "persistentAggregate")]
     #[track_caller]
     pub fn persistent_aggregate<A, Kind>(

@@ -8,6 +8,16 @@ impl<T: Data> Stream<T> {
     ///
     /// The ids are a state called `name`, so they commit together with whatever the first tuple changed. A repeat
     /// does not prolong an id's life. Tuples move to their id's worker, which gives up the order between ids.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// # use std::time::Duration;
+    /// let firsts = collect([vec![(1, 'a'), (1, 'b')], vec![(2, 'c'), (1, 'd')]], |orders| {
+    ///     orders.dedup("seen", Opaque::memory(), Duration::from_secs(3600), |&(id, _)| id)
+    /// })?;
+    /// assert_eq!(firsts, [(1, 'a'), (2, 'c')]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "idempotent")]
     #[track_caller]
     pub fn dedup<I: Key>(

@@ -1,6 +1,25 @@
-//! Time: expiry and repeats.
+//! Event time, windows, timers and joins across batches.
+//!
+//! [`event_time`](crate::Stream::event_time) or [`processing_time`](crate::Stream::processing_time) gives each
+//! tuple a time. The [`TimedStream`] that results has a *watermark*: the time before which no more tuples are
+//! expected. Windows close and timers fire as it passes them, and it commits with the batch.
 
 mod dedup;
+mod event;
+mod in_order;
+mod join;
 mod now;
+mod progress;
+mod stream;
+mod timers;
+mod timestamp;
+mod watermark;
+mod window;
 
+pub use event::EventTime;
+pub use join::Joined;
 pub(crate) use now::{Now, millis};
+pub use stream::{TimedGroups, TimedStream};
+pub use timers::Timer;
+pub use timestamp::Timestamp;
+pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};

@@ -44,6 +44,11 @@ impl<K: Key, V: Value> Shard<K, V> {
         Self { agenda: Some(Agenda { waiting: BinaryHeap::new(), ripe: Vec::new(), loaded: false }), ..self }
     }
 
+    /// Says that no key has a due time, so that the store need not be read for them.
+    pub(crate) fn forgo_agenda(&mut self) {
+        self.agenda = None;
+    }
+
     /// Reads the due times from the store, once. With `undated`, a key that has none is due at once.
     pub(crate) fn load_agenda(&mut self, txid: Txid, undated: bool) -> Result<(), Error> {
         if self.agenda.as_ref().is_none_or(|agenda| agenda.loaded) {
@@ -71,6 +76,12 @@ impl<K: Key, V: Value> Shard<K, V> {
                 self.book(place);
             }
         }
+    }
+
+    /// Makes a key due by `due` at the latest.
+    #[inline]
+    pub(crate) fn advance_due(&mut self, place: usize, txid: Txid, due: i64) {
+        self.set_due(place, txid, Some(due.min(self.entries[place].version.due.0)));
     }
 
     pub(super) fn book(&mut self, place: usize) {

@@ -1,0 +1,267 @@
+//! Streams whose tuples have times.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Timestamp;
+use super::watermark::Source;
+use crate::plan::{Draft, Mail, NodeRole};
+use crate::state::StateSpec;
+use crate::{Data, Emitter, Key, Stream};
+
+/// Tuples of type `T` that each have a time, and a watermark that says which times are complete.
+///
+/// What its verbs make of a tuple keeps that tuple's time.
+#[must_use = "a stream does nothing until it ends in a state, a sink or a reply"]
+#[derive(Clone)]
+pub struct TimedStream<T: Send + 'static> {
+    pub(super) stream: Stream<(i64, T)>,
+    pub(super) sources: Vec<Source>,
+    /// Times never go back.
+    pub(super) ordered: bool,
+}
+
+/// A [`TimedStream`] whose tuples each have a key of type `K`.
+#[must_use = "a stream does nothing until it ends in a state, a sink or a reply"]
+#[derive(Clone)]
+pub struct TimedGroups<K: Key, T: Send + 'static> {
+    pub(super) stream: Stream<(K, (i64, T))>,
+    pub(super) sources: Vec<Source>,
+    /// Each key's times never go back.
+    pub(super) ordered: bool,
+}
+
+impl<T: Send + 'static> TimedStream<T> {
+    /// Calls `function` on each tuple with its time, which emits any number of tuples in its place.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.each(|_, _, out| out.emit_all([1, 2])).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, 1), (7, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn each<U: Send + 'static>(
+        self,
+        function: impl Fn(Timestamp, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
+    ) -> TimedStream<U> {
+        let stream = self.stream.each(move |(time, tuple), out| {
+            function(Timestamp(time), tuple, &mut Emitter::new(&mut |made| out.emit((time, made))));
+        });
+        TimedStream { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// Replaces each tuple.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.map(|number| -number).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, -7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> TimedStream<U> {
+        let stream = self.stream.map(move |(time, tuple)| (time, function(tuple)));
+        TimedStream { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// Keeps the tuples that `keep` accepts. The others still move the watermark on.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7, 8]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.filter(|&number| number > 7).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(8, 8)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self { stream: self.stream.filter(move |(_, tuple)| keep(tuple)), ..self }
+    }
+
+    /// Replaces each tuple, or drops it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7, 300]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.filter_map(|number| u8::try_from(number).ok()).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn filter_map<U: Send + 'static>(
+        self,
+        function: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> TimedStream<U> {
+        let stream = self.stream.filter_map(move |(time, tuple)| Some((time, function(tuple)?)));
+        TimedStream { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// The tuples of both streams. The watermark waits for the partitions of both.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.clone().merge(timed).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, 7), (7, 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            stream: self.stream.merge(other.stream),
+            sources: union(self.sources, other.sources),
+            ordered: self.ordered && other.ordered,
+        }
+    }
+
+    /// [`Stream::dedup`], for tuples that have their times.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # use std::time::Duration;
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7], [7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let firsts = timed.dedup("seen", Opaque::memory(), Duration::from_secs(3600), |&id| id);
+    ///     firsts.into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn dedup<I: Key>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        ttl: Duration,
+        id: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Data,
+    {
+        Self { stream: self.stream.dedup(name, spec, ttl, move |(_, tuple)| id(tuple)), ..self }
+    }
+
+    /// Gives each tuple a key.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.group_by(|number| number % 2).into_stream().map(|(key, _, tuple)| (key, tuple))
+    /// })?;
+    /// assert_eq!(rows, [(1, 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> TimedGroups<K, T> {
+        let stream = self.stream.per_tuple("group_by", move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
+        TimedGroups { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// The tuples with their times.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.into_stream()
+    /// })?;
+    /// assert_eq!(rows, [(Timestamp::from_millis(7), 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn into_stream(self) -> Stream<(Timestamp, T)> {
+        self.stream.map(|(time, tuple)| (Timestamp(time), tuple)).hidden()
+    }
+}
+
+impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
+    /// Replaces each tuple, and keeps its key and time.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.group_by(|number| number % 2).map(|_| 'x').into_stream()
+    /// })?;
+    /// assert_eq!(rows, [(1, Timestamp::from_millis(7), 'x')]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> TimedGroups<K, U> {
+        let stream = self.stream.map(move |(key, (time, tuple))| (key, (time, function(tuple))));
+        TimedGroups { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// The tuples with their keys and times.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.group_by(|_| 'k').into_stream()
+    /// })?;
+    /// assert_eq!(rows, [('k', Timestamp::from_millis(7), 7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn into_stream(self) -> Stream<(K, Timestamp, T)> {
+        self.stream.map(|(key, (time, tuple))| (key, Timestamp(time), tuple)).hidden()
+    }
+}
+
+/// Posts every tuple to its key's owner.
+#[track_caller]
+pub(super) fn post<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Mail<(K, T)> {
+    let groups = pairs.group_by_key();
+    groups.node.edit(|node| node.role = NodeRole::Hidden);
+    groups.post()
+}
+
+pub(super) fn union(mut sources: Vec<Source>, mut more: Vec<Source>) -> Vec<Source> {
+    more.retain(|new| sources.iter().all(|known| known.news.id != new.news.id));
+    sources.append(&mut more);
+    sources
+}
+
+/// Refuses a node whose result would depend on where batches end.
+pub(super) fn require_order(node: &Draft, ordered: bool) {
+    if !ordered {
+        node.misuse("in event time this needs each key's tuples in time order; put `in_order` before it");
+    }
+}
+
+impl<T: Send + 'static> fmt::Debug for TimedStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stream.source.edit(|node| write!(f, "TimedStream(from {node})"))
+    }
+}
+
+impl<K: Key, T: Send + 'static> fmt::Debug for TimedGroups<K, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stream.source.edit(|node| write!(f, "TimedGroups(from {node})"))
+    }
+}

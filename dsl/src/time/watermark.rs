@@ -1,0 +1,203 @@
+//! The watermark of one state. Every worker works out the same one from the same news, and the first saves it in
+//! the batch log, under the state's name.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::progress::{News, Patience, Progress};
+use crate::exec::{Env, Step, Wiring};
+use crate::plan::{Draft, NodeId, NodeRole};
+use crate::state::{Dues, MapState};
+use crate::{Error, ErrorKind, Key, Stream, Txid, Value};
+
+/// A node that gives tuples their times.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub news: Stream<News>,
+    pub patience: Patience,
+}
+
+/// Where a batch leaves time.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub time: i64,
+    /// The latest time of any tuple so far.
+    pub latest: i64,
+    /// How far the clock is ahead, if the watermark moves with it.
+    lag: Option<i64>,
+    ended: bool,
+}
+
+impl Mark {
+    pub fn has_ended(self) -> bool {
+        self.ended
+    }
+
+    /// What is due by this time must be dealt with.
+    pub fn through(self) -> i64 {
+        if self.ended { i64::MAX } else { self.time }
+    }
+
+    /// Asks for a batch when the watermark will reach `due`, if it gets there without input.
+    pub fn wake_for(self, due: Option<i64>, env: &Env) {
+        if let (Some(due), Some(lag)) = (due, self.lag) {
+            env.report.borrow_mut().wake_at(due.saturating_add(lag));
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    shape: String,
+    watermark: i64,
+    sources: Vec<Progress>,
+}
+
+/// One worker's marks of the batches that can still be asked about, oldest first.
+#[derive(Clone)]
+pub(super) struct Marks(Rc<RefCell<VecDeque<(Txid, Mark)>>>);
+
+impl Marks {
+    pub fn after(&self, txid: Txid) -> Mark {
+        let marks = self.0.borrow();
+        marks[marks.partition_point(|&(batch, _)| batch <= txid).saturating_sub(1)].1
+    }
+
+    /// The watermark that decides which tuples of a batch are late.
+    pub fn before(&self, txid: Txid) -> i64 {
+        self.after(txid - 1).time
+    }
+}
+
+/// The node that tracks a watermark, for the verb that adds the state.
+#[derive(Clone)]
+pub(super) struct Watermark {
+    node: NodeId,
+    name: String,
+}
+
+/// A [`Watermark`] that waits for its state.
+pub(super) struct Tracker {
+    node: Draft,
+    patience: Vec<Patience>,
+    pub watermark: Watermark,
+}
+
+impl Watermark {
+    pub fn marks(&self, wiring: &Wiring<'_>) -> Marks {
+        Marks(wiring.resources.of(self.node, || {
+            // If it cannot be read, the tracker fails the first batch.
+            let time = self.saved(wiring).ok().flatten().map_or(i64::MIN, |saved| saved.watermark);
+            VecDeque::from([(0, Mark { time, latest: time, lag: None, ended: false })])
+        }))
+    }
+
+    fn saved(&self, wiring: &Wiring<'_>) -> Result<Option<Saved>, Error> {
+        wiring.resources.saved.get(&self.name)
+    }
+}
+
+impl Tracker {
+    /// Call it before the state's node is added, so that within a stage it runs first.
+    #[track_caller]
+    pub fn new(sources: &[Source], name: &str) -> Self {
+        let numbered = sources.iter().enumerate().map(|(number, source)| {
+            source.news.clone().map(move |news| (number, news)).hidden()
+        });
+        let all = numbered.reduce(|all, more| all.merge(more).hidden()).expect("a timed stream has a source");
+        let node = all.post_to_all("watermark").receiver("watermark").role(NodeRole::Hidden);
+        let watermark = Watermark { node: node.id, name: name.to_owned() };
+        Self { node, patience: sources.iter().map(|source| source.patience).collect(), watermark }
+    }
+
+    /// The node to refuse if the verb's arguments are wrong.
+    pub fn node_for(&self, verb: &'static str) -> &Draft {
+        self.node.edit(|node| (node.verb, node.name) = (verb, Some(self.watermark.name.clone())));
+        &self.node
+    }
+
+    /// `shape` says how the state's records are cut, which must not change. At the end of the input, the watermark
+    /// goes at least to `finish` of the latest time.
+    pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
+        let Self { node, patience, watermark } = self;
+        let (id, senders) = (state.id(), node.edit(|node| node.mail_from.clone()));
+        state.node().edit(|state| state.after.extend(senders));
+        state.set_dues("watermark", Dues::Timers);
+        node.build(move |wiring| {
+            let (marks, mailbox, env) = (watermark.marks(wiring), wiring.mailbox::<(usize, News)>(), wiring.env());
+            let (floor, name) = (wiring.resources.bindings[id].floor.clone(), watermark.name.clone());
+            let mut saved = restore(watermark.saved(wiring), &shape, patience.len())
+                .map_err(|error| error.at(format_args!("state \"{name}\"")));
+            let (patience, finish) = (patience.clone(), finish.clone());
+            wiring.operator(move || {
+                let saved = saved.as_mut().map_err(|error| error.clone())?;
+                let mut news = vec![Vec::new(); patience.len()];
+                while let Some(parcel) = mailbox.next()? {
+                    parcel.into_iter().for_each(|(source, item)| news[source].push(item));
+                }
+                let mark = advance(saved, news, &patience, &finish, &env);
+                let mut marks = marks.0.borrow_mut();
+                marks.push_back((env.txid(), mark));
+                while marks.get(1).is_some_and(|&(txid, _)| txid <= floor.load(Ordering::Acquire)) {
+                    marks.pop_front();
+                }
+                if env.site.worker == 0 {
+                    env.report.borrow_mut().saved.set(&name, saved)?;
+                }
+                Ok(Step::Done)
+            });
+        });
+    }
+}
+
+pub(super) trait Finish: Fn(i64) -> i64 + Clone + Send + Sync + 'static {}
+impl<F: Fn(i64) -> i64 + Clone + Send + Sync + 'static> Finish for F {}
+
+/// For a state that remembers by key what the end of the input has closed.
+pub(super) fn stay(_latest: i64) -> i64 {
+    i64::MIN
+}
+
+fn restore(saved: Result<Option<Saved>, Error>, shape: &str, sources: usize) -> Result<Saved, Error> {
+    let fresh = || Saved { shape: shape.to_owned(), watermark: i64::MIN, sources: Vec::new() };
+    let mut saved = saved?.unwrap_or_else(fresh);
+    if saved.shape != shape {
+        let message = format!(
+            "it was stored as {} and is now {shape}; change it back, or give it a new name",
+            saved.shape
+        );
+        return Err(Error::new(ErrorKind::Mismatch, message));
+    }
+    saved.sources.resize_with(sources, Progress::default);
+    Ok(saved)
+}
+
+fn advance(saved: &mut Saved, news: Vec<Vec<News>>, patience: &[Patience], finish: &impl Finish, env: &Env) -> Mark {
+    let (clock, ended) = (env.header.borrow().clock, env.header.borrow().end_of_input);
+    let mut votes = Vec::new();
+    for ((progress, news), &patience) in saved.sources.iter_mut().zip(news).zip(patience) {
+        progress.learn(news, clock);
+        votes.push(progress.vote(patience, clock));
+    }
+    votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
+    let held = votes.iter().filter_map(|vote| vote.holds).min();
+    let reached = held.or_else(|| votes.iter().filter_map(|vote| vote.allows).max());
+    let latest = saved.sources.iter().filter_map(|progress| progress.latest).max();
+    let candidates = reached.map(|reached| reached.time).into_iter().chain(latest.filter(|_| ended).map(finish));
+    saved.watermark = candidates.fold(saved.watermark, i64::max);
+    let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
+    Mark { time: saved.watermark, latest: latest.unwrap_or(i64::MIN), lag, ended }
+}
+
+/// The outlet for late tuples, which also counts them.
+pub(super) fn late_outlet<T: 'static>(wiring: &mut Wiring<'_>, port: usize) -> crate::exec::Outlet<T> {
+    let (env, mut out) = (wiring.env(), wiring.output::<T>(port));
+    Box::new(move |tuple| {
+        env.report.borrow_mut().late += 1;
+        out(tuple);
+    })
+}

@@ -1,0 +1,186 @@
+//! Tumbling, sliding and calendar windows: filling their cells, closing them, and letting them go.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::folding::total;
+use super::grid::{Grid, Span};
+use super::panes::{self, Cell, CellKey, Directory, PaneView, cell_shard};
+use super::sender::{Part, Sender};
+use super::{Closed, Folding, OpenWindows, Parts, Windowed, shape};
+use crate::exec::{CHUNK, Groups, Step};
+use crate::plan::{Hosts, NodeRole};
+use crate::state::{Logic, Turn, persist_with};
+use crate::time::watermark::Marks;
+use crate::{Error, Key, Value};
+
+#[track_caller]
+pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, grid: Grid) -> Windowed<K, T, F::Value> {
+    let Parts { groups, name, spec, folding, tracker, retention } = parts;
+    let sender = groups.stream.node("window").role(NodeRole::Hidden);
+    let (late, owner) = (sender.output(), sender.id);
+    let shared = (tracker.watermark.clone(), grid.clone(), folding);
+
+    let (watermark, windows, folding) = shared.clone();
+    sender.build(move |wiring| {
+        let marks = watermark.marks(wiring);
+        Sender::<K, T, F>::wire(wiring, windows.clone(), retention, folding.clone(), marks);
+    });
+
+    let (watermark, windows, folding) = shared.clone();
+    let (state, closed) = persist_with("window", sender.clone().posts(Hosts::All), name, spec, move |wiring, id| {
+        cell_shard::<K, F::Value>(wiring, id);
+        Closer {
+            grid: windows.clone(),
+            retention,
+            folding: folding.clone(),
+            marks: watermark.marks(wiring),
+            directory: Directory::<K>::of(wiring, owner),
+            corrected: Groups::default(),
+            closed: i64::MIN,
+            job: None,
+            tuples: PhantomData::<fn(T)>,
+        }
+    });
+    // What is late depends on the watermark of the batch before, so the sender waits for that batch.
+    sender.edit(|node| node.uses = Some(state.id()));
+    tracker.serve(&state, shape::<T, F>(&grid), move |latest| grid.last(latest).end);
+
+    let (watermark, windows, folding) = shared;
+    let open = OpenWindows::new(&state, move |wiring, id| {
+        PaneView::<K, T, F>::new(wiring, (id, owner), &watermark, windows.clone(), folding.clone())
+    });
+    Windowed { open, closed, late }
+}
+
+struct Closer<K, T, F: Folding<T>> {
+    grid: Grid,
+    retention: i64,
+    folding: Arc<F>,
+    marks: Marks,
+    directory: Rc<RefCell<Directory<K>>>,
+    /// The closed windows that this batch has changed.
+    corrected: Groups<(K, Span), ()>,
+    /// The end of the last window that this attempt has closed.
+    closed: i64,
+    job: Option<Job<K, F::Value>>,
+    tuples: PhantomData<fn(T)>,
+}
+
+/// Cells to go through, a slice at a time.
+struct Job<K, V> {
+    cells: std::vec::IntoIter<CellKey<K>>,
+    task: Task<K, V>,
+}
+
+enum Task<K, V> {
+    /// The window has one cell for each key.
+    Emit(Span),
+    Join(Span, Groups<K, Option<V>>),
+    Remove,
+}
+
+type CellTurn<'a, K, V> = Turn<'a, CellKey<K>, Cell<V>, Closed<K, V>>;
+
+impl<K: Key, T: Value, F: Folding<T>> Logic<CellKey<K>, Cell<F::Value>, Part<T, F::Value>, Closed<K, F::Value>>
+    for Closer<K, T, F>
+{
+    fn take(&mut self, turn: CellTurn<'_, K, F::Value>, mail: Vec<(CellKey<K>, Part<T, F::Value>)>) -> Result<(), Error> {
+        let Turn { shard, txid, .. } = turn;
+        let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
+        directory.load(shard, txid)?;
+        for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
+            let (key, start) = shard.key(place);
+            if shard.latest(place).is_none() {
+                directory.keys_by_start.entry(*start).or_default().push(key.clone());
+            }
+            let behind = (self.retention > 0 && *start < watermark).then(|| (key.clone(), *start));
+            let new = || Cell { value: self.folding.zero(), corrections: Vec::new() };
+            let cell = shard.change(place, txid).get_or_insert_with(new);
+            match part {
+                Part::Tuple(tuple) => self.folding.add(&mut cell.value, tuple)?,
+                Part::Total(total) => self.folding.merge(&mut cell.value, total)?,
+            }
+            let Some((key, start)) = behind else { continue };
+            for window in self.grid.windows(start).take_while(|window| window.end <= watermark) {
+                if window.end + self.retention > watermark && window.cells(F::MERGES).contains(&start) {
+                    self.corrected.entry((key.clone(), window), || cell.note_correction(window.end));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, mut turn: CellTurn<'_, K, F::Value>) -> Result<Step, Error> {
+        self.directory.borrow_mut().load(turn.shard, turn.txid)?;
+        self.emit_corrections(&mut turn)?;
+        let Some(mut job) = self.job.take().or_else(|| self.next_job(&turn)) else { return Ok(Step::Done) };
+        let Turn { shard, txid, out, .. } = turn;
+        let mut emit = |key, span: Span, value| out(Closed { key, window: span.window(), value, revision: 0 });
+
+        let mut places = Vec::new();
+        shard.locate(job.cells.by_ref().take(CHUNK), &mut places)?;
+        for place in places.into_iter().map(|place| place as usize) {
+            let (Some(cell), (key, _)) = (shard.latest(place), shard.key(place)) else { continue };
+            match &mut job.task {
+                Task::Emit(span) => emit(key.clone(), *span, cell.value.clone()),
+                Task::Join(_, totals) => match &mut totals.entry(key.clone(), || None).1 {
+                    Some(total) => self.folding.merge(total, cell.value.clone())?,
+                    first => *first = Some(cell.value.clone()),
+                },
+                Task::Remove => *shard.change(place, txid) = None,
+            }
+        }
+        if job.cells.len() > 0 {
+            self.job = Some(job);
+        } else if let Task::Join(span, mut totals) = job.task {
+            let totals = totals.take().into_iter().filter_map(|(key, total)| Some((key, total?)));
+            totals.for_each(|(key, total)| emit(key, span, total));
+        }
+        Ok(Step::More)
+    }
+}
+
+impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
+    fn emit_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<(), Error> {
+        let directory = self.directory.borrow();
+        for ((key, span), ()) in self.corrected.take() {
+            let starts = directory.keys_by_start.range(span.cells(F::MERGES)).map(|(&start, _)| start);
+            let cells = panes::read(turn.shard, &key, starts, turn.txid)?;
+            let counts = cells.iter().flat_map(|(_, cell)| &cell.corrections);
+            let revision = counts.filter(|&&(end, _)| end == span.end).map(|&(_, count)| count).sum();
+            let value = total(&*self.folding, cells.into_iter().map(|(_, cell)| cell.value))?;
+            (turn.out)(Closed { key, window: span.window(), value, revision });
+        }
+        Ok(())
+    }
+
+    /// The next window to close, or else the next cells to let go. If there is neither, it asks to be woken.
+    fn next_job(&mut self, turn: &CellTurn<'_, K, F::Value>) -> Option<Job<K, F::Value>> {
+        let (mark, directory) = (self.marks.after(turn.txid), &mut *self.directory.borrow_mut());
+        let (by_start, closed) = (&mut directory.keys_by_start, self.closed.max(self.marks.before(turn.txid)));
+        let next = self.grid.next(closed, F::MERGES, |time| by_start.range(time..).next().map(|(&start, _)| start));
+        if let Some(span) = next.filter(|span| span.end <= mark.time) {
+            self.closed = span.end;
+            let panes = by_start.range(span.cells(F::MERGES));
+            let task = if panes.clone().nth(1).is_some() { Task::Join(span, Groups::default()) } else { Task::Emit(span) };
+            let cells: Vec<_> = panes.flat_map(|(&start, keys)| keys.iter().map(move |key| (key.clone(), start))).collect();
+            return Some(Job { cells: cells.into_iter(), task });
+        }
+
+        let expiry = by_start.first_key_value().map(|(&start, _)| self.grid.last(start).end + self.retention);
+        if expiry.is_some_and(|expiry| expiry <= mark.time) {
+            let (start, keys) = by_start.pop_first()?;
+            directory.retired.push_back((turn.txid, start));
+            let cells: Vec<_> = keys.into_iter().map(|key| (key, start)).collect();
+            return Some(Job { cells: cells.into_iter(), task: Task::Remove });
+        }
+
+        let floor = turn.shard.floor();
+        directory.retired.retain(|&(txid, _)| txid > floor);
+        mark.wake_for(next.map(|span| span.end).into_iter().chain(expiry).min(), turn.env);
+        None
+    }
+}

@@ -1,0 +1,102 @@
+//! The half of an aligned window that comes before the exchange: it finds each tuple's cells, and combines.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Folding;
+use super::grid::{Grid, Span};
+use super::panes::CellKey;
+use crate::exec::{Groups, Outlet, Poster, Probe, Router, Step, Wiring};
+use crate::time::watermark::{Marks, late_outlet};
+use crate::{Error, Key, Value};
+
+/// What is added to a cell.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Part<T, V> {
+    Tuple(T),
+    Total(V),
+}
+
+type Letter<K, T, V> = (CellKey<K>, Part<T, V>);
+
+pub(super) struct Sender<K, T, F: Folding<T>> {
+    probe: Rc<Probe>,
+    grid: Grid,
+    retention: i64,
+    folding: Arc<F>,
+    marks: Marks,
+    /// The pane of the last tuple; empty at the start of a batch.
+    pane: Span,
+    /// Windows that end by this time take no more tuples.
+    gone: i64,
+    /// Some of the pane's windows are gone, and all of them are.
+    late: (bool, bool),
+    totals: Groups<CellKey<K>, F::Value>,
+    poster: Poster<Letter<K, T, F::Value>>,
+    router: Router,
+    late_tuples: Outlet<(K, T)>,
+}
+
+impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
+    pub fn wire(wiring: &mut Wiring<'_>, grid: Grid, retention: i64, folding: Arc<F>, marks: Marks) {
+        let sender = Self {
+            probe: wiring.probe(),
+            grid,
+            retention,
+            folding,
+            marks,
+            pane: Span::default(),
+            gone: i64::MIN,
+            late: (false, false),
+            totals: Groups::default(),
+            poster: wiring.poster(),
+            router: wiring.router(),
+            late_tuples: late_outlet(wiring, 0),
+        };
+        wiring.gather(sender, Self::take, Self::flush);
+    }
+
+    #[inline]
+    fn take(&mut self, (key, (time, tuple)): (K, (i64, T))) {
+        if !(self.pane.start..self.pane.end).contains(&time) {
+            self.enter_pane(time);
+        }
+        match self.late {
+            (_, true) => return (self.late_tuples)((key, tuple)),
+            (true, _) => (self.late_tuples)((key.clone(), tuple.clone())),
+            _ => {}
+        }
+        if F::MERGES {
+            let (_, total) = self.totals.entry((key, self.pane.start), || self.folding.zero());
+            self.folding.add(total, tuple).unwrap_or_else(|error| self.probe.fail(error));
+        } else if self.grid.tumbles() {
+            self.post((key, self.pane.start), Part::Tuple(tuple));
+        } else {
+            let owner = self.router.owner(&key, self.poster.hosts().len());
+            for window in self.grid.windows(time).filter(|window| window.end > self.gone) {
+                self.poster.post(owner, ((key.clone(), window.start), Part::Tuple(tuple.clone())));
+            }
+        }
+    }
+
+    fn enter_pane(&mut self, time: i64) {
+        self.pane = self.grid.pane(time);
+        self.gone = self.marks.before(self.probe.env.txid()).saturating_sub(self.retention);
+        let missed = self.pane.start < self.gone && self.grid.first(time).end <= self.gone;
+        self.late = (missed, missed && self.grid.last(time).end <= self.gone);
+    }
+
+    fn post(&mut self, cell: CellKey<K>, part: Part<T, F::Value>) {
+        let owner = self.router.owner(&cell.0, self.poster.hosts().len());
+        self.poster.post(owner, (cell, part));
+    }
+
+    fn flush(&mut self) -> Result<Step, Error> {
+        self.totals.take().into_iter().for_each(|(cell, total)| self.post(cell, Part::Total(total)));
+        self.poster.flush();
+        self.pane = Span::default();
+        Ok(Step::Done)
+    }
+}

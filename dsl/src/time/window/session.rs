@@ -1,0 +1,146 @@
+//! Session windows. A key's record is its sessions, in order.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
+use crate::exec::{Outlet, Step};
+use crate::state::{Logic, Turn, persist_with};
+use crate::time::stream::post;
+use crate::time::watermark::{Marks, late_outlet, stay};
+use crate::{Error, Key, Value};
+
+#[track_caller]
+pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, gap: i64) -> Windowed<K, T, F::Value> {
+    let Parts { groups, name, spec, folding, tracker, retention } = parts;
+    let (watermark, for_queries) = (tracker.watermark.clone(), folding.clone());
+    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
+        gap,
+        retention,
+        folding: folding.clone(),
+        marks: watermark.marks(wiring),
+        late: late_outlet::<(K, T)>(wiring, 4),
+    });
+    tracker.serve(&state, shape::<T, F>(format_args!("sessions with a gap of {gap} ms")), stay);
+    let open = OpenWindows::of_records(&state, move |sessions| {
+        sessions.iter().filter(|session| !session.closed).map(|session| session.result(&*for_queries)).collect()
+    });
+    Windowed { open, closed, late: state.node().output() }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Session<T, V> {
+    start: i64,
+    end: i64,
+    value: V,
+    /// A reducer cannot join two sessions, so its tuples wait here, by time, until none can come before them.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    waiting: Vec<(i64, T)>,
+    /// How often it, or a session that it has absorbed, has been emitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    emitted: u32,
+    /// It has not changed since it was emitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    closed: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl<T: Value, V: Value> Session<T, V> {
+    fn result<F: Folding<T, Value = V>>(&self, folding: &F) -> Result<(Window, V), Error> {
+        let mut value = self.value.clone();
+        self.waiting.iter().try_for_each(|(_, tuple)| folding.add(&mut value, tuple.clone()))?;
+        Ok((Window::of(self.start, self.end), value))
+    }
+
+    /// `later` starts after a tuple that was accepted, so a reducer has folded nothing of it.
+    fn absorb<F: Folding<T, Value = V>>(&mut self, mut later: Self, folding: &F) -> Result<(), Error> {
+        (self.end, self.emitted) = (later.end, self.emitted.max(later.emitted));
+        self.waiting.append(&mut later.waiting);
+        if F::MERGES { folding.merge(&mut self.value, later.value) } else { Ok(()) }
+    }
+
+    /// No tuple before `horizon` will be accepted any more.
+    fn add<F: Folding<T, Value = V>>(&mut self, time: i64, tuple: T, horizon: i64, folding: &F) -> Result<(), Error> {
+        if F::MERGES {
+            return folding.add(&mut self.value, tuple);
+        }
+        self.waiting.insert(self.waiting.partition_point(|waiting| waiting.0 <= time), (time, tuple));
+        let settled = self.waiting.partition_point(|waiting| waiting.0 < horizon);
+        self.waiting.drain(..settled).try_for_each(|(_, tuple)| folding.add(&mut self.value, tuple))
+    }
+}
+
+struct Sessions<K, T, F> {
+    gap: i64,
+    retention: i64,
+    folding: Arc<F>,
+    marks: Marks,
+    late: Outlet<(K, T)>,
+}
+
+type Record<T, V> = Vec<Session<T, V>>;
+type SessionTurn<'a, K, T, V> = Turn<'a, K, Record<T, V>, Closed<K, V>>;
+
+impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Closed<K, F::Value>> for Sessions<K, T, F> {
+    fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
+        let Turn { shard, txid, .. } = turn;
+        let (horizon, folding) = (self.marks.before(txid).saturating_sub(self.retention), &*self.folding);
+        for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
+            let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
+            let first = known.partition_point(|session| session.end <= time);
+            let touched = &known[first..first + known[first..].partition_point(|session| session.start < end)];
+            // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
+            if time < horizon || self.retention == 0 && touched.iter().any(|session| session.closed) {
+                (self.late)((shard.key(place).clone(), tuple));
+                continue;
+            }
+
+            let touched = touched.len();
+            let sessions = shard.change(place, txid).get_or_insert_with(|| Vec::with_capacity(1));
+            if touched == 0 {
+                let (value, waiting) = (folding.zero(), Vec::new());
+                sessions.insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
+            }
+            for _ in 1..touched {
+                let later = sessions.remove(first + 1);
+                sessions[first].absorb(later, folding)?;
+            }
+            let (only, session) = (sessions.len() == 1, &mut sessions[first]);
+            (session.start, session.end, session.closed) = (session.start.min(time), session.end.max(end), false);
+            session.add(time, tuple, horizon, folding)?;
+            let end = session.end;
+            if only {
+                shard.set_due(place, txid, Some(end));
+            } else {
+                shard.advance_due(place, txid, end);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, turn: SessionTurn<'_, K, T, F::Value>) -> Result<Step, Error> {
+        let Turn { shard, txid, out, env, .. } = turn;
+        let (mark, retention) = (self.marks.after(txid), self.retention);
+        let step = shard.visit_due(txid, mark.through(), |shard, place, _| {
+            let mut sessions = shard.change(place, txid).take().unwrap_or_default();
+            for session in sessions.iter_mut().take_while(|session| session.end <= mark.through()) {
+                if !std::mem::replace(&mut session.closed, true) {
+                    let (window, value) = session.result(&*self.folding)?;
+                    out(Closed { key: shard.key(place).clone(), window, value, revision: session.emitted });
+                    session.emitted += 1;
+                }
+            }
+            sessions.retain(|session| session.end + retention > mark.time);
+            let due = sessions.iter().map(|session| session.end + if session.closed { retention } else { 0 }).min();
+            *shard.change(place, txid) = due.map(|_| sessions);
+            shard.set_due(place, txid, due);
+            Ok(())
+        })?;
+        mark.wake_for(shard.next_due(), env);
+        Ok(step)
+    }
+}

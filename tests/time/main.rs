@@ -1,0 +1,14 @@
+//! Event time, windows, timers, expiry and joins.
+#![allow(clippy::unwrap_used)]
+
+mod calendar;
+mod expiry;
+#[cfg(all(feature = "embedded", feature = "files"))]
+mod files;
+mod random;
+mod recovery;
+mod refusals;
+mod support;
+mod timers;
+mod timestamps;
+mod watermarks;

@@ -1,0 +1,83 @@
+//! Timers in `persistent_each`.
+
+use leister::prelude::*;
+use leister::sink::CollectSink;
+use leister::state::Slot;
+use leister::testing::{Driver, Fault, TestSpout, collect};
+use leister::time::{TimedGroups, Timer};
+
+use crate::support::{ms, timed};
+
+/// Sets a key's timer so many milliseconds ahead, or cancels it with 0. Emits the keys and times that fire.
+fn alarms(delays: TimedGroups<char, i64>) -> (MapState<char, ()>, Stream<(char, i64)>) {
+    delays.persistent_each(
+        "alarms",
+        Opaque::memory(),
+        |_, slot, timer, delay, _| {
+            slot.set(());
+            if delay == 0 { timer.cancel() } else { timer.set(timer.now() + ms(delay)) }
+        },
+        |&key, _, timer, out| out.emit((key, timer.now().as_millis())),
+    )
+}
+
+#[test]
+fn a_timer_fires_once_at_its_last_setting() {
+    let (input, fired) = (TestSpout::<(char, i64)>::new(), CollectSink::new());
+    let (mut driver, ()) = Driver::start(|topology| {
+        let delays = topology.new_stream("delays", input.clone()).processing_time();
+        alarms(delays.group_by(|&(key, _)| key).map(|(_, delay)| delay)).1.sink("fired", fired.clone());
+    })
+    .unwrap();
+    driver.feed(&input, [('a', 10), ('b', 30), ('c', 10)]).unwrap();
+    driver.feed(&input, [('a', 40), ('b', 20), ('c', 0)]).unwrap();
+    driver.advance(ms(19)).unwrap();
+    assert_eq!(fired.rows(), []);
+    driver.advance(ms(11)).unwrap();
+    assert_eq!(fired.rows(), [('b', 20)]);
+    driver.inject(Fault::CrashBeforeCommit);
+    driver.advance(ms(100)).unwrap();
+    assert_eq!(fired.rows(), [('b', 20), ('a', 40)]);
+}
+
+#[test]
+fn a_timer_that_sets_itself_again_ends_with_the_input_however_that_is_cut() {
+    for batches in [vec![vec![0, 25]], vec![vec![0], vec![25], vec![]]] {
+        let ticks = collect(batches, |times| {
+            let (times, _) = timed(times, 0).group_by(|_| ()).in_order("waiting", Opaque::memory());
+            let again = |timer: &mut Timer| timer.set(timer.now() + ms(10));
+            let (_, ticks) = times.persistent_each(
+                "ticks",
+                Opaque::memory(),
+                move |_, slot, timer, _, _| slot.set(()).unwrap_or_else(|| again(timer)),
+                move |_, _, timer, out| {
+                    out.emit(timer.now().as_millis());
+                    again(timer);
+                },
+            );
+            ticks
+        });
+        assert_eq!(ticks.unwrap(), [10, 20, 30]);
+    }
+}
+
+#[test]
+fn misused_timers_are_errors() {
+    let unordered = collect([[1]], |times| alarms(timed(times, 0).group_by(|_| 'a')).1);
+    let with_ttl = collect([[1]], |delays| {
+        let (state, fired) = alarms(delays.processing_time().group_by(|_| 'a'));
+        state.ttl(ms(5));
+        fired
+    });
+    let without_value = collect([[1]], |tuples| {
+        let forgetful = |_: &_, _: &mut Slot<'_, _, ()>, timer: &mut Timer, _, _: &mut leister::Emitter<'_, _>| {
+            timer.set(timer.now());
+        };
+        let groups = tuples.processing_time().group_by(|_| 'a');
+        groups.persistent_each("alarms", Opaque::memory(), forgetful, |_, _, _, _| ()).1
+    });
+    for (outcome, cause) in [(unordered, "`in_order`"), (with_ttl, "`ttl`"), (without_value, "has no value")] {
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
