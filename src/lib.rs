@@ -18,6 +18,8 @@ pub mod sink;
 pub mod spout;
 pub mod store;
 pub mod testing;
+#[cfg(feature = "views")]
+pub mod view;
 
 pub use client::{Client, Subscription, Update};
 pub use config::Config;
@@ -36,5 +38,7 @@ pub mod prelude {
     pub use crate::spout::{FileSpout, Line};
     pub use crate::spout::{FixedBatchSpout, PushSpout};
     pub use crate::state::{MapGet, MapScan, MapState, NonTransactional, Opaque, SnapshotGet, Transactional};
+    #[cfg(feature = "views")]
+    pub use crate::view::ToView;
     pub use crate::{Config, GroupedStream, Start, Stream, Text, Topology};
 }

@@ -19,6 +19,7 @@ pub mod state;
 pub mod store;
 mod stream;
 mod text;
+pub mod time;
 mod topology;
 mod verbs;
 

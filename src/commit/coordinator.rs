@@ -71,7 +71,7 @@ pub(crate) struct Coordinator {
     permit_asked: bool,
     input: Input,
     repeat: Option<Prepared>,
-    /// The first batch replays one that was prepared, and has yet to open.
+    /// The first batch replays one that was prepared or rebuilds the views, and has yet to open.
     replaying: bool,
     /// The next batch opens even if it holds nothing.
     must_open: bool,
@@ -124,9 +124,9 @@ impl Coordinator {
             permit_asked: false,
             input: Input::Idle,
             repeat: head.prepared.clone().filter(|attempt| attempt.exact_shape.is_some()),
-            replaying: head.prepared.is_some(),
+            replaying: head.prepared.is_some() || job.plan.rebuilds(),
             // Timed operators say when they are next due only at the end of a batch.
-            must_open: head.prepared.is_some() || job.plan.timed,
+            must_open: head.prepared.is_some() || job.plan.timed || job.plan.rebuilds(),
             due: None,
             paused,
             stopping: false,

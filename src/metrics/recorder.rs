@@ -36,7 +36,8 @@ struct Figures {
 struct OpenBatch {
     times: BatchTimes,
     sizes: Vec<SpoutMetrics>,
-    cache_bytes: Vec<u64>,
+    /// By state: the bytes cached, and the keys added.
+    states: Vec<(u64, i64)>,
     reports: usize,
     rejected: u64,
     late: u64,
@@ -83,7 +84,9 @@ impl Recorder {
     }
 
     pub(crate) fn recovered(&self, head: &Head) {
-        self.figures.lock().follow(head);
+        let mut figures = self.figures.lock();
+        figures.metrics.states.iter_mut().for_each(|state| state.keys = 0);
+        figures.follow(head);
     }
 
     /// Process 0 has announced a commit.
@@ -101,8 +104,8 @@ impl Recorder {
         let records = sizes.iter().map(|size| size.records).sum();
         let times = BatchTimes { txid, records, opened: self.began.elapsed(), ..BatchTimes::default() };
         let mut figures = self.figures.lock();
-        let cache_bytes = vec![0; figures.metrics.states.len()];
-        figures.open.push_back(OpenBatch { times, sizes, cache_bytes, reports: 0, rejected: 0, late: 0 });
+        let states = vec![(0, 0); figures.metrics.states.len()];
+        figures.open.push_back(OpenBatch { times, sizes, states, reports: 0, rejected: 0, late: 0 });
     }
 
     pub(crate) fn processed(&self, txid: Txid, report: &Report) {
@@ -111,7 +114,10 @@ impl Recorder {
         batch.reports += 1;
         batch.rejected += report.rejected;
         batch.late += report.late;
-        report.states.iter().for_each(|state| batch.cache_bytes[state.state] += state.cache_bytes as u64);
+        for state in &report.states {
+            batch.states[state.state].0 += state.cache_bytes as u64;
+            batch.states[state.state].1 += state.keys_added;
+        }
         if batch.reports == metrics.workers {
             batch.times.processed = Some(self.began.elapsed());
         }
@@ -125,7 +131,6 @@ impl Recorder {
 
     pub(crate) fn committed(&self, head: &Head, took: Duration) {
         let (figures, now) = (&mut *self.figures.lock(), self.began.elapsed());
-        figures.follow(head);
         figures.metrics.commit_latency.record(took);
         while let Some(batch) = figures.open.pop_front_if(|batch| batch.times.txid <= head.committed.txid) {
             let metrics = &mut figures.metrics;
@@ -136,13 +141,13 @@ impl Recorder {
                 spout.records += size.records;
                 spout.bytes += size.bytes;
             }
-            metrics
-                .states
-                .iter_mut()
-                .zip(batch.cache_bytes)
-                .for_each(|(state, bytes)| state.cache_bytes = bytes);
+            // Views are not in the log, so their keys are counted here.
+            for (state, (bytes, added)) in metrics.states.iter_mut().zip(batch.states) {
+                (state.cache_bytes, state.keys) = (bytes, state.keys.saturating_add_signed(added));
+            }
             figures.end(BatchTimes { committed: Some(now), ..batch.times });
         }
+        figures.follow(head);
     }
 
     pub(crate) fn failed(&self, error: &Error) {
@@ -167,7 +172,7 @@ impl Figures {
     fn follow(&mut self, head: &Head) {
         self.metrics.committed = head.committed.txid;
         for state in &mut self.metrics.states {
-            state.keys = head.states.get(&state.name).map_or(0, |entry| entry.keys);
+            state.keys = head.states.get(&state.name).map_or(state.keys, |entry| entry.keys);
         }
     }
 

@@ -98,7 +98,7 @@ pub(super) fn run(
     let (first, tell) = (workers.handles[0].clone(), notify.clone());
     let dispatch = Box::new(move |query| first.send(Work::Query(query)));
     let held = Box::new(move || drop(tell.send(Notice::Event(Event::QueriesHeld))));
-    let torn = head.prepared.is_some() && job.replay_mends();
+    let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
     shared
         .queries
         .desk

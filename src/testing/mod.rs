@@ -1,9 +1,14 @@
 //! Tools for testing topologies and connectors.
 
 mod collect;
+mod driver;
+mod executor;
+#[cfg(test)]
+mod simulation;
 mod spout;
 mod store;
 
 pub use collect::{collect, collect_with};
+pub use driver::{Driver, Fault, TestSpout};
 pub use spout::check_spout;
 pub use store::check_store;

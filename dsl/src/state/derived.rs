@@ -58,6 +58,7 @@ pub fn derive<K: Key, V: Value + PartialEq>(
             phase: Phase::Read,
             edits: Groups::default(),
             sealer: Sealer::default(),
+            keys_restored: 0,
             changes: wiring.output_if_read(0),
             table: wiring.output_if_read(1),
         };
@@ -74,6 +75,7 @@ struct Deriver<K, V> {
     phase: Phase<K, V>,
     edits: Groups<K, Edit<V>>,
     sealer: Sealer,
+    keys_restored: i64,
     changes: Option<Outlet<(K, Option<V>)>>,
     table: Option<Outlet<(K, V)>>,
 }
@@ -110,7 +112,8 @@ impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
         let Some(deltas) = self.mailbox.next()? else {
             // What was restored is no change, so neither the streams nor a subscriber hear of it.
             let shard = &mut *self.shard.borrow_mut();
-            if shard.seal(self.state, false, &mut self.sealer, |_, _| {}, |_, _| {})?.is_some() {
+            if let Some(report) = shard.seal(self.state, false, &mut self.sealer, |_, _| {}, |_, _| {})? {
+                self.keys_restored = report.keys_added;
                 self.phase = Phase::Apply(self.edits.take().into_iter());
             }
             return Ok(());
@@ -156,9 +159,10 @@ impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
             }
         };
         let watched = self.env.header.borrow().watched.contains(&self.state);
-        let Some(report) = shard.seal(self.state, watched, &mut self.sealer, changed, |_, _| {})? else {
+        let Some(mut report) = shard.seal(self.state, watched, &mut self.sealer, changed, |_, _| {})? else {
             return Ok(Step::More);
         };
+        report.keys_added += self.keys_restored;
         self.env.report.borrow_mut().states.push(report);
         if let Some(table) = &mut self.table {
             shard.scan(self.env.txid(), &mut |key, value| table((key.clone(), value.clone())))?;

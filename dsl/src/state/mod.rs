@@ -2,6 +2,7 @@
 
 mod binding;
 mod custom;
+mod derived;
 mod handle;
 mod persist;
 mod persister;
@@ -16,6 +17,8 @@ pub use binding::{Binding, Dues, Seed, StoredState, ValueFormat};
 pub use custom::{CustomState, State, StateCommit, StateRecover};
 #[doc(hidden)]
 pub use custom::{CustomStates, CustomTraits};
+#[doc(hidden)]
+pub use derived::{Delta, derive};
 pub use handle::MapState;
 #[doc(hidden)]
 pub use handle::shard;

@@ -57,7 +57,7 @@ impl Attempt {
         let (queries, holds) = (from_desk.clone(), from_desk.clone());
         let dispatch = Box::new(move |query| queries.lock().push(FromDesk::Query(query)));
         let held = Box::new(move || holds.lock().push(FromDesk::Held));
-        let torn = head.prepared.is_some() && job.replay_mends();
+        let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
         run.desk.borrow_mut().connect(Outlet { epoch, dispatch, held, floor }, (!torn).then_some(committed));
 
         let mut coordinator = Coordinator::new(job, head, run.failures.get(), false);
