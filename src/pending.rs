@@ -10,6 +10,19 @@ use crate::{Error, ErrorKind};
 /// A result that is on its way. Call [`wait`](Self::wait) from a thread, or `.await` it under any executor.
 ///
 /// Dropping it does not withdraw the work.
+///
+/// ```
+/// # use leister::prelude::*;
+/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let words = topology.new_stream("words", spout).group_by(String::clone);
+/// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+/// # let running = topology.start(Config::new())?;
+/// # let client = running.client();
+/// let txid = pusher.send("cat".into()).wait()?;
+/// let answer = pollster::block_on(async { client.get(&counts, "cat".into()).await })?;
+/// assert_eq!((answer.value, answer.txid), (Some(1), txid));
+/// # anyhow::Ok(())
+/// ```
 pub struct Pending<T>(Arc<Shared<T>>);
 
 /// The other end of a [`Pending`]. Dropping it tells the waiter that the topology has stopped.
@@ -29,6 +42,21 @@ pub(crate) fn pending<T>() -> (Promise<T>, Pending<T>) {
     let shared =
         Arc::new(Shared { slot: Mutex::new(Slot { result: None, waker: None }), filled: Condvar::new() });
     (Promise(Some(shared.clone())), Pending(shared))
+}
+
+pub(crate) fn stopped() -> Error {
+    Error::new(ErrorKind::Stopped, "the topology has stopped; if it failed, `Client::stopped` gives the cause")
+}
+
+/// Adds a promise to a list of waiters. Those that nobody awaits any more go before the list would grow.
+pub(crate) fn enlist<T>(waiters: &mut Vec<Promise<T>>) -> Pending<T> {
+    if waiters.len() == waiters.capacity() {
+        waiters.retain(Promise::is_awaited);
+        waiters.reserve(waiters.len());
+    }
+    let (promise, pending) = pending();
+    waiters.push(promise);
+    pending
 }
 
 impl<T> Pending<T> {
@@ -80,7 +108,7 @@ impl<T> Promise<T> {
     }
 
     /// Whether the [`Pending`] still exists.
-    pub(crate) fn is_awaited(&self) -> bool {
+    fn is_awaited(&self) -> bool {
         self.0.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1)
     }
 
@@ -100,6 +128,6 @@ impl<T> Promise<T> {
 
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
-        self.fill(|| Err(Error::new(ErrorKind::Stopped, "the topology has stopped")));
+        self.fill(|| Err(stopped()));
     }
 }

@@ -1,5 +1,8 @@
 //! Querying and controlling a running topology from the program that embeds it.
 
+#[cfg(feature = "embedded")]
+mod backups;
+mod control;
 mod subscription;
 mod watchers;
 
@@ -7,23 +10,39 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+#[cfg(feature = "embedded")]
+pub(crate) use backups::Backups;
 use leister_dsl::exec::{AnyValue, unbox};
 use leister_dsl::plan::FunctionId;
 pub use subscription::{Subscription, Update};
 pub(crate) use watchers::Watchers;
 
 use crate::drpc::Request;
+#[cfg(feature = "server")]
 use crate::metrics::{Graph, Metrics, Status};
 use crate::panics::contain;
 use crate::pending::pending;
-use crate::runtime::{Control, Shared};
+use crate::runtime::Shared;
 use crate::state::MapState;
-use crate::{Answer, Data, Error, ErrorKind, Function, Key, Pending, Txid, Value};
+use crate::{Answer, Data, Error, ErrorKind, Function, Key, Pending, Value};
 
 /// A handle to a running topology, for any number of threads and tasks. No method blocks.
 ///
 /// Each query reads every state as of one committed batch, which is no older than any commit or answer seen before
 /// the query began.
+///
+/// ```
+/// # use leister::prelude::*;
+/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let words = topology.new_stream("words", spout).group_by(String::clone);
+/// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+/// # let running = topology.start(Config::new())?;
+/// # let client = running.client();
+/// pusher.send("cat".into()).wait()?;
+/// let reader = std::thread::spawn(move || client.get(&counts, "cat".into()).wait());
+/// assert_eq!(reader.join().unwrap()?.value, Some(1));
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "DRPCClient")]
 pub struct Client {
@@ -32,6 +51,20 @@ pub struct Client {
 
 impl Client {
     /// Calls a DRPC function by name. The reply is a JSON array of rows.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// topology.new_drpc_stream("count").state_query(&counts, MapGet).reply();
+    /// let running = topology.start(Config::new())?;
+    /// let client = running.client();
+    /// pusher.send("cat".into()).wait()?;
+    /// assert_eq!(client.execute("count", "cat").wait()?.value, r#"[["cat",1]]"#);
+    /// assert_eq!(client.functions(), ["count"]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn execute(&self, function: &str, args: impl Into<String>) -> Pending<Answer<String>> {
         let functions = &self.shared.plan.functions;
         let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
@@ -51,16 +84,58 @@ impl Client {
     }
 
     /// Calls a typed DRPC function.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// let at_least = topology.new_function("at_least", |least: Stream<u64>| {
+    ///     least.state_query(&counts, MapScan).filter_map(|(least, word, count)| (count >= least).then_some(word))
+    /// });
+    /// let running = topology.start(Config::new())?;
+    /// let client = running.client();
+    /// pusher.send("cat".into());
+    /// pusher.send("cat".into());
+    /// pusher.send("dog".into()).wait()?;
+    /// assert_eq!(client.call(&at_least, 2).wait()?.value, ["cat"]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn call<A: Value, R: Data>(&self, function: &Function<A, R>, args: A) -> Pending<Answer<Vec<R>>> {
         self.call_then(function, args, |rows| rows)
     }
 
     /// The value of a key.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// # let running = topology.start(Config::new())?;
+    /// # let client = running.client();
+    /// pusher.send("cat".into()).wait()?;
+    /// assert_eq!(client.get(&counts, "cat".into()).wait()?.value, Some(1));
+    /// assert_eq!(client.get(&counts, "dog".into()).wait()?.value, None);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn get<K: Key, V: Value>(&self, state: &MapState<K, V>, key: K) -> Pending<Answer<Option<V>>> {
         self.call_then(&state.reads().0, vec![key], |mut rows| rows.pop().and_then(|(_, value)| value))
     }
 
     /// The values of several keys, in their order.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// # let running = topology.start(Config::new())?;
+    /// # let client = running.client();
+    /// pusher.send("cat".into()).wait()?;
+    /// assert_eq!(client.get_many(&counts, ["dog".into(), "cat".into()]).wait()?.value, [None, Some(1)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn get_many<K: Key, V: Value>(
         &self,
         state: &MapState<K, V>,
@@ -73,80 +148,25 @@ impl Client {
     }
 
     /// Every key and value, in no particular order. To pick from a large state, scan it in a DRPC function instead.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// # let running = topology.start(Config::new())?;
+    /// # let client = running.client();
+    /// pusher.send("cat".into()).wait()?;
+    /// assert_eq!(client.scan(&counts).wait()?.value, [("cat".to_owned(), 1)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn scan<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Pending<Answer<Vec<(K, V)>>> {
         self.call(&state.reads().1, ())
     }
 
-    /// A snapshot of the state, and then the changes of each commit.
+    /// A snapshot of the state, and then the changes of each commit. [`Subscription`] has an example.
     pub fn subscribe<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Subscription<K, V> {
         Subscription::new(self.clone(), state.clone())
-    }
-
-    /// Takes no more input, and goes on answering queries. Gives the last txid once the open batches have committed.
-    #[doc(alias = "deactivate")]
-    pub fn pause(&self) -> Pending<Txid> {
-        let (promise, pending) = pending();
-        self.shared.ask(Control::Pause(promise));
-        pending
-    }
-
-    /// Ends a pause.
-    #[doc(alias = "activate")]
-    pub fn resume(&self) {
-        self.shared.ask(Control::Resume);
-    }
-
-    /// Copies the embedded store to a new or empty folder, as of one commit, while the topology goes on. A topology
-    /// that is started on that folder resumes from that commit.
-    #[cfg(feature = "embedded")]
-    pub fn backup(&self, dir: impl Into<std::path::PathBuf>) -> Pending<()> {
-        let Some(store) = self.shared.whole_store.lock().clone() else {
-            let message = "a backup needs a running topology whose log and states are all in its `data_dir`; \
-                           back a database up with its own tools";
-            return Pending::ready(Err(Error::new(ErrorKind::Config, message)));
-        };
-        let ((promise, pending), dir) = (pending(), dir.into());
-        let copy = move || {
-            let copied = store.backup(dir);
-            drop(store);
-            promise.keep(copied);
-        };
-        match std::thread::Builder::new().name("leister-backup".to_owned()).spawn(copy) {
-            Ok(_) => pending,
-            Err(cause) => Pending::ready(Err(Error::new(ErrorKind::Failed, cause))),
-        }
-    }
-
-    /// Gives the last txid once every spout has ended, and all of their input is committed and published.
-    /// The topology goes on answering queries.
-    pub fn drained(&self) -> Pending<Txid> {
-        self.shared.drained.subscribe()
-    }
-
-    /// Commits what has been read, publishes it, and closes the stores and ports. Gives what [`stopped`](Self::stopped) does.
-    pub fn stop(&self) -> Pending<()> {
-        self.shared.ask(Control::Stop);
-        self.stopped()
-    }
-
-    /// Completes once the topology has stopped, with the error if it failed.
-    pub fn stopped(&self) -> Pending<()> {
-        self.shared.stopped.subscribe()
-    }
-
-    /// What the topology is doing.
-    pub fn status(&self) -> Status {
-        self.shared.recorder.status()
-    }
-
-    /// The topology's figures.
-    pub fn metrics(&self) -> Metrics {
-        self.shared.recorder.snapshot()
-    }
-
-    /// The topology's shape.
-    pub fn graph(&self) -> Graph {
-        self.shared.recorder.graph.clone()
     }
 
     /// The names of the DRPC functions.
@@ -163,7 +183,9 @@ impl Client {
         match function.id_in(&self.shared.topology).filter(|&id| id < self.shared.plan.functions.len()) {
             Some(id) => self.submit(id, move || Box::new(args.clone()), move |rows| Ok(finish(unbox(rows)))),
             None => {
-                self.refuse(Error::new(ErrorKind::NotFound, "the state or function is not of this topology"))
+                let message = "the state or function is not of this topology, or was added after its start; \
+                               use the client of the topology that made it";
+                self.refuse(Error::new(ErrorKind::NotFound, message))
             }
         }
     }
@@ -175,7 +197,7 @@ impl Client {
         finish: impl FnOnce(AnyValue) -> Result<T, Error> + Send + 'static,
     ) -> Pending<Answer<T>> {
         if self.shared.settings.process != 0 {
-            return self.refuse(Error::new(ErrorKind::Config, "only process 0 of a cluster answers queries"));
+            return self.refuse(Error::new(ErrorKind::Config, "only process 0 of a cluster answers queries; ask it"));
         }
         let ((promise, pending), arrived, shared) = (pending(), Instant::now(), self.shared.clone());
         let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());

@@ -3,17 +3,36 @@ use std::fmt;
 use super::Client;
 use super::watchers::Turn;
 use crate::state::MapState;
-use crate::{Answer, Error, ErrorKind, Key, Txid, Value};
+use crate::{Answer, Error, ErrorKind, Key, Pending, Txid, Value};
 
 /// Follows a state or a view, from [`Client::subscribe`].
 ///
 /// It never delays a commit. One that falls 1,024 commits or 64 MiB behind gets a new snapshot instead.
+///
+/// ```
+/// # use leister::prelude::*;
+/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let words = topology.new_stream("words", spout).group_by(String::clone);
+/// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+/// # let running = topology.start(Config::new())?;
+/// # let client = running.client();
+/// use leister::Update;
+///
+/// pusher.send("cat".into()).wait()?;
+/// let mut updates = client.subscribe(&counts);
+/// assert!(matches!(updates.recv()?, Update::Snapshot(all) if all.value == [("cat".into(), 1)]));
+/// pusher.send("dog".into());
+/// assert!(matches!(updates.recv()?, Update::Changes(new) if new.value == [("dog".into(), Some(1))]));
+/// # anyhow::Ok(())
+/// ```
 pub struct Subscription<K, V> {
     client: Client,
     state: MapState<K, V>,
     id: u64,
     /// The txid of the last snapshot; `None` while one is owed.
     snapshot: Option<Txid>,
+    /// The scan for the snapshot that is owed. It is kept here, so that a dropped future does not start it over.
+    scan: Option<Pending<Answer<Vec<(K, V)>>>>,
 }
 
 /// What a [`Subscription`] gives.
@@ -29,10 +48,11 @@ pub enum Update<K, V> {
 impl<K: Key, V: Value> Subscription<K, V> {
     pub(super) fn new(client: Client, state: MapState<K, V>) -> Self {
         let id = client.shared.watchers.lock().subscribe(state.id());
-        Self { client, state, id, snapshot: Some(0) }
+        Self { client, state, id, snapshot: Some(0), scan: None }
     }
 
     /// Blocks until the next update. Once the topology has stopped and every update is taken, it gives an error.
+    /// After any other error, such as a snapshot's time-out, the next call takes a new snapshot.
     pub fn recv(&mut self) -> Result<Update<K, V>, Error> {
         pollster::block_on(self.recv_async())
     }
@@ -41,7 +61,9 @@ impl<K: Key, V: Value> Subscription<K, V> {
     pub async fn recv_async(&mut self) -> Result<Update<K, V>, Error> {
         loop {
             let Some(snapshot) = self.snapshot else {
-                let answer = self.client.scan(&self.state).await?;
+                let scanned = self.scan.get_or_insert_with(|| self.client.scan(&self.state)).await;
+                self.scan = None;
+                let answer = scanned?;
                 self.snapshot = Some(answer.txid);
                 return Ok(Update::Snapshot(answer));
             };
@@ -50,7 +72,8 @@ impl<K: Key, V: Value> Subscription<K, V> {
                 Turn::TakeSnapshot => self.snapshot = None,
                 Turn::Decode(txid, _) if txid <= snapshot => {}
                 Turn::Decode(txid, changes) => {
-                    return Ok(Update::Changes(Answer { value: decode(&changes)?, txid }));
+                    let value = decode(&changes).inspect_err(|_| self.snapshot = None)?;
+                    return Ok(Update::Changes(Answer { value, txid }));
                 }
                 Turn::Wait(woken) => woken.await?,
             }
@@ -62,7 +85,7 @@ fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Err
     let mut changes = Vec::new();
     while !bytes.is_empty() {
         let (key, mut value): (K, Vec<V>) = rmp_serde::from_read(&mut bytes).map_err(|cause| {
-            Error::new(ErrorKind::Topology, format!("a change cannot be decoded: {cause}"))
+            Error::new(ErrorKind::Topology, format!("a change cannot be read back: {cause}; make its key and value deserialize as they serialize"))
         })?;
         changes.push((key, value.pop()));
     }

@@ -1,6 +1,6 @@
 //! Hands each commit's changes to the subscribers' queues, without ever waiting for them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use leister_dsl::plan::StateId;
@@ -78,7 +78,7 @@ impl Watchers {
     /// The states that batch `txid` is to report the changes of.
     pub(crate) fn open(&mut self, txid: Txid) -> Vec<StateId> {
         self.opened = txid;
-        self.queues.values().map(|queue| queue.state).collect()
+        Vec::from_iter(self.queues.values().map(|queue| queue.state).collect::<BTreeSet<_>>())
     }
 
     /// Takes the changes out of batches that are about to commit.
@@ -130,6 +130,7 @@ impl Watchers {
     fn wake(&mut self) {
         self.queues
             .values_mut()
+            .filter(|queue| queue.stale || !queue.commits.is_empty() || self.closed.is_some())
             .filter_map(|queue| queue.waiter.take())
             .for_each(|waiter| waiter.keep(Ok(())));
     }

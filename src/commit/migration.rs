@@ -22,6 +22,8 @@ pub(super) struct Migration {
     pub states: BTreeMap<String, StateEntry>,
     /// The states that the log has and the job does not.
     pub dropped: Vec<String>,
+    /// Those of them whose data goes on under a new name.
+    moved: Vec<String>,
 }
 
 fn mismatch(message: String) -> Error {
@@ -33,7 +35,7 @@ impl Migration {
         check_whole(job, head)?;
         check_spouts(job, head, contents)?;
         let declared = &job.plan.declarations;
-        let mut migration = Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new() };
+        let mut migration = Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new(), moved: Vec::new() };
 
         for state in &job.stored {
             let elsewhere =
@@ -58,11 +60,7 @@ impl Migration {
         }
 
         for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
-            let renamed = declared
-                .renamed_states
-                .iter()
-                .any(|(old, new)| old == name && migration.states.contains_key(new));
-            if !renamed && !declared.dropped_states.contains(name) && !head.is_blank() {
+            if !migration.moved.contains(name) && !declared.dropped_states.contains(name) && !has_nothing(head) {
                 return Err(mismatch(format!(
                     "it has a state \"{name}\" that the topology lacks; if that is meant, declare it with \
                      `drop_state(\"{name}\")` or `rename_state(\"{name}\", ..)`"
@@ -85,10 +83,11 @@ impl Migration {
                 (Origin::Existing, Some(before))
             }
             (None, Some((old, _))) if head.states[old].custom == entry.custom => {
+                self.moved.push(old.clone());
                 (Origin::RenamedFrom(old.clone()), head.states.get(old))
             }
-            (None, None) if head.is_blank() || declared.added_states.contains(name) => (Origin::New, None),
-            (Some(_), None) if head.is_blank() => (Origin::New, None),
+            (None, None) if has_nothing(head) || declared.added_states.contains(name) => (Origin::New, None),
+            (Some(_), None) if has_nothing(head) => (Origin::New, None),
             (Some(before), None) => {
                 return Err(mismatch(format!(
                     "state \"{name}\" is stored as {}, and is now {}; keep its kind, or give it a new name and \
@@ -97,9 +96,22 @@ impl Migration {
                     describe(&entry)
                 )));
             }
-            (_, Some((old, _))) => {
+            (Some(_), Some((old, _))) => {
                 return Err(mismatch(format!(
-                    "state \"{old}\" cannot become \"{name}\", which exists or is kept another way"
+                    "state \"{old}\" cannot become \"{name}\", which exists; choose another name, or remove that \
+                     `rename_state`"
+                )));
+            }
+            (None, Some((old, _))) => {
+                return Err(mismatch(format!(
+                    "state \"{old}\" cannot become \"{name}\", since only one of them is a custom `State`; declare \
+                     `drop_state(\"{old}\")` and `add_state(\"{name}\")` instead"
+                )));
+            }
+            (None, None) if let Some((old, _)) = declared.renamed_states.iter().find(|(old, new)| new == name && is_used(old)) => {
+                return Err(mismatch(format!(
+                    "state \"{old}\" cannot become \"{name}\" while the topology has a state \"{old}\"; rename it \
+                     first, and reuse the name at a later start"
                 )));
             }
             (None, None) => {
@@ -114,6 +126,11 @@ impl Migration {
         self.states.insert(name.to_owned(), entry);
         Ok(origin)
     }
+}
+
+/// There is neither a batch nor a seed that a changed topology could lose.
+fn has_nothing(head: &Head) -> bool {
+    head.is_blank() && head.states.values().all(|state| state.keys == 0)
 }
 
 fn describe(state: &StateEntry) -> String {
@@ -149,17 +166,36 @@ fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
     }
 }
 
+fn has_spout(job: &Job, name: &str) -> bool {
+    job.plan.spouts.iter().any(|spout| spout.name == name)
+}
+
+/// The declared renames that apply now. One that is done, or has a typo in either name, excuses nothing.
+fn spout_renames<'a>(job: &'a Job, head: &Head) -> Vec<&'a (String, String)> {
+    let mut renames = Vec::<&(String, String)>::new();
+    for rename @ (old, new) in &job.plan.declarations.renamed_spouts {
+        let (goes, comes) = (
+            head.spouts.contains_key(old) && !has_spout(job, old),
+            !head.spouts.contains_key(new) && has_spout(job, new),
+        );
+        if goes && comes && !renames.iter().any(|(from, to)| from == old || to == new) {
+            renames.push(rename);
+        }
+    }
+    renames
+}
+
 /// A spout that appears while another one goes may be the same one, and would read its input again.
 fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Error> {
-    let declared = &job.plan.declarations;
-    let gone = contents.positions.keys().find(|name| {
-        !job.plan.spouts.iter().any(|spout| spout.name == **name)
-            && !declared.renamed_spouts.iter().any(|(old, _)| old == *name)
-    });
+    let renames = spout_renames(job, head);
+    let gone = contents
+        .positions
+        .keys()
+        .find(|name| !has_spout(job, name) && !renames.iter().any(|(old, _)| old == *name));
     let new = job.plan.spouts.iter().map(|spout| &spout.name).find(|name| {
         !head.spouts.contains_key(*name)
-            && !declared.added_spouts.contains(*name)
-            && !declared.renamed_spouts.iter().any(|(_, new)| new == *name)
+            && !job.plan.declarations.added_spouts.contains(*name)
+            && !renames.iter().any(|(_, new)| new == *name)
     });
     match (gone, new) {
         (Some(gone), Some(new)) => Err(mismatch(format!(
@@ -173,10 +209,7 @@ fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Er
 /// Moves the positions of renamed spouts, and forgets the outboxes of sinks that are gone.
 pub(super) fn tidy_entries(job: &Job, head: &mut Head, contents: &mut LogContents) -> Entries {
     let mut entries = Entries::default();
-    for (old, new) in &job.plan.declarations.renamed_spouts {
-        if head.spouts.contains_key(new) || job.plan.spouts.iter().any(|spout| spout.name == *old) {
-            continue;
-        }
+    for (old, new) in spout_renames(job, head) {
         head.spouts.remove(old);
         let positions = contents.positions.remove(old).unwrap_or_default();
         for (partition, json) in positions.iter() {

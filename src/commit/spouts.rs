@@ -25,6 +25,8 @@ pub(crate) struct Order {
     pub repeat: Option<Prepared>,
     /// Answer at once, even with nothing.
     pub hurry: bool,
+    /// The topology stops after this batch.
+    pub last: bool,
 }
 
 /// One batch's input.
@@ -114,7 +116,7 @@ impl Spouts {
             let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
             let left = turns.len() - turn;
             let slice =
-                Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat };
+                Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat, last: order.last };
             let part = self.call(id, |spout| spout.cut(slice))?;
             self.add(id, part, &mut cut);
             records = records.saturating_sub(cut.sizes[id].records as usize);

@@ -82,8 +82,13 @@ impl Recorder {
         self.figures.lock().metrics.status = status;
     }
 
+    /// Called before `start` returns, so that the first figures are already those of the stored data.
     pub(crate) fn recovered(&self, head: &Head) {
-        self.figures.lock().follow(head);
+        let mut figures = self.figures.lock();
+        figures.follow(head);
+        if figures.metrics.status == Status::Starting {
+            figures.metrics.status = Status::Running;
+        }
     }
 
     /// Process 0 has announced a commit.

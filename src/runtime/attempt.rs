@@ -68,7 +68,6 @@ pub(super) fn run(
     let (head, epoch) = (committer.head(), committer.epoch());
     let committed = head.committed.txid;
     let coordinator = Coordinator::new(job, head, wishes.failures, wishes.paused);
-    shared.recorder.recovered(head);
     shared.watchers.lock().restart(committed);
 
     if let Some(mesh) = mesh {
@@ -111,8 +110,11 @@ pub(super) fn run(
         let (shared, notify, rung) = (&**shared, &notify, &*rung);
         let feed =
             move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
-        let write =
-            move || Notice::on_failure(notify, || writer::run(committer, sinks, &tasks_in, notify, shared));
+        let topology = tracing::Span::current();
+        let write = move || {
+            let _topology = topology.entered();
+            Notice::on_failure(notify, || writer::run(committer, sinks, &tasks_in, notify, shared))
+        };
         let threads = [thread("feed").spawn_scoped(scope, feed), thread("commit").spawn_scoped(scope, write)];
 
         let probation = (wishes.failures > 0 || wishes.outage.is_some()).then(|| Instant::now() + PROBATION);

@@ -1,6 +1,6 @@
 use parking_lot::Mutex;
 
-use crate::pending::{Promise, pending};
+use crate::pending::{Promise, enlist};
 use crate::{Error, Pending};
 
 /// A result that is set once, and that any number of callers can wait for.
@@ -21,12 +21,7 @@ impl<T: Clone> Latch<T> {
     pub(crate) fn subscribe(&self) -> Pending<T> {
         match &mut *self.0.lock() {
             State::Set(result) => Pending::ready(result.clone()),
-            State::Waiting(promises) => {
-                let (promise, pending) = pending();
-                promises.retain(Promise::is_awaited);
-                promises.push(promise);
-                pending
-            }
+            State::Waiting(promises) => enlist(promises),
         }
     }
 

@@ -24,9 +24,8 @@ pub(crate) struct Shared {
     pub recorder: Recorder,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
-    /// The embedded store, while it is open and holds the log and every state.
     #[cfg(feature = "embedded")]
-    pub whole_store: Mutex<Option<crate::store::EmbeddedStore>>,
+    pub backups: crate::client::Backups,
 }
 
 /// What the supervisor is asked from outside an attempt.
@@ -53,7 +52,7 @@ impl Shared {
             drained: Latch::default(),
             stopped: Latch::default(),
             #[cfg(feature = "embedded")]
-            whole_store: Mutex::default(),
+            backups: Default::default(),
             supervisor: std::thread::current().id(),
             topology,
             plan,

@@ -157,6 +157,7 @@ impl Supervisor {
         let recovered = contain(|| recover(&self.job, &mut self.claim, &mut self.sinks))?;
         let committed = recovered.committer.head().committed.txid;
         self.spouts.open(committed, &recovered.contents, &self.waker)?;
+        self.shared.recorder.recovered(recovered.committer.head());
         tracing::info!(committed, epoch = self.claim.epoch, "recovered");
         Ok(recovered)
     }

@@ -6,15 +6,29 @@ use std::task::Waker;
 use parking_lot::Mutex;
 
 use super::{Batch, Committed, Next, Open, PartitionStatus, Spout};
-use crate::pending::{Promise, pending};
-use crate::{Error, ErrorKind, Guarantee, Pending, Txid};
+use crate::pending::{Promise, enlist, pending, stopped};
+use crate::{Guarantee, Pending, Txid};
 
 const PARTITION: &str = "pushed";
 
 /// A spout that the program itself feeds, through a [`Pusher`].
 ///
 /// It keeps each tuple until its batch has committed, so it is opaque while the process lives. What had no receipt
-/// when the process died is the sender's to send again. The input ends when the last `Pusher` is dropped.
+/// when the process died is the sender's to send again. A shutdown commits every tuple that the spout has taken,
+/// unless the topology is paused. The input ends when the last `Pusher` is dropped, which closes any open windows.
+///
+/// ```
+/// use leister::prelude::*;
+///
+/// let (topology, (spout, pusher)) = (Topology::new("sales"), PushSpout::<u32>::bounded(1024));
+/// let total = topology.new_stream("amounts", spout).persistent_aggregate("total", Opaque::memory(), Sum);
+/// let running = topology.start(Config::new())?;
+///
+/// pusher.send(30);
+/// pusher.send(12).wait()?;
+/// assert_eq!(running.client().get(&total, ()).wait()?.value, Some(42));
+/// # anyhow::Ok(())
+/// ```
 #[doc(alias = "FeederBatchSpout")]
 pub struct PushSpout<T>(Arc<Mutex<Queue<T>>>);
 
@@ -23,6 +37,21 @@ pub struct PushSpout<T>(Arc<Mutex<Queue<T>>>);
 /// Each send gives a receipt: a [`Pending`] for the txid that committed the tuple. A query that begins after that sees
 /// it. Dropping a receipt does not withdraw the tuple. If the topology fails, a receipt gives an error although its
 /// batch may have committed.
+///
+/// ```
+/// # use leister::prelude::*;
+/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let words = topology.new_stream("words", spout).group_by(String::clone);
+/// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+/// # let running = topology.start(Config::new())?;
+/// # let client = running.client();
+/// let other = pusher.clone();
+/// let first = std::thread::spawn(move || other.send("cat".into())).join().unwrap();
+/// let second = pusher.send("cat".into());
+/// assert!(first.wait()? <= second.wait()?);
+/// assert_eq!(client.get(&counts, "cat".into()).wait()?.value, Some(2));
+/// # anyhow::Ok(())
+/// ```
 pub struct Pusher<T>(Arc<Mutex<Queue<T>>>);
 
 /// The spout is full. Holds the tuple that was not sent.
@@ -38,6 +67,7 @@ struct Queue<T> {
     /// The sum of those.
     taken: usize,
     pushers: usize,
+    /// The topology has stopped, or has cut its last batch.
     closed: bool,
     /// Set while the feeder has nothing to take.
     hungry: bool,
@@ -96,7 +126,9 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         let mut queue = self.0.lock();
-        let count = batch.room().min(queue.tuples.len() - queue.taken);
+        queue.closed |= batch.is_last();
+        let room = if batch.is_last() { usize::MAX } else { batch.room() };
+        let count = room.min(queue.tuples.len() - queue.taken);
         if count > 0 {
             batch.add_tuples(
                 PARTITION,
@@ -141,6 +173,18 @@ impl<T> Pusher<T> {
 
     /// Like [`send`](Self::send), under any executor: `pusher.send_async(tuple).await.await` gives the txid.
     /// If the future is dropped before it gives the receipt, the tuple has not been sent.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let words = topology.new_stream("words", spout).group_by(String::clone);
+    /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
+    /// # let running = topology.start(Config::new())?;
+    /// # let client = running.client();
+    /// let txid = pollster::block_on(async { pusher.send_async("cat".into()).await.await })?;
+    /// assert_eq!(txid, 1);
+    /// # anyhow::Ok(())
+    /// ```
     pub async fn send_async(&self, mut tuple: T) -> Pending<Txid> {
         loop {
             let room = {
@@ -149,10 +193,7 @@ impl<T> Pusher<T> {
                     Ok(receipt) => return receipt,
                     Err(Full(back)) => tuple = back,
                 }
-                let (promise, room) = pending();
-                queue.waiting_for_room.retain(Promise::is_awaited);
-                queue.waiting_for_room.push(promise);
-                room
+                enlist(&mut queue.waiting_for_room)
             };
             // If the topology has stopped, the next try says so.
             let _ = room.await;
@@ -160,6 +201,14 @@ impl<T> Pusher<T> {
     }
 
     /// Sends a tuple, or gives it back at once if the spout is full.
+    ///
+    /// ```
+    /// use leister::spout::{Full, PushSpout};
+    ///
+    /// let (_spout, pusher) = PushSpout::bounded(1);
+    /// assert!(pusher.try_send("cat").is_ok());
+    /// assert_eq!(pusher.try_send("dog").unwrap_err(), Full("dog"));
+    /// ```
     pub fn try_send(&self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
         self.0.lock().push(tuple)
     }
@@ -168,7 +217,7 @@ impl<T> Pusher<T> {
 impl<T> Queue<T> {
     fn push(&mut self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
         if self.closed {
-            return Ok(Pending::ready(Err(Error::new(ErrorKind::Stopped, "the topology has stopped"))));
+            return Ok(Pending::ready(Err(stopped())));
         }
         if self.tuples.len() >= self.capacity {
             return Err(Full(tuple));

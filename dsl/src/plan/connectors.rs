@@ -24,6 +24,8 @@ pub struct Slice<'a> {
     pub bytes: usize,
     /// The moves of an attempt that is to be repeated.
     pub repeat: Option<&'a Positions>,
+    /// The topology stops after this batch.
+    pub last: bool,
 }
 
 pub struct AnyCut {
@@ -57,7 +59,7 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
     }
 
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut> {
-        let mut batch = Batch::new(slice.txid, slice.clock, slice.records, slice.bytes);
+        let mut batch = Batch::new(slice.txid, slice.clock, slice.records, slice.bytes).last(slice.last);
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
             None => self.0.next_batch(&mut batch)?,

@@ -14,6 +14,7 @@ pub struct Batch<T> {
     clock: i64,
     room: usize,
     byte_room: usize,
+    last: bool,
     cut: Cut<T>,
 }
 
@@ -47,7 +48,19 @@ impl<T: Send + 'static> Batch<T> {
     /// An empty batch with room for so many records and bytes. `clock` is in milliseconds since 1970.
     pub fn new(txid: Txid, clock: i64, records: usize, bytes: usize) -> Self {
         let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
-        Self { txid, clock, room: records, byte_room: bytes, cut }
+        Self { txid, clock, room: records, byte_room: bytes, last: false, cut }
+    }
+
+    /// Sets what [`is_last`](Self::is_last) says.
+    #[must_use]
+    pub fn last(self, last: bool) -> Self {
+        Self { last, ..self }
+    }
+
+    /// Whether the topology stops after this batch. A spout that holds input which no later run could read again
+    /// should add all of it, whatever room the batch has.
+    pub fn is_last(&self) -> bool {
+        self.last
     }
 
     /// The batch's number.

@@ -69,7 +69,14 @@ impl StoredState {
 fn erase<K: Key, V: Value>(format: Arc<dyn ValueFormat<V>>) -> (Trial, Arc<dyn Any + Send + Sync>) {
     let erased = Arc::new(format.clone());
     let trial = move |codec: Codec, key: &[u8], value: &[u8]| {
-        codec.decode::<K>(key).map_err(unreadable::<K>("key"))?;
+        let decoded = codec.decode::<K>(key).map_err(unreadable::<K>("key"))?;
+        // A key is found by its bytes, so one that decodes but encodes otherwise would silently start from nothing.
+        if codec == Codec::MessagePack && codec.to_vec(&decoded)? != key {
+            let name = std::any::type_name::<K>();
+            let message =
+                format!("its keys were not stored as `{name}` is now; keep the key's fields, or use a new state");
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
         format.decode(codec, value).map(drop).map_err(unreadable::<V>("value"))
     };
     (Arc::new(trial), erased)
