@@ -36,24 +36,31 @@ struct Porch {
     identity: Identity,
     /// By process, the latest connection that has passed the handshake.
     waiting: Mutex<Vec<Option<TcpStream>>>,
+    /// Why the latest caller was refused, since the processes last met.
+    refusal: Mutex<Option<String>>,
     closed: AtomicBool,
 }
 
 impl Door {
     pub(crate) fn open(membership: Membership, job: &Job) -> Result<Self, Error> {
-        let address = &membership.addresses[job.settings.process];
+        let address = job.settings.listen.as_ref().unwrap_or(&membership.addresses[job.settings.process]);
         let refuse = |cause: io::Error| {
             Error::new(
                 ErrorKind::Config,
                 format!("cannot listen for the cluster's other processes on {address}: {cause}"),
             )
         };
-        let listen = job.settings.listen.as_ref().unwrap_or(address);
-        let listener = TcpListener::bind(listen).map_err(refuse)?;
+        let listener = TcpListener::bind(address).map_err(refuse)?;
         let (accepting, identity) =
             (listener.try_clone().map_err(refuse)?, Identity::of(job).map_err(refuse)?);
         let waiting = Mutex::new(membership.addresses.iter().map(|_| None).collect());
-        let porch = Arc::new(Porch { membership, identity, waiting, closed: AtomicBool::new(false) });
+        let porch = Arc::new(Porch {
+            membership,
+            identity,
+            waiting,
+            refusal: Mutex::default(),
+            closed: AtomicBool::new(false),
+        });
         let for_doorman = porch.clone();
         let doorman = thread("door").spawn(move || for_doorman.admit(&accepting)).map_err(no_thread)?;
         Ok(Self { porch, listener, doorman: Some(doorman), has_met: false })
@@ -93,6 +100,7 @@ impl Door {
                 missing.map(|process| porch.membership.name(process) + &causes[process]).collect();
             if missing.is_empty() {
                 self.has_met = true;
+                *porch.refusal.lock() = None;
                 let sockets = waiting.iter_mut().map(Option::take).collect();
                 return Mesh::new(&porch.membership, sockets, bytes_sent).map(Some);
             }
@@ -100,9 +108,14 @@ impl Door {
 
             let missing = missing.join(" and ");
             if began.elapsed() >= patience {
+                let refusal =
+                    porch.refusal.lock().as_ref().map(|cause| format!("; a caller was refused: {cause}"));
                 return Err(Error::new(
                     ErrorKind::Unavailable,
-                    format!("gave up after waiting {patience:?} for {missing}"),
+                    format!(
+                        "gave up after waiting {patience:?} for {missing}{}",
+                        refusal.unwrap_or_default()
+                    ),
                 ));
             }
             if reminded.map_or(began.elapsed() >= 8 * POLL, |reminded| reminded.elapsed() >= REMIND_EVERY) {
@@ -149,7 +162,12 @@ impl Porch {
                     .and_then(|()| handshake::answer(&mut socket, &porch.membership.secret, &porch.identity))
                 {
                     Ok(process) => porch.waiting.lock()[process] = Some(socket),
-                    Err(Failure::Refused(cause)) => tracing::warn!("refused a process from {from}: {cause}"),
+                    Err(Failure::Refused(cause)) => {
+                        // A process that has been part of the job calls many times a second.
+                        if porch.refusal.lock().replace(cause.clone()).as_ref() != Some(&cause) {
+                            tracing::warn!("refused a process from {from}: {cause}");
+                        }
+                    }
                     Err(Failure::Io(cause)) => tracing::info!("refused a connection from {from}: {cause}"),
                 }
             };

@@ -10,6 +10,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::compile::Job;
 
@@ -25,7 +26,7 @@ pub(super) struct Identity {
     shape: u64,
     processes: usize,
     workers: usize,
-    /// A hash of the program, where tuples travel as raw memory.
+    /// Where tuples travel as raw memory, a hash of the program and of which types do.
     binary: Option<u64>,
 }
 
@@ -49,7 +50,9 @@ impl Identity {
             .iter()
             .map(|node| format!("{} {:?} {:?} {:?}", node.verb, node.name, node.inputs, node.hosts));
         let states = job.stored.iter().map(|state| format!("{:?} {:?}", state.map, state.replay));
-        let shape = xxhash_rust::xxh3::xxh3_64(nodes.chain(states).collect::<String>().as_bytes());
+        let shape = xxh3_64(nodes.chain(states).collect::<String>().as_bytes());
+        let mut raw_types: Vec<_> = plan.wire_codecs.iter().map(|(id, _)| format!("{id:?}")).collect();
+        raw_types.sort();
         let program =
             (!plan.wire_codecs.is_empty()).then(|| std::fs::read(std::env::current_exe()?)).transpose()?;
         Ok(Self {
@@ -59,7 +62,7 @@ impl Identity {
             shape,
             processes: settings.processes,
             workers: settings.workers,
-            binary: program.map(|program| xxhash_rust::xxh3::xxh3_64(&program)),
+            binary: program.map(|program| xxh3_64(&program) ^ xxh3_64(raw_types.concat().as_bytes())),
         })
     }
 
@@ -80,7 +83,11 @@ impl Identity {
             .or_else(|| differ("the number of workers", &self.workers, &caller.workers))
             .or_else(|| differ("the hash of the topology's graph", &self.shape, &caller.shape))
             .or_else(|| {
-                differ("the hash of the binary", &self.binary.unwrap_or(0), &caller.binary.unwrap_or(0))
+                differ(
+                    "the hash of the binary and its abomonated types",
+                    &self.binary.unwrap_or(0),
+                    &caller.binary.unwrap_or(0),
+                )
             })
             .or_else(|| {
                 let misplaced = !(self.process + 1..self.processes).contains(&caller.process);
@@ -136,6 +143,10 @@ impl Session {
             return Err(io::Error::other("it does not speak Leister's cluster protocol"));
         }
         socket.read_exact(&mut theirs)?;
+        // TCP connects a caller to itself if it is given the very port that it calls, and nobody listens there.
+        if theirs == ours {
+            return Err(io::Error::other("the connection leads back to its start"));
+        }
         let mac = Hmac::new_from_slice(secret).map_err(|cause| io::Error::other(cause.to_string()))?;
         let (first, second) = if is_caller { (ours, theirs) } else { (theirs, ours) };
         Ok(Self(Hmac::<Sha256>::chain_update(mac, first).chain_update(second)))

@@ -4,7 +4,7 @@
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -20,6 +20,7 @@ pub(super) struct Link {
     /// Held while a frame is written.
     buffer: Mutex<Vec<u8>>,
     bytes_sent: Arc<AtomicU64>,
+    ended: AtomicBool,
 }
 
 pub(super) enum Frame {
@@ -30,7 +31,7 @@ pub(super) enum Frame {
 impl Link {
     pub(super) fn new(socket: TcpStream, bytes_sent: Arc<AtomicU64>) -> io::Result<Self> {
         super::door::prepare(&socket, SILENCE)?;
-        Ok(Self { socket, buffer: Mutex::default(), bytes_sent })
+        Ok(Self { socket, buffer: Mutex::default(), bytes_sent, ended: AtomicBool::new(false) })
     }
 
     pub(super) fn send_timely(&self, bytes: &[u8]) {
@@ -44,11 +45,16 @@ impl Link {
         self.send(MESSAGE, |buffer| Codec::MessagePack.encode(message, buffer));
     }
 
-    /// Skipped while a frame is on its way, which says as much.
+    /// Skipped while a frame is on its way, which says as much. A broken connection is the reader's to find.
     pub(super) fn beat(&self) {
-        if self.buffer.try_lock().is_some_and(|_writing| (&self.socket).write_all(&[HEARTBEAT]).is_err()) {
-            self.close(Shutdown::Both);
+        if let Some(_writing) = self.buffer.try_lock() {
+            let _ = (&self.socket).write_all(&[HEARTBEAT]);
         }
+    }
+
+    /// Whether [`read`](Self::read) has handed over its last frame.
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.load(Ordering::SeqCst)
     }
 
     pub(super) fn close(&self, how: Shutdown) {
@@ -56,7 +62,7 @@ impl Link {
     }
 
     /// Hands each frame to `take` until the connection ends, and returns why it did.
-    pub(super) fn read(&self, mut take: impl FnMut(Frame)) -> String {
+    pub(super) fn read(&self, peer: &str, mut take: impl FnMut(Frame)) -> String {
         let mut reader = BufReader::with_capacity(1 << 16, &self.socket);
         let error = loop {
             match read_frame(&mut reader) {
@@ -65,8 +71,11 @@ impl Link {
             }
         };
         self.close(Shutdown::Both);
+        self.ended.store(true, Ordering::SeqCst);
         match error.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
+                // Logged here, since the attempt can take long to end if the store is out of reach as well.
+                tracing::warn!("{peer} is silent");
                 format!("it has been silent for {SILENCE:?}")
             }
             io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),

@@ -1,3 +1,5 @@
+//! The connections of one attempt, and the threads that read them and keep them alive.
+
 use std::any::Any;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
@@ -54,7 +56,7 @@ impl Mesh {
             let (reader, post, name) = (link.clone(), post.clone(), membership.name(process));
             let mut assembler = Assembler::new(for_timely.0.clone());
             let read = move || {
-                let cause = reader.read(|frame| match frame {
+                let cause = reader.read(&name, |frame| match frame {
                     Frame::Timely(bytes) => assembler.take(bytes),
                     Frame::Message(message) => drop(post.send((process, Ok(*message)))),
                 });
@@ -67,6 +69,8 @@ impl Mesh {
         }
         let links = mesh.links();
         let beat = move || {
+            // The others may have been waiting for this process for some time.
+            links.iter().for_each(|link| link.beat());
             while until_dropped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
                 links.iter().for_each(|link| link.beat());
             }
@@ -77,6 +81,11 @@ impl Mesh {
 
     pub(crate) fn send(&self, process: usize, message: &Message) {
         self.peers[process].iter().for_each(|peer| peer.link.send_message(message));
+    }
+
+    /// Whether a letter from `process` may still come, or be in the inbox.
+    pub(crate) fn may_hear_from(&self, process: usize) -> bool {
+        self.peers[process].iter().any(|peer| !peer.link.has_ended()) || !self.inbox.is_empty()
     }
 
     /// A way to tell every other process something, from any thread.

@@ -60,7 +60,7 @@ impl Metrics {
         page.text
     }
 
-    fn totals(&self) -> [(&'static str, &'static str, u64); 6] {
+    fn totals(&self) -> [(&'static str, &'static str, u64); 7] {
         [
             ("workers", "Worker threads.", self.workers as u64),
             ("committed_txid", "The last committed batch.", self.committed),
@@ -68,6 +68,7 @@ impl Metrics {
             ("replays_total", "Times that batches were discarded and tried again.", self.replays),
             ("rejected_total", "Records, tuples and keys that were set aside.", self.rejected),
             ("late_tuples_total", "Tuples that came after their window had closed.", self.late),
+            ("cluster_sent_bytes_total", "Bytes sent to the other processes of a cluster.", self.bytes_sent),
         ]
     }
 

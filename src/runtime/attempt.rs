@@ -133,6 +133,10 @@ pub(super) fn run(
         };
         let result =
             if threads.iter().all(Result::is_ok) { attempt.drive(&notices, controls) } else { Ok(()) };
+        // A store that is cut off too can keep the threads waiting for much longer.
+        if result.is_err() && mesh.is_some() {
+            shared.recorder.set_status(Status::Failing);
+        }
         claim.seen = claim.seen.map(|(log, _)| (log, attempt.committed));
         drop(attempt);
         threads

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, select};
+use crossbeam_channel::{Receiver, Sender, never, select};
 use leister_dsl::exec::{Header, StateReport};
 
 use super::attempt::Notice;
@@ -17,11 +17,12 @@ use crate::cluster::{Begin, Mesh, Message, Part};
 use crate::commit::{Cut, Event, Lanes, recover_custom};
 use crate::metrics::Status;
 use crate::panics::contain;
+use crate::pending::Promise;
 use crate::sink::CommitId;
 use crate::{Error, ErrorKind, Txid};
 
-/// How long to wait, after a failure, to hear whether process 0 ends the job.
-const VERDICT: Duration = Duration::from_secs(3);
+/// How long a process that is stopped at the end of the input lets process 0, which closes the sinks, go first.
+const COURTESY: Duration = Duration::from_secs(3);
 
 /// How an attempt ended. Only process 0 counts failures and gives up.
 pub(super) enum Ending {
@@ -30,17 +31,18 @@ pub(super) enum Ending {
 }
 
 pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
+    supervisor.wishes.pausing.drain(..).for_each(refuse_pause);
     let error = match contain(|| follow(supervisor, mesh)) {
         Ok(result) => return Ending::Job(result),
         Err(error) => error,
     };
+    supervisor.shared.recorder.set_status(Status::Failing);
     mesh.send(0, &Message::Broken(error.clone()));
-    // A peer that goes because the job is over can be noticed before process 0 has said so here.
-    let end = Instant::now() + VERDICT;
-    while let Ok((process, message)) = mesh.inbox.recv_deadline(end) {
-        match message {
-            Ok(Message::End(result)) => return Ending::Job(result),
-            Err(_) if process == 0 => break,
+    // Process 0 now ends the job or hangs up. Another peer may have gone only because the job is over.
+    while mesh.may_hear_from(0) {
+        match next(mesh, &supervisor.controls, &never()) {
+            Ok(Next::Message(Message::End(result))) => return Ending::Job(result),
+            Ok(Next::Stop) => return Ending::Job(Ok(())),
             _ => {}
         }
     }
@@ -51,13 +53,21 @@ pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
 fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
     let Supervisor { job, shared, spouts, controls, rung, waker, .. } = supervisor;
     let Begin { log_id, epoch, committed, contents, emptiness } = loop {
-        match next(mesh, controls, &crossbeam_channel::never())? {
+        match next(mesh, controls, &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
             Next::Message(Message::End(result)) => return Ok(result),
+            Next::Stop => return Ok(Ok(())),
             _ => {}
         }
     };
-    let (mut lanes, floor) = (Lanes::join(job, log_id, epoch)?, Arc::new(AtomicU64::new(committed)));
+    let mut lanes = match Lanes::join(job, log_id, epoch) {
+        // This process is the one that is set up wrongly, so it leaves, and the others wait for a better one.
+        Err(error) if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) => {
+            return Ok(Err(error));
+        }
+        lanes => lanes?,
+    };
+    let floor = Arc::new(AtomicU64::new(committed));
     recover_custom(job, CommitId::new(committed, epoch), log_id)?;
     spouts.open(committed, &contents, waker)?;
 
@@ -88,19 +98,20 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
         let (workers, floor) = (&workers, &*floor);
         let mut follower =
             Follower { shared, mesh, workers, floor, feeds, applies, cut: None, changes: BTreeMap::new() };
-        loop {
-            match next(mesh, controls, &notices)? {
-                Next::Message(Message::End(result)) => return Ok(result),
-                Next::Message(message) => follower.obey(message)?,
-                Next::Event(event) => follower.pass_on(event),
-            }
-        }
+        // A store that is cut off too can keep the threads waiting for much longer.
+        follower.drive(controls, &notices).inspect_err(|_| shared.recorder.set_status(Status::Failing))
     })
 }
 
 enum Next {
     Message(Message),
     Event(Event),
+    /// The other processes will wait for this one to come back.
+    Stop,
+}
+
+fn refuse_pause(promise: Promise<Txid>) {
+    promise.keep(Err(Error::new(ErrorKind::Config, "a cluster is paused from process 0")));
 }
 
 fn next(mesh: &Mesh, controls: &Receiver<Control>, notices: &Receiver<Notice>) -> Result<Next, Error> {
@@ -113,9 +124,8 @@ fn next(mesh: &Mesh, controls: &Receiver<Control>, notices: &Receiver<Notice>) -
                 Notice::Broken(error) => return Err(error),
             },
             recv(controls) -> control => match control {
-                // The other processes wait for this one to come back.
-                Ok(Control::Stop) | Err(_) => return Ok(Next::Message(Message::End(Ok(())))),
-                Ok(Control::Pause(promise)) => promise.keep(Err(Error::new(ErrorKind::Config, "a cluster is paused from process 0"))),
+                Ok(Control::Stop) | Err(_) => return Ok(Next::Stop),
+                Ok(Control::Pause(promise)) => refuse_pause(promise),
                 Ok(Control::Resume | Control::Stuck) => {}
             },
         }
@@ -135,6 +145,25 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
+    fn drive(
+        &mut self,
+        controls: &Receiver<Control>,
+        notices: &Receiver<Notice>,
+    ) -> Result<Result<(), Error>, Error> {
+        loop {
+            match next(self.mesh, controls, notices)? {
+                Next::Message(Message::End(result)) => return Ok(result),
+                Next::Message(message) => self.obey(message)?,
+                Next::Event(event) => self.pass_on(event),
+                Next::Stop if self.shared.recorder.status() == Status::Finished => {
+                    let _ = self.mesh.inbox.recv_timeout(COURTESY);
+                    return Ok(Ok(()));
+                }
+                Next::Stop => return Ok(Ok(())),
+            }
+        }
+    }
+
     fn obey(&mut self, message: Message) -> Result<(), Error> {
         let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
         match message {

@@ -2,6 +2,7 @@
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::now;
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{Cut, Event, Order, OtherLanes};
 use crate::sink::CommitId;
@@ -15,6 +16,8 @@ pub(super) struct Leader<'a> {
     own: Option<Cut>,
     parts: Vec<Part>,
     hurried: bool,
+    /// The batch is a repetition, and keeps its clock reading.
+    repeats: bool,
     applied: Sender<()>,
 }
 
@@ -38,19 +41,18 @@ impl<'a> Leader<'a> {
         let ((applied, acknowledged), others) = (crossbeam_channel::unbounded(), processes - 1);
         let followers =
             Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
-        (Self { mesh, others, own: None, parts: Vec::new(), hurried: false, applied }, Box::new(followers))
+        let leader =
+            Self { mesh, others, own: None, parts: Vec::new(), hurried: false, repeats: false, applied };
+        (leader, Box::new(followers))
     }
 
     /// Orders the other processes' shares of a batch, and returns the order for this one's.
     pub(super) fn share(&mut self, order: &Order) -> Order {
-        let count = self.others + 1;
-        let share = |process: usize| Order {
-            records: (order.records + (process + order.txid as usize) % count) / count,
-            ..order.clone()
-        };
-        (1..count).for_each(|process| self.mesh.send(process, &Message::Cut(share(process))));
-        self.hurried = order.hurry;
-        share(0)
+        // Rounded up, since a process without room could be the only one with input.
+        let share = Order { records: order.records.div_ceil(self.others + 1), ..order.clone() };
+        self.mesh.broadcast(&Message::Cut(share.clone()));
+        (self.hurried, self.repeats) = (order.hurry, order.repeat.is_some());
+        share
     }
 
     pub(super) fn take_own(&mut self, cut: Cut) -> Heard {
@@ -97,6 +99,10 @@ impl<'a> Leader<'a> {
                 }
                 cut.input.end_of_input &= part.input.end_of_input;
                 cut.range += &part.range;
+            }
+            // Spouts that have ended answer at once, which may be long before another process has input.
+            if !self.repeats {
+                cut.input.clock = now();
             }
             return Heard::Event(Event::Cut(cut));
         }

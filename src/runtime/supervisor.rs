@@ -147,6 +147,11 @@ impl Supervisor {
             return ControlFlow::Break(Ok(()));
         };
         match self.backoff(&error) {
+            // It is no failure that the others went first when all are stopped at once.
+            Ok(_) if self.wishes.stopping && error.kind() == ErrorKind::Unavailable => {
+                ControlFlow::Break(Ok(()))
+            }
+            Ok(_) if self.wishes.stopping => ControlFlow::Break(Err(error)),
             Ok(wait) => ControlFlow::Continue((error, wait)),
             Err(last) => ControlFlow::Break(Err(last)),
         }

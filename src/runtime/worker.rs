@@ -1,6 +1,7 @@
 //! The timely workers of one attempt.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::Thread;
@@ -14,7 +15,7 @@ use timely::worker::Worker;
 
 use super::attempt::Notice;
 use super::dataflow::{Dataflow, Host};
-use super::{Shared, now};
+use super::{Shared, now, thread};
 use crate::cluster::Mesh;
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job, Outcome, Pipeline};
@@ -112,8 +113,10 @@ impl Drop for Workers {
         self.handles.iter().for_each(|worker| worker.send(Work::Stop));
         if self.gone.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
             tracing::warn!("a worker is still in the user's code, and is abandoned");
-            // Dropping the guards would wait for it.
-            std::mem::forget(self.threads.take());
+            // Dropping the guards waits for it, and then frees timely's threads and the connections.
+            let threads = ManuallyDrop::new(self.threads.take());
+            let _ =
+                thread("abandoned").spawn(move || contain_panic(|| drop(ManuallyDrop::into_inner(threads))));
         }
         // Timely panics here if one of its own threads has; the attempt is over either way.
         let _ = contain_panic(|| drop(self.threads.take()));
