@@ -130,13 +130,20 @@ impl Spout for Numbers {
 
 fn report(what: &str, count: u64, took: Duration) {
     let seconds = took.as_secs_f64();
-    println!("{what}: {count} in {seconds:.1} s, {:.0} a second (peak memory so far: {})", count as f64 / seconds, peak_memory());
+    println!(
+        "{what}: {count} in {seconds:.1} s, {:.0} a second (peak memory so far: {})",
+        count as f64 / seconds,
+        peak_memory()
+    );
 }
 
 fn peak_memory() -> String {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<u64>().ok());
-    kibibytes.map_or_else(|| "unknown without /proc".to_owned(), |kibibytes| format!("{} MiB", kibibytes >> 10))
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<u64>().ok());
+    kibibytes
+        .map_or_else(|| "unknown without /proc".to_owned(), |kibibytes| format!("{} MiB", kibibytes >> 10))
 }
 
 /// The data file is sparse, so its blocks count where the system tells them.

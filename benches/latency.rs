@@ -20,7 +20,8 @@ const TICK: Duration = Duration::from_millis(1);
 fn main() -> Result<()> {
     // Only `cargo bench` passes this. `cargo test --benches` gets a brief run.
     let unit = Duration::from_millis(if std::env::args().any(|arg| arg == "--bench") { 1000 } else { 100 });
-    let (dir, topology, (spout, pusher)) = (tempfile::tempdir()?, Topology::new("latency"), PushSpout::bounded(CAPACITY));
+    let (dir, topology, (spout, pusher)) =
+        (tempfile::tempdir()?, Topology::new("latency"), PushSpout::bounded(CAPACITY));
     let counts = topology
         .new_stream("events", spout)
         .group_by(|number: &u64| number % KEYS)
@@ -39,8 +40,12 @@ fn main() -> Result<()> {
     })?;
     ensure!(!times.is_empty(), "no tuple was timed");
     times.sort();
-    let [p50, p99, most] = [50, 99, 100].map(|rank| times[(times.len() - 1) * rank / 100].as_secs_f64() * 1e3);
-    println!("at {rate:.0} tuples/s: p50 {p50:.2} ms, p99 {p99:.2} ms, max {most:.2} ms ({} timed)", times.len());
+    let [p50, p99, most] =
+        [50, 99, 100].map(|rank| times[(times.len() - 1) * rank / 100].as_secs_f64() * 1e3);
+    println!(
+        "at {rate:.0} tuples/s: p50 {p50:.2} ms, p99 {p99:.2} ms, max {most:.2} ms ({} timed)",
+        times.len()
+    );
 
     let total: u64 = client.scan(&counts).wait()?.value.iter().map(|(_, count)| count).sum();
     ensure!(total == source.sent, "{total} tuples were counted, and {} sent", source.sent);
@@ -89,7 +94,11 @@ impl Source {
     }
 }
 
-fn follow(client: &Client, counts: &MapState<u64, u64>, probes: mpsc::Receiver<Probe>) -> Result<Vec<Duration>> {
+fn follow(
+    client: &Client,
+    counts: &MapState<u64, u64>,
+    probes: mpsc::Receiver<Probe>,
+) -> Result<Vec<Duration>> {
     let time = |Probe { number, due, receipt }| {
         receipt.wait()?;
         let count = client.get(counts, number % KEYS).wait()?.value;

@@ -16,7 +16,8 @@ const QUOTED: &str = r#""(?:[^"\\]|\\.)*""#;
 
 fn main() -> anyhow::Result<ExitCode> {
     let flags = support::Flags::parse();
-    let format = Regex::new(&format!(r#"^(\S+) \S+ .+? \[([^\]]+)\] {QUOTED} \d{{3}} (?:\d+|-)(?: {QUOTED})*$"#))?;
+    let format =
+        Regex::new(&format!(r#"^(\S+) \S+ .+? \[([^\]]+)\] {QUOTED} \d{{3}} (?:\d+|-)(?: {QUOTED})*$"#))?;
     let parse = move |line: &str| {
         let fields = format.captures(line).context("it is not in the Common or Combined Log Format")?;
         let time = fields[2].parse().or_else(|_| Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", &fields[2]))?;
@@ -24,11 +25,13 @@ fn main() -> anyhow::Result<ExitCode> {
     };
 
     let topology = Topology::new("daily_sessions");
-    let (hits, bad) = support::parse_lines(&topology, "logs", flags.input(FileSpout::lines, "access.log"), parse);
+    let (hits, bad) =
+        support::parse_lines(&topology, "logs", flags.input(FileSpout::lines, "access.log"), parse);
     let rule = EventTime::lateness(Duration::from_mins(2)).idle_after(Duration::from_mins(5));
     let (hits, misdated) = hits.event_time(rule, |&(_, time)| time);
     let visits = Windows::session(Duration::from_mins(30));
-    let visits = hits.group_by(|(client, _)| client.clone()).window("visits", Opaque::with_log(), visits, Count);
+    let visits =
+        hits.group_by(|(client, _)| client.clone()).window("visits", Opaque::with_log(), visits, Count);
     let days = visits
         .closed
         .group_by(|visit| Text::from(&visit.window.start.to_string()[.."YYYY-MM-DD".len()]))

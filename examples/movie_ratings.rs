@@ -15,17 +15,26 @@ type User = u64;
 type Movie = u64;
 
 fn parse_rating(line: &str) -> anyhow::Result<((User, Movie), (u64, u8))> {
-    let separator = ['\t', ';', ',', '|'].into_iter().find(|&separator| line.contains(separator)).unwrap_or(' ');
+    let separator =
+        ['\t', ';', ',', '|'].into_iter().find(|&separator| line.contains(separator)).unwrap_or(' ');
     let fields: Vec<&str> = line.split(separator).map(|field| field.trim().trim_matches('"')).collect();
-    let [user, movie, rating, time] = fields[..] else { bail!("it needs four fields: user, movie, rating and time") };
-    let number = |field: &str, name| field.parse::<u64>().with_context(|| format!("its {name} is not a whole number"));
+    let [user, movie, rating, time] = fields[..] else {
+        bail!("it needs four fields: user, movie, rating and time")
+    };
+    let number =
+        |field: &str, name| field.parse::<u64>().with_context(|| format!("its {name} is not a whole number"));
     let key = (number(user, "user")?, number(movie, "movie")?);
-    Ok((key, (number(time, "unix time")?, number(rating, "rating")?.try_into().context("its rating is over 255")?)))
+    Ok((
+        key,
+        (number(time, "unix time")?, number(rating, "rating")?.try_into().context("its rating is over 255")?),
+    ))
 }
 
 fn parse_title(line: &str) -> anyhow::Result<(Movie, String)> {
     let mut fields = line.split('|').map(str::trim);
-    let (Some(movie), Some(title)) = (fields.next(), fields.next()) else { bail!("it needs a movie, `|` and a title") };
+    let (Some(movie), Some(title)) = (fields.next(), fields.next()) else {
+        bail!("it needs a movie, `|` and a title")
+    };
     Ok((movie.parse().context("its movie is not a whole number")?, title.replace(char::is_control, " ")))
 }
 
@@ -53,7 +62,10 @@ fn main() -> anyhow::Result<ExitCode> {
     let ratings = ratings.view().map(|_, (_, rating)| rating);
     let by_movie = ratings.clone().regroup(|(_, movie), rating| (movie, rating));
     let totals = by_movie.clone().sum().join(by_movie.count());
-    let best = totals.filter(|_, &(sum, count)| count >= 10 && sum > 4 * count).join(titles.view()).materialize("best");
+    let best = totals
+        .filter(|_, &(sum, count)| count >= 10 && sum > 4 * count)
+        .join(titles.view())
+        .materialize("best");
 
     // Pairs of movies grow with the square of a user's ratings, so they are counted for each request.
     let liked = ratings.filter(|_, &rating| rating >= 4).regroup(|(user, movie), _| (user, movie));

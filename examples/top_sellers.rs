@@ -23,7 +23,8 @@ struct Sale {
 fn main() -> anyhow::Result<ExitCode> {
     let flags = support::Flags::parse();
     let topology = Topology::new("top_sellers");
-    let (sales, bad) = topology.new_stream_with_rejects("sales", flags.input(FileSpout::csv::<Sale>, "sales.csv"));
+    let (sales, bad) =
+        topology.new_stream_with_rejects("sales", flags.input(FileSpout::csv::<Sale>, "sales.csv"));
     let rule = EventTime::lateness(Duration::from_mins(5)).idle_after(Duration::from_mins(5));
     let (sales, misdated) = sales.event_time(rule, |sale| sale.time);
 
@@ -52,7 +53,10 @@ fn main() -> anyhow::Result<ExitCode> {
         .reply();
 
     let late = sold.late.map(|((_, item), quantity)| {
-        Rejected::new(item.to_string(), format_args!("a sale of {quantity} `{item}` came after its window closed"))
+        Rejected::new(
+            item.to_string(),
+            format_args!("a sale of {quantity} `{item}` came after its window closed"),
+        )
     });
     let bad = bad.merge(late).merge(misdated.map(|sale| sale.map(|sale| sale.item.to_string())));
     flags.run(topology, bad, |client, out| {

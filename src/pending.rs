@@ -45,7 +45,10 @@ pub(crate) fn pending<T>() -> (Promise<T>, Pending<T>) {
 }
 
 pub(crate) fn stopped() -> Error {
-    Error::new(ErrorKind::Stopped, "the topology has stopped; if it failed, `Client::stopped` gives the cause")
+    Error::new(
+        ErrorKind::Stopped,
+        "the topology has stopped; if it failed, `Client::stopped` gives the cause",
+    )
 }
 
 /// Adds a promise to a list of waiters. Those that nobody awaits any more go before the list would grow.

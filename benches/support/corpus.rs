@@ -21,7 +21,8 @@ pub struct Corpus {
 /// Shows the cost per tuple.
 pub const ZIPF: Corpus = Corpus { name: "zipf", lines: 2_000_000, vocabulary: 100_000, skew: 1.0, hot: 0.0 };
 /// Shows the cost per key.
-pub const WIDE: Corpus = Corpus { name: "wide", lines: 1_000_000, vocabulary: 3_000_000, skew: 0.0, hot: 0.0 };
+pub const WIDE: Corpus =
+    Corpus { name: "wide", lines: 1_000_000, vocabulary: 3_000_000, skew: 0.0, hot: 0.0 };
 pub const HOT: Corpus = Corpus { name: "hot", hot: 0.5, ..ZIPF };
 pub const ZIPF_TIMES_TEN: Corpus = Corpus { name: "zipf-x10", lines: 10 * ZIPF.lines, ..ZIPF };
 
@@ -32,7 +33,8 @@ impl Corpus {
 
     /// The corpus's folder, which is written on first use.
     pub fn folder(&self) -> anyhow::Result<PathBuf> {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus-{}-{}", self.name, self.lines));
+        let folder =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus-{}-{}", self.name, self.lines));
         if !folder.exists() {
             let unfinished = folder.with_extension("part");
             fs::create_dir_all(&unfinished)?;
@@ -44,8 +46,10 @@ impl Corpus {
 
     fn write(&self, folder: &Path) -> anyhow::Result<()> {
         let (mut rng, mut known) = (fastrand::Rng::with_seed(1), hashbrown::HashSet::new());
-        let made_up = std::iter::repeat_with(|| (0..rng.usize(2..=10)).map(|_| rng.lowercase()).collect::<String>());
-        let words: Vec<String> = made_up.filter(|word| known.insert(word.clone())).take(self.vocabulary).collect();
+        let made_up =
+            std::iter::repeat_with(|| (0..rng.usize(2..=10)).map(|_| rng.lowercase()).collect::<String>());
+        let words: Vec<String> =
+            made_up.filter(|word| known.insert(word.clone())).take(self.vocabulary).collect();
         let mut total = 0.0;
         let bounds: Vec<f64> = (1..=words.len())
             .map(|rank| {

@@ -30,7 +30,13 @@ pub fn run(command: &mut Command) -> anyhow::Result<Run> {
     let seconds = began.elapsed().as_secs_f64();
     ensure!(ended.status.success(), "{command:?} failed: {}", std::fs::read_to_string(errors.path())?);
     let cpu_seconds = (ended.rusage.utime + ended.rusage.stime).as_secs_f64();
-    Ok(Run { seconds, cpu_seconds, peak_megabytes: ended.rusage.maxrss as f64 / 1e6, stdout: String::from_utf8_lossy(&first).into_owned(), digest: hash.digest() })
+    Ok(Run {
+        seconds,
+        cpu_seconds,
+        peak_megabytes: ended.rusage.maxrss as f64 / 1e6,
+        stdout: String::from_utf8_lossy(&first).into_owned(),
+        digest: hash.digest(),
+    })
 }
 
 /// The median of each figure by itself.
@@ -51,6 +57,8 @@ pub fn median(mut figures: Vec<f64>) -> f64 {
 }
 
 pub fn folder_megabytes(folder: &Path) -> anyhow::Result<f64> {
-    let size = |path: &Path| if path.is_dir() { folder_megabytes(path) } else { Ok(path.metadata()?.len() as f64 / 1e6) };
+    let size = |path: &Path| {
+        if path.is_dir() { folder_megabytes(path) } else { Ok(path.metadata()?.len() as f64 / 1e6) }
+    };
     std::fs::read_dir(folder)?.map(|entry| size(&entry?.path())).sum()
 }

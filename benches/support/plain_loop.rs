@@ -11,12 +11,17 @@ pub type Counts = HashMap<CompactString, u64>;
 
 /// Each thread counts its own files, and the maps are merged at the end.
 pub fn count(folder: &Path, threads: usize) -> anyhow::Result<Counts> {
-    let mut files = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut files =
+        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
     files.sort();
     std::thread::scope(|scope| {
         let files = &files;
         let spawn = |thread| scope.spawn(move || count_files(files.iter().skip(thread).step_by(threads)));
-        let mut parts = (0..threads).map(spawn).collect::<Vec<_>>().into_iter().map(|thread| thread.join().expect("a panic"));
+        let mut parts = (0..threads)
+            .map(spawn)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|thread| thread.join().expect("a panic"));
         let mut counts = parts.next().transpose()?.unwrap_or_default();
         for part in parts {
             part?.into_iter().for_each(|(word, count)| *counts.entry(word).or_default() += count);

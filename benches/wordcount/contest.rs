@@ -54,7 +54,9 @@ impl Contender {
     }
 
     pub fn plain_loop() -> Self {
-        Self::new("plain loop", |task| run(this_program()?.arg("--plain-loop").arg(task.input).arg(task.top.to_string())))
+        Self::new("plain loop", |task| {
+            run(this_program()?.arg("--plain-loop").arg(task.input).arg(task.top.to_string()))
+        })
     }
 
     pub fn leister(name: &str, workers: usize) -> Self {
@@ -65,15 +67,29 @@ impl Contender {
         Self::new("Leister, then compacted", |task| {
             let counted = run(&mut leister(task, 2))?;
             let compacted = run(this_program()?.arg("--compact").arg(task.scratch))?;
-            let (seconds, cpu_seconds) = (counted.seconds + compacted.seconds, counted.cpu_seconds + compacted.cpu_seconds);
-            Ok(Run { seconds, cpu_seconds, peak_megabytes: counted.peak_megabytes.max(compacted.peak_megabytes), ..counted })
+            let (seconds, cpu_seconds) =
+                (counted.seconds + compacted.seconds, counted.cpu_seconds + compacted.cpu_seconds);
+            Ok(Run {
+                seconds,
+                cpu_seconds,
+                peak_megabytes: counted.peak_megabytes.max(compacted.peak_megabytes),
+                ..counted
+            })
         })
     }
 
     /// It is a program of its own, since it must not have this one's allocator.
     pub fn readme_pipeline() -> anyhow::Result<Self> {
         let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--quiet", "--release", "--bench", "readme_pipeline", "--message-format", "json"]);
+        build.args([
+            "build",
+            "--quiet",
+            "--release",
+            "--bench",
+            "readme_pipeline",
+            "--message-format",
+            "json",
+        ]);
         let built = build.stderr(Stdio::inherit()).output()?;
         let program = serde_json::Deserializer::from_slice(&built.stdout)
             .into_iter::<serde_json::Value>()
@@ -97,7 +113,10 @@ impl Contender {
 pub fn hold(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Standing>> {
     let (input, mut rounds) = (folder_of(corpus)?, Vec::new());
     for _ in 0..ROUNDS {
-        let round = contenders.iter().map(|contender| contender.once(&input, TOP)).collect::<anyhow::Result<Vec<_>>>()?;
+        let round = contenders
+            .iter()
+            .map(|contender| contender.once(&input, TOP))
+            .collect::<anyhow::Result<Vec<_>>>()?;
         for (contender, standing) in contenders.iter().zip(&round) {
             ensure!(standing.run.digest == round[0].run.digest, "{} has other counts", contender.name);
         }
@@ -111,7 +130,8 @@ pub fn hold(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Sta
     let standings: Vec<Standing> = (0..contenders.len()).map(standing).collect();
     println!("\n{:28} Mwords/s   ratio  seconds   CPU s  peak MB  disk MB", corpus.name);
     for (contender, Standing { run, disk_megabytes }) in contenders.iter().zip(&standings) {
-        let (speed, ratio) = (corpus.words() as f64 / run.seconds / 1e6, standings[0].run.seconds / run.seconds);
+        let (speed, ratio) =
+            (corpus.words() as f64 / run.seconds / 1e6, standings[0].run.seconds / run.seconds);
         println!(
             "{:28} {speed:8.2} {ratio:7.2} {:8.2} {:7.2} {:8.0} {disk_megabytes:8.1}",
             contender.name, run.seconds, run.cpu_seconds, run.peak_megabytes

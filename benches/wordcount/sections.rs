@@ -24,7 +24,8 @@ pub fn run(section: &str) -> anyhow::Result<()> {
 }
 
 fn scaling() -> anyhow::Result<()> {
-    let by_workers = || [1, 2, 16].map(|workers| Contender::leister(&format!("Leister, {workers} worker(s)"), workers));
+    let by_workers =
+        || [1, 2, 16].map(|workers| Contender::leister(&format!("Leister, {workers} worker(s)"), workers));
     let once = &hold(&ZIPF, &by_workers())?[1];
     hold(&HOT, &by_workers())?;
     let tenfold = &hold(&ZIPF_TIMES_TEN, &[Contender::plain_loop(), Contender::leister("Leister", 2)])?[1];
@@ -52,7 +53,11 @@ fn start() -> anyhow::Result<()> {
     }
     let [empty, full, counting] = seconds.map(median);
     println!("\nfirst answer on an empty store: {:.0} ms", 1e3 * empty);
-    println!("first answer on wide's state: {:.0} ms, {:.2} of the plain loop's time to count it", 1e3 * full, full / counting);
+    println!(
+        "first answer on wide's state: {:.0} ms, {:.2} of the plain loop's time to count it",
+        1e3 * full,
+        full / counting
+    );
     Ok(())
 }
 

@@ -197,7 +197,10 @@ impl Client {
         finish: impl FnOnce(AnyValue) -> Result<T, Error> + Send + 'static,
     ) -> Pending<Answer<T>> {
         if self.shared.settings.process != 0 {
-            return self.refuse(Error::new(ErrorKind::Config, "only process 0 of a cluster answers queries; ask it"));
+            return self.refuse(Error::new(
+                ErrorKind::Config,
+                "only process 0 of a cluster answers queries; ask it",
+            ));
         }
         let ((promise, pending), arrived, shared) = (pending(), Instant::now(), self.shared.clone());
         let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());

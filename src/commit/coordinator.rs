@@ -268,7 +268,13 @@ impl Coordinator {
                 let txid = self.committed + self.batches.len() as u64 + 1;
                 let repeat = self.repeat.take_if(|attempt| attempt.txid == txid);
                 self.input = Input::Cutting { hurried: hurry, last: self.stopping };
-                commands.push(Command::Cut(Order { txid, records: self.sizer.records(), repeat, hurry, last: self.stopping }));
+                commands.push(Command::Cut(Order {
+                    txid,
+                    records: self.sizer.records(),
+                    repeat,
+                    hurry,
+                    last: self.stopping,
+                }));
             }
             Input::Cutting { hurried, .. } if hurry && !*hurried => {
                 *hurried = true;

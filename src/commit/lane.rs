@@ -88,8 +88,7 @@ impl Lanes {
     pub(crate) fn apply(&mut self, id: CommitId, reports: Vec<StateReport>) -> Result<(), Error> {
         let writes = self.sort(reports);
         for ((state, map), write) in self.job.stored.iter().zip(&mut self.maps).zip(&writes) {
-            let undo =
-                (state.replay == Replay::Undo).then_some(&write.undo[..]);
+            let undo = (state.replay == Replay::Undo).then_some(&write.undo[..]);
             map.apply(self.job.settings.process as u32, self.log_id, id, undo, &write.changes)?;
         }
         Ok(())

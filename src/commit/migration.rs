@@ -35,7 +35,8 @@ impl Migration {
         check_whole(job, head)?;
         check_spouts(job, head, contents)?;
         let declared = &job.plan.declarations;
-        let mut migration = Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new(), moved: Vec::new() };
+        let mut migration =
+            Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new(), moved: Vec::new() };
 
         for state in &job.stored {
             let elsewhere =
@@ -60,7 +61,10 @@ impl Migration {
         }
 
         for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
-            if !migration.moved.contains(name) && !declared.dropped_states.contains(name) && !has_nothing(head) {
+            if !migration.moved.contains(name)
+                && !declared.dropped_states.contains(name)
+                && !has_nothing(head)
+            {
                 return Err(mismatch(format!(
                     "it has a state \"{name}\" that the topology lacks; if that is meant, declare it with \
                      `drop_state(\"{name}\")` or `rename_state(\"{name}\", ..)`"
@@ -108,7 +112,10 @@ impl Migration {
                      `drop_state(\"{old}\")` and `add_state(\"{name}\")` instead"
                 )));
             }
-            (None, None) if let Some((old, _)) = declared.renamed_states.iter().find(|(old, new)| new == name && is_used(old)) => {
+            (None, None)
+                if let Some((old, _)) =
+                    declared.renamed_states.iter().find(|(old, new)| new == name && is_used(old)) =>
+            {
                 return Err(mismatch(format!(
                     "state \"{old}\" cannot become \"{name}\" while the topology has a state \"{old}\"; rename it \
                      first, and reuse the name at a later start"

@@ -115,8 +115,14 @@ impl Spouts {
             let attempt = order.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
             let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
             let left = turns.len() - turn;
-            let slice =
-                Slice { txid, clock, records: records.div_ceil(left), bytes: bytes.div_ceil(left), repeat, last: order.last };
+            let slice = Slice {
+                txid,
+                clock,
+                records: records.div_ceil(left),
+                bytes: bytes.div_ceil(left),
+                repeat,
+                last: order.last,
+            };
             let part = self.call(id, |spout| spout.cut(slice))?;
             self.add(id, part, &mut cut);
             records = records.saturating_sub(cut.sizes[id].records as usize);

@@ -53,19 +53,24 @@ pub(super) struct Circuit {
 
 impl Circuit {
     pub(super) fn new(recipe: Recipe) -> Self {
-        let mut worker = Worker::new(timely::WorkerConfig::default(), Allocator::Thread(Thread::default()), None);
+        let mut worker =
+            Worker::new(timely::WorkerConfig::default(), Allocator::Thread(Thread::default()), None);
         let (mut inputs, probe) = ([InputSession::new(), InputSession::new()], Handle::new());
         let output = Rc::new(RefCell::new(Vec::new()));
         worker.dataflow(|scope| {
             let [rows, others] = inputs.each_mut().map(|input| input.to_collection(scope));
             let result = match recipe {
-                Recipe::Reduce(reducer) => reduce(rows, move |key, values, out| out.push((reducer(key, values), 1))),
+                Recipe::Reduce(reducer) => {
+                    reduce(rows, move |key, values, out| out.push((reducer(key, values), 1)))
+                }
                 Recipe::Sum => sum(rows),
                 Recipe::Prune(keep) => prune(rows, keep),
                 Recipe::Join { keep_unmatched } => join(rows, others, keep_unmatched),
             };
             let output = output.clone();
-            result.inspect_batch(move |_, updates| output.borrow_mut().extend_from_slice(updates)).probe_with(&probe);
+            result
+                .inspect_batch(move |_, updates| output.borrow_mut().extend_from_slice(updates))
+                .probe_with(&probe);
         });
         Self { inputs, output, probe, worker }
     }
@@ -112,7 +117,8 @@ fn reduce_boxed<V: Data, R: Semigroup + Data>(rows: Rows<'_, V, R>, mut logic: L
             move |(_, key), values, out| logic(key, values, out),
             |buffer, key, updates| {
                 buffer.clear();
-                buffer.extend(updates.drain(..).map(|(value, txid, diff)| ((key.clone(), value), txid, diff)));
+                buffer
+                    .extend(updates.drain(..).map(|(value, txid, diff)| ((key.clone(), value), txid, diff)));
             },
         )
         .as_collection(|key, value| (key.clone(), value.clone()))

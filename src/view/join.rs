@@ -110,7 +110,12 @@ impl<K: Row, V: Row> Rows<K, V> {
             Side::Left(value) => (0, Datum::new(value)),
             Side::Right(value) => (1, Datum::new(value)),
         };
-        Rows(left.0.merge(right.0)).hidden().maintain(verb, move || Recipe::Join { keep_unmatched }, erase, read)
+        Rows(left.0.merge(right.0)).hidden().maintain(
+            verb,
+            move || Recipe::Join { keep_unmatched },
+            erase,
+            read,
+        )
     }
 }
 

@@ -46,7 +46,9 @@ impl<K: Key, V: Value> Rows<K, V> {
         node.build(move |wiring| {
             let (function, probe, mut out) = (function.clone(), wiring.probe(), wiring.output(0));
             wiring.inlet(move |Delta { key, value, diff, restored }| match function(key, value) {
-                Ok(rows) => rows.into_iter().for_each(|(key, value)| out(Delta { key, value, diff, restored })),
+                Ok(rows) => {
+                    rows.into_iter().for_each(|(key, value)| out(Delta { key, value, diff, restored }))
+                }
                 Err(error) => probe.fail(error),
             });
         });
@@ -120,8 +122,15 @@ impl<K: Row, V: Value, W> Operator for Maintainer<K, V, W> {
             self.results = Vec::new();
             return Ok(Step::Done);
         } else {
-            for (((_, key), value), time, diff) in self.results.drain(self.results.len().saturating_sub(CHUNK)..) {
-                (self.out)(Delta { key: key.cloned(), value: (self.read)(&value), diff, restored: time < txid });
+            for (((_, key), value), time, diff) in
+                self.results.drain(self.results.len().saturating_sub(CHUNK)..)
+            {
+                (self.out)(Delta {
+                    key: key.cloned(),
+                    value: (self.read)(&value),
+                    diff,
+                    restored: time < txid,
+                });
             }
         }
         Ok(Step::More)

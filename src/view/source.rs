@@ -67,7 +67,8 @@ impl<K: Key, V: Value> Operator for Source<K, V> {
         if self.changes.is_empty() {
             return Ok(Step::Done);
         }
-        let (keys, values): (Vec<_>, Vec<_>) = self.changes.drain(self.changes.len().saturating_sub(CHUNK)..).unzip();
+        let (keys, values): (Vec<_>, Vec<_>) =
+            self.changes.drain(self.changes.len().saturating_sub(CHUNK)..).unzip();
         for ((key, old), new) in shard.get(keys, before)?.into_iter().zip(values) {
             if let Some(value) = old {
                 (self.out)(Delta { key: key.clone(), value, diff: -1, restored: false });

@@ -35,7 +35,11 @@ impl<K: Row, V: Row> View<K, V> {
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
-    pub fn top<S: Row>(self, n: usize, score: impl Fn(&K, &V) -> S + Send + Sync + 'static) -> View<K, Ranked<V>> {
+    pub fn top<S: Row>(
+        self,
+        n: usize,
+        score: impl Fn(&K, &V) -> S + Send + Sync + 'static,
+    ) -> View<K, Ranked<V>> {
         self.top_per_group(n, |_, _| (), score)
     }
 
@@ -59,9 +63,11 @@ impl<K: Row, V: Row> View<K, V> {
         group: impl Fn(&K, &V) -> G + Send + Sync + 'static,
         score: impl Fn(&K, &V) -> S + Send + Sync + 'static,
     ) -> View<K, Ranked<V>> {
-        let grouped = GroupedView(self.0.reshape("top", move |key, value| (group(&key, &value), (key, value))));
+        let grouped =
+            GroupedView(self.0.reshape("top", move |key, value| (group(&key, &value), (key, value))));
         let lists = grouped.top(n, move |(key, value)| score(key, value));
-        let ranks = |_, list: Vec<(K, V)>| (1..).zip(list).map(|(rank, (key, value))| (key, Ranked { rank, value }));
+        let ranks =
+            |_, list: Vec<(K, V)>| (1..).zip(list).map(|(rank, (key, value))| (key, Ranked { rank, value }));
         View(lists.0.flat_map("top", ranks).hidden())
     }
 }
@@ -88,12 +94,18 @@ impl<K: Row, V: Row> GroupedView<K, V> {
             let part = (value.hashed() >> (u64::BITS - LEVEL_BITS)) as u8;
             ((key, part), (Reverse(score(&value)), value))
         });
-        let finalists: Rows<_, (Reverse<S>, V)> = parts.maintain("top", move || Recipe::Prune(n), as_is, Datum::cloned);
+        let finalists: Rows<_, (Reverse<S>, V)> =
+            parts.maintain("top", move || Recipe::Prune(n), as_is, Datum::cloned);
         if n == 0 {
             finalists.0.clone().node("top").misuse("it keeps no rows; ask for at least 1");
         }
-        View(finalists.hidden().reshape("top", |(key, _), scored| (key, scored)).reduce("top", move |_, scored| {
-            scored.iter().take(n).map(|(_, value)| value.clone()).collect()
-        }))
+        View(
+            finalists
+                .hidden()
+                .reshape("top", |(key, _), scored| (key, scored))
+                .reduce("top", move |_, scored| {
+                    scored.iter().take(n).map(|(_, value)| value.clone()).collect()
+                }),
+        )
     }
 }

@@ -45,7 +45,8 @@ fn ride_matching_reads_two_topics_and_writes_a_third() {
     let brokers = cluster.bootstrap_servers();
     let place = r#""blockId":1,"latitude":0,"longitude":0"#;
     let request = format!(r#"{{"type":"RIDE_REQUEST",{place},"clientId":9,"gender_preference":"N"}}"#);
-    let driver = format!(r#"{{"type":"RIDE_COMPLETE",{place},"driverId":4,"gender":"F","rating":5,"salary":0}}"#);
+    let driver =
+        format!(r#"{{"type":"RIDE_COMPLETE",{place},"driverId":4,"gender":"F","rating":5,"salary":0}}"#);
     send(&brokers, "events", &[(1, driver.as_bytes()), (2, request.as_bytes())]);
     send(&brokers, "driver-locations", &[(1, b"{}")]);
     Folder::new().example("ride_matching", &format!("--kafka {brokers}")).refused("driver-locations-0:0: ");

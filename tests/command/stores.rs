@@ -29,7 +29,10 @@ fn counts_resume_and_are_inspected_beside_the_job() {
             folder.append("a.txt", "tea\n");
             eventually(count, || leister("inspect counts tea").ok());
         }
-        assert_eq!(leister("inspect counts").ok(), "{\"key\":\"for\",\"value\":1}\n{\"key\":\"tea\",\"value\":4}\n");
+        assert_eq!(
+            leister("inspect counts").ok(),
+            "{\"key\":\"for\",\"value\":1}\n{\"key\":\"tea\",\"value\":4}\n"
+        );
     }
 }
 
@@ -80,7 +83,9 @@ fn in_a_cluster_process_0_prints_and_all_exit() {
     let job = format!("wordcount in --top 2 --store {} --cluster {addresses} --process", redis.url());
     folder.leister(&format!("{job} 0")).refused("LEISTER_CLUSTER_SECRET");
 
-    let start = |index| folder.leister(&format!("{job} {index}")).env("LEISTER_CLUSTER_SECRET", "only for this test").start();
+    let start = |index| {
+        folder.leister(&format!("{job} {index}")).env("LEISTER_CLUSTER_SECRET", "only for this test").start()
+    };
     let outcomes = [0, 1].map(start).map(|process| process.finish());
     let results = outcomes.each_ref().map(|outcome| (outcome.code, &*outcome.stdout));
     assert_eq!(results, [(Some(0), "tea\t8\n0\t1\n"), (Some(0), "")], "{outcomes:?}");

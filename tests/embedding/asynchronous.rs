@@ -31,7 +31,8 @@ async fn whole_life() -> Result<(), Error> {
     });
     let (topology, (spout, pusher)) = (Topology::new("tasks"), PushSpout::bounded(1));
     let counts = count(topology.new_stream("numbers", spout), "counts");
-    let double = topology.new_function("double", |n: Stream<u64>| n.peek(move |_| held.pass()).map(|n| 2 * n));
+    let double =
+        topology.new_function("double", |n: Stream<u64>| n.peek(move |_| held.pass()).map(|n| 2 * n));
 
     let running = behind(&close_the_store(), topology.start_async(config().store(store))).await?;
     let client = running.client();

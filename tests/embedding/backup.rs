@@ -19,7 +19,8 @@ fn start(config: Config, dir: &Path, gate: &Gate) -> (Running, MapState<u64, u64
 #[test]
 fn a_backup_that_is_taken_during_ingest_resumes_exactly() {
     for general in [false, true] {
-        let (dir, gate, config) = (tempfile::tempdir().unwrap(), Gate::default(), config().general_path(general));
+        let (dir, gate, config) =
+            (tempfile::tempdir().unwrap(), Gate::default(), config().general_path(general));
         let (running, _) = start(config.clone(), &dir.path().join("live"), &gate);
         eventually("a batch commits", || running.client().metrics().committed > 0);
         let copies = ["a", "b", "c"].map(|name| dir.path().join(name));

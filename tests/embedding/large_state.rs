@@ -28,7 +28,9 @@ fn expected_at(txid: u64) -> Vec<Option<u64>> {
 /// Reads all through the ingest of the batches up to `last`, and checks each answer against its txid.
 fn run(config: Config, last: u64) {
     let (topology, (spout, pusher)) = (Topology::new("large"), PushSpout::<u64>::bounded(16));
-    let keys = topology.new_stream("batches", spout).flat_map(|batch| (batch * BATCH..(batch + 1) * BATCH).map(key_of));
+    let keys = topology
+        .new_stream("batches", spout)
+        .flat_map(|batch| (batch * BATCH..(batch + 1) * BATCH).map(key_of));
     let (counts, _) = keys.group_by(|key| *key).persistent_each(
         "counts",
         Opaque::with_log(),

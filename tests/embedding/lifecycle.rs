@@ -10,7 +10,8 @@ use crate::support::*;
 
 #[test]
 fn the_folder_and_the_port_are_free_after_any_kind_of_stop_while_handles_live_on() {
-    let (dir, mut address, mut handles) = (tempfile::tempdir().unwrap(), "127.0.0.1:0".to_owned(), Vec::new());
+    let (dir, mut address, mut handles) =
+        (tempfile::tempdir().unwrap(), "127.0.0.1:0".to_owned(), Vec::new());
     for round in 0..4 {
         let job = Counter::start(config().data_dir(dir.path()).http(&address));
         address = job.running.http_addr().unwrap().to_string();

@@ -26,14 +26,18 @@ fn alone(test: impl FnOnce()) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     let output = command.args([&name, "--exact", "--nocapture"]).env(NAME, "1").output().unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success() && stdout.contains("<begin><end>") && stderr.is_empty(), "{stdout}{stderr}");
+    assert!(
+        output.status.success() && stdout.contains("<begin><end>") && stderr.is_empty(),
+        "{stdout}{stderr}"
+    );
 }
 
 /// The given lines of the status of each thread but this one.
 fn other_threads(fields: &[&str]) -> Vec<String> {
     let own = fs::canonicalize("/proc/thread-self").unwrap();
     let tasks = fs::read_dir(own.parent().unwrap()).unwrap().map(|task| task.unwrap().path());
-    let statuses = tasks.filter(|task| *task != own).filter_map(|task| fs::read_to_string(task.join("status")).ok());
+    let statuses =
+        tasks.filter(|task| *task != own).filter_map(|task| fs::read_to_string(task.join("status")).ok());
     let wanted = |line: &&str| fields.iter().any(|field| line.starts_with(field));
     statuses.map(|status| status.lines().filter(wanted).collect()).collect()
 }

@@ -66,7 +66,8 @@ fn tuples_keep_their_order_with_their_receipts_dropped() {
 #[test]
 fn each_tuple_counts_once_through_failed_commits_and_lost_acknowledgements() {
     for general in [false, true] {
-        let (faults, random) = (Arc::new(AtomicBool::new(false)), parking_lot::Mutex::new(fastrand::Rng::with_seed(7)));
+        let (faults, random) =
+            (Arc::new(AtomicBool::new(false)), parking_lot::Mutex::new(fastrand::Rng::with_seed(7)));
         let armed = faults.clone();
         let store = Faulty::new(&MemoryStore::new(), move |apply| match random.lock().u8(..24) {
             0 if armed.load(SeqCst) => anyhow::bail!("refused"),
@@ -123,7 +124,9 @@ fn senders_that_race_a_shutdown_learn_exactly_what_committed() {
     let acknowledged = std::thread::scope(|scope| {
         let job = &job;
         let senders = [0, 1, 2].map(|key| {
-            scope.spawn(move || (key, (0..).take_while(|_| job.pusher.send(key).wait().is_ok()).count() as u64))
+            scope.spawn(move || {
+                (key, (0..).take_while(|_| job.pusher.send(key).wait().is_ok()).count() as u64)
+            })
         });
         eventually("batches commit", || job.client.metrics().committed > 20);
         job.client.stop().wait().unwrap();

@@ -67,7 +67,9 @@ fn queries_past_their_limits_are_refused_and_later_ones_answered() {
     assert_refused(first.wait(), ErrorKind::Timeout, "deadline");
     assert!(matches!(second.wait().unwrap_err().kind(), ErrorKind::Overloaded | ErrorKind::Timeout));
     gate.open();
-    eventually("a query is answered", || running.execute("echo", "c").is_ok_and(|echo| echo.value == r#"[["c"]]"#));
+    eventually("a query is answered", || {
+        running.execute("echo", "c").is_ok_and(|echo| echo.value == r#"[["c"]]"#)
+    });
     eventually("a long reply is refused", || {
         running.execute("echo", &"c".repeat(20)).unwrap_err().to_string().contains("16")
     });

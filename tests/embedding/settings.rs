@@ -7,7 +7,9 @@ use crate::support::*;
 
 fn start(spec: leister::state::StateSpec, config: Config) -> Result<Running, Error> {
     let topology = Topology::new("settings");
-    topology.new_stream("numbers", FixedBatchSpout::new(1, [1u64])).persistent_aggregate("total", spec, Count);
+    topology
+        .new_stream("numbers", FixedBatchSpout::new(1, [1u64]))
+        .persistent_aggregate("total", spec, Count);
     topology.start(config)
 }
 
@@ -41,7 +43,10 @@ fn settings_at_their_limits_work() {
     let least = config().max_pending(1).batch_records(1).batch_bytes(1).cache_bytes(65_536).max_retries(0);
     let large = config().max_pending(1024).batch_records(most).batch_bytes(most).cache_bytes(usize::MAX);
     let long = large.batch_time(year).batch_timeout(year).query_timeout(year);
-    for config in [least.batch_time(Duration::from_nanos(1)), long.retry_backoff(Duration::MAX).max_outage(Duration::MAX)] {
+    for config in [
+        least.batch_time(Duration::from_nanos(1)),
+        long.retry_backoff(Duration::MAX).max_outage(Duration::MAX),
+    ] {
         let dir = tempfile::tempdir().unwrap();
         let job = Counter::start(config.data_dir(dir.path()));
         job.push_all([1, 2, 1]);

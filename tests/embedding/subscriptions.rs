@@ -82,7 +82,9 @@ fn a_removal_is_a_change_and_an_idle_batch_is_none() {
         pusher.send(event).wait().unwrap();
     }
     running.shutdown().unwrap();
-    assert!(matches!(updates.recv(), Ok(Update::Changes(new)) if new.txid == 1 && new.value == [(1, Some(()))]));
+    assert!(
+        matches!(updates.recv(), Ok(Update::Changes(new)) if new.txid == 1 && new.value == [(1, Some(()))])
+    );
     assert!(matches!(updates.recv(), Ok(Update::Changes(new)) if new.txid == 3 && new.value == [(1, None)]));
     assert_refused(updates.recv(), ErrorKind::Stopped, "stopped");
 }

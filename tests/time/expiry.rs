@@ -54,7 +54,8 @@ fn keys_from_before_a_ttl_live_from_when_it_is_added() {
     let (mut driver, _) = Driver::start(|topology| counts(topology, &input, None)).unwrap();
     driver.feed(&input, [1]).unwrap();
     driver.advance(ms(500)).unwrap();
-    let counts = driver.restart_with(Driver::config(), |topology| counts(topology, &input, Some(100))).unwrap();
+    let counts =
+        driver.restart_with(Driver::config(), |topology| counts(topology, &input, Some(100))).unwrap();
     driver.run().unwrap();
     driver.advance(ms(99)).unwrap();
     driver.restart().unwrap();

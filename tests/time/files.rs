@@ -14,12 +14,16 @@ fn files_over_the_same_hours_are_never_late_and_closed_windows_leave_nothing_sto
         std::fs::write(folder.path().join(name), lines).unwrap();
     }
     for (workers, batch) in [(1, 10_000), (4, 70)] {
-        let (topology, sink, data) = (Topology::new("files"), CollectSink::new(), tempfile::tempdir().unwrap());
-        let times = topology.new_stream("times", FileSpout::lines(folder.path())).map(|line| line.parse().unwrap());
+        let (topology, sink, data) =
+            (Topology::new("files"), CollectSink::new(), tempfile::tempdir().unwrap());
+        let times =
+            topology.new_stream("times", FileSpout::lines(folder.path())).map(|line| line.parse().unwrap());
         let by_parity = timed(times, 0).group_by(|time| time % 2);
         let counts = by_parity.window("counts", Opaque::embedded(), Windows::tumbling(ms(100)), Count);
         counts.closed.map(|closed| (span(closed.window).0, closed.value)).sink("closed", sink.clone());
-        let running = topology.start(Config::new().data_dir(data.path()).workers(workers).batch_records(batch)).unwrap();
+        let running = topology
+            .start(Config::new().data_dir(data.path()).workers(workers).batch_records(batch))
+            .unwrap();
         running.client().drained().wait().unwrap();
         let metrics = running.client().metrics();
         running.shutdown().unwrap();

@@ -81,7 +81,8 @@ where
     let store = MemoryStore::new();
     let run = |count| {
         let batches = inputs[..count].iter().map(|times| times.to_vec());
-        collect_with(Config::new().workers(1).store(store.clone()), batches, |times| build(timed(times, 0))).unwrap()
+        collect_with(Config::new().workers(1).store(store.clone()), batches, |times| build(timed(times, 0)))
+            .unwrap()
     };
     (1..=inputs.len()).map(run).collect()
 }
@@ -119,7 +120,10 @@ fn a_partner_for_a_tuple_that_an_earlier_run_emitted_alone_is_late() {
         let left = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
         let right = timed.filter(|time| time % 2 == 0).group_by(|_| ());
         let joined = left.left_join_within("waiting", Opaque::with_log(), right, ms(0), ms(5));
-        joined.pairs.map(|((), left, right)| Ok((left, right))).merge(joined.late_right.map(|((), right)| Err(right)))
+        joined
+            .pairs
+            .map(|((), left, right)| Ok((left, right)))
+            .merge(joined.late_right.map(|((), right)| Err(right)))
     });
     assert_eq!(rows, [[Ok((1, None))], [Err(2)]]);
 }

@@ -61,7 +61,9 @@ fn a_time_off_the_calendar_rejects_that_tuple_alone() {
 #[test]
 fn the_first_and_last_times_fit_the_longest_windows() {
     let century = Duration::from_hours(100 * 366 * 24);
-    for windows in [Windows::tumbling(century), Windows::session(century), Windows::months("Pacific/Kiritimati")] {
+    for windows in
+        [Windows::tumbling(century), Windows::session(century), Windows::months("Pacific/Kiritimati")]
+    {
         let job = Counting::new(1);
         let (mut driver, _) = job.start(prompt(), windows.retention(century));
         job.inputs[0].push([-62_135_596_800_000, 221_845_391_999_999]);

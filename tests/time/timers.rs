@@ -70,13 +70,15 @@ fn misused_timers_are_errors() {
         fired
     });
     let without_value = collect([[1]], |tuples| {
-        let forgetful = |_: &_, _: &mut Slot<'_, _, ()>, timer: &mut Timer, _, _: &mut leister::Emitter<'_, _>| {
-            timer.set(timer.now());
-        };
+        let forgetful =
+            |_: &_, _: &mut Slot<'_, _, ()>, timer: &mut Timer, _, _: &mut leister::Emitter<'_, _>| {
+                timer.set(timer.now());
+            };
         let groups = tuples.processing_time().group_by(|_| 'a');
         groups.persistent_each("alarms", Opaque::memory(), forgetful, |_, _, _, _| ()).1
     });
-    for (outcome, cause) in [(unordered, "`in_order`"), (with_ttl, "`ttl`"), (without_value, "has no value")] {
+    for (outcome, cause) in [(unordered, "`in_order`"), (with_ttl, "`ttl`"), (without_value, "has no value")]
+    {
         let error = outcome.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }

@@ -22,7 +22,8 @@ fn the_usual_spellings_are_one_time() {
 
 #[test]
 fn a_time_without_an_offset_or_a_unit_is_refused() {
-    for json in [r#""2026-03-01 14:00:00""#, r#""3/1/2026 14:00""#, r#""2026-02-30T00:00:00Z""#, "1772373600"] {
+    for json in [r#""2026-03-01 14:00:00""#, r#""3/1/2026 14:00""#, r#""2026-02-30T00:00:00Z""#, "1772373600"]
+    {
         let error = serde_json::from_str::<Timestamp>(json).unwrap_err().to_string();
         assert!(error.contains("a time like `2026-03-01T14:00:00Z`"), "{error}");
     }

@@ -54,7 +54,9 @@ fn while_every_partition_is_idle_event_time_goes_on_with_the_clock() {
 #[test]
 fn a_time_far_ahead_is_set_aside_under_a_bound_and_makes_others_late_without_one() {
     const DAY: i64 = 86_400_000;
-    for (rule, rejected, late) in [(prompt().max_ahead(ms(60_000)), vec![DAY], vec![]), (prompt(), vec![], vec![2])] {
+    for (rule, rejected, late) in
+        [(prompt().max_ahead(ms(60_000)), vec![DAY], vec![]), (prompt(), vec![], vec![2])]
+    {
         let job = Counting::new(1);
         let (mut driver, _) = job.start(rule, tens());
         driver.feed(&job.inputs[0], [1, DAY]).unwrap();

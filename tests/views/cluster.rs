@@ -37,7 +37,8 @@ fn run(store: &MemoryStore, members: usize, writes: Vec<(u32, Option<u32>)>) -> 
         let (topology, (spout, pusher)) = (Topology::new("scores"), PushSpout::<Vec<_>>::bounded(1));
         let scores = table("scores", topology.new_stream("writes", spout).flat_map(|writes| writes)).view();
         let digits = scores.clone().regroup(|key: u32, _| (key % 10, ())).count();
-        let leaders = scores.top(3, |_, score: &u32| *score).regroup(|key, ranked| (key % 10, (key, ranked.rank)));
+        let leaders =
+            scores.top(3, |_, score: &u32| *score).regroup(|key, ranked| (key % 10, (key, ranked.rank)));
         let leaders = leaders.join(digits).regroup(|_, ((key, rank), count)| (key, (rank, count)));
         let leaders = leaders.reduce(|_, rows| *rows[0]).materialize("leaders");
         let config = Config::new().workers(2).store(Shared(store.clone()));

@@ -46,7 +46,8 @@ fn a_sum_that_overflows_names_its_key() {
 
 #[test]
 fn a_sum_may_overflow_on_the_way_to_a_total_that_fits() {
-    let batches = vec![vec![(1, i128::MAX), (2, i128::MAX), (3, i128::MIN)], vec![(1, 0), (2, 0)], vec![(3, 0)]];
+    let batches =
+        vec![vec![(1, i128::MAX), (2, i128::MAX), (3, i128::MIN)], vec![(1, 0), (2, 0)], vec![(3, 0)]];
     let sums = values(batches, "view", |view| view.regroup(|_, value| ((), value)).sum());
     assert_eq!(sums.unwrap(), [i128::MAX - 1, i128::MIN, 0]);
 }

@@ -46,7 +46,10 @@ fn a_query_waits_for_a_view_that_is_added_to_stored_states() {
     let (open, gate) = mpsc::channel::<()>();
     let gate = Mutex::new(gate);
     let hook = move || gate.lock().unwrap().recv().unwrap_or_default();
-    let job = start(Config::new().store(store_with("abca")).query_timeout(Duration::from_secs(60)), Some(Box::new(hook)));
+    let job = start(
+        Config::new().store(store_with("abca")).query_timeout(Duration::from_secs(60)),
+        Some(Box::new(hook)),
+    );
     let client = job.running.client();
     let early = client.get(job.total.as_ref().unwrap(), ());
     drop(open);

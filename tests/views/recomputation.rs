@@ -63,18 +63,39 @@ impl Job {
 
         let views = [
             self.publish("doubled", scores.clone().filter(|_, score| *score > 0).map(|_, score| score * 2)),
-            self.publish("steps", scores.clone().flat_map(|_, score| (0..score).map(|step| (step, ()))).count()),
+            self.publish(
+                "steps",
+                scores.clone().flat_map(|_, score| (0..score).map(|step| (step, ()))).count(),
+            ),
             self.publish("join", both.clone()),
             self.publish("left_join", scores.clone().left_join(teams)),
             self.publish("median", by_team.clone().reduce(median)),
             self.publish("best", by_team.clone().top(TOP, |score| *score)),
-            self.publish("pairs", members.left_join(by_team).regroup(|team, (_, score)| ((team, score), ())).count()),
-            self.publish("top", scores.top(TOP, |_, score| *score).map(|_, ranked| (ranked.rank, ranked.value))),
-            self.publish("team_top", both.top_per_group(TOP, |_, (_, team)| *team, |_, (score, _)| *score).map(rank)),
+            self.publish(
+                "pairs",
+                members.left_join(by_team).regroup(|team, (_, score)| ((team, score), ())).count(),
+            ),
+            self.publish(
+                "top",
+                scores.top(TOP, |_, score| *score).map(|_, ranked| (ranked.rank, ranked.value)),
+            ),
+            self.publish(
+                "team_top",
+                both.top_per_group(TOP, |_, (_, team)| *team, |_, (score, _)| *score).map(rank),
+            ),
             self.publish("sum_again", sum.view()),
         ];
-        batches.map(|_| ()).state_query(&sum, MapScan).map(|((), team, sum)| (team, sum)).sink("reads", self.reads.clone());
-        views.iter().map(MapState::changes_stream).reduce(Stream::merge).unwrap().sink("changes", self.changes.clone());
+        batches
+            .map(|_| ())
+            .state_query(&sum, MapScan)
+            .map(|((), team, sum)| (team, sum))
+            .sink("reads", self.reads.clone());
+        views
+            .iter()
+            .map(MapState::changes_stream)
+            .reduce(Stream::merge)
+            .unwrap()
+            .sink("changes", self.changes.clone());
         topology.new_function("all", |call| {
             let rows = views.iter().map(|view| call.clone().state_query(view, MapScan));
             rows.reduce(Stream::merge).unwrap().map(|((), key, value)| (key, value))
@@ -106,7 +127,10 @@ impl Model {
     fn line_ups(&self) -> BTreeMap<Team, Vec<(i64, Player)>> {
         let mut line_ups = BTreeMap::<_, Vec<_>>::new();
         for (score, player) in self.ranking() {
-            self.teams.get(&player).into_iter().for_each(|team| line_ups.entry(*team).or_default().push((score, player)));
+            self.teams
+                .get(&player)
+                .into_iter()
+                .for_each(|team| line_ups.entry(*team).or_default().push((score, player)));
         }
         line_ups
     }
@@ -132,7 +156,8 @@ impl Model {
             (0..score).for_each(|step| *steps.entry(step).or_default() += 1);
         }
         for team in self.teams.values() {
-            let scores = line_ups.get(team).map_or(vec![None], |rows| rows.iter().map(|row| Some(row.0)).collect());
+            let scores =
+                line_ups.get(team).map_or(vec![None], |rows| rows.iter().map(|row| Some(row.0)).collect());
             scores.into_iter().for_each(|score| *pairs.entry((team, score)).or_default() += 1);
         }
         for (team, line_up) in &line_ups {
@@ -141,7 +166,9 @@ impl Model {
             rows.push(row("best", team, &scores[..TOP.min(scores.len())]));
             rows.extend((1..=TOP).zip(line_up).map(|(rank, (_, player))| row("team_top", player, rank)));
         }
-        rows.extend((1..=TOP).zip(self.ranking()).map(|(rank, (score, player))| row("top", player, (rank, score))));
+        rows.extend(
+            (1..=TOP).zip(self.ranking()).map(|(rank, (score, player))| row("top", player, (rank, score))),
+        );
         rows.extend(steps.iter().map(|(step, count)| row("steps", step, count)));
         rows.extend(pairs.iter().map(|(key, count)| row("pairs", key, count)));
         rows.extend(self.sums().iter().map(|(team, sum)| row("sum_again", team, sum)));
@@ -199,7 +226,11 @@ fn run_case(seed: u64) {
 
         let (after, place) = (model.tables(), format!("seed {seed}, step {step}"));
         assert_eq!(driver.call(&all, ()).unwrap().into_iter().collect::<Tables>(), after, "{place}");
-        assert_eq!(sorted(job.changes.rows().split_off(changes_seen)), differences(&before, &after), "{place}");
+        assert_eq!(
+            sorted(job.changes.rows().split_off(changes_seen)),
+            differences(&before, &after),
+            "{place}"
+        );
         assert_eq!(sorted(job.reads.rows().split_off(reads_seen)), sums_before, "{place}");
     }
 }

@@ -85,8 +85,9 @@ fn erase<K: Key, V: Value>(format: Arc<dyn ValueFormat<V>>) -> (Trial, Arc<dyn A
         // A key is found by its bytes, so one that decodes but encodes otherwise would silently start from nothing.
         if codec == Codec::MessagePack && codec.to_vec(&decoded)? != key {
             let name = std::any::type_name::<K>();
-            let message =
-                format!("its keys were not stored as `{name}` is now; keep the key's fields, or use a new state");
+            let message = format!(
+                "its keys were not stored as `{name}` is now; keep the key's fields, or use a new state"
+            );
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
         format.decode(codec, value).map(drop).map_err(unreadable::<V>("value"))

@@ -225,7 +225,8 @@ impl<K: Key, V: Value> MapState<K, V> {
         });
         self.node().topology.edit(|plan| plan.timed = true);
         if before == Dues::Timers {
-            self.node().misuse("a state with timers cannot have a `ttl`; remove the key when its timer fires");
+            self.node()
+                .misuse("a state with timers cannot have a `ttl`; remove the key when its timer fires");
         }
     }
 

@@ -114,7 +114,10 @@ pub fn persist<K: Key, V: Value, T: Data, U: Send + 'static>(
     machine: impl Machine<K, V, T, U>,
 ) -> (MapState<K, V>, Stream<U>) {
     let machine = Arc::new(machine);
-    persist_with(verb, mail, name, spec, move |_, _| EachTuple { machine: machine.clone(), places: Vec::new() })
+    persist_with(verb, mail, name, spec, move |_, _| EachTuple {
+        machine: machine.clone(),
+        places: Vec::new(),
+    })
 }
 
 struct EachTuple<M> {
@@ -127,7 +130,8 @@ impl<K: Key, V: Value, T, U, M: Machine<K, V, T, U>> Logic<K, V, T, U> for EachT
         let Turn { shard, txid, out, reject, .. } = turn;
         for (place, tuple) in shard.locate_mail(mail, &mut self.places)? {
             if !shard.skips(place, txid) {
-                let applied = (self.machine)(&mut Slot::new(shard, place, txid), tuple, &mut Emitter::new(out));
+                let applied =
+                    (self.machine)(&mut Slot::new(shard, place, txid), tuple, &mut Emitter::new(out));
                 applied.unwrap_or_else(|cause| reject(shard.key(place), cause));
             }
         }

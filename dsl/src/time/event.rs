@@ -176,7 +176,9 @@ impl Lookout {
         let reading = self.env.reading.borrow();
         let piece = reading.as_ref().expect("the plan lets only a spout's own tuples come here");
         match &mut self.current {
-            Some((spout, partition, latest)) if *spout == piece.spout && Arc::ptr_eq(partition, &piece.partition) => {
+            Some((spout, partition, latest))
+                if *spout == piece.spout && Arc::ptr_eq(partition, &piece.partition) =>
+            {
                 *latest = time.max(*latest);
             }
             _ => {

@@ -27,9 +27,8 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
     pub fn in_order(self, name: &str, spec: StateSpec) -> (Self, Stream<(K, T)>) {
         let tracker = Tracker::new(&self.sources, name);
         let watermark = tracker.watermark.clone();
-        let (state, stream) = persist_with("in_order", post(self.stream), name, spec, move |wiring, _| Sorter {
-            marks: watermark.marks(wiring),
-            late: late_outlet(wiring, 4),
+        let (state, stream) = persist_with("in_order", post(self.stream), name, spec, move |wiring, _| {
+            Sorter { marks: watermark.marks(wiring), late: late_outlet(wiring, 4) }
         });
         tracker.serve(&state, "tuples to put in order".to_owned(), |latest| latest);
         (Self { stream, sources: self.sources, ordered: true }, state.node().output())
@@ -45,7 +44,11 @@ struct Sorter<K, T> {
 type Waiting<T> = Vec<(i64, T)>;
 
 impl<K: Key, T: Value> Logic<K, Waiting<T>, (i64, T), (K, (i64, T))> for Sorter<K, T> {
-    fn take(&mut self, turn: Turn<'_, K, Waiting<T>, (K, (i64, T))>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
+    fn take(
+        &mut self,
+        turn: Turn<'_, K, Waiting<T>, (K, (i64, T))>,
+        mail: Vec<(K, (i64, T))>,
+    ) -> Result<(), Error> {
         let Turn { shard, txid, .. } = turn;
         let watermark = self.marks.before(txid);
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {

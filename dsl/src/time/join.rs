@@ -94,9 +94,11 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
     ) -> Joined<K, L, R, Option<R>> {
         let left = self.stream.map(|(key, (time, left))| (key, (time, Side::Left(left)))).hidden();
         let right = other.stream.map(|(key, (time, right))| (key, (time, Side::Right(right)))).hidden();
-        let (verb, both) = (if outer { "left_join_within" } else { "join_within" }, left.merge(right).hidden());
+        let (verb, both) =
+            (if outer { "left_join_within" } else { "join_within" }, left.merge(right).hidden());
         both.source.edit(|node| node.verb = verb);
-        let (before, after) = (millis(&both.source, "`before`", before, 0), millis(&both.source, "`after`", after, 0));
+        let (before, after) =
+            (millis(&both.source, "`before`", before, 0), millis(&both.source, "`after`", after, 0));
         let tracker = Tracker::new(&union(self.sources, other.sources), name);
         let watermark = tracker.watermark.clone();
         let (state, pairs) = persist_with(verb, post(both), name, spec, move |wiring, _| Joiner::<K, L, R> {
@@ -144,7 +146,9 @@ struct Joiner<K, L, R> {
 
 type JoinTurn<'a, K, L, R> = Turn<'a, K, Waiting<L, R>, (K, L, Option<R>)>;
 
-impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, L, Option<R>)> for Joiner<K, L, R> {
+impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, L, Option<R>)>
+    for Joiner<K, L, R>
+{
     fn take(&mut self, turn: JoinTurn<'_, K, L, R>, mail: Vec<(K, (i64, Side<L, R>))>) -> Result<(), Error> {
         let Turn { shard, txid, out, .. } = turn;
         let watermark = self.marks.before(txid);
@@ -157,13 +161,15 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
                 }
                 continue;
             }
-            let Waiting { left: lefts, right: rights } =
-                shard.change(place, txid).get_or_insert_with(|| Waiting { left: Vec::new(), right: Vec::new() });
+            let Waiting { left: lefts, right: rights } = shard
+                .change(place, txid)
+                .get_or_insert_with(|| Waiting { left: Vec::new(), right: Vec::new() });
             let last_partner = match side {
                 Side::Left(left) => {
                     let first = rights.partition_point(|right| right.0 < time - self.before);
                     let mut fate = Fate::Open;
-                    for (_, right) in rights[first..].iter().take_while(|right| right.0 <= time + self.after) {
+                    for (_, right) in rights[first..].iter().take_while(|right| right.0 <= time + self.after)
+                    {
                         fate = Fate::Paired;
                         out((key.clone(), left.clone(), Some(right.clone())));
                     }
@@ -171,8 +177,11 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
                     time + self.after
                 }
                 Side::Right(right) => {
-                    let (first, mut missed) = (lefts.partition_point(|left| left.0 < time - self.after), false);
-                    for (_, left, fate) in lefts[first..].iter_mut().take_while(|left| left.0 <= time + self.before) {
+                    let (first, mut missed) =
+                        (lefts.partition_point(|left| left.0 < time - self.after), false);
+                    for (_, left, fate) in
+                        lefts[first..].iter_mut().take_while(|left| left.0 <= time + self.before)
+                    {
                         if *fate == Fate::Alone {
                             missed = true;
                         } else {
@@ -198,7 +207,9 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
         let through = if self.outer { mark.through() } else { mark.time };
         let step = shard.visit_due(txid, through, |shard, place, _| {
             let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };
-            for (_, left, fate) in waiting.left.iter_mut().take_while(|left| self.outer && left.0 + after < through) {
+            for (_, left, fate) in
+                waiting.left.iter_mut().take_while(|left| self.outer && left.0 + after < through)
+            {
                 if *fate == Fate::Open {
                     *fate = Fate::Alone;
                     out((shard.key(place).clone(), left.clone(), None));
@@ -206,7 +217,10 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
             }
             waiting.left.retain(|left| left.0 + after >= mark.time);
             waiting.right.retain(|right| right.0 + before >= mark.time);
-            let firsts = [waiting.left.first().map(|left| left.0 + after), waiting.right.first().map(|right| right.0 + before)];
+            let firsts = [
+                waiting.left.first().map(|left| left.0 + after),
+                waiting.right.first().map(|right| right.0 + before),
+            ];
             let due = firsts.into_iter().flatten().min().map(|last_partner| last_partner + 1);
             *shard.change(place, txid) = due.map(|_| waiting);
             shard.set_due(place, txid, due);

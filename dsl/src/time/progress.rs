@@ -103,7 +103,10 @@ impl Progress {
                 (partition.behind, partition.reported) = (status == PartitionStatus::Behind, true);
             }
         }
-        self.partitions.values_mut().filter(|partition| partition.behind).for_each(|behind| behind.heard = clock);
+        self.partitions
+            .values_mut()
+            .filter(|partition| partition.behind)
+            .for_each(|behind| behind.heard = clock);
     }
 
     pub fn vote(&self, Patience { lateness, idle_after }: Patience, clock: i64) -> Vote {
@@ -111,8 +114,10 @@ impl Progress {
             return Vote { holds: Some(Reached { time, moving: true }), ..Vote::default() };
         }
         let idle_at = |partition: &Partition| idle_after.map(|after| partition.heard.saturating_add(after));
-        let active = || self.partitions.values().filter(|partition| idle_at(partition).is_none_or(|at| clock < at));
-        let slowest = active().map(|partition| partition.latest.map_or(i64::MIN, |time| time - lateness)).min();
+        let active =
+            || self.partitions.values().filter(|partition| idle_at(partition).is_none_or(|at| clock < at));
+        let slowest =
+            active().map(|partition| partition.latest.map_or(i64::MIN, |time| time - lateness)).min();
         // While every partition is idle, event time is taken to pass as the clock does.
         let quiet_for = self.partitions.values().map(|partition| clock - partition.heard).min();
         let allows = self.latest.map(|latest| Reached {

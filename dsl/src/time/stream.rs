@@ -174,7 +174,9 @@ impl<T: Send + 'static> TimedStream<T> {
     /// ```
     #[track_caller]
     pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> TimedGroups<K, T> {
-        let stream = self.stream.per_tuple("group_by", move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
+        let stream = self
+            .stream
+            .per_tuple("group_by", move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
         TimedGroups { stream, sources: self.sources, ordered: self.ordered }
     }
 
@@ -210,7 +212,10 @@ impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
-    pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> TimedGroups<K, U> {
+    pub fn map<U: Send + 'static>(
+        self,
+        function: impl Fn(T) -> U + Send + Sync + 'static,
+    ) -> TimedGroups<K, U> {
         let stream = self.stream.map(move |(key, (time, tuple))| (key, (time, function(tuple))));
         TimedGroups { stream, sources: self.sources, ordered: self.ordered }
     }

@@ -79,9 +79,12 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
     ) -> (MapState<K, V>, Stream<U>) {
         let tracker = Tracker::new(&self.sources, name);
         let (watermark, step, on_timer) = (tracker.watermark.clone(), Arc::new(step), Arc::new(on_timer));
-        let (state, emitted) = persist_with("persistent_each", post(self.stream), name, spec, move |wiring, _| {
-            Machine { marks: watermark.marks(wiring), step: step.clone(), on_timer: on_timer.clone() }
-        });
+        let (state, emitted) =
+            persist_with("persistent_each", post(self.stream), name, spec, move |wiring, _| Machine {
+                marks: watermark.marks(wiring),
+                step: step.clone(),
+                on_timer: on_timer.clone(),
+            });
         require_order(state.node(), self.ordered);
         tracker.serve(&state, "a state machine".to_owned(), stay);
         (state, emitted)

@@ -105,9 +105,10 @@ impl Tracker {
     /// Call it before the state's node is added, so that within a stage it runs first.
     #[track_caller]
     pub fn new(sources: &[Source], name: &str) -> Self {
-        let numbered = sources.iter().enumerate().map(|(number, source)| {
-            source.news.clone().map(move |news| (number, news)).hidden()
-        });
+        let numbered = sources
+            .iter()
+            .enumerate()
+            .map(|(number, source)| source.news.clone().map(move |news| (number, news)).hidden());
         let all = numbered.reduce(|all, more| all.merge(more).hidden()).expect("a timed stream has a source");
         let node = all.post_to_all("watermark").receiver("watermark").role(NodeRole::Hidden);
         let watermark = Watermark { node: node.id, name: name.to_owned() };
@@ -128,7 +129,8 @@ impl Tracker {
         state.node().edit(|state| state.after.extend(senders));
         state.set_dues("watermark", Dues::Timers);
         node.build(move |wiring| {
-            let (marks, mailbox, env) = (watermark.marks(wiring), wiring.mailbox::<(usize, News)>(), wiring.env());
+            let (marks, mailbox, env) =
+                (watermark.marks(wiring), wiring.mailbox::<(usize, News)>(), wiring.env());
             let (floor, name) = (wiring.resources.bindings[id].floor.clone(), watermark.name.clone());
             let mut saved = restore(watermark.saved(wiring), &shape, patience.len())
                 .map_err(|error| error.at(format_args!("state \"{name}\"")));
@@ -176,7 +178,13 @@ fn restore(saved: Result<Option<Saved>, Error>, shape: &str, sources: usize) -> 
     Ok(saved)
 }
 
-fn advance(saved: &mut Saved, news: Vec<Vec<News>>, patience: &[Patience], finish: &impl Finish, env: &Env) -> Mark {
+fn advance(
+    saved: &mut Saved,
+    news: Vec<Vec<News>>,
+    patience: &[Patience],
+    finish: &impl Finish,
+    env: &Env,
+) -> Mark {
     let (clock, ended) = (env.header.borrow().clock, env.header.borrow().end_of_input);
     let mut votes = Vec::new();
     for ((progress, news), &patience) in saved.sources.iter_mut().zip(news).zip(patience) {
@@ -187,7 +195,8 @@ fn advance(saved: &mut Saved, news: Vec<Vec<News>>, patience: &[Patience], finis
     let held = votes.iter().filter_map(|vote| vote.holds).min();
     let reached = held.or_else(|| votes.iter().filter_map(|vote| vote.allows).max());
     let latest = saved.sources.iter().filter_map(|progress| progress.latest).max();
-    let candidates = reached.map(|reached| reached.time).into_iter().chain(latest.filter(|_| ended).map(finish));
+    let candidates =
+        reached.map(|reached| reached.time).into_iter().chain(latest.filter(|_| ended).map(finish));
     saved.watermark = candidates.fold(saved.watermark, i64::max);
     let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
     Mark { time: saved.watermark, latest: latest.unwrap_or(i64::MIN), lag, ended }

@@ -21,8 +21,8 @@ mod schedule;
 mod stat;
 mod survey;
 mod tracked;
-mod zstd;
 mod words;
+mod zstd;
 
 use std::fmt;
 use std::path::Path;

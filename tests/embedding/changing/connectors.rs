@@ -3,7 +3,12 @@ use leister::sink::CollectSink;
 
 use super::*;
 
-fn from(config: &Config, spouts: &[&str], end: u64, declare: fn(&Topology) -> &Topology) -> Result<BTreeMap<u64, u64>, Error> {
+fn from(
+    config: &Config,
+    spouts: &[&str],
+    end: u64,
+    declare: fn(&Topology) -> &Topology,
+) -> Result<BTreeMap<u64, u64>, Error> {
     let topology = Topology::new("job");
     let streams = spouts.iter().map(|name| input(&topology, name, end));
     let counts = count(streams.reduce(|all, next| all.merge(next)).unwrap(), "counts");
@@ -27,8 +32,16 @@ fn a_renamed_spout_must_be_declared_and_keeps_its_position() {
 fn a_typo_in_a_rename_does_not_read_the_input_again() {
     let config = &fresh();
     from(config, &["old"], 20, |job| job).unwrap();
-    assert_refused(from(config, &["new"], 30, |job| job.rename_spout("odl", "new")), Mismatch, r#"("old", "new")"#);
-    assert_refused(from(config, &["new"], 30, |job| job.rename_spout("old", "nwe")), Mismatch, r#"("old", "new")"#);
+    assert_refused(
+        from(config, &["new"], 30, |job| job.rename_spout("odl", "new")),
+        Mismatch,
+        r#"("old", "new")"#,
+    );
+    assert_refused(
+        from(config, &["new"], 30, |job| job.rename_spout("old", "nwe")),
+        Mismatch,
+        r#"("old", "new")"#,
+    );
 }
 
 #[test]

@@ -41,7 +41,11 @@ fn before(config: &Config, end: u64, spec: StateSpec) -> Result<BTreeMap<u64, u6
 /// Drops one state, renames one, seeds one and renames the spout. Gives the renamed state or the seeded one.
 fn after(config: &Config, end: u64, shown: &str) -> Result<BTreeMap<u64, u64>, Error> {
     let topology = Topology::new("job");
-    topology.drop_state("dropped").rename_state("old", "new").add_state("seeded").rename_spout("numbers", "input");
+    topology
+        .drop_state("dropped")
+        .rename_state("old", "new")
+        .add_state("seeded")
+        .rename_spout("numbers", "input");
     let numbers = input(&topology, "input", end);
     let (new, seeded) = (count(numbers.clone(), "new"), count(numbers, "seeded"));
     seeded.seed_with(|| Ok(tally(keys(0, 20))));
@@ -54,7 +58,11 @@ fn changes_that_are_killed_at_any_write_are_completed_by_the_next_start() {
         before(config, 20, Opaque::with_log()).unwrap();
         let finished = killed_after(writes, place, |config| after(config, 30, "new"));
         for shown in ["new", "seeded"] {
-            assert_eq!(after(config, 40, shown).unwrap(), tally(keys(0, 40)), "{shown} after {writes} writes");
+            assert_eq!(
+                after(config, 40, shown).unwrap(),
+                tally(keys(0, 40)),
+                "{shown} after {writes} writes"
+            );
         }
         finished
     });

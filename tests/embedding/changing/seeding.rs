@@ -2,7 +2,11 @@ use leister::{ErrorKind, Update};
 
 use super::*;
 
-fn seeded(config: &Config, end: u64, seed: fn() -> anyhow::Result<Vec<(u64, u64)>>) -> Result<BTreeMap<u64, u64>, Error> {
+fn seeded(
+    config: &Config,
+    end: u64,
+    seed: fn() -> anyhow::Result<Vec<(u64, u64)>>,
+) -> Result<BTreeMap<u64, u64>, Error> {
     run(config, end, |_, numbers| count(numbers, "counts").seed_with(seed).clone())
 }
 
@@ -21,7 +25,11 @@ fn a_seed_is_read_once_and_again_only_if_it_failed() {
 fn a_seed_is_guarded_even_before_the_first_batch() {
     let config = &fresh();
     seeded(config, 0, || Ok(vec![(1, 100)])).unwrap();
-    assert_refused(run(config, 10, |_, numbers| count(numbers, "typo")), ErrorKind::Mismatch, "if that is no typo");
+    assert_refused(
+        run(config, 10, |_, numbers| count(numbers, "typo")),
+        ErrorKind::Mismatch,
+        "if that is no typo",
+    );
     assert_eq!(run(config, 10, |_, numbers| count(numbers, "counts")).unwrap()[&1], 101);
 }
 

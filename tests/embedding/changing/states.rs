@@ -13,7 +13,11 @@ fn both(numbers: Stream<u64>, other: &str, shown: &str) -> MapState<u64, u64> {
 fn a_new_state_must_be_declared_and_starts_empty() {
     on_both_paths(|config| {
         run(config, 20, |_, numbers| count(numbers, "old")).unwrap();
-        assert_refused(run(config, 30, |_, numbers| both(numbers, "old", "new")), Mismatch, r#"add_state("new")"#);
+        assert_refused(
+            run(config, 30, |_, numbers| both(numbers, "old", "new")),
+            Mismatch,
+            r#"add_state("new")"#,
+        );
         for end in [30, 40] {
             let new = run(config, end, |topology, numbers| {
                 topology.add_state("new");
@@ -54,7 +58,11 @@ fn a_renamed_state_keeps_its_data_and_may_change_its_kind() {
         };
         run(config, 20, |_, numbers| count(numbers, "old")).unwrap();
         assert_refused(run(config, 30, |_, numbers| count(numbers, "new")), Mismatch, "rename_state(");
-        assert_refused(run(config, 30, |_, numbers| transactional(numbers, "old")), Mismatch, "keep its kind");
+        assert_refused(
+            run(config, 30, |_, numbers| transactional(numbers, "old")),
+            Mismatch,
+            "keep its kind",
+        );
         for end in [30, 40] {
             let new = run(config, end, |topology, numbers| {
                 topology.rename_state("old", "new");

@@ -21,12 +21,18 @@ struct NoDefault {
     seen: u64,
 }
 
-fn keep<V: Value + Default>(config: &Config, end: u64, update: fn(&mut V)) -> Result<BTreeMap<u64, V>, Error> {
+fn keep<V: Value + Default>(
+    config: &Config,
+    end: u64,
+    update: fn(&mut V),
+) -> Result<BTreeMap<u64, V>, Error> {
     run(config, end, |_, numbers| {
         let grouped = numbers.group_by(|key| *key);
-        let kept = grouped.persistent_each("state", Opaque::with_log(), move |_, slot, _, _: &mut Emitter<'_, ()>| {
-            update(slot.get_or_default())
-        });
+        let kept = grouped.persistent_each(
+            "state",
+            Opaque::with_log(),
+            move |_, slot, _, _: &mut Emitter<'_, ()>| update(slot.get_or_default()),
+        );
         kept.0
     })
 }
@@ -37,7 +43,8 @@ fn a_new_field_needs_a_default_and_another_type_is_refused() {
         keep(config, 20, |old: &mut Old| old.seen += 1).unwrap();
         assert_refused(keep(config, 30, |_: &mut NoDefault| {}), ErrorKind::Corrupt, "a serde default");
         assert_refused(keep(config, 30, |_: &mut String| {}), ErrorKind::Corrupt, "use a new state");
-        let new = keep(config, 21, |new: &mut New| (new.seen, new.since) = (new.seen + 1, new.since + 1)).unwrap();
+        let new =
+            keep(config, 21, |new: &mut New| (new.seen, new.since) = (new.seen + 1, new.since + 1)).unwrap();
         assert_eq!((&new[&0], &new[&1]), (&New { since: 1, seen: 3 }, &New { since: 0, seen: 2 }));
     });
 }
@@ -45,11 +52,17 @@ fn a_new_field_needs_a_default_and_another_type_is_refused() {
 #[test]
 fn a_key_that_would_no_longer_be_found_is_refused() {
     fn by<K: Key + Ord>(config: &Config, end: u64, key: fn(&u64) -> K) -> Result<BTreeMap<K, u64>, Error> {
-        run(config, end, |_, numbers| numbers.group_by(key).persistent_aggregate("counts", Opaque::with_log(), Count))
+        run(config, end, |_, numbers| {
+            numbers.group_by(key).persistent_aggregate("counts", Opaque::with_log(), Count)
+        })
     }
     let config = &fresh();
     by(config, 20, |&seen| Old { seen }).unwrap();
-    assert_refused(by(config, 30, |&seen| New { seen, since: 0 }), ErrorKind::Mismatch, "keep the key's fields");
+    assert_refused(
+        by(config, 30, |&seen| New { seen, since: 0 }),
+        ErrorKind::Mismatch,
+        "keep the key's fields",
+    );
     assert_refused(by(config, 30, u64::to_string), ErrorKind::Corrupt, "use a new state");
 
     let config = &fresh();

@@ -11,7 +11,9 @@ fn joins_match_a_recomputation() {
         let (before, after) = (run.rng.i64(0..40), run.rng.i64(0..40));
         let build = |topology: &Topology| {
             let events = run.events(topology);
-            let side = |parity| events.clone().filter(move |event| event.id % 2 == parity).group_by(|event| event.key);
+            let side = |parity| {
+                events.clone().filter(move |event| event.id % 2 == parity).group_by(|event| event.key)
+            };
             let joined = side(0).join_within("inner", run.spec.clone(), side(1), ms(before), ms(after));
             joined.pairs.map(|(_, left, right)| (left, Some(right))).sink("inner", inner.clone());
             let joined = side(0).left_join_within("outer", run.spec.clone(), side(1), ms(before), ms(after));
@@ -21,7 +23,8 @@ fn joins_match_a_recomputation() {
             let mut rows = Vec::new();
             for left in events.iter().filter(|event| event.id % 2 == 0) {
                 let near = |right: &&Event| (-before..=after).contains(&(right.time - left.time));
-                let partners = events.iter().filter(|right| right.id % 2 == 1 && right.key == left.key).filter(near);
+                let partners =
+                    events.iter().filter(|right| right.id % 2 == 1 && right.key == left.key).filter(near);
                 let alone = (keep_alone && partners.clone().count() == 0).then_some(None);
                 rows.extend(partners.copied().map(Some).chain(alone).map(|right| (*left, right)));
             }

@@ -39,7 +39,14 @@ impl Run {
     fn new(seed: u64, excess: i64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let spec = if rng.bool() { Opaque::with_log() } else { Transactional::with_log() };
-        Self { lateness: rng.i64(0..30), excess, spec, general_path: rng.bool(), inputs: Default::default(), rng }
+        Self {
+            lateness: rng.i64(0..30),
+            excess,
+            spec,
+            general_path: rng.bool(),
+            inputs: Default::default(),
+            rng,
+        }
     }
 
     fn events(&self, topology: &Topology) -> TimedStream<Event> {
@@ -55,7 +62,11 @@ impl Run {
     }
 
     /// Feeds random batches and ends the input. `look` sees the events so far after each batch. Gives all, in order.
-    fn drive<H>(&self, build: impl Fn(&Topology) -> H, mut look: impl FnMut(&mut Driver<'_>, &H, &[Event])) -> Vec<Event> {
+    fn drive<H>(
+        &self,
+        build: impl Fn(&Topology) -> H,
+        mut look: impl FnMut(&mut Driver<'_>, &H, &[Event]),
+    ) -> Vec<Event> {
         let (mut rng, mut fed, mut heads) = (self.rng.clone(), Vec::new(), [-100; PARTITIONS]);
         let (mut driver, mut handles) = Driver::start_with(self.config(&mut rng), &build).unwrap();
         for _ in 0..12 {
@@ -64,7 +75,9 @@ impl Run {
                 for _ in 0..rng.usize(0..5) {
                     *head += if rng.u8(0..12) == 0 { 80 } else { rng.i64(0..12) };
                     let time = *head - rng.i64(0..=self.lateness + self.excess);
-                    if time.rem_euclid(PARTITIONS as i64) == partition as i64 || rng.bool() && time + 3 <= *head {
+                    if time.rem_euclid(PARTITIONS as i64) == partition as i64
+                        || rng.bool() && time + 3 <= *head
+                    {
                         let time = time + (partition as i64 - time).rem_euclid(PARTITIONS as i64);
                         fed.push(Event { time, id: fed.len() as u32, key: rng.u8(0..KEYS) });
                     }

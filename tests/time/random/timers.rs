@@ -10,7 +10,8 @@ fn timers_that_report_silences_match_a_recomputation() {
         let (mut run, runs) = (Run::new(seed, 0), CollectSink::new());
         let silence = run.rng.i64(1..50);
         let build = |topology: &Topology| {
-            let (events, _) = run.events(topology).group_by(|event| event.key).in_order("waiting", run.spec.clone());
+            let (events, _) =
+                run.events(topology).group_by(|event| event.key).in_order("waiting", run.spec.clone());
             let (_, ended) = events.persistent_each(
                 "runs",
                 run.spec.clone(),

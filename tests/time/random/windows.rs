@@ -44,24 +44,35 @@ impl Kind {
 
     /// One key's windows, from its events in order.
     fn recompute(self, events: &[Event]) -> Vec<((i64, i64), Vec<Event>)> {
-        let around = |events: &[Event], after| ((events[0].time, events[events.len() - 1].time + after), events.to_vec());
+        let around = |events: &[Event], after| {
+            ((events[0].time, events[events.len() - 1].time + after), events.to_vec())
+        };
         match self {
             Self::Sliding(length, slide) => {
-                let holding = |event: &Event| (event.time - length + 1..=event.time).filter(|start| start % slide == 0);
+                let holding =
+                    |event: &Event| (event.time - length + 1..=event.time).filter(|start| start % slide == 0);
                 let mut starts = sorted(events.iter().flat_map(holding));
                 starts.dedup();
-                let within = |start| events.iter().copied().filter(move |event| (start..start + length).contains(&event.time));
+                let within = |start| {
+                    events.iter().copied().filter(move |event| (start..start + length).contains(&event.time))
+                };
                 starts.into_iter().map(|start| ((start, start + length), within(start).collect())).collect()
             }
-            Self::Session(gap) => events.chunk_by(|a, b| b.time - a.time < gap).map(|run| around(run, gap)).collect(),
+            Self::Session(gap) => {
+                events.chunk_by(|a, b| b.time - a.time < gap).map(|run| around(run, gap)).collect()
+            }
             Self::Count(length, slide) => (1..=events.len().div_ceil(slide))
-                .map(|nth| around(&events[(nth * slide).saturating_sub(length)..events.len().min(nth * slide)], 1))
+                .map(|nth| {
+                    around(&events[(nth * slide).saturating_sub(length)..events.len().min(nth * slide)], 1)
+                })
                 .collect(),
         }
     }
 
     fn expected(self, events: &[Event]) -> Vec<Row> {
-        let rows = |key| self.recompute(&of_key(events, key)).into_iter().map(move |(span, events)| (key, span, events));
+        let rows = |key| {
+            self.recompute(&of_key(events, key)).into_iter().map(move |(span, events)| (key, span, events))
+        };
         sorted((0..KEYS).flat_map(rows))
     }
 }
@@ -88,8 +99,10 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
         let kind = choose(&mut run.rng);
         let counts = matches!(kind, Kind::Count(..));
         let in_time_order = counts || reduces && matches!(kind, Kind::Session(_));
-        let row = |key, window, events| (key, span(window), if in_time_order { events } else { sorted(events) });
-        let results = || latest(closed.rows(), retention > 0).into_iter().map(|c| row(c.key, c.window, c.value));
+        let row =
+            |key, window, events| (key, span(window), if in_time_order { events } else { sorted(events) });
+        let results =
+            || latest(closed.rows(), retention > 0).into_iter().map(|c| row(c.key, c.window, c.value));
         let case = format!("seed {seed}, {kind:?}, reducer: {reduces}");
 
         let build = |topology: &Topology| {
@@ -104,13 +117,22 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
             };
             windowed.closed.sink("closed", closed.clone());
             windowed.late.sink("late", late.clone());
-            let get = topology.new_function("get", |keys: Stream<u8>| keys.state_query(&windowed.open, MapGet));
+            let get =
+                topology.new_function("get", |keys: Stream<u8>| keys.state_query(&windowed.open, MapGet));
             (get, topology.new_function("scan", |all: Stream<()>| all.state_query(&windowed.open, MapScan)))
         };
         let events = run.drive(build, |driver, (get, scan), events| {
             let by_key = (0..KEYS).flat_map(|key| driver.call(get, key).unwrap());
-            let by_key = sorted(by_key.flat_map(|(key, open)| open.into_iter().map(move |(window, events)| row(key, window, events))));
-            let open = sorted(driver.call(scan, ()).unwrap().into_iter().map(|((), key, window, events)| row(key, window, events)));
+            let by_key = sorted(by_key.flat_map(|(key, open)| {
+                open.into_iter().map(move |(window, events)| row(key, window, events))
+            }));
+            let open = sorted(
+                driver
+                    .call(scan, ())
+                    .unwrap()
+                    .into_iter()
+                    .map(|((), key, window, events)| row(key, window, events)),
+            );
             assert_eq!(by_key, open, "{case}");
             if !counts && retention == 0 {
                 assert_eq!(sorted(results().chain(open)), kind.expected(events), "{case}");
@@ -129,10 +151,10 @@ fn sliding(rng: &mut fastrand::Rng) -> Kind {
 #[test]
 fn tumbling_windows_match_a_recomputation() {
     let tumbling = |rng: &mut fastrand::Rng| {
- let length = rng.i64(1..60);
- Kind::Sliding(length, length)
-};
- check(tumbling, 0);
+        let length = rng.i64(1..60);
+        Kind::Sliding(length, length)
+    };
+    check(tumbling, 0);
 }
 
 #[test]

@@ -49,7 +49,16 @@ pub(super) trait Target<K, T> {
 impl<K: Key, T> KeyedEmitter<K, T> {
     pub(super) fn new(target: Box<dyn Target<K, T>>) -> Self {
         let (index, keys, rows) = (KeyIndex::default(), Vec::new(), Vec::new());
-        Self { index, short_texts: ShortTexts::default(), keys, rows, seen: 0, paused: 0, next_pause: FIRST_PAUSE, target }
+        Self {
+            index,
+            short_texts: ShortTexts::default(),
+            keys,
+            rows,
+            seen: 0,
+            paused: 0,
+            next_pause: FIRST_PAUSE,
+            target,
+        }
     }
 
     /// Sends a tuple on under a borrowed key, such as a `&str` for a [`Text`](crate::Text).
@@ -57,7 +66,9 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     pub fn emit<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q, tuple: T) {
         let number = match key.as_text() {
             _ if self.paused > 0 => self.add(key.to_key()),
-            Some(text) if let Some(short) = ShortText::of(text) => self.number_of_short(short, || key.to_key()),
+            Some(text) if let Some(short) = ShortText::of(text) => {
+                self.number_of_short(short, || key.to_key())
+            }
             _ => {
                 let found = self.index.find(self.index.hash(key), |number| key.matches(&self.keys[number]));
                 found.unwrap_or_else(|| self.number_of(key.to_key()))

@@ -32,7 +32,8 @@ impl ShortText {
         // Four reads of four bytes, overlapping as need be, cover any length from 4 to 16.
         let bytes = select_unpredictable(length < 4, &[0; 4][..], bytes);
         let (last, step) = (bytes.len() - 4, (bytes.len() - 1) / 8 * 4);
-        let read = |at: usize| u64::from(bytes[at..].first_chunk().map_or(0, |four| u32::from_le_bytes(*four)));
+        let read =
+            |at: usize| u64::from(bytes[at..].first_chunk().map_or(0, |four| u32::from_le_bytes(*four)));
         Some(Self { front: read(0) | read(step) << 32, back: read(last - step) | read(last) << 32, summary })
     }
 }

@@ -17,7 +17,10 @@ use crate::time::watermark::Marks;
 use crate::{Error, Key, Value};
 
 #[track_caller]
-pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, grid: Grid) -> Windowed<K, T, F::Value> {
+pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
+    parts: Parts<'_, K, T, F>,
+    grid: Grid,
+) -> Windowed<K, T, F::Value> {
     let Parts { groups, name, spec, folding, tracker, retention } = parts;
     let sender = groups.stream.node("window").role(NodeRole::Hidden);
     let (late, owner) = (sender.output(), sender.id);
@@ -30,20 +33,21 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, gr
     });
 
     let (watermark, windows, folding) = shared.clone();
-    let (state, closed) = persist_with("window", sender.clone().posts(Hosts::All), name, spec, move |wiring, id| {
-        cell_shard::<K, F::Value>(wiring, id);
-        Closer {
-            grid: windows.clone(),
-            retention,
-            folding: folding.clone(),
-            marks: watermark.marks(wiring),
-            directory: Directory::<K>::of(wiring, owner),
-            corrected: Groups::default(),
-            closed: i64::MIN,
-            job: None,
-            tuples: PhantomData::<fn(T)>,
-        }
-    });
+    let (state, closed) =
+        persist_with("window", sender.clone().posts(Hosts::All), name, spec, move |wiring, id| {
+            cell_shard::<K, F::Value>(wiring, id);
+            Closer {
+                grid: windows.clone(),
+                retention,
+                folding: folding.clone(),
+                marks: watermark.marks(wiring),
+                directory: Directory::<K>::of(wiring, owner),
+                corrected: Groups::default(),
+                closed: i64::MIN,
+                job: None,
+                tuples: PhantomData::<fn(T)>,
+            }
+        });
     // What is late depends on the watermark of the batch before, so the sender waits for that batch.
     sender.edit(|node| node.uses = Some(state.id()));
     tracker.serve(&state, shape::<T, F>(&grid), move |latest| grid.last(latest).end);
@@ -84,10 +88,14 @@ enum Task<K, V> {
 
 type CellTurn<'a, K, V> = Turn<'a, CellKey<K>, Cell<V>, Closed<K, V>>;
 
-impl<K: Key, T: Value, F: Folding<T>> Logic<CellKey<K>, Cell<F::Value>, Part<T, F::Value>, Closed<K, F::Value>>
-    for Closer<K, T, F>
+impl<K: Key, T: Value, F: Folding<T>>
+    Logic<CellKey<K>, Cell<F::Value>, Part<T, F::Value>, Closed<K, F::Value>> for Closer<K, T, F>
 {
-    fn take(&mut self, turn: CellTurn<'_, K, F::Value>, mail: Vec<(CellKey<K>, Part<T, F::Value>)>) -> Result<(), Error> {
+    fn take(
+        &mut self,
+        turn: CellTurn<'_, K, F::Value>,
+        mail: Vec<(CellKey<K>, Part<T, F::Value>)>,
+    ) -> Result<(), Error> {
         let Turn { shard, txid, .. } = turn;
         let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
         directory.load(shard, txid)?;
@@ -118,7 +126,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<CellKey<K>, Cell<F::Value>, Part<T, 
         self.emit_corrections(&mut turn)?;
         let Some(mut job) = self.job.take().or_else(|| self.next_job(&turn)) else { return Ok(Step::Done) };
         let Turn { shard, txid, out, .. } = turn;
-        let mut emit = |key, span: Span, value| out(Closed { key, window: span.window(), value, revision: 0 });
+        let mut emit =
+            |key, span: Span, value| out(Closed { key, window: span.window(), value, revision: 0 });
 
         let mut places = Vec::new();
         shard.locate(job.cells.by_ref().take(CHUNK), &mut places)?;
@@ -160,13 +169,20 @@ impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
     /// The next window to close, or else the next cells to let go. If there is neither, it asks to be woken.
     fn next_job(&mut self, turn: &CellTurn<'_, K, F::Value>) -> Option<Job<K, F::Value>> {
         let (mark, directory) = (self.marks.after(turn.txid), &mut *self.directory.borrow_mut());
-        let (by_start, closed) = (&mut directory.keys_by_start, self.closed.max(self.marks.before(turn.txid)));
-        let next = self.grid.next(closed, F::MERGES, |time| by_start.range(time..).next().map(|(&start, _)| start));
+        let (by_start, closed) =
+            (&mut directory.keys_by_start, self.closed.max(self.marks.before(turn.txid)));
+        let next =
+            self.grid.next(closed, F::MERGES, |time| by_start.range(time..).next().map(|(&start, _)| start));
         if let Some(span) = next.filter(|span| span.end <= mark.time) {
             self.closed = span.end;
             let panes = by_start.range(span.cells(F::MERGES));
-            let task = if panes.clone().nth(1).is_some() { Task::Join(span, Groups::default()) } else { Task::Emit(span) };
-            let cells: Vec<_> = panes.flat_map(|(&start, keys)| keys.iter().map(move |key| (key.clone(), start))).collect();
+            let task = if panes.clone().nth(1).is_some() {
+                Task::Join(span, Groups::default())
+            } else {
+                Task::Emit(span)
+            };
+            let cells: Vec<_> =
+                panes.flat_map(|(&start, keys)| keys.iter().map(move |key| (key.clone(), start))).collect();
             return Some(Job { cells: cells.into_iter(), task });
         }
 

@@ -19,15 +19,20 @@ use crate::{Error, Key, Value};
 const AT_THE_END: i64 = i64::MAX - 1;
 
 #[track_caller]
-pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, grid: Grid) -> Windowed<K, T, F::Value> {
+pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
+    parts: Parts<'_, K, T, F>,
+    grid: Grid,
+) -> Windowed<K, T, F::Value> {
     let Parts { groups, name, spec, folding, tracker, .. } = parts;
     let shape = shape::<T, F>(&grid);
     let counter = Arc::new(Counter { grid, folding, tuples: PhantomData::<fn(T)> });
     let for_batches = counter.clone();
-    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |_, _| for_batches.clone());
+    let (state, closed) =
+        persist_with("window", post(groups.stream), name, spec, move |_, _| for_batches.clone());
     require_order(state.node(), groups.ordered);
     tracker.serve(&state, shape, stay);
-    let open = OpenWindows::of_records(&state, move |tally| Ok(counter.next_result(tally)?.into_iter().collect()));
+    let open =
+        OpenWindows::of_records(&state, move |tally| Ok(counter.next_result(tally)?.into_iter().collect()));
     Windowed { open, closed, late: state.node().output() }
 }
 
@@ -89,7 +94,9 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
 
 type CountTurn<'a, K, V> = Turn<'a, K, Tally<V>, Closed<K, V>>;
 
-impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed<K, F::Value>> for Arc<Counter<T, F>> {
+impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed<K, F::Value>>
+    for Arc<Counter<T, F>>
+{
     fn take(&mut self, turn: CountTurn<'_, K, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, out, .. } = turn;
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {

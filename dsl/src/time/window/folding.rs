@@ -63,7 +63,9 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
 
     #[inline]
     fn merge(&self, total: &mut C::Value, later: C::Value) -> Result<(), Error> {
-        self.0.check(total, &later).map_err(|cause| Error::new(ErrorKind::Input, format_args!("{cause:#}")))?;
+        self.0
+            .check(total, &later)
+            .map_err(|cause| Error::new(ErrorKind::Input, format_args!("{cause:#}")))?;
         self.0.combine(total, later);
         Ok(())
     }
@@ -89,7 +91,10 @@ impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
 }
 
 /// The total of one window's parts, in order. A reducer has only one.
-pub(super) fn total<T, F: Folding<T>>(folding: &F, mut parts: impl Iterator<Item = F::Value>) -> Result<F::Value, Error> {
+pub(super) fn total<T, F: Folding<T>>(
+    folding: &F,
+    mut parts: impl Iterator<Item = F::Value>,
+) -> Result<F::Value, Error> {
     let mut total = parts.next().unwrap_or_else(|| folding.zero());
     parts.try_for_each(|part| folding.merge(&mut total, part))?;
     Ok(total)

@@ -15,8 +15,15 @@ pub(super) struct Span {
 #[derive(Clone)]
 pub(super) enum Grid {
     /// Windows start at `origin` and every `slide` before and after.
-    Regular { length: i64, slide: i64, origin: i64 },
-    Calendar { zone: TimeZone, months: bool },
+    Regular {
+        length: i64,
+        slide: i64,
+        origin: i64,
+    },
+    Calendar {
+        zone: TimeZone,
+        months: bool,
+    },
 }
 
 impl Grid {
@@ -50,7 +57,9 @@ impl Grid {
     /// The windows that hold `time`, in order.
     pub fn windows(&self, time: i64) -> impl Iterator<Item = Span> {
         let last = self.last(time);
-        std::iter::successors(Some(self.first(time)), move |window| (window.end < last.end).then(|| self.first(window.end)))
+        std::iter::successors(Some(self.first(time)), move |window| {
+            (window.end < last.end).then(|| self.first(window.end))
+        })
     }
 
     /// The longest span around `time` in which no window starts or ends. There are at most two to a slide.
@@ -85,7 +94,8 @@ impl Span {
 }
 
 fn period(zone: &TimeZone, months: bool, time: i64) -> Result<Span, jiff::Error> {
-    let begin = |date: Date| date.to_zoned_datetime(zone.clone()).map(|start| start.timestamp().as_millisecond());
+    let begin =
+        |date: Date| date.to_zoned_datetime(zone.clone()).map(|start| start.timestamp().as_millisecond());
     let today = zone.to_datetime(jiff::Timestamp::from_millisecond(time)?).date();
     let mut date = if months { today.first_of_month() } else { today };
     // Where clocks go back across midnight, the next day has begun although the date is still today's.
@@ -102,10 +112,17 @@ fn period(zone: &TimeZone, months: bool, time: i64) -> Result<Span, jiff::Error>
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Regular { length, slide, origin: 0 } => write!(f, "windows of {length} ms every {slide} ms"),
+            Self::Regular { length, slide, origin: 0 } => {
+                write!(f, "windows of {length} ms every {slide} ms")
+            }
             Self::Regular { length, slide, .. } => write!(f, "windows of {length} tuples every {slide}"),
             Self::Calendar { zone, months } => {
-                write!(f, "{} in {}", if *months { "months" } else { "days" }, zone.iana_name().unwrap_or("UTC"))
+                write!(
+                    f,
+                    "{} in {}",
+                    if *months { "months" } else { "days" },
+                    zone.iana_name().unwrap_or("UTC")
+                )
             }
         }
     }

@@ -32,7 +32,9 @@ enum Kind {
 /// A [`Windows`] that has been checked.
 pub(super) enum Cut {
     Aligned(Grid),
-    Session { gap: i64 },
+    Session {
+        gap: i64,
+    },
     /// The grid is over each key's tuples, numbered from 0.
     Count(Grid),
 }
@@ -185,7 +187,8 @@ impl Windows {
         let retention = millis(node, "the retention", self.retention, 0);
         let cut = match self.kind {
             Kind::Sliding { length, slide } => {
-                let (length, slide) = (millis(node, "the length", length, 1), millis(node, "the slide", slide, 1));
+                let (length, slide) =
+                    (millis(node, "the length", length, 1), millis(node, "the slide", slide, 1));
                 check_slide(node, length, slide);
                 Cut::Aligned(Grid::Regular { length, slide, origin: 0 })
             }
@@ -196,15 +199,21 @@ impl Windows {
                 } else if retention > 0 {
                     node.misuse("no tuple is late for a count window; remove the retention");
                 }
-                let (length, slide) = (length.clamp(1, MAX_COUNT) as i64, slide.clamp(1, MAX_COUNT + 1) as i64);
+                let (length, slide) =
+                    (length.clamp(1, MAX_COUNT) as i64, slide.clamp(1, MAX_COUNT + 1) as i64);
                 check_slide(node, length, slide);
                 Cut::Count(Grid::Regular { length, slide, origin: -length })
             }
             Kind::Calendar { zone, months } => {
-                let zone = TimeZone::get(&zone).ok().filter(|zone| zone.iana_name().is_some()).unwrap_or_else(|| {
-                    node.misuse(format_args!("`{zone:.60}` is no time zone; use an IANA name, like `Europe/Berlin`"));
-                    TimeZone::UTC
-                });
+                let zone = TimeZone::get(&zone)
+                    .ok()
+                    .filter(|zone| zone.iana_name().is_some())
+                    .unwrap_or_else(|| {
+                        node.misuse(format_args!(
+                            "`{zone:.60}` is no time zone; use an IANA name, like `Europe/Berlin`"
+                        ));
+                        TimeZone::UTC
+                    });
                 Cut::Aligned(Grid::Calendar { zone, months })
             }
         };
@@ -214,7 +223,9 @@ impl Windows {
 
 fn check_slide(node: &Draft, length: i64, slide: i64) {
     if slide > length {
-        node.misuse("the slide is longer than the window, which would leave tuples out; the length comes first");
+        node.misuse(
+            "the slide is longer than the window, which would leave tuples out; the length comes first",
+        );
     } else if length / slide > MAX_OVERLAP {
         node.misuse(format_args!("the window is over {MAX_OVERLAP} slides long; use a longer slide"));
     }

@@ -105,7 +105,14 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
     ) -> Windowed<K, T, A::Value> {
         let tracker = Tracker::new(&self.sources, name);
         let (cut, retention) = windows.check(tracker.node_for("window"));
-        let parts = Parts { groups: self, name, spec, folding: aggregation.into_folding().into(), tracker, retention };
+        let parts = Parts {
+            groups: self,
+            name,
+            spec,
+            folding: aggregation.into_folding().into(),
+            tracker,
+            retention,
+        };
         match cut {
             Cut::Aligned(grid) => aligned::add(parts, grid),
             Cut::Session { gap } => session::add(parts, gap),

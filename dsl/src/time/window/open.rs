@@ -58,7 +58,8 @@ struct Records<K, R, F> {
 
 impl<K: Key, R: Value, V, F: Fn(&R) -> Result<Vec<(Window, V)>, Error>> View<K, V> for Records<K, R, F> {
     fn get(&self, key: &K, txid: Txid) -> Result<Vec<(Window, V)>, Error> {
-        let record = self.shard.borrow_mut().get(vec![key.clone()], txid)?.pop().and_then(|(_, record)| record);
+        let record =
+            self.shard.borrow_mut().get(vec![key.clone()], txid)?.pop().and_then(|(_, record)| record);
         record.map_or(Ok(Vec::new()), |record| (self.open)(&record))
     }
 
@@ -78,7 +79,11 @@ impl<K: Key, V: Value> OpenWindows<K, V> {
         view: impl Fn(&Wiring<'_>, StateId) -> W + Send + Sync + 'static,
     ) -> Self {
         let id = state.id();
-        Self { state: id, node: state.node().clone(), view: Arc::new(move |wiring| Box::new(view(wiring, id))) }
+        Self {
+            state: id,
+            node: state.node().clone(),
+            view: Arc::new(move |wiring| Box::new(view(wiring, id))),
+        }
     }
 
     pub(super) fn of_records<R: Value>(
@@ -97,7 +102,8 @@ impl<K: Key, V: Value> OpenWindows<K, V> {
             node.edit(|node| node.uses = Some(self.state));
         }
         node.build(move |wiring| {
-            let (view, mailbox, env, mut out) = (view(wiring), wiring.mailbox::<T>(), wiring.env(), wiring.output(0));
+            let (view, mailbox, env, mut out) =
+                (view(wiring), wiring.mailbox::<T>(), wiring.env(), wiring.output(0));
             wiring.operator(move || {
                 let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };
                 answer(&*view, env.read_txid(), tuples, &mut *out).map(|()| Step::More)

@@ -52,14 +52,24 @@ pub(super) struct Directory<K> {
 
 impl<K: Key> Directory<K> {
     pub fn of(wiring: &Wiring<'_>, owner: NodeId) -> Rc<RefCell<Self>> {
-        wiring.resources.of(owner, || Self { keys_by_start: BTreeMap::new(), retired: VecDeque::new(), loaded: false })
+        wiring.resources.of(owner, || Self {
+            keys_by_start: BTreeMap::new(),
+            retired: VecDeque::new(),
+            loaded: false,
+        })
     }
 
     /// Reads the store, once. No batch changes the shard before that.
-    pub fn load<V: Value>(&mut self, shard: &mut Shard<CellKey<K>, Cell<V>>, txid: Txid) -> Result<(), Error> {
+    pub fn load<V: Value>(
+        &mut self,
+        shard: &mut Shard<CellKey<K>, Cell<V>>,
+        txid: Txid,
+    ) -> Result<(), Error> {
         if !self.loaded {
             self.keys_by_start.clear();
-            shard.scan(txid, &mut |(key, start), _| self.keys_by_start.entry(*start).or_default().push(key.clone()))?;
+            shard.scan(txid, &mut |(key, start), _| {
+                self.keys_by_start.entry(*start).or_default().push(key.clone())
+            })?;
             self.loaded = true;
         }
         Ok(())
@@ -112,7 +122,8 @@ impl<K: Key, T, F: Folding<T>> PaneView<K, T, F> {
     fn windows(&self, cells: &[(i64, Cell<F::Value>)], txid: Txid) -> Result<Vec<(Window, F::Value)>, Error> {
         let from = |time: i64| &cells[cells.partition_point(|&(start, _)| start < time)..];
         let (mut open, mut closed) = (Vec::new(), self.marks.after(txid).time);
-        while let Some(span) = self.grid.next(closed, F::MERGES, |time| from(time).first().map(|cell| cell.0)) {
+        while let Some(span) = self.grid.next(closed, F::MERGES, |time| from(time).first().map(|cell| cell.0))
+        {
             let parts = from(span.start).iter().take_while(|cell| span.cells(F::MERGES).contains(&cell.0));
             open.push((span.window(), total(&*self.folding, parts.map(|(_, cell)| cell.value.clone()))?));
             closed = span.end;

@@ -12,19 +12,27 @@ use crate::time::watermark::{Marks, late_outlet, stay};
 use crate::{Error, Key, Value};
 
 #[track_caller]
-pub(super) fn add<K: Key, T: Value, F: Folding<T>>(parts: Parts<'_, K, T, F>, gap: i64) -> Windowed<K, T, F::Value> {
+pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
+    parts: Parts<'_, K, T, F>,
+    gap: i64,
+) -> Windowed<K, T, F::Value> {
     let Parts { groups, name, spec, folding, tracker, retention } = parts;
     let (watermark, for_queries) = (tracker.watermark.clone(), folding.clone());
-    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
-        gap,
-        retention,
-        folding: folding.clone(),
-        marks: watermark.marks(wiring),
-        late: late_outlet::<(K, T)>(wiring, 4),
-    });
+    let (state, closed) =
+        persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
+            gap,
+            retention,
+            folding: folding.clone(),
+            marks: watermark.marks(wiring),
+            late: late_outlet::<(K, T)>(wiring, 4),
+        });
     tracker.serve(&state, shape::<T, F>(format_args!("sessions with a gap of {gap} ms")), stay);
     let open = OpenWindows::of_records(&state, move |sessions| {
-        sessions.iter().filter(|session| !session.closed).map(|session| session.result(&*for_queries)).collect()
+        sessions
+            .iter()
+            .filter(|session| !session.closed)
+            .map(|session| session.result(&*for_queries))
+            .collect()
     });
     Windowed { open, closed, late: state.node().output() }
 }
@@ -64,7 +72,13 @@ impl<T: Value, V: Value> Session<T, V> {
     }
 
     /// No tuple before `horizon` will be accepted any more.
-    fn add<F: Folding<T, Value = V>>(&mut self, time: i64, tuple: T, horizon: i64, folding: &F) -> Result<(), Error> {
+    fn add<F: Folding<T, Value = V>>(
+        &mut self,
+        time: i64,
+        tuple: T,
+        horizon: i64,
+        folding: &F,
+    ) -> Result<(), Error> {
         if F::MERGES {
             return folding.add(&mut self.value, tuple);
         }
@@ -85,14 +99,17 @@ struct Sessions<K, T, F> {
 type Record<T, V> = Vec<Session<T, V>>;
 type SessionTurn<'a, K, T, V> = Turn<'a, K, Record<T, V>, Closed<K, V>>;
 
-impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Closed<K, F::Value>> for Sessions<K, T, F> {
+impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Closed<K, F::Value>>
+    for Sessions<K, T, F>
+{
     fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, .. } = turn;
         let (horizon, folding) = (self.marks.before(txid).saturating_sub(self.retention), &*self.folding);
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
             let first = known.partition_point(|session| session.end <= time);
-            let touched = &known[first..first + known[first..].partition_point(|session| session.start < end)];
+            let touched =
+                &known[first..first + known[first..].partition_point(|session| session.start < end)];
             // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
             if time < horizon || self.retention == 0 && touched.iter().any(|session| session.closed) {
                 (self.late)((shard.key(place).clone(), tuple));
@@ -103,14 +120,16 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
             let sessions = shard.change(place, txid).get_or_insert_with(|| Vec::with_capacity(1));
             if touched == 0 {
                 let (value, waiting) = (folding.zero(), Vec::new());
-                sessions.insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
+                sessions
+                    .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
             }
             for _ in 1..touched {
                 let later = sessions.remove(first + 1);
                 sessions[first].absorb(later, folding)?;
             }
             let (only, session) = (sessions.len() == 1, &mut sessions[first]);
-            (session.start, session.end, session.closed) = (session.start.min(time), session.end.max(end), false);
+            (session.start, session.end, session.closed) =
+                (session.start.min(time), session.end.max(end), false);
             session.add(time, tuple, horizon, folding)?;
             let end = session.end;
             if only {
@@ -135,7 +154,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 }
             }
             sessions.retain(|session| session.end + retention > mark.time);
-            let due = sessions.iter().map(|session| session.end + if session.closed { retention } else { 0 }).min();
+            let due =
+                sessions.iter().map(|session| session.end + if session.closed { retention } else { 0 }).min();
             *shard.change(place, txid) = due.map(|_| sessions);
             shard.set_due(place, txid, due);
             Ok(())
