@@ -6,8 +6,6 @@
 //!
 //! The clients are threads of this process, and share the cores with the server.
 
-#[path = "../tests/server/client.rs"]
-mod client;
 #[path = "../tests/server/job.rs"]
 mod job;
 
@@ -19,8 +17,9 @@ use anyhow::{Context, Result, bail, ensure};
 use leister::server::ServerConfig;
 use leister::{Config, Running, Start};
 
-use self::client::{Client, eventually};
 use self::job::{Cycle, word_count};
+use harness::eventually;
+use harness::http::Client;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -114,7 +113,7 @@ impl Job {
 
     /// Stops the input, and compares every word's count with one worked out from the number of lines.
     fn verify(self) -> Result<()> {
-        let lines = self.input.halt();
+        let lines = self.input.flow_until(0);
         eventually("the last batch commits", || self.committed_lines() == lines);
         let (corpus, mut expected) = (corpus(), HashMap::<&str, u64>::new());
         for (line, index) in corpus.iter().zip(0..) {

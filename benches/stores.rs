@@ -4,17 +4,13 @@
 //! number of times, durably. Leister's time is that of the whole job, from start to stop.
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
-#[path = "../tests/databases/support/servers.rs"]
-mod servers;
-
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use harness::servers::{Postgres, Redis};
 use leister::Guarantee;
 use leister::prelude::*;
 use leister::store::{MapSpec, PostgresStore, RedisStore, Scan, Store};
-use servers::{Postgres, Redis};
 use tokio_postgres::NoTls;
 
 const KEYS: usize = if cfg!(debug_assertions) { 20_000 } else { 500_000 };

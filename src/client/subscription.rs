@@ -32,8 +32,10 @@ pub struct Subscription<K, V> {
     /// The txid of the last snapshot; `None` while one is owed.
     snapshot: Option<Txid>,
     /// The scan for the snapshot that is owed. It is kept here, so that a dropped future does not start it over.
-    scan: Option<Pending<Answer<Vec<(K, V)>>>>,
+    scan: Option<Scan<K, V>>,
 }
+
+type Scan<K, V> = Pending<Answer<Vec<(K, V)>>>;
 
 /// What a [`Subscription`] gives.
 #[derive(Clone, Debug, PartialEq, Eq)]

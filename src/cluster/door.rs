@@ -78,14 +78,14 @@ impl Door {
         let own = porch.identity.process;
         let mut causes = vec![String::new(); porch.membership.addresses.len()];
         loop {
-            for callee in 0..own {
+            for (callee, last_cause) in causes.iter_mut().enumerate().take(own) {
                 if porch.waiting.lock()[callee].is_some() {
                     continue;
                 }
                 match porch.call(callee) {
                     Ok(socket) => porch.waiting.lock()[callee] = Some(socket),
-                    Err(Failure::Io(cause)) => causes[callee] = format!(" ({cause})"),
-                    Err(Failure::Refused(cause)) if self.has_met => causes[callee] = format!(" ({cause})"),
+                    Err(Failure::Io(cause)) => *last_cause = format!(" ({cause})"),
+                    Err(Failure::Refused(cause)) if self.has_met => *last_cause = format!(" ({cause})"),
                     Err(Failure::Refused(cause)) => {
                         let message = format!("cannot join {}: {cause}", porch.membership.name(callee));
                         return Err(Error::new(ErrorKind::Config, message));

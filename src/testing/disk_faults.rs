@@ -119,9 +119,8 @@ impl Run {
 
 /// Odd seeds take the general path.
 fn for_jobs(cases: u32, case: impl Fn(Job)) {
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
     let first: u64 = std::env::var("LEISTER_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in (first..).take((f64::from(cases) * scale).ceil() as usize) {
+    for seed in (first..).take(harness::scaled(cases) as usize) {
         let config = Config::new().workers(2).max_pending(2).retry_backoff(Duration::from_millis(1));
         let job = Job {
             disk: FakeDisk::new(seed),

@@ -1,7 +1,8 @@
 //! Tools for testing topologies and connectors.
 
 mod collect;
-#[cfg(all(test, feature = "embedded"))]
+#[cfg(test)]
+#[cfg(feature = "embedded")]
 mod disk_faults;
 mod driver;
 mod executor;

@@ -1,4 +1,4 @@
-//! Clusters whose processes are several `start` calls in one program, on loopback.
+//! Clusters on loopback. But for `processes`, their members are several `start` calls in one program.
 #![allow(clippy::unwrap_used)]
 
 #[cfg(feature = "abomonation")]
@@ -6,6 +6,8 @@ mod abomonation;
 mod endings;
 mod inputs;
 mod network;
+#[cfg(all(feature = "cli", feature = "redis"))]
+mod processes;
 mod refusals;
 mod replays;
 mod rescaling;

@@ -1,14 +1,10 @@
 //! `--store`, `--standby` and `--cluster`, on throw-away servers.
 
-#[allow(dead_code)]
-#[path = "../databases/support/servers.rs"]
-mod servers;
-
 use std::net::TcpListener;
 
+use harness::servers::{Postgres, Redis};
 use leister::prelude::*;
 use leister::store::{PostgresStore, RedisStore};
-use servers::{Postgres, Redis};
 
 use crate::support::{Folder, Run, eventually};
 

@@ -16,8 +16,7 @@ fn count_through_a_replay(
 ) -> Counts {
     let rig = Rig::new(path);
     rig.script(&[(Step::Commit(2), Verdict::ERROR)]);
-    let counts = declare(rig.count(&Source::of_batches(spout, 3), state)).one_by_one().run().unwrap();
-    counts
+    declare(rig.count(&Source::of_batches(spout, 3), state)).one_by_one().run().unwrap()
 }
 
 fn each(count: u64) -> Counts {

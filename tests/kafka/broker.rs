@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use crate::support::wait_until;
+use crate::support::eventually;
 
 pub const USER: &str = "tester";
 pub const PASSWORD: &str = "correct-horse-battery";
@@ -131,7 +131,7 @@ impl Broker {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.address).set("reconnect.backoff.max.ms", "200");
         let client: BaseConsumer = config.create().unwrap();
-        wait_until(&format!("the broker in {} answers", self.folder.display()), || {
+        eventually(&format!("the broker in {} answers", self.folder.display()), || {
             client.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|found| !found.brokers().is_empty())
         });
     }

@@ -16,7 +16,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::broker::BROKER;
-use crate::support::wait_until;
+use crate::support::eventually;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -79,7 +79,7 @@ impl Topic {
     }
 
     fn wait_for(&self, partitions: i32) {
-        wait_until("the partitions have a leader", || {
+        eventually("the partitions have a leader", || {
             let client: BaseConsumer = config().create().unwrap();
             (0..partitions)
                 .all(|index| client.fetch_watermarks(&self.name, index, Duration::from_secs(1)).is_ok())
@@ -89,7 +89,7 @@ impl Topic {
     pub fn delete(&self) {
         block_on(admin().delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
         let client: BaseConsumer = config().create().unwrap();
-        wait_until("the topic is gone", || {
+        eventually("the topic is gone", || {
             client
                 .fetch_metadata(None, TIMEOUT)
                 .unwrap()

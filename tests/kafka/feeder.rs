@@ -8,7 +8,7 @@ use leister::spout::{
     Batch, Committed, KafkaRecord, KafkaSpout, Next, Open, PartitionStatus, Positions, Spout,
 };
 
-use crate::support::wait_until;
+use crate::support::eventually;
 
 pub struct Feeder {
     pub spout: KafkaSpout,
@@ -80,7 +80,7 @@ impl Feeder {
 
     fn read_until(&mut self, count: usize) -> anyhow::Result<Vec<KafkaRecord>> {
         let (mut records, mut outcome) = (Vec::new(), Ok(()));
-        wait_until("the records have come", || {
+        eventually("the records have come", || {
             match self.cut((count - records.len()).min(1 << 20), 1 << 30) {
                 Ok(taken) => {
                     self.commit(&taken);
@@ -109,7 +109,7 @@ impl Feeder {
     /// Cuts batches until one has records, and does not commit that one.
     pub fn attempt(&mut self, room: usize, bytes: usize) -> Taken {
         let mut last = None;
-        wait_until("a batch has records", || {
+        eventually("a batch has records", || {
             let taken = last.insert(self.cut(room, bytes).unwrap());
             if taken.records.is_empty() {
                 self.commit(taken);

@@ -12,7 +12,7 @@ use rdkafka::{Message, Offset};
 
 use crate::broker::BROKER;
 use crate::cluster::Topic;
-use crate::support::{child, child_argument, wait_until};
+use crate::support::{child, child_argument, eventually};
 
 fn number(record: &KafkaRecord) -> anyhow::Result<u32> {
     Ok(str::from_utf8(record.value.as_deref().unwrap_or_default())?.parse()?)
@@ -49,7 +49,7 @@ fn rows_and_dead_letters_show_once_and_in_order_through_kills() {
     for round in 0..10 {
         input.write(0, (round * 199..(round + 1) * 199).map(|number| number.to_string()).chain(["x".into()]));
         let (before, mut job) = (good.stable_end(0), child(&argument).stdout(Stdio::null()).spawn().unwrap());
-        wait_until("rows come out", || {
+        eventually("rows come out", || {
             assert_eq!(job.try_wait().unwrap(), None);
             good.stable_end(0) > before + 100
         });
@@ -70,7 +70,7 @@ fn rows_and_dead_letters_show_once_and_in_order_through_kills() {
         .map(|message| serde_json::from_slice(message.payload().unwrap()).unwrap());
     let offsets: Vec<_> = letters.map(|letter: Rejected<KafkaRecord>| letter.tuple.offset).collect();
     assert_eq!(offsets, (199..2000).step_by(200).collect::<Vec<_>>());
-    wait_until("the group has no lag", || input.group_offset("leister.copy.in", 0) == Offset::Offset(2000));
+    eventually("the group has no lag", || input.group_offset("leister.copy.in", 0) == Offset::Offset(2000));
 }
 
 #[test]
@@ -81,12 +81,12 @@ fn a_job_rides_out_a_broker_that_is_killed_in_mid_run() {
     input.write(0, 0..3000);
     let (running, count) = start(input.spout(), [&BROKER.address, &good.name, &bad.name], data.path());
     let counted = || running.client().get(&count, ()).wait().ok().and_then(|answer| answer.value);
-    wait_until("it is under way", || counted() >= Some(100));
+    eventually("it is under way", || counted() >= Some(100));
 
-    BROKER.outage(|| wait_until("it shows as failing", || running.client().status() == Status::Failing));
-    wait_until("the broker leads its partitions", || running.client().status() == Status::Running);
+    BROKER.outage(|| eventually("it shows as failing", || running.client().status() == Status::Failing));
+    eventually("the broker leads its partitions", || running.client().status() == Status::Running);
     input.write(0, 3000..3100);
-    wait_until("all is counted", || counted() >= Some(3100));
+    eventually("all is counted", || counted() >= Some(3100));
     assert_eq!(counted(), Some(3100));
     running.shutdown().unwrap();
     assert_holds_numbers_below(&good, 3100);

@@ -4,7 +4,7 @@ use leister::sink::KafkaSink;
 use crate::broker::BROKER;
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
-use crate::support::{Log, assert_fails, wait_until};
+use crate::support::{Log, assert_fails, eventually};
 
 #[test]
 fn a_broker_that_goes_down_is_unavailable_until_it_is_back() {
@@ -22,7 +22,7 @@ fn a_broker_that_goes_down_is_unavailable_until_it_is_back() {
         assert_fails(log.write(&mut sink, vec![2]), ErrorKind::Unavailable, &[&BROKER.address]);
         assert_fails(log.recover(&mut sink), ErrorKind::Unavailable, &[&BROKER.address]);
     });
-    wait_until("both have recovered", || feeder.recover().and_then(|()| log.recover(&mut sink)).is_ok());
+    eventually("both have recovered", || feeder.recover().and_then(|()| log.recover(&mut sink)).is_ok());
     assert_eq!(values(&feeder.read(1)), ["2"]);
     topic.assert_holds(&["1", "2"]);
 }

@@ -10,7 +10,7 @@ use rdkafka::{Message, Offset};
 use crate::broker::BROKER;
 use crate::cluster::{TIMEOUT, Topic, config, send};
 use crate::feeder::{Feeder, values};
-use crate::support::wait_until;
+use crate::support::eventually;
 
 #[test]
 fn a_record_keeps_every_part_and_null_is_not_empty() {
@@ -68,10 +68,10 @@ fn the_position_moves_over_the_gaps_of_a_compacted_topic() {
     let producer = topic.transaction("");
     send(&producer, ["a", "b", "c", "c", "c", "c", "c", "c"].map(|key| record(key, 1000)));
     producer.commit_transaction(TIMEOUT).unwrap();
-    wait_until("the marker is written", || topic.stable_end(0) == 9);
+    eventually("the marker is written", || topic.stable_end(0) == 9);
     // Its time starts a new segment, so the first can be compacted.
     send(&config().create().unwrap(), [record("d", 1_000_000)]);
-    wait_until("it is compacted", || topic.read(0, 4).iter().map(Message::offset).eq([0, 1, 7, 9]));
+    eventually("it is compacted", || topic.read(0, 4).iter().map(Message::offset).eq([0, 1, 7, 9]));
 
     let mut feeder = Feeder::start(topic.spout().bounded());
     let offsets: Vec<_> = feeder.read_to_end().unwrap().iter().map(|record| record.offset).collect();
@@ -90,10 +90,10 @@ fn lag_reaches_zero_past_markers_and_aborted_records() {
     let mut live = Feeder::start(topic.spout().group(&topic.name));
     in_transaction(&topic, "a", "kept").commit_transaction(TIMEOUT).unwrap();
     in_transaction(&topic, "b", "aborted").abort_transaction(TIMEOUT).unwrap();
-    wait_until("the markers are written", || topic.stable_end(0) == 4);
+    eventually("the markers are written", || topic.stable_end(0) == 4);
 
     let mut records = Vec::new();
-    wait_until("the group has no lag", || {
+    eventually("the group has no lag", || {
         let taken = live.cut(10, 1000).unwrap();
         live.commit(&taken);
         records.extend(taken.records);
@@ -113,7 +113,7 @@ fn a_bounded_run_ends_at_an_open_transaction() {
     let aborted = in_transaction(&topic, "a", "aborted");
     let open = in_transaction(&topic, "b", "open");
     aborted.abort_transaction(TIMEOUT).unwrap();
-    wait_until("the marker is written", || topic.stable_end(0) == 2);
+    eventually("the marker is written", || topic.stable_end(0) == 2);
 
     let mut feeder = Feeder::start(topic.spout().bounded());
     assert_eq!(values(&feeder.read_to_end().unwrap()), ["before"]);
@@ -129,7 +129,7 @@ fn the_group_gets_only_what_has_committed() {
     feeder.read(2);
     feeder.attempt(3, 1000);
     feeder.stop();
-    wait_until("the group has an offset", || topic.group_offset("leister.test.in", 0) == Offset::Offset(2));
+    eventually("the group has an offset", || topic.group_offset("leister.test.in", 0) == Offset::Offset(2));
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_record_that_arrives_calls_the_waker() {
     spout.open(&Open::new("test", "in", 0, &Positions::new(), &Waker::from(woken.clone()))).unwrap();
     for txid in 1..=2 {
         topic.write(0, [txid]);
-        wait_until("the waker leads to the record", || {
+        eventually("the waker leads to the record", || {
             let mut batch = Batch::new(txid, 0, 10, 1000);
             if woken.0.swap(false, Ordering::Relaxed) {
                 spout.next_batch(&mut batch).unwrap();

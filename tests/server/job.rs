@@ -1,7 +1,5 @@
 //! A word count over input that never runs out, and that flows only as far as it is told to.
 
-#![allow(dead_code, reason = "the tests and the benchmark each use a part")]
-
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -32,17 +30,11 @@ impl Cycle {
         Self { lines: lines.leak(), flow: Arc::default() }
     }
 
-    /// Lets this many lines through in all.
-    pub fn flow_until(&self, lines: u64) {
+    /// Lets this many lines through in all, or no more if more have gone. Returns how many that makes.
+    pub fn flow_until(&self, lines: u64) -> u64 {
         let mut flow = self.flow.lock();
-        flow.limit = lines;
+        flow.limit = lines.max(flow.position);
         flow.waker.iter().for_each(Waker::wake_by_ref);
-    }
-
-    /// Lets no more through, and returns how many lines that makes.
-    pub fn halt(&self) -> u64 {
-        let mut flow = self.flow.lock();
-        flow.limit = flow.position;
         flow.limit
     }
 }

@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
-mod client;
 mod figures;
 mod gate;
 mod job;
@@ -15,9 +14,10 @@ use std::net::SocketAddr;
 use leister::Running;
 use leister::prelude::*;
 
-use self::client::{Client, PATIENCE, eventually, get};
 use self::gate::Gate;
 use self::job::{Cycle, word_count};
+use harness::http::{Client, get};
+use harness::{PATIENCE, eventually};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 

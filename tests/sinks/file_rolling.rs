@@ -4,7 +4,7 @@ use std::time::Duration;
 use leister::ErrorKind;
 use leister::sink::{FileSink, Sink};
 
-use crate::support::{Log, assert_fails, wait_until};
+use crate::support::{Log, assert_fails, eventually};
 use crate::{files, texts};
 
 #[test]
@@ -30,7 +30,7 @@ fn a_quiet_sink_shows_its_file_in_time() {
     log.recover(&mut sink).unwrap();
     log.write(&mut sink, vec!["a"]).unwrap();
     assert!(sink.wants_ticks());
-    wait_until("the file shows", || {
+    eventually("the file shows", || {
         sink.tick().unwrap();
         texts(folder.path()) == ["\"a\"\n"]
     });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use leister::prelude::*;
 use leister::sink::FileSink;
 
-use crate::support::{child, child_argument, wait_until};
+use crate::support::{child, child_argument, eventually};
 use crate::texts;
 
 const ROUNDS: u32 = 12;
@@ -41,7 +41,7 @@ fn rows_and_dead_letters_show_once_and_in_order_through_kills() {
     for round in 1..ROUNDS {
         let mut job =
             child(&format!("{round} {}", folder.path().display())).stdout(Stdio::null()).spawn().unwrap();
-        wait_until("this round's rows begin to show", || {
+        eventually("this round's rows begin to show", || {
             assert_eq!(job.try_wait().unwrap(), None);
             numbers(&even).last().is_some_and(|last| *last >= (round - 1) * ROWS_PER_ROUND)
         });
@@ -67,6 +67,6 @@ fn a_file_shows_in_time_while_nothing_commits() {
     let sink = FileSink::json_lines(folder.path()).roll_after(Duration::from_millis(300));
     topology.new_stream("in", FixedBatchSpout::new(3, [1, 2, 3])).sink("out", sink);
     let running = topology.start(Config::new().workers(1)).unwrap();
-    wait_until("the file shows", || texts(folder.path()) == ["1\n2\n3\n"]);
+    eventually("the file shows", || texts(folder.path()) == ["1\n2\n3\n"]);
     running.shutdown().unwrap();
 }

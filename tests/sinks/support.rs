@@ -1,8 +1,8 @@
 //! Stands in for the engine and its batch log, so that a test can stop between any two calls.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
 
+pub use harness::eventually;
 use leister::sink::{CommitId, Publish, Recover, Sink, Stage};
 use leister::{Error, ErrorKind};
 
@@ -58,15 +58,6 @@ pub fn assert_fails<T>(result: Result<T, impl Into<Error>>, kind: ErrorKind, wor
     assert_eq!(error.kind(), kind, "{error}");
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} are not all in: {error}");
     error.to_string()
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(180);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 const CHILD: &str = "LEISTER_TEST_CHILD";

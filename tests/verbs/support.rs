@@ -25,8 +25,7 @@ pub fn config(workers: usize) -> Config {
 
 /// Seeded cases, as many times more as `LEISTER_TEST_SCALE` says.
 pub fn cases(count: u32) -> Cases {
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap());
-    let (cases, rng_seed) = (count * scale, RngSeed::Fixed(4));
+    let (cases, rng_seed) = (harness::scaled(count), RngSeed::Fixed(4));
     Cases { cases, rng_seed, failure_persistence: None, max_shrink_iters: 300, ..Cases::default() }
 }
 

@@ -36,7 +36,7 @@ fn start(config: Config, hook: Option<Hook>) -> Job {
 fn store_with(words: &str) -> MemoryStore {
     let store = MemoryStore::new();
     let job = start(Config::new().store(store.clone()), None);
-    words.chars().for_each(|word| drop(job.words.send(word).wait().unwrap()));
+    words.chars().for_each(|word| _ = job.words.send(word).wait().unwrap());
     job.running.shutdown().unwrap();
     store
 }

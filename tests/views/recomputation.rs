@@ -14,7 +14,7 @@ use leister::{Key, Value};
 
 use crate::support::{sorted, table};
 
-const CASES: f64 = 12.0;
+const CASES: u32 = 12;
 const STEPS: usize = 12;
 const TOP: usize = 3;
 const FAULTS: [Fault; 4] =
@@ -237,6 +237,5 @@ fn run_case(seed: u64) {
 
 #[test]
 fn views_their_changes_and_reads_of_them_match_a_recomputation() {
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse::<f64>().unwrap());
-    (0..(CASES * scale).ceil() as u64).for_each(run_case);
+    (0..harness::scaled(CASES).into()).for_each(run_case);
 }

@@ -12,6 +12,7 @@ use crate::plan::{Flow, Keeper, NodeRole, Plan, StateDef, StateId};
 use crate::{Error, ErrorKind, Key, Stream, Value};
 
 /// Rows that come or go.
+#[doc(hidden)]
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delta<K, V> {
     pub key: K,

@@ -258,10 +258,13 @@ impl<K: Key, V: Value> MapState<K, V> {
 
     fn edit_stored(&self, verb: &str, edit: impl FnOnce(&mut StoredState)) {
         let edited = self.node().topology.edit(|plan| match &mut plan.states[self.id].keeper {
-            Keeper::Store(stored) => Some(edit(stored)),
-            _ => None,
+            Keeper::Store(stored) => {
+                edit(stored);
+                true
+            }
+            _ => false,
         });
-        if edited.is_none() {
+        if !edited {
             self.node().misuse(format_args!("`{verb}` needs a stored state, and this one is derived"));
         }
     }

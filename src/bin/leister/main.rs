@@ -51,7 +51,7 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     output::print(|out| io::Write::write_all(out, &script))
 }
 
-#[allow(dead_code, reason = "a build with every feature lacks none")]
+#[cfg(not(all(feature = "kafka", feature = "postgres", feature = "redis", feature = "tls")))]
 fn missing_feature(feature: &str) -> anyhow::Error {
     anyhow::anyhow!("this build lacks the `{feature}` feature; build it again with `--features {feature}`")
 }

@@ -1,8 +1,6 @@
 //! The server alone, over real sockets, in front of a scripted service.
 
 mod access;
-#[path = "../../../tests/server/client.rs"]
-mod client;
 mod http;
 mod lifecycle;
 mod limits;
@@ -15,12 +13,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::client::{Client, eventually, get};
 use super::{Listeners, Server, ServerConfig};
 use crate::drpc::Service;
 use crate::metrics::{Graph, Metrics, Status};
 use crate::pending::{Promise, pending};
 use crate::{Answer, Error, ErrorKind, Pending};
+use harness::eventually;
+use harness::http::{self as client, Client, get};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 

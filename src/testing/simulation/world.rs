@@ -74,7 +74,10 @@ impl World {
         });
         WORLD.set(Some(world.clone()));
         world.trace(format_args!("{:?}", world.scenario));
-        let ran = contain(|| anyhow::Ok(world.run()));
+        let ran = contain(|| {
+            world.run();
+            anyhow::Ok(())
+        });
         WORLD.take();
         world.verdict.take().map_or(ran.map_err(|panic| panic.to_string()), Err).map(|()| world.tally.take())
     }

@@ -1,27 +1,12 @@
-use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use harness::free_address;
 use leister::Running;
 use leister::prelude::*;
 use leister::store::Store;
 
 pub const SECRET: &str = "known to the whole cluster";
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
-
-/// Below the range of outgoing connections, so that none takes the port while its process restarts.
-pub fn free_address() -> String {
-    let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..32_000)));
-    addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap()
-}
 
 /// What the processes of a cluster have in common.
 #[derive(Clone)]

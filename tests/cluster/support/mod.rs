@@ -5,7 +5,8 @@ mod store;
 
 use std::process::Command;
 
-pub use cluster::{Cluster, SECRET, eventually, free_address};
+pub use cluster::{Cluster, SECRET};
+pub use harness::{eventually, free_address};
 pub use job::{Input, Totals, assert_whole};
 use leister::metrics::Status;
 use leister::{Error, Running};

@@ -2,28 +2,32 @@
 
 pub mod job;
 mod proxy;
-mod servers;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub use harness::eventually;
+pub use harness::servers::{Postgres, Redis, postgres_url};
 use leister::store::{
     BackingMap, Changes, Fence, MapSpec, PostgresStore, Record, RedisStore, Scan, Store, Write,
 };
 use leister::{Error, ErrorKind, Guarantee};
 pub use proxy::{Fault, Proxy};
-pub use servers::{Postgres, Redis, eventually, postgres_url};
 
 pub type Map = Arc<dyn BackingMap>;
 
-impl Redis {
-    pub fn store(&self) -> RedisStore {
+pub trait HasStore<S> {
+    fn store(&self) -> S;
+}
+
+impl HasStore<RedisStore> for Redis {
+    fn store(&self) -> RedisStore {
         RedisStore::new(self.url()).unwrap()
     }
 }
 
-impl Postgres {
-    pub fn store(&self) -> PostgresStore {
+impl HasStore<PostgresStore> for Postgres {
+    fn store(&self) -> PostgresStore {
         PostgresStore::new(self.url()).unwrap()
     }
 }

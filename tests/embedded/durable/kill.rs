@@ -24,9 +24,8 @@ fn a_killed_writer_leaves_every_acknowledged_commit() {
     if let Some(dir) = std::env::var_os(WRITE_TO) {
         return write_for_ever(&dir);
     }
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse::<f64>().unwrap());
     let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(0));
-    for _ in 0..(4.0 * scale).ceil() as u64 {
+    for _ in 0..harness::scaled(4) {
         let mut writer = Command::new(std::env::current_exe().unwrap())
             .args(["a_killed_writer_leaves_every_acknowledged_commit", "--nocapture"])
             .env(WRITE_TO, dir.path())

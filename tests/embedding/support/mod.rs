@@ -2,9 +2,10 @@ mod faulty;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use faulty::Faulty;
+pub use harness::eventually;
 use leister::prelude::*;
 use leister::spout::Pusher;
 use leister::{Client, Error, ErrorKind, Key, Running, Value};
@@ -64,15 +65,6 @@ pub fn tally(keys: impl IntoIterator<Item = u64>) -> BTreeMap<u64, u64> {
     let mut counts = BTreeMap::new();
     keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
     counts
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "timed out waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 #[track_caller]

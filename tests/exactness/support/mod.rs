@@ -8,8 +8,8 @@ mod tap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
+pub use harness::{eventually, scaled};
 use leister::{Error, ErrorKind, Pending};
 pub use rig::{Counting, PATHS, Path, Rig};
 pub use source::{Source, Tuple};
@@ -17,26 +17,8 @@ pub use tap::{Applied, Step, Verdict};
 
 pub type Counts = BTreeMap<u32, u64>;
 
-/// Far longer than anything takes, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(90);
-
-/// `cases` times `LEISTER_TEST_SCALE`.
-pub fn scaled(cases: u32) -> u32 {
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
-    (f64::from(cases) * scale).ceil() as u32
-}
-
 pub fn seed() -> u64 {
     std::env::var("LEISTER_SEED").map_or(0, |seed| seed.parse().unwrap())
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_micros(500));
-    }
 }
 
 /// Like [`Pending::wait`], but a hang fails the test.

@@ -62,7 +62,10 @@ impl Store for FlakyStore {
     }
 
     fn capabilities(&self) -> Capabilities {
-        self.0.capabilities()
+        let mut capabilities = self.0.capabilities();
+        // So that a cluster within one program accepts it.
+        (capabilities.shared, capabilities.durable) = (true, true);
+        capabilities
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {

@@ -77,3 +77,16 @@ proptest! {
         });
     }
 }
+
+proptest! {
+    #![proptest_config(cases(40))]
+
+    #[test]
+    fn they_agree_over_two_processes_too(case in case(), workers in 1..=2_usize, max_pending in 1..=4_usize) {
+        verify(&case, |topology, config| {
+            let config = config.workers(workers).max_pending(max_pending).cluster_secret("known to both processes");
+            let addresses = [(); 2].map(|()| harness::free_address());
+            (0..2).map(|index| topology().start(config.clone().cluster(&addresses, index)).unwrap()).collect()
+        });
+    }
+}

@@ -22,9 +22,8 @@ pub fn specs() -> [MapSpec; 2] {
 }
 
 /// Runs a case for each of some seeds, and names the seed that fails. `LEISTER_TEST_SCALE` multiplies them.
-pub fn for_seeds(cases: u64, case: impl Fn(u64)) {
-    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
-    for seed in 0..(cases as f64 * scale).ceil() as u64 {
+pub fn for_seeds(cases: u32, case: impl Fn(u64)) {
+    for seed in 0..harness::scaled(cases).into() {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| case(seed)));
         assert!(outcome.is_ok(), "seed {seed} fails");
     }

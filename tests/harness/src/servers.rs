@@ -2,22 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
+use crate::{eventually, free_port};
 
 fn program(name: &str) -> PathBuf {
     let debian =
@@ -49,10 +41,7 @@ impl Server {
         let id = |flag| output(Command::new("id").args([flag, "nobody"])).parse().unwrap();
         let user = (folder.path().metadata().unwrap().uid() == 0).then(|| (id("-u"), id("-g")));
         chown(&folder, user.map(|ids| ids.0), user.map(|ids| ids.1)).unwrap();
-        // Below the range of outgoing connections, so that none takes the port while its server restarts.
-        let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
-        let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
-        Self { port, folder, user, child: None }
+        Self { port: free_port(), folder, user, child: None }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -1,13 +1,9 @@
 //! A small HTTP/1.1 client that sends exactly the bytes it is given.
 
-#![allow(dead_code, reason = "the unit tests, these tests and the benchmark each use a part")]
-#![allow(clippy::unwrap_used)]
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::time::{Duration, Instant};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+use crate::PATIENCE;
 
 pub struct Client<S = TcpStream>(pub BufReader<S>);
 
@@ -27,15 +23,6 @@ pub fn connect(addr: SocketAddr) -> TcpStream {
 
 pub fn get(addr: SocketAddr, path: &str) -> Reply {
     Client::new(addr).get(path)
-}
-
-/// Waits until `holds` does.
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 impl Client {

@@ -1,19 +1,17 @@
 //! Starts this test program again as the processes of a cluster.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use harness::servers::Redis;
 use leister::prelude::*;
 use leister::store::RedisStore;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::eventually;
-use crate::job::{Input, assert_whole};
-use crate::servers::Redis;
+use crate::support::{Input, assert_whole, eventually, free_address};
 
 const ROLE: &str = "LEISTER_TEST_MEMBER";
 pub const PROCESSES: usize = 3;
@@ -43,9 +41,7 @@ impl Members {
             std::process::exit(0);
         }
         let (redis, folder) = (Redis::with_options(""), TempDir::new().unwrap());
-        let candidates = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..32_000)));
-        let mut free = candidates.filter(|address| TcpListener::bind(address).is_ok());
-        let [addresses, http] = [(); 2].map(|()| free.by_ref().take(PROCESSES).collect());
+        let [addresses, http] = [(); 2].map(|()| (0..PROCESSES).map(|_| free_address()).collect());
         let setup = Setup { folder: folder.path().into(), url: redis.url(), addresses, http };
         let input = Input::in_folder(folder.path());
         let mut members = Self { input, test, setup, children: Vec::new(), _keep: (redis, folder) };

@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
-use crate::eventually;
-use crate::members::{Members, PROCESSES};
+use super::members::{Members, PROCESSES};
+use crate::support::eventually;
 
 /// Takes each victim `away` and brings it `back`, while input comes and queries run.
 fn disturb(
@@ -45,7 +45,12 @@ fn disturb(
 
 #[test]
 fn any_process_may_be_killed() {
-    disturb("signals::any_process_may_be_killed", &[1, 0, 2, 0, 1, 2], Members::kill, Members::restart);
+    disturb(
+        "processes::signals::any_process_may_be_killed",
+        &[1, 0, 2, 0, 1, 2],
+        Members::kill,
+        Members::restart,
+    );
 }
 
 fn freeze(members: &mut Members, process: usize) {
@@ -55,7 +60,7 @@ fn freeze(members: &mut Members, process: usize) {
 #[test]
 fn a_frozen_process_rejoins_when_it_thaws() {
     let thaw = |members: &mut Members, process| members.signal(process, "CONT");
-    disturb("signals::a_frozen_process_rejoins_when_it_thaws", &[1, 0], freeze, thaw);
+    disturb("processes::signals::a_frozen_process_rejoins_when_it_thaws", &[1, 0], freeze, thaw);
 }
 
 #[test]
@@ -64,5 +69,5 @@ fn a_frozen_process_may_be_replaced() {
         members.kill(process);
         members.restart(process);
     };
-    disturb("signals::a_frozen_process_may_be_replaced", &[0, 2], freeze, replace);
+    disturb("processes::signals::a_frozen_process_may_be_replaced", &[0, 2], freeze, replace);
 }

@@ -1,0 +1,36 @@
+//! What the tests and benchmarks share. Nothing here depends on Leister.
+
+pub mod http;
+#[cfg(unix)]
+pub mod servers;
+
+use std::net::TcpListener;
+use std::time::{Duration, Instant};
+
+/// Long enough for a loaded machine. No test that passes waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// A number of random cases, multiplied by `LEISTER_TEST_SCALE`.
+pub fn scaled(cases: u32) -> u32 {
+    let scale = std::env::var("LEISTER_TEST_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
+    (f64::from(cases) * scale).ceil() as u32
+}
+
+/// Below the range of outgoing connections, so that none takes the port while its server restarts.
+pub fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub fn free_address() -> String {
+    format!("127.0.0.1:{}", free_port())
+}
