@@ -25,6 +25,8 @@ type Count = Box<dyn Fn(&Task<'_>) -> anyhow::Result<Run>>;
 pub struct Contender {
     pub name: String,
     pub count: Count,
+    /// It sits out the later rounds if this is less than `ROUNDS`.
+    pub rounds: usize,
 }
 
 pub struct Standing {
@@ -50,7 +52,7 @@ pub fn leister(task: &Task<'_>, workers: usize) -> Command {
 
 impl Contender {
     pub fn new(name: &str, count: impl Fn(&Task<'_>) -> anyhow::Result<Run> + 'static) -> Self {
-        Self { name: name.to_owned(), count: Box::new(count) }
+        Self { name: name.to_owned(), count: Box::new(count), rounds: ROUNDS }
     }
 
     pub fn plain_loop() -> Self {
@@ -109,25 +111,34 @@ impl Contender {
     }
 }
 
+/// Each contender's runs, taken in turn. Their results must be those of the first contender.
+pub fn alternate(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Vec<Standing>>> {
+    let (input, mut expected) = (folder_of(corpus)?, None);
+    let mut results: Vec<Vec<Standing>> = contenders.iter().map(|_| Vec::new()).collect();
+    for round in 0..ROUNDS {
+        for (contender, runs) in contenders.iter().zip(&mut results) {
+            if round < contender.rounds {
+                let standing = contender.once(&input, TOP)?;
+                let counts = standing.run.digest;
+                ensure!(*expected.get_or_insert(counts) == counts, "{} has other counts", contender.name);
+                runs.push(standing);
+            }
+        }
+    }
+    Ok(results)
+}
+
+pub fn median_standing(rounds: &[Standing]) -> Standing {
+    Standing {
+        run: median_run(&rounds.iter().map(|round| round.run.clone()).collect::<Vec<_>>()),
+        disk_megabytes: median(rounds.iter().map(|round| round.disk_megabytes).collect()),
+    }
+}
+
 /// The others are compared with the first contender, in results and in speed.
 pub fn hold(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Standing>> {
-    let (input, mut rounds) = (folder_of(corpus)?, Vec::new());
-    for _ in 0..ROUNDS {
-        let round = contenders
-            .iter()
-            .map(|contender| contender.once(&input, TOP))
-            .collect::<anyhow::Result<Vec<_>>>()?;
-        for (contender, standing) in contenders.iter().zip(&round) {
-            ensure!(standing.run.digest == round[0].run.digest, "{} has other counts", contender.name);
-        }
-        rounds.push(round);
-    }
-
-    let standing = |index: usize| Standing {
-        run: median_run(&rounds.iter().map(|round| round[index].run.clone()).collect::<Vec<_>>()),
-        disk_megabytes: median(rounds.iter().map(|round| round[index].disk_megabytes).collect()),
-    };
-    let standings: Vec<Standing> = (0..contenders.len()).map(standing).collect();
+    let standings: Vec<Standing> =
+        alternate(corpus, contenders)?.iter().map(|rounds| median_standing(rounds)).collect();
     println!("\n{:28} Mwords/s   ratio  seconds   CPU s  peak MB  disk MB", corpus.name);
     for (contender, Standing { run, disk_megabytes }) in contenders.iter().zip(&standings) {
         let (speed, ratio) =

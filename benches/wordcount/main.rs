@@ -1,8 +1,12 @@
 //! Word count from process start to exit, beside a plain loop that stores nothing.
 //!
 //! `cargo bench --bench wordcount -- [zipf] [wide] [scaling] [start]`; with no argument, all four.
+//! `cargo bench --bench wordcount -- peers` compares with Flink and Renoir, and redraws `docs/speed.svg`.
+//! It needs Maven and JDK 17 or later.
 
+mod chart;
 mod contest;
+mod peers;
 mod sections;
 #[path = "../support/mod.rs"]
 mod support;

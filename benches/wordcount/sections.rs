@@ -16,6 +16,7 @@ pub fn run(section: &str) -> anyhow::Result<()> {
         "wide" => (WIDE, Contender::leister_compacted()),
         "scaling" => return scaling(),
         "start" => return start(),
+        "peers" => return crate::peers::compare(),
         _ => bail!("there is no section `{section}`; see the top of benches/wordcount/main.rs"),
     };
     let contenders = [Contender::plain_loop(), Contender::leister("Leister", 2), third];
