@@ -1,18 +1,16 @@
 //! Two processes of one worker against one process of two workers, on the same Redis, and the two wire codecs.
 
-mod support;
-
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{bail, ensure};
+use harness::corpus::ZIPF;
+use harness::measure::{self, median};
 use harness::servers::Redis;
 use leister::prelude::*;
 use leister::store::{Reader, RedisStore};
-use support::corpus::ZIPF;
-use support::measure::{self, median};
 use xxhash_rust::xxh3::xxh3_64;
 
 #[global_allocator]
@@ -35,7 +33,8 @@ fn main() -> anyhow::Result<()> {
         return member(job, input, url, &addresses.split(',').collect::<Vec<_>>(), index.parse()?);
     }
 
-    let (redis, input, tuples) = (Redis::start(), ZIPF.folder()?, ZIPF.words() as f64);
+    let (redis, input, tuples) =
+        (Redis::start(), ZIPF.folder(env!("CARGO_TARGET_TMPDIR"))?, ZIPF.words() as f64);
     redis.cli(&["CONFIG", "SET", "auto-aof-rewrite-percentage", "0"]);
     let mut figures = CONTENDERS.map(|_| [Vec::new(), Vec::new(), Vec::new()]);
     for _ in 0..ROUNDS {

@@ -1,4 +1,33 @@
-#![doc = include_str!("../README.md")]
+//! Exactly-once stream aggregation, as a library.
+//!
+//! A [`Topology`] turns [spouts](spout) into [`Stream`]s, and streams into [states](state) and [sinks](sink).
+//! [`start`](Start::start) runs it: batches are processed in parallel and commit in order, so that totals stay exact
+//! through any crash. A [`Client`] reads them, always as of one committed batch.
+//!
+//! ```
+//! use leister::prelude::*;
+//!
+//! let topology = Topology::new("wordcount");
+//! let counts = topology
+//!     .new_stream("lines", FixedBatchSpout::new(1, ["to be or", "not to be"]))
+//!     .flat_map(|line| line.split(' ').map(Text::from))
+//!     .group_by(|word| word.clone())
+//!     .persistent_aggregate("counts", Opaque::with_log(), Count);
+//!
+//! let running = topology.start(Config::new())?; // `.data_dir("data")` keeps the counts
+//! running.client().drained().wait()?;
+//! assert_eq!(running.client().get(&counts, "be".into()).wait()?.value, Some(2));
+//! # anyhow::Ok(())
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | The verbs | [`Stream`], [`GroupedStream`], [`aggregate`] and [`time`] |
+//! | Where and how a job runs | [`Config`] and [`store`] |
+//! | Testing a topology or a connector | [`testing`] |
+//!
+//! The manual, with a tutorial, is the `docs` folder of this crate's source.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod client;
 mod cluster;
@@ -8,6 +37,8 @@ mod config;
 mod drpc;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(doctest)]
+mod manual;
 pub mod metrics;
 mod panics;
 mod pending;

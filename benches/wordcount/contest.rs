@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-use crate::support::corpus::Corpus;
-use crate::support::measure::{Run, folder_megabytes, median, median_run, run};
+use harness::corpus::Corpus;
+use harness::measure::{Run, folder_megabytes, median, median_run, run};
 
 const ROUNDS: usize = 5;
 const TOP: usize = 10;

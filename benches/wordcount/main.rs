@@ -8,13 +8,11 @@ mod chart;
 mod contest;
 mod peers;
 mod sections;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::path::Path;
 
+use harness::{corpus, plain_loop};
 use leister::store::EmbeddedStore;
-use support::{corpus, plain_loop};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,7 +30,7 @@ fn main() -> anyhow::Result<()> {
         ["--corpus", name] => {
             let all = [corpus::ZIPF, corpus::WIDE, corpus::HOT, corpus::ZIPF_TIMES_TEN];
             for corpus in all.iter().filter(|corpus| corpus.name == *name) {
-                print!("{}", corpus.folder()?.display());
+                print!("{}", corpus.folder(env!("CARGO_TARGET_TMPDIR"))?.display());
             }
         }
         ["--compact", folder] => EmbeddedStore::open(folder)?.compact()?,

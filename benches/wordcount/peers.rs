@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use crate::chart::{self, Bar, Panel};
 use crate::contest::{Contender, Task, alternate, median_standing, verify};
-use crate::support::corpus::{Corpus, WIDE, ZIPF};
-use crate::support::measure::{Run, run};
+use harness::corpus::{Corpus, WIDE, ZIPF};
+use harness::measure::{Run, run};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FLINK_ROUNDS: usize = 3;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 
 use crate::contest::{Contender, Task, folder_of, hold, leister, verify};
-use crate::support::corpus::{HOT, WIDE, ZIPF, ZIPF_TIMES_TEN};
-use crate::support::measure::{self, median};
+use harness::corpus::{HOT, WIDE, ZIPF, ZIPF_TIMES_TEN};
+use harness::measure::{self, median};
 
 pub fn run(section: &str) -> anyhow::Result<()> {
     let (corpus, third) = match section {

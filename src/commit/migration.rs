@@ -213,9 +213,27 @@ fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Er
     }
 }
 
-/// Moves the positions of renamed spouts, and forgets the outboxes of sinks that are gone.
-pub(super) fn tidy_entries(job: &Job, head: &mut Head, contents: &mut LogContents) -> Entries {
-    let mut entries = Entries::default();
+/// Moves the log's entries of what was renamed, and forgets those of states and sinks that are gone.
+pub(super) fn tidy_entries(
+    job: &Job,
+    migration: &Migration,
+    head: &mut Head,
+    contents: &mut LogContents,
+) -> Entries {
+    let (mut entries, before) = (Entries::default(), std::mem::take(&mut contents.saved));
+    for (name, json) in before.iter() {
+        let renamed = Origin::RenamedFrom(name.to_owned());
+        let heir = migration.origins.iter().position(|origin| *origin == renamed);
+        if !migration.dropped.iter().any(|dropped| dropped == name) {
+            contents.saved.set_json(name, json.map(str::to_owned));
+            continue;
+        }
+        entries.saved(name, None);
+        if let Some(heir) = heir.map(|heir| &job.stored[heir].map.name) {
+            entries.saved(heir, json);
+            contents.saved.set_json(heir, json.map(str::to_owned));
+        }
+    }
     for (old, new) in spout_renames(job, head) {
         head.spouts.remove(old);
         let positions = contents.positions.remove(old).unwrap_or_default();

@@ -189,7 +189,7 @@ fn adopt(
     migration: Migration,
 ) -> Result<(), Error> {
     let head = &mut log.head;
-    let entries = tidy_entries(job, head, contents);
+    let entries = tidy_entries(job, &migration, head, contents);
     let before = std::mem::replace(&mut head.states, migration.states);
     head.spouts
         .extend(job.plan.spouts.iter().map(|spout| spout.name.clone()).zip(job.spouts.iter().copied()));

@@ -20,7 +20,8 @@ fn a_worker_that_keeps_panicking_ends_every_process_with_the_cause() {
     cleanly(|| {
         for guilty in [0, 2] {
             let (processes, _) = Cluster::new(3, 2, SharedStore::new()).start(|topology, process| {
-                let numbers = topology.new_stream("numbers", FixedBatchSpout::new(60, 0..60_u64));
+                let numbers = topology
+                    .new_stream("numbers", FixedBatchSpout::from_batches([Vec::from_iter(0..60_u64)]));
                 let numbers = numbers.shuffle().peek(move |_| {
                     if process == guilty {
                         panic_quietly("out of luck")
@@ -106,7 +107,8 @@ fn a_worker_that_hangs_in_another_process_is_abandoned() {
             |config| config.batch_timeout(Duration::from_secs(1)),
             |topology, process| {
                 let (hung, freed) = (hung.clone(), freed.clone());
-                let numbers = topology.new_stream("numbers", FixedBatchSpout::new(60, 0..60_u64));
+                let numbers = topology
+                    .new_stream("numbers", FixedBatchSpout::from_batches([Vec::from_iter(0..60_u64)]));
                 let numbers = numbers.shuffle().peek(move |_| {
                     if process == 1 && !hung.swap(true, SeqCst) {
                         eventually("the worker is freed", || freed.load(SeqCst));

@@ -40,7 +40,7 @@ fn process_0_answers_from_the_keys_of_all() {
             });
         drain(&processes);
         let client = processes[0].client();
-        assert_eq!(processes[0].execute("sum", "25").unwrap().value, "[500]");
+        assert_eq!(processes[0].execute("sum", "25").unwrap().value, "[[500]]");
         assert_eq!(client.get(&total, ()).wait().unwrap().value, Some(179_700));
         let expected: Vec<_> = (0..32).map(|key| (key < 30).then_some(20)).collect();
         assert_eq!(client.get_many(&counts, 0..32).wait().unwrap().value, expected);

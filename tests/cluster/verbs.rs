@@ -7,6 +7,7 @@ use leister::Data;
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::testing::collect_with;
+use leister::time::{EventTime, Timestamp, Windows};
 use serde::{Deserialize, Serialize};
 
 use crate::support::{Cluster, SharedStore, cleanly, drain, finish, sorted};
@@ -16,9 +17,13 @@ fn batches() -> [std::ops::Range<u64>; 3] {
 }
 
 fn in_a_cluster<U: Data + Clone>(build: impl Fn(Stream<u64>) -> Stream<U>) -> Vec<U> {
+    from_the_spout(|numbers| build(numbers.shuffle()))
+}
+
+fn from_the_spout<U: Data + Clone>(build: impl Fn(Stream<u64>) -> Stream<U>) -> Vec<U> {
     let (processes, sink) = Cluster::new(2, 2, SharedStore::new()).start(|topology, _| {
         let sink = CollectSink::new();
-        build(topology.new_stream("batches", FixedBatchSpout::from_batches(batches())).shuffle())
+        build(topology.new_stream("batches", FixedBatchSpout::from_batches(batches())))
             .sink("rows", sink.clone());
         sink
     });
@@ -123,4 +128,21 @@ fn tuples_may_need_a_self_describing_codec_and_be_larger_than_a_frame() {
         };
         agrees(|numbers| numbers.map(draw).shuffle());
     });
+}
+
+#[test]
+fn windows_close_in_every_process() {
+    let ms = std::time::Duration::from_millis;
+    for windows in [Windows::tumbling(ms(100)), Windows::sliding(ms(100), ms(25)), Windows::session(ms(5))] {
+        let build = |numbers: Stream<u64>| {
+            let (timed, _) =
+                numbers.event_time(EventTime::lateness(ms(20)), |&n| Timestamp::from_millis(n as i64));
+            let sums =
+                timed.group_by(|n| n / 3 % 17).window("sums", Opaque::with_log(), windows.clone(), Sum);
+            sums.closed.map(|closed| (closed.key, closed.window, closed.value))
+        };
+        let alone = collect_with(Config::new().workers(1), batches(), build).unwrap();
+        assert!(alone.len() > 400);
+        assert_eq!(sorted(from_the_spout(build)), sorted(alone));
+    }
 }

@@ -1,6 +1,6 @@
 //! What is refused, and what is skipped.
 
-use crate::support::{Folder, Run};
+use harness::programs::{Folder, Run};
 
 #[test]
 fn a_bad_line_is_reported_once_and_the_rest_is_counted() {

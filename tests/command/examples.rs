@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::support::{Folder, Run, eventually};
+use harness::programs::{Folder, Run, eventually};
 
 const HIT: &str = "192.0.2.1 - - [01/Mar/2026:09:00:02 +0000] \"GET /a HTTP/1.1\" 200 7";
 
@@ -79,4 +79,36 @@ fn ride_matching_prices_by_supply_and_breaks_ties_by_id() {
         "{}",
         outcome.stderr
     );
+}
+
+#[test]
+fn daily_sessions_starts_a_new_one_after_thirty_quiet_minutes() {
+    let folder = Folder::new();
+    let hit = |time: &str| HIT.replace("01/Mar/2026:09:00:02", time) + "\n";
+    let times =
+        ["01/Mar/2026:23:00:00", "01/Mar/2026:23:29:59", "01/Mar/2026:23:59:59", "02/Mar/2026:00:30:00"];
+    folder.append("a.log", times.map(hit).concat());
+    for args in ["a.log", "a.log --workers 3 --batch-lines 1"] {
+        assert_eq!(folder.example("daily_sessions", args).ok(), "2026-03-01\t2\n2026-03-02\t1\n");
+    }
+}
+
+#[test]
+fn top_sellers_ranks_each_category_in_every_window() {
+    let table = Folder::new().example("top_sellers", "--workers 3 --batch-lines 1").ok();
+    let at = |end: &str| table.lines().filter_map(|row| row.strip_prefix(end)).collect::<Vec<_>>();
+    assert_eq!(at("2026-03-01T10:00:00Z\t"), ["books\tatlas\t2", "books\tcookbook\t1", "tools\thammer\t4"]);
+    assert_eq!(at("2026-03-01T11:00:00Z\t"), ["books\tcookbook\t4", "books\tatlas\t2", "tools\thammer\t4"]);
+    assert_eq!(at("2026-03-02T10:00:00Z\t"), ["books\tcookbook\t3"]);
+}
+
+#[cfg(feature = "views")]
+#[test]
+fn movie_ratings_counts_each_users_latest_rating() {
+    let folder = Folder::new();
+    folder.append("titles", "1|Kept|\n2|Fallen|\n");
+    for user in 1..=10 {
+        folder.append("ratings", format!("{user}\t1\t5\t10\n{user}\t2\t5\t10\n{user}\t2\t4\t11\n"));
+    }
+    assert_eq!(folder.example("movie_ratings", "ratings titles --batch-lines 7").ok(), "Kept\t50\t10\n");
 }

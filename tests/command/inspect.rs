@@ -6,7 +6,7 @@ use leister::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::support::{Folder, Run};
+use harness::programs::{Folder, Run};
 
 #[test]
 fn it_shows_the_log_the_entries_and_a_key_and_changes_nothing() {

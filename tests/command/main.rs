@@ -6,8 +6,6 @@
 mod bad_input;
 mod examples;
 mod inspect;
-#[cfg(feature = "kafka")]
-mod kafka;
 mod reader;
 mod service;
 mod serving;
@@ -15,5 +13,4 @@ mod serving;
 mod signals;
 #[cfg(all(feature = "postgres", feature = "redis"))]
 mod stores;
-mod support;
 mod wordcount;

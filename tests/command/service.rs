@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use crate::support::{Folder, Run, eventually};
+use harness::programs::{Folder, Run, eventually};
 
 fn send(url: &str, method: &str, key: &str) -> TcpStream {
     let mut connection = TcpStream::connect(url.trim_start_matches("http://")).unwrap();

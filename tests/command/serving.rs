@@ -1,6 +1,6 @@
 //! `wordcount --serve` and `query`.
 
-use crate::support::{Folder, Run, eventually};
+use harness::programs::{Folder, Run, eventually};
 
 #[test]
 fn the_functions_answer_as_the_input_grows() {

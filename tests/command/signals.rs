@@ -4,7 +4,7 @@ use std::io::Write;
 
 use rustix::process::Signal;
 
-use crate::support::{Folder, Run, eventually};
+use harness::programs::{Folder, Run, eventually};
 
 #[test]
 fn a_server_stops_cleanly() {

@@ -6,7 +6,7 @@ use harness::servers::{Postgres, Redis};
 use leister::prelude::*;
 use leister::store::{PostgresStore, RedisStore};
 
-use crate::support::{Folder, Run, eventually};
+use harness::programs::{Folder, Run, eventually};
 
 #[test]
 fn counts_resume_and_are_inspected_beside_the_job() {

@@ -1,6 +1,6 @@
 //! Bounded runs.
 
-use crate::support::{Folder, Run};
+use harness::programs::{Folder, Run};
 
 #[test]
 fn the_table_is_by_count_and_then_bytes_whatever_the_shape() {

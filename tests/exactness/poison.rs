@@ -103,7 +103,7 @@ fn a_bad_tuple_can_be_set_aside_and_otherwise_stops_the_job() {
 
 #[test]
 fn a_key_that_the_store_refuses_or_a_sum_that_overflows_can_be_set_aside() {
-    for (key, amount, cause) in [("k".repeat(5000), 1, "too long"), ("a".to_owned(), u64::MAX, "overflows")] {
+    for (key, amount, cause) in [("k".repeat(5000), 1, "too long"), ("a".to_owned(), u64::MAX, "does not fit")] {
         let (rig, dead_letters) = (Rig::new(Path::General), CollectSink::new());
         let run = |set_aside: bool| {
             let (topology, amounts) =

@@ -51,8 +51,11 @@ impl Topic {
     }
 
     pub fn with(partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let access = BROKER.share();
-        let topic = Self { _access: Some(access), ..Self::unmade() };
+        Self::named(&Self::unmade().name, partitions, settings)
+    }
+
+    pub fn named(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Self {
+        let topic = Self { name: name.to_owned(), _access: Some(BROKER.share()) };
         topic.create(partitions, settings);
         topic
     }

@@ -3,6 +3,8 @@
 
 mod broker;
 mod cluster;
+#[cfg(feature = "cli")]
+mod command;
 mod connecting;
 mod feeder;
 mod in_a_topology;

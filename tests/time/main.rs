@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod calendar;
+mod changing;
 mod expiry;
 #[cfg(all(feature = "embedded", feature = "files"))]
 mod files;
+mod overflow;
 mod random;
 mod recovery;
 mod refusals;

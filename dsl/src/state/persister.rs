@@ -21,7 +21,18 @@ pub(crate) trait Logic<K, V, T, U>: 'static {
         let _ = turn;
         Ok(Step::Done)
     }
+
+    /// Where the keys go whose update is set aside.
+    fn rejects(wiring: &mut Wiring<'_>) -> Outlet<Rejected<K>>
+    where
+        K: 'static,
+    {
+        rejects(wiring, 3, WAY_PAST)
+    }
 }
+
+pub(crate) const WAY_PAST: &str =
+    "read the state's rejected stream or, if it has none, filter the key out before it";
 
 /// What a [`Logic`] works with for one slice. Places in the shard last no longer.
 pub(crate) struct Turn<'a, K, V, U> {
@@ -67,7 +78,7 @@ pub(crate) fn persist_with<K: Key, V: Value, T: Data, U: Send + 'static, L: Logi
             emitted: wiring.output::<U>(0),
             changes: wiring.output_if_read(1),
             table: wiring.output_if_read(2),
-            rejected: rejects(wiring, 3, "the state"),
+            rejected: L::rejects(wiring),
         };
         wiring.operator(persister);
     });

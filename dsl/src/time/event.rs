@@ -76,7 +76,7 @@ impl<T: Send + 'static> Stream<T> {
         let max_ahead = rule.max_ahead.map(|ahead| millis(&node, "`max_ahead`", ahead, 0));
         node.build(move |wiring| {
             let (time, env, mut out) = (time.clone(), wiring.env(), wiring.output::<(i64, T)>(0));
-            let mut reject = rejects::<T>(wiring, 1, "event_time");
+            let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `event_time`");
             let lookout = Lookout {
                 env: wiring.env(),
                 spouts: spouts_above(wiring.plan, wiring.probe().node),

@@ -169,7 +169,7 @@ fn restore(saved: Result<Option<Saved>, Error>, shape: &str, sources: usize) -> 
     let mut saved = saved?.unwrap_or_else(fresh);
     if saved.shape != shape {
         let message = format!(
-            "it was stored as {} and is now {shape}; change it back, or give it a new name",
+            "it was stored as {} and is now {shape}; change it back, or drop it and add another state",
             saved.shape
         );
         return Err(Error::new(ErrorKind::Mismatch, message));

@@ -122,7 +122,7 @@ impl<T: Send + 'static> Stream<T> {
         let (node, function) = (self.node("try_map").per_tuple(), Arc::new(function));
         node.build(move |wiring| {
             let (function, mut out) = (function.clone(), wiring.output::<U>(0));
-            let mut reject = rejects::<T>(wiring, 1, "try_map");
+            let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `try_map`");
             wiring.inlet(move |tuple: T| match function(&tuple) {
                 Ok(good) => out(good),
                 Err(cause) => reject(Rejected::new(tuple, format_args!("{cause:#}"))),
@@ -216,7 +216,7 @@ impl<T: Send + 'static> Stream<T> {
 pub fn rejects<T: 'static>(
     wiring: &mut Wiring<'_>,
     port: usize,
-    source: &'static str,
+    remedy: &'static str,
 ) -> Outlet<Rejected<T>> {
     let (probe, mut reader) = (wiring.probe(), wiring.output_if_read::<Rejected<T>>(port));
     Box::new(move |rejected| match &mut reader {
@@ -226,7 +226,7 @@ pub fn rejects<T: 'static>(
         }
         None if probe.env.header.borrow().is_query => probe.fail(Error::new(ErrorKind::Failed, rejected)),
         None => {
-            let message = format!("{rejected}; to carry on past it, read the rejected stream of `{source}`");
+            let message = format!("{rejected}; to carry on past it, {remedy}");
             probe.fail(Error::new(ErrorKind::Input, message));
         }
     })

@@ -54,7 +54,8 @@ impl Topology {
         node.build(move |wiring| {
             let (mailbox, probe) = (wiring.mailbox::<Piece<S::Item>>(), wiring.probe());
             let mut out = wiring.output::<S::Item>(0);
-            let mut reject = super::per_tuple::rejects(wiring, 1, "new_stream_with_rejects");
+            let mut reject =
+                super::per_tuple::rejects(wiring, 1, "read the rejected stream of `new_stream_with_rejects`");
             wiring.operator(move || {
                 let Some(piece) = mailbox.next_local() else { return Ok(Step::Done) };
                 probe.count(piece.records);

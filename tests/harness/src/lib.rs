@@ -1,6 +1,10 @@
 //! What the tests and benchmarks share. Nothing here depends on Leister.
 
+pub mod corpus;
 pub mod http;
+pub mod measure;
+pub mod plain_loop;
+pub mod programs;
 #[cfg(unix)]
 pub mod servers;
 

@@ -204,6 +204,13 @@ impl Postgres {
         output(psql.env("PGCLIENTENCODING", "UTF8").args(["-XAtq", "-d", &self.url(), "-c", sql]))
     }
 
+    /// The whole database as plain SQL, without the commands that only `psql` knows.
+    pub fn dump(&self) -> String {
+        let dump =
+            output(self.server.command("pg_dump").args(["--inserts", "--no-owner", "-d", &self.url()]));
+        dump.lines().filter(|line| !line.starts_with('\\')).flat_map(|line| [line, "\n"]).collect()
+    }
+
     /// A PgBouncer in transaction mode, which wipes the session after every transaction.
     pub fn bouncer(&self) -> Server {
         let mut server = Server::new();

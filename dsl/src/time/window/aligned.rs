@@ -10,11 +10,12 @@ use super::grid::{Grid, Span};
 use super::panes::{self, Cell, CellKey, Directory, PaneView, cell_shard};
 use super::sender::{Part, Sender};
 use super::{Closed, Folding, OpenWindows, Parts, Windowed, shape};
-use crate::exec::{CHUNK, Groups, Step};
+use crate::exec::{CHUNK, Groups, Outlet, Step, Wiring};
 use crate::plan::{Hosts, NodeRole};
-use crate::state::{Logic, Turn, persist_with};
+use crate::state::{Logic, Turn, WAY_PAST, persist_with};
 use crate::time::watermark::Marks;
-use crate::{Error, Key, Value};
+use crate::verbs::rejects;
+use crate::{Error, Key, Rejected, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
@@ -56,7 +57,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let open = OpenWindows::new(&state, move |wiring, id| {
         PaneView::<K, T, F>::new(wiring, (id, owner), &watermark, windows.clone(), folding.clone())
     });
-    Windowed { open, closed, late }
+    Windowed { open, closed, late, rejected: state.node().output() }
 }
 
 struct Closer<K, T, F: Folding<T>> {
@@ -82,7 +83,7 @@ struct Job<K, V> {
 enum Task<K, V> {
     /// The window has one cell for each key.
     Emit(Span),
-    Join(Span, Groups<K, Option<V>>),
+    Join(Span, Groups<K, Option<Result<V, Error>>>),
     Remove,
 }
 
@@ -96,7 +97,7 @@ impl<K: Key, T: Value, F: Folding<T>>
         turn: CellTurn<'_, K, F::Value>,
         mail: Vec<(CellKey<K>, Part<T, F::Value>)>,
     ) -> Result<(), Error> {
-        let Turn { shard, txid, .. } = turn;
+        let Turn { shard, txid, reject, .. } = turn;
         let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
         directory.load(shard, txid)?;
         for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
@@ -107,9 +108,13 @@ impl<K: Key, T: Value, F: Folding<T>>
             let behind = (self.retention > 0 && *start < watermark).then(|| (key.clone(), *start));
             let new = || Cell { value: self.folding.zero(), corrections: Vec::new() };
             let cell = shard.change(place, txid).get_or_insert_with(new);
-            match part {
-                Part::Tuple(tuple) => self.folding.add(&mut cell.value, tuple)?,
-                Part::Total(total) => self.folding.merge(&mut cell.value, total)?,
+            let added = match part {
+                Part::Tuple(tuple) => self.folding.add(&mut cell.value, tuple),
+                Part::Total(total) => self.folding.merge(&mut cell.value, total),
+            };
+            if let Err(overflow) = added {
+                reject(shard.key(place), overflow.into());
+                continue;
             }
             let Some((key, start)) = behind else { continue };
             for window in self.grid.windows(start).take_while(|window| window.end <= watermark) {
@@ -125,7 +130,7 @@ impl<K: Key, T: Value, F: Folding<T>>
         self.directory.borrow_mut().load(turn.shard, turn.txid)?;
         self.emit_corrections(&mut turn)?;
         let Some(mut job) = self.job.take().or_else(|| self.next_job(&turn)) else { return Ok(Step::Done) };
-        let Turn { shard, txid, out, .. } = turn;
+        let Turn { shard, txid, out, reject, .. } = turn;
         let mut emit =
             |key, span: Span, value| out(Closed { key, window: span.window(), value, revision: 0 });
 
@@ -135,20 +140,32 @@ impl<K: Key, T: Value, F: Folding<T>>
             let (Some(cell), (key, _)) = (shard.latest(place), shard.key(place)) else { continue };
             match &mut job.task {
                 Task::Emit(span) => emit(key.clone(), *span, cell.value.clone()),
-                Task::Join(_, totals) => match &mut totals.entry(key.clone(), || None).1 {
-                    Some(total) => self.folding.merge(total, cell.value.clone())?,
-                    first => *first = Some(cell.value.clone()),
-                },
+                Task::Join(_, totals) => {
+                    let (total, part) = (&mut totals.entry(key.clone(), || None).1, cell.value.clone());
+                    *total = Some(match total.take() {
+                        Some(sum) => sum.and_then(|mut sum| self.folding.merge(&mut sum, part).map(|()| sum)),
+                        None => Ok(part),
+                    });
+                }
                 Task::Remove => *shard.change(place, txid) = None,
             }
         }
         if job.cells.len() > 0 {
             self.job = Some(job);
         } else if let Task::Join(span, mut totals) = job.task {
-            let totals = totals.take().into_iter().filter_map(|(key, total)| Some((key, total?)));
-            totals.for_each(|(key, total)| emit(key, span, total));
+            for (key, total) in totals.take().into_iter().filter_map(|(key, total)| Some((key, total?))) {
+                match total {
+                    Ok(total) => emit(key, span, total),
+                    Err(overflow) => reject(&(key, span.start), overflow.into()),
+                }
+            }
         }
         Ok(Step::More)
+    }
+
+    fn rejects(wiring: &mut Wiring<'_>) -> Outlet<Rejected<CellKey<K>>> {
+        let mut out = rejects::<K>(wiring, 4, WAY_PAST);
+        Box::new(move |rejected| out(rejected.map(|(key, _)| key)))
     }
 }
 
@@ -160,8 +177,10 @@ impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
             let cells = panes::read(turn.shard, &key, starts, turn.txid)?;
             let counts = cells.iter().flat_map(|(_, cell)| &cell.corrections);
             let revision = counts.filter(|&&(end, _)| end == span.end).map(|&(_, count)| count).sum();
-            let value = total(&*self.folding, cells.into_iter().map(|(_, cell)| cell.value))?;
-            (turn.out)(Closed { key, window: span.window(), value, revision });
+            match total(&*self.folding, cells.into_iter().map(|(_, cell)| cell.value)) {
+                Ok(value) => (turn.out)(Closed { key, window: span.window(), value, revision }),
+                Err(overflow) => (turn.reject)(&(key, span.start), overflow.into()),
+            }
         }
         Ok(())
     }

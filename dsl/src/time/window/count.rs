@@ -33,7 +33,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     tracker.serve(&state, shape, stay);
     let open =
         OpenWindows::of_records(&state, move |tally| Ok(counter.next_result(tally)?.into_iter().collect()));
-    Windowed { open, closed, late: state.node().output() }
+    Windowed { open, closed, late: state.node().output(), rejected: state.rejected_stream() }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,35 +98,50 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed
     for Arc<Counter<T, F>>
 {
     fn take(&mut self, turn: CountTurn<'_, K, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, out, .. } = turn;
+        let Turn { shard, txid, out, reject, .. } = turn;
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let record = shard.change(place, txid);
             let tally = record.get_or_insert_with(|| Tally { seen: 0, cells: VecDeque::new() });
-            self.add(tally, time, tuple)?;
+            let added = self.add(tally, time, tuple);
             if self.has_just_closed(tally) {
-                let (result, next) = (self.next_result(tally)?, self.grid.first(tally.seen));
+                let (result, next) = (self.next_result(tally), self.grid.first(tally.seen));
                 tally.cells.retain(|cell| cell.from >= next.start);
                 record.take_if(|tally| tally.cells.is_empty());
-                if let Some((window, value)) = result {
-                    out(Closed { key: shard.key(place).clone(), window, value, revision: 0 });
-                }
+                report(shard.key(place), result, out, reject);
             }
+            added.unwrap_or_else(|overflow| reject(shard.key(place), overflow.into()));
             shard.set_due(place, txid, Some(AT_THE_END));
         }
         Ok(())
     }
 
     fn close(&mut self, turn: CountTurn<'_, K, F::Value>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, .. } = turn;
+        let Turn { shard, txid, out, env, reject } = turn;
         if !env.header.borrow().end_of_input {
             return Ok(Step::Done);
         }
         shard.visit_due(txid, AT_THE_END, |shard, place, _| {
             let unreported = shard.change(place, txid).take().filter(|tally| !self.has_just_closed(tally));
-            if let Some((window, value)) = unreported.map_or(Ok(None), |tally| self.next_result(&tally))? {
-                out(Closed { key: shard.key(place).clone(), window, value, revision: 0 });
-            }
+            report(
+                shard.key(place),
+                unreported.map_or(Ok(None), |tally| self.next_result(&tally)),
+                out,
+                reject,
+            );
             Ok(())
         })
+    }
+}
+
+fn report<K: Key, V>(
+    key: &K,
+    result: Result<Option<(Window, V)>, Error>,
+    out: &mut dyn FnMut(Closed<K, V>),
+    reject: &mut dyn FnMut(&K, anyhow::Error),
+) {
+    match result {
+        Ok(Some((window, value))) => out(Closed { key: key.clone(), window, value, revision: 0 }),
+        Ok(None) => {}
+        Err(overflow) => reject(key, overflow.into()),
     }
 }

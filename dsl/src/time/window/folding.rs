@@ -25,6 +25,9 @@ pub trait Folding<T>: Send + Sync + 'static {
     fn zero(&self) -> Self::Value;
     fn add(&self, total: &mut Self::Value, tuple: T) -> Result<(), Error>;
     fn merge(&self, total: &mut Self::Value, later: Self::Value) -> Result<(), Error>;
+
+    /// Like [`add`](Self::add), but gives back a tuple that does not fit.
+    fn try_add(&self, total: &mut Self::Value, tuple: T) -> Option<T>;
 }
 
 pub struct ByCombiner<C>(C);
@@ -62,6 +65,11 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
     }
 
     #[inline]
+    fn try_add(&self, total: &mut C::Value, tuple: T) -> Option<T> {
+        self.merge(total, self.0.init(&tuple)).err().map(|_| tuple)
+    }
+
+    #[inline]
     fn merge(&self, total: &mut C::Value, later: C::Value) -> Result<(), Error> {
         self.0
             .check(total, &later)
@@ -83,6 +91,11 @@ impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
     fn add(&self, total: &mut R::Value, tuple: T) -> Result<(), Error> {
         self.0.reduce(total, tuple);
         Ok(())
+    }
+
+    fn try_add(&self, total: &mut R::Value, tuple: T) -> Option<T> {
+        self.0.reduce(total, tuple);
+        None
     }
 
     fn merge(&self, _: &mut R::Value, _: R::Value) -> Result<(), Error> {

@@ -21,7 +21,7 @@ pub use open::OpenWindows;
 use super::watermark::Tracker;
 use super::{TimedGroups, TimedStream, Timestamp};
 use crate::state::StateSpec;
-use crate::{Key, Stream, Value};
+use crate::{Key, Rejected, Stream, Value};
 
 /// A span of time. That of a count window runs from its first tuple to just after its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +66,9 @@ pub struct Windowed<K, T, V> {
     pub closed: Stream<Closed<K, V>>,
     /// The tuples that a window has missed. In sliding windows, such a tuple still counts in those that are open.
     pub late: Stream<(K, T)>,
+    /// The keys with an update or a result that was set aside, because it overflows or the store could never take
+    /// it. If nothing reads this stream, that stops the job.
+    pub rejected: Stream<Rejected<K>>,
 }
 
 /// What every kind of window is built from.

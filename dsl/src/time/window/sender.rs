@@ -69,8 +69,12 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             _ => {}
         }
         if F::MERGES {
-            let (_, total) = self.totals.entry((key, self.pane.start), || self.folding.zero());
-            self.folding.add(total, tuple).unwrap_or_else(|error| self.probe.fail(error));
+            let (cell, total) = self.totals.entry((key, self.pane.start), || self.folding.zero());
+            // Whether this is an overflow is for the key's owner to say, who knows the total.
+            if let Some(tuple) = self.folding.try_add(total, tuple) {
+                let cell = cell.clone();
+                self.post(cell, Part::Tuple(tuple));
+            }
         } else if self.grid.tumbles() {
             self.post((key, self.pane.start), Part::Tuple(tuple));
         } else {

@@ -34,7 +34,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
             .map(|session| session.result(&*for_queries))
             .collect()
     });
-    Windowed { open, closed, late: state.node().output() }
+    Windowed { open, closed, late: state.node().output(), rejected: state.rejected_stream() }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
     for Sessions<K, T, F>
 {
     fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, .. } = turn;
+        let Turn { shard, txid, reject, .. } = turn;
         let (horizon, folding) = (self.marks.before(txid).saturating_sub(self.retention), &*self.folding);
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
@@ -123,15 +123,17 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 sessions
                     .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
             }
+            let mut overflows = Vec::new();
             for _ in 1..touched {
                 let later = sessions.remove(first + 1);
-                sessions[first].absorb(later, folding)?;
+                overflows.extend(sessions[first].absorb(later, folding).err());
             }
             let (only, session) = (sessions.len() == 1, &mut sessions[first]);
             (session.start, session.end, session.closed) =
                 (session.start.min(time), session.end.max(end), false);
-            session.add(time, tuple, horizon, folding)?;
+            overflows.extend(session.add(time, tuple, horizon, folding).err());
             let end = session.end;
+            overflows.into_iter().for_each(|overflow| reject(shard.key(place), overflow.into()));
             if only {
                 shard.set_due(place, txid, Some(end));
             } else {

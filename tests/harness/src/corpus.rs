@@ -31,10 +31,9 @@ impl Corpus {
         self.lines * WORDS_PER_LINE
     }
 
-    /// The corpus's folder, which is written on first use.
-    pub fn folder(&self) -> anyhow::Result<PathBuf> {
-        let folder =
-            Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus-{}-{}", self.name, self.lines));
+    /// The corpus's folder in `cache`, which is written on first use.
+    pub fn folder(&self, cache: &str) -> anyhow::Result<PathBuf> {
+        let folder = Path::new(cache).join(format!("corpus-{}-{}", self.name, self.lines));
         if !folder.exists() {
             let unfinished = folder.with_extension("part");
             fs::create_dir_all(&unfinished)?;

@@ -5,12 +5,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const LEISTER: &str = env!("CARGO_BIN_EXE_leister");
+/// Cargo puts a test in `deps`, beside the programs that it has built for it.
+fn built(path: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    let program = test.parent().unwrap().with_file_name(path).with_extension(std::env::consts::EXE_EXTENSION);
+    assert!(program.exists(), "{} is missing; run `cargo build --bins --examples`", program.display());
+    program
+}
 
 /// An empty working folder.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
+    #[expect(clippy::new_without_default, reason = "it makes a folder")]
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -28,14 +35,11 @@ impl Folder {
 
     /// `args` are separated by white space.
     pub fn leister(&self, args: &str) -> Command {
-        self.command(Path::new(LEISTER), args)
+        self.command(&built("leister"), args)
     }
 
     pub fn example(&self, name: &str, args: &str) -> Command {
-        let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-        let program = Path::new(LEISTER).with_file_name("examples").join(file);
-        assert!(program.exists(), "{} is missing; run `cargo build --examples`", program.display());
-        self.command(&program, args)
+        self.command(&built(&format!("examples/{name}")), args)
     }
 
     fn command(&self, program: &Path, args: &str) -> Command {
@@ -136,7 +140,7 @@ impl Drop for Started {
 
 #[track_caller]
 pub fn eventually(expected: &str, mut read: impl FnMut() -> String) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + crate::PATIENCE;
     loop {
         let got = read();
         if got == expected {

@@ -1,0 +1,81 @@
+//! Each store, saved to a folder and restored from it.
+
+use std::path::{Path, PathBuf};
+
+use leister::Config;
+
+pub trait Place {
+    const NAME: &str;
+
+    /// Opens what the folder holds, or an empty store.
+    fn open(folder: &Path) -> Self;
+    fn config(&self) -> Config;
+    fn save(self);
+}
+
+pub struct Embedded(PathBuf);
+
+impl Place for Embedded {
+    const NAME: &str = "embedded";
+
+    fn open(folder: &Path) -> Self {
+        Self(folder.join("data"))
+    }
+
+    fn config(&self) -> Config {
+        Config::new().data_dir(&self.0)
+    }
+
+    fn save(self) {}
+}
+
+#[cfg(feature = "redis")]
+pub struct InRedis(harness::servers::Redis, PathBuf);
+
+#[cfg(feature = "redis")]
+impl Place for InRedis {
+    const NAME: &str = "redis";
+
+    fn open(folder: &Path) -> Self {
+        let (mut redis, dump) = (harness::servers::Redis::with_options(""), folder.join("dump.rdb"));
+        if dump.exists() {
+            redis.crash();
+            std::fs::write(redis.server.path("dump.rdb"), std::fs::read(&dump).unwrap()).unwrap();
+            redis.resume();
+        }
+        Self(redis, dump)
+    }
+
+    fn config(&self) -> Config {
+        Config::new().store(leister::store::RedisStore::new(self.0.url()).unwrap())
+    }
+
+    fn save(self) {
+        assert_eq!(self.0.cli(&["SAVE"]), "OK");
+        std::fs::copy(self.0.server.path("dump.rdb"), &self.1).unwrap();
+    }
+}
+
+#[cfg(feature = "postgres")]
+pub struct InPostgres(harness::servers::Postgres, PathBuf);
+
+#[cfg(feature = "postgres")]
+impl Place for InPostgres {
+    const NAME: &str = "postgres";
+
+    fn open(folder: &Path) -> Self {
+        let (postgres, dump) = (harness::servers::Postgres::start(), folder.join("dump.sql"));
+        if dump.exists() {
+            postgres.sql(&std::fs::read_to_string(&dump).unwrap());
+        }
+        Self(postgres, dump)
+    }
+
+    fn config(&self) -> Config {
+        Config::new().store(leister::store::PostgresStore::new(self.0.url()).unwrap())
+    }
+
+    fn save(self) {
+        std::fs::write(&self.1, self.0.dump()).unwrap();
+    }
+}

@@ -1,0 +1,49 @@
+//! Renaming and dropping a state that has a watermark.
+
+use leister::prelude::*;
+use leister::testing::Driver;
+use leister::time::Windows;
+
+use crate::support::{Counting, ms, span, tens, timed};
+
+fn count(job: &Counting, topology: &Topology, name: &str, windows: Windows) {
+    let times = timed(topology.new_stream("in", job.inputs[0].clone()), 0);
+    let counts = times.window(name, Opaque::with_log(), windows, Count);
+    let closed = counts.closed.map(|closed| (span(closed.window).0, closed.value, closed.revision));
+    closed.sink("closed", job.closed.clone());
+    counts.late.map(|((), time)| time).sink("late", job.late.clone());
+}
+
+#[test]
+fn a_renamed_window_keeps_its_watermark() {
+    let job = Counting::new(1);
+    let (mut driver, ()) = Driver::start(|topology| count(&job, topology, "old", tens())).unwrap();
+    driver.feed(&job.inputs[0], [0, 15]).unwrap();
+    let renamed = |topology: &Topology| {
+        topology.rename_state("old", "new");
+        count(&job, topology, "new", tens());
+    };
+    driver.restart_with(Driver::config(), renamed).unwrap();
+    driver.restart().unwrap();
+    driver.feed(&job.inputs[0], [2, 20]).unwrap();
+    assert_eq!((job.closed.rows(), job.late.rows()), (vec![(0, 1, 0), (10, 1, 0)], vec![2]));
+}
+
+#[test]
+fn a_dropped_window_leaves_nothing_to_a_later_one_of_its_name() {
+    let job = Counting::new(1);
+    let (mut driver, ()) = Driver::start(|topology| count(&job, topology, "a", tens())).unwrap();
+    driver.feed(&job.inputs[0], [100]).unwrap();
+    for (old, new) in [("a", "b"), ("b", "a")] {
+        let job = &job;
+        let replaced = move |topology: &Topology| {
+            topology.drop_state(old);
+            topology.add_state(new);
+            count(job, topology, new, Windows::tumbling(ms(5)));
+        };
+        driver.restart_with(Driver::config(), replaced).unwrap();
+        driver.run().unwrap();
+    }
+    driver.feed(&job.inputs[0], [1, 5]).unwrap();
+    assert_eq!((job.closed.rows(), job.late.rows()), (vec![(0, 1, 0)], vec![]));
+}
