@@ -9,8 +9,9 @@ use anyhow::{bail, ensure};
 use harness::corpus::ZIPF;
 use harness::measure::{self, median};
 use harness::servers::Redis;
+use leister::inspect::Reader;
 use leister::prelude::*;
-use leister::store::{Reader, RedisStore};
+use leister::store::RedisStore;
 use xxhash_rust::xxh3::xxh3_64;
 
 #[global_allocator]

@@ -35,6 +35,7 @@ mod commit;
 mod compile;
 mod config;
 mod drpc;
+pub mod inspect;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(doctest)]
@@ -42,6 +43,7 @@ mod manual;
 pub mod metrics;
 mod panics;
 mod pending;
+mod running;
 mod runtime;
 #[cfg(feature = "server")]
 pub mod server;
@@ -49,6 +51,7 @@ pub mod sink;
 pub mod spout;
 pub mod store;
 pub mod testing;
+mod threads;
 #[cfg(feature = "views")]
 pub mod view;
 
@@ -60,7 +63,7 @@ pub use leister_dsl::{
     Partition, Rejected, Stream, Text, Topology, Txid, Value, aggregate, state, time,
 };
 pub use pending::Pending;
-pub use runtime::{Running, Start};
+pub use running::{Running, Start};
 
 /// What most programs need: `use leister::prelude::*`.
 pub mod prelude {

@@ -3,7 +3,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::{Error, ErrorKind};
 
@@ -23,15 +23,10 @@ use crate::{Error, ErrorKind};
 /// assert_eq!((answer.value, answer.txid), (Some(1), txid));
 /// # anyhow::Ok(())
 /// ```
-pub struct Pending<T>(Arc<Shared<T>>);
+pub struct Pending<T>(Arc<Mutex<Slot<T>>>);
 
 /// The other end of a [`Pending`]. Dropping it tells the waiter that the topology has stopped.
-pub(crate) struct Promise<T>(Option<Arc<Shared<T>>>);
-
-struct Shared<T> {
-    slot: Mutex<Slot<T>>,
-    filled: Condvar,
-}
+pub(crate) struct Promise<T>(Option<Arc<Mutex<Slot<T>>>>);
 
 struct Slot<T> {
     result: Option<Result<T, Error>>,
@@ -39,8 +34,7 @@ struct Slot<T> {
 }
 
 pub(crate) fn pending<T>() -> (Promise<T>, Pending<T>) {
-    let shared =
-        Arc::new(Shared { slot: Mutex::new(Slot { result: None, waker: None }), filled: Condvar::new() });
+    let shared = Arc::new(Mutex::new(Slot { result: None, waker: None }));
     (Promise(Some(shared.clone())), Pending(shared))
 }
 
@@ -71,18 +65,12 @@ impl<T> Pending<T> {
 
     /// Blocks the thread until the result is there.
     pub fn wait(self) -> Result<T, Error> {
-        let mut slot = self.0.slot.lock();
-        loop {
-            if let Some(result) = slot.result.take() {
-                return result;
-            }
-            self.0.filled.wait(&mut slot);
-        }
+        pollster::block_on(self)
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_ready(&self) -> bool {
-        self.0.slot.lock().result.is_some()
+        self.0.lock().result.is_some()
     }
 }
 
@@ -90,7 +78,7 @@ impl<T> Future for Pending<T> {
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut slot = self.0.slot.lock();
+        let mut slot = self.0.lock();
         if let Some(result) = slot.result.take() {
             return Poll::Ready(result);
         }
@@ -118,11 +106,10 @@ impl<T> Promise<T> {
     fn fill(&mut self, result: impl FnOnce() -> Result<T, Error>) {
         let Some(shared) = self.0.take() else { return };
         let waker = {
-            let mut slot = shared.slot.lock();
+            let mut slot = shared.lock();
             slot.result = Some(result());
             slot.waker.take()
         };
-        shared.filled.notify_one();
         if let Some(waker) = waker {
             waker.wake();
         }

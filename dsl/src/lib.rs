@@ -3,6 +3,7 @@
 //! This crate starts no thread and does no I/O. Depend on `leister`, which re-exports what users need.
 
 pub mod aggregate;
+mod clock;
 #[cfg(doctest)]
 mod compile_fail;
 mod data;
@@ -22,6 +23,7 @@ pub mod store;
 mod stream;
 mod text;
 pub mod time;
+mod timestamp;
 mod topology;
 mod verbs;
 

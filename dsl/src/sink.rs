@@ -27,7 +27,8 @@ pub trait Sink<T>: Send + 'static {
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()>;
 
     /// Called between commits about once a second while nothing commits, if [`wants_ticks`](Self::wants_ticks).
-    fn tick(&mut self) -> anyhow::Result<()> {
+    fn tick(&mut self, context: &Tick) -> anyhow::Result<()> {
+        let _ = context;
         Ok(())
     }
 
@@ -37,7 +38,8 @@ pub trait Sink<T>: Send + 'static {
     }
 
     /// The topology is stopping cleanly, and everything staged has been published.
-    fn close(&mut self) -> anyhow::Result<()> {
+    fn close(&mut self, context: &Close) -> anyhow::Result<()> {
+        let _ = context;
         Ok(())
     }
 }
@@ -129,3 +131,13 @@ impl<'a> Publish<'a> {
         Self { id, outbox }
     }
 }
+
+/// What a sink ticks with. [`Default`] makes one.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Tick {}
+
+/// What a sink closes with. [`Default`] makes one.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Close {}

@@ -57,6 +57,7 @@ impl Client {
     /// # anyhow::Ok(())
     /// ```
     #[cfg(feature = "embedded")]
+    #[must_use = "wait for it, or await it"]
     pub fn backup(&self, dir: impl Into<std::path::PathBuf>) -> Pending<()> {
         self.shared.backups.start(dir.into())
     }
@@ -77,6 +78,7 @@ impl Client {
     /// assert_eq!(client.get(&counts, "cat".into()).wait()?.value, Some(1));
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn drained(&self) -> Pending<Txid> {
         self.shared.drained.subscribe()
     }
@@ -103,6 +105,7 @@ impl Client {
     }
 
     /// Completes once the topology has stopped, with the error if it failed.
+    #[must_use = "wait for it, or await it"]
     pub fn stopped(&self) -> Pending<()> {
         self.shared.stopped.subscribe()
     }

@@ -1,21 +1,15 @@
 //! Querying and controlling a running topology from the program that embeds it.
 
-#[cfg(feature = "embedded")]
-mod backups;
 mod control;
 mod subscription;
-mod watchers;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-#[cfg(feature = "embedded")]
-pub(crate) use backups::Backups;
 use leister_dsl::exec::{AnyValue, unbox};
 use leister_dsl::plan::FunctionId;
 pub use subscription::{Subscription, Update};
-pub(crate) use watchers::Watchers;
 
 use crate::drpc::Request;
 #[cfg(feature = "server")]
@@ -65,6 +59,7 @@ impl Client {
     /// assert_eq!(client.functions(), ["count"]);
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn execute(&self, function: &str, args: impl Into<String>) -> Pending<Answer<String>> {
         let functions = &self.shared.plan.functions;
         let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
@@ -101,6 +96,7 @@ impl Client {
     /// assert_eq!(client.call(&at_least, 2).wait()?.value, ["cat"]);
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn call<A: Value, R: Data>(&self, function: &Function<A, R>, args: A) -> Pending<Answer<Vec<R>>> {
         self.call_then(function, args, |rows| rows)
     }
@@ -119,6 +115,7 @@ impl Client {
     /// assert_eq!(client.get(&counts, "dog".into()).wait()?.value, None);
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn get<K: Key, V: Value>(&self, state: &MapState<K, V>, key: K) -> Pending<Answer<Option<V>>> {
         self.call_then(&state.reads().0, vec![key], |mut rows| rows.pop().and_then(|(_, value)| value))
     }
@@ -136,6 +133,7 @@ impl Client {
     /// assert_eq!(client.get_many(&counts, ["dog".into(), "cat".into()]).wait()?.value, [None, Some(1)]);
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn get_many<K: Key, V: Value>(
         &self,
         state: &MapState<K, V>,
@@ -160,6 +158,7 @@ impl Client {
     /// assert_eq!(client.scan(&counts).wait()?.value, [("cat".to_owned(), 1)]);
     /// # anyhow::Ok(())
     /// ```
+    #[must_use = "wait for it, or await it"]
     pub fn scan<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Pending<Answer<Vec<(K, V)>>> {
         self.call(&state.reads().1, ())
     }

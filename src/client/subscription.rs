@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::Client;
-use super::watchers::Turn;
+use crate::runtime::Turn;
 use crate::state::MapState;
 use crate::{Answer, Error, ErrorKind, Key, Pending, Txid, Value};
 

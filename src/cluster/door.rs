@@ -13,7 +13,7 @@ use super::handshake::{self, Failure, Identity};
 use super::link::HEARTBEAT;
 use super::{Membership, Mesh, SILENCE};
 use crate::compile::Job;
-use crate::runtime::{no_thread, thread};
+use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind};
 
 const POLL: Duration = Duration::from_millis(25);

@@ -14,7 +14,7 @@ use timely::communication::{AllocatorBuilder, Hooks};
 use super::link::{Frame, Link};
 use super::timely_stream::{Assembler, TimelyStream};
 use super::{Membership, Message};
-use crate::runtime::{no_thread, thread};
+use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind};
 
 const BEAT: Duration = Duration::from_secs(1);

@@ -15,7 +15,7 @@ impl Config {
     /// Sends exchanged tuples of type `T` to other processes as raw memory. Stored data is never affected.
     ///
     /// `T` is the type as it travels: `(K, V)` after a grouping, where `V` is the combiner's value or else the tuple.
-    /// Processes then also check that they run the very same binary.
+    /// Processes then also check that they run the very same binary. The bound is `abomonation` 0.7's trait.
     ///
     /// # Safety
     ///

@@ -228,7 +228,7 @@ fn recover_outputs(
 /// Has this process's partitions of the user's own states recover. `from` holds the committed txid and the new epoch.
 pub(crate) fn recover_custom(job: &Job, from: CommitId, log_id: u64) -> Result<(), Error> {
     job.custom.iter().try_for_each(|state| {
-        contain(|| state.partitions.recover(&StateRecover::new(from.txid, from.epoch, log_id)))
+        contain(|| state.partitions.recover(&StateRecover::new(log_id, from.epoch, from.txid)))
             .map_err(|error| error.at(&job.plan.nodes[job.plan.states[state.id].node]))
     })
 }

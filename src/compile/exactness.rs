@@ -14,10 +14,10 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
         let node = &plan.nodes[node];
         node.per_tuple || node.posts_to.is_some()
     });
-    let used_by_batches =
-        plan.nodes.iter().any(|node| node.flow == Flow::Batches && node.uses == Some(state.id));
-    let skips =
-        state.def.replayable && fed_per_tuple && !used_by_batches && !plan.is_read(state.def.rejected);
+    let skips = state.def.replayable
+        && fed_per_tuple
+        && !used_by_batches(plan, state.id)
+        && !plan.is_read(state.def.rejected);
     match state.def.spec.kind {
         Guarantee::NonTransactional => Replay::ApplyAgain,
         Guarantee::Transactional if skips => Replay::Skip,
@@ -45,9 +45,22 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
             inexact(job, format_args!("state \"{name}\" is in {location}, which cannot fence an older run"))?;
         }
     }
-    job.custom
-        .iter()
-        .try_for_each(|state| check_state(job, state.id, state.traits.guarantee, state.traits.durable))
+    for state in &job.custom {
+        check_state(job, state.id, state.traits.guarantee, state.traits.durable)?;
+        if state.traits.guarantee == Guarantee::Transactional && used_by_batches(&job.plan, state.id) {
+            let name = &job.plan.states[state.id].name;
+            let cause = "so a replay would read what the failed attempt wrote; make the state opaque";
+            inexact(
+                job,
+                format_args!("batches read the transactional state \"{name}\", which cannot undo, {cause}"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn used_by_batches(plan: &Plan, state: StateId) -> bool {
+    plan.nodes.iter().any(|node| node.flow == Flow::Batches && node.uses == Some(state))
 }
 
 fn check_state(job: &Job, state: StateId, kind: Guarantee, durable: bool) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use leister_dsl::plan::{Connectors, Keeper, Plan, StateId};
+use leister_dsl::plan::{Connectors, Flow, Keeper, NodeRole, Plan, StateId};
 use leister_dsl::state::{CustomStates, CustomTraits, Placement, StoredState};
 
 use super::exactness;
@@ -154,14 +154,16 @@ impl Job {
             || self.custom.iter().any(|state| state.traits.guarantee != Guarantee::Opaque)
     }
 
+    /// It is stored, so it depends only on what the user wrote, and must never change for the same topology.
     fn shape(&self) -> Option<u64> {
         let custom = self.custom.iter().any(|state| state.traits.guarantee == Guarantee::Transactional);
         if !custom && !self.stored.iter().any(|state| state.replay == Replay::Skip) {
             return None;
         }
-        let nodes = self.schedule.flows[super::BATCHES].iter().flat_map(|stage| &stage.nodes);
-        let mut shape: Vec<String> = nodes.map(|&node| self.plan.nodes[node].verb.to_owned()).collect();
-        shape.extend(self.stored.iter().map(|state| format!("{} {:?}", state.map.name, state.replay)));
+        let nodes =
+            self.plan.nodes.iter().filter(|node| node.flow == Flow::Batches && node.role != NodeRole::Hidden);
+        let mut shape: Vec<String> = nodes.map(|node| node.verb.to_owned()).collect();
+        shape.extend(self.stored.iter().map(|state| format!("{} {}", state.map.name, state.def.spec.kind)));
         shape.extend(self.plan.spouts.iter().map(|spout| spout.name.clone()));
         // A stored state is the same for any number of workers; a user's partitions are not.
         shape.push(format!("{} {}", self.settings.processes, if custom { self.settings.workers } else { 0 }));

@@ -10,7 +10,6 @@ use leister_dsl::plan::{NodeId, Plan};
 use parking_lot::Mutex;
 
 use super::{BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status};
-use crate::commit::Head;
 use crate::{Error, Txid};
 
 const RECENT_BATCHES: usize = 64;
@@ -45,7 +44,7 @@ struct OpenBatch {
 
 impl Recorder {
     pub(crate) fn new(plan: &Plan, workers: usize) -> Self {
-        let (graph, shown) = crate::compile::graph(plan);
+        let (graph, shown) = super::of_plan::graph(plan);
         let spouts =
             plan.spouts.iter().map(|spout| SpoutMetrics { name: spout.name.clone(), ..Default::default() });
         let states =
@@ -84,17 +83,21 @@ impl Recorder {
     }
 
     /// Called before `start` returns, so that the first figures are already those of the stored data.
-    pub(crate) fn recovered(&self, head: &Head) {
+    pub(crate) fn recovered(&self, committed: Txid, stored_keys: impl Fn(&str) -> Option<u64>) {
         let mut figures = self.figures.lock();
-        figures.metrics.states.iter_mut().for_each(|state| state.keys = 0);
-        figures.follow(head);
+        figures
+            .metrics
+            .states
+            .iter_mut()
+            .for_each(|state| state.keys = stored_keys(&state.name).unwrap_or(0));
+        figures.metrics.committed = committed;
         if figures.metrics.status == Status::Starting {
             figures.metrics.status = Status::Running;
         }
     }
 
-    /// Process 0 has announced a commit.
-    pub(crate) fn followed(&self, committed: Txid) {
+    /// Queries have moved to this commit, so it may show.
+    pub(crate) fn announced(&self, committed: Txid) {
         self.figures.lock().metrics.committed = committed;
     }
 
@@ -133,10 +136,10 @@ impl Recorder {
         batches.for_each(|batch| batch.times.commit_began = Some(self.began.elapsed()));
     }
 
-    pub(crate) fn committed(&self, head: &Head, took: Duration) {
+    pub(crate) fn committed(&self, through: Txid, took: Duration) {
         let (figures, now) = (&mut *self.figures.lock(), self.began.elapsed());
         figures.metrics.commit_latency.record(took);
-        while let Some(batch) = figures.open.pop_front_if(|batch| batch.times.txid <= head.committed.txid) {
+        while let Some(batch) = figures.open.pop_front_if(|batch| batch.times.txid <= through) {
             let metrics = &mut figures.metrics;
             metrics.batch_latency.record(now.saturating_sub(batch.times.opened));
             metrics.rejected += batch.rejected;
@@ -145,13 +148,11 @@ impl Recorder {
                 spout.records += size.records;
                 spout.bytes += size.bytes;
             }
-            // Views are not in the log, so their keys are counted here.
             for (state, (bytes, added)) in metrics.states.iter_mut().zip(batch.states) {
                 (state.cache_bytes, state.keys) = (bytes, state.keys.saturating_add_signed(added));
             }
             figures.end(BatchTimes { committed: Some(now), ..batch.times });
         }
-        figures.follow(head);
     }
 
     pub(crate) fn failed(&self, error: &Error) {
@@ -173,13 +174,6 @@ impl Recorder {
 }
 
 impl Figures {
-    fn follow(&mut self, head: &Head) {
-        self.metrics.committed = head.committed.txid;
-        for state in &mut self.metrics.states {
-            state.keys = head.states.get(&state.name).map_or(state.keys, |entry| entry.keys);
-        }
-    }
-
     fn end(&mut self, batch: BatchTimes) {
         self.ended.drain(..(self.ended.len() + 1).saturating_sub(RECENT_BATCHES));
         self.ended.push_back(batch);

@@ -213,6 +213,7 @@ impl Attempt<'_> {
             Command::Announce(txid) => {
                 self.committed = txid;
                 self.shared.queries.desk.lock().announce(txid);
+                self.shared.recorder.announced(txid);
                 self.shared.watchers.lock().announce(txid);
                 self.tell_others(|| Message::Announce {
                     committed: txid,
@@ -338,10 +339,13 @@ impl Attempt<'_> {
         Ok(self.coordinator.due().filter(|&due| due <= now()).map(|_| Event::Due))
     }
 
+    /// Time alone does not clear a suspect: it may be slow to bring the bad input again.
     fn pass_probation(&mut self) {
+        if self.wishes.suspects.is_empty() {
+            self.wishes.failures = 0;
+        }
         if self.probation.take().is_some() {
-            (self.wishes.failures, self.wishes.outage) = (0, None);
-            self.wishes.suspects.clear();
+            self.wishes.outage = None;
             self.show_status();
         }
     }

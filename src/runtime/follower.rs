@@ -180,7 +180,7 @@ impl Follower<'_> {
             }
             Message::Announce { committed, floor } => {
                 self.floor.store(floor, Ordering::Release);
-                self.shared.recorder.followed(committed);
+                self.shared.recorder.announced(committed);
                 let _ = self.feeds.send(Feed::Committed(committed));
             }
             Message::Drained(txid) => {

@@ -19,7 +19,7 @@ pub(crate) struct Queries {
 }
 
 impl Queries {
-    pub(super) fn new(plan: &Plan, settings: &Settings) -> Self {
+    pub(crate) fn new(plan: &Plan, settings: &Settings) -> Self {
         let desk = Mutex::new(Desk::new(plan, settings.max_queued_queries));
         Self { desk, changed: Condvar::new(), janitor_idle: AtomicBool::new(false) }
     }
@@ -33,7 +33,7 @@ impl Queries {
         }
     }
 
-    pub(super) fn close(&self, reason: &Error) {
+    pub(crate) fn close(&self, reason: &Error) {
         let requests = self.desk.lock().close(reason.clone());
         self.changed.notify_one();
         requests.into_iter().for_each(|request| (request.answer)(Err(reason.clone())));
@@ -41,7 +41,7 @@ impl Queries {
 }
 
 /// Runs until the desk is closed.
-pub(super) fn run(shared: &Shared) {
+pub(crate) fn run(shared: &Shared) {
     let (queries, settings) = (&shared.queries, &shared.settings);
     let message = format!("the query ran past its deadline of {:?}", settings.query_timeout);
     let timeout = Error::new(ErrorKind::Timeout, message);

@@ -4,35 +4,31 @@
 //! asks the spouts, the *workers* run the timely dataflows, and the *writer* commits. The *janitor* times queries out.
 
 mod attempt;
+#[cfg(feature = "embedded")]
+mod backups;
 mod dataflow;
 mod feeder;
 mod follower;
-mod janitor;
+pub(crate) mod janitor;
 mod latch;
 mod leader;
-mod running;
 mod shared;
 mod standby;
 mod supervisor;
+mod watchers;
 mod worker;
 mod writer;
 
-pub use running::{Running, Start};
+#[cfg(feature = "embedded")]
+pub(crate) use backups::Backups;
 pub(crate) use shared::{Control, Shared};
+pub(crate) use supervisor::Supervisor;
+pub(crate) use watchers::{Turn, Watchers};
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use crate::{Error, ErrorKind};
+use crate::threads::{no_thread, thread};
+use crate::time::Timestamp;
 
 /// Milliseconds since 1970.
 fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-}
-
-pub(crate) fn thread(role: &str) -> std::thread::Builder {
-    std::thread::Builder::new().name(format!("leister-{role}"))
-}
-
-pub(crate) fn no_thread(cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::Config, format!("a thread cannot be started: {cause}; use fewer workers"))
+    Timestamp::from(std::time::SystemTime::now()).as_millis()
 }

@@ -4,9 +4,9 @@ use crossbeam_channel::Sender;
 use leister_dsl::plan::Plan;
 use parking_lot::Mutex;
 
+use super::Watchers;
 use super::janitor::Queries;
 use super::latch::Latch;
-use crate::client::Watchers;
 use crate::config::Settings;
 use crate::metrics::Recorder;
 use crate::pending::Promise;
@@ -25,7 +25,7 @@ pub(crate) struct Shared {
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
     #[cfg(feature = "embedded")]
-    pub backups: crate::client::Backups,
+    pub backups: super::Backups,
 }
 
 /// What the supervisor is asked from outside an attempt.
@@ -39,7 +39,7 @@ pub(crate) enum Control {
 
 impl Shared {
     /// Called on the supervisor's thread.
-    pub(super) fn new(
+    pub(crate) fn new(
         topology: Topology,
         plan: Arc<Plan>,
         settings: Settings,

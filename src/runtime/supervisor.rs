@@ -22,7 +22,7 @@ use crate::{Error, ErrorKind, Txid};
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 const STANDBY_POLL: Duration = Duration::from_millis(200);
 
-pub(super) struct Supervisor {
+pub(crate) struct Supervisor {
     pub job: Arc<Job>,
     pub shared: Arc<Shared>,
     pub spouts: Spouts,
@@ -36,7 +36,7 @@ pub(super) struct Supervisor {
 
 /// What lasts from one attempt to the next: what the user has asked for, and how things have been going.
 #[derive(Default)]
-pub(super) struct Wishes {
+pub(crate) struct Wishes {
     pub paused: bool,
     pub pausing: Vec<Promise<Txid>>,
     pub stopping: bool,
@@ -50,7 +50,7 @@ pub(super) struct Wishes {
 }
 
 impl Wishes {
-    pub(super) fn note(&mut self, control: Control) {
+    pub(crate) fn note(&mut self, control: Control) {
         match control {
             Control::Pause(promise) => {
                 self.paused = true;
@@ -68,7 +68,7 @@ impl Wishes {
 }
 
 impl Supervisor {
-    pub(super) fn new(
+    pub(crate) fn new(
         job: Job,
         connectors: Connectors,
         shared: Arc<Shared>,
@@ -90,7 +90,7 @@ impl Supervisor {
     }
 
     /// Calls `started` once the topology is known to fit its stores, or at once for a standby.
-    pub(super) fn run(mut self, started: impl FnOnce()) -> Result<(), Error> {
+    pub(crate) fn run(mut self, started: impl FnOnce()) -> Result<(), Error> {
         let mut recovered = match self.job.settings.standby {
             Some(silence) => {
                 started();
@@ -114,7 +114,7 @@ impl Supervisor {
     }
 
     /// Runs as one process of a cluster.
-    pub(super) fn run_in_cluster(mut self, mut door: Door) -> Result<(), Error> {
+    pub(crate) fn run_in_cluster(mut self, mut door: Door) -> Result<(), Error> {
         loop {
             let (patience, bytes_sent) =
                 (self.job.settings.peer_timeout, self.shared.recorder.bytes_sent.clone());
@@ -165,7 +165,8 @@ impl Supervisor {
         let recovered = contain(|| recover(&self.job, &mut self.claim, &mut self.sinks))?;
         let committed = recovered.committer.head().committed.txid;
         self.spouts.open(committed, &recovered.contents, &self.waker)?;
-        self.shared.recorder.recovered(recovered.committer.head());
+        let states = &recovered.committer.head().states;
+        self.shared.recorder.recovered(committed, |name| states.get(name).map(|state| state.keys));
         tracing::info!(committed, epoch = self.claim.epoch, "recovered");
         Ok(recovered)
     }

@@ -48,7 +48,7 @@ pub(super) fn run(
                 committer
                     .commit(batches, sinks)
                     .map_err(|error| error.at(format_args!("committing batch {txid}")))?;
-                shared.recorder.committed(committer.head(), began.elapsed());
+                shared.recorder.committed(txid, began.elapsed());
                 unpublished = true;
                 tell(Event::Committed(began.elapsed()));
             }

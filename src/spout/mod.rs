@@ -13,6 +13,6 @@ pub use file::{FileSpout, Line};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt};
 pub use leister_dsl::spout::*;
-pub use push::{Full, PushSpout, Pusher};
+pub use push::{PushSpout, Pusher, TrySendError};
 #[cfg(feature = "files")]
 pub use stdin::StdinSpout;

@@ -54,9 +54,23 @@ pub struct PushSpout<T>(Arc<Mutex<Queue<T>>>);
 /// ```
 pub struct Pusher<T>(Arc<Mutex<Queue<T>>>);
 
-/// The spout is full. Holds the tuple that was not sent.
+/// Why [`Pusher::try_send`] gave a tuple back.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Full<T>(pub T);
+#[non_exhaustive]
+pub enum TrySendError<T> {
+    /// The spout is full.
+    Full(T),
+    /// The topology has stopped, or is stopping.
+    Stopped(T),
+}
+
+impl<T> TrySendError<T> {
+    /// The tuple that was not sent.
+    pub fn into_inner(self) -> T {
+        let (Self::Full(tuple) | Self::Stopped(tuple)) = self;
+        tuple
+    }
+}
 
 struct Queue<T> {
     /// Everything that has not committed.
@@ -168,7 +182,8 @@ impl<T> Drop for PushSpout<T> {
 impl<T> Pusher<T> {
     /// Sends a tuple, and blocks the thread while the spout is full.
     pub fn send(&self, tuple: T) -> Pending<Txid> {
-        self.try_send(tuple).unwrap_or_else(|Full(tuple)| pollster::block_on(self.send_async(tuple)))
+        self.try_send(tuple)
+            .unwrap_or_else(|refused| pollster::block_on(self.send_async(refused.into_inner())))
     }
 
     /// Like [`send`](Self::send), under any executor: `pusher.send_async(tuple).await.await` gives the txid.
@@ -191,7 +206,8 @@ impl<T> Pusher<T> {
                 let mut queue = self.0.lock();
                 match queue.push(tuple) {
                     Ok(receipt) => return receipt,
-                    Err(Full(back)) => tuple = back,
+                    Err(TrySendError::Stopped(_)) => return Pending::ready(Err(stopped())),
+                    Err(TrySendError::Full(back)) => tuple = back,
                 }
                 enlist(&mut queue.waiting_for_room)
             };
@@ -200,27 +216,27 @@ impl<T> Pusher<T> {
         }
     }
 
-    /// Sends a tuple, or gives it back at once if the spout is full.
+    /// Sends a tuple, or gives it back at once if the spout is full or the topology has stopped.
     ///
     /// ```
-    /// use leister::spout::{Full, PushSpout};
+    /// use leister::spout::{PushSpout, TrySendError};
     ///
     /// let (_spout, pusher) = PushSpout::bounded(1);
     /// assert!(pusher.try_send("cat").is_ok());
-    /// assert_eq!(pusher.try_send("dog").unwrap_err(), Full("dog"));
+    /// assert_eq!(pusher.try_send("dog").unwrap_err(), TrySendError::Full("dog"));
     /// ```
-    pub fn try_send(&self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
+    pub fn try_send(&self, tuple: T) -> Result<Pending<Txid>, TrySendError<T>> {
         self.0.lock().push(tuple)
     }
 }
 
 impl<T> Queue<T> {
-    fn push(&mut self, tuple: T) -> Result<Pending<Txid>, Full<T>> {
+    fn push(&mut self, tuple: T) -> Result<Pending<Txid>, TrySendError<T>> {
         if self.closed {
-            return Ok(Pending::ready(Err(stopped())));
+            return Err(TrySendError::Stopped(tuple));
         }
         if self.tuples.len() >= self.capacity {
-            return Err(Full(tuple));
+            return Err(TrySendError::Full(tuple));
         }
         let (promise, receipt) = pending();
         self.tuples.push_back((tuple, promise));
@@ -260,16 +276,19 @@ impl<T> fmt::Debug for Pusher<T> {
     }
 }
 
-impl<T> fmt::Debug for Full<T> {
+impl<T> fmt::Debug for TrySendError<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Full(..)")
+        f.write_str(if matches!(self, Self::Full(_)) { "Full(..)" } else { "Stopped(..)" })
     }
 }
 
-impl<T> fmt::Display for Full<T> {
+impl<T> fmt::Display for TrySendError<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the push spout is full; try again once a batch has committed")
+        match self {
+            Self::Full(_) => f.write_str("the push spout is full; try again once a batch has committed"),
+            Self::Stopped(_) => fmt::Display::fmt(&stopped(), f),
+        }
     }
 }
 
-impl<T> std::error::Error for Full<T> {}
+impl<T> std::error::Error for TrySendError<T> {}

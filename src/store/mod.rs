@@ -5,7 +5,6 @@ pub(crate) mod embedded;
 mod memory;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
-mod reader;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
@@ -17,6 +16,5 @@ pub use leister_dsl::store::*;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
-pub use reader::{LogInfo, Reader, StateInfo};
 #[cfg(feature = "redis")]
 pub use redis::{RedisLayout, RedisStore};

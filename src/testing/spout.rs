@@ -5,11 +5,12 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::thread::Thread;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, bail, ensure};
 
 use crate::spout::{Batch, Committed, Next, Open, Positions, Spout};
+use crate::time::Timestamp;
 use crate::{Error, ErrorKind, Guarantee, Txid};
 
 /// How long a spout may go without giving a tuple that is due.
@@ -294,8 +295,8 @@ fn positions<K>(batches: &[Taken<K>]) -> Positions {
     positions
 }
 
-fn clock() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+fn clock() -> Timestamp {
+    SystemTime::now().into()
 }
 
 fn wait(next: Next, deadline: Instant) -> anyhow::Result<()> {

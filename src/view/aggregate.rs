@@ -14,7 +14,7 @@ impl<K: Row, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.regroup(|key, sum| (sum % 2, key)).count();
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -32,7 +32,7 @@ impl<K: Row, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.regroup(|_, sum| ((), sum)).sum();
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -53,7 +53,7 @@ impl<K: Row, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let view = by_parity.reduce(|_, keys| keys.iter().copied().collect::<String>());

@@ -19,7 +19,7 @@ impl<K: Key, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let view = by_parity.filter(|_, key| *key != 'b').count();
@@ -37,7 +37,7 @@ impl<K: Key, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let view = by_parity.regroup(|parity, key| (parity == 0, key)).count();
@@ -59,7 +59,7 @@ impl<K: Key, V: Value> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let view = by_parity.flat_map(|parity, key| [(Some(parity), key), (None, key)]).count();

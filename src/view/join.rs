@@ -14,7 +14,7 @@ impl<K: Row, V: Row> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let large = sums.clone().filter(|_, sum| *sum > 2);
     ///     let view = sums.map(|_, sum| -sum).join(large);
@@ -32,7 +32,7 @@ impl<K: Row, V: Row> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let large = sums.clone().filter(|_, sum| *sum > 2);
     ///     let view = sums.left_join(large);
@@ -52,7 +52,7 @@ impl<K: Row, V: Row> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let view = by_parity.clone().join(by_parity).count();
@@ -73,7 +73,7 @@ impl<K: Row, V: Row> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let by_parity = sums.regroup(|key, sum| (sum % 2, key));
     ///     let shared = by_parity.clone().count().filter(|_, count| *count > 1);

@@ -18,7 +18,7 @@ pub trait ToView<K: Key, V: Value>: sealed::Sealed {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1)], [('a', 2)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64)], [('a', 2)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum);
     ///     sums.view().materialize("copy").new_values_stream()
     /// })?;

@@ -21,7 +21,7 @@ impl<K: Key, V: Value> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.filter(|_, sum| *sum > 1);
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -38,7 +38,7 @@ impl<K: Key, V: Value> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.map(|_, sum| sum * 10);
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -58,7 +58,7 @@ impl<K: Key, V: Value> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.regroup(|_, sum| (sum % 2, sum)).sum();
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -79,7 +79,7 @@ impl<K: Key, V: Value> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.flat_map(|key, sum| (1..=sum).map(move |level| (level, key))).count();
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -102,7 +102,7 @@ impl<K: Key, V: Value> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let changes = collect([[('a', 1)], [('a', 2)], [('a', 9)]], |pairs| {
+    /// let changes = collect([[('a', 1_i64)], [('a', 2)], [('a', 9)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     sums.map(|_, sum| sum > 10).materialize("over_budget").new_values_stream()
     /// })?;

@@ -26,7 +26,7 @@ impl<K: Row, V: Row> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.top(2, |_, sum| *sum).map(|_, ranked| ranked.rank);
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -48,7 +48,7 @@ impl<K: Row, V: Row> View<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.top_per_group(1, |_, sum| sum % 2, |_, sum| *sum).map(|_, ranked| ranked.rank);
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)
@@ -78,7 +78,7 @@ impl<K: Row, V: Row> GroupedView<K, V> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
-    /// let rows = collect([[('a', 1), ('b', 2), ('c', 3), ('d', 5)]], |pairs| {
+    /// let rows = collect([[('a', 1_i64), ('b', 2), ('c', 3), ('d', 5)]], |pairs| {
     ///     let sums = pairs.group_by_key().persistent_aggregate("sums", Opaque::memory(), Sum).view();
     ///     let view = sums.regroup(|_, sum| (sum % 2, sum)).top(2, |sum| *sum);
     ///     view.materialize("view").table_stream().sorted_by(Ord::cmp)

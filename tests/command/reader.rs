@@ -1,9 +1,10 @@
-//! `leister::store::Reader`.
+//! `leister::inspect::Reader`.
 
+use leister::inspect::Reader;
 use leister::prelude::*;
 use leister::sink::{Delivery, Publish, Recover, Sink, Stage};
 use leister::state::StateSpec;
-use leister::store::{MemoryStore, Reader};
+use leister::store::MemoryStore;
 use leister::{Error, ErrorKind};
 
 /// Stops the job between the writing of batch 2's states and its commit.

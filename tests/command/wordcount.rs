@@ -84,3 +84,19 @@ fn completions_know_the_flags() {
         assert!(Folder::new().leister(&format!("completions {shell}")).ok().contains("batch-lines"));
     }
 }
+
+/// `LEISTER_TEST_SCALE=20` makes it 100,000 files.
+#[cfg(unix)]
+#[test]
+fn a_folder_may_hold_far_more_files_than_can_be_open() {
+    let (folder, files) = (Folder::new(), harness::scaled(5_000));
+    (0..files).for_each(|number| folder.append(&format!("in/{number}"), format!("word {number}\n")));
+    let script = r#"ulimit -n 256 && exec "$0" wordcount in --data-dir data --top 1"#;
+    let mut limited = std::process::Command::new("sh");
+    let output = limited
+        .current_dir(folder.path(""))
+        .args(["-c", script, env!("CARGO_BIN_EXE_leister")])
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), format!("word\t{files}\n"), "{output:?}");
+}

@@ -180,3 +180,27 @@ fn a_standby_in_postgres_takes_over_only_when_the_writer_goes_silent() {
     let proxy = Proxy::to(postgres.server.port);
     stand_by(postgres.store(), proxy.postgres(), &proxy, POSTGRES_PUT);
 }
+
+#[test]
+fn a_value_or_a_changed_key_that_json_would_lose_is_refused() {
+    fn run<K: leister::Key>(
+        postgres: &Postgres,
+        key: fn(u8) -> K,
+        amounts: &[f64],
+    ) -> Result<(), leister::Error> {
+        let topology = Topology::new("json");
+        let amounts = topology.new_stream("amounts", FixedBatchSpout::new(1, amounts.to_vec()));
+        let last = fold((0.0,), |last, amount| *last = (amount,));
+        amounts.group_by(move |_| key(1)).persistent_aggregate("last", Opaque::with_log(), last);
+        topology.start(Config::new().store(postgres.store()))?.wait()
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+    struct Grown(u8, #[serde(default)] u8);
+
+    let postgres = Postgres::start();
+    let error = run(&postgres, |id| (id,), &[1.0, f64::INFINITY]).unwrap_err();
+    assert!(error.kind() == leister::ErrorKind::Input && error.to_string().contains("infinity"), "{error}");
+    assert_eq!(postgres.sql("SELECT value FROM last"), "[1.0]");
+    let error = run(&postgres, |id| Grown(id, 0), &[1.0]).unwrap_err();
+    assert_eq!(error.kind(), leister::ErrorKind::Mismatch, "{error}");
+}

@@ -6,9 +6,10 @@ use leister::testing::Driver;
 #[test]
 fn ticks_follow_the_clock_through_a_restart() {
     let (second, ticks) = (Duration::from_secs(1), CollectSink::new());
-    let (mut driver, ()) =
-        Driver::start(|topology| topology.new_tick_stream("ticks", 60 * second).sink("out", ticks.clone()))
-            .unwrap();
+    let (mut driver, ()) = Driver::start(|topology| {
+        topology.new_tick_stream("ticks", 60 * second).map(|time| time.as_millis()).sink("out", ticks.clone())
+    })
+    .unwrap();
     driver.run().unwrap();
     driver.advance(59 * second).unwrap();
     driver.restart().unwrap();
@@ -17,7 +18,7 @@ fn ticks_follow_the_clock_through_a_restart() {
     driver.advance(second).unwrap();
     driver.advance(600 * second).unwrap();
     assert_eq!(ticks.rows(), [0, 60_000, 660_000]);
-    assert_eq!(driver.now(), 660_000);
+    assert_eq!(driver.now().as_millis(), 660_000);
 }
 
 #[test]

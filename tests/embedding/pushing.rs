@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use leister::ErrorKind;
 use leister::prelude::*;
-use leister::spout::Full;
+use leister::spout::TrySendError::Full;
 use leister::store::MemoryStore;
 
 use crate::support::*;

@@ -109,3 +109,13 @@ fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
     assert_eq!(state.lanes().unwrap()[0].note, [&numbers[..], &undo].concat());
     assert_eq!(entries(&*state), [(vec![9], 2, vec![8])]);
 }
+
+/// A later version must recognize the job that left a batch half applied.
+#[test]
+fn the_shape_of_a_job_keeps_its_hash() {
+    let (rig, source) = (Rig::new(Path::General), Source::new(Transactional, vec![vec![9; 8]]));
+    rig.script(&[(Step::Commit(2), Verdict::DIE_BEFORE)]);
+    rig.count(&source, Transactional).run_to_its_death();
+    let note = rig.log.open(&MapSpec::log("test")).unwrap().lanes().unwrap().remove(0).note;
+    assert_eq!(serde_json::from_slice::<Value>(&note).unwrap()["prepared"]["exact_shape"], 0_u64);
+}

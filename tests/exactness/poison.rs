@@ -48,8 +48,8 @@ fn a_tuple_that_always_fails_is_retried_with_back_off_and_then_stops_the_job() {
     }
 }
 
-/// Has nothing for its first batch after each opening, as a spout that fetches in the background.
-struct SlowToStart(Source, bool);
+/// After each opening it takes a while and then has nothing, as a spout that fetches in the background.
+struct SlowToStart(Source, bool, Duration);
 
 impl Spout for SlowToStart {
     type Item = Tuple;
@@ -64,7 +64,11 @@ impl Spout for SlowToStart {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<Tuple>) -> anyhow::Result<Next> {
-        if std::mem::replace(&mut self.1, true) { self.0.next_batch(batch) } else { Ok(Next::Now) }
+        if std::mem::replace(&mut self.1, true) {
+            return self.0.next_batch(batch);
+        }
+        std::thread::sleep(self.2);
+        Ok(Next::Now)
     }
 }
 
@@ -72,7 +76,7 @@ impl Spout for SlowToStart {
 fn commits_of_another_spout_do_not_keep_a_poisoned_one_retrying() {
     let (rig, topology, tries) = (Rig::new(Path::Fast), Topology::new("test"), Tries::default());
     let busy = topology.new_stream("busy", Source::of_batches(Opaque, 50));
-    let bad = topology.new_stream("bad", SlowToStart(Source::of_batches(Opaque, 1), false));
+    let bad = topology.new_stream("bad", SlowToStart(Source::of_batches(Opaque, 1), false, Duration::ZERO));
     let job = rig.count_stream(topology, busy.merge(poisoned(bad, 0, &tries)), Opaque);
     assert_error(
         &job.with(|config| config.max_retries(2)).run().unwrap_err(),
@@ -80,6 +84,16 @@ fn commits_of_another_spout_do_not_keep_a_poisoned_one_retrying() {
         &["no price"],
     );
     assert_eq!(tries.lock().len(), 3);
+}
+
+#[test]
+fn a_spout_that_is_slow_to_bring_its_poison_again_does_not_retry_for_ever() {
+    let (rig, topology, tries) = (Rig::new(Path::Fast), Topology::new("test"), Tries::default());
+    let slow = SlowToStart(Source::of_batches(Opaque, 1), false, Duration::from_millis(2200));
+    let bad = poisoned(topology.new_stream("bad", slow), 0, &tries);
+    let job = rig.count_stream(topology, bad, Opaque).with(|config| config.max_retries(1));
+    assert_error(&job.run().unwrap_err(), ErrorKind::Failed, &["no price"]);
+    assert_eq!(tries.lock().len(), 2);
 }
 
 #[test]
@@ -103,7 +117,9 @@ fn a_bad_tuple_can_be_set_aside_and_otherwise_stops_the_job() {
 
 #[test]
 fn a_key_that_the_store_refuses_or_a_sum_that_overflows_can_be_set_aside() {
-    for (key, amount, cause) in [("k".repeat(5000), 1, "too long"), ("a".to_owned(), u64::MAX, "does not fit")] {
+    for (key, amount, cause) in
+        [("k".repeat(5000), 1, "too long"), ("a".to_owned(), u64::MAX, "does not fit")]
+    {
         let (rig, dead_letters) = (Rig::new(Path::General), CollectSink::new());
         let run = |set_aside: bool| {
             let (topology, amounts) =

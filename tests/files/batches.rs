@@ -48,7 +48,7 @@ fn a_batch_stops_at_its_byte_room_and_the_last_one_says_so() {
     folder.write("a", "123456789\n".repeat(200));
     let mut driver = Driver::new(folder.lines());
     for (txid, expected) in [(1, Next::Now), (2, Next::Done)] {
-        let mut batch = Batch::new(txid, 0, 1 << 24, 1000);
+        let mut batch = Batch::new(txid, Default::default(), 1 << 24, 1000);
         assert_eq!(driver.spout.next_batch(&mut batch).unwrap(), expected);
         assert_eq!(driver.commit(batch.into_cut()).unwrap().len(), 100);
     }

@@ -55,7 +55,8 @@ impl<S: Spout> Driver<S> {
 
     /// The next batch, not yet read or committed.
     pub fn cut(&mut self) -> Result<Cut<S::Item>, Error> {
-        let mut batch = Batch::new(self.txid + 1, self.clock, self.room, 64 << 20);
+        let mut batch =
+            Batch::new(self.txid + 1, leister::time::Timestamp::from_millis(self.clock), self.room, 64 << 20);
         self.next = self.spout.next_batch(&mut batch)?;
         Ok(batch.into_cut())
     }

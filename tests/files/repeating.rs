@@ -7,7 +7,7 @@ use crate::driver::{Driver, Folder, gzip, joined, numbered};
 
 fn repeat(driver: &mut Driver<FileSpout>, end: &Positions) -> Result<String, Error> {
     driver.open()?;
-    let mut batch = Batch::new(driver.txid + 1, 0, 1, 1);
+    let mut batch = Batch::new(driver.txid + 1, Default::default(), 1, 1);
     driver.spout.repeat_batch(end, &mut batch)?;
     let cut = batch.into_cut();
     assert_eq!(&cut.moves, end);

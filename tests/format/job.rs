@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use leister::prelude::*;
-use leister::sink::{Delivery, FileSink, Publish, Recover, Sink, Stage};
+use leister::sink::{Close, Delivery, FileSink, Publish, Recover, Sink, Stage};
 use leister::time::{EventTime, TimedStream, Timestamp, Windows};
 use leister::{Error, ErrorKind, Function, Key, Value};
 
@@ -156,7 +156,7 @@ impl<S: Sink<String>> Sink<String> for Stalling<S> {
         self.sink.publish(context)
     }
 
-    fn close(&mut self) -> anyhow::Result<()> {
-        self.sink.close()
+    fn close(&mut self, context: &Close) -> anyhow::Result<()> {
+        self.sink.close(context)
     }
 }

@@ -49,13 +49,13 @@ impl Feeder {
 
     /// Cuts a batch, and does not commit it.
     pub fn cut(&mut self, room: usize, bytes: usize) -> anyhow::Result<Taken> {
-        let mut batch = Batch::new(self.txid + 1, 0, room, bytes);
+        let mut batch = Batch::new(self.txid + 1, Default::default(), room, bytes);
         let next = self.spout.next_batch(&mut batch)?;
         Ok(self.unpack(batch, next))
     }
 
     pub fn repeat(&mut self, moves: &Positions) -> anyhow::Result<Taken> {
-        let mut batch = Batch::new(self.txid + 1, 0, 0, 0);
+        let mut batch = Batch::new(self.txid + 1, Default::default(), 0, 0);
         self.spout.repeat_batch(moves, &mut batch)?;
         Ok(self.unpack(batch, Next::Now))
     }

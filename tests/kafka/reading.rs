@@ -24,7 +24,10 @@ fn a_record_keeps_every_part_and_null_is_not_empty() {
     let records = feeder.read_to_end().unwrap();
     let [full, tombstone, empty] = &records[..] else { panic!("{records:?}") };
     let bytes = |text: &str| Some(text.as_bytes().to_vec());
-    assert_eq!((&*full.topic, full.partition, full.offset, full.timestamp), (&*topic.name, 1, 0, Some(1234)));
+    assert_eq!(
+        (&*full.topic, full.partition, full.offset, full.timestamp.map(|time| time.as_millis())),
+        (&*topic.name, 1, 0, Some(1234))
+    );
     assert_eq!((&full.key, &full.value), (&bytes("k"), &bytes("v")));
     let headers: Vec<_> = full.headers.iter().map(|header| (&*header.name, header.value.clone())).collect();
     assert_eq!(headers, [("h", bytes("x")), ("h", bytes("")), ("h", None)]);
@@ -167,7 +170,7 @@ fn a_record_that_arrives_calls_the_waker() {
     for txid in 1..=2 {
         topic.write(0, [txid]);
         eventually("the waker leads to the record", || {
-            let mut batch = Batch::new(txid, 0, 10, 1000);
+            let mut batch = Batch::new(txid, Default::default(), 10, 1000);
             if woken.0.swap(false, Ordering::Relaxed) {
                 spout.next_batch(&mut batch).unwrap();
             }

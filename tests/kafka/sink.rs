@@ -33,7 +33,10 @@ fn id_of(topic: &Topic) -> String {
 fn a_message_keeps_every_part_through_the_outbox() {
     let (topic, mut log) = (Topic::new(1), Log::new());
     let sink = || KafkaSink::new(&BROKER.address, &topic.name).transactional_id(&topic.name);
-    let full = KafkaMessage::new([0, 255]).key("k").header("h", "x").timestamp(1234);
+    let full = KafkaMessage::new([0, 255])
+        .key("k")
+        .header("h", "x")
+        .timestamp(leister::time::Timestamp::from_millis(1234));
     log.commit(&mut sink(), vec![full, KafkaMessage::tombstone("gone"), KafkaMessage::new("")]).unwrap();
     log.recover(&mut sink().resend_if_unsure()).unwrap();
 

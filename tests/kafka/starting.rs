@@ -39,7 +39,9 @@ fn a_time_picks_the_first_record_at_or_after_it() {
         &config().create().unwrap(),
         [record(0, "a", 100), record(0, "b", 200), record(0, "c", 300), record(1, "d", 199)],
     );
-    let mut feeder = Feeder::start(topic.spout().start_at(StartAt::Timestamp(200)).bounded());
+    let mut feeder = Feeder::start(
+        topic.spout().start_at(StartAt::Timestamp(leister::time::Timestamp::from_millis(200))).bounded(),
+    );
     assert_eq!(values(&feeder.read_to_end().unwrap()), ["b", "c"]);
     assert_eq!(feeder.offset(&topic.name, 1), Some(1));
 }

@@ -23,7 +23,7 @@ fn written<T: Serialize + 'static>(
     let (mut log, mut sink) = (Log::new(), options(FileSink::csv(folder.path())));
     log.recover(&mut sink)?;
     commits.into_iter().try_for_each(|rows| log.write(&mut sink, rows))?;
-    sink.close()?;
+    sink.close(&Default::default())?;
     Ok(texts(folder.path()))
 }
 

@@ -51,16 +51,16 @@ fn a_failed_attempt_leaves_nothing_even_if_its_replay_is_empty() {
     }
     log.write(&mut sink, vec![]).unwrap();
     log.write(&mut sink, vec![12, 13]).unwrap();
-    sink.close().unwrap();
+    sink.close(&Default::default()).unwrap();
     assert_eq!(texts(folder.path()), ["10\n11\n", "12\n13\n"]);
 }
 
 #[test]
 fn a_file_that_a_reader_has_taken_away_does_not_come_back() {
     let (folder, mut log, mut sink) = started();
-    sink.close().unwrap();
+    sink.close(&Default::default()).unwrap();
     fs::remove_file(folder.path().join("out-00000000000000000001.jsonl")).unwrap();
-    restart(&mut log, &folder).unwrap().close().unwrap();
+    restart(&mut log, &folder).unwrap().close(&Default::default()).unwrap();
     assert_eq!(texts(folder.path()), [""; 0]);
 }
 
@@ -69,8 +69,8 @@ fn a_file_stays_open_while_a_commit_may_still_need_it() {
     let (folder, mut log, mut sink) = started();
     log.commit(&mut sink, vec![12]).unwrap();
     let mut sink = sink.roll_after(Duration::ZERO);
-    sink.tick().unwrap();
-    sink.close().unwrap();
+    sink.tick(&Default::default()).unwrap();
+    sink.close(&Default::default()).unwrap();
     restart(&mut log, &folder).unwrap();
     assert_eq!(texts(folder.path()), ["10\n11\n12\n"]);
 }
@@ -86,8 +86,8 @@ fn an_older_run_can_neither_publish_nor_roll_nor_come_back() {
 
     let mut newest = restart(&mut log, &folder).unwrap();
     log.write(&mut newest, vec![13]).unwrap();
-    assert_fails(new.close(), ErrorKind::Fenced, &["newer run"]);
-    newest.close().unwrap();
+    assert_fails(new.close(&Default::default()), ErrorKind::Fenced, &["newer run"]);
+    newest.close(&Default::default()).unwrap();
     assert_eq!(texts(folder.path()), ["10\n11\n", "12\n", "13\n"]);
 }
 
@@ -104,7 +104,7 @@ fn a_log_that_has_gone_back_or_is_another_is_refused() {
     );
 
     // The refusals have not disturbed the run.
-    sink.close().unwrap();
+    sink.close(&Default::default()).unwrap();
     fs::remove_dir_all(folder.path().join(".out.leister")).unwrap();
     assert_fails(restart(&mut Log::new(), &folder), ErrorKind::Mismatch, &["finds files"]);
     assert_eq!(texts(folder.path()), ["10\n11\n12\n"]);
@@ -127,6 +127,6 @@ fn a_folder_that_another_log_never_wrote_to_is_taken() {
     let mut log = Log::new();
     let mut sink = restart(&mut log, &folder).unwrap();
     log.write(&mut sink, vec![1]).unwrap();
-    sink.close().unwrap();
+    sink.close(&Default::default()).unwrap();
     assert_eq!(texts(folder.path()), ["1\n"]);
 }

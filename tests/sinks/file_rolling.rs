@@ -17,7 +17,7 @@ fn many_commits_share_a_file_that_shows_when_it_is_full() {
         log.write(&mut sink, vec![]).unwrap();
     }
     assert_eq!(texts(folder.path()), ["10\n11\n12\n"]);
-    sink.close().unwrap();
+    sink.close(&Default::default()).unwrap();
     let names: Vec<_> = files(folder.path()).into_iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["out-00000000000000000001.jsonl", "out-00000000000000000007.jsonl"]);
 }
@@ -31,7 +31,7 @@ fn a_quiet_sink_shows_its_file_in_time() {
     log.write(&mut sink, vec!["a"]).unwrap();
     assert!(sink.wants_ticks());
     eventually("the file shows", || {
-        sink.tick().unwrap();
+        sink.tick(&Default::default()).unwrap();
         texts(folder.path()) == ["\"a\"\n"]
     });
 }
@@ -54,7 +54,7 @@ fn sinks_share_a_folder_and_no_name_leaves_it() {
         let (mut log, mut sink) = (Log { name, ..Log::new() }, FileSink::json_lines(folder.path()));
         log.recover(&mut sink).unwrap();
         log.write(&mut sink, vec![name]).unwrap();
-        sink.close().unwrap();
+        sink.close(&Default::default()).unwrap();
     }
     assert_eq!(texts(folder.path()), ["\"../a\"\n", "\"a\"\n", "\"a-1\"\n"]);
 }

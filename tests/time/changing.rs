@@ -47,3 +47,31 @@ fn a_dropped_window_leaves_nothing_to_a_later_one_of_its_name() {
     driver.feed(&job.inputs[0], [1, 5]).unwrap();
     assert_eq!((job.closed.rows(), job.late.rows()), (vec![(0, 1, 0)], vec![]));
 }
+
+#[test]
+fn a_removed_spout_leaves_its_progress_to_no_other() {
+    let job = Counting::new(2);
+    let build = |spouts: &'static [usize]| {
+        let job = &job;
+        move |topology: &Topology| {
+            let times = |&spout: &usize| {
+                timed(topology.new_stream(&format!("in{spout}"), job.inputs[spout].clone()), 0)
+            };
+            let merged = spouts.iter().map(times).reduce(|all, more| all.merge(more)).unwrap();
+            let counts = merged.window("counts", Opaque::with_log(), tens(), Count);
+            counts
+                .closed
+                .map(|closed| (span(closed.window).0, closed.value, 0))
+                .sink("closed", job.closed.clone());
+        }
+    };
+    let (mut driver, ()) = Driver::start(build(&[0, 1])).unwrap();
+    driver.feed(&job.inputs[0], [100]).unwrap();
+    driver.feed(&job.inputs[1], [1]).unwrap();
+    driver.restart_with(Driver::config(), build(&[1])).unwrap();
+    driver.feed(&job.inputs[1], [2, 10]).unwrap();
+    assert_eq!(job.closed.rows(), [(0, 2, 0)]);
+    job.inputs[1].close();
+    driver.run().unwrap();
+    assert_eq!(job.closed.rows(), [(0, 2, 0), (10, 1, 0), (100, 1, 0)]);
+}

@@ -185,6 +185,12 @@ fn a_batch_reads_the_state_before_it_updates_it_on_every_attempt() {
 }
 
 #[test]
+fn a_batch_cannot_read_a_state_that_does_not_undo() {
+    let read = |keys: Stream<_>| look_up(keys.clone(), &Fixture::failing(true, [1, 3]).persist(keys).0);
+    assert_says(&run(config(1), KEYS, read).unwrap_err(), &["\"tally\"", "make the state opaque"]);
+}
+
+#[test]
 fn a_batch_cannot_read_the_state_with_what_the_update_emits() {
     let error = run(config(1), KEYS, |keys| {
         let (tally, counts) = Fixture::default().persist(keys);

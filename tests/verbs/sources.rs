@@ -65,8 +65,13 @@ fn a_spouts_name_ties_it_to_its_position() {
 fn ticks_carry_the_time_and_are_a_period_apart() {
     for (_, config) in configs() {
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-        let ticks =
-            first(3, Topology::new("clock").new_tick_stream("ticks", Duration::from_millis(20)), config);
+        let ticks = first(
+            3,
+            Topology::new("clock")
+                .new_tick_stream("ticks", Duration::from_millis(20))
+                .map(|time| time.as_millis()),
+            config,
+        );
         assert!(ticks[0] >= began && ticks.is_sorted_by(|a, b| a + 20 <= *b), "{began}: {ticks:?}");
     }
 }

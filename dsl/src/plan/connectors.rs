@@ -59,7 +59,9 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
     }
 
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut> {
-        let mut batch = Batch::new(slice.txid, slice.clock, slice.records, slice.bytes).last(slice.last);
+        let mut batch =
+            Batch::new(slice.txid, crate::timestamp::Timestamp(slice.clock), slice.records, slice.bytes)
+                .last(slice.last);
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
             None => self.0.next_batch(&mut batch)?,
@@ -115,7 +117,7 @@ impl<T: 'static, S: Sink<T>> AnySink for ErasedSink<S, T> {
     }
 
     fn tick(&mut self) -> anyhow::Result<()> {
-        self.0.tick()
+        self.0.tick(&Default::default())
     }
 
     fn wants_ticks(&self) -> bool {
@@ -123,6 +125,6 @@ impl<T: 'static, S: Sink<T>> AnySink for ErasedSink<S, T> {
     }
 
     fn close(&mut self) -> anyhow::Result<()> {
-        self.0.close()
+        self.0.close(&Default::default())
     }
 }

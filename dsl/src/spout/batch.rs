@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{Piece, Positions};
 use crate::Txid;
+use crate::timestamp::Timestamp;
 
 const TUPLES_PER_PIECE: usize = 1024;
 
@@ -11,7 +12,7 @@ const TUPLES_PER_PIECE: usize = 1024;
 #[derive(Debug)]
 pub struct Batch<T> {
     txid: Txid,
-    clock: i64,
+    clock: Timestamp,
     room: usize,
     byte_room: usize,
     last: bool,
@@ -20,7 +21,7 @@ pub struct Batch<T> {
 
 /// What a spout put in a [`Batch`].
 #[derive(Debug)]
-#[non_exhaustive]
+#[doc(hidden)]
 pub struct Cut<T> {
     /// The pieces, in the order added.
     pub pieces: Vec<Piece<T>>,
@@ -45,8 +46,8 @@ pub enum PartitionStatus {
 }
 
 impl<T: Send + 'static> Batch<T> {
-    /// An empty batch with room for so many records and bytes. `clock` is in milliseconds since 1970.
-    pub fn new(txid: Txid, clock: i64, records: usize, bytes: usize) -> Self {
+    /// An empty batch with room for so many records and bytes.
+    pub fn new(txid: Txid, clock: Timestamp, records: usize, bytes: usize) -> Self {
         let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
         Self { txid, clock, room: records, byte_room: bytes, last: false, cut }
     }
@@ -68,8 +69,8 @@ impl<T: Send + 'static> Batch<T> {
         self.txid
     }
 
-    /// The time at which the batch was first cut, in milliseconds since 1970.
-    pub fn clock(&self) -> i64 {
+    /// The time at which the batch was first cut.
+    pub fn clock(&self) -> Timestamp {
         self.clock
     }
 
@@ -124,6 +125,7 @@ impl<T: Send + 'static> Batch<T> {
     }
 
     /// What was put in the batch.
+    #[doc(hidden)]
     pub fn into_cut(self) -> Cut<T> {
         self.cut
     }

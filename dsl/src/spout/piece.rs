@@ -78,3 +78,9 @@ impl<T> SpoutEmitter<'_, T> {
         (self.rejected)(record);
     }
 }
+
+impl<T> fmt::Debug for SpoutEmitter<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SpoutEmitter").finish_non_exhaustive()
+    }
+}

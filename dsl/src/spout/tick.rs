@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use super::{Batch, Next, Open, Positions, Spout};
 use crate::Guarantee;
+use crate::timestamp::Timestamp;
 
 const PARTITION: &str = "ticks";
 
@@ -16,15 +17,15 @@ impl TickSpout {
         Self { period: i64::try_from(period.as_millis()).unwrap_or(i64::MAX), last: None }
     }
 
-    fn tick(&mut self, time: i64, batch: &mut Batch<i64>) -> anyhow::Result<()> {
+    fn tick(&mut self, time: i64, batch: &mut Batch<Timestamp>) -> anyhow::Result<()> {
         self.last = Some(time);
-        batch.add_tuples(PARTITION, [time]);
+        batch.add_tuples(PARTITION, [Timestamp(time)]);
         batch.set_position(PARTITION, &time)
     }
 }
 
 impl Spout for TickSpout {
-    type Item = i64;
+    type Item = Timestamp;
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::Transactional
@@ -36,8 +37,8 @@ impl Spout for TickSpout {
         Ok(())
     }
 
-    fn next_batch(&mut self, batch: &mut Batch<i64>) -> anyhow::Result<Next> {
-        let now = batch.clock();
+    fn next_batch(&mut self, batch: &mut Batch<Timestamp>) -> anyhow::Result<Next> {
+        let now = batch.clock().as_millis();
         let mut wait = self.last.map_or(0, |last| last.saturating_add(self.period).saturating_sub(now));
         if wait <= 0 {
             self.tick(now, batch)?;
@@ -46,7 +47,7 @@ impl Spout for TickSpout {
         Ok(Next::After(Duration::from_millis(wait.min(self.period).unsigned_abs())))
     }
 
-    fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<i64>) -> anyhow::Result<()> {
+    fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<Timestamp>) -> anyhow::Result<()> {
         end.get(PARTITION)?.map_or(Ok(()), |time| self.tick(time, batch))
     }
 }

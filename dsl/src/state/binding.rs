@@ -83,7 +83,7 @@ fn erase<K: Key, V: Value>(format: Arc<dyn ValueFormat<V>>) -> (Trial, Arc<dyn A
     let trial = move |codec: Codec, key: &[u8], value: &[u8]| {
         let decoded = codec.decode::<K>(key).map_err(unreadable::<K>("key"))?;
         // A key is found by its bytes, so one that decodes but encodes otherwise would silently start from nothing.
-        if codec == Codec::MessagePack && codec.to_vec(&decoded)? != key {
+        if codec.to_vec(&decoded)? != key {
             let name = std::any::type_name::<K>();
             let message = format!(
                 "its keys were not stored as `{name}` is now; keep the key's fields, or use a new state"

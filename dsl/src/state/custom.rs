@@ -24,6 +24,9 @@ const STUCK_AFTER: Duration = Duration::from_secs(10);
 pub trait State: Send + 'static {
     /// What the state does about a batch that it gets twice. An opaque one undoes the failed attempt in
     /// [`recover`](Self::recover); a transactional one ignores a txid that it has applied.
+    ///
+    /// A transactional one needs `partition_by` before it, so that a replay brings each worker the same tuples. Its
+    /// update must emit the same on a replay, and batches cannot read it.
     fn guarantee(&self) -> Guarantee;
 
     /// Whether the state outlives the process. It must if the batch log does, and must not otherwise.
@@ -67,7 +70,7 @@ pub struct StateRecover {
 
 impl StateRecover {
     /// The context of a recovery.
-    pub fn new(committed: Txid, epoch: u64, log_id: u64) -> Self {
+    pub fn new(log_id: u64, epoch: u64, committed: Txid) -> Self {
         Self { committed, epoch, log_id }
     }
 }

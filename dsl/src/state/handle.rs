@@ -213,7 +213,7 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[doc(alias("expire", "time_to_live"))]
     #[track_caller]
     pub fn ttl(&self, ttl: Duration) -> &Self {
-        self.set_dues("ttl", Dues::Ttl(crate::time::millis(self.node(), "the `ttl`", ttl, 1)));
+        self.set_dues("ttl", Dues::Ttl(crate::clock::millis(self.node(), "the `ttl`", ttl, 1)));
         self
     }
 

@@ -72,7 +72,7 @@ impl<T: Send + 'static> Stream<T> {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
-    /// let totals = collect([[1, 2], [3, 4]], |numbers| {
+    /// let totals = collect([[1_u32, 2], [3, 4]], |numbers| {
     ///     numbers.persistent_aggregate("total", Opaque::memory(), Sum).new_values_stream()
     /// })?;
     /// assert_eq!(totals, [((), 3), ((), 10)]);

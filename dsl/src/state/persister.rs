@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::shard::Sealer;
 use super::{Dues, MapState, Shard, StateSpec, StoredState};
+use crate::clock::Now;
 use crate::exec::{Env, Mailbox, Operator, Outlet, Step, Wiring};
 use crate::plan::{Keeper, Mail, NodeRole, StateDef, StateId};
-use crate::time::Now;
 use crate::verbs::rejects;
 use crate::{Data, Error, Key, Rejected, Stream, Txid, Value};
 

@@ -119,7 +119,7 @@ impl Changes {
     /// empty or does not start with a whole change.
     #[inline]
     pub fn read_one<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Record<'a>>)> {
-        let flags = *rest.split_off_first()?;
+        let flags = *rest.split_off_first().filter(|&&flags| flags <= PUT | PREVIOUS | DUE)?;
         let key = take_bytes(rest)?;
         if flags & PUT == 0 {
             return Some((key, None));

@@ -8,8 +8,8 @@ use serde::de::{DeserializeOwned, DeserializeSeed};
 pub enum Codec {
     /// Compact. Structs are written with their field names.
     MessagePack,
-    /// Readable by other programs. A map must give back the bytes of a key exactly, or at least JSON that
-    /// decodes to the same key, and must keep integers of any size exact.
+    /// Readable by other programs. A map must give back the bytes of a key exactly, and keep integers of any size
+    /// exact. NaN and the infinities have no JSON: such a value is rejected, and `Some` of one comes back as `None`.
     Json,
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::progress::{News, Patience};
-use super::timestamp::EVENT_TIMES;
 use super::watermark::Source;
 use super::{Now, TimedStream, Timestamp, millis};
 use crate::exec::{Env, Outlet, Step};
 use crate::plan::{Draft, Plan, SpoutId};
+use crate::timestamp::EVENT_TIMES;
 use crate::verbs::rejects;
 use crate::{Rejected, Stream, Text};
 

@@ -8,18 +8,17 @@ mod dedup;
 mod event;
 mod in_order;
 mod join;
-mod now;
 mod progress;
 mod stream;
 mod timers;
-mod timestamp;
 mod watermark;
 mod window;
 
 pub use event::EventTime;
 pub use join::Joined;
-pub(crate) use now::{Now, millis};
 pub use stream::{TimedGroups, TimedStream};
 pub use timers::Timer;
-pub use timestamp::Timestamp;
 pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};
+
+use crate::clock::{Now, millis};
+pub use crate::timestamp::Timestamp;

@@ -2,7 +2,7 @@
 //! the batch log, under the state's name.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::{News, Patience, Progress};
 use crate::exec::{Env, Step, Wiring};
-use crate::plan::{Draft, NodeId, NodeRole};
+use crate::plan::{Draft, NodeId, NodeRole, Plan};
 use crate::state::{Dues, MapState};
 use crate::{Error, ErrorKind, Key, Stream, Txid, Value};
 
@@ -54,7 +54,10 @@ impl Mark {
 struct Saved {
     shape: String,
     watermark: i64,
-    sources: Vec<Progress>,
+    /// The latest time of any tuple.
+    latest: Option<i64>,
+    /// By the names of their spouts.
+    sources: BTreeMap<String, Progress>,
 }
 
 /// One worker's marks of the batches that can still be asked about, oldest first.
@@ -83,7 +86,8 @@ pub(super) struct Watermark {
 /// A [`Watermark`] that waits for its state.
 pub(super) struct Tracker {
     node: Draft,
-    patience: Vec<Patience>,
+    /// The node and the patience of each source.
+    sources: Vec<(NodeId, Patience)>,
     pub watermark: Watermark,
 }
 
@@ -112,7 +116,8 @@ impl Tracker {
         let all = numbered.reduce(|all, more| all.merge(more).hidden()).expect("a timed stream has a source");
         let node = all.post_to_all("watermark").receiver("watermark").role(NodeRole::Hidden);
         let watermark = Watermark { node: node.id, name: name.to_owned() };
-        Self { node, patience: sources.iter().map(|source| source.patience).collect(), watermark }
+        let sources = sources.iter().map(|source| (source.news.source.id, source.patience)).collect();
+        Self { node, sources, watermark }
     }
 
     /// The node to refuse if the verb's arguments are wrong.
@@ -121,10 +126,10 @@ impl Tracker {
         &self.node
     }
 
-    /// `shape` says how the state's records are cut, which must not change. At the end of the input, the watermark
+    /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change. At the end of the input, the watermark
     /// goes at least to `finish` of the latest time.
     pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
-        let Self { node, patience, watermark } = self;
+        let Self { node, sources, watermark } = self;
         let (id, senders) = (state.id(), node.edit(|node| node.mail_from.clone()));
         state.node().edit(|state| state.after.extend(senders));
         state.set_dues("watermark", Dues::Timers);
@@ -132,16 +137,16 @@ impl Tracker {
             let (marks, mailbox, env) =
                 (watermark.marks(wiring), wiring.mailbox::<(usize, News)>(), wiring.env());
             let (floor, name) = (wiring.resources.bindings[id].floor.clone(), watermark.name.clone());
-            let mut saved = restore(watermark.saved(wiring), &shape, patience.len())
+            let (sources, finish) = (named(wiring.plan, &sources), finish.clone());
+            let mut saved = restore(watermark.saved(wiring), &shape, &sources)
                 .map_err(|error| error.at(format_args!("state \"{name}\"")));
-            let (patience, finish) = (patience.clone(), finish.clone());
             wiring.operator(move || {
                 let saved = saved.as_mut().map_err(|error| error.clone())?;
-                let mut news = vec![Vec::new(); patience.len()];
+                let mut news = vec![Vec::new(); sources.len()];
                 while let Some(parcel) = mailbox.next()? {
                     parcel.into_iter().for_each(|(source, item)| news[source].push(item));
                 }
-                let mark = advance(saved, news, &patience, &finish, &env);
+                let mark = advance(saved, news, &sources, &finish, &env);
                 let mut marks = marks.0.borrow_mut();
                 marks.push_back((env.txid(), mark));
                 while marks.get(1).is_some_and(|&(txid, _)| txid <= floor.load(Ordering::Acquire)) {
@@ -164,8 +169,30 @@ pub(super) fn stay(_latest: i64) -> i64 {
     i64::MIN
 }
 
-fn restore(saved: Result<Option<Saved>, Error>, shape: &str, sources: usize) -> Result<Saved, Error> {
-    let fresh = || Saved { shape: shape.to_owned(), watermark: i64::MIN, sources: Vec::new() };
+/// Names each source after its spouts, so that its progress does not depend on its place in the graph.
+fn named(plan: &Plan, sources: &[(NodeId, Patience)]) -> Vec<(String, Patience)> {
+    let mut named = Vec::<(String, Patience)>::new();
+    for &(node, patience) in sources {
+        let above = plan.ancestors(node);
+        let spouts = plan.spouts.iter().filter(|spout| above.contains(&spout.node));
+        let mut spouts: Vec<&str> = spouts.map(|spout| &*spout.name).collect();
+        spouts.sort_unstable();
+        let mut name = spouts.join("+");
+        while named.iter().any(|(taken, _)| *taken == name) {
+            name.push('\'');
+        }
+        named.push((name, patience));
+    }
+    named
+}
+
+fn restore(
+    saved: Result<Option<Saved>, Error>,
+    shape: &str,
+    sources: &[(String, Patience)],
+) -> Result<Saved, Error> {
+    let fresh =
+        || Saved { shape: shape.to_owned(), watermark: i64::MIN, latest: None, sources: BTreeMap::new() };
     let mut saved = saved?.unwrap_or_else(fresh);
     if saved.shape != shape {
         let message = format!(
@@ -174,27 +201,29 @@ fn restore(saved: Result<Option<Saved>, Error>, shape: &str, sources: usize) -> 
         );
         return Err(Error::new(ErrorKind::Mismatch, message));
     }
-    saved.sources.resize_with(sources, Progress::default);
+    saved.sources.retain(|name, _| sources.iter().any(|(kept, _)| kept == name));
     Ok(saved)
 }
 
 fn advance(
     saved: &mut Saved,
     news: Vec<Vec<News>>,
-    patience: &[Patience],
+    sources: &[(String, Patience)],
     finish: &impl Finish,
     env: &Env,
 ) -> Mark {
     let (clock, ended) = (env.header.borrow().clock, env.header.borrow().end_of_input);
     let mut votes = Vec::new();
-    for ((progress, news), &patience) in saved.sources.iter_mut().zip(news).zip(patience) {
+    for ((name, patience), news) in sources.iter().zip(news) {
+        let progress = saved.sources.entry(name.clone()).or_default();
         progress.learn(news, clock);
-        votes.push(progress.vote(patience, clock));
+        votes.push(progress.vote(*patience, clock));
+        saved.latest = saved.latest.max(progress.latest);
     }
     votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
     let held = votes.iter().filter_map(|vote| vote.holds).min();
     let reached = held.or_else(|| votes.iter().filter_map(|vote| vote.allows).max());
-    let latest = saved.sources.iter().filter_map(|progress| progress.latest).max();
+    let latest = saved.latest;
     let candidates =
         reached.map(|reached| reached.time).into_iter().chain(latest.filter(|_| ended).map(finish));
     saved.watermark = candidates.fold(saved.watermark, i64::max);

@@ -76,7 +76,7 @@ impl Topology {
         (node.output(), node.output())
     }
 
-    /// A stream with one tuple every `period`: the time, in milliseconds since 1970. Ticks that are missed while
+    /// A stream with one tuple every `period`: the time. Ticks that are missed while
     /// the job is down or busy become one. The stream never ends.
     ///
     /// ```
@@ -85,11 +85,11 @@ impl Topology {
     /// let (topology, (seen, ticks)) = (Topology::new("clock"), std::sync::mpsc::channel());
     /// let _ = topology.new_tick_stream("ticks", Duration::from_millis(10)).peek(move |&time| _ = seen.send(time));
     /// let running = topology.start(Config::new().workers(1))?;
-    /// assert!(ticks.recv()? + 10 <= ticks.recv()?);
+    /// assert!(ticks.recv()? + Duration::from_millis(10) <= ticks.recv()?);
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
-    pub fn new_tick_stream(&self, name: &str, period: Duration) -> Stream<i64> {
+    pub fn new_tick_stream(&self, name: &str, period: Duration) -> Stream<crate::timestamp::Timestamp> {
         let stream = self.new_stream(name, TickSpout::new(period));
         if period < Duration::from_millis(1) {
             stream.source.misuse("the period must be at least a millisecond");

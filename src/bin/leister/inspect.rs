@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
-use leister::store::{EmbeddedStore, LogInfo, Reader};
+use leister::inspect::{LogInfo, Reader};
+use leister::store::EmbeddedStore;
 use leister::{Answer, Txid};
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -32,7 +32,7 @@ use crate::{Error, ErrorKind};
 /// let mut stage = Stage::new(CommitId::new(1, 1));
 /// sink.stage(vec![("cat", 2), ("=1+1", -1)], &mut stage)?;
 /// sink.publish(&Publish::new(stage.id, &stage.outbox))?;
-/// sink.close()?;
+/// sink.close(&Default::default())?;
 ///
 /// let text = std::fs::read_to_string(folder.path().join("counts-00000000000000000001.csv"))?;
 /// assert_eq!(text, "cat,2\n'=1+1,-1\n");
@@ -129,10 +129,10 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
         self.output()?.publish(context)?;
-        self.tick()
+        self.tick(&Default::default())
     }
 
-    fn tick(&mut self) -> anyhow::Result<()> {
+    fn tick(&mut self, _: &super::Tick) -> anyhow::Result<()> {
         Ok(self.output.as_mut().map_or(Ok(()), |output| output.roll_past(self.roll_bytes, self.roll_age))?)
     }
 
@@ -140,7 +140,7 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
         true
     }
 
-    fn close(&mut self) -> anyhow::Result<()> {
+    fn close(&mut self, _: &super::Close) -> anyhow::Result<()> {
         Ok(self.output.take().map_or(Ok(()), |mut output| output.roll())?)
     }
 }

@@ -47,10 +47,10 @@ impl KafkaMessage {
         self
     }
 
-    /// Sets the time, in milliseconds since 1970, which must be above 0. The default is the time of sending.
+    /// Sets the time, which must be after the start of 1970. The default is the time of sending.
     #[must_use]
-    pub fn timestamp(self, timestamp: i64) -> Self {
-        Self { timestamp: Some(timestamp), ..self }
+    pub fn timestamp(self, timestamp: crate::time::Timestamp) -> Self {
+        Self { timestamp: Some(timestamp.as_millis()), ..self }
     }
 
     /// Why Kafka could never take this message.

@@ -207,12 +207,12 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
         match context.outbox {
-            [] => self.tick(),
+            [] => self.tick(&Default::default()),
             outbox => self.send(Some(context.id.txid), outbox),
         }
     }
 
-    fn tick(&mut self) -> anyhow::Result<()> {
+    fn tick(&mut self, _: &super::Tick) -> anyhow::Result<()> {
         match &self.session {
             Some(session) if session.marked_at.elapsed() >= RENEW_MARK => self.send(None, &[]),
             _ => Ok(()),
@@ -223,7 +223,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         true
     }
 
-    fn close(&mut self) -> anyhow::Result<()> {
+    fn close(&mut self, _: &super::Close) -> anyhow::Result<()> {
         self.session = None;
         Ok(())
     }

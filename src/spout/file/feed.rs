@@ -120,10 +120,13 @@ impl<T: Send + 'static> Feed<T> {
                 return true;
             }
             if !std::mem::replace(&mut file.lost, true) {
-                let since = file.position.missing_since.or(Some(batch.clock()));
+                let since = file.position.missing_since.or(Some(batch.clock().as_millis()));
                 file.update(|position| position.missing_since = since.filter(|_| !is_in_place(position)));
             }
-            let absence = file.position.missing_since.map(|since| batch.clock().saturating_sub(since).max(0));
+            let absence = file
+                .position
+                .missing_since
+                .map(|since| batch.clock().as_millis().saturating_sub(since).max(0));
             let expired =
                 absence.is_some_and(|ms| Duration::from_millis(ms as u64) > settings.options.forget_after);
             if settings.owns(file.position.key) {

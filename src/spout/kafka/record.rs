@@ -2,6 +2,7 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 
+use crate::time::Timestamp;
 use crate::{Text, kafka};
 
 /// A record that a [`KafkaSpout`](super::KafkaSpout) has read.
@@ -14,8 +15,8 @@ pub struct KafkaRecord {
     pub partition: i32,
     /// Its offset in the partition.
     pub offset: i64,
-    /// The time that its producer or the broker gave it, in milliseconds since 1970.
-    pub timestamp: Option<i64>,
+    /// The time that its producer or the broker gave it.
+    pub timestamp: Option<Timestamp>,
     /// Its key, unless that is null.
     #[serde(with = "serde_bytes")]
     pub key: Option<Vec<u8>>,
@@ -47,7 +48,7 @@ impl KafkaRecord {
             topic: topic.clone(),
             partition: message.partition(),
             offset: message.offset(),
-            timestamp: message.timestamp().to_millis(),
+            timestamp: message.timestamp().to_millis().map(Timestamp::from_millis),
             key: message.key().map(Vec::from),
             value: message.payload().map(Vec::from),
             headers: kafka::headers(message).map(header).collect(),

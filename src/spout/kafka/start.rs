@@ -22,9 +22,9 @@ pub enum StartAt {
     Earliest,
     /// The next record that arrives.
     Latest,
-    /// In each partition, the first record stamped at or after this time, in milliseconds since 1970. If there
-    /// is none, the next record that arrives.
-    Timestamp(i64),
+    /// In each partition, the first record stamped at or after this time. If there is none, the next record that
+    /// arrives.
+    Timestamp(crate::time::Timestamp),
 }
 
 /// The user's choices, and what they came to at first, so that a retry does not make them again.
@@ -136,7 +136,7 @@ fn ranges_from(
     let starts = match start {
         StartAt::Earliest => return Ok(survey.held.clone()),
         StartAt::Latest => vec![None; count],
-        StartAt::Timestamp(time) => offsets(surveyor, topic, count, Offset::Offset(time.max(0)))?,
+        StartAt::Timestamp(time) => offsets(surveyor, topic, count, Offset::Offset(time.as_millis().max(0)))?,
     };
     Ok(starts
         .into_iter()

@@ -15,6 +15,7 @@ use super::executor::{Executor, Move};
 use crate::compile::Stores;
 use crate::config::Settings;
 use crate::store::Store;
+use crate::time::Timestamp;
 use crate::{Config, Error, ErrorKind, Topology, Txid};
 
 const NAME: &str = "test";
@@ -134,9 +135,9 @@ impl<'a> Driver<'a> {
         self.run()
     }
 
-    /// The clock, in milliseconds since 1970. It starts at 0.
-    pub fn now(&self) -> i64 {
-        self.now
+    /// The clock. It starts at the first instant of 1970.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_millis(self.now)
     }
 
     /// Makes the next commit fail. Several faults strike one after another.
@@ -157,7 +158,8 @@ impl<'a> Driver<'a> {
         config: Config,
         mut build: impl FnMut(&Topology) -> H + 'a,
     ) -> Result<H, Error> {
-        config.check()?;
+        // A test may want a cache so small that every key is evicted.
+        config.clone().cache_bytes(usize::MAX).check()?;
         (self.executor, self.original) = (None, Topology::new(NAME));
         self.settings = Settings { process: 0, processes: 1, ..config.settings };
         let handles = build(&self.original);

@@ -25,6 +25,11 @@ impl Faults {
         }
     }
 
+    /// Lets every later write succeed.
+    pub fn end(&self) {
+        self.writes.store(u32::MAX / 2, Relaxed);
+    }
+
     /// Even calls fail with an error, and odd ones with a panic.
     pub fn call(&self) -> anyhow::Result<()> {
         match self.calls.fetch_add(1, Relaxed) {

@@ -54,6 +54,7 @@ fn verify(case: &Case, start: impl FnOnce(&dyn Fn() -> Topology, Config) -> Vec<
     let processes = start(&topology, config(1).store(FlakyStore::new(faults.clone())).max_retries(20));
     processes[0].client().drained().wait().unwrap();
     let entries = processes[0].execute("states", "").unwrap().value;
+    faults.end();
     processes.into_iter().for_each(|process| process.shutdown().unwrap());
 
     let expected = interpret(&case.steps, &case.batches).unwrap();

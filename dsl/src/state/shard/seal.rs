@@ -82,6 +82,12 @@ impl<K: Key, V: Value> Shard<K, V> {
             self.format.encode(codec, value, bytes)?;
         }
         let value_end = bytes.len();
+        // JSON has null for a float that is not finite, which would commit and never be read again.
+        if codec == Codec::Json && bytes[key_end..].windows(4).any(|word| word == b"null") {
+            let read_back = self.format.decode(codec, &bytes[key_end..]);
+            read_back
+                .map_err(|cause| cause.context("its value has no JSON, as NaN or an infinity has none"))?;
+        }
         let undone = before.value.as_ref().filter(|_| self.binding.undo);
         if let Some(value) = undone {
             self.format.encode(codec, value, bytes)?;

@@ -3,8 +3,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::grid::Grid;
+use crate::clock::millis;
 use crate::plan::Draft;
-use crate::time::millis;
 
 /// The most windows that one tuple can be in.
 const MAX_OVERLAP: i64 = 100_000;
@@ -102,7 +102,7 @@ impl Windows {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
-    /// let sums = collect([[1, 2, 3, 4, 5]], |numbers| {
+    /// let sums = collect([[1_u32, 2, 3, 4, 5]], |numbers| {
     ///     let sums = numbers.processing_time().window("sums", Opaque::memory(), Windows::count(2), Sum);
     ///     sums.closed.map(|closed| closed.value)
     /// })?;
@@ -117,7 +117,7 @@ impl Windows {
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
-    /// let sums = collect([[1, 2, 3, 4, 5]], |numbers| {
+    /// let sums = collect([[1_u32, 2, 3, 4, 5]], |numbers| {
     ///     let sums = numbers.processing_time().window("sums", Opaque::memory(), Windows::sliding_count(3, 1), Sum);
     ///     sums.closed.map(|closed| closed.value)
     /// })?;

@@ -14,7 +14,8 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use clap::ValueEnum;
-use leister::store::{EmbeddedStore, Reader};
+use leister::inspect::Reader;
+use leister::store::EmbeddedStore;
 use leister::{Client, Error, ErrorKind, Running, Start};
 
 use self::bad_lines::BadLines;

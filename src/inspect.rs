@@ -9,9 +9,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{BackingMap, Changes, Codec, Lane, MapSpec, Scan, Store};
 use crate::commit::{Head, LogContents, Note};
 use crate::spout::Positions;
+use crate::store::{BackingMap, Changes, Codec, Lane, MapSpec, Scan, Store};
 use crate::{Answer, Error, ErrorKind, Guarantee, Txid};
 
 /// How often a read is tried while a writer gets in its way, and the longest pause in between.
@@ -26,7 +26,8 @@ const LONGEST_PAUSE_MS: u64 = 40;
 ///
 /// ```
 /// use leister::prelude::*;
-/// use leister::store::{MemoryStore, Reader};
+/// use leister::inspect::Reader;
+/// use leister::store::MemoryStore;
 ///
 /// let (store, topology) = (MemoryStore::new(), Topology::new("orders"));
 /// let drinks = topology.new_stream("drinks", FixedBatchSpout::new(2, ["tea", "cola", "tea"]));

@@ -35,14 +35,14 @@ struct Queue {
 }
 
 /// What a subscriber is to do next.
-pub(super) enum Turn {
+pub(crate) enum Turn {
     TakeSnapshot,
     Decode(Txid, Arc<[u8]>),
     Wait(Pending<()>),
 }
 
 impl Watchers {
-    pub(super) fn subscribe(&mut self, state: StateId) -> u64 {
+    pub(crate) fn subscribe(&mut self, state: StateId) -> u64 {
         self.subscribed += 1;
         let queue = Queue {
             state,
@@ -56,11 +56,11 @@ impl Watchers {
         self.subscribed
     }
 
-    pub(super) fn unsubscribe(&mut self, id: u64) {
+    pub(crate) fn unsubscribe(&mut self, id: u64) {
         self.queues.remove(&id);
     }
 
-    pub(super) fn next(&mut self, id: u64) -> Result<Turn, Error> {
+    pub(crate) fn next(&mut self, id: u64) -> Result<Turn, Error> {
         let queue = self.queues.get_mut(&id).expect("a subscription keeps its queue");
         if queue.stale && queue.unwatched <= self.committed {
             queue.stale = false;

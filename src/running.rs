@@ -6,15 +6,15 @@ use crossbeam_channel::Receiver;
 use leister_dsl::plan::Connectors;
 use parking_lot::Mutex;
 
-use super::supervisor::Supervisor;
-use super::{Control, Shared, janitor, no_thread, thread};
 use crate::cluster::Door;
 use crate::compile::{Job, Schedule, Stores};
 use crate::metrics::Status;
 use crate::panics::contain;
 use crate::pending::{Promise, pending};
+use crate::runtime::{Control, Shared, Supervisor, janitor};
 #[cfg(feature = "server")]
 use crate::server::Listeners;
+use crate::threads::{no_thread, thread};
 use crate::{Answer, Client, Config, Error, ErrorKind, Pending, Topology};
 
 /// Starts a [`Topology`]. It is in the prelude.

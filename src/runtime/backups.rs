@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use crate::panics::contain;
 use crate::pending::pending;
-use crate::runtime::{no_thread, thread};
 use crate::store::EmbeddedStore;
+use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind, Pending};
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Backups {
         source.into_iter().flat_map(|source| source.threads).for_each(|thread| drop(thread.join()));
     }
 
-    pub(super) fn start(&self, dir: PathBuf) -> Pending<()> {
+    pub(crate) fn start(&self, dir: PathBuf) -> Pending<()> {
         let refuse = |kind, message| Pending::ready(Err(Error::new(kind, message)));
         let mut source = self.0.lock();
         let Some(Source { store, busy, threads }) = &mut *source else {

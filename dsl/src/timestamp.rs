@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{Error, ErrorKind};
 
 /// The years 1 to 8999, which leaves room for the longest window on either side.
-pub(super) const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
+pub(crate) const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
 
 /// An instant, in whole milliseconds since 1970-01-01T00:00:00Z.
 ///
@@ -25,7 +25,7 @@ pub(super) const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_84
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Timestamp(pub(super) i64);
+pub struct Timestamp(pub(crate) i64);
 
 impl Timestamp {
     /// The instant so many milliseconds after the start of 1970.

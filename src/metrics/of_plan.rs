@@ -2,10 +2,10 @@
 
 use leister_dsl::plan::{Flow, NodeId, NodeRole, Plan};
 
-use crate::metrics::{Graph, GraphEdge, GraphNode, NodeKind};
+use super::{Graph, GraphEdge, GraphNode, NodeKind};
 
 /// The graph, and the plan's node for each of its nodes.
-pub(crate) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
+pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
     let function_of = |node: NodeId| match plan.nodes[node].flow {
         Flow::Function(function) => Some(plan.functions[function].name.clone()),
         _ => None,

@@ -1,9 +1,12 @@
+mod membership;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cluster::Membership;
+pub(crate) use membership::Membership;
+
 use crate::store::Store;
 use crate::{Error, ErrorKind};
 

@@ -1,0 +1,9 @@
+use crate::{Error, ErrorKind};
+
+pub(crate) fn thread(role: &str) -> std::thread::Builder {
+    std::thread::Builder::new().name(format!("leister-{role}"))
+}
+
+pub(crate) fn no_thread(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Config, format!("a thread cannot be started: {cause}; use fewer workers"))
+}
