@@ -59,7 +59,7 @@ pub struct Capabilities {
 }
 
 /// Names one map of a store.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MapSpec {
     /// The state's name; for a log, the topology's. At most 48 ASCII letters, digits, `_` and `-`.
