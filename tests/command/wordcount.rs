@@ -35,6 +35,16 @@ fn runs_may_differ_in_their_sources() {
 }
 
 #[test]
+fn a_job_that_is_copied_with_its_input_counts_nothing_again() {
+    let (original, copy) = (Folder::new(), Folder::new());
+    original.append("books/a.txt", "tea\n");
+    assert_eq!(original.leister("wordcount books --data-dir data").ok(), "tea\t1\n");
+    std::process::Command::new("cp").arg("-R").arg(original.path(".")).arg(copy.path("")).status().unwrap();
+    copy.append("books/a.txt", "cake\n");
+    assert_eq!(copy.leister("wordcount ./books --data-dir data").ok(), "cake\t1\ntea\t1\n");
+}
+
+#[test]
 fn a_data_folder_among_the_input_is_not_read() {
     let folder = Folder::new();
     folder.append("a.txt", "tea\n");

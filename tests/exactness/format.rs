@@ -117,5 +117,8 @@ fn the_shape_of_a_job_keeps_its_hash() {
     rig.script(&[(Step::Commit(2), Verdict::DIE_BEFORE)]);
     rig.count(&source, Transactional).run_to_its_death();
     let note = rig.log.open(&MapSpec::log("test")).unwrap().lanes().unwrap().remove(0).note;
-    assert_eq!(serde_json::from_slice::<Value>(&note).unwrap()["prepared"]["exact_shape"], 0_u64);
+    assert_eq!(
+        serde_json::from_slice::<Value>(&note).unwrap()["prepared"]["exact_shape"],
+        4_668_083_088_615_840_u64
+    );
 }

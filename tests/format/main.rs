@@ -39,6 +39,8 @@ fn todays_format_opens<P: Place>() {
         std::env::var_os("LEISTER_FIXTURES_TO").map_or(scratch.path().into(), std::path::PathBuf::from);
     let archive = std::path::absolute(archives).unwrap().join(format!("{}.tar.gz", P::NAME));
     tar(folder.path(), "-czf", &archive, &["."]);
+    // While the input's original remains, its copy would count as another file.
+    drop(folder);
     carries_on::<P>(&archive);
 }
 

@@ -102,7 +102,7 @@ fn the_stored_forms_are_fixed() {
         r#"{"buckets":[[-65472,1],[0,1],[65504,2]]}"#
     );
     assert_eq!(json_of(ApproxDistinct, ["cat".to_owned()]), r#"{"hashes":[2922717826]}"#);
-    assert!(json_of(ApproxDistinct, 0..10_000).starts_with(r#"{"registers":"REGS"#));
+    assert_eq!(&json_of(ApproxDistinct, 0..10_000)[..40], r#"{"registers":"REGS"#);
 }
 
 #[test]

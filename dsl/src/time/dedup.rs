@@ -27,9 +27,10 @@ impl<T: Data> Stream<T> {
         ttl: Duration,
         id: impl Fn(&T) -> I + Send + Sync + 'static,
     ) -> Stream<T> {
-        let first_only = |slot: &mut Slot<'_, I, ()>, tuple: T, out: &mut Emitter<'_, T>| {
+        // The value is not `()`, which JSON spells null, and Storm's layout in Redis reads as absent.
+        let first_only = |slot: &mut Slot<'_, I, bool>, tuple: T, out: &mut Emitter<'_, T>| {
             if slot.get().is_none() {
-                slot.set(());
+                slot.set(true);
                 out.emit(tuple);
             }
             Ok(())

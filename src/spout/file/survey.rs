@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::hash::Hash;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use hashbrown::{HashMap, HashSet};
@@ -242,7 +242,13 @@ impl<'a> Survey<'a> {
     ) -> Result<Option<Candidate>, Failure> {
         for at in alike {
             let file = &self.files[at];
-            if file.entry.is_none() && self.fits(at, &candidate, content)? && !is_in_place(&file.position) {
+            // A job that was copied with its input has the same relative paths, and leaves the originals behind.
+            let copied =
+                file.position.relative.is_some() && file.position.relative == relative(&candidate.entry);
+            if file.entry.is_none()
+                && self.fits(at, &candidate, content)?
+                && (copied || !is_in_place(&file.position))
+            {
                 self.claim(at, candidate, Some(content));
                 return Ok(None);
             }
@@ -258,6 +264,9 @@ impl<'a> Survey<'a> {
         }
         file.update(|position| {
             (position.path, position.rotated) = (path, !listed);
+            if listed {
+                position.relative = relative(&entry);
+            }
             (position.file, position.missing_since) = (Some(entry.stat.id), None);
             if let Some(content) = content {
                 position.compressed = content.is_compressed();
@@ -275,6 +284,11 @@ impl<'a> Survey<'a> {
         }
         (file.entry, file.lost) = (Some(entry), false);
     }
+}
+
+fn relative(entry: &Entry) -> Option<String> {
+    let parts = entry.path.components().filter(|part| *part != Component::CurDir);
+    entry.path.is_relative().then(|| parts.collect::<PathBuf>().to_string_lossy().into_owned())
 }
 
 /// Whether a file that was not listed is still where it was, so that this run was just not asked to read it.

@@ -12,6 +12,9 @@ use crate::spout::PartitionStatus;
 pub(super) struct Position {
     /// The last path that it had among the input.
     pub path: String,
+    /// That path as it was given, if it was relative.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relative: Option<String>,
     /// The file that holds the content; none once that file was truncated.
     pub file: Option<u64>,
     /// A hash of its first record, which picks the process that reads it. None until there is one.
