@@ -51,6 +51,24 @@ impl Timestamp {
         Self::parsed(jiff::Timestamp::strptime(format, text), text, format)
     }
 
+    /// Writes the time in a `strftime` format, as it is in an IANA time zone.
+    ///
+    /// ```
+    /// let time: leister::time::Timestamp = "2026-03-31T23:00:00Z".parse()?;
+    /// assert_eq!(time.strftime("%Y-%m", "Europe/Berlin")?, "2026-04");
+    /// assert!(time.strftime("%Y-%m", "Europe/Atlantis").is_err());
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn strftime(self, format: &str, zone: &str) -> Result<String, Error> {
+        let zoned = jiff::Timestamp::from_millisecond(self.0).and_then(|time| time.in_tz(zone));
+        zoned.and_then(|time| jiff::fmt::strtime::format(format, &time)).map_err(|cause| {
+            Error::new(
+                ErrorKind::Input,
+                format_args!("{self} cannot be written as `{format}` in {zone}: {cause}"),
+            )
+        })
+    }
+
     fn parsed(time: Result<jiff::Timestamp, jiff::Error>, text: &str, form: &str) -> Result<Self, Error> {
         time.map(|time| Self(time.as_nanosecond().div_euclid(1_000_000) as i64)).map_err(|cause| {
             Error::new(ErrorKind::Input, format_args!("`{text:.60}` is not a time like `{form}`: {cause}"))

@@ -95,6 +95,7 @@ impl Stage {
     fn locate(&self, plan: &Plan, node: NodeId, error: Error) -> Error {
         let node = &plan.nodes[node];
         match self.env.reading.take().and_then(|piece| Some((piece.origin?, piece.records))) {
+            Some(((source, line), 1)) => error.at(format_args!("{node}, at {source}:{line}")),
             Some(((source, first), records)) => {
                 error.at(format_args!("{node}, in the {records} records from {source}:{first}"))
             }

@@ -3,8 +3,8 @@
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::testing::{Driver, Fault, TestSpout, collect_with};
-use leister::time::{TimedStream, Windows};
-use leister::{ErrorKind, store::MemoryStore};
+use leister::time::{EventTime, TimedStream, Timestamp, Windows};
+use leister::{Error, ErrorKind, store::MemoryStore};
 
 use crate::support::{Counting, ms, prompt, span, tens, timed};
 
@@ -112,6 +112,31 @@ fn after_the_end_of_an_input_only_tuples_of_closed_windows_are_late() {
     // The odd key had no session, so none of its tuples is late.
     let sessions = sorted_runs(&[&[2], &[3, 4, 12], &[]], Windows::session(ms(10)));
     assert_eq!(sessions, [vec![Ok((2, 1))], vec![Ok((3, 1)), Ok((12, 1)), Err(4)], vec![]]);
+}
+
+/// The closed windows of a bounded run that does not read its late tuples.
+fn run_unwatched(store: &MemoryStore, rule: EventTime, times: &[i64]) -> Result<Vec<(i64, u64)>, Error> {
+    collect_with(Config::new().workers(1).store(store.clone()), times.iter().map(|&time| [time]), |times| {
+        let (timed, _) = times.event_time(rule, |&time| Timestamp::from_millis(time));
+        let closed = timed.window("counts", Opaque::with_log(), tens(), Count).closed;
+        closed.map(|closed| (span(closed.window).0, closed.value))
+    })
+}
+
+#[test]
+fn a_tuple_that_only_an_earlier_end_made_late_is_not_dropped_unread() {
+    let store = MemoryStore::new();
+    assert_eq!(run_unwatched(&store, prompt(), &[12]).unwrap(), [(10, 1)]);
+    assert_eq!(run_unwatched(&store, prompt(), &[12, 3]).unwrap(), []);
+    let error = run_unwatched(&store, prompt(), &[12, 3, 14]).unwrap_err();
+    assert!(error.to_string().contains("`EventTime::resumable`"), "{error}");
+}
+
+#[test]
+fn a_resumable_job_keeps_its_windows_open_from_run_to_run() {
+    let (store, rule) = (MemoryStore::new(), prompt().resumable());
+    assert_eq!(run_unwatched(&store, rule, &[2, 12]).unwrap(), [(0, 1)]);
+    assert_eq!(run_unwatched(&store, rule, &[2, 12, 14, 20]).unwrap(), [(10, 2)]);
 }
 
 #[test]

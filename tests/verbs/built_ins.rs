@@ -102,7 +102,7 @@ fn the_stored_forms_are_fixed() {
         r#"{"buckets":[[-65472,1],[0,1],[65504,2]]}"#
     );
     assert_eq!(json_of(ApproxDistinct, ["cat".to_owned()]), r#"{"hashes":[2922717826]}"#);
-    assert_eq!(&json_of(ApproxDistinct, 0..10_000)[..40], r#"{"registers":"REGS"#);
+    assert_eq!(&json_of(ApproxDistinct, 0..10_000)[..40], r#"{"registers":"71226132162444023522121313"#);
 }
 
 #[test]

@@ -79,6 +79,7 @@ pub trait BatchAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind> {
 /// An [`Aggregation`] whose value can be kept in a state: any combiner, or a reducer of [`Data`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no combiner or reducer of `{T}`",
+    note = "`Sum`, `Min` and the like take the tuple itself, so `map` it to its number first",
     note = "an `Aggregator` has no value to store; for a keyed state machine, use `persistent_each`"
 )]
 pub trait PersistentAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind, Output: Value> {

@@ -7,7 +7,7 @@ use super::progress::{News, Patience};
 use super::watermark::Source;
 use super::{Now, TimedStream, Timestamp, millis};
 use crate::exec::{Env, Outlet, Step};
-use crate::plan::{Draft, Plan, SpoutId};
+use crate::plan::{Draft, NodeRole, Plan, SpoutId};
 use crate::timestamp::EVENT_TIMES;
 use crate::verbs::rejects;
 use crate::{Rejected, Stream, Text};
@@ -20,13 +20,14 @@ pub struct EventTime {
     lateness: Duration,
     idle_after: Option<Duration>,
     max_ahead: Option<Duration>,
+    resumable: bool,
 }
 
 impl EventTime {
     /// A tuple may be this much older than the latest one before it in the same spout partition, and is then
     /// never late.
     pub fn lateness(lateness: Duration) -> Self {
-        Self { lateness, idle_after: None, max_ahead: None }
+        Self { lateness, idle_after: None, max_ahead: None, resumable: false }
     }
 
     /// Stops waiting for a partition that has had nothing to give for this long, by the clock. While all are idle,
@@ -39,6 +40,12 @@ impl EventTime {
     /// future can make everything after it late.
     pub fn max_ahead(self, ahead: Duration) -> Self {
         Self { max_ahead: Some(ahead), ..self }
+    }
+
+    /// For a job that is run again and again on a growing input: the end of a run's input closes only what the
+    /// watermark has passed. Without this, it closes every window and fires every timer.
+    pub fn resumable(self) -> Self {
+        Self { resumable: true, ..self }
     }
 }
 
@@ -72,6 +79,7 @@ impl<T: Send + 'static> Stream<T> {
         let patience = Patience {
             lateness: millis(&node, "the lateness", rule.lateness, 0),
             idle_after: rule.idle_after.map(|quiet| millis(&node, "`idle_after`", quiet, 1)),
+            resumable: rule.resumable,
         };
         let max_ahead = rule.max_ahead.map(|ahead| millis(&node, "`max_ahead`", ahead, 0));
         node.build(move |wiring| {
@@ -143,11 +151,12 @@ impl<T: Send + 'static> Stream<T> {
 /// Which partition a tuple is from is known only while the spout's own call is still under way.
 fn refuse_unless_in_partitions(node: &Draft) {
     let culprit = node.topology.edit(|plan| {
-        let mut above = plan.ancestors(node.id).into_iter().map(|id| &plan.nodes[id]);
+        let above = plan.ancestors(node.id).into_iter().map(|id| &plan.nodes[id]);
         let passes_on = |verb: &str, per_tuple| {
             (per_tuple || matches!(verb, "each_with" | "event_time")) && !verb.starts_with("group")
         };
-        above.find(|above| !passes_on(above.verb, above.per_tuple)).map(ToString::to_string)
+        let mixing = above.filter(|above| !passes_on(above.verb, above.per_tuple));
+        mixing.min_by_key(|above| above.role == NodeRole::Hidden).map(ToString::to_string)
     });
     if let Some(culprit) = culprit {
         node.misuse(format_args!(

@@ -1,9 +1,10 @@
 //! Sorting each key's tuples by time.
 
 use super::TimedGroups;
+use super::late::Late;
 use super::stream::post;
-use super::watermark::{Marks, Tracker, late_outlet};
-use crate::exec::{Outlet, Step};
+use super::watermark::{Marks, Tracker};
+use crate::exec::Step;
 use crate::state::{Logic, StateSpec, Turn, persist_with};
 use crate::{Error, Key, Stream, Value};
 
@@ -28,7 +29,7 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         let tracker = Tracker::new(&self.sources, name);
         let watermark = tracker.watermark.clone();
         let (state, stream) = persist_with("in_order", post(self.stream), name, spec, move |wiring, _| {
-            Sorter { marks: watermark.marks(wiring), late: late_outlet(wiring, 4) }
+            Sorter { marks: watermark.marks(wiring), late: Late::new(wiring, 4, watermark.marks(wiring)) }
         });
         tracker.serve(&state, "tuples to put in order".to_owned(), |latest| latest);
         (Self { stream, sources: self.sources, ordered: true }, state.node().output())
@@ -37,7 +38,7 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
 
 struct Sorter<K, T> {
     marks: Marks,
-    late: Outlet<(K, T)>,
+    late: Late<(K, T)>,
 }
 
 /// In order of arrival, until some are due.
@@ -53,7 +54,7 @@ impl<K: Key, T: Value> Logic<K, Waiting<T>, (i64, T), (K, (i64, T))> for Sorter<
         let watermark = self.marks.before(txid);
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             if time < watermark {
-                (self.late)((shard.key(place).clone(), tuple));
+                self.late.emit(time, (shard.key(place).clone(), tuple));
             } else {
                 shard.change(place, txid).get_or_insert_default().push((time, tuple));
                 shard.advance_due(place, txid, time);

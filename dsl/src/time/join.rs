@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::late::Late;
 use super::stream::{post, union};
-use super::watermark::{Marks, Tracker, late_outlet, stay};
+use super::watermark::{Marks, Tracker, stay};
 use super::{TimedGroups, millis};
-use crate::exec::{Outlet, Step};
+use crate::exec::Step;
 use crate::state::{Logic, StateSpec, Turn, persist_with};
 use crate::{Error, Key, Stream, Value};
 
@@ -106,8 +107,8 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
             before,
             after,
             outer,
-            late_left: late_outlet(wiring, 4),
-            late_right: late_outlet(wiring, 5),
+            late_left: Late::new(wiring, 4, watermark.marks(wiring)),
+            late_right: Late::new(wiring, 5, watermark.marks(wiring)),
         });
         tracker.serve(&state, format!("a join from {before} ms before to {after} ms after"), stay);
         Joined { pairs, late_left: state.node().output(), late_right: state.node().output() }
@@ -140,8 +141,8 @@ struct Joiner<K, L, R> {
     before: i64,
     after: i64,
     outer: bool,
-    late_left: Outlet<(K, L)>,
-    late_right: Outlet<(K, R)>,
+    late_left: Late<(K, L)>,
+    late_right: Late<(K, R)>,
 }
 
 type JoinTurn<'a, K, L, R> = Turn<'a, K, Waiting<L, R>, (K, L, Option<R>)>;
@@ -156,8 +157,8 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
             let key = shard.key(place).clone();
             if time < watermark {
                 match side {
-                    Side::Left(left) => (self.late_left)((key, left)),
-                    Side::Right(right) => (self.late_right)((key, right)),
+                    Side::Left(left) => self.late_left.emit(time, (key, left)),
+                    Side::Right(right) => self.late_right.emit(time, (key, right)),
                 }
                 continue;
             }
@@ -190,7 +191,7 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
                         }
                     }
                     if missed {
-                        (self.late_right)((key, right.clone()));
+                        self.late_right.emit(time, (key, right.clone()));
                     }
                     rights.insert(rights.partition_point(|right| right.0 <= time), (time, right));
                     time + self.before

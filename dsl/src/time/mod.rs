@@ -8,6 +8,7 @@ mod dedup;
 mod event;
 mod in_order;
 mod join;
+mod late;
 mod progress;
 mod stream;
 mod timers;

@@ -22,6 +22,8 @@ pub(super) enum News {
 pub(super) struct Patience {
     pub lateness: i64,
     pub idle_after: Option<i64>,
+    /// The end of the input is not the end of time.
+    pub resumable: bool,
 }
 
 /// A time that a source has reached.
@@ -109,7 +111,7 @@ impl Progress {
             .for_each(|behind| behind.heard = clock);
     }
 
-    pub fn vote(&self, Patience { lateness, idle_after }: Patience, clock: i64) -> Vote {
+    pub fn vote(&self, Patience { lateness, idle_after, .. }: Patience, clock: i64) -> Vote {
         if let Some(time) = self.clock {
             return Vote { holds: Some(Reached { time, moving: true }), ..Vote::default() };
         }

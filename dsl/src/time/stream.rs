@@ -73,6 +73,29 @@ impl<T: Send + 'static> TimedStream<T> {
         TimedStream { stream, sources: self.sources, ordered: self.ordered }
     }
 
+    /// Replaces each tuple by any number of others.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[7]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     timed.flat_map(|number| [number, -number]).into_stream().map(|(time, tuple)| (time.as_millis(), tuple))
+    /// })?;
+    /// assert_eq!(rows, [(7, 7), (7, -7)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn flat_map<I: IntoIterator<Item: Send + 'static>>(
+        self,
+        function: impl Fn(T) -> I + Send + Sync + 'static,
+    ) -> TimedStream<I::Item> {
+        let stream = self
+            .stream
+            .flat_map(move |(time, tuple)| function(tuple).into_iter().map(move |made| (time, made)));
+        TimedStream { stream, sources: self.sources, ordered: self.ordered }
+    }
+
     /// Keeps the tuples that `keep` accepts. The others still move the watermark on.
     ///
     /// ```
@@ -195,6 +218,25 @@ impl<T: Send + 'static> TimedStream<T> {
     #[track_caller]
     pub fn into_stream(self) -> Stream<(Timestamp, T)> {
         self.stream.map(|(time, tuple)| (Timestamp(time), tuple)).hidden()
+    }
+}
+
+impl<K: Key, T: Send + 'static> TimedStream<(K, T)> {
+    /// Takes the first half of each pair as the key of the second.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// let rows = collect([[('k', 7)]], |pairs| {
+    ///     pairs.processing_time().group_by_key().into_stream().map(|(key, _, tuple)| (key, tuple + 1))
+    /// })?;
+    /// assert_eq!(rows, [('k', 8)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn group_by_key(self) -> TimedGroups<K, T> {
+        let stream =
+            self.stream.per_tuple("group_by", |(time, (key, tuple)), out| out.emit((key, (time, tuple))));
+        TimedGroups { stream, sources: self.sources, ordered: self.ordered }
     }
 }
 

@@ -27,6 +27,8 @@ pub(super) struct Mark {
     pub time: i64,
     /// The latest time of any tuple so far.
     pub latest: i64,
+    /// Where `time` would be if no end of an input had pushed it on.
+    unforced: i64,
     /// How far the clock is ahead, if the watermark moves with it.
     lag: Option<i64>,
     ended: bool,
@@ -54,6 +56,8 @@ impl Mark {
 struct Saved {
     shape: String,
     watermark: i64,
+    /// The watermark, but for the ends of inputs.
+    unforced: i64,
     /// The latest time of any tuple.
     latest: Option<i64>,
     /// By the names of their spouts.
@@ -68,6 +72,11 @@ impl Marks {
     pub fn after(&self, txid: Txid) -> Mark {
         let marks = self.0.borrow();
         marks[marks.partition_point(|&(batch, _)| batch <= txid).saturating_sub(1)].1
+    }
+
+    /// Whether a tuple of this time, in this batch, keeps within the stated lateness.
+    pub fn is_punctual(&self, txid: Txid, time: i64) -> bool {
+        time >= self.after(txid - 1).unforced
     }
 
     /// The watermark that decides which tuples of a batch are late.
@@ -95,8 +104,10 @@ impl Watermark {
     pub fn marks(&self, wiring: &Wiring<'_>) -> Marks {
         Marks(wiring.resources.of(self.node, || {
             // If it cannot be read, the tracker fails the first batch.
-            let time = self.saved(wiring).ok().flatten().map_or(i64::MIN, |saved| saved.watermark);
-            VecDeque::from([(0, Mark { time, latest: time, lag: None, ended: false })])
+            let saved = self.saved(wiring).ok().flatten();
+            let (time, unforced) =
+                saved.map_or((i64::MIN, i64::MIN), |saved| (saved.watermark, saved.unforced));
+            VecDeque::from([(0, Mark { time, latest: time, unforced, lag: None, ended: false })])
         }))
     }
 
@@ -126,8 +137,8 @@ impl Tracker {
         &self.node
     }
 
-    /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change. At the end of the input, the watermark
-    /// goes at least to `finish` of the latest time.
+    /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
+    /// At the end of the input, the watermark goes at least to `finish` of the latest time.
     pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
         let Self { node, sources, watermark } = self;
         let (id, senders) = (state.id(), node.edit(|node| node.mail_from.clone()));
@@ -191,8 +202,13 @@ fn restore(
     shape: &str,
     sources: &[(String, Patience)],
 ) -> Result<Saved, Error> {
-    let fresh =
-        || Saved { shape: shape.to_owned(), watermark: i64::MIN, latest: None, sources: BTreeMap::new() };
+    let fresh = || Saved {
+        shape: shape.to_owned(),
+        watermark: i64::MIN,
+        unforced: i64::MIN,
+        latest: None,
+        sources: BTreeMap::new(),
+    };
     let mut saved = saved?.unwrap_or_else(fresh);
     if saved.shape != shape {
         let message = format!(
@@ -212,7 +228,8 @@ fn advance(
     finish: &impl Finish,
     env: &Env,
 ) -> Mark {
-    let (clock, ended) = (env.header.borrow().clock, env.header.borrow().end_of_input);
+    let clock = env.header.borrow().clock;
+    let ended = env.header.borrow().end_of_input && !sources.iter().any(|(_, patience)| patience.resumable);
     let mut votes = Vec::new();
     for ((name, patience), news) in sources.iter().zip(news) {
         let progress = saved.sources.entry(name.clone()).or_default();
@@ -224,18 +241,9 @@ fn advance(
     let held = votes.iter().filter_map(|vote| vote.holds).min();
     let reached = held.or_else(|| votes.iter().filter_map(|vote| vote.allows).max());
     let latest = saved.latest;
-    let candidates =
-        reached.map(|reached| reached.time).into_iter().chain(latest.filter(|_| ended).map(finish));
-    saved.watermark = candidates.fold(saved.watermark, i64::max);
+    saved.unforced = saved.unforced.max(reached.map_or(i64::MIN, |reached| reached.time));
+    saved.watermark =
+        saved.watermark.max(saved.unforced).max(latest.filter(|_| ended).map_or(i64::MIN, finish));
     let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
-    Mark { time: saved.watermark, latest: latest.unwrap_or(i64::MIN), lag, ended }
-}
-
-/// The outlet for late tuples, which also counts them.
-pub(super) fn late_outlet<T: 'static>(wiring: &mut Wiring<'_>, port: usize) -> crate::exec::Outlet<T> {
-    let (env, mut out) = (wiring.env(), wiring.output::<T>(port));
-    Box::new(move |tuple| {
-        env.report.borrow_mut().late += 1;
-        out(tuple);
-    })
+    Mark { time: saved.watermark, latest: latest.unwrap_or(i64::MIN), unforced: saved.unforced, lag, ended }
 }

@@ -78,7 +78,9 @@ impl Folder {
 
         let published = published_in(&old)?;
         if log_id != context.log_id && (published > 0 || !context.outbox.is_empty()) {
-            return refuse("finds the output of another batch log");
+            return refuse(
+                "finds the output of another batch log (without a `data_dir` or a store, each run has its own)",
+            );
         }
         if published > committed {
             return refuse(&format!(

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Folding;
 use super::grid::{Grid, Span};
 use super::panes::CellKey;
-use crate::exec::{Groups, Outlet, Poster, Probe, Router, Step, Wiring};
-use crate::time::watermark::{Marks, late_outlet};
+use crate::exec::{Groups, Poster, Probe, Router, Step, Wiring};
+use crate::time::late::Late;
+use crate::time::watermark::Marks;
 use crate::{Error, Key, Value};
 
 /// What is added to a cell.
@@ -36,7 +37,7 @@ pub(super) struct Sender<K, T, F: Folding<T>> {
     totals: Groups<CellKey<K>, F::Value>,
     poster: Poster<Letter<K, T, F::Value>>,
     router: Router,
-    late_tuples: Outlet<(K, T)>,
+    late_tuples: Late<(K, T)>,
 }
 
 impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
@@ -46,14 +47,14 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             grid,
             retention,
             folding,
-            marks,
+            marks: marks.clone(),
             pane: Span::default(),
             gone: i64::MIN,
             late: (false, false),
             totals: Groups::default(),
             poster: wiring.poster(),
             router: wiring.router(),
-            late_tuples: late_outlet(wiring, 0),
+            late_tuples: Late::new(wiring, 0, marks),
         };
         wiring.gather(sender, Self::take, Self::flush);
     }
@@ -64,8 +65,8 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             self.enter_pane(time);
         }
         match self.late {
-            (_, true) => return (self.late_tuples)((key, tuple)),
-            (true, _) => (self.late_tuples)((key.clone(), tuple.clone())),
+            (_, true) => return self.late_tuples.emit(time, (key, tuple)),
+            (true, _) => self.late_tuples.emit(time, (key.clone(), tuple.clone())),
             _ => {}
         }
         if F::MERGES {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
-use crate::exec::{Outlet, Step};
+use crate::exec::Step;
 use crate::state::{Logic, Turn, persist_with};
+use crate::time::late::Late;
 use crate::time::stream::post;
-use crate::time::watermark::{Marks, late_outlet, stay};
+use crate::time::watermark::{Marks, stay};
 use crate::{Error, Key, Value};
 
 #[track_caller]
@@ -24,7 +25,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
             retention,
             folding: folding.clone(),
             marks: watermark.marks(wiring),
-            late: late_outlet::<(K, T)>(wiring, 4),
+            late: Late::<(K, T)>::new(wiring, 4, watermark.marks(wiring)),
         });
     tracker.serve(&state, shape::<T, F>(format_args!("sessions with a gap of {gap} ms")), stay);
     let open = OpenWindows::of_records(&state, move |sessions| {
@@ -93,7 +94,7 @@ struct Sessions<K, T, F> {
     retention: i64,
     folding: Arc<F>,
     marks: Marks,
-    late: Outlet<(K, T)>,
+    late: Late<(K, T)>,
 }
 
 type Record<T, V> = Vec<Session<T, V>>;
@@ -112,7 +113,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 &known[first..first + known[first..].partition_point(|session| session.start < end)];
             // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
             if time < horizon || self.retention == 0 && touched.iter().any(|session| session.closed) {
-                (self.late)((shard.key(place).clone(), tuple));
+                self.late.emit(time, (shard.key(place).clone(), tuple));
                 continue;
             }
 
