@@ -2,7 +2,7 @@ use std::time::Duration;
 
 /// Small enough that a slow function does not time its first batch out.
 const FIRST: usize = 4096;
-const MAX_GROWTH: f64 = 16.0;
+const MAX_GROWTH: f64 = 64.0;
 
 /// Sizes batches by time, so that a backlog gets large commits. A quiet stream never fills a batch anyway.
 pub(super) struct Sizer {

@@ -1,6 +1,8 @@
 use std::hash::{BuildHasher, Hash};
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
+
+use super::table::{Cell, Table, spread};
 
 /// Finds a key's slot in a vector that its owner keeps.
 ///
@@ -8,33 +10,52 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 /// whatever walks the vector is deterministic although the hasher is seeded at random.
 #[derive(Default)]
 pub struct KeyIndex {
-    /// Holds the hash too, so that growing never has to touch the keys.
-    table: HashTable<(u32, u32)>,
+    table: Table<Pointer>,
     hasher: DefaultHashBuilder,
 }
 
-#[inline]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+/// Holds the hash too, so that growing never has to touch the keys.
+#[derive(Clone, Copy, Default)]
+struct Pointer {
+    hash: u32,
+    slot_plus_one: u32,
+}
+
+impl Pointer {
+    #[inline]
+    fn slot(&self) -> usize {
+        self.slot_plus_one as usize - 1
+    }
+}
+
+impl Cell for Pointer {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.slot_plus_one == 0
+    }
 }
 
 impl KeyIndex {
     #[inline]
     pub fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
-        self.hasher.hash_one(key) as u32
+        spread(self.hasher.hash_one(key))
+    }
+
+    /// Makes the next lookups of these hashes quick.
+    #[inline]
+    pub fn warm(&self, hashes: &[u32]) {
+        self.table.warm(hashes);
     }
 
     #[inline]
     pub fn find(&self, hash: u32, mut holds_key: impl FnMut(usize) -> bool) -> Option<usize> {
-        let found =
-            self.table.find(widen(hash), |&(stored, slot)| stored == hash && holds_key(slot as usize));
-        found.map(|&(_, slot)| slot as usize)
+        self.table.find(hash, |pointer| pointer.hash == hash && holds_key(pointer.slot())).map(Pointer::slot)
     }
 
     #[inline]
     pub fn insert(&mut self, hash: u32, slot: usize) {
-        let slot = u32::try_from(slot).expect("a worker holds under 2^32 keys in memory");
-        self.table.insert_unique(widen(hash), (hash, slot), |&(hash, _)| widen(hash));
+        let slot_plus_one = u32::try_from(slot + 1).expect("a worker holds under 2^32 keys in memory");
+        self.table.insert(Pointer { hash, slot_plus_one }, |pointer| pointer.hash);
     }
 
     pub fn clear(&mut self) {
@@ -69,5 +90,21 @@ impl<K: Hash + Eq, V> Groups<K, V> {
     pub fn take(&mut self) -> Vec<(K, V)> {
         self.index.clear();
         std::mem::take(&mut self.entries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::KeyIndex;
+
+    #[test]
+    fn slots_that_share_a_hash_at_the_end_of_the_table_are_found_after_it_grows() {
+        let (mut index, hash) = (KeyIndex::default(), |slot: usize| u32::MAX - slot as u32 % 3);
+        (0..100).for_each(|slot| index.insert(hash(slot), slot));
+        for slot in 0..110 {
+            assert_eq!(index.find(hash(slot), |found| found == slot), (slot < 100).then_some(slot));
+        }
+        index.clear();
+        assert_eq!(index.find(hash(0), |_| true), None);
     }
 }

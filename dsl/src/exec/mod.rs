@@ -9,6 +9,7 @@ mod key_index;
 mod mail;
 mod report;
 mod stream_type;
+pub(crate) mod table;
 mod wiring;
 
 pub use env::{Env, Header, PartitionUpdate, Reading, Site};

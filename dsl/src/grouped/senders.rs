@@ -79,6 +79,8 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
     fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
         self.sender.learn(keys);
         self.partials.resize_with(keys.len(), || None);
+        // Without a branch between them, the cache misses overlap.
+        std::hint::black_box(rows.iter().filter(|row| self.partials[row.0 as usize].is_some()).count());
         for (number, tuple) in rows.drain(..) {
             let part = self.combiner.init(&tuple);
             match &mut self.partials[number as usize] {

@@ -50,7 +50,7 @@ impl Line {
     /// ```
     #[inline]
     pub fn for_each_word<'a>(&'a self, visit: impl FnMut(&'a str)) {
-        super::words::for_each_word(self, visit);
+        super::words::for_each_word(self, &self.block.text.as_bytes()[self.range.start..], visit);
     }
 
     /// The line's number in its file, counted from 1.

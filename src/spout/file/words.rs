@@ -7,13 +7,18 @@ const BLOCK: usize = 64;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES * 0x80;
 
-/// Gives what [`str::split_whitespace`] does.
+/// Gives what [`str::split_whitespace`] does. `onward` is the text's bytes and any that follow, which spares
+/// padding the last block.
 #[inline]
-pub(super) fn for_each_word<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
+pub(super) fn for_each_word<'a>(text: &'a str, onward: &[u8], mut visit: impl FnMut(&'a str)) {
     // Always at the start of a word, or at white space.
     let mut rest = text;
     while !rest.is_empty() {
-        let Some(letters) = letters(rest.as_bytes()) else { break };
+        let block = onward[text.len() - rest.len()..].first_chunk();
+        let Some(letters) = block.and_then(letters).or_else(|| padded_letters(rest.as_bytes())) else {
+            break;
+        };
+        let letters = letters & u64::MAX >> BLOCK.saturating_sub(rest.len());
         let (mut starts, mut ends) = (letters & !(letters << 1), !letters & (letters << 1));
         while ends != 0 {
             visit(&rest[starts.trailing_zeros() as usize..ends.trailing_zeros() as usize]);
@@ -36,14 +41,16 @@ fn one_by_one<'a>(text: &'a str, visit: &mut dyn FnMut(&'a str)) {
     text.split_whitespace().for_each(visit);
 }
 
-/// A bit for each of the first 64 bytes that is not white space, or `None` unless all of them are ASCII.
-#[inline]
-fn letters(bytes: &[u8]) -> Option<u64> {
+#[inline(never)]
+fn padded_letters(bytes: &[u8]) -> Option<u64> {
     let mut padded = [b' '; BLOCK];
-    let block = bytes.first_chunk::<BLOCK>().unwrap_or_else(|| {
-        padded[..bytes.len()].copy_from_slice(bytes);
-        &padded
-    });
+    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    letters(&padded)
+}
+
+/// A bit for each byte that is not white space, or `None` unless all of them are ASCII.
+#[inline]
+fn letters(block: &[u8; BLOCK]) -> Option<u64> {
     let (mut letters, mut seen) = (0, 0);
     for (index, eight) in block.as_chunks::<8>().0.iter().enumerate() {
         let eight = u64::from_le_bytes(*eight);
@@ -74,8 +81,9 @@ mod tests {
                 _ => char::from(rng.u8(..128)),
             };
             let text: String = (0..spacing * 37 % 260).map(character).collect();
-            let mut words = Vec::new();
-            for_each_word(&text, |word| words.push(word));
+            let (mut words, onward) =
+                (Vec::new(), text.clone() + &["", "x", "x é"][rng.usize(..3)].repeat(70));
+            for_each_word(&text, onward.as_bytes(), |word| words.push(word));
             assert_eq!(words, text.split_whitespace().collect::<Vec<_>>(), "{text:?}");
         }
     }

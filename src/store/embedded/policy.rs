@@ -37,7 +37,7 @@ impl Policy {
         // The upper limit keeps the first read after a restart quick.
         let most_unfolded = (cache / 8).max((cache / 2).saturating_sub(32 * MIB)).min(128 * MIB);
         Self {
-            page_cache: (cache / 4).min(16 * MIB + cache / 64) as usize,
+            page_cache: (cache / 4).min(8 * MIB + cache / 64) as usize,
             filters: cache.saturating_sub(4 * most_unfolded).max(cache / 8),
             least_fold: 2 * MIB,
             most_fold: 32 * MIB,

@@ -18,7 +18,7 @@ const FIRST_PAUSE: usize = 16 * MAX_KEYS;
 
 /// Where [`group_each`](crate::Stream::group_each) sends the keys and tuples that it makes.
 //
-// It replaces each key by its number in a dictionary that lasts from batch to batch. So the user's loop does one
+// It replaces each key by its number in a dictionary that lasts from batch to batch. So the user's loop does at most one
 // lookup and no call, and whatever follows works out a key's partial value and owner by index.
 pub struct KeyedEmitter<K, T> {
     index: KeyIndex,
@@ -66,9 +66,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     pub fn emit<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q, tuple: T) {
         let number = match key.as_text() {
             _ if self.paused > 0 => self.add(key.to_key()),
-            Some(text) if let Some(short) = ShortText::of(text) => {
-                self.number_of_short(short, || key.to_key())
-            }
+            Some(text) if let Some(short) = ShortText::of(text) => self.number_later(short),
             _ => {
                 let found = self.index.find(self.index.hash(key), |number| key.matches(&self.keys[number]));
                 found.unwrap_or_else(|| self.number_of(key.to_key()))
@@ -88,7 +86,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     fn number_of(&mut self, key: K) -> usize {
         // The compiler settles this test for each type of key.
         if let Some(short) = (&key as &dyn Any).downcast_ref::<Text>().and_then(|text| ShortText::of(text)) {
-            return self.number_of_short(short, || key);
+            return self.number_later(short);
         }
         let hash = self.index.hash(&key);
         self.index.find(hash, |number| self.keys[number] == key).unwrap_or_else(|| {
@@ -97,12 +95,11 @@ impl<K: Key, T> KeyedEmitter<K, T> {
         })
     }
 
+    /// Gives a stand-in for the next row's number.
     #[inline]
-    fn number_of_short(&mut self, short: ShortText, key: impl FnOnce() -> K) -> usize {
-        self.short_texts.find(short).unwrap_or_else(|| {
-            self.short_texts.insert(short, self.keys.len());
-            self.add(key())
-        })
+    fn number_later(&mut self, short: ShortText) -> usize {
+        self.short_texts.defer(short, self.rows.len());
+        0
     }
 
     #[inline]
@@ -121,6 +118,9 @@ impl<K: Key, T> KeyedEmitter<K, T> {
 
     #[inline(never)]
     fn hand_over(&mut self) {
+        if let Some(keys) = (&mut self.keys as &mut dyn Any).downcast_mut::<Vec<Text>>() {
+            self.short_texts.number_deferred(keys, |row, number| self.rows[row].0 = number);
+        }
         let rows = self.rows.len();
         self.target.take(&self.keys, &mut self.rows);
         if self.paused > 0 {

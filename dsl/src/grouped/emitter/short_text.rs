@@ -3,21 +3,27 @@
 use std::hash::{BuildHasher, Hasher};
 use std::hint::select_unpredictable;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 
-/// A string of 1 to 16 bytes, as three numbers that are equal exactly when the strings are.
+use crate::Text;
+use crate::exec::table::{Cell, Table, spread};
+
+const LONGEST: usize = 12;
+/// The bits of an entry's tag that hold its number. The rest hold the text's length.
+const NUMBER_BITS: u32 = 28;
+
+/// A string of 1 to 12 bytes, as numbers that are equal exactly when the strings are.
 #[derive(Clone, Copy, Eq)]
 pub struct ShortText {
     front: u64,
-    back: u64,
-    /// The length, and the first, middle and last bytes: all of a string that is too short for the other two.
-    summary: u32,
+    back: u32,
+    length: u32,
 }
 
 impl PartialEq for ShortText {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        (self.front ^ other.front) | (self.back ^ other.back) | u64::from(self.summary ^ other.summary) == 0
+        (self.front ^ other.front) | u64::from((self.back ^ other.back) | (self.length ^ other.length)) == 0
     }
 }
 
@@ -25,46 +31,104 @@ impl ShortText {
     #[inline]
     pub(super) fn of(text: &str) -> Option<Self> {
         let (bytes, length) = (text.as_bytes(), text.len());
-        if !(1..=16).contains(&length) {
+        if !(1..=LONGEST).contains(&length) {
             return None;
         }
-        let summary = u32::from_le_bytes([length as u8, bytes[0], bytes[length / 2], bytes[length - 1]]);
-        // Four reads of four bytes, overlapping as need be, cover any length from 4 to 16.
+        let tiny = u32::from_le_bytes([bytes[0], bytes[length / 2], bytes[length - 1], 0]);
+        // Three reads of four bytes, overlapping as need be, cover any length from 4 to 12.
         let bytes = select_unpredictable(length < 4, &[0; 4][..], bytes);
-        let (last, step) = (bytes.len() - 4, (bytes.len() - 1) / 8 * 4);
-        let read =
-            |at: usize| u64::from(bytes[at..].first_chunk().map_or(0, |four| u32::from_le_bytes(*four)));
-        Some(Self { front: read(0) | read(step) << 32, back: read(last - step) | read(last) << 32, summary })
+        let last = bytes.len() - 4;
+        let read = |at: usize| bytes[at..].first_chunk().map_or(0, |four| u32::from_le_bytes(*four));
+        Some(Self {
+            front: u64::from(read(0)) | u64::from(read(last / 2)) << 32,
+            back: select_unpredictable(length < 4, tiny, read(last)),
+            length: length as u32,
+        })
+    }
+
+    fn to_text(self) -> Text {
+        let (length, mut bytes) = (self.length as usize, [0; LONGEST]);
+        if let Some(last) = length.checked_sub(4) {
+            for (at, four) in
+                [(0, self.front as u32), (last / 2, (self.front >> 32) as u32), (last, self.back)]
+            {
+                bytes[at..at + 4].copy_from_slice(&four.to_le_bytes());
+            }
+        } else {
+            [bytes[0], bytes[length / 2], bytes[length - 1], _] = self.back.to_le_bytes();
+        }
+        str::from_utf8(&bytes[..length]).expect("it was made from a string").into()
+    }
+
+    #[inline]
+    fn hash(self, hasher: &DefaultHashBuilder) -> u32 {
+        let mut hasher = hasher.build_hasher();
+        hasher
+            .write_u128(u128::from(self.front) << 64 | u128::from(self.back) << 32 | u128::from(self.length));
+        spread(hasher.finish())
     }
 }
 
 /// The number of each short string in a dictionary.
 #[derive(Default)]
 pub(super) struct ShortTexts {
-    table: HashTable<Entry>,
+    table: Table<Entry>,
     hasher: DefaultHashBuilder,
+    /// The texts that wait for their numbers, each with its row.
+    deferred: Vec<Entry>,
+    hashes: Vec<u32>,
 }
 
-/// A [`ShortText`] and its number, in 24 bytes.
-struct Entry(u64, u64, u32, u32);
+/// A [`ShortText`] and a number. Four fill a cache line.
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    front: u64,
+    back: u32,
+    tag: u32,
+}
 
 impl Entry {
     #[inline]
+    fn new(text: ShortText, number: usize) -> Self {
+        Self { front: text.front, back: text.back, tag: text.length << NUMBER_BITS | number as u32 }
+    }
+
+    #[inline]
     fn text(&self) -> ShortText {
-        ShortText { front: self.0, back: self.1, summary: self.2 }
+        ShortText { front: self.front, back: self.back, length: self.tag >> NUMBER_BITS }
+    }
+
+    #[inline]
+    fn number(&self) -> u32 {
+        self.tag % (1 << NUMBER_BITS)
+    }
+}
+
+impl Cell for Entry {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.tag == 0
     }
 }
 
 impl ShortTexts {
+    /// Lookups wait for each other, so that their cache misses can overlap.
     #[inline]
-    pub(super) fn find(&self, text: ShortText) -> Option<usize> {
-        self.table.find(hash(&self.hasher, text), |entry| entry.text() == text).map(|entry| entry.3 as usize)
+    pub(super) fn defer(&mut self, text: ShortText, row: usize) {
+        self.deferred.push(Entry::new(text, row));
     }
 
-    #[inline(never)]
-    pub(super) fn insert(&mut self, text: ShortText, number: usize) {
-        let entry = Entry(text.front, text.back, text.summary, number as u32);
-        self.table.insert_unique(hash(&self.hasher, text), entry, |entry| hash(&self.hasher, entry.text()));
+    /// Gives each deferred row its text's place in `keys`, and adds the texts that are new.
+    #[inline]
+    pub(super) fn number_deferred(&mut self, keys: &mut Vec<Text>, mut set: impl FnMut(usize, u32)) {
+        let Self { table, hasher, deferred, hashes } = self;
+        hashes.extend(deferred.iter().map(|waiting| waiting.text().hash(hasher)));
+        table.warm(hashes);
+        for (waiting, hash) in deferred.drain(..).zip(hashes.drain(..)) {
+            let text = waiting.text();
+            let found = table.find(hash, |entry| entry.text() == text).map(Entry::number);
+            set(waiting.number() as usize, found.unwrap_or_else(|| add(table, hasher, text, keys)));
+        }
     }
 
     pub(super) fn clear(&mut self) {
@@ -72,12 +136,11 @@ impl ShortTexts {
     }
 }
 
-#[inline]
-fn hash(hasher: &DefaultHashBuilder, text: ShortText) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    hasher.write_u128(u128::from(text.front) << 64 | u128::from(text.back));
-    hasher.write_u32(text.summary);
-    hasher.finish()
+#[cold]
+fn add(table: &mut Table<Entry>, hasher: &DefaultHashBuilder, text: ShortText, keys: &mut Vec<Text>) -> u32 {
+    table.insert(Entry::new(text, keys.len()), |entry| entry.text().hash(hasher));
+    keys.push(text.to_text());
+    keys.len() as u32 - 1
 }
 
 #[cfg(test)]
@@ -87,14 +150,15 @@ mod tests {
     #[test]
     fn a_change_in_any_byte_or_in_the_length_gives_another_text() {
         let mut texts = Vec::new();
-        for length in 1..=16 {
+        for length in 1..=12 {
             texts.push("\0".repeat(length));
             texts.extend((0..length).map(|at| "\0".repeat(at) + "x" + &"\0".repeat(length - at - 1)));
         }
         for a in &texts {
             let same = texts.iter().filter(|b| ShortText::of(a) == ShortText::of(b));
             assert_eq!(same.collect::<Vec<_>>(), [a]);
+            assert_eq!(ShortText::of(a).unwrap().to_text(), a.as_str());
         }
-        assert!(ShortText::of("").is_none() && ShortText::of(&"x".repeat(17)).is_none());
+        assert!(ShortText::of("").is_none() && ShortText::of(&"x".repeat(13)).is_none());
     }
 }

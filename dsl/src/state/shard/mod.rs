@@ -25,6 +25,8 @@ use crate::exec::KeyIndex;
 use crate::{Key, Txid, Value};
 
 const NO_PRIOR: u32 = u32::MAX;
+/// How many entries are fetched from memory at once.
+const WARMED: usize = 128;
 
 #[doc(hidden)]
 pub struct Shard<K, V> {
@@ -54,6 +56,8 @@ pub struct Shard<K, V> {
 /// Encodes the part of a key that decides its worker, where that is not the whole key.
 type Home<K> = Option<fn(&K, &mut Vec<u8>) -> anyhow::Result<()>>;
 
+/// The key comes first, since comparing it may read past its end, and so into the next cache line.
+#[repr(C)]
 struct Entry<K, V> {
     key: K,
     version: Version<V>,
@@ -124,16 +128,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         keys: impl Iterator<Item = K>,
         places: &mut Vec<u32>,
     ) -> Result<(), crate::Error> {
-        let known = self.entries.len();
-        places.clear();
-        for key in keys {
-            let hash = self.index.hash(&key);
-            let place =
-                self.find_hashed(hash, &key).unwrap_or_else(|| self.append(hash, key, Version::absent()));
-            places.push(place as u32);
-        }
-        self.vacant += self.entries.len() - known;
-        if self.complete || self.entries.len() == known { Ok(()) } else { self.fetch(known) }
+        self.locate_mail(keys.map(|key| (key, ())).collect(), places).map(drop)
     }
 
     /// Each tuple with the place of its key. `places` is a buffer.
@@ -142,13 +137,31 @@ impl<K: Key, V: Value> Shard<K, V> {
         mail: Vec<(K, T)>,
         places: &'p mut Vec<u32>,
     ) -> Result<impl Iterator<Item = (usize, T)> + use<'p, K, V, T>, crate::Error> {
-        let mut tuples = Vec::with_capacity(mail.len());
-        let keys = mail.into_iter().map(|(key, tuple)| {
-            tuples.push(tuple);
-            key
-        });
-        self.locate(keys, places)?;
+        let (known, mut tuples) = (self.entries.len(), Vec::with_capacity(mail.len()));
+        // Each hash gives way to its key's place.
+        places.clear();
+        places.extend(mail.iter().map(|(key, _)| self.index.hash(key)));
+        let mut mail = mail.into_iter();
+        for hashes in places.chunks_mut(WARMED) {
+            self.index.warm(hashes);
+            self.warm(hashes.iter().filter_map(|&hash| self.index.find(hash, |_| true)));
+            for (hash, (key, tuple)) in hashes.iter_mut().zip(&mut mail) {
+                let found = self.find_hashed(*hash, &key);
+                *hash = found.unwrap_or_else(|| self.append(*hash, key, Version::absent())) as u32;
+                tuples.push(tuple);
+            }
+        }
+        self.vacant += self.entries.len() - known;
+        if !self.complete && self.entries.len() > known {
+            self.fetch(known)?;
+        }
         Ok(places.iter().map(|&place| place as usize).zip(tuples))
+    }
+
+    /// Brings these entries into the processor's cache, with the misses overlapping.
+    #[inline]
+    fn warm(&self, places: impl Iterator<Item = usize>) {
+        std::hint::black_box(places.fold(0, |all, place| all ^ self.entries[place].version.txid));
     }
 
     /// The value of each key as of batch `txid`.

@@ -1,6 +1,6 @@
 //! Turning what a batch changed into bytes for the committer.
 
-use super::{NO_PRIOR, Shard};
+use super::{NO_PRIOR, Shard, WARMED};
 use crate::exec::{CHUNK, StateReport};
 use crate::plan::StateId;
 use crate::store::{Changes, Codec, Record};
@@ -38,6 +38,11 @@ impl<K: Key, V: Value> Shard<K, V> {
         let (newest, end) = (self.layers.len().wrapping_sub(1), count.min(sealer.next + CHUNK));
         let codec = self.binding.map.as_ref().map(|map| map.codec());
         for turn in sealer.next..end {
+            if turn % WARMED == 0 {
+                self.warm(
+                    self.layers[newest].places[turn..].iter().take(WARMED).map(|&place| place as usize),
+                );
+            }
             let place = self.layers[newest].places[turn] as usize;
             let (was, is) =
                 (self.layers[newest].replaced[turn].value.is_some(), self.latest(place).is_some());
