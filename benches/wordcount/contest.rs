@@ -87,6 +87,7 @@ impl Contender {
             "build",
             "--quiet",
             "--release",
+            "--all-features",
             "--bench",
             "readme_pipeline",
             "--message-format",

@@ -87,6 +87,12 @@ impl<K: Hash + Eq, V> Groups<K, V> {
         &mut self.entries[slot]
     }
 
+    /// The entry that was added last.
+    #[inline]
+    pub fn newest(&mut self) -> Option<&mut (K, V)> {
+        self.entries.last_mut()
+    }
+
     pub fn take(&mut self) -> Vec<(K, V)> {
         self.index.clear();
         std::mem::take(&mut self.entries)

@@ -1,6 +1,8 @@
 //! A hash table that can fetch the cells of many keys from memory at once, as a library's table cannot.
 
 const FIRST_CELLS: usize = 8;
+/// A table that fits the processor's cache is kept sparse, since there a collision costs more than a miss.
+const SPARSE_BYTES: usize = 128 << 10;
 
 /// What a [`Table`] holds. The default is an empty cell.
 pub(crate) trait Cell: Copy + Default {
@@ -50,16 +52,17 @@ impl<C: Cell> Table<C> {
     #[inline]
     pub fn insert(&mut self, cell: C, hash: impl Fn(&C) -> u32) {
         self.len += 1;
-        if self.len > self.cells.len() / 4 * 3 {
+        let quarters = if size_of_val(&self.cells[..]) < SPARSE_BYTES { 1 } else { 3 };
+        if self.len > self.cells.len() / 4 * quarters {
             self.grow(&hash);
         }
         self.put(hash(&cell), cell);
     }
 
     pub fn clear(&mut self) {
-        if std::mem::take(&mut self.len) > 0 {
-            self.cells.fill(C::default());
-        }
+        // A table that was once far larger shrinks, so that clearing costs in proportion to what it held.
+        self.cells.truncate((16 * std::mem::take(&mut self.len)).next_power_of_two().max(FIRST_CELLS));
+        self.cells.fill(C::default());
     }
 
     /// It rises with the hash, so that growing writes in order.

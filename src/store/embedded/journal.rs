@@ -1,16 +1,15 @@
 //! The changes to a map that are not folded into a run yet, as they were committed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
 use super::blobs::{PART, Snapshot, Writer};
 use super::catalog::{Extent, Name};
 use super::database::{Database, Version};
-use super::merge::split_change;
 use super::sorted::Sorted;
 use crate::store::{Changes, key_hash};
 
@@ -100,12 +99,13 @@ impl Journal {
             list.clear();
             at = self.read_list(snapshot, at, &mut list)?;
             let mut rest = &list[..];
-            while let Some((key, change)) = split_change(rest) {
-                let (hash, size) = (key_hash(key), change.len() as u64);
-                if hash % STRIDE < size {
+            while let (before, Some((key, record))) = (rest.len(), Changes::read_one(&mut rest)) {
+                let (hash, size) = (key_hash(key), (before - rest.len()) as u64);
+                if record.is_none() {
+                    sample.remove(&hash);
+                } else if hash % STRIDE < size {
                     sample.insert(hash, size.max(STRIDE));
                 }
-                rest = &rest[change.len()..];
             }
         }
         Ok(sample.values().sum())

@@ -1,4 +1,4 @@
-use leister::store::{EmbeddedStore, Store};
+use leister::store::{Changes, EmbeddedStore, Record, Store, Write};
 
 use super::{commit, last_commit, specs};
 
@@ -28,4 +28,19 @@ fn compacting_gives_back_the_space_of_old_values_and_deleted_maps() {
     store.delete(&specs()[1]).unwrap();
     store.compact().unwrap();
     assert!(size() < one_commit / 4, "{} bytes", size());
+}
+
+#[test]
+fn keys_that_come_and_go_do_not_fill_the_disk() {
+    let dir = tempfile::tempdir().unwrap();
+    let map = EmbeddedStore::open(&dir).unwrap().open(&specs()[1]).unwrap();
+    let keys = |txid: u64| (0..500).map(move |key| format!("{txid:0100}{key:0100}"));
+    for txid in 1..=200 {
+        let mut changes = Changes::new();
+        keys(txid - 1).for_each(|key| changes.push(key.as_bytes(), None));
+        keys(txid).for_each(|key| changes.push(key.as_bytes(), Some(Record::new(txid, b"1"))));
+        map.write(&Write::new(0, 0, txid - 1, &[changes])).unwrap();
+    }
+    let size = dir.path().join("leister.db").metadata().unwrap().len();
+    assert!(size < 20_000_000, "{size} bytes, of 40 MB written");
 }

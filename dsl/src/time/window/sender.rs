@@ -30,6 +30,8 @@ pub(super) struct Sender<K, T, F: Folding<T>> {
     marks: Marks,
     /// The pane of the last tuple; empty at the start of a batch.
     pane: Span,
+    /// The start of the batch's latest pane so far.
+    furthest: i64,
     /// Windows that end by this time take no more tuples.
     gone: i64,
     /// Some of the pane's windows are gone, and all of them are.
@@ -49,6 +51,7 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             folding,
             marks: marks.clone(),
             pane: Span::default(),
+            furthest: i64::MIN,
             gone: i64::MIN,
             late: (false, false),
             totals: Groups::default(),
@@ -70,7 +73,13 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             _ => {}
         }
         if F::MERGES {
-            let (cell, total) = self.totals.entry((key, self.pane.start), || self.folding.zero());
+            // A global window has one key, so it needs no lookup.
+            let newest =
+                self.totals.newest().filter(|(cell, _)| size_of::<K>() == 0 && cell.1 == self.pane.start);
+            let (cell, total) = match newest {
+                Some(newest) => newest,
+                None => self.totals.entry((key, self.pane.start), || self.folding.zero()),
+            };
             // Whether this is an overflow is for the key's owner to say, who knows the total.
             if let Some(tuple) = self.folding.try_add(total, tuple) {
                 let cell = cell.clone();
@@ -88,6 +97,11 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
 
     fn enter_pane(&mut self, time: i64) {
         self.pane = self.grid.pane(time);
+        // Earlier panes will get few more tuples, and without them the totals stay in the processor's cache.
+        if self.pane.start > self.furthest {
+            self.furthest = self.pane.start;
+            self.post_totals();
+        }
         self.gone = self.marks.before(self.probe.env.txid()).saturating_sub(self.retention);
         let missed = self.pane.start < self.gone && self.grid.first(time).end <= self.gone;
         self.late = (missed, missed && self.grid.last(time).end <= self.gone);
@@ -98,10 +112,14 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
         self.poster.post(owner, (cell, part));
     }
 
-    fn flush(&mut self) -> Result<Step, Error> {
+    fn post_totals(&mut self) {
         self.totals.take().into_iter().for_each(|(cell, total)| self.post(cell, Part::Total(total)));
+    }
+
+    fn flush(&mut self) -> Result<Step, Error> {
+        self.post_totals();
         self.poster.flush();
-        self.pane = Span::default();
+        (self.pane, self.furthest) = (Span::default(), i64::MIN);
         Ok(Step::Done)
     }
 }

@@ -106,6 +106,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
     fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
         let (horizon, folding) = (self.marks.before(txid).saturating_sub(self.retention), &*self.folding);
+        let mut overflows = Vec::new();
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
             let first = known.partition_point(|session| session.end <= time);
@@ -124,7 +125,6 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 sessions
                     .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
             }
-            let mut overflows = Vec::new();
             for _ in 1..touched {
                 let later = sessions.remove(first + 1);
                 overflows.extend(sessions[first].absorb(later, folding).err());
@@ -132,9 +132,13 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
             let (only, session) = (sessions.len() == 1, &mut sessions[first]);
             (session.start, session.end, session.closed) =
                 (session.start.min(time), session.end.max(end), false);
-            overflows.extend(session.add(time, tuple, horizon, folding).err());
-            let end = session.end;
-            overflows.into_iter().for_each(|overflow| reject(shard.key(place), overflow.into()));
+            let (added, end) = (session.add(time, tuple, horizon, folding), session.end);
+            if added.is_err() || !overflows.is_empty() {
+                overflows
+                    .drain(..)
+                    .chain(added.err())
+                    .for_each(|overflow| reject(shard.key(place), overflow.into()));
+            }
             if only {
                 shard.set_due(place, txid, Some(end));
             } else {
