@@ -43,11 +43,31 @@ pub fn folder_of(corpus: &Corpus) -> anyhow::Result<PathBuf> {
 }
 
 /// `leister wordcount`, with durable opaque state.
-pub fn leister(task: &Task<'_>, workers: usize) -> Command {
+pub fn wordcount(input: &Path, data_dir: &Path, workers: usize) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_leister"));
-    command.arg("wordcount").arg(task.input).arg("--data-dir").arg(task.scratch);
-    command.args(["--workers", &workers.to_string(), "--top", &task.top.to_string()]);
+    command.arg("wordcount").arg(input).arg("--data-dir").arg(data_dir);
+    command.args(["--workers", &workers.to_string()]);
     command
+}
+
+pub fn leister(task: &Task<'_>, workers: usize) -> Command {
+    let mut command = wordcount(task.input, task.scratch, workers);
+    command.args(["--top", &task.top.to_string()]);
+    command
+}
+
+/// Cargo, without the variables that describe this package. Some build scripts watch them, and would run again.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in std::env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
 }
 
 impl Contender {
@@ -82,7 +102,7 @@ impl Contender {
 
     /// It is a program of its own, since it must not have this one's allocator.
     pub fn readme_pipeline() -> anyhow::Result<Self> {
-        let mut build = Command::new(env!("CARGO"));
+        let mut build = cargo();
         build.args([
             "build",
             "--quiet",

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use crate::chart::{self, Bar, Panel};
-use crate::contest::{Contender, Task, alternate, median_standing, verify};
+use crate::contest::{Contender, Task, alternate, cargo, median_standing, verify};
 use harness::corpus::{Corpus, WIDE, ZIPF};
 use harness::measure::{Run, run};
 
@@ -56,7 +56,7 @@ pub fn compare() -> anyhow::Result<()> {
 fn build() -> anyhow::Result<()> {
     let mut maven = Command::new("mvn");
     maven.args(["--batch-mode", "--quiet", "--file", "benches/peers/flink/pom.xml", "compile"]);
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = cargo();
     cargo.args(["build", "--release", "--locked", "--manifest-path", "benches/peers/renoir/Cargo.toml"]);
     cargo.args(["--target-dir", "target/peers/renoir"]);
     for mut command in [maven, cargo] {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 
-use crate::contest::{Contender, Task, folder_of, hold, leister, verify};
+use crate::contest::{Contender, Task, folder_of, hold, leister, verify, wordcount};
 use harness::corpus::{HOT, WIDE, ZIPF, ZIPF_TIMES_TEN};
 use harness::measure::{self, median};
 
@@ -64,10 +64,11 @@ fn start() -> anyhow::Result<()> {
 
 fn first_answer(input: &Path, data_dir: &Path) -> anyhow::Result<f64> {
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let mut command = leister(&Task { input, scratch: data_dir, top: 1 }, 2);
+    let mut command = wordcount(input, data_dir, 2);
     command.args(["--serve", "--thrift", "off", "--http", &address.to_string()]).stderr(Stdio::null());
     let (began, mut server) = (Instant::now(), command.spawn()?);
     while !answers(address).unwrap_or(false) && began.elapsed() < Duration::from_secs(60) {
+        ensure!(server.try_wait()?.is_none(), "{command:?} ended without answering");
         std::thread::sleep(Duration::from_micros(500));
     }
     let seconds = began.elapsed().as_secs_f64();

@@ -57,8 +57,8 @@ pub fn median(mut figures: Vec<f64>) -> f64 {
 }
 
 pub fn folder_megabytes(folder: &Path) -> anyhow::Result<f64> {
-    let size = |path: &Path| {
+    let size = |path: &Path| -> anyhow::Result<f64> {
         if path.is_dir() { folder_megabytes(path) } else { Ok(path.metadata()?.len() as f64 / 1e6) }
     };
-    std::fs::read_dir(folder)?.map(|entry| size(&entry?.path())).sum()
+    std::fs::read_dir(folder)?.try_fold(0.0, |total, entry| Ok(total + size(&entry?.path())?))
 }
