@@ -81,6 +81,8 @@ struct Queue<T> {
     /// The sum of those.
     taken: usize,
     pushers: usize,
+    /// The first batch since the spout was opened.
+    first: Txid,
     /// The topology has stopped, or has cut its last batch.
     closed: bool,
     /// Set while the feeder has nothing to take.
@@ -98,6 +100,7 @@ impl<T: Clone + Send + 'static> PushSpout<T> {
             batches: VecDeque::new(),
             taken: 0,
             pushers: 1,
+            first: 0,
             closed: false,
             hungry: false,
             waker: Waker::noop().clone(),
@@ -133,7 +136,7 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
         self.acknowledge(context.committed);
         let mut queue = self.0.lock();
         queue.batches.clear();
-        queue.taken = 0;
+        (queue.taken, queue.first) = (0, context.committed + 1);
         queue.waker = context.waker.clone();
         Ok(())
     }
@@ -155,6 +158,8 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
         queue.hungry = backlog == 0;
         let (status, next) = match (backlog, queue.pushers) {
             (0, 0) => (PartitionStatus::Ended, Next::Done),
+            // Nothing could be sent while the process was down, so that time must not count as idleness.
+            (0, _) if batch.txid() == queue.first => (PartitionStatus::Behind, Next::WhenWoken),
             (0, _) => (PartitionStatus::CaughtUp, Next::WhenWoken),
             _ => (PartitionStatus::Behind, Next::Now),
         };

@@ -1,10 +1,10 @@
-//! Renaming and dropping a state that has a watermark.
+//! Renaming, changing and dropping a state that has a watermark.
 
 use leister::prelude::*;
 use leister::testing::Driver;
 use leister::time::Windows;
 
-use crate::support::{Counting, ms, span, tens, timed};
+use crate::support::{Counting, ms, prompt, span, tens, timed};
 
 fn count(job: &Counting, topology: &Topology, name: &str, windows: Windows) {
     let times = timed(topology.new_stream("in", job.inputs[0].clone()), 0);
@@ -74,4 +74,21 @@ fn a_removed_spout_leaves_its_progress_to_no_other() {
     job.inputs[1].close();
     driver.run().unwrap();
     assert_eq!(job.closed.rows(), [(0, 2, 0), (10, 1, 0), (100, 1, 0)]);
+}
+
+#[test]
+fn a_longer_retention_reopens_no_window_that_is_gone() {
+    for windows in [tens(), Windows::session(ms(5))] {
+        let job = Counting::new(1);
+        let (mut driver, _) = job.start(prompt(), windows.clone());
+        driver.feed(&job.inputs[0], [0, 2, 3]).unwrap();
+        driver.feed(&job.inputs[0], [15]).unwrap();
+        let longer =
+            |topology: &Topology| job.build(topology, Some(prompt()), windows.clone().retention(ms(100)));
+        driver.restart_with(Driver::config(), longer).unwrap();
+        driver.feed(&job.inputs[0], [4]).unwrap();
+        driver.restart().unwrap();
+        driver.feed(&job.inputs[0], [5]).unwrap();
+        assert_eq!((job.closed.rows(), job.late.rows()), (vec![(0, 3, 0)], vec![4, 5]));
+    }
 }

@@ -3,7 +3,7 @@
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::testing::{Driver, Fault, TestSpout, collect_with};
-use leister::time::{EventTime, TimedStream, Timestamp, Windows};
+use leister::time::{TimedStream, Timestamp, Windows};
 use leister::{Error, ErrorKind, store::MemoryStore};
 
 use crate::support::{Counting, ms, prompt, span, tens, timed};
@@ -115,9 +115,10 @@ fn after_the_end_of_an_input_only_tuples_of_closed_windows_are_late() {
 }
 
 /// The closed windows of a bounded run that does not read its late tuples.
-fn run_unwatched(store: &MemoryStore, rule: EventTime, times: &[i64]) -> Result<Vec<(i64, u64)>, Error> {
+fn run_unwatched(store: &MemoryStore, resumable: bool, times: &[i64]) -> Result<Vec<(i64, u64)>, Error> {
     collect_with(Config::new().workers(1).store(store.clone()), times.iter().map(|&time| [time]), |times| {
-        let (timed, _) = times.event_time(rule, |&time| Timestamp::from_millis(time));
+        let (timed, _) = times.event_time(prompt(), |&time| Timestamp::from_millis(time));
+        let timed = if resumable { timed.resumable() } else { timed };
         let closed = timed.window("counts", Opaque::with_log(), tens(), Count).closed;
         closed.map(|closed| (span(closed.window).0, closed.value))
     })
@@ -126,17 +127,34 @@ fn run_unwatched(store: &MemoryStore, rule: EventTime, times: &[i64]) -> Result<
 #[test]
 fn a_tuple_that_only_an_earlier_end_made_late_is_not_dropped_unread() {
     let store = MemoryStore::new();
-    assert_eq!(run_unwatched(&store, prompt(), &[12]).unwrap(), [(10, 1)]);
-    assert_eq!(run_unwatched(&store, prompt(), &[12, 3]).unwrap(), []);
-    let error = run_unwatched(&store, prompt(), &[12, 3, 14]).unwrap_err();
-    assert!(error.to_string().contains("`EventTime::resumable`"), "{error}");
+    assert_eq!(run_unwatched(&store, false, &[12]).unwrap(), [(10, 1)]);
+    assert_eq!(run_unwatched(&store, false, &[12, 3]).unwrap(), []);
+    let error = run_unwatched(&store, false, &[12, 3, 14]).unwrap_err();
+    assert!(error.to_string().contains("`resumable`"), "{error}");
 }
 
 #[test]
 fn a_resumable_job_keeps_its_windows_open_from_run_to_run() {
-    let (store, rule) = (MemoryStore::new(), prompt().resumable());
-    assert_eq!(run_unwatched(&store, rule, &[2, 12]).unwrap(), [(0, 1)]);
-    assert_eq!(run_unwatched(&store, rule, &[2, 12, 14, 20]).unwrap(), [(10, 2)]);
+    let store = MemoryStore::new();
+    assert_eq!(run_unwatched(&store, true, &[2, 12]).unwrap(), [(0, 1)]);
+    assert_eq!(run_unwatched(&store, true, &[2, 12, 14, 20]).unwrap(), [(10, 2)]);
+}
+
+#[test]
+fn a_resumable_job_keeps_its_count_windows_open_too() {
+    let store = MemoryStore::new();
+    let run = |tuples: u32| {
+        collect_with(Config::new().store(store.clone()), (0..tuples).map(|tuple| [tuple]), |all| {
+            let counts = all.processing_time().resumable().window(
+                "threes",
+                Opaque::with_log(),
+                Windows::count(3),
+                Count,
+            );
+            counts.closed.map(|closed| closed.value)
+        })
+    };
+    assert_eq!([2, 4].map(|tuples| run(tuples).unwrap()), [vec![], vec![3]]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! What moves a watermark, what holds it, and what happens behind it.
 
+use std::cell::RefCell;
+
 use leister::prelude::*;
-use leister::time::{EventTime, Windows};
+use leister::sink::CollectSink;
+use leister::testing::Driver;
+use leister::time::{EventTime, Timestamp, Windows};
 
 use crate::support::{Counting, ms, prompt, tens, timed};
 
@@ -49,6 +53,55 @@ fn while_every_partition_is_idle_event_time_goes_on_with_the_clock() {
     assert_eq!(job.closed.rows(), []);
     driver.advance(ms(1)).unwrap();
     assert_eq!(job.closed.rows(), [(5000, 1, 0)]);
+}
+
+#[test]
+fn the_end_of_the_last_busy_partition_does_not_make_event_time_jump() {
+    let job = Counting::new(2);
+    let (mut driver, _) = job.start(prompt().idle_after(ms(100)), Windows::tumbling(ms(1000)));
+    driver.run().unwrap();
+    driver.advance(ms(100_000)).unwrap();
+    driver.feed(&job.inputs[0], [500_400]).unwrap();
+    job.inputs[0].close();
+    driver.advance(ms(599)).unwrap();
+    assert_eq!(job.closed.rows(), []);
+    driver.advance(ms(1)).unwrap();
+    assert_eq!(job.closed.rows(), [(500_000, 1, 0)]);
+}
+
+#[test]
+fn an_idle_partition_stays_idle_through_a_restart() {
+    let job = Counting::new(2);
+    let (mut driver, _) = job.start(prompt().idle_after(ms(100)), tens());
+    driver.feed(&job.inputs[1], [1]).unwrap();
+    driver.advance(ms(100)).unwrap();
+    driver.restart().unwrap();
+    driver.feed(&job.inputs[0], [1000, 1010]).unwrap();
+    assert_eq!(job.closed.rows(), [(0, 1, 0), (1000, 1, 0)]);
+}
+
+#[test]
+fn downtime_is_not_idleness_for_a_push_spout() {
+    let (closed, pusher) = (CollectSink::new(), RefCell::new(None));
+    let (mut driver, ()) = Driver::start(|topology| {
+        let (spout, sender) = PushSpout::bounded(8);
+        pusher.replace(Some(sender));
+        let times = topology.new_stream("in", spout);
+        let (timed, _) = times.event_time(prompt().idle_after(ms(100)), |&time| Timestamp::from_millis(time));
+        let counts = timed.window("counts", Opaque::with_log(), tens(), Count);
+        counts.closed.map(|closed| closed.value).sink("closed", closed.clone());
+    })
+    .unwrap();
+    let send = |time: i64| drop(pusher.borrow().as_ref().unwrap().send(time));
+    send(1);
+    driver.run().unwrap();
+    driver.restart().unwrap();
+    driver.advance(ms(60_000)).unwrap();
+    send(2);
+    driver.run().unwrap();
+    assert_eq!(closed.rows(), [0; 0]);
+    driver.advance(ms(100)).unwrap();
+    assert_eq!(closed.rows(), [2]);
 }
 
 #[test]

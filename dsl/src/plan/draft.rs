@@ -45,6 +45,7 @@ impl Draft {
                 takes_hint: false,
                 per_tuple: false,
                 uses: None,
+                settings: String::new(),
                 build: Arc::new(|_| {}),
             });
             id

@@ -31,6 +31,8 @@ pub struct Node {
     /// A state that the node uses but does not own. It then starts on a batch only once its worker has finished
     /// the batch before.
     pub uses: Option<StateId>,
+    /// The verb's lengths of time, on which the processes of a cluster must agree.
+    pub settings: String,
     pub build: Arc<dyn Fn(&mut Wiring<'_>) + Send + Sync>,
 }
 

@@ -20,14 +20,13 @@ pub struct EventTime {
     lateness: Duration,
     idle_after: Option<Duration>,
     max_ahead: Option<Duration>,
-    resumable: bool,
 }
 
 impl EventTime {
     /// A tuple may be this much older than the latest one before it in the same spout partition, and is then
     /// never late.
     pub fn lateness(lateness: Duration) -> Self {
-        Self { lateness, idle_after: None, max_ahead: None, resumable: false }
+        Self { lateness, idle_after: None, max_ahead: None }
     }
 
     /// Stops waiting for a partition that has had nothing to give for this long, by the clock. While all are idle,
@@ -40,12 +39,6 @@ impl EventTime {
     /// future can make everything after it late.
     pub fn max_ahead(self, ahead: Duration) -> Self {
         Self { max_ahead: Some(ahead), ..self }
-    }
-
-    /// For a job that is run again and again on a growing input: the end of a run's input closes only what the
-    /// watermark has passed. Without this, it closes every window and fires every timer.
-    pub fn resumable(self) -> Self {
-        Self { resumable: true, ..self }
     }
 }
 
@@ -79,7 +72,7 @@ impl<T: Send + 'static> Stream<T> {
         let patience = Patience {
             lateness: millis(&node, "the lateness", rule.lateness, 0),
             idle_after: rule.idle_after.map(|quiet| millis(&node, "`idle_after`", quiet, 1)),
-            resumable: rule.resumable,
+            resumable: false,
         };
         let max_ahead = rule.max_ahead.map(|ahead| millis(&node, "`max_ahead`", ahead, 0));
         node.build(move |wiring| {

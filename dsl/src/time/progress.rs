@@ -18,7 +18,7 @@ pub(super) enum News {
 }
 
 /// In milliseconds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Patience {
     pub lateness: i64,
     pub idle_after: Option<i64>,
@@ -50,8 +50,12 @@ pub(super) struct Progress {
     /// The latest time of any tuple.
     pub latest: Option<i64>,
     /// Those that have not ended.
-    #[serde(serialize_with = "without_unread")]
+    #[serde(serialize_with = "without_resting")]
     partitions: BTreeMap<Text, Partition>,
+    /// The clock when any partition was last heard, even one that has ended since.
+    heard: i64,
+    /// Idle partitions are left out of `partitions` as it is saved.
+    some_idle: bool,
     #[serde(skip)]
     clock: Option<i64>,
     #[serde(skip)]
@@ -61,28 +65,33 @@ pub(super) struct Progress {
 #[derive(Default, Serialize, Deserialize)]
 struct Partition {
     latest: Option<i64>,
-    /// The clock when it last gave a tuple, or had some waiting.
+    /// The clock when it last gave a tuple, or had some waiting; [`IDLE`] once that is too long ago.
     heard: i64,
     behind: bool,
     /// Its spout reports statuses.
     reported: bool,
 }
 
-/// A folder can hold very many files that wait their turn, and the spout names them again at every start.
-fn without_unread<S: serde::Serializer>(all: &BTreeMap<Text, Partition>, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_map(all.iter().filter(|(_, partition)| partition.latest.is_some() || !partition.behind))
+const IDLE: i64 = i64::MIN;
+
+/// A folder can hold very many files that wait their turn or lie idle, and the spout names them again at every start.
+fn without_resting<S: serde::Serializer>(all: &BTreeMap<Text, Partition>, out: S) -> Result<S::Ok, S::Error> {
+    let is_unread = |partition: &Partition| partition.behind && partition.latest.is_none();
+    let is_resting =
+        |partition: &Partition| is_unread(partition) || partition.reported && partition.heard == IDLE;
+    out.collect_map(all.iter().filter(|(_, partition)| !is_resting(partition)))
 }
 
 impl Progress {
     /// Takes all of one batch's news.
-    pub fn learn(&mut self, news: Vec<News>, clock: i64) {
+    pub fn learn(&mut self, news: Vec<News>, idle_after: Option<i64>, clock: i64) {
         let (mut statuses, new) = (Vec::new(), || Partition { heard: clock, ..Partition::default() });
         for news in news {
             match news {
                 News::Seen(name, time) => {
                     let partition = self.partitions.entry(name).or_insert_with(new);
                     (partition.latest, partition.heard) = (partition.latest.max(Some(time)), clock);
-                    self.latest = self.latest.max(Some(time));
+                    (self.latest, self.heard) = (self.latest.max(Some(time)), clock);
                 }
                 News::Status(name, status) => statuses.push((name, status)),
                 News::Clock(now, used) => {
@@ -91,7 +100,8 @@ impl Progress {
                 }
             }
         }
-        if !std::mem::replace(&mut self.started, true) {
+        let restarted = !std::mem::replace(&mut self.started, true);
+        if restarted {
             // A spout reports every partition when it opens, so the others have gone meanwhile.
             let present: BTreeSet<&Text> = statuses.iter().map(|(name, _)| name).collect();
             self.partitions.retain(|name, partition| !partition.reported || present.contains(name));
@@ -101,14 +111,23 @@ impl Progress {
             if status == PartitionStatus::Ended {
                 self.partitions.remove(&name);
             } else {
-                let partition = self.partitions.entry(name).or_insert_with(new);
+                let heard = if restarted && self.some_idle { IDLE } else { clock };
+                let partition = self.partitions.entry(name).or_insert(Partition { heard, ..new() });
                 (partition.behind, partition.reported) = (status == PartitionStatus::Behind, true);
             }
         }
-        self.partitions
-            .values_mut()
-            .filter(|partition| partition.behind)
-            .for_each(|behind| behind.heard = clock);
+        self.age(idle_after, clock);
+    }
+
+    fn age(&mut self, idle_after: Option<i64>, clock: i64) {
+        self.some_idle = false;
+        for partition in self.partitions.values_mut() {
+            if partition.behind || partition.heard == clock {
+                (partition.heard, self.heard) = (clock, clock);
+            } else if idle_after.is_some_and(|after| partition.heard.saturating_add(after) <= clock) {
+                (partition.latest, partition.heard, self.some_idle) = (None, IDLE, true);
+            }
+        }
     }
 
     pub fn vote(&self, Patience { lateness, idle_after, .. }: Patience, clock: i64) -> Vote {
@@ -121,7 +140,7 @@ impl Progress {
         let slowest =
             active().map(|partition| partition.latest.map_or(i64::MIN, |time| time - lateness)).min();
         // While every partition is idle, event time is taken to pass as the clock does.
-        let quiet_for = self.partitions.values().map(|partition| clock - partition.heard).min();
+        let quiet_for = (!self.partitions.is_empty()).then_some(clock - self.heard);
         let allows = self.latest.map(|latest| Reached {
             time: latest - lateness + quiet_for.unwrap_or(0),
             moving: quiet_for.is_some(),

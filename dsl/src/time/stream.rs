@@ -183,6 +183,25 @@ impl<T: Send + 'static> TimedStream<T> {
         Self { stream: self.stream.dedup(name, spec, ttl, move |(_, tuple)| id(tuple)), ..self }
     }
 
+    /// For a job that is run again and again on a growing input: the end of a run's input closes only what the
+    /// watermark has passed. Without this, it closes every window and fires every timer.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let counts = timed.resumable().window("counts", Opaque::memory(), Windows::tumbling(ms(10)), Count);
+    ///     counts.closed.map(|closed| (closed.window.start.as_millis(), closed.value))
+    /// })?;
+    /// assert_eq!(rows, [(0, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn resumable(mut self) -> Self {
+        self.sources.iter_mut().for_each(|source| source.patience.resumable = true);
+        self
+    }
+
     /// Gives each tuple a key.
     ///
     /// ```
@@ -288,9 +307,13 @@ pub(super) fn post<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Mail<(K, T)> {
     groups.post()
 }
 
-pub(super) fn union(mut sources: Vec<Source>, mut more: Vec<Source>) -> Vec<Source> {
-    more.retain(|new| sources.iter().all(|known| known.news.id != new.news.id));
-    sources.append(&mut more);
+pub(super) fn union(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {
+    for new in more {
+        match sources.iter_mut().find(|known| known.news.id == new.news.id) {
+            Some(known) => known.patience.resumable |= new.patience.resumable,
+            None => sources.push(new),
+        }
+    }
     sources
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Mark {
     pub latest: i64,
     /// Where `time` would be if no end of an input had pushed it on.
     unforced: i64,
+    /// What ended by this time has been let go.
+    gone: i64,
     /// How far the clock is ahead, if the watermark moves with it.
     lag: Option<i64>,
     ended: bool,
@@ -58,6 +60,8 @@ struct Saved {
     watermark: i64,
     /// The watermark, but for the ends of inputs.
     unforced: i64,
+    /// What ended by this time has been let go, so a longer retention cannot reopen it.
+    gone: i64,
     /// The latest time of any tuple.
     latest: Option<i64>,
     /// By the names of their spouts.
@@ -83,6 +87,12 @@ impl Marks {
     pub fn before(&self, txid: Txid) -> i64 {
         self.after(txid - 1).time
     }
+
+    /// Windows that end by this time take none of the batch's tuples.
+    pub fn horizon(&self, txid: Txid, retention: i64) -> i64 {
+        let before = self.after(txid - 1);
+        before.gone.max(before.time.saturating_sub(retention))
+    }
 }
 
 /// The node that tracks a watermark, for the verb that adds the state.
@@ -98,6 +108,8 @@ pub(super) struct Tracker {
     /// The node and the patience of each source.
     sources: Vec<(NodeId, Patience)>,
     pub watermark: Watermark,
+    /// How long the state keeps what the watermark has passed.
+    pub retention: i64,
 }
 
 impl Watermark {
@@ -105,9 +117,9 @@ impl Watermark {
         Marks(wiring.resources.of(self.node, || {
             // If it cannot be read, the tracker fails the first batch.
             let saved = self.saved(wiring).ok().flatten();
-            let (time, unforced) =
-                saved.map_or((i64::MIN, i64::MIN), |saved| (saved.watermark, saved.unforced));
-            VecDeque::from([(0, Mark { time, latest: time, unforced, lag: None, ended: false })])
+            let [time, unforced, gone] =
+                saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
+            VecDeque::from([(0, Mark { time, latest: time, unforced, gone, lag: None, ended: false })])
         }))
     }
 
@@ -128,7 +140,7 @@ impl Tracker {
         let node = all.post_to_all("watermark").receiver("watermark").role(NodeRole::Hidden);
         let watermark = Watermark { node: node.id, name: name.to_owned() };
         let sources = sources.iter().map(|source| (source.news.source.id, source.patience)).collect();
-        Self { node, sources, watermark }
+        Self { node, sources, watermark, retention: 0 }
     }
 
     /// The node to refuse if the verb's arguments are wrong.
@@ -140,7 +152,8 @@ impl Tracker {
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
     /// At the end of the input, the watermark goes at least to `finish` of the latest time.
     pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
-        let Self { node, sources, watermark } = self;
+        let Self { node, sources, watermark, retention } = self;
+        node.edit(|node| node.settings = format!("{shape} {retention} {sources:?}"));
         let (id, senders) = (state.id(), node.edit(|node| node.mail_from.clone()));
         state.node().edit(|state| state.after.extend(senders));
         state.set_dues("watermark", Dues::Timers);
@@ -157,7 +170,7 @@ impl Tracker {
                 while let Some(parcel) = mailbox.next()? {
                     parcel.into_iter().for_each(|(source, item)| news[source].push(item));
                 }
-                let mark = advance(saved, news, &sources, &finish, &env);
+                let mark = advance(saved, news, &sources, retention, &finish, &env);
                 let mut marks = marks.0.borrow_mut();
                 marks.push_back((env.txid(), mark));
                 while marks.get(1).is_some_and(|&(txid, _)| txid <= floor.load(Ordering::Acquire)) {
@@ -206,6 +219,7 @@ fn restore(
         shape: shape.to_owned(),
         watermark: i64::MIN,
         unforced: i64::MIN,
+        gone: i64::MIN,
         latest: None,
         sources: BTreeMap::new(),
     };
@@ -225,6 +239,7 @@ fn advance(
     saved: &mut Saved,
     news: Vec<Vec<News>>,
     sources: &[(String, Patience)],
+    retention: i64,
     finish: &impl Finish,
     env: &Env,
 ) -> Mark {
@@ -233,7 +248,7 @@ fn advance(
     let mut votes = Vec::new();
     for ((name, patience), news) in sources.iter().zip(news) {
         let progress = saved.sources.entry(name.clone()).or_default();
-        progress.learn(news, clock);
+        progress.learn(news, patience.idle_after, clock);
         votes.push(progress.vote(*patience, clock));
         saved.latest = saved.latest.max(progress.latest);
     }
@@ -244,6 +259,8 @@ fn advance(
     saved.unforced = saved.unforced.max(reached.map_or(i64::MIN, |reached| reached.time));
     saved.watermark =
         saved.watermark.max(saved.unforced).max(latest.filter(|_| ended).map_or(i64::MIN, finish));
+    saved.gone = saved.gone.max(saved.watermark.saturating_sub(retention));
     let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
-    Mark { time: saved.watermark, latest: latest.unwrap_or(i64::MIN), unforced: saved.unforced, lag, ended }
+    let &mut Saved { watermark: time, unforced, gone, .. } = saved;
+    Mark { time, latest: latest.unwrap_or(i64::MIN), unforced, gone, lag, ended }
 }

@@ -22,7 +22,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     parts: Parts<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker, retention } = parts;
+    let Parts { groups, name, spec, folding, tracker } = parts;
+    let retention = tracker.retention;
     let sender = groups.stream.node("window").role(NodeRole::Hidden);
     let (late, owner) = (sender.output(), sender.id);
     let shared = (tracker.watermark.clone(), grid.clone(), folding);
@@ -99,6 +100,7 @@ impl<K: Key, T: Value, F: Folding<T>>
     ) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
         let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
+        let horizon = self.marks.horizon(txid, self.retention);
         directory.load(shard, txid)?;
         for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
             let (key, start) = shard.key(place);
@@ -118,7 +120,7 @@ impl<K: Key, T: Value, F: Folding<T>>
             }
             let Some((key, start)) = behind else { continue };
             for window in self.grid.windows(start).take_while(|window| window.end <= watermark) {
-                if window.end + self.retention > watermark && window.cells(F::MERGES).contains(&start) {
+                if window.end > horizon && window.cells(F::MERGES).contains(&start) {
                     self.corrected.entry((key.clone(), window), || cell.note_correction(window.end));
                 }
             }

@@ -12,7 +12,7 @@ use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
 use crate::exec::Step;
 use crate::state::{Logic, Turn, persist_with};
 use crate::time::stream::{post, require_order};
-use crate::time::watermark::stay;
+use crate::time::watermark::{Marks, stay};
 use crate::{Error, Key, Value};
 
 /// The due time of every record, by which the end of the input finds them.
@@ -23,12 +23,14 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     parts: Parts<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker, .. } = parts;
+    let Parts { groups, name, spec, folding, tracker } = parts;
     let shape = shape::<T, F>(&grid);
     let counter = Arc::new(Counter { grid, folding, tuples: PhantomData::<fn(T)> });
-    let for_batches = counter.clone();
-    let (state, closed) =
-        persist_with("window", post(groups.stream), name, spec, move |_, _| for_batches.clone());
+    let (for_batches, watermark) = (counter.clone(), tracker.watermark.clone());
+    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, _| Tallies {
+        counter: for_batches.clone(),
+        marks: watermark.marks(wiring),
+    });
     require_order(state.node(), groups.ordered);
     tracker.serve(&state, shape, stay);
     let open =
@@ -92,19 +94,24 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
     }
 }
 
+struct Tallies<T, F> {
+    counter: Arc<Counter<T, F>>,
+    marks: Marks,
+}
+
 type CountTurn<'a, K, V> = Turn<'a, K, Tally<V>, Closed<K, V>>;
 
 impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed<K, F::Value>>
-    for Arc<Counter<T, F>>
+    for Tallies<T, F>
 {
     fn take(&mut self, turn: CountTurn<'_, K, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, out, reject, .. } = turn;
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let record = shard.change(place, txid);
             let tally = record.get_or_insert_with(|| Tally { seen: 0, cells: VecDeque::new() });
-            let added = self.add(tally, time, tuple);
-            if self.has_just_closed(tally) {
-                let (result, next) = (self.next_result(tally), self.grid.first(tally.seen));
+            let added = self.counter.add(tally, time, tuple);
+            if self.counter.has_just_closed(tally) {
+                let (result, next) = (self.counter.next_result(tally), self.counter.grid.first(tally.seen));
                 tally.cells.retain(|cell| cell.from >= next.start);
                 record.take_if(|tally| tally.cells.is_empty());
                 report(shard.key(place), result, out, reject);
@@ -116,15 +123,16 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed
     }
 
     fn close(&mut self, turn: CountTurn<'_, K, F::Value>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, reject } = turn;
-        if !env.header.borrow().end_of_input {
+        let Turn { shard, txid, out, reject, .. } = turn;
+        if !self.marks.after(txid).has_ended() {
             return Ok(Step::Done);
         }
         shard.visit_due(txid, AT_THE_END, |shard, place, _| {
-            let unreported = shard.change(place, txid).take().filter(|tally| !self.has_just_closed(tally));
+            let unreported =
+                shard.change(place, txid).take().filter(|tally| !self.counter.has_just_closed(tally));
             report(
                 shard.key(place),
-                unreported.map_or(Ok(None), |tally| self.next_result(&tally)),
+                unreported.map_or(Ok(None), |tally| self.counter.next_result(&tally)),
                 out,
                 reject,
             );

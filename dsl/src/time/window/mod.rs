@@ -78,7 +78,6 @@ struct Parts<'a, K: Key, T: Send + 'static, F> {
     spec: StateSpec,
     folding: std::sync::Arc<F>,
     tracker: Tracker,
-    retention: i64,
 }
 
 impl<K: Key, T: Value> TimedGroups<K, T> {
@@ -106,16 +105,10 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         windows: Windows,
         aggregation: A,
     ) -> Windowed<K, T, A::Value> {
-        let tracker = Tracker::new(&self.sources, name);
+        let mut tracker = Tracker::new(&self.sources, name);
         let (cut, retention) = windows.check(tracker.node_for("window"));
-        let parts = Parts {
-            groups: self,
-            name,
-            spec,
-            folding: aggregation.into_folding().into(),
-            tracker,
-            retention,
-        };
+        tracker.retention = retention;
+        let parts = Parts { groups: self, name, spec, folding: aggregation.into_folding().into(), tracker };
         match cut {
             Cut::Aligned(grid) => aligned::add(parts, grid),
             Cut::Session { gap } => session::add(parts, gap),

@@ -102,7 +102,7 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             self.furthest = self.pane.start;
             self.post_totals();
         }
-        self.gone = self.marks.before(self.probe.env.txid()).saturating_sub(self.retention);
+        self.gone = self.marks.horizon(self.probe.env.txid(), self.retention);
         let missed = self.pane.start < self.gone && self.grid.first(time).end <= self.gone;
         self.late = (missed, missed && self.grid.last(time).end <= self.gone);
     }

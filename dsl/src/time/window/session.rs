@@ -17,7 +17,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     parts: Parts<'_, K, T, F>,
     gap: i64,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker, retention } = parts;
+    let Parts { groups, name, spec, folding, tracker } = parts;
+    let retention = tracker.retention;
     let (watermark, for_queries) = (tracker.watermark.clone(), folding.clone());
     let (state, closed) =
         persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
@@ -105,7 +106,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
 {
     fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
-        let (horizon, folding) = (self.marks.before(txid).saturating_sub(self.retention), &*self.folding);
+        let (horizon, folding) = (self.marks.horizon(txid, self.retention), &*self.folding);
         let mut overflows = Vec::new();
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
