@@ -174,3 +174,19 @@ fn a_file_overwritten_under_a_batch_fails_it_and_the_retry_reads_the_copy() {
     driver.open().unwrap();
     assert!(driver.drain().iter().map(|line| line.as_str()).eq(old.lines().chain(new.lines())));
 }
+
+#[test]
+fn rotations_that_were_copied_to_higher_numbers_continue_but_numbered_spool_files_do_not() {
+    for (log_is_there, again) in [(true, ""), (false, "old")] {
+        let folder = Folder::new();
+        folder.write("app.log.1", "old\n");
+        if log_is_there {
+            folder.write("app.log", "");
+        }
+        let mut driver = Driver::new(folder.lines());
+        assert_eq!(driver.text(), "old");
+        folder.copy("app.log.1", "app.log.2");
+        folder.remove("app.log.1");
+        assert_eq!(driver.restart(folder.lines()).text(), again);
+    }
+}

@@ -35,6 +35,16 @@ pub(super) fn age_order(name: &str) -> Reverse<u16> {
     Reverse(number.and_then(|(_, number)| number.parse().ok()).unwrap_or(0))
 }
 
+/// Whether a rotator could have moved the file at `old` further back, to `new`. The log itself must be there, since
+/// a spool may number its files the same way.
+pub(super) fn is_renumbered(old: &str, new: &str) -> bool {
+    let (old_name, new_name) = (file_name(old), file_name(new));
+    let log = |name: &str| earlier_names(name).into_iter().next();
+    (1..age_order(&new_name).0).contains(&age_order(&old_name).0)
+        && log(&old_name) == log(&new_name)
+        && log(&new_name).is_some_and(|log| Path::new(new).with_file_name(log).is_file())
+}
+
 #[cfg(test)]
 mod tests {
     use super::earlier_names;

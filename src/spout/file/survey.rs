@@ -16,7 +16,7 @@ use super::content::Content;
 use super::failure::Failure;
 use super::listing::{Entry, Selection, children};
 use super::options::Settings;
-use super::rotation::{earlier_names, file_name};
+use super::rotation::{earlier_names, file_name, is_renumbered};
 use super::stat::Stat;
 use super::tracked::{Position, Tracked};
 
@@ -171,6 +171,7 @@ impl<'a> Survey<'a> {
                 (old.rotated && old.missing_since.is_none() && old.path != path)
                     || old.compressed != content.is_compressed()
                     || (!earlier.is_empty() && earlier.iter().any(|name| *name == file_name(&old.path)))
+                    || is_renumbered(&old.path, &path)
             });
             rest.extend(self.claim_first(related.collect::<Vec<_>>(), candidate, &content)?);
         }
