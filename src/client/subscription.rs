@@ -1,5 +1,7 @@
 use std::fmt;
 
+use serde::Deserialize;
+
 use super::Client;
 use crate::runtime::Turn;
 use crate::state::MapState;
@@ -86,7 +88,8 @@ impl<K: Key, V: Value> Subscription<K, V> {
 fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Error> {
     let mut changes = Vec::new();
     while !bytes.is_empty() {
-        let (key, mut value): (K, Vec<V>) = rmp_serde::from_read(&mut bytes).map_err(|cause| {
+        let mut reader = rmp_serde::Deserializer::new(&mut bytes).with_human_readable();
+        let (key, mut value) = <(K, Vec<V>)>::deserialize(&mut reader).map_err(|cause| {
             Error::new(ErrorKind::Topology, format!("a change cannot be read back: {cause}; make its key and value deserialize as they serialize"))
         })?;
         changes.push((key, value.pop()));

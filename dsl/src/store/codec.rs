@@ -1,3 +1,5 @@
+use std::marker::PhantomData;
+
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
@@ -6,7 +8,8 @@ use serde::de::{DeserializeOwned, DeserializeSeed};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Codec {
-    /// Compact. Structs are written with their field names.
+    /// Compact. Structs are written with their field names. A type that has a readable and a binary form, such as
+    /// an IP address, takes the readable one, since serde's `tag` and `flatten` can read back no other.
     MessagePack,
     /// Readable by other programs. A map must give back the bytes of a key exactly, and keep integers of any size
     /// exact. NaN and the infinities have no JSON: such a value is rejected, and `Some` of one comes back as `None`.
@@ -18,7 +21,8 @@ impl Codec {
     #[inline]
     pub fn encode<T: Serialize + ?Sized>(self, value: &T, out: &mut Vec<u8>) -> anyhow::Result<()> {
         match self {
-            Self::MessagePack => rmp_serde::encode::write_named(out, value)?,
+            Self::MessagePack => value
+                .serialize(&mut rmp_serde::Serializer::new(out).with_struct_map().with_human_readable())?,
             Self::Json => serde_json::to_writer(out, value)?,
         }
         Ok(())
@@ -35,19 +39,45 @@ impl Codec {
     #[inline]
     pub fn decode<T: DeserializeOwned>(self, bytes: &[u8]) -> anyhow::Result<T> {
         Ok(match self {
-            Self::MessagePack => rmp_serde::from_slice(bytes)?,
+            Self::MessagePack => self.decode_with(PhantomData, bytes)?,
             Self::Json => serde_json::from_slice(bytes)?,
         })
     }
 
+    #[inline]
     pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
         self,
         seed: S,
         bytes: &'de [u8],
     ) -> anyhow::Result<S::Value> {
         Ok(match self {
-            Self::MessagePack => seed.deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes))?,
+            Self::MessagePack => {
+                seed.deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable())?
+            }
             Self::Json => seed.deserialize(&mut serde_json::Deserializer::from_slice(bytes))?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use serde::{Deserialize, Serialize};
+
+    use super::Codec;
+
+    #[test]
+    fn an_address_in_a_tagged_enum_is_read_back() {
+        #[derive(Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "kind")]
+        enum Event {
+            Login { from: IpAddr },
+        }
+
+        let event = Event::Login { from: [192, 0, 2, 1].into() };
+        for codec in [Codec::MessagePack, Codec::Json] {
+            assert_eq!(codec.decode::<Event>(&codec.to_vec(&event).unwrap()).unwrap(), event);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! `leister inspect`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
@@ -9,9 +10,10 @@ use leister::inspect::{LogInfo, Reader};
 use leister::store::EmbeddedStore;
 use leister::{Answer, Txid};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::json::Json;
+use crate::json::{Json, Unpacked};
 use crate::output::{note, print};
 
 #[derive(clap::Args)]
@@ -41,14 +43,39 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             Reader::open(EmbeddedStore::open_read_only(dir)?, &options.topology)?
         }
     };
-    match &arguments.map(|argument| argument.to_string_lossy()).collect::<Vec<_>>()[..] {
+    let arguments: Vec<_> = arguments.map(|argument| argument.to_string_lossy()).collect();
+    if options.store.is_some() {
+        show::<Json>(&reader, &arguments)
+    } else {
+        show::<Unpacked>(&reader, &arguments)
+    }
+}
+
+/// A key or value, read from the store's encoding.
+trait Stored: DeserializeOwned + Ord {
+    fn json(&self) -> &str;
+}
+
+impl Stored for Json {
+    fn json(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Stored for Unpacked {
+    fn json(&self) -> &str {
+        self.0.json()
+    }
+}
+
+fn show<S: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> anyhow::Result<()> {
+    match arguments {
         [] => show_log(&reader.log()?),
-        [state] => show_entries(&reader, state),
+        [state] => show_entries::<S>(reader, state),
         [state, key] => {
-            let Answer { value, txid, .. } = find(&reader, state, key)?;
-            let Json(value) =
-                value.with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
-            print(|out| writeln!(out, "{value}"))
+            let Answer { value, txid, .. } = find::<S>(reader, state, key)?;
+            let value = value.with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
+            print(|out| writeln!(out, "{}", value.json()))
         }
         _ => bail!("there are too many arguments; quote a key that has spaces in it"),
     }
@@ -86,20 +113,20 @@ fn show_log(log: &LogInfo) -> anyhow::Result<()> {
     print(|out| writeln!(out, "{json}"))
 }
 
-fn show_entries(reader: &Reader, state: &str) -> anyhow::Result<()> {
-    let Answer { value: mut entries, txid, .. } = reader.scan::<Json, Json>(state)?;
+fn show_entries<S: Stored>(reader: &Reader, state: &str) -> anyhow::Result<()> {
+    let Answer { value: mut entries, txid, .. } = reader.scan::<S, S>(state)?;
     entries.sort_unstable();
     print(|out| {
-        entries
-            .iter()
-            .try_for_each(|(Json(key), Json(value))| writeln!(out, r#"{{"key":{key},"value":{value}}}"#))
+        entries.iter().try_for_each(|(key, value)| {
+            writeln!(out, r#"{{"key":{},"value":{}}}"#, key.json(), value.json())
+        })
     })?;
     note(format_args!("{} keys at txid {txid}", entries.len()));
     Ok(())
 }
 
 /// The value of the key that is this text or, failing that, this JSON.
-fn find(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option<Json>>> {
+fn find<S: Stored>(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option<S>>> {
     let mut answer = reader.get(state, key)?;
     let (None, Ok(json)) = (&answer.value, serde_json::from_str::<serde_json::Value>(key)) else {
         return Ok(answer);
@@ -108,7 +135,7 @@ fn find(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option
     // JSON does not say how a struct's fields are ordered or how wide a number is, so the encoding can differ.
     if answer.value.is_none() && !json.is_string() {
         let wanted = Json::compact(serde_json::from_str(key)?);
-        let mut found = reader.scan_where(state, |key: &Json, _| *key == wanted)?;
+        let mut found = reader.scan_where(state, |key: &S, _| key.json() == wanted.0)?;
         (answer.value, answer.txid) = (found.value.pop().map(|(_, value)| value), found.txid);
     }
     Ok(answer)

@@ -29,11 +29,17 @@ impl Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            <&RawValue>::deserialize(deserializer).map(Self::compact)
-        } else {
-            deserializer.deserialize_any(FromMessagePack)
-        }
+        <&RawValue>::deserialize(deserializer).map(Self::compact)
+    }
+}
+
+/// What was stored as MessagePack.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unpacked(pub Json);
+
+impl<'de> Deserialize<'de> for Unpacked {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(FromMessagePack).map(Self)
     }
 }
 
@@ -81,7 +87,7 @@ impl<'de> Visitor<'de> for FromMessagePack {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Json, A::Error> {
         let mut items = Vec::new();
-        while let Some(Json(item)) = seq.next_element()? {
+        while let Some(Unpacked(Json(item))) = seq.next_element()? {
             items.push(item);
         }
         Ok(Json(format!("[{}]", items.join(","))))
@@ -89,7 +95,7 @@ impl<'de> Visitor<'de> for FromMessagePack {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
         let mut members = Vec::new();
-        while let Some((Json(key), Json(value))) = map.next_entry()? {
+        while let Some((Unpacked(Json(key)), Unpacked(Json(value)))) = map.next_entry()? {
             let name = if key.starts_with('"') { key } else { Json::of(&key).0 };
             members.push(format!("{name}:{value}"));
         }
