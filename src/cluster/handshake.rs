@@ -48,7 +48,7 @@ impl Identity {
         let nodes = plan
             .nodes
             .iter()
-            .map(|node| format!("{} {:?} {:?} {:?}", node.verb, node.name, node.inputs, node.hosts));
+            .map(|node| format!("{:?}", (node.verb, &node.name, &node.inputs, node.hosts, &node.settings)));
         let states = job.stored.iter().map(|state| format!("{:?} {:?}", state.map, state.replay));
         let shape = xxh3_64(nodes.chain(states).collect::<String>().as_bytes());
         let mut raw_types: Vec<_> = plan.wire_codecs.iter().map(|(id, _)| format!("{id:?}")).collect();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use leister::ErrorKind;
 use leister::metrics::Status;
 use leister::prelude::*;
+use leister::time::Windows;
 use tempfile::TempDir;
 
 use crate::support::{
@@ -52,6 +53,31 @@ fn mismatches_and_strangers_leave_a_running_job_alone() {
         input.count_more(&processes[0], &totals);
         assert!(processes.iter().all(|process| process.client().metrics().replays == 0));
         finish(processes);
+    });
+}
+
+#[test]
+fn a_process_with_other_lengths_of_time_is_refused() {
+    cleanly(|| {
+        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let input = Input::in_folder(folder.path());
+        let start = |process, seconds: [u64; 3]| {
+            let [ttl, length, retention] = seconds.map(Duration::from_secs);
+            let topology = Topology::new("job");
+            let _ = input.add_up(&topology, Opaque::with_log()).ttl(ttl);
+            let times =
+                topology.new_stream("times", leister::testing::TestSpout::<u64>::new()).processing_time();
+            let windows = Windows::tumbling(length).retention(retention);
+            let _ = times.window("counts", Opaque::with_log(), windows, Count);
+            topology.start(cluster.config(process)).unwrap()
+        };
+        let first = start(0, [60, 60, 60]);
+        for seconds in [[1, 60, 60], [60, 1, 60], [60, 60, 1]] {
+            assert_says(fate(start(1, seconds)), "the topology's graph");
+        }
+        let second = start(1, [60, 60, 60]);
+        wait_for_status(&first, Status::Running);
+        finish(vec![first, second]);
     });
 }
 

@@ -223,6 +223,7 @@ impl<K: Key, V: Value> MapState<K, V> {
             stored.replayable = false;
             before = std::mem::replace(&mut stored.dues, dues);
         });
+        self.node().edit(|node| node.settings = format!("{dues:?}"));
         self.node().topology.edit(|plan| plan.timed = true);
         if before == Dues::Timers {
             self.node()
