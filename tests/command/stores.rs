@@ -86,3 +86,22 @@ fn in_a_cluster_process_0_prints_and_all_exit() {
     let results = outcomes.each_ref().map(|outcome| (outcome.code, &*outcome.stdout));
     assert_eq!(results, [(Some(0), "tea\t8\n0\t1\n"), (Some(0), "")], "{outcomes:?}");
 }
+
+#[test]
+fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
+    let (redis, folder) = (Redis::start(), Folder::new());
+    folder.append("a.txt", "tea\n");
+    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = ports.map(|port| port.local_addr().unwrap().to_string()).join(",");
+    let serving = "--serve --http 127.0.0.1:0 --thrift off --http-everywhere";
+    let job = format!("wordcount a.txt {serving} --store {} --cluster {addresses} --process", redis.url());
+    let mut processes = [0, 1].map(|index| {
+        folder.leister(&format!("{job} {index}")).env("LEISTER_CLUSTER_SECRET", "only for this test").start()
+    });
+    let [first, second] = processes.each_mut().map(|process| process.url());
+    let query = |url: &str| folder.leister(&format!("query words tea --url {url}"));
+    eventually("[[1]]\n", || query(&first).feed(b"").stdout);
+    assert!(query(&second).refused("only process 0").contains("421"));
+    let address = second.trim_start_matches("http://").parse().unwrap();
+    assert_eq!(harness::http::get(address, "/healthz").status, 200);
+}

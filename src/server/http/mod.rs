@@ -9,6 +9,8 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
 
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -25,8 +27,9 @@ pub(super) async fn serve(
     connection: &mut Connection,
 ) -> io::Result<()> {
     let (context, admitted) = (&*connection.context, connection.admitted);
-    let service = service_fn(|request| async move {
-        let reply = if admitted {
+    let service = service_fn(|request: Request<Incoming>| async move {
+        // A server that is only busy must not be restarted for it, and its metrics are wanted most then.
+        let reply = if admitted || matches!(request.uri().path(), "/healthz" | "/metrics") {
             routes::route(context, request).await
         } else {
             Err(context.too_many_connections())

@@ -44,6 +44,10 @@ fn a_connection_past_the_limit_gets_503_until_another_closes() {
     second.get("/drpc/echo").assert_failed(503, "SERVER_SHUTDOWN", "1 connections");
     assert_eq!(second.rest(), b"");
     assert!(first.get("/metrics").ok().contains("refused_total{topology=\"scripted\"} 1\n"));
+    assert_eq!(
+        ["/healthz", "/metrics", "/readyz"].map(|path| get(serving.http, path).status),
+        [200, 200, 503]
+    );
     drop(first);
     eventually("there is room", || get(serving.http, "/drpc/echo").status == 200);
 }

@@ -34,13 +34,13 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let running = job.topology.clone().start(config).map_err(|error| explain(error, options))?;
     let client = running.client();
     signals::stop_on_signal(running.client());
+    announce(&running, options);
 
     if !options.leads() {
         running.wait()?;
         return Ok(if signals::caught() && !options.serve { signals::INTERRUPTED } else { 0 }.into());
     }
     let code = if options.serve {
-        announce(&running, options);
         client.stopped().wait().map_err(|error| explain(error, options))?;
         ExitCode::SUCCESS
     } else {

@@ -57,6 +57,9 @@ pub struct Options {
     /// Which of them this is, from 0. Process 0 prints and serves
     #[arg(long, value_name = "I", requires = "cluster", help_heading = "Cluster")]
     process: Option<usize>,
+    /// Serve health checks and metrics at --http in the other processes too
+    #[arg(long, requires_all = ["cluster", "serve"], help_heading = "Cluster")]
+    http_everywhere: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -116,7 +119,7 @@ impl Options {
             config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
         }
         Ok(match self.serve {
-            true if self.leads() => config.server(self.server.config()?),
+            true if self.leads() || self.http_everywhere => config.server(self.server.config(self.leads())?),
             true => config,
             // The only query is for the result, which takes as long as the table is large.
             false => config.query_timeout(YEAR),
@@ -144,7 +147,7 @@ impl Kind {
 }
 
 impl Server {
-    fn config(&self) -> anyhow::Result<ServerConfig> {
+    fn config(&self, answers_queries: bool) -> anyhow::Result<ServerConfig> {
         let (mut server, guarded) = match (&self.token_file, std::env::var_os("LEISTER_TOKEN")) {
             (Some(file), _) => (ServerConfig::new().token_file(file), true),
             (None, Some(token)) => (ServerConfig::new().token(token.to_string_lossy()), true),
@@ -156,8 +159,8 @@ impl Server {
         }
         // Thrift carries no token, so left on it would be a way around one.
         match self.thrift.as_deref().unwrap_or(if guarded { "off" } else { "127.0.0.1:3772" }) {
-            "off" => {}
-            address => server = server.thrift(address),
+            address if address != "off" && answers_queries => server = server.thrift(address),
+            _ => {}
         }
         if self.allow_unauthenticated {
             server = server.allow_unauthenticated();
