@@ -103,3 +103,15 @@ impl Head {
         self.committed.txid == 0 && self.prepared.is_none()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{ErrorKind, Head};
+
+    #[test]
+    fn a_newer_format_is_refused_whatever_else_it_holds() {
+        let error = Head::decode(br#"{"format":2,"id":"of another type"}"#).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Mismatch);
+        assert!(error.to_string().ends_with("upgrade"), "{error}");
+    }
+}

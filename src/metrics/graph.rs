@@ -17,7 +17,7 @@ pub struct GraphNode {
     /// What it is.
     pub kind: NodeKind,
     /// The verb that made it, such as `each`.
-    pub verb: &'static str,
+    pub verb: String,
     /// The name that the user gave it.
     pub name: Option<String>,
     /// The file and line of the call.

@@ -76,9 +76,9 @@ mod tests {
 
     #[test]
     fn functions_are_boxes_and_names_stay_text() {
-        let node = |kind, verb, name: &str, function: Option<&str>| GraphNode {
+        let node = |kind, verb: &str, name: &str, function: Option<&str>| GraphNode {
             kind,
-            verb,
+            verb: verb.into(),
             name: Some(name.to_owned()).filter(|name| !name.is_empty()),
             location: String::new(),
             function: function.map(str::to_owned),

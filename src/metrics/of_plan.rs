@@ -25,7 +25,13 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
             NodeRole::Operator | NodeRole::Hidden => NodeKind::Operator,
         };
         let location = format!("{}:{}", node.location.file(), node.location.line());
-        graph.nodes.push(GraphNode { kind, verb: node.verb, name: node.name.clone(), location, function });
+        graph.nodes.push(GraphNode {
+            kind,
+            verb: node.verb.into(),
+            name: node.name.clone(),
+            location,
+            function,
+        });
 
         let mut open = vec![(id, false)];
         while let Some((node, exchange)) = open.pop() {

@@ -169,3 +169,14 @@ fn mistakes_are_named_before_the_commit_or_keep_its_rows() {
     recover(&mut sink, 2, 1, &outbox).unwrap();
     assert_eq!(postgres.sql("TABLE rows"), "a|1\nb|10");
 }
+
+#[test]
+fn an_outbox_of_format_1_is_published_and_a_newer_ledger_is_refused() {
+    let postgres = Postgres::start();
+    postgres.sql("CREATE TABLE rows (n int)");
+    let mut sink = started(PostgresSink::append(postgres.store(), "rows"));
+    recover(&mut sink, 2, 1, br#"{"after":0,"chunks":[[{"n":1}],[{"n":2}]],"columns":["n"]}"#).unwrap();
+    assert_eq!(postgres.sql("TABLE rows"), "1\n2");
+    postgres.sql("UPDATE leister_sinks SET format = 2");
+    assert_fails(recover(&mut sink, 3, 1, &[]), ErrorKind::Mismatch, "upgrade Leister");
+}

@@ -9,6 +9,7 @@ use crate::store::Store;
 /// Where the log and every state share a store with transactions, as they do by default, a batch commits in one
 /// transaction and every kind is as exact as its spout. The kinds differ only elsewhere.
 #[derive(Clone)]
+#[non_exhaustive]
 #[doc(alias = "StateFactory")]
 pub struct StateSpec {
     #[doc(hidden)]

@@ -82,3 +82,16 @@ impl KafkaMessage {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::KafkaMessage;
+
+    #[test]
+    fn a_message_in_an_outbox_of_format_1_is_read() {
+        let stored = b"\x84\xa3key\xc4\x01k\xa5value\xc0\xa7headers\x91\x92\xa1h\xc4\x01v\xa9timestamp\x07";
+        let headers = vec![("h".to_owned(), b"v".to_vec().into())];
+        let message = KafkaMessage { headers, timestamp: Some(7), ..KafkaMessage::tombstone("k") };
+        assert_eq!(rmp_serde::from_slice::<KafkaMessage>(stored).unwrap(), message);
+    }
+}

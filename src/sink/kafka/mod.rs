@@ -202,7 +202,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
             }
             messages.push(message);
         }
-        Ok(rmp_serde::encode::write(&mut context.outbox, &messages)?)
+        Ok(rmp_serde::encode::write_named(&mut context.outbox, &messages)?)
     }
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {

@@ -173,3 +173,16 @@ impl Partition {
         moved
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Position, Taken};
+
+    #[test]
+    fn a_position_of_format_1_is_read() {
+        let stored = r#"{"offset":9,"topic_id":"id","batch":{"first":5,"records":3}}"#;
+        let batch = Some(Taken { first: 5, records: 3 });
+        let position = Position { offset: 9, topic_id: Some("id".into()), batch };
+        assert_eq!(serde_json::from_str::<Position>(stored).unwrap(), position);
+    }
+}
