@@ -132,8 +132,8 @@ impl fmt::Debug for Timestamp {
     }
 }
 
-// The compact form is a list of one number. Unlike a bare number, it cannot be mistaken for a user's count of
-// seconds, and serde's `flatten` and `tag` do not tell a type which form to expect.
+// In binary formats, and for a time that is on no calendar, the form is a list of one number. Unlike a bare number,
+// it cannot be mistaken for a user's count of seconds.
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() && self.on_calendar().is_some() {

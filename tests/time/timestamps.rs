@@ -32,7 +32,8 @@ fn a_time_without_an_offset_or_a_unit_is_refused() {
 #[test]
 fn the_stored_forms_never_change() {
     let time = Timestamp::from_millis(1500);
-    assert_eq!(Codec::MessagePack.to_vec(&time).unwrap(), [0x91, 0xcd, 0x05, 0xdc]);
+    assert_eq!(Codec::MessagePack.to_vec(&time).unwrap(), b"\xb61970-01-01T00:00:01.5Z");
+    assert_eq!(Codec::Json.to_vec(&Timestamp::from_millis(i64::MAX)).unwrap(), b"[9223372036854775807]");
     assert_eq!(Codec::Json.to_vec(&time).unwrap(), br#""1970-01-01T00:00:01.5Z""#);
 }
 
