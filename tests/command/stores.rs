@@ -70,12 +70,16 @@ fn a_standby_takes_over_from_a_killed_run() {
     eventually("[[2]]\n", || folder.leister(&query).feed(b"").stdout);
 }
 
+fn two_free_addresses() -> String {
+    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    ports.map(|port| port.local_addr().unwrap().to_string()).join(",")
+}
+
 #[test]
 fn in_a_cluster_process_0_prints_and_all_exit() {
     let (redis, folder) = (Redis::start(), Folder::new());
     (0..8).for_each(|number| folder.append(&format!("in/{number}"), format!("tea {number}\n")));
-    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let addresses = ports.map(|port| port.local_addr().unwrap().to_string()).join(",");
+    let addresses = two_free_addresses();
     let job = format!("wordcount in --top 2 --store {} --cluster {addresses} --process", redis.url());
     folder.leister(&format!("{job} 0")).refused("LEISTER_CLUSTER_SECRET");
 
@@ -91,8 +95,7 @@ fn in_a_cluster_process_0_prints_and_all_exit() {
 fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
     let (redis, folder) = (Redis::start(), Folder::new());
     folder.append("a.txt", "tea\n");
-    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let addresses = ports.map(|port| port.local_addr().unwrap().to_string()).join(",");
+    let addresses = two_free_addresses();
     let serving = "--serve --http 127.0.0.1:0 --thrift off --http-everywhere";
     let job = format!("wordcount a.txt {serving} --store {} --cluster {addresses} --process", redis.url());
     let mut processes = [0, 1].map(|index| {

@@ -74,6 +74,16 @@ struct Partition {
 
 const IDLE: i64 = i64::MIN;
 
+impl Partition {
+    fn idle_at(&self, idle_after: Option<i64>) -> Option<i64> {
+        idle_after.map(|after| self.heard.saturating_add(after))
+    }
+
+    fn is_idle(&self, idle_after: Option<i64>, clock: i64) -> bool {
+        self.idle_at(idle_after).is_some_and(|at| at <= clock)
+    }
+}
+
 /// A folder can hold very many files that wait their turn or lie idle, and the spout names them again at every start.
 fn without_resting<S: serde::Serializer>(all: &BTreeMap<Text, Partition>, out: S) -> Result<S::Ok, S::Error> {
     let is_unread = |partition: &Partition| partition.behind && partition.latest.is_none();
@@ -124,7 +134,7 @@ impl Progress {
         for partition in self.partitions.values_mut() {
             if partition.behind || partition.heard == clock {
                 (partition.heard, self.heard) = (clock, clock);
-            } else if idle_after.is_some_and(|after| partition.heard.saturating_add(after) <= clock) {
+            } else if partition.is_idle(idle_after, clock) {
                 (partition.latest, partition.heard, self.some_idle) = (None, IDLE, true);
             }
         }
@@ -134,9 +144,7 @@ impl Progress {
         if let Some(time) = self.clock {
             return Vote { holds: Some(Reached { time, moving: true }), ..Vote::default() };
         }
-        let idle_at = |partition: &Partition| idle_after.map(|after| partition.heard.saturating_add(after));
-        let active =
-            || self.partitions.values().filter(|partition| idle_at(partition).is_none_or(|at| clock < at));
+        let active = || self.partitions.values().filter(|partition| !partition.is_idle(idle_after, clock));
         let slowest =
             active().map(|partition| partition.latest.map_or(i64::MIN, |time| time - lateness)).min();
         // While every partition is idle, event time is taken to pass as the clock does.
@@ -148,7 +156,7 @@ impl Progress {
         Vote {
             holds: slowest.map(|time| Reached { time, moving: false }),
             allows,
-            review_at: active().filter_map(idle_at).min(),
+            review_at: active().filter_map(|partition| partition.idle_at(idle_after)).min(),
         }
     }
 }

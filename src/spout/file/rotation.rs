@@ -41,8 +41,9 @@ pub(super) fn is_renumbered(old: &str, new: &str) -> bool {
     let (old_name, new_name) = (file_name(old), file_name(new));
     let log = |name: &str| earlier_names(name).into_iter().next();
     (1..age_order(&new_name).0).contains(&age_order(&old_name).0)
-        && log(&old_name) == log(&new_name)
-        && log(&new_name).is_some_and(|log| Path::new(new).with_file_name(log).is_file())
+        && log(&new_name).is_some_and(|name| {
+            log(&old_name).as_ref() == Some(&name) && Path::new(new).with_file_name(name).is_file()
+        })
 }
 
 #[cfg(test)]
