@@ -23,6 +23,7 @@ pages! {
     operations "docs/operations.md" "embedded" "server";
     performance "docs/performance.md" "files";
     postgres "docs/postgres.md" "postgres";
+    records "docs/records.md" "files";
     redis "docs/redis.md" "redis";
     sinks "docs/sinks.md" "embedded" "files";
     testing "docs/testing.md";
