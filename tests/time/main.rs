@@ -6,6 +6,7 @@ mod changing;
 mod expiry;
 #[cfg(all(feature = "embedded", feature = "files"))]
 mod files;
+mod formats;
 mod overflow;
 mod random;
 mod recovery;

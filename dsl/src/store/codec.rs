@@ -3,6 +3,8 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
+use crate::timestamp::in_stored_form;
+
 /// How keys and values become bytes. Both codecs describe themselves, so a new field with a serde default
 /// opens old data, and an incompatible type is an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +22,7 @@ impl Codec {
     /// Appends the encoding of `value` to `out`.
     #[inline]
     pub fn encode<T: Serialize + ?Sized>(self, value: &T, out: &mut Vec<u8>) -> anyhow::Result<()> {
+        let _form = in_stored_form();
         match self {
             Self::MessagePack => value
                 .serialize(&mut rmp_serde::Serializer::new(out).with_struct_map().with_human_readable())?,
@@ -38,6 +41,7 @@ impl Codec {
     /// Reads a value back.
     #[inline]
     pub fn decode<T: DeserializeOwned>(self, bytes: &[u8]) -> anyhow::Result<T> {
+        let _form = in_stored_form();
         Ok(match self {
             Self::MessagePack => self.decode_with(PhantomData, bytes)?,
             Self::Json => serde_json::from_slice(bytes)?,
@@ -50,6 +54,7 @@ impl Codec {
         seed: S,
         bytes: &'de [u8],
     ) -> anyhow::Result<S::Value> {
+        let _form = in_stored_form();
         Ok(match self {
             Self::MessagePack => {
                 seed.deserialize(&mut rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable())?

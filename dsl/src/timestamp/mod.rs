@@ -1,20 +1,30 @@
+mod format;
+mod serialization;
+
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use serde::de::{self, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::tz::{Offset, TimeZone};
 
+pub use self::format::TimeFormat;
+pub(crate) use self::serialization::in_stored_form;
 use crate::{Error, ErrorKind};
 
 /// The years 1 to 8999, which leaves room for the longest window on either side.
 pub(crate) const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
 
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
 /// An instant, in whole milliseconds since 1970-01-01T00:00:00Z.
 ///
 /// It prints, and is written to JSON and CSV, as RFC 3339 in UTC. It is read from RFC 3339 with any offset, a
-/// fraction, or a space for the `T`. A bare number is refused, since it does not say its unit.
+/// fraction, or a space for the `T`. A bare number is refused, since it does not say its unit. A
+/// [`TimeFormat`] reads such numbers, local times and other spellings.
 ///
 /// ```
 /// use leister::time::Timestamp;
@@ -38,7 +48,8 @@ impl Timestamp {
         self.0
     }
 
-    /// Reads a time in a `strptime` format, which must include the offset from UTC.
+    /// Reads a time in a `strptime` format, which must include the offset from UTC (`%z`) or the zone (`%Q`), or be
+    /// seconds since 1970 (`%s`). For a local time, name the zone in a [`TimeFormat`].
     ///
     /// ```
     /// use leister::time::Timestamp;
@@ -48,7 +59,7 @@ impl Timestamp {
     /// # anyhow::Ok(())
     /// ```
     pub fn strptime(format: &str, text: &str) -> Result<Self, Error> {
-        Self::parsed(jiff::Timestamp::strptime(format, text), text, format)
+        format::strptime(format, text, None)
     }
 
     /// Writes the time in a `strftime` format, as it is in an IANA time zone.
@@ -60,8 +71,8 @@ impl Timestamp {
     /// # anyhow::Ok(())
     /// ```
     pub fn strftime(self, format: &str, zone: &str) -> Result<String, Error> {
-        let zoned = jiff::Timestamp::from_millisecond(self.0).and_then(|time| time.in_tz(zone));
-        zoned.and_then(|time| jiff::fmt::strtime::format(format, &time)).map_err(|cause| {
+        let fields = TimeZone::get(zone).and_then(|zone| self.fields_in(zone));
+        fields.and_then(|fields| strtime::format(format, fields)).map_err(|cause| {
             Error::new(
                 ErrorKind::Input,
                 format_args!("{self} cannot be written as `{format}` in {zone}: {cause}"),
@@ -69,14 +80,40 @@ impl Timestamp {
         })
     }
 
-    fn parsed(time: Result<jiff::Timestamp, jiff::Error>, text: &str, form: &str) -> Result<Self, Error> {
-        time.map(|time| Self(time.as_nanosecond().div_euclid(1_000_000) as i64)).map_err(|cause| {
-            Error::new(ErrorKind::Input, format_args!("`{text:.60}` is not a time like `{form}`: {cause}"))
-        })
+    fn fields_in(self, zone: TimeZone) -> Result<BrokenDownTime, jiff::Error> {
+        if let Some(instant) = self.instant() {
+            return Ok((&instant.to_zoned_datetime(zone)).into());
+        }
+        let offset = zone.to_offset(if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX });
+        let mut fields = BrokenDownTime::from(self.local(offset)?);
+        fields.set_offset(Some(offset));
+        fields.set_iana_time_zone(zone.iana_name().map(str::to_owned));
+        Ok(fields)
     }
 
-    fn on_calendar(self) -> Option<jiff::Timestamp> {
+    /// The instants of `jiff` stop 26 hours before its calendar does, so they lack the usual "no end", 9999-12-31.
+    fn instant(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_millisecond(self.0).ok()
+    }
+
+    /// The date and time at an offset from UTC. It fails outside the years -9999 to 9999.
+    fn local(self, offset: Offset) -> Result<DateTime, jiff::Error> {
+        EPOCH.checked_add(
+            SignedDuration::from_millis(self.0) + SignedDuration::from_secs(offset.seconds().into()),
+        )
+    }
+
+    fn from_local(local: DateTime, offset: Offset) -> Self {
+        let seconds = local.date().duration_since(EPOCH.date()).as_secs()
+            + i64::from(local.hour()) * 3600
+            + i64::from(local.minute()) * 60
+            + i64::from(local.second())
+            - i64::from(offset.seconds());
+        Self(seconds * 1000 + i64::from(local.millisecond()))
+    }
+
+    fn is_on_calendar(self) -> bool {
+        self.instant().is_some() || self.local(Offset::UTC).is_ok()
     }
 }
 
@@ -84,7 +121,7 @@ impl FromStr for Timestamp {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parsed(text.trim().parse(), text, "2026-03-01T14:00:00Z")
+        format::iso(text, None)
     }
 }
 
@@ -119,9 +156,12 @@ impl Sub<Duration> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.on_calendar() {
-            Some(time) => write!(f, "{time}"),
-            None => write!(f, "{} ms from 1970", self.0),
+        if let Some(instant) = self.instant() {
+            return write!(f, "{instant}");
+        }
+        match self.local(Offset::UTC) {
+            Ok(time) => write!(f, "{time}Z"),
+            Err(_) => write!(f, "{} ms from 1970", self.0),
         }
     }
 }
@@ -129,45 +169,5 @@ impl fmt::Display for Timestamp {
 impl fmt::Debug for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-// In binary formats, and for a time that is on no calendar, the form is a list of one number. Unlike a bare number,
-// it cannot be mistaken for a user's count of seconds.
-impl Serialize for Timestamp {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() && self.on_calendar().is_some() {
-            serializer.collect_str(self)
-        } else {
-            (self.0,).serialize(serializer)
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Timestamp {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            deserializer.deserialize_any(EitherForm)
-        } else {
-            deserializer.deserialize_tuple(1, EitherForm)
-        }
-    }
-}
-
-struct EitherForm;
-
-impl<'de> Visitor<'de> for EitherForm {
-    type Value = Timestamp;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a time like `2026-03-01T14:00:00Z`")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Timestamp, A::Error> {
-        list.next_element()?.map(Timestamp).ok_or_else(|| de::Error::invalid_length(0, &self))
     }
 }
