@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
-use encoding_rs::Encoding;
 use parking_lot::{Condvar, Mutex};
 
 use super::file::chunk::{self, Chunk, encoding_named, encoding_of};
@@ -44,6 +43,7 @@ pub struct StdinSpout {
     input: Option<Box<dyn Read + Send>>,
     encoding: String,
     max_line_bytes: usize,
+    keeps_cr: bool,
     partition: Arc<str>,
     shared: Arc<Shared>,
     uncommitted: VecDeque<(Txid, Run)>,
@@ -82,6 +82,7 @@ impl StdinSpout {
             input: Some(Box::new(input)),
             encoding: "utf-8".to_owned(),
             max_line_bytes: MAX_LINE_BYTES,
+            keeps_cr: false,
             partition: SOURCE.into(),
             shared: Arc::default(),
             uncommitted: VecDeque::new(),
@@ -102,6 +103,13 @@ impl StdinSpout {
         self
     }
 
+    /// Keeps a CR that has no LF after it in its line, as in the progress bars of a container's log.
+    #[must_use]
+    pub fn keep_bare_cr(mut self) -> Self {
+        self.keeps_cr = true;
+        self
+    }
+
     fn release(&mut self, committed: Txid) {
         let count = self.uncommitted.partition_point(|(txid, _)| *txid <= committed);
         let freed: usize = self.uncommitted.drain(..count).map(|(_, run)| run.cost()).sum();
@@ -118,7 +126,7 @@ impl Spout for StdinSpout {
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
-        let encoding = encoding_named(&self.encoding)?;
+        let framing = Framing { keeps_cr: self.keeps_cr, ..Framing::lines(encoding_named(&self.encoding)?) };
         if context.processes > 1 {
             self.partition = format!("{SOURCE}-{}", context.process).into();
         }
@@ -129,7 +137,7 @@ impl Spout for StdinSpout {
         if let Some(input) = self.input.take() {
             let (shared, longest) = (self.shared.clone(), self.max_line_bytes);
             std::thread::Builder::new().name("leister-stdin".to_owned()).spawn(move || {
-                let end = shared.read_all(input, encoding, longest);
+                let end = shared.read_all(input, framing, longest);
                 let end =
                     end.map_err(|e| Error::new(ErrorKind::Input, format_args!("cannot read {SOURCE}: {e}")));
                 shared.change(|state| state.end = Some(end));
@@ -190,7 +198,7 @@ impl fmt::Debug for StdinSpout {
 }
 
 impl Shared {
-    fn read_all(&self, mut input: impl Read, named: &'static Encoding, longest: usize) -> io::Result<()> {
+    fn read_all(&self, mut input: impl Read, mut framing: Framing, longest: usize) -> io::Result<()> {
         // Waits for more than one byte only if that byte could begin a byte order mark.
         let mut start = Vec::new();
         if input.by_ref().take(1).read_to_end(&mut start)? == 0 {
@@ -199,12 +207,12 @@ impl Shared {
         if start[0] >= 0xef {
             input.by_ref().take(2).read_to_end(&mut start)?;
         }
-        let framing = Framing { encoding: encoding_of(&start, named), separator: None };
+        framing.encoding = encoding_of(&start, framing.encoding);
         let mut cutter = Cutter::new(start.chain(input), framing, longest, true, Trail::default());
         let source: Arc<str> = SOURCE.into();
         while let Some(cut) = cutter.next(usize::MAX, usize::MAX)? {
             let run = match cut {
-                Cut::LineEnd => continue,
+                Cut::Filler => continue,
                 Cut::Refused { sample, line, cause } => {
                     Run::Refused(chunk::reject(&sample, framing, SOURCE, line, cause))
                 }

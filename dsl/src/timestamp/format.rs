@@ -120,6 +120,7 @@ pub(super) fn iso(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Erro
     let text = text.trim();
     read_iso(text, zone).or_else(|cause| {
         let cause = match text.as_bytes() {
+            [] => anyhow!("it is empty"),
             // No country puts the day between the year and the month.
             [_, _, _, _, b'/', _, _, b'/', ..] => match read_iso(&text.replacen('/', "-", 2), zone) {
                 Ok(time) => return Ok(time),

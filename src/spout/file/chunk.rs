@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use memchr::{memchr, memchr2_iter};
 
-use super::framing::{Framing, Search};
+use super::framing::{Framing, UTF_8_BOM};
 use crate::spout::SpoutEmitter;
 use crate::{Error, ErrorKind, Rejected};
 
@@ -19,6 +19,7 @@ pub(crate) type Decode<T> = Arc<dyn Fn(Block, &mut SpoutEmitter<'_, T>) + Send +
 /// The text of whole records.
 pub(crate) struct Block {
     pub text: String,
+    pub framing: Framing,
     pub source: Arc<str>,
     pub first_line: u64,
     /// An earlier run took the start of the first record.
@@ -29,22 +30,31 @@ impl Block {
     /// Visits each line's range and number. Joined files have byte order marks inside, so any line may.
     #[inline]
     pub fn for_each_line(&self, mut visit: impl FnMut(Range<usize>, u64)) {
-        let bytes = self.text.as_bytes();
+        let (bytes, Framing { keeps_cr, comment, .. }) = (self.text.as_bytes(), self.framing);
         let (mut start, mut number) = (0, self.first_line);
         let mut line = |start: usize, end: usize| {
-            let mark = if bytes[start..end].starts_with(b"\xef\xbb\xbf") { BOM.len_utf8() } else { 0 };
-            visit(start + mark..end, number);
+            let mark = if bytes[start..end].starts_with(UTF_8_BOM) { UTF_8_BOM.len() } else { 0 };
+            if comment.is_none_or(|comment| !bytes[start + mark..end].starts_with(&[comment])) {
+                visit(start + mark..end, number);
+            }
             number += 1;
         };
         for end in memchr2_iter(b'\n', b'\r', bytes) {
-            if end >= start {
+            let is_crlf = bytes[end..].starts_with(b"\r\n");
+            if end >= start && (!keeps_cr || is_crlf || bytes[end] == b'\n') {
                 line(start, end);
-                start = end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 };
+                start = end + 1 + usize::from(is_crlf);
             }
         }
         if start < bytes.len() {
             line(start, bytes.len());
         }
+    }
+
+    /// The text and line of each record that may span lines.
+    pub fn records(&self) -> impl Iterator<Item = (&str, u64)> {
+        let records = self.framing.records(self.text.as_bytes(), self.first_line, true);
+        records.map(|record| (&self.text[record.text], record.line))
     }
 
     pub fn reject(&self, text: &str, line: u64, cause: impl fmt::Display) -> Rejected<String> {
@@ -64,35 +74,31 @@ pub(crate) struct Chunk {
 impl Chunk {
     pub fn decode<T>(
         self,
-        mut bytes: &[u8],
+        bytes: &[u8],
         decode: &dyn Fn(Block, &mut SpoutEmitter<'_, T>),
         out: &mut SpoutEmitter<'_, T>,
     ) {
-        let Self { framing, source, mut first_line, mut continued } = self;
+        let Self { framing, source, first_line, continued } = self;
         if let Ok(text) = text(bytes, framing.encoding) {
-            return decode(Block { text, source, first_line, continued }, out);
+            return decode(Block { text, framing: framing.decoded(), source, first_line, continued }, out);
         }
-        while !bytes.is_empty() {
-            let mut search = Search::default();
-            let end = framing.find_end(bytes, &mut search, true).unwrap_or(bytes.len());
-            match text(&bytes[..end], framing.encoding) {
-                Ok(text) => decode(Block { text, source: source.clone(), first_line, continued }, out),
-                Err(cause) => out.reject(reject(&bytes[..search.at], framing, &source, first_line, cause)),
+        // Record by record, to find the bad one.
+        for record in framing.records(bytes, first_line, true) {
+            let (first_line, continued) = (record.line, continued && record.text.start == 0);
+            match text(&bytes[record.text.start..record.next], framing.encoding) {
+                Ok(text) => {
+                    let (framing, source) = (framing.decoded(), source.clone());
+                    decode(Block { text, framing, source, first_line, continued }, out);
+                }
+                Err(cause) => out.reject(reject(&bytes[record.text], framing, &source, first_line, cause)),
             }
-            (bytes, continued) = (&bytes[end..], false);
-            first_line += 1 + search.quoted_line_ends;
         }
     }
 }
 
 fn text(bytes: &[u8], encoding: &'static Encoding) -> Result<String, String> {
-    let text = if encoding == UTF_8 {
-        simdutf8::basic::from_utf8(bytes).ok().map(str::to_owned)
-    } else {
-        encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
-    };
-    match text {
-        Some(text) if memchr(0, text.as_bytes()).is_none() => Ok(text),
+    match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
+        Some(text) if memchr(0, text.as_bytes()).is_none() => Ok(text.into_owned()),
         Some(_) => {
             Err("the line holds a NUL byte; if this is text, name its encoding, such as utf-16le".into())
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::framing::{Framing, Search, Span};
+use super::framing::{End, Framing, Kind, Search, Span};
 use super::progress::{Ending, Progress, Trail};
 
 pub(crate) const PIECE_BYTES: usize = 64 << 10;
@@ -12,28 +12,65 @@ const SAMPLE_BYTES: usize = 1024;
 pub(crate) enum Cut<'a> {
     /// Whole records. `continued` says that an earlier run took the start of the first.
     Records { bytes: &'a [u8], records: usize, first_line: u64, continued: bool },
-    /// One record that is too long or never closes its quote, with its first bytes.
+    /// One malformed record, or the first bytes of one that is too long.
     Refused { sample: Vec<u8>, line: u64, cause: String },
-    /// The line end of a record that was taken before it had one.
-    LineEnd,
+    /// Bytes with no record, such as the line end of a record that was taken before it had one.
+    Filler,
 }
+
+/// Opens the input again at an earlier place. None if it has changed.
+type Reopen<R> = Box<dyn Fn(&Progress) -> io::Result<Option<R>> + Send>;
 
 pub(crate) struct Cutter<R> {
     input: R,
+    reopen: Option<Reopen<R>>,
     framing: Framing,
     longest: usize,
     /// Whether the end of the input also ends a record.
     finishes: bool,
+    /// The offset of a record whose open quote or bracket has been waited for long enough.
+    overdue: Option<u64>,
+    is_unclosed: bool,
     buffer: Vec<u8>,
     start: usize,
     filled: usize,
     trail: Trail,
 }
 
+/// What is kept of the part of a record that is too long to hold.
+struct Dropped {
+    bytes: usize,
+    sample: Vec<u8>,
+    /// The cutter's own trail moves only once the record is known to end.
+    trail: Trail,
+}
+
 impl<R: Read> Cutter<R> {
     /// Goes on from `trail`, which is where `input` stands.
     pub fn new(input: R, framing: Framing, longest: usize, finishes: bool, trail: Trail) -> Self {
-        Self { input, framing, longest, finishes, buffer: Vec::new(), start: 0, filled: 0, trail }
+        Self {
+            input,
+            reopen: None,
+            framing,
+            longest,
+            finishes,
+            overdue: None,
+            is_unclosed: false,
+            buffer: Vec::new(),
+            start: 0,
+            filled: 0,
+            trail,
+        }
+    }
+
+    /// Lets it go back to the records that a stray quote or bracket took in, when they were too many to hold.
+    pub fn reopening(self, reopen: Reopen<R>) -> Self {
+        Self { reopen: Some(reopen), ..self }
+    }
+
+    /// Does not wait for an open quote or bracket of the record at this offset.
+    pub fn overdue(self, offset: Option<u64>) -> Self {
+        Self { overdue: offset, ..self }
     }
 
     pub fn offset(&self) -> u64 {
@@ -54,6 +91,11 @@ impl<R: Read> Cutter<R> {
         Ok(self.start == self.filled && !self.fill()?)
     }
 
+    /// Whether it stopped at a record whose open quote or bracket holds back whole lines.
+    pub fn is_unclosed(&self) -> bool {
+        self.is_unclosed
+    }
+
     /// Up to `room` records. It reads only when it holds no whole record. After `None` the cutter is spent.
     pub fn next(&mut self, room: usize, byte_room: usize) -> io::Result<Option<Cut<'_>>> {
         if self.start == self.filled && !self.fill()? {
@@ -62,66 +104,105 @@ impl<R: Read> Cutter<R> {
         if self.trail.ending == Ending::Cr {
             while self.held().len() < self.framing.width() && self.fill()? {}
             if self.framing.is_lf(self.held(), 0) {
-                self.consume(self.framing.width(), 0, Ending::Whole);
-                return Ok(Some(Cut::LineEnd));
+                self.consume(self.framing.width(), self.trail.lines, Ending::Whole);
+                return Ok(Some(Cut::Filler));
             }
         }
         let continued = self.trail.ending == Ending::Open;
         let first_line = self.trail.lines + u64::from(!continued);
 
-        let mut search = Search::default();
-        let mut skipped: Option<(Vec<u8>, Trail)> = None;
-        let (end, ending) = loop {
-            if let Some(end) = self.framing.find_end(self.held(), &mut search, false) {
-                break (end, Ending::Whole);
-            }
-            if skipped.is_some() || search.at > self.longest {
-                // The trail moves only once the record is known to end.
-                let passed = &self.held()[..search.at];
-                let (_, trail) = skipped.get_or_insert_with(|| (sample(passed), self.trail.clone()));
-                trail.pass(passed);
-                self.start += std::mem::take(&mut search.at);
-            }
-            if !self.fill()? {
-                match self.framing.find_end(self.held(), &mut search, true) {
-                    _ if !self.finishes => return Ok(None),
-                    Some(end) => break (end, Ending::Cr),
-                    None if search.at == 0 && skipped.is_none() => return Ok(None),
-                    None => break (search.at, Ending::Open),
-                }
-            }
-        };
-        let lines = search.quoted_line_ends + u64::from(!continued);
+        let mut dropped = None;
+        let Some(end) = self.find_end(&mut dropped)? else { return Ok(None) };
+        let overshot =
+            dropped.as_ref().is_some_and(|dropped| end.next < dropped.bytes || end.text <= self.longest);
+        if overshot && !self.go_back(end, &mut dropped)? {
+            return Ok(None);
+        }
+        let lines = first_line.saturating_sub(1) + end.line_ends + u64::from(end.ending == Ending::Open);
 
-        let too_long = skipped.is_some() || search.at > self.longest;
-        if too_long || search.quoted {
-            let sample = match skipped {
-                Some((sample, trail)) => {
-                    self.trail = trail;
-                    sample
-                }
-                None => sample(&self.held()[..search.at]),
-            };
-            self.consume(end, lines, ending);
-            let cause = if search.quoted {
-                format!("a quote is never closed, and takes in all up to line {}; close it", self.trail.lines)
-            } else {
-                format!("the record is longer than the limit of {} bytes (`max_line_bytes`)", self.longest)
+        let is_filler = end.kind == Kind::Filler
+            || first_line <= self.framing.skipped_lines
+            || (continued && end.text == 0);
+        if is_filler || end.kind == Kind::Malformed || end.text > self.longest {
+            let kept = if end.text > self.longest { end.text.min(SAMPLE_BYTES) } else { end.text };
+            let (mut sample, passed) = dropped.map_or((Vec::new(), 0), |dropped| {
+                self.trail = dropped.trail;
+                (dropped.sample, dropped.bytes)
+            });
+            sample.extend_from_slice(&self.held()[..kept.saturating_sub(passed)]);
+            sample.truncate(kept);
+            self.consume(end.next - passed, lines, end.ending);
+            let cause = match end.kind {
+                _ if is_filler => return Ok(Some(Cut::Filler)),
+                Kind::Malformed => self.framing.flaw().to_owned(),
+                _ => format!(
+                    "the record is longer than the limit of {} bytes (`max_line_bytes`)",
+                    self.longest
+                ),
             };
             return Ok(Some(Cut::Refused { sample, line: first_line, cause }));
         }
-        if continued && search.at == 0 {
-            self.consume(end, 0, ending);
-            return Ok(Some(Cut::LineEnd));
-        }
 
-        let target = PIECE_BYTES.min(byte_room).saturating_sub(end);
-        let more = match ending {
-            Ending::Whole => self.framing.span(&self.held()[end..], room - 1, target, self.longest),
+        let target = PIECE_BYTES.min(byte_room).saturating_sub(end.next);
+        let more = match end.ending {
+            Ending::Whole => self.framing.span(&self.held()[end.next..], room - 1, target, self.longest),
             _ => Span::default(),
         };
-        let bytes = self.consume(end + more.bytes, lines + more.lines, ending);
+        let bytes = self.consume(end.next + more.bytes, lines + more.lines, end.ending);
         Ok(Some(Cut::Records { bytes, records: 1 + more.records, first_line, continued }))
+    }
+
+    fn find_end(&mut self, dropped: &mut Option<Dropped>) -> io::Result<Option<End>> {
+        let mut search = Search::default();
+        loop {
+            if let Some(end) = self.framing.find_end(self.held(), &mut search, false) {
+                return Ok(Some(end));
+            }
+            if search.dropped + search.at > self.longest {
+                self.drop_bytes(search.at, dropped);
+                search.dropped += std::mem::take(&mut search.at);
+            }
+            if self.fill()? {
+                continue;
+            }
+            if self.finishes {
+                return Ok(self.framing.find_end(self.held(), &mut search, true));
+            }
+            let end = search.unclosed().filter(|_| self.overdue == Some(self.trail.offset));
+            self.is_unclosed = end.is_none() && search.unclosed().is_some();
+            return Ok(end);
+        }
+    }
+
+    /// Reads again from the start of the record up to its `end`, and says whether it could.
+    fn go_back(&mut self, end: End, dropped: &mut Option<Dropped>) -> io::Result<bool> {
+        let reopened = self.reopen.as_ref().map(|reopen| reopen(&self.trail.progress())).transpose()?;
+        let Some(input) = reopened.flatten() else { return Ok(false) };
+        (self.input, self.start, *dropped) = (input, self.filled, None);
+        let mut left = end.next;
+        while self.held().len() < left {
+            if end.text > self.longest {
+                left -= self.held().len();
+                self.drop_bytes(self.held().len(), dropped);
+            }
+            if !self.fill()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn drop_bytes(&mut self, count: usize, dropped: &mut Option<Dropped>) {
+        let passed = &self.held()[..count];
+        let Dropped { bytes, sample, trail } = dropped.get_or_insert_with(|| Dropped {
+            bytes: 0,
+            sample: Vec::new(),
+            trail: self.trail.clone(),
+        });
+        *bytes += count;
+        sample.extend_from_slice(&passed[..count.min(SAMPLE_BYTES - sample.len())]);
+        trail.pass(passed);
+        self.start += count;
     }
 
     fn held(&self) -> &[u8] {
@@ -132,7 +213,7 @@ impl<R: Read> Cutter<R> {
         let passed = &self.buffer[self.start..self.start + bytes];
         self.start += bytes;
         self.trail.pass(passed);
-        self.trail.lines += lines;
+        self.trail.lines = lines;
         self.trail.ending = ending;
         passed
     }
@@ -161,8 +242,4 @@ impl<R: Read> Cutter<R> {
             }
         }
     }
-}
-
-fn sample(record: &[u8]) -> Vec<u8> {
-    record[..record.len().min(SAMPLE_BYTES)].to_vec()
 }

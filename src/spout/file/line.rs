@@ -4,9 +4,11 @@ use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::chunk::Block;
+use super::framing::Framing;
 use crate::Rejected;
 use crate::spout::SpoutEmitter;
 
@@ -29,7 +31,8 @@ pub struct Line {
 impl Line {
     /// A line that owns its text, for tests and for other spouts.
     pub fn new(text: impl Into<String>, source: &str, number: u64) -> Self {
-        let block = Block { text: text.into(), source: source.into(), first_line: number, continued: false };
+        let (text, framing) = (text.into(), Framing::lines(UTF_8));
+        let block = Block { text, framing, source: source.into(), first_line: number, continued: false };
         Self { range: 0..block.text.len(), block: Arc::new(block), number }
     }
 

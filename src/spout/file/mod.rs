@@ -13,14 +13,17 @@ pub(super) mod framing;
 mod json;
 pub(super) mod line;
 mod listing;
+mod number;
 pub(super) mod options;
 pub(super) mod progress;
 mod reader;
+mod record_options;
 mod rotation;
 mod schedule;
 mod stat;
 mod survey;
 mod tracked;
+mod unclosed;
 mod words;
 mod zstd;
 
@@ -31,6 +34,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use self::csv::names::Shape;
 use self::feed::{Feed, Source};
 pub use self::line::Line;
 use self::listing::Selection;
@@ -39,7 +43,7 @@ use self::reader::{Format, OpenFiles};
 use crate::spout::{Batch, Next, Open, Positions, Spout};
 use crate::{Error, ErrorKind, Guarantee};
 
-/// Reads lines, CSV or JSON Lines from files, folders and globs, and resumes where it stopped.
+/// Reads lines, CSV or JSON from files, folders and globs, and resumes where it stopped.
 ///
 /// Each file is a partition. Gzip and zstd are unpacked, and a file is known again after it is renamed,
 /// rotated, compressed or restored. A record that cannot be read is rejected with its file, line and cause.
@@ -62,27 +66,35 @@ pub struct FileSpout<T = Line> {
 impl FileSpout {
     /// The lines of a file, of a folder and those below it, or of the files that match a glob.
     pub fn lines(path: impl AsRef<Path>) -> Self {
-        Self::new(path.as_ref(), Format::Lines(line::emit_lines))
+        Self::new(path.as_ref(), Format::Lines(line::emit_lines), Shape::default())
     }
 
     /// The rows of CSV files. Columns are matched to fields whatever their order, case and spacing.
     pub fn csv<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        let format = Format::Csv { fields: csv::field_names::<T>(), rows: csv::emit_rows };
-        let mut spout = FileSpout::new(path.as_ref(), format);
+        let mut spout = FileSpout::new(path.as_ref(), Format::Csv(csv::emit_rows), Shape::of::<T>());
         spout.options.header = true;
         spout
     }
 
     /// The values of files with one JSON value on each line. Empty lines are skipped.
     pub fn json_lines<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::Lines(json::emit_values))
+        FileSpout::new(path.as_ref(), Format::Json(json::emit_lines), Shape::of::<T>())
+    }
+
+    /// The objects of JSON files: in an array or one after another, on one line or on many.
+    ///
+    /// An array is read an object at a time, so it may be of any size, and may still be growing.
+    pub fn json<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        let mut spout = FileSpout::new(path.as_ref(), Format::Json(json::emit_objects), Shape::of::<T>());
+        spout.options.json = true;
+        spout
     }
 }
 
 impl<T> FileSpout<T> {
-    fn new(path: &Path, format: Format<T>) -> Self {
+    fn new(path: &Path, format: Format<T>, shape: Shape) -> Self {
         let source = Source { format, open_files: OpenFiles::default() };
-        Self { options: Options::new(path.to_owned()), source, selection: None, feed: None }
+        Self { options: Options::new(path.to_owned(), shape), source, selection: None, feed: None }
     }
 
     /// Also reads this file, folder or glob. A file that is named twice is read once.
@@ -113,13 +125,6 @@ impl<T> FileSpout<T> {
         self
     }
 
-    /// The separator of CSV cells. By default it is the comma, semicolon, tab or bar that the header uses.
-    #[must_use]
-    pub fn separator(mut self, separator: u8) -> Self {
-        self.options.separator = Some(separator);
-        self
-    }
-
     /// Says that CSV files have no header, so that cells fill the fields in order.
     #[must_use]
     pub fn without_header(mut self) -> Self {
@@ -127,7 +132,7 @@ impl<T> FileSpout<T> {
         self
     }
 
-    /// Rejects a line or CSV row that is longer than this. The default is 16 MiB.
+    /// Rejects a line, CSV row or JSON object that is longer than this. The default is 16 MiB.
     #[must_use]
     pub fn max_line_bytes(mut self, bytes: usize) -> Self {
         self.options.max_line_bytes = bytes;
@@ -145,6 +150,7 @@ impl<T> FileSpout<T> {
     ///
     /// A fresh `app.log.1` that starts as `app.log` does waits this long for the original to be truncated,
     /// before it counts as a file of its own. A rotated file's unfinished last line waits as long for its end.
+    /// A quote that is still open when its file grows after this long counts as a stray one.
     #[must_use]
     pub fn rotation_wait(mut self, wait: Duration) -> Self {
         self.options.rotation_wait = wait;

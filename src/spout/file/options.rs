@@ -1,6 +1,7 @@
 //! What the builders set, and what follows from it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
@@ -8,8 +9,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::chunk::{encoding_named, encoding_of};
 use super::content::{Content, START_BYTES};
-use super::framing::Framing;
-use crate::{Error, ErrorKind};
+use super::csv::names::Shape;
+use super::framing::{Framing, Syntax};
+use super::record_options::RecordOptions;
+use super::unclosed::Unclosed;
+use crate::Error;
 
 pub(crate) const MAX_LINE_BYTES: usize = 16 << 20;
 
@@ -19,7 +23,9 @@ pub(super) struct Options {
     pub excluded: Vec<PathBuf>,
     pub follow: bool,
     pub encoding: String,
-    pub separator: Option<u8>,
+    pub records: Arc<RecordOptions>,
+    /// Records are JSON objects, which need not be lines.
+    pub json: bool,
     pub header: bool,
     pub max_line_bytes: usize,
     pub poll_interval: Duration,
@@ -28,13 +34,14 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub fn new(path: PathBuf) -> Self {
+    pub fn new(path: PathBuf, shape: Shape) -> Self {
         Self {
             paths: vec![path],
             excluded: Vec::new(),
             follow: false,
             encoding: "utf-8".to_owned(),
-            separator: None,
+            records: Arc::new(RecordOptions::new(shape)),
+            json: false,
             header: false,
             max_line_bytes: MAX_LINE_BYTES,
             poll_interval: Duration::from_millis(100),
@@ -47,6 +54,7 @@ impl Options {
 /// Options that have been checked, in one process of a job.
 pub(super) struct Settings {
     pub options: Options,
+    pub unclosed: Unclosed,
     encoding: &'static Encoding,
     process: u64,
     processes: u64,
@@ -54,25 +62,37 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn new(options: &Options, process: usize, processes: usize) -> Result<Self, Error> {
-        if options.separator.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n\0".contains(&byte)) {
-            let message = "the separator must be an ASCII character other than a quote or a line end";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
+        options.records.check()?;
         let encoding = encoding_named(&options.encoding)?;
-        Ok(Self { options: options.clone(), encoding, process: process as u64, processes: processes as u64 })
+        Ok(Self {
+            options: options.clone(),
+            unclosed: Unclosed::default(),
+            encoding,
+            process: process as u64,
+            processes: processes as u64,
+        })
     }
 
-    /// How the content divides into lines.
+    /// How the content divides into lines or JSON objects.
     pub fn framing(&self, content: &Content) -> Framing {
-        Framing { encoding: encoding_of(&content.start, self.encoding), separator: None }
+        let records = &self.options.records;
+        Framing {
+            syntax: if self.options.json { Syntax::Json } else { Syntax::Lines },
+            keeps_cr: records.keeps_cr,
+            comment: records.comment,
+            skipped_lines: records.skipped_lines.unwrap_or(0),
+            encoding: encoding_of(&content.start, self.encoding),
+        }
     }
 
-    /// A hash of the first line, and of the second after a header, once they are complete.
+    /// A hash of the first line or object, and of the second line after a header, once they are complete.
     ///
     /// Unlike a name or an inode, it is the same for every copy of a file on every machine.
     pub fn key(&self, content: &Content) -> Option<u64> {
         let (start, lines) = (&content.start[..], 1 + usize::from(self.options.header));
-        let span = self.framing(content).span(start, lines, usize::MAX, usize::MAX);
+        // Keys are stored, so they stay the same when `keep_bare_cr` is set later.
+        let framing = Framing { keeps_cr: false, ..self.framing(content) };
+        let span = framing.span(start, lines, usize::MAX, usize::MAX);
         if span.records == lines {
             return Some(xxh3_64(&start[..span.bytes]));
         }

@@ -8,12 +8,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::chunk::{self, Block, Chunk, Decode};
 use super::content::{Content, START_BYTES, Stream, Window};
-use super::csv::{Columns, HEADER_BYTES, NoHeader};
+use super::csv::Columns;
+use super::csv::header::{HEADER_BYTES, Layout, NoHeader, Start};
 use super::cutter::{Cut, Cutter, PIECE_BYTES};
-use super::framing::Framing;
+use super::framing::{Framing, Syntax};
 use super::listing::Entry;
 use super::options::Settings;
 use super::progress::Progress;
+use super::record_options::RecordOptions;
+use super::unclosed::Unclosed;
 use crate::spout::{Piece, SpoutEmitter};
 
 /// With less than this left in a file, its pieces carry their bytes instead of holding it open.
@@ -22,7 +25,8 @@ const MAX_OPEN_FILES: usize = 128;
 
 pub(super) enum Format<T> {
     Lines(fn(Block, &mut SpoutEmitter<'_, T>)),
-    Csv { fields: &'static [&'static str], rows: fn(&Columns, Block, &mut SpoutEmitter<'_, T>) },
+    Json(fn(&RecordOptions, Block, &mut SpoutEmitter<'_, T>)),
+    Csv(fn(&Columns, Block, &mut SpoutEmitter<'_, T>)),
 }
 
 /// Counts the files that pieces hold open, by its clones.
@@ -73,7 +77,7 @@ pub(super) struct Request<'a> {
 }
 
 pub(super) struct Reader<T> {
-    pub content: Content,
+    pub content: Arc<Content>,
     cutter: Cutter<io::Take<Stream>>,
     framing: Framing,
     decode: Decode<T>,
@@ -81,6 +85,7 @@ pub(super) struct Reader<T> {
     source: Arc<str>,
     held: Option<Arc<Held>>,
     follow: bool,
+    unclosed: Unclosed,
 }
 
 impl<T: Send + 'static> Reader<T> {
@@ -95,14 +100,18 @@ impl<T: Send + 'static> Reader<T> {
         let Some(content) = Content::open(entry)? else { return Ok(None) };
         let Some((stream, trail)) = content.resume(from)? else { return Ok(None) };
         let mut framing = settings.framing(&content);
+        let records = settings.options.records.clone();
         let decode: Decode<T> = match *format {
             Format::Lines(lines) => Arc::new(lines),
-            Format::Csv { fields, rows } => {
-                let columns = columns(&content, fields, settings, finishes)?.unwrap_or_else(|| {
+            Format::Json(values) => Arc::new(move |block, out| values(&records, block, out)),
+            Format::Csv(rows) => {
+                let layout = layout(&content, settings, finishes)?.unwrap_or_else(|| {
                     up_to = from.offset;
-                    Columns::by_position(None)
+                    Layout { dialect: records.dialect(b','), skipped_lines: 0, header: None }
                 });
-                framing.separator = Some(columns.separator);
+                framing.syntax = Syntax::Csv(layout.dialect);
+                framing.skipped_lines = layout.skipped_lines;
+                let columns = Columns::new(layout, records);
                 Arc::new(move |block, out| rows(&columns, block, out))
             }
         };
@@ -111,10 +120,17 @@ impl<T: Send + 'static> Reader<T> {
             && Arc::strong_count(&open_files.0) <= MAX_OPEN_FILES;
         let held = lazy.then(|| Arc::new(Held { file: content.file.clone(), _counted: open_files.clone() }));
         let longest = settings.options.max_line_bytes;
-        let cutter = Cutter::new(stream.take(up_to - from.offset), framing, longest, finishes, trail);
+        let (content, unclosed) = (Arc::new(content), settings.unclosed.clone());
+        let reopen = {
+            let content = content.clone();
+            move |at: &Progress| Ok(content.resume(at)?.map(|(stream, _)| stream.take(up_to - at.offset)))
+        };
+        let cutter = Cutter::new(stream.take(up_to - from.offset), framing, longest, finishes, trail)
+            .reopening(Box::new(reopen))
+            .overdue(unclosed.overdue(partition, settings.options.rotation_wait));
         let (partition, source) = (partition.clone(), entry.path.to_string_lossy().into());
         let follow = settings.options.follow;
-        Ok(Some(Self { content, cutter, framing, decode, partition, source, held, follow }))
+        Ok(Some(Self { content, cutter, framing, decode, partition, source, held, follow, unclosed }))
     }
 
     /// The next range, which uses up `room`. None if the file was truncated meanwhile.
@@ -141,6 +157,11 @@ impl<T: Send + 'static> Reader<T> {
             }
         };
         let end = self.cutter.progress();
+        if self.cutter.is_unclosed() {
+            self.unclosed.note(&self.partition, &self.source, &end);
+        } else if end.offset > start.offset {
+            self.unclosed.clear(&self.partition);
+        }
         let intact = self.content.still_holds(&start)? && self.content.still_holds(&end)?;
         Ok(intact.then(|| Range { pieces, end, checksum: self.cutter.take_checksum(), drained, complete }))
     }
@@ -150,7 +171,7 @@ impl<T: Send + 'static> Reader<T> {
         let (partition, source) = (self.partition.clone(), self.source.clone());
         let (piece, line, records, bytes) = match self.cutter.next(room.records, room.bytes)? {
             None => return Ok(false),
-            Some(Cut::LineEnd) => return Ok(true),
+            Some(Cut::Filler) => return Ok(true),
             Some(Cut::Refused { sample, line, cause }) => {
                 let rejected = chunk::reject(&sample, self.framing, &source, line, cause);
                 let piece = Piece::new(partition, 1, move |out| {
@@ -214,21 +235,12 @@ impl Payload {
     }
 }
 
-/// The columns of a CSV file; none while its header is still to come.
-fn columns(
-    content: &Content,
-    fields: &[&str],
-    settings: &Settings,
-    finishes: bool,
-) -> io::Result<Option<Columns>> {
-    let (separator, framing) = (settings.options.separator, settings.framing(content));
-    if !settings.options.header {
-        return Ok(Some(Columns::by_position(separator)));
-    }
+/// The separator and header of a CSV file; none while its header is still to come.
+fn layout(content: &Content, settings: &Settings, finishes: bool) -> io::Result<Option<Layout>> {
+    let (options, framing) = (&settings.options, settings.framing(content));
     let find = |start: &[u8], is_all: bool| {
-        let whole =
-            if is_all { start.len() } else { framing.span(start, usize::MAX, usize::MAX, usize::MAX).bytes };
-        Columns::find(&framing.encoding.decode_without_bom_handling(&start[..whole]).0, fields, separator)
+        let text = &framing.encoding.decode_without_bom_handling(start).0;
+        Start { text, is_all, framing: framing.decoded(), options: &options.records }.layout(options.header)
     };
     let mut found = find(&content.start, finishes && content.start.len() < START_BYTES);
     let mut more_may_come = !finishes;
@@ -238,7 +250,7 @@ fn columns(
         more_may_come &= start.len() < HEADER_BYTES;
     }
     match found {
-        Ok(columns) => Ok(Some(columns)),
+        Ok(layout) => Ok(Some(layout)),
         Err(NoHeader::Empty) => Ok(None),
         Err(NoHeader::NotYet(_)) if more_may_come => Ok(None),
         Err(NoHeader::NotYet(cause) | NoHeader::Never(cause)) => {

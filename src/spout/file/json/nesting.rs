@@ -1,0 +1,148 @@
+//! Finds the ends of JSON objects, however they are laid out.
+//!
+//! Outside an object, the brackets and commas of an array are filler like white space. So a position needs no
+//! memory of the array that it is in.
+
+use crate::spout::file::framing::{BOM, CR, End, Framing, Kind, LF, Search};
+use crate::spout::file::progress::Ending;
+
+/// Separates the values of an `application/json-seq` stream.
+const RECORD_SEPARATOR: u8 = 0x1e;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    Before,
+    Comment,
+    Object,
+    /// A number, a string, a word or junk, outside any object.
+    Scalar,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Text {
+    #[default]
+    Outside,
+    Inside,
+    Escape,
+}
+
+#[derive(Default)]
+pub(crate) struct Nesting {
+    place: Place,
+    text: Text,
+    depth: usize,
+    /// A bit for each open bracket, which is set for an array. The innermost is the lowest.
+    arrays: u128,
+    value_may_start: bool,
+    /// It cannot be valid, so the next object that starts a line is the next record.
+    is_broken: bool,
+    indent: usize,
+    /// While a line has only had spaces: the end of the line before, and how many.
+    new_line: Option<(End, usize)>,
+}
+
+pub(crate) fn is_filler(c: char) -> bool {
+    u16::try_from(c).is_ok_and(is_filler_unit)
+}
+
+fn is_filler_unit(unit: u16) -> bool {
+    is_space(unit) || matches!(u8::try_from(unit), Ok(b'[' | b']' | b',' | RECORD_SEPARATOR))
+}
+
+fn is_space(unit: u16) -> bool {
+    matches!(unit, 0x20 | 0x09 | LF | CR | BOM)
+}
+
+/// An object that is cut short ends before the next line that starts one and is indented no further.
+pub(crate) fn find_end(framing: &Framing, bytes: &[u8], search: &mut Search, complete: bool) -> Option<End> {
+    while let Some((unit, len)) = framing.symbol(bytes, search.at, complete) {
+        let byte = u8::try_from(unit).unwrap_or(u8::MAX);
+        if unit == LF {
+            let end = framing.line_end(bytes, search, len, search.nesting.kind());
+            if search.nesting.place != Place::Object {
+                return Some(end);
+            }
+            search.nesting.is_broken |= std::mem::take(&mut search.nesting.text) != Text::Outside;
+            search.nesting.new_line = Some((end, 0));
+            search.line_ends += 1;
+            search.at += len;
+            continue;
+        }
+        let nesting = &mut search.nesting;
+        let mut ends = None;
+        match (nesting.text, nesting.place) {
+            (Text::Inside, _) if byte == b'"' => nesting.text = Text::Outside,
+            (Text::Inside, _) if byte == b'\\' => nesting.text = Text::Escape,
+            (Text::Inside | Text::Escape, _) => nesting.text = Text::Inside,
+            (_, Place::Comment) => {}
+            (_, Place::Before) if byte == b']' => ends = Some(Kind::Filler),
+            (_, Place::Before) if is_filler_unit(unit) => nesting.indent += usize::from(unit != BOM),
+            (_, Place::Before) if framing.starts_comment(unit) => nesting.place = Place::Comment,
+            (_, Place::Before) if byte == b'{' => (nesting.place, nesting.depth) = (Place::Object, 1),
+            (_, Place::Scalar) if matches!(byte, b',' | b']' | b'{') => {
+                return Some(search.end(Ending::Whole, Kind::Record));
+            }
+            (_, Place::Before | Place::Scalar) => {
+                nesting.place = Place::Scalar;
+                nesting.text = if byte == b'"' { Text::Inside } else { Text::Outside };
+            }
+            (_, Place::Object) if is_space(unit) => nesting.new_line.iter_mut().for_each(|line| line.1 += 1),
+            (_, Place::Object) => {
+                if let Some((end, indent)) = nesting.new_line.take()
+                    && byte == b'{'
+                    && indent <= nesting.indent
+                {
+                    search.fallback.get_or_insert(end);
+                }
+                nesting.step(byte);
+                if nesting.is_broken && search.fallback.is_some() {
+                    return search.fallback;
+                }
+                ends = (nesting.depth == 0).then_some(Kind::Record);
+            }
+        }
+        search.at += len;
+        if let Some(kind) = ends {
+            return Some(search.end(Ending::Whole, kind));
+        }
+    }
+    let last_line = search.nesting.new_line.filter(|&(_, indent)| indent == 0).map(|(end, _)| end);
+    let unfinished = || search.end(Ending::Whole, search.nesting.kind());
+    complete.then(|| search.fallback.or(last_line).unwrap_or_else(unfinished))
+}
+
+impl Nesting {
+    pub fn is_open(&self) -> bool {
+        self.place == Place::Object
+    }
+
+    /// What a record is that ends here.
+    fn kind(&self) -> Kind {
+        match self.place {
+            Place::Before | Place::Comment => Kind::Filler,
+            Place::Object => Kind::Malformed,
+            Place::Scalar => Kind::Record,
+        }
+    }
+
+    /// Takes a byte of an object that is neither white space nor in a string.
+    fn step(&mut self, byte: u8) {
+        match byte {
+            b'"' => self.text = Text::Inside,
+            b'{' | b'[' => {
+                self.depth += 1;
+                self.arrays = self.arrays << 1 | u128::from(byte == b'[');
+                // The limit on depth also bounds how often the same bytes are searched.
+                self.is_broken |= !self.value_may_start || self.depth > u128::BITS as usize;
+            }
+            b'}' | b']' => {
+                self.is_broken |= (self.arrays & 1 == 1) != (byte == b']');
+                self.depth -= 1;
+                self.arrays >>= 1;
+            }
+            _ => {}
+        }
+        self.value_may_start = matches!(byte, b':' | b'[') || (byte == b',' && self.arrays & 1 == 1);
+    }
+}
