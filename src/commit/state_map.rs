@@ -10,6 +10,9 @@ use crate::{Error, ErrorKind};
 /// The most changes in one write when a whole state is filled or emptied.
 const BULK: usize = 50_000;
 
+/// A write that is being split ends at this size, since servers limit a transaction's bytes.
+const WRITE_BYTES: usize = 16 << 20;
+
 /// A lane's note. Its encoding is part of the stored format: the four numbers as big-endian `u64`s, then a 1 and the
 /// undo record, or a 0.
 #[derive(Debug)]
@@ -89,19 +92,20 @@ impl StateMap {
         undo: Option<&[Changes]>,
         changes: &[Changes],
     ) -> Result<(), Error> {
-        let size = self.map.preferred_write_size().max(1);
-        let writes = changes.iter().map(Changes::len).sum::<usize>().div_ceil(size).max(1);
+        let lengths = self.write_lengths(changes);
+        let writes = lengths.len().max(1);
         let note = Note::encode(log_id, mark, *self.sequence(lane) + writes as u64, undo);
         if writes == 1 {
             return self.write(lane, Some(&note), changes);
         }
         let mut note = Some(&note[..]);
-        split(changes, size, |part| self.write(lane, note.take(), part))
+        split(changes, &lengths, |part| self.write(lane, note.take(), part))
     }
 
     /// Takes a batch back. The note, and with it the undo record, is replaced only after the last value.
     pub(crate) fn undo(&mut self, lane: u32, note: &[u8], undo: Changes) -> Result<(), Error> {
-        split(&[undo], self.map.preferred_write_size().max(1), |part| self.write(lane, None, part))?;
+        let undo = [undo];
+        split(&undo, &self.write_lengths(&undo), |part| self.write(lane, None, part))?;
         self.write(lane, Some(note), &[])
     }
 
@@ -114,7 +118,7 @@ impl StateMap {
         source(&mut |key, record| {
             record.map_or(Ok(()), |record| self.map.check(key, record.value))?;
             part[0].push(key, record);
-            if part[0].len() == size {
+            if part[0].len() == size || part[0].as_bytes().len() >= WRITE_BYTES {
                 self.write(0, None, &part)?;
                 part[0].clear();
             }
@@ -161,6 +165,26 @@ impl StateMap {
         error.into().at(&self.place)
     }
 
+    /// How many changes each write takes. A map with no preferred size gets them all in one.
+    fn write_lengths(&self, changes: &[Changes]) -> Vec<usize> {
+        let size = self.map.preferred_write_size().max(1);
+        if size == usize::MAX {
+            return vec![changes.iter().map(Changes::len).sum()];
+        }
+        let (mut lengths, mut bytes) = (Vec::new(), 0);
+        for (key, record) in changes.iter().flat_map(Changes::iter) {
+            match lengths.last_mut() {
+                Some(length) if *length < size && bytes < WRITE_BYTES => *length += 1,
+                _ => {
+                    lengths.push(1);
+                    bytes = 0;
+                }
+            }
+            bytes += key.len() + record.map_or(0, |it| it.value.len() + it.previous.map_or(0, <[u8]>::len));
+        }
+        lengths
+    }
+
     fn sequence(&mut self, lane: u32) -> &mut u64 {
         self.sequences.resize(self.sequences.len().max(lane as usize + 1), 0);
         &mut self.sequences[lane as usize]
@@ -169,13 +193,13 @@ impl StateMap {
 
 fn split(
     changes: &[Changes],
-    size: usize,
+    lengths: &[usize],
     mut write: impl FnMut(&[Changes]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let (mut all, mut part) = (changes.iter().flat_map(Changes::iter).peekable(), [Changes::new()]);
-    while all.peek().is_some() {
+    let (mut all, mut part) = (changes.iter().flat_map(Changes::iter), [Changes::new()]);
+    for &length in lengths.iter().filter(|length| **length > 0) {
         part[0].clear();
-        all.by_ref().take(size).for_each(|(key, record)| part[0].push(key, record));
+        all.by_ref().take(length).for_each(|(key, record)| part[0].push(key, record));
         write(&part)?;
     }
     Ok(())

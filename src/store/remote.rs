@@ -1,7 +1,14 @@
 //! What the stores that live on a server have in common.
 
 use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
+
+use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::store::{MapSpec, Role};
 use crate::{Error, ErrorKind};
@@ -75,10 +82,54 @@ pub(crate) fn describe(map: &MapSpec) -> String {
     }
 }
 
-/// Unlike the provider that rustls prefers, `ring` builds with a C compiler alone.
+/// Cuts `items` into chunks of at most `max_items`. A chunk also ends once it has `max_bytes`.
+pub(crate) fn chunks<T>(
+    mut items: &[T],
+    max_items: usize,
+    max_bytes: usize,
+    size: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fitting = items.iter().take(max_items).take_while(|item| {
+            let fits = bytes < max_bytes;
+            bytes += size(item);
+            fits
+        });
+        items.split_off(..fitting.count()).filter(|chunk| !chunk.is_empty())
+    })
+}
+
+/// The program's provider, or else `ring`, which builds with a C compiler alone. Installing one is left to the
+/// program, so rustls must never be asked for its default.
 #[allow(deprecated)]
-pub(crate) fn tls_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+pub(crate) fn tls_provider() -> Arc<CryptoProvider> {
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| rustls::crypto::ring::default_provider().into())
+}
+
+pub(crate) fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+/// The authorities in a PEM file, and their certificates.
+pub(crate) fn read_roots(path: &Path) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), Error> {
+    let read = || {
+        let (mut roots, certificates) = (RootCertStore::empty(), read_certificates(path)?);
+        certificates.iter().try_for_each(|certificate| roots.add(certificate.clone())).map_err(config)?;
+        Ok((roots, certificates))
+    };
+    read().map_err(|error: Error| error.at(format_args!("the CA file {}", path.display())))
+}
+
+pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let certificates: Vec<_> =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(config)?;
+    if certificates.is_empty() {
+        return Err(config("it holds no certificate in PEM form"));
+    }
+    Ok(certificates)
 }
 
 /// Whether an I/O error is TLS turning the peer down, which no retry mends.

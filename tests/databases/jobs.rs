@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use leister::ErrorKind;
 use leister::prelude::*;
+use leister::sink::CollectSink;
 use leister::state::StateSpec;
 use leister::store::{MapSpec, Store};
 
@@ -203,4 +204,54 @@ fn a_value_or_a_changed_key_that_json_would_lose_is_refused() {
     assert_eq!(postgres.sql("SELECT value FROM last"), "[1.0]");
     let error = run(&postgres, |id| Grown(id, 0), &[1.0]).unwrap_err();
     assert_eq!(error.kind(), leister::ErrorKind::Mismatch, "{error}");
+}
+
+#[test]
+fn a_batch_of_large_values_fits_the_memory_that_redis_allows_a_client() {
+    struct Page;
+    impl leister::aggregate::Combiner<u64> for Page {
+        type Value = String;
+
+        fn zero(&self) -> String {
+            String::new()
+        }
+
+        fn init(&self, _: &u64) -> String {
+            "x".repeat(1 << 20)
+        }
+
+        fn combine(&self, total: &mut String, part: String) {
+            total.push_str(&part);
+        }
+    }
+
+    // Like the query buffer's limit in newer servers, this one counts what a transaction has queued.
+    let redis = Redis::with_options("--maxmemory-clients 40mb");
+    let topology = Topology::new("job");
+    Input::of(TOTAL)
+        .stream(&topology)
+        .filter(|number| *number == 0)
+        .flat_map(|_| 0..64_u64)
+        .group_by(|number| *number)
+        .persistent_aggregate("pages", Opaque::with_log(), Page);
+    let config = config(redis.store()).max_outage(Duration::from_secs(1));
+    topology.start(config).unwrap().wait().unwrap();
+    assert_eq!(redis.cli(&["HLEN", "leister:pages"]), "64");
+}
+
+#[test]
+fn a_nul_that_an_index_cannot_take_is_rejected_even_if_the_index_is_new() {
+    let (postgres, input, rejected) = (Postgres::start(), Input::of(200), CollectSink::new());
+    let topology = Topology::new("job");
+    let key = |number: &u64| if *number == 500 { "\0".to_owned() } else { (number % 2).to_string() };
+    let state =
+        input.stream(&topology).group_by(key).persistent_aggregate("counts", Opaque::with_log(), Count);
+    state.rejected_stream().sink("rejected", rejected.clone());
+    let running = topology.start(config(postgres.store())).unwrap();
+    wait_until_counted(&postgres.store(), 200);
+    postgres.sql("CREATE INDEX ON counts ((key::jsonb ->> 0))");
+    input.grow_to(TOTAL);
+    running.wait().unwrap();
+    assert_eq!(postgres.sql("SELECT key, value FROM counts ORDER BY 1"), "\"0\"|499\n\"1\"|500");
+    assert_eq!(rejected.rows().len(), 1);
 }

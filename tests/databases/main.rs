@@ -5,6 +5,7 @@ mod conformance;
 mod jobs;
 mod killed_sink;
 mod outages;
+mod postgres_connecting;
 mod postgres_locks;
 mod postgres_sink;
 mod postgres_tables;

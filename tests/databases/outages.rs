@@ -140,3 +140,59 @@ fn synchronous_commit_is_raised_from_off_and_never_lowered() {
     }
     assert_eq!(postgres.sql("SELECT setting FROM counts ORDER BY key"), "on\nremote_apply");
 }
+
+#[test]
+fn a_redis_that_refuses_only_at_exec_is_an_outage() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.server.port);
+    let map = fenced(&proxy.redis(), &counts());
+    let conditions = [("maxmemory", "1", "OOM"), ("min-replicas-to-write", "1", "NOREPLICAS")];
+    for (setting, value, words) in conditions {
+        proxy.arm("*1\r\n$4\r\nEXEC", Fault::FreezeAtWord);
+        std::thread::scope(|scope| {
+            let write = scope.spawn(|| put(&map, 0, &[("1", "1")]));
+            proxy.wait_until_struck();
+            eventually("the changes are queued", || redis.cli(&["CLIENT", "LIST"]).contains(" multi=4 "));
+            redis.cli(&["CONFIG", "SET", setting, value]);
+            proxy.thaw();
+            let error = assert_fails(write.join().unwrap(), ErrorKind::Unavailable, words);
+            assert!(error.to_string().contains("Transaction discarded"), "{error}");
+        });
+        redis.cli(&["CONFIG", "SET", setting, "0"]);
+    }
+    put(&map, 0, &[("1", "1")]).unwrap();
+}
+
+#[test]
+fn a_busy_redis_is_an_outage_on_any_database() {
+    let redis = Redis::with_options("--lua-time-limit 1");
+    let store = |database| RedisStore::new(format!("{}/{database}", redis.url())).unwrap();
+    let mut script = std::net::TcpStream::connect(("127.0.0.1", redis.server.port)).unwrap();
+    std::io::Write::write_all(&mut script, b"EVAL \"while true do end\" 0\r\n").unwrap();
+    eventually("the server is busy", || redis.cli(&["PING"]).contains("BUSY"));
+    for database in [0, 2] {
+        assert_fails(store(database).open(&counts()), ErrorKind::Unavailable, "busy");
+    }
+    redis.cli(&["SCRIPT", "KILL"]);
+    eventually("the script has ended", || redis.cli(&["PING"]) == "PONG");
+    fenced(&store(2), &counts());
+    assert_eq!(redis.cli(&["-n", "2", "DBSIZE"]), "1");
+    assert_fails(store(99).open(&counts()), ErrorKind::Config, "out of range");
+}
+
+#[test]
+fn a_fatal_error_is_known_in_any_language() {
+    let postgres = Postgres::start();
+    let proxy = Proxy::to(postgres.server.port);
+    // A server translates the field `S`, and not the field `V`.
+    proxy.replace("SFATAL\0", "SFEJL!\0");
+    let map = fenced(&proxy.postgres(), &counts());
+    proxy.arm("unnest", Fault::Freeze);
+    let read = std::thread::spawn(move || get(&map, "1"));
+    proxy.wait_until_struck();
+    postgres.sql(
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = 'leister'",
+    );
+    proxy.thaw();
+    assert_eq!(read.join().unwrap().unwrap(), None);
+}

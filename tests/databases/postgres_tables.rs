@@ -121,3 +121,25 @@ fn the_databases_own_defaults_change_nothing() {
     let latin = PostgresStore::new(format!("{}?dbname=latin", postgres.url())).unwrap();
     assert_fails(latin.open(&counts()), ErrorKind::Config, "LATIN1");
 }
+
+#[test]
+fn a_nul_is_refused_only_where_the_table_cannot_take_it() {
+    let postgres = Postgres::start();
+    let (nul, lookalike) = (br#"["\\\u0000"]"#, br#"["\\u0000"]"#);
+    let cases = [
+        ("CREATE INDEX ON counts (lower(key))", [true, true]),
+        ("CREATE INDEX ON counts ((key::jsonb ->> 0))", [false, true]),
+        ("CREATE INDEX ON counts (txid, ((value ->> 'total')::numeric))", [true, false]),
+        ("CREATE INDEX ON counts (txid) WHERE value::jsonb ? 'open'", [true, false]),
+        ("ALTER TABLE counts ADD word text GENERATED ALWAYS AS (key::json #>> '{}') STORED", [false, true]),
+        ("ALTER TABLE counts ADD CHECK (value ->> 'total' <> '')", [true, false]),
+    ];
+    for (sql, takes) in cases {
+        postgres.store().open(&counts()).unwrap();
+        postgres.sql(sql);
+        let map = postgres.store().open(&counts()).unwrap();
+        assert_eq!([map.check(nul, b"1").is_ok(), map.check(b"1", nul).is_ok()], takes, "{sql}");
+        map.check(lookalike, lookalike).unwrap();
+        postgres.store().delete(&counts()).unwrap();
+    }
+}

@@ -106,3 +106,11 @@ fn a_scan_repeats_no_key_when_the_hash_shrinks_under_it() {
     assert_eq!(redis.cli(&["HLEN", "leister:counts"]), "16");
     assert_eq!(visited.len(), visited.iter().collect::<BTreeSet<_>>().len());
 }
+
+#[test]
+fn a_unix_socket_takes_a_password_and_a_database() {
+    let redis = Redis::with_options("--unixsocket redis.sock --requirepass pw");
+    let url = format!("redis+unix://{}?db=3&pass=pw", redis.server.path("redis.sock").display());
+    fenced(&leister::store::RedisStore::new(url).unwrap(), &counts());
+    assert_eq!(redis.cli(&["-a", "pw", "-n", "3", "DBSIZE"]), "1");
+}

@@ -119,3 +119,34 @@ fn postgres_over_tls_follows_sslmode() {
     let plain = Postgres::start();
     assert_fails(plain.store().ca_file(ca).open(&counts()), ErrorKind::Config, "does not support TLS");
 }
+
+#[test]
+fn tls_installs_no_provider_and_uses_one_that_is_installed() {
+    use rustls::crypto::{CryptoProvider, GetRandomFailed, SecureRandom};
+
+    thread_local!(static USED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    #[derive(Debug)]
+    struct Noting;
+    impl SecureRandom for Noting {
+        fn fill(&self, bytes: &mut [u8]) -> Result<(), GetRandomFailed> {
+            USED.set(true);
+            getrandom::fill(bytes).map_err(|_| GetRandomFailed)
+        }
+    }
+
+    let (redis, postgres) = (Redis::with_tls(), Postgres::with_tls());
+    let connect = || {
+        let store = RedisStore::new(redis.url().replace("redis:", "rediss:")).unwrap();
+        store.ca_file(redis.server.path("ca.pem")).open(&counts()).unwrap();
+        postgres.store().ca_file(postgres.server.path("ca.pem")).open(&counts()).unwrap();
+    };
+    connect();
+    // Asking rustls for its default installs one, or panics if two are linked. So nothing has asked.
+    assert!(CryptoProvider::get_default().is_none());
+
+    #[allow(deprecated)]
+    let provider = CryptoProvider { secure_random: &Noting, ..rustls::crypto::ring::default_provider() };
+    provider.install_default().unwrap();
+    connect();
+    assert!(USED.get());
+}

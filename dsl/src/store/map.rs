@@ -47,7 +47,8 @@ pub trait BackingMap: Send + Sync + 'static {
         Ok(())
     }
 
-    /// The most changes that one write should carry where the engine is free to split a batch.
+    /// The most changes that one write should carry where the engine is free to split a batch. With
+    /// a limit here, a write also ends once its keys and values come to 16 MiB.
     fn preferred_write_size(&self) -> usize {
         usize::MAX
     }

@@ -1,9 +1,10 @@
 //! Sorts the errors of the client and the server by what the engine should do about them.
 
 use std::error::Error as _;
+use std::time::Duration;
 use std::{fmt, io};
 
-use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::error::{DbError, Severity, SqlState};
 
 use crate::store::remote::is_tls_refusal;
 use crate::{Error, ErrorKind};
@@ -21,6 +22,10 @@ impl Failure {
         Error::new(kind, message).into()
     }
 
+    pub(super) fn timed_out(timeout: Duration) -> Self {
+        Self::new(ErrorKind::Unavailable, format_args!("the server did not answer within {timeout:?}"))
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.error.kind()
     }
@@ -34,7 +39,7 @@ impl Failure {
     }
 
     /// Whether the server answered, and goes on listening.
-    pub(super) fn is_reply(&self) -> bool {
+    pub fn is_reply(&self) -> bool {
         self.code.is_some() && !self.disconnected && self.kind() != ErrorKind::Unavailable
     }
 
@@ -44,6 +49,12 @@ impl Failure {
 
     pub fn at(self, place: impl fmt::Display) -> Error {
         self.error.at(place)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
     }
 }
 
@@ -66,7 +77,7 @@ impl From<tokio_postgres::Error> for Failure {
             return Self {
                 error: Error::new(kind_of(reply), format_args!("{:.500}{detail}", reply.message())),
                 code: Some(reply.code().clone()),
-                disconnected: reply.severity() == "FATAL",
+                disconnected: is_fatal(reply),
             };
         }
         let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
@@ -77,6 +88,14 @@ impl From<tokio_postgres::Error> for Failure {
             if io.is_some_and(is_tls_refusal) { "; check the host name and the CA file" } else { "" };
         let error = Error::new(kind, format_args!("{:#}{advice}", anyhow::Error::new(error)));
         Self { error, code: None, disconnected }
+    }
+}
+
+/// A server translates the severity, and adds an untranslated one. PgBouncer does neither.
+fn is_fatal(reply: &DbError) -> bool {
+    match reply.parsed_severity() {
+        Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
+        None => reply.severity() == "FATAL",
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
+use super::nul::NulRefusals;
 use super::schema::{FORMAT, Found, LANES, LOG, MAPS, OWN_TABLES};
 use super::sql::{Raw, SCAN_PAGE, Sql};
 use super::{Failure, Lock, PostgresStore, write};
@@ -22,6 +23,7 @@ pub(super) struct PostgresMap {
     pub store: PostgresStore,
     pub spec: MapSpec,
     pub sql: Sql,
+    nul: NulRefusals,
 }
 
 impl PostgresMap {
@@ -30,7 +32,12 @@ impl PostgresMap {
         if spec.role != Role::Log && OWN_TABLES.contains(&spec.name.as_str()) {
             return Err(config("the store has a table of that name; rename the state"));
         }
-        Ok(Self { store: store.clone(), spec: spec.clone(), sql: Sql::new(store, spec) })
+        Ok(Self {
+            store: store.clone(),
+            spec: spec.clone(),
+            sql: Sql::new(store, spec),
+            nul: NulRefusals::default(),
+        })
     }
 
     pub fn lock(&self) -> Lock {
@@ -47,7 +54,7 @@ impl PostgresMap {
     }
 
     /// Creates what is missing, unless the map is read-only, and refuses a map that has lost a part.
-    pub fn prepare(&self) -> Result<(), Failure> {
+    pub fn prepare(&mut self) -> Result<(), Failure> {
         let written = self.store.has(MAPS)? && self.stored_fence()?.is_some();
         let exists = self.store.has(self.table())?;
         if written && !exists {
@@ -71,6 +78,9 @@ impl PostgresMap {
                 (true, false, _) => return Err(self.lost(&format!("has rows that {MAPS} does not know of"))),
                 _ => {}
             }
+        }
+        if exists && !self.spec.read_only && self.spec.role != Role::Log {
+            self.nul = NulRefusals::probe(&self.store, &self.sql.rows)?;
         }
         Ok(())
     }
@@ -223,6 +233,6 @@ impl BackingMap for PostgresMap {
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let max_key = if self.spec.role == Role::Log { MAX_VALUE } else { MAX_KEY };
         let sizes = check_size("key", key.len(), max_key).and(check_size("value", value.len(), MAX_VALUE));
-        self.placed(sizes.map_err(Failure::from))
+        self.placed(sizes.and_then(|()| self.nul.check(key, value)).map_err(Failure::from))
     }
 }

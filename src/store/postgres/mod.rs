@@ -1,8 +1,11 @@
 //! States and the batch log in PostgreSQL.
 
+mod certificate;
+mod connect;
 mod error;
 mod lock;
 mod map;
+mod nul;
 mod pool;
 mod schema;
 mod settings;
@@ -57,7 +60,8 @@ impl PostgresStore {
         Self { schema: schema.into(), ..self }
     }
 
-    /// How long to wait for a connection or a statement: from 1 ms to a day, and 30 s by default.
+    /// How long to wait for a statement, or for a connection to one address: from 1 ms to a day, and 30 s by
+    /// default.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         let settings = Settings { timeout: remote::clamp_timeout(timeout), ..self.pool.settings.clone() };
@@ -67,7 +71,7 @@ impl PostgresStore {
     /// Requires TLS, and a certificate for the host from an authority in this PEM file.
     #[must_use]
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { pool: Pool::new(self.pool.settings.clone().trusting(tls::Trust::File(path.into()))), ..self }
+        Self { pool: Pool::new(self.pool.settings.clone().trusting(path.into())), ..self }
     }
 
     /// The SQL that creates the store's own tables and those of these states, for an administrator to run
@@ -102,7 +106,7 @@ impl Store for PostgresStore {
     }
 
     fn open(&self, spec: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        let map = PostgresMap::new(self, spec)?;
+        let mut map = PostgresMap::new(self, spec)?;
         map.prepare()?;
         Ok(Arc::new(map))
     }

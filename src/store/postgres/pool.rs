@@ -17,7 +17,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage, SimpleQueryRow};
 
 use super::settings::Settings;
-use super::{Failure, tls};
+use super::{Failure, connect, tls};
 use crate::ErrorKind;
 use crate::store::remote::MAX_IDLE;
 
@@ -100,18 +100,19 @@ impl Pool {
     }
 
     fn connect(&self) -> Result<Connection, Failure> {
-        let (server, tls) = (self.settings.server.clone(), tls::connector(&self.settings.trust)?);
+        let (settings, tls) = (self.settings.clone(), tls::connector(&self.settings)?);
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        let task = self.runtime()?.spawn(async move {
+        self.runtime()?.spawn(async move {
             let _ =
-                sender.send(server.connect(tls).await.map(|(client, socket)| Connection {
+                sender.send(connect::connect(&settings, &tls).await.map(|(client, socket)| Connection {
                     client,
                     driver: tokio::spawn(socket).abort_handle(),
                 }));
         });
-        let connection = receiver.recv_timeout(self.settings.timeout);
-        task.abort();
-        Ok(connection.map_err(|_| self.timed_out())??)
+        // Each step of the task has a time-out of its own.
+        receiver
+            .recv()
+            .map_err(|_| Failure::new(ErrorKind::Failed, "the client panicked while connecting"))?
     }
 
     fn runtime(&self) -> Result<Handle, Failure> {
@@ -136,15 +137,9 @@ impl Pool {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Ok(output);
             }
-            thread::park_timeout(
-                deadline.checked_duration_since(Instant::now()).ok_or_else(|| self.timed_out())?,
-            );
+            let left = deadline.checked_duration_since(Instant::now());
+            thread::park_timeout(left.ok_or_else(|| Failure::timed_out(self.settings.timeout))?);
         }
-    }
-
-    pub(super) fn timed_out(&self) -> Failure {
-        let timeout = self.settings.timeout;
-        Failure::new(ErrorKind::Unavailable, format_args!("the server did not answer within {timeout:?}"))
     }
 }
 
@@ -197,6 +192,13 @@ impl Session<'_> {
         self.script("COMMIT")?;
         self.release();
         Ok(())
+    }
+
+    /// Keeps the connection, if the server still answers on it.
+    pub fn roll_back(self) {
+        if self.script("ROLLBACK").is_ok() {
+            self.release();
+        }
     }
 
     fn release(self) {

@@ -3,6 +3,7 @@
 //! It takes three round trips: lock and check, change, commit.
 
 use tokio_postgres::SimpleQueryRow;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::map::PostgresMap;
@@ -11,7 +12,7 @@ use super::schema::{LANES, MAPS};
 use super::sql::{Raw, Sql};
 use super::{Failure, Lock, Statement};
 use crate::ErrorKind;
-use crate::store::remote::{check_size, check_writable, describe};
+use crate::store::remote::{check_size, check_writable, chunks, describe};
 use crate::store::{Fence, Record, Write};
 
 /// Statements are kept small, so that a large batch meets neither a time-out nor the limit on a message.
@@ -38,7 +39,7 @@ pub(super) fn apply(pool: &Pool, mut writes: Vec<(&PostgresMap, &Write<'_>)>) ->
         plans.push(Plan::of(write));
     }
 
-    let (session, rows) = pool.begin(&(locks + &checks)).map_err(reopen_if_dropped)?;
+    let (session, rows) = pool.begin(&(locks + &checks)).map_err(explain)?;
     let mut statements = Vec::new();
     for (((map, write), plan), row) in writes.iter().zip(&plans).rev().zip(rows.iter().rev()) {
         let (fence, sequence) = (Fence::new(number(row, 0)?, number(row, 1)?), number(row, 2)?);
@@ -50,14 +51,24 @@ pub(super) fn apply(pool: &Pool, mut writes: Vec<(&PostgresMap, &Write<'_>)>) ->
         }
         plan.push_statements(&map.sql, write, &mut statements);
     }
-    session.pipeline(statements).map_err(reopen_if_dropped)?;
+    session.pipeline(statements).map_err(explain)?;
     session.commit()
 }
 
-/// Recovery opens the map again, and can say what was lost.
-fn reopen_if_dropped(failure: Failure) -> Failure {
+/// After `Failed`, recovery opens the map again, and sees how its table has changed.
+fn explain(failure: Failure) -> Failure {
     if failure.is_missing_table() {
         return Failure::new(ErrorKind::Failed, failure.at("a table has been dropped"));
+    }
+    if failure.is(&SqlState::UNTRANSLATABLE_CHARACTER) {
+        return Failure::new(
+            ErrorKind::Failed,
+            failure.at("an index, constraint or trigger met a NUL character"),
+        );
+    }
+    if failure.kind() == ErrorKind::Input && failure.is_reply() {
+        return failure
+            .advise("if an index, constraint or trigger on the state's table refuses this, drop it");
     }
     failure
 }
@@ -98,16 +109,10 @@ impl<'a> Plan<'a> {
         for keys in self.removals.chunks(ROWS_PER_STATEMENT) {
             out.push(Statement::new(&sql.remove).bind(keys, sql.array.clone()));
         }
-        let mut rest = &self.puts[..];
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fitting = rest.iter().take(ROWS_PER_STATEMENT).take_while(|(key, record)| {
-                let fits = bytes < BYTES_PER_STATEMENT;
-                bytes += key.len() + record.value.len() + record.previous.map_or(0, <[u8]>::len);
-                fits
-            });
-            let rows;
-            (rows, rest) = rest.split_at(fitting.count());
+        let size = |(key, record): &(&[u8], Record<'_>)| {
+            key.len() + record.value.len() + record.previous.map_or(0, <[u8]>::len)
+        };
+        for rows in chunks(&self.puts, ROWS_PER_STATEMENT, BYTES_PER_STATEMENT, size) {
             out.push(
                 Statement::new(&sql.put)
                     .bind(column(rows, |key, _| Raw(key)), sql.array.clone())

@@ -9,7 +9,7 @@ use crate::store::remote::is_tls_refusal;
 use crate::{Error, ErrorKind};
 
 pub(super) fn classify(error: &RedisError) -> Error {
-    let (kind, advice) = match (error.kind(), error.code()) {
+    let (kind, advice) = match (error.kind(), cause_code(error)) {
         _ if error.is_timeout() => {
             return Error::new(ErrorKind::Unavailable, "the server did not answer within the time-out");
         }
@@ -18,13 +18,7 @@ pub(super) fn classify(error: &RedisError) -> Error {
         (_, Some("LOADING" | "BUSY" | "READONLY" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" | "TRYAGAIN"))
         | (Kind::Io, _) => (ErrorKind::Unavailable, ""),
         _ if error.to_string().contains("max number of clients") => (ErrorKind::Unavailable, ""),
-        // The server's own words can quote the password.
-        (Kind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
-            return Error::new(
-                ErrorKind::Config,
-                "authentication failed; check the user and password in the URL",
-            );
-        }
+        (_, Some("NOAUTH" | "WRONGPASS")) => return bad_login(),
         (_, Some("NOPERM")) => (ErrorKind::Config, "; allow it with ACL SETUSER"),
         (_, Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN")) => {
             (ErrorKind::Config, "; Redis Cluster is not supported, so use a single primary")
@@ -38,6 +32,19 @@ pub(super) fn classify(error: &RedisError) -> Error {
         _ => (ErrorKind::Config, ""),
     };
     Error::new(kind, format_args!("{error}{advice}"))
+}
+
+/// A transaction that is refused at `EXEC` has the code of its cause in its message.
+fn cause_code(error: &RedisError) -> Option<&str> {
+    match (error.code(), error.detail().and_then(|detail| detail.split_once("because of: "))) {
+        (Some("EXECABORT"), Some((_, cause))) => cause.split(' ').next(),
+        (code, _) => code,
+    }
+}
+
+/// The server's own words can quote the password.
+pub(super) fn bad_login() -> Error {
+    Error::new(ErrorKind::Config, "authentication failed; check the user and password in the URL")
 }
 
 fn refused_by_tls(error: &RedisError) -> bool {

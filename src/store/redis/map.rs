@@ -12,12 +12,13 @@ use super::names::Names;
 use super::pool::{Pool, Request};
 use super::scan::Pages;
 use super::{RedisLayout, RedisStore};
-use crate::store::remote::{check_name, check_size, config};
+use crate::store::remote::{check_name, check_size, chunks, config};
 use crate::store::{BackingMap, Codec, Fence, Lane, MapSpec, Record, Scan, Write};
 use crate::{Error, ErrorKind};
 
 /// The server runs one command at a time, and this many keys keep it for a few milliseconds.
 pub(super) const KEYS_PER_COMMAND: usize = 8192;
+const KEY_BYTES_PER_COMMAND: usize = 16 << 20;
 
 /// An opaque entry holds two values, and a Redis string 512 MiB.
 const MAX_VALUE: usize = 128 << 20;
@@ -211,16 +212,17 @@ impl BackingMap for RedisMap {
         keys: &[&[u8]],
         found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let mut names = Vec::new();
-        for (chunk, keys) in keys.chunks(KEYS_PER_COMMAND).enumerate() {
+        let (mut names, mut first) = (Vec::new(), 0);
+        for keys in chunks(keys, KEYS_PER_COMMAND, KEY_BYTES_PER_COMMAND, |key| key.len()) {
             names.resize(keys.len(), Vec::new());
             keys.iter().zip(&mut names).for_each(|(key, name)| self.name_of(key, name));
             for (index, (name, entry)) in names.iter().zip(self.placed(self.fetch(&names))?).enumerate() {
                 if let Some((stored, due)) = entry.filter(|_| !self.is_reserved(name)) {
                     let record = self.placed(self.shape.decode(name, &stored))?;
-                    found(chunk * KEYS_PER_COMMAND + index, record.with_due(due))?;
+                    found(first + index, record.with_due(due))?;
                 }
             }
+            first += keys.len();
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! States and the batch log in Redis.
 
+mod connection;
 mod error;
 mod header;
 mod layout;

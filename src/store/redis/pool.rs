@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{
-    Client, Cmd, Connection, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult, TlsCertificates,
-    Value,
-};
+use redis::{Cmd, ConnectionInfo, FromRedisValue, RedisResult, Value};
 
+use super::connection::Connection;
 use super::error::classify;
-use crate::store::remote::{MAX_IDLE, config, tls_provider};
+use crate::store::remote::MAX_IDLE;
 use crate::{Error, ErrorKind};
 
 #[derive(Clone)]
@@ -59,7 +57,7 @@ impl Pool {
                 Err(error) => return Err(classify(&error)),
             }
         }
-        let mut lease = Lease { pool: self, connection: self.connect()? };
+        let mut lease = Lease { pool: self, connection: Connection::open(&self.settings)? };
         let replies = lease.call(request)?;
         Ok((lease, replies))
     }
@@ -69,32 +67,6 @@ impl Pool {
         let (lease, replies) = self.begin(request)?;
         lease.release();
         Ok(replies)
-    }
-
-    fn connect(&self) -> Result<Connection, Error> {
-        let Settings { server, timeout, ca_file } = &self.settings;
-        if matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
-            // The client takes the process's provider, and panics if there is none and several are linked.
-            let _ = tls_provider().install_default();
-        }
-        let tcp = server.tcp_settings().clone().set_nodelay(true);
-        let server = server.clone().set_tcp_settings(tcp);
-        let client = match ca_file {
-            None => Client::open(server).map_err(config)?,
-            Some(path) => {
-                let at = |error: Error| error.at(format_args!("the CA file {}", path.display()));
-                let root_cert = Some(std::fs::read(path).map_err(config).map_err(at)?);
-                let certificates = TlsCertificates { client_tls: None, root_cert };
-                Client::build_with_tls(server, certificates).map_err(config).map_err(at)?
-            }
-        };
-        let connect = || {
-            let connection = client.get_connection_with_timeout(*timeout)?;
-            connection.set_read_timeout(Some(*timeout))?;
-            connection.set_write_timeout(Some(*timeout))?;
-            Ok(connection)
-        };
-        connect().map_err(|error| classify(&error))
     }
 }
 
@@ -112,8 +84,8 @@ impl Lease<'_> {
 
     /// Stops at the first error, where the client's own pipeline would wait out a time-out for each command.
     fn exchange(&mut self, request: &Request) -> RedisResult<Replies> {
-        self.connection.send_packed_command(&request.bytes)?;
-        let replies = (0..request.commands).map(|_| self.connection.recv_response()?.extract_error());
+        self.connection.send(&request.bytes)?;
+        let replies = (0..request.commands).map(|_| self.connection.receive());
         Ok(Replies(replies.collect::<RedisResult<Vec<_>>>()?.into_iter()))
     }
 }
@@ -123,6 +95,10 @@ impl Request {
         let mut request = Self::default();
         request.push(command);
         request
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn push(&mut self, command: &Cmd) -> &mut Self {

@@ -19,6 +19,10 @@ const MAX_TRIES: usize = 100;
 /// The server's default `proto-max-bulk-len`; it hangs up on a longer argument.
 const MAX_STRING: usize = 512 << 20;
 
+/// The server's default `client-query-buffer-limit`, which counts all that a transaction has queued. It hangs
+/// up on more, which would pass for an outage.
+const MAX_TRANSACTION: usize = 1 << 30;
+
 impl RedisMap {
     pub fn set_fence(&self, fence: Fence) -> Result<(), Error> {
         self.transact(0, |health, _, request| {
@@ -68,7 +72,8 @@ impl RedisMap {
             let health = header::read_health(&self.names, &mut replies)?;
             let mut request = Request::default();
             fill(health, replies.take::<Option<u64>>()?.unwrap_or(0), &mut request)?;
-            let outcome: Value = lease.call(request.push(&cmd("EXEC")))?.take_last()?;
+            check_size("write", request.push(&cmd("EXEC")).size(), MAX_TRANSACTION)?;
+            let outcome: Value = lease.call(&request)?.take_last()?;
             lease.release();
             if outcome != Value::Nil {
                 return Ok(());

@@ -19,6 +19,8 @@ pub enum Fault {
     CutAfter,
     /// The message waits for [`Proxy::thaw`], as if either end had frozen.
     Freeze,
+    /// The same, but what comes before the word gets through.
+    FreezeAtWord,
 }
 
 pub struct Proxy {
@@ -33,6 +35,8 @@ struct Shared {
     frozen: Mutex<bool>,
     thawed: Condvar,
     closed: AtomicBool,
+    /// Text in the server's replies, and what the client gets in its place.
+    replacement: Mutex<Option<(&'static str, &'static str)>>,
 }
 
 impl Proxy {
@@ -58,8 +62,13 @@ impl Proxy {
 
     /// The fault strikes once these words have come in turn, at the message that holds the last.
     pub fn arm_after(&self, words: &[&'static str], fault: Fault) {
-        *self.shared.frozen.lock() = fault == Fault::Freeze;
+        *self.shared.frozen.lock() = matches!(fault, Fault::Freeze | Fault::FreezeAtWord);
         *self.shared.armed.lock() = Some((words.iter().copied().collect(), fault));
+    }
+
+    /// Rewrites the server's replies. The two texts have the same length.
+    pub fn replace(&self, from: &'static str, to: &'static str) {
+        *self.shared.replacement.lock() = Some((from, to));
     }
 
     pub fn has_struck(&self) -> bool {
@@ -93,31 +102,45 @@ fn relay(client: &TcpStream, server: &TcpStream, shared: &Shared) {
     };
     thread::scope(|scope| {
         scope.spawn(|| {
-            pump(server, client, |_| {
+            pump(server, client, |bytes| {
                 wait_if_frozen();
+                if let Some((from, to)) = *shared.replacement.lock()
+                    && let Some(at) = find(bytes, from)
+                {
+                    bytes[at..at + from.len()].copy_from_slice(to.as_bytes());
+                }
                 !deaf.load(SeqCst)
             });
         });
         pump(client, server, |bytes| {
-            let holds = |word: &str| bytes.windows(word.len()).any(|window| window == word.as_bytes());
+            let mut word_at = None;
             let due = shared.armed.lock().take_if(|(words, _)| {
-                words.pop_front_if(|word| holds(word));
+                word_at = words.front().and_then(|word| find(bytes, word));
+                words.pop_front_if(|_| word_at.is_some());
                 words.is_empty()
             });
             let fault = due.map(|(_, fault)| fault);
+            if let (Some(Fault::FreezeAtWord), Some(at)) = (fault, word_at) {
+                let _ = (&mut &*server).write_all(bytes.drain(..at).as_slice());
+            }
             deaf.fetch_or(fault == Some(Fault::CutAfter), SeqCst);
-            frozen.store(fault == Some(Fault::Freeze), SeqCst);
+            frozen.store(matches!(fault, Some(Fault::Freeze | Fault::FreezeAtWord)), SeqCst);
             wait_if_frozen();
             fault != Some(Fault::CutBefore)
         });
     });
 }
 
-fn pump(mut from: &TcpStream, mut to: &TcpStream, passes: impl Fn(&[u8]) -> bool) {
+fn find(bytes: &[u8], word: &str) -> Option<usize> {
+    bytes.windows(word.len()).position(|window| window == word.as_bytes())
+}
+
+fn pump(mut from: &TcpStream, mut to: &TcpStream, passes: impl Fn(&mut Vec<u8>) -> bool) {
     let _ = to.set_nodelay(true);
     let mut buffer = vec![0; 1 << 16];
     while let Ok(len @ 1..) = from.read(&mut buffer) {
-        if !passes(&buffer[..len]) || to.write_all(&buffer[..len]).is_err() {
+        let mut bytes = buffer[..len].to_vec();
+        if !passes(&mut bytes) || to.write_all(&bytes).is_err() {
             break;
         }
     }

@@ -77,16 +77,20 @@ impl Server {
         }
     }
 
+    /// Runs `openssl` in the server's folder.
+    pub fn openssl(&self, args: &str) {
+        output(self.command("openssl").args(args.split_whitespace()));
+    }
+
     /// Makes `server.pem` and `server.key` for 127.0.0.1, signed by `ca.pem` and not by `other.pem`.
     fn make_certificates(&self) {
         let leaf =
             "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
         for (name, extra) in [("ca", ""), ("other", ""), ("server", leaf)] {
-            let args = format!(
+            self.openssl(&format!(
                 "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN={name} \
                  -keyout {name}.key -out {name}.pem {extra}"
-            );
-            output(self.command("openssl").args(args.split_whitespace()));
+            ));
         }
     }
 }
@@ -196,6 +200,20 @@ impl Postgres {
         );
         let args: Vec<_> = args.split_whitespace().collect();
         self.server.launch("postgres", &args, "ready to accept connections");
+    }
+
+    pub fn restart_with(&mut self, options: &str) {
+        self.crash();
+        self.options = options.to_owned();
+        self.resume();
+    }
+
+    /// Whether `psql` encrypts when it is given this URL, or `None` if it cannot connect.
+    pub fn psql_encrypts(&self, url: &str) -> Option<bool> {
+        let sql = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+        let mut psql = self.server.command("psql");
+        let output = psql.env("HOME", self.server.path("")).args(["-XAtqw", "-d", url, "-c", sql]).output();
+        output.map(|output| output.status.success().then(|| output.stdout == b"t\n")).unwrap()
     }
 
     /// What `psql` prints: a line for each row, with `|` between columns.
