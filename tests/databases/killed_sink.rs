@@ -31,7 +31,7 @@ fn each_row_shows_once() {
         let (log, sink) = urls.split_once(' ').unwrap();
         return run(log, sink);
     }
-    let (stage, insert, commit) = ("count(*) FROM json", "ORDER BY e.position", "COMMIT\0");
+    let (stage, insert, commit) = ("json_agg(e.document", "ORDER BY e.position", "COMMIT\0");
     // The last moment falls in the recovery from the one before it.
     let moments: [&[&str]; 5] = [
         &[stage],

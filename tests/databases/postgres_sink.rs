@@ -3,47 +3,12 @@
 use std::time::Duration;
 
 use leister::ErrorKind;
-use leister::sink::{CommitId, PostgresSink, Publish, Recover, Sink, Stage};
+use leister::sink::PostgresSink;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::support::sink::*;
 use crate::support::*;
-
-fn recover_log(
-    sink: &mut PostgresSink,
-    log_id: u64,
-    epoch: u64,
-    txid: u64,
-    outbox: &[u8],
-) -> anyhow::Result<()> {
-    let mut context = Recover::new("job", "out", log_id, epoch, CommitId::new(txid, 1));
-    context.outbox = outbox;
-    Sink::<()>::recover(sink, &context)
-}
-
-fn recover(sink: &mut PostgresSink, epoch: u64, txid: u64, outbox: &[u8]) -> anyhow::Result<()> {
-    recover_log(sink, u64::MAX, epoch, txid, outbox)
-}
-
-fn started(mut sink: PostgresSink) -> PostgresSink {
-    recover(&mut sink, 1, 0, &[]).unwrap();
-    sink
-}
-
-fn stage<T: Serialize>(sink: &mut PostgresSink, txid: u64, rows: Vec<T>) -> anyhow::Result<Vec<u8>> {
-    let mut context = Stage::new(CommitId::new(txid, 1));
-    sink.stage(rows, &mut context)?;
-    Ok(context.outbox)
-}
-
-fn publish(sink: &mut PostgresSink, txid: u64, outbox: &[u8]) -> anyhow::Result<()> {
-    Sink::<()>::publish(sink, &Publish::new(CommitId::new(txid, 1), outbox))
-}
-
-fn commit<T: Serialize>(sink: &mut PostgresSink, txid: u64, rows: Vec<T>) {
-    let outbox = stage(sink, txid, rows).unwrap();
-    publish(sink, txid, &outbox).unwrap();
-}
 
 #[test]
 fn fields_go_to_columns_by_name_and_tuples_by_position() {
@@ -179,4 +144,41 @@ fn an_outbox_of_format_1_is_published_and_a_newer_ledger_is_refused() {
     assert_eq!(postgres.sql("TABLE rows"), "1\n2");
     postgres.sql("UPDATE leister_sinks SET format = 2");
     assert_fails(recover(&mut sink, 3, 1, &[]), ErrorKind::Mismatch, "upgrade Leister");
+}
+
+#[test]
+fn floats_that_json_lacks_arrive_as_they_are() {
+    #[derive(Serialize)]
+    struct Reading {
+        double: f64,
+        single: Option<f32>,
+        exact: f64,
+        list: Vec<Option<f64>>,
+    }
+    let postgres = Postgres::start();
+    postgres.sql("CREATE TABLE rows (double float8, single real, exact numeric, list float8[], n int)");
+    let mut sink = started(PostgresSink::append(postgres.store(), "rows"));
+    let list = vec![Some(f64::NEG_INFINITY), None, Some(0.1)];
+    let reading = Reading { double: f64::NAN, single: Some(f32::INFINITY), exact: f64::NAN, list };
+    commit(&mut sink, 1, vec![reading]);
+    commit(&mut sink, 2, vec![(f64::INFINITY, None::<f32>)]);
+    commit(&mut sink, 3, vec![f32::NAN]);
+    assert_eq!(postgres.sql("TABLE rows"), "NaN|Infinity|NaN|{-Infinity,NULL,0.1}|\nInfinity||||\nNaN||||");
+    let into_integer = std::collections::BTreeMap::from([("n", f64::NAN)]);
+    assert_fails(stage(&mut sink, 4, vec![into_integer]), ErrorKind::Input, "NaN");
+}
+
+#[test]
+fn bytes_arrive_as_bytes() {
+    let postgres = Postgres::start();
+    postgres.sql("CREATE DOMAIN digest AS bytea");
+    postgres.sql("CREATE TABLE rows (body bytea, digest digest, parts bytea[], numbers int[])");
+    let mut sink = started(PostgresSink::append(postgres.store(), "rows"));
+    let parts = vec![Some(vec![1_u8]), Some(vec![]), None];
+    commit(&mut sink, 1, vec![(vec![0_u8, 255], [16_u8, 17], parts, vec![1_u8, 2])]);
+    commit(&mut sink, 2, vec![vec![1_u8, 2, 3, 4, 5], vec![]]);
+    commit(&mut sink, 3, vec![json!({"body": "\\x00ff", "digest": null, "parts": []})]);
+    let rows = [r#"\x00ff|\x1011|{"\\x01","\\x",NULL}|{1,2}"#, r"\x0102030405|||", r"\x|||", r"\x00ff||{}|"];
+    assert_eq!(postgres.sql("TABLE rows"), rows.join("\n"));
+    assert_fails(stage(&mut sink, 4, vec![json!({"body": [256]})]), ErrorKind::Input, "\"body\"");
 }

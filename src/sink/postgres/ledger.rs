@@ -77,8 +77,20 @@ impl Ledger {
         if entry.txid != after {
             return Err(self.astray(entry.txid, txid));
         }
-        insert(&session)?;
-        self.save(session, txid)
+        match insert(&session) {
+            Ok(()) => self.save(session, txid),
+            Err(failure) => Err(abandon(session, failure)),
+        }
+    }
+
+    /// Runs `insert` and rolls it back. It holds the sink's lock, so that a newer run can end it.
+    pub fn dry_run(&self, insert: impl FnOnce(&Session<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        let (session, _) = self.store.pool.begin(&self.lock.exclusive())?;
+        match insert(&session) {
+            Ok(()) => session.roll_back(),
+            Err(failure) => return Err(abandon(session, failure)),
+        }
+        Ok(())
     }
 
     fn key(&self) -> [(&(dyn ToSql + Sync), Type); 2] {
@@ -129,4 +141,12 @@ impl Ledger {
         );
         Failure::new(ErrorKind::Mismatch, message)
     }
+}
+
+/// Keeps the connection after a refusal, which may come with every commit.
+fn abandon(session: Session<'_>, failure: Failure) -> Failure {
+    if failure.is_reply() {
+        session.roll_back();
+    }
+    failure
 }

@@ -2,22 +2,28 @@
 //!
 //! A commit's rows wait in the outbox. Publishing inserts them and records their txid in one transaction.
 
+mod catalog;
+mod cells;
+mod dead_letters;
+mod floats;
 mod ledger;
 mod outbox;
+mod row_by_row;
 mod table;
+mod writer;
 
 use std::fmt;
 
 use serde::Serialize;
 
-use ledger::Ledger;
 use outbox::Outbox;
-use table::{Table, Target};
+use table::Target;
+use writer::Writer;
 
 use super::{Delivery, Publish, Recover, Sink, Stage};
-use crate::store::postgres::{Failure, SINKS};
+use crate::ErrorKind;
+use crate::store::postgres::Failure;
 use crate::store::{PostgresStore, Store};
-use crate::{ErrorKind, Txid};
 
 /// A [`Sink`] that writes each row to a table of yours exactly once, after its batch has committed.
 ///
@@ -36,20 +42,14 @@ use crate::{ErrorKind, Txid};
 pub struct PostgresSink {
     store: PostgresStore,
     target: Target,
-    run: Option<Run>,
-}
-
-/// What the last recovery found.
-struct Run {
-    ledger: Ledger,
-    table: Table,
-    published: Txid,
+    writer: Option<Writer>,
 }
 
 impl PostgresSink {
     /// Inserts every row.
     pub fn append(store: PostgresStore, table: impl Into<String>) -> Self {
-        Self { store, target: Target { table: table.into(), key: None, columns: None }, run: None }
+        let target = Target { table: table.into(), key: None, columns: None, dead_letter_table: None };
+        Self { store, target, writer: None }
     }
 
     /// Inserts each row, or updates the one with the same key. The key's columns need a unique index.
@@ -71,28 +71,32 @@ impl PostgresSink {
         self
     }
 
+    /// Sets each row that the table refuses aside in this table of the store's schema, instead of stopping the job.
+    /// That includes the rows of a commit that has already stopped it.
+    ///
+    /// The table is created if it is missing. Its columns are `topology`, `sink`, `txid`, `record` (the row as
+    /// JSON text), `cause` and `refused_at`. Each row shows exactly once, in one table or the other.
+    ///
+    /// ```
+    /// use leister::{sink::PostgresSink, store::PostgresStore};
+    ///
+    /// let store = PostgresStore::new("postgres://app@127.0.0.1/shop")?;
+    /// let sink = PostgresSink::append(store, "orders").dead_letter_table("refused_orders");
+    /// # Ok::<(), leister::Error>(())
+    /// ```
+    #[must_use]
+    pub fn dead_letter_table(mut self, table: impl Into<String>) -> Self {
+        self.target.dead_letter_table = Some(table.into());
+        self
+    }
+
     fn place(&self) -> String {
         format!("table {:?} in {}", self.target.table, self.store.location())
     }
 
-    fn start(&self, context: &Recover<'_>) -> Result<Run, Failure> {
-        let table = Table::inspect(&self.store, &self.target)?;
-        self.store.ensure(&[SINKS])?;
-        let ledger = Ledger::new(&self.store, context);
-        let committed = context.committed.txid;
-        let outbox = (!context.outbox.is_empty()).then(|| Outbox::decode(context.outbox)).transpose()?;
-        // A sink that is new to a running job starts where the job is.
-        let start = outbox.as_ref().map_or(committed, |outbox| outbox.after);
-        ledger.take_over(start, committed)?;
-        if let Some(outbox) = outbox {
-            ledger.publish(committed, outbox.after, |session| table.insert(session, &outbox))?;
-        }
-        Ok(Run { ledger, table, published: committed })
-    }
-
-    fn with_run(&mut self, step: impl FnOnce(&mut Run) -> Result<(), Failure>) -> anyhow::Result<()> {
-        let result = match &mut self.run {
-            Some(run) => step(run),
+    fn with_writer<T>(&mut self, step: impl FnOnce(&mut Writer) -> Result<T, Failure>) -> anyhow::Result<T> {
+        let result = match &mut self.writer {
+            Some(writer) => step(writer),
             None => Err(Failure::new(ErrorKind::Failed, "the sink has not recovered")),
         };
         Ok(result.map_err(|failure| failure.at(self.place()))?)
@@ -105,27 +109,19 @@ impl<T: Serialize> Sink<T> for PostgresSink {
     }
 
     fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
-        self.run = None;
-        self.run = Some(self.start(context).map_err(|failure| failure.at(self.place()))?);
+        self.writer = None;
+        let writer = Writer::recover(&self.store, &self.target, context);
+        self.writer = Some(writer.map_err(|failure| failure.at(self.place()))?);
         Ok(())
     }
 
     fn stage(&mut self, rows: Vec<T>, context: &mut Stage) -> anyhow::Result<()> {
-        self.with_run(|run| {
-            context.outbox = Outbox::encode(run.published, &rows, &run.table)?;
-            // A row that can never be inserted must be refused now, while its batch can still be changed.
-            run.table.check_types(&Outbox::decode(&context.outbox)?)
-        })
+        context.outbox = self.with_writer(|writer| writer.stage(&rows))?;
+        Ok(())
     }
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
-        self.with_run(|run| {
-            let outbox = Outbox::decode(context.outbox)?;
-            run.ledger
-                .publish(context.id.txid, outbox.after, |session| run.table.insert(session, &outbox))?;
-            run.published = context.id.txid;
-            Ok(())
-        })
+        self.with_writer(|writer| writer.publish(context.id.txid, &Outbox::decode(context.outbox)?))
     }
 }
 

@@ -5,30 +5,27 @@ use std::collections::BTreeMap;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::outbox::Outbox;
+use super::catalog::{self, Column, Index};
 use crate::ErrorKind;
 use crate::store::PostgresStore;
 use crate::store::postgres::{Failure, Session, Statement, quote};
 
-/// Each column that can be written, its type, and whether it numbers itself.
-const COLUMNS: &str = "
-    SELECT attname::text, format_type(atttypid, atttypmod),
-           attidentity <> '' OR coalesce(pg_get_expr(adbin, adrelid) LIKE 'nextval(%', false)
-    FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
-    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-    ORDER BY attnum";
+/// Values of up to this size fit an entry of a B-tree, which holds 2,704 bytes. Longer ones fit if they compress.
+const FITS_INDEX: usize = 2600;
 
 /// What the user asked for.
 pub(super) struct Target {
     pub table: String,
     pub key: Option<Vec<String>>,
     pub columns: Option<Vec<String>>,
+    pub dead_letter_table: Option<String>,
 }
 
 pub(super) struct Table {
     store: PostgresStore,
-    name: String,
-    types: BTreeMap<String, String>,
+    pub name: String,
+    pub columns: BTreeMap<String, Column>,
+    indexes: Vec<Index>,
     /// The columns that a tuple fills.
     pub in_order: Vec<String>,
     /// Empty if rows are appended.
@@ -38,15 +35,8 @@ pub(super) struct Table {
 impl Table {
     pub fn inspect(store: &PostgresStore, target: &Target) -> Result<Self, Failure> {
         let name = store.table(&target.table);
-        let (mut types, mut in_order) = (BTreeMap::new(), Vec::new());
-        for row in store.pool.query(COLUMNS, &[(&name, Type::TEXT)])? {
-            let (column, numbered): (String, bool) = (row.try_get(0)?, row.try_get(2)?);
-            if !numbered || target.key.iter().flatten().any(|key| *key == column) {
-                in_order.push(column.clone());
-            }
-            types.insert(column, row.try_get(1)?);
-        }
-        if types.is_empty() {
+        let columns = catalog::columns(store, &name)?;
+        if columns.is_empty() {
             let message =
                 "there is no such table; create it, or choose its schema with `PostgresStore::schema`";
             return Err(Failure::new(ErrorKind::Config, message));
@@ -54,91 +44,124 @@ impl Table {
         if target.key.as_ref().is_some_and(Vec::is_empty) {
             return Err(Failure::new(ErrorKind::Config, "an upsert needs at least one key column"));
         }
-        let (in_order, key) =
-            (target.columns.clone().unwrap_or(in_order), target.key.clone().unwrap_or_default());
-        let table = Self { store: store.clone(), name, types, in_order, key };
-        table.source(&table.in_order)?;
-        if !table.key.is_empty() {
-            table.check_plan(&table.key)?;
+        let key = target.key.clone().unwrap_or_default();
+        let filled =
+            columns.iter().filter(|it| !it.is_generated && (!it.is_numbered || key.contains(&it.name)));
+        let in_order = target.columns.clone().unwrap_or_else(|| filled.map(|it| it.name.clone()).collect());
+        let columns = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
+        let indexes = catalog::indexes(store, &name)?;
+        let table = Self { store: store.clone(), name, columns, indexes, in_order, key };
+
+        // The server says so only once there is a row to insert.
+        if let Some(index) = table.arbiters().find(|index| index.is_deferrable) {
+            let message = format!(
+                "its key {:?} is deferrable, which an upsert cannot use; create the constraint again without \
+                 DEFERRABLE",
+                index.name
+            );
+            return Err(Failure::new(ErrorKind::Config, message));
         }
+        let named = target.columns.iter().flatten().filter(|column| !table.key.contains(column));
+        table.check_plan(&table.key.iter().chain(named).cloned().collect::<Vec<_>>())?;
         Ok(table)
     }
 
-    /// Finds a missing index or privilege, and inserts nothing.
-    fn check_plan(&self, columns: &[String]) -> Result<(), Failure> {
-        match self.store.pool.query(&format!("EXPLAIN {}", self.statement(columns)?), &[(&"[]", Type::TEXT)])
-        {
+    fn arbiters(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| index.is_arbiter(&self.key))
+    }
+
+    /// Finds a missing column, index or privilege, or a column that cannot be written. It inserts nothing.
+    pub fn check_plan(&self, columns: &[String]) -> Result<(), Failure> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let sql = format!("EXPLAIN {}", self.statement(columns, "$1")?);
+        match self.store.pool.query(&sql, &[(&"[]", Type::TEXT)]) {
             Err(failure) if failure.is(&SqlState::INVALID_COLUMN_REFERENCE) => {
                 Err(failure.advise(&format!("create a unique index on ({})", list(&self.key, quote))))
+            }
+            Err(failure) if failure.is(&SqlState::GENERATED_ALWAYS) => {
+                Err(failure.advise("leave a generated column out of the rows"))
             }
             result => result.map(drop),
         }
     }
 
-    /// Has the server convert every value to its column's type.
-    pub fn check_types(&self, outbox: &Outbox<'_>) -> Result<(), Failure> {
-        let sql = format!("SELECT count(*) FROM {}", self.source(&outbox.columns)?);
-        for chunk in &outbox.chunks {
-            self.store.pool.query(&sql, &[(&chunk.get(), Type::TEXT)]).map_err(|failure| {
-                match failure.kind() {
-                    ErrorKind::Input => {
-                        failure.advise("change the column's type, or change or filter the row")
-                    }
-                    _ => failure,
-                }
-            })?;
+    /// Has the server convert every value of a chunk to its column's type. Gives a chunk of the rows that may be
+    /// too long for an index, if there are any.
+    pub fn check_types(&self, columns: &[String], chunk: &str) -> Result<Option<String>, Failure> {
+        let mut is_long = "false".to_owned();
+        for index in &self.indexes {
+            let given: Vec<_> = index.columns.iter().filter(|it| columns.contains(it)).cloned().collect();
+            if !given.is_empty() {
+                is_long += &format!(" OR pg_column_size(ROW({})) > {FITS_INDEX}", list(&given, value));
+            }
         }
-        Ok(())
+        let sql = format!(
+            "SELECT (json_agg(e.document ORDER BY e.position) FILTER (WHERE {is_long}))::text FROM {}",
+            self.source(columns, "$1")?
+        );
+        let rows = self.store.pool.query(&sql, &[(&chunk, Type::TEXT)])?;
+        Ok(rows.first().map(|row| row.try_get(0)).transpose()?.flatten())
     }
 
-    pub fn insert(&self, session: &Session<'_>, outbox: &Outbox<'_>) -> Result<(), Failure> {
-        let sql = self.statement(&outbox.columns)?;
-        let statements = outbox.chunks.iter().map(|chunk| Statement::new(&sql).bind(chunk.get(), Type::TEXT));
-        session.pipeline(statements).map_err(|failure| match failure.kind() {
-            ErrorKind::Input | ErrorKind::Config => failure
-                .advise("the rows are kept in the batch log, so let the table take them and start again"),
-            _ => failure,
-        })
+    pub fn insert<'a>(
+        &self,
+        session: &Session<'_>,
+        columns: &[String],
+        chunks: impl IntoIterator<Item = &'a str>,
+    ) -> Result<(), Failure> {
+        let sql = self.statement(columns, "$1")?;
+        session.pipeline(chunks.into_iter().map(|chunk| Statement::new(&sql).bind(chunk, Type::TEXT)))
     }
 
     /// Follows `FROM` to give the rows of a chunk as `r`, and their order as `e.position`.
-    fn source(&self, columns: &[String]) -> Result<String, Failure> {
-        let define = |column: &String| match self.types.get(column) {
-            Some(kind) => Ok(format!("{} {kind}", quote(column))),
+    fn source(&self, columns: &[String], chunk: &str) -> Result<String, Failure> {
+        let define = |name: &String| match self.columns.get(name) {
+            Some(column) => Ok(format!("{} {}", quote(name), column.sql_type)),
             None => {
-                let known: Vec<_> = self.types.keys().collect();
+                let known: Vec<_> = self.columns.keys().collect();
                 let message =
-                    format!("it has no column {column:?}, only {known:?}; add it, or rename the field");
+                    format!("it has no column {name:?}, only {known:?}; add it, or rename the field");
                 Err(Failure::new(ErrorKind::Config, message))
             }
         };
         let columns = columns.iter().map(define).collect::<Result<Vec<_>, _>>()?.join(", ");
         Ok(format!(
-            "json_array_elements($1::json) WITH ORDINALITY e (document, position), \
+            "json_array_elements({chunk}::json) WITH ORDINALITY e (document, position), \
              json_to_record(e.document) r ({columns})"
         ))
     }
 
-    fn statement(&self, columns: &[String]) -> Result<String, Failure> {
-        let (source, values) = (self.source(columns)?, |column: &str| format!("r.{}", quote(column)));
+    /// Inserts the rows of the JSON array whose text is the SQL expression `chunk`.
+    pub fn statement(&self, columns: &[String], chunk: &str) -> Result<String, Failure> {
+        let (source, values) = (self.source(columns, chunk)?, list(columns, value));
         let insert = format!("INSERT INTO {} ({}) SELECT", self.name, list(columns, quote));
         if self.key.is_empty() {
-            return Ok(format!("{insert} {} FROM {source} ORDER BY e.position", list(columns, values)));
+            return Ok(format!("{insert} {values} FROM {source} ORDER BY e.position"));
         }
         let others: Vec<_> = columns.iter().filter(|column| !self.key.contains(column)).cloned().collect();
         let action = match list(&others, |column| format!("{0} = excluded.{0}", quote(column))) {
             updates if updates.is_empty() => "NOTHING".to_owned(),
             updates => format!("UPDATE SET {updates}"),
         };
-        // An upsert may not touch a row twice, so only the last of each key is taken.
+        // An upsert may not touch a row twice, so only the last of each key is taken, as the index compares keys.
+        let key = list(&self.key, |column| {
+            match self.arbiters().find_map(|index| index.nondeterministic_collation(column)) {
+                Some(collation) => format!("{} COLLATE {collation}", value(column)),
+                None => value(column),
+            }
+        });
         Ok(format!(
-            "{insert} DISTINCT ON ({key}) {} FROM {source} ORDER BY {key}, e.position DESC
+            "{insert} DISTINCT ON ({key}) {values} FROM {source} ORDER BY {key}, e.position DESC
              ON CONFLICT ({}) DO {action}",
-            list(columns, values),
-            list(&self.key, quote),
-            key = list(&self.key, values)
+            list(&self.key, quote)
         ))
     }
+}
+
+fn value(column: &str) -> String {
+    format!("r.{}", quote(column))
 }
 
 fn list(columns: &[String], each: impl Fn(&str) -> String) -> String {

@@ -2,6 +2,7 @@
 
 pub mod job;
 mod proxy;
+pub mod sink;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
