@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use leister_dsl::exec::Report;
 
-use super::sizer::Sizer;
+use super::sizer::{Sizer, Step};
 use super::{Cut, Head, Order, Prepared, Sealed};
 use crate::compile::Job;
 use crate::{Error, Txid};
@@ -23,6 +23,8 @@ pub(crate) enum Event {
     QueriesHeld,
     /// The answer to [`Command::Commit`], with the time that it took.
     Committed(Duration),
+    /// The sinks have published the last commit, in this time.
+    Published(Duration),
     /// The time of [`Coordinator::due`] has come.
     Due,
     Pause(bool),
@@ -67,6 +69,8 @@ pub(crate) struct Coordinator {
     batches: VecDeque<InFlight>,
     /// How many of those are being committed.
     committing: usize,
+    /// The records of the last commit.
+    announced: u64,
     /// The oldest batch's permit is on its way, or given.
     permit_asked: bool,
     input: Input,
@@ -117,10 +121,11 @@ impl Coordinator {
             group_commits: job.fast_path,
             permits: !job.custom.is_empty(),
             timed: job.plan.timed,
-            sizer: Sizer::new(settings.batch_records, settings.batch_time, failures),
+            sizer: Sizer::new(settings, failures),
             committed: head.committed.txid,
             batches: VecDeque::new(),
             committing: 0,
+            announced: 0,
             permit_asked: false,
             input: Input::Idle,
             repeat: head.prepared.clone().filter(|attempt| attempt.exact_shape.is_some()),
@@ -171,6 +176,10 @@ impl Coordinator {
             Event::Prepared => commands.push(Command::HoldQueries),
             Event::QueriesHeld => commands.push(Command::Permit(self.committed + 1)),
             Event::Committed(took) => self.note_commit(took, &mut commands),
+            Event::Published(took) => {
+                self.sizer.learn(Step::Publish, self.announced, took);
+                self.sizer.resize();
+            }
             Event::Due => (self.must_open, self.due) = (true, None),
             Event::Pause(paused) => (self.paused, self.said_paused) = (paused, false),
             Event::Stop => self.stopping = true,
@@ -215,14 +224,14 @@ impl Coordinator {
 
     fn note_commit(&mut self, took: Duration, commands: &mut Vec<Command>) {
         let count = std::mem::take(&mut self.committing);
-        let all_records: u64 = self.batches.iter().take(count).map(|batch| batch.records).sum();
+        self.announced = 0;
         for batch in self.batches.drain(..count) {
-            let share = took.mul_f64(batch.records as f64 / all_records.max(1) as f64);
-            if batch.records > 0 {
-                self.sizer.learn(batch.records, batch.slowest.max(share));
-            }
+            self.sizer.learn(Step::Process, batch.records, batch.slowest);
+            self.announced += batch.records;
             self.committed = batch.txid;
         }
+        self.sizer.learn(Step::Commit, self.announced, took);
+        self.sizer.resize();
         self.permit_asked = false;
         commands.push(Command::Announce(self.committed));
     }

@@ -239,7 +239,7 @@ impl Config {
         batch_bytes(bytes: usize);
 
         /// How long a batch should take when there is a backlog. The default is 200 ms. It is no delay: input is
-        /// taken as soon as it arrives.
+        /// taken as soon as it arrives. Behind a slow store, batches grow past it to spread the cost of a commit.
         batch_time(time: Duration);
 
         /// How long the oldest batch may be in processing before its workers are abandoned and it is tried again.

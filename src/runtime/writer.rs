@@ -1,4 +1,4 @@
-//! The thread that writes to the stores and sinks, so that no worker ever waits for a disk.
+//! The thread that writes to the stores and sinks, so that the workers go on during a commit.
 
 use std::time::{Duration, Instant};
 
@@ -53,8 +53,10 @@ pub(super) fn run(
                 tell(Event::Committed(began.elapsed()));
             }
             Ok(Task::Publish) => {
+                let began = Instant::now();
                 committer.publish(sinks)?;
                 unpublished = false;
+                tell(Event::Published(began.elapsed()));
             }
             Ok(Task::Drained) => {
                 shared.recorder.set_status(Status::Finished);

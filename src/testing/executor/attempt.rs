@@ -188,7 +188,7 @@ impl Attempt {
                 let txid = committer.head().committed.txid + batches.len() as u64;
                 let committed = committer.commit(batches, sinks);
                 committed.map_err(|error| error.at(format_args!("committing batch {txid}")))?;
-                self.tell(Event::Committed(Duration::ZERO));
+                self.tell(Event::Committed(run.commit_time.get()));
                 Ok(())
             }
             Task::Publish => committer.publish(sinks).map(|()| self.unpublished.set(false)),

@@ -11,7 +11,7 @@ mod workers;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leister_dsl::exec::AnyValue;
 use leister_dsl::plan::{AnySink, FunctionId};
@@ -52,6 +52,8 @@ pub(super) struct Executor {
     pub failures: Cell<u32>,
     /// The last batch that this run knows to have committed.
     pub committed: Cell<Txid>,
+    /// What each commit is said to have taken.
+    pub commit_time: Cell<Duration>,
     claim: RefCell<Claim>,
     feeder: Feeder,
     sinks: RefCell<Vec<Box<dyn AnySink>>>,
@@ -75,6 +77,7 @@ impl Executor {
             now: Cell::new(0),
             failures: Cell::new(0),
             committed: Cell::new(0),
+            commit_time: Cell::default(),
             claim: RefCell::new(Claim::new(run)),
             feeder: Feeder::new(job.clone(), connectors.spouts),
             sinks: RefCell::new(connectors.sinks),
