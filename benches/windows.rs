@@ -13,7 +13,7 @@ use leister::time::{EventTime, Timestamp, Windows};
 
 const KEYS: i64 = 1000;
 const WINDOW_MILLIS: i64 = 1000;
-const KINDS: [&str; 3] = ["tumbling", "sliding", "session"];
+const KINDS: [&str; 4] = ["tumbling", "sliding", "session", "count"];
 
 fn main() -> anyhow::Result<()> {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -52,6 +52,7 @@ fn run(kind: &str, windows: i64) -> anyhow::Result<(u64, u64)> {
     let (cut, per_key) = match kind {
         "tumbling" => (Windows::tumbling(length), windows),
         "sliding" => (Windows::sliding(5 * length, length), windows + 4),
+        "count" => (Windows::count(2), (windows + 1) / 2),
         _ => (Windows::session(length / 2), windows),
     };
     let (topology, (spout, pusher)) = (Topology::new("windows"), PushSpout::<i64>::bounded(64));
@@ -60,7 +61,11 @@ fn run(kind: &str, windows: i64) -> anyhow::Result<(u64, u64)> {
     let (tuples, _) = tuples.event_time(EventTime::lateness(length), |&(_, window)| {
         Timestamp::from_millis(window * WINDOW_MILLIS)
     });
-    let counts = tuples.group_by(|&(key, _)| key).window("counts", Opaque::embedded(), cut, Count);
+    let mut keyed = tuples.group_by(|&(key, _)| key);
+    if kind == "count" {
+        keyed = keyed.in_order("waiting", Opaque::embedded()).0;
+    }
+    let counts = keyed.window("counts", Opaque::embedded(), cut, Count);
     let closed = counts.closed.persistent_aggregate("closed", Opaque::embedded(), Count);
 
     let folder = tempfile::tempdir()?;

@@ -72,6 +72,11 @@ pub struct StateInfo {
     pub keys: Option<u64>,
     /// Its store, if that is not the log's.
     pub location: Option<String>,
+    /// Whether the 128-bit integers in its keys are `i128`s, which MessagePack does not say. `None` if none is known
+    /// to have been written, or if both kinds were.
+    pub signed_keys: Option<bool>,
+    /// The same for its values.
+    pub signed_values: Option<bool>,
 }
 
 /// Why a try gave no answer.
@@ -107,7 +112,18 @@ impl Reader {
             }
             let states = head.states.into_iter().map(|(name, state)| {
                 let keys = (!state.custom).then_some(state.keys);
-                (name, StateInfo { kind: state.kind, keys, location: state.elsewhere })
+                let [signed_keys, signed_values] =
+                    state.wide.map(|met| (met.signed != met.unsigned).then_some(met.signed));
+                (
+                    name,
+                    StateInfo {
+                        kind: state.kind,
+                        keys,
+                        location: state.elsewhere,
+                        signed_keys,
+                        signed_values,
+                    },
+                )
             });
             let unread = head.spouts.into_keys().map(|name| (name, Positions::default()));
             Ok(Ok(LogInfo {
@@ -139,7 +155,7 @@ impl Reader {
         let keys: Vec<K> = keys.into_iter().collect();
         self.read(state, |map, undo, _| {
             let codec = map.codec();
-            let keys = keys.iter().map(|key| codec.to_vec(key)).collect::<Result<Vec<_>, _>>()?;
+            let keys = keys.iter().map(|key| codec.key_to_vec(key)).collect::<Result<Vec<_>, _>>()?;
             let keys: Vec<&[u8]> = keys.iter().map(Vec::as_slice).collect();
             let mut values: Vec<Option<V>> = keys.iter().map(|_| None).collect();
             map.get(&keys, &mut |index, record| {

@@ -13,6 +13,7 @@ impl<T: Data + Clone> Value for T {}
 
 /// What tuples are grouped by. Every such type implements it.
 ///
-/// Equal keys must serialize to equal bytes, since the bytes decide where a key lives.
+/// Equal keys must serialize to equal bytes, since the bytes decide where a key lives. Two that do not stop the job
+/// where they are noticed: in a sample of each batch, and in scans.
 pub trait Key: Value + Eq + Hash {}
 impl<T: Value + Eq + Hash> Key for T {}

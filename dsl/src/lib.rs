@@ -1,6 +1,6 @@
-//! The verbs, aggregators and traits of Leister, and the plan that they build.
+//! The verbs, aggregators and traits of Leister, the plan that they build, and its operators.
 //!
-//! This crate starts no thread and does no I/O. Depend on `leister`, which re-exports what users need.
+//! Depend on `leister`, which re-exports what users need.
 
 pub mod aggregate;
 mod clock;

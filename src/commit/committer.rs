@@ -83,6 +83,7 @@ impl Committer {
         for state in &states {
             if let Some(entry) = self.log.head.states.get_mut(&job.plan.states[state.state].name) {
                 entry.keys = entry.keys.saturating_add_signed(state.keys_added);
+                entry.wide.iter_mut().zip(state.wide).for_each(|(known, met)| known.absorb(met));
             }
         }
 

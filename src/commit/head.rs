@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use leister_dsl::store::WideIntegers;
 use serde::{Deserialize, Serialize};
 
 use crate::sink::CommitId;
@@ -41,6 +42,22 @@ pub(crate) struct StateEntry {
     pub custom: bool,
     /// Its store, if that is not the log's. Only for messages: a store may move.
     pub elsewhere: Option<String>,
+    /// Each `DecimalSum` in its keys is known to have no trailing zeros.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub normalized: bool,
+    /// The 128-bit integers that have been written in its keys, and in its values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wide: [WideIntegers; 2],
+}
+
+impl StateEntry {
+    pub(super) fn new(kind: Guarantee, custom: bool, elsewhere: Option<String>) -> Self {
+        Self { kind, keys: 0, custom, elsewhere, normalized: false, wide: Default::default() }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What a batch reads.

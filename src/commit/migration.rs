@@ -41,13 +41,13 @@ impl Migration {
         for state in &job.stored {
             let elsewhere =
                 Some(state.store.location()).filter(|location| *location != job.log_store.location());
-            let entry = StateEntry { kind: state.def.spec.kind, keys: 0, custom: false, elsewhere };
+            let entry = StateEntry::new(state.def.spec.kind, false, elsewhere);
             let origin = migration.admit(job, head, &state.map.name, entry)?;
             migration.origins.push(origin);
         }
         for state in &job.custom {
             let name = &job.plan.states[state.id].name;
-            let entry = StateEntry { kind: state.traits.guarantee, keys: 0, custom: true, elsewhere: None };
+            let entry = StateEntry::new(state.traits.guarantee, true, None);
             let (was, is) = (head.workers, job.settings.total_workers());
             if migration.admit(job, head, name, entry)? != Origin::New
                 && was != is
@@ -129,7 +129,9 @@ impl Migration {
                 )));
             }
         };
-        entry.keys = before.map_or(0, |before| before.keys);
+        if let Some(before) = before {
+            entry = StateEntry { kind: entry.kind, elsewhere: entry.elsewhere, ..*before };
+        }
         self.states.insert(name.to_owned(), entry);
         Ok(origin)
     }

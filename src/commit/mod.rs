@@ -9,6 +9,7 @@ mod head;
 mod lane;
 mod log;
 mod migration;
+mod normalize;
 mod recovery;
 mod sizer;
 mod spouts;

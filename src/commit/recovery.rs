@@ -9,6 +9,7 @@ use leister_dsl::state::{Binding, StateRecover};
 
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
+use super::normalize::normalize_keys;
 use super::state_map::StateMap;
 use super::{Claim, Committer, Head, Lanes, LogContents, Note};
 use crate::compile::Job;
@@ -82,6 +83,14 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
             });
             seeded.map_err(|error| error.at(format_args!("the seed of state \"{}\"", state.map.name)))?;
             migration.states.entry(state.map.name.clone()).and_modify(|entry| entry.keys = keys);
+        }
+        if cfg!(feature = "decimal")
+            && let Some(entry) = migration.states.get_mut(&state.map.name)
+            && !std::mem::replace(&mut entry.normalized, true)
+        {
+            let half_applied = log.head.prepared.as_ref().map(|prepared| prepared.txid);
+            entry.keys =
+                normalize_keys(&mut map, &state.def, half_applied).map_err(|error| map.blame(error))?;
         }
         let sample = map.sample()?;
         if let Some((key, value)) = &sample {

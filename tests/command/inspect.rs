@@ -60,3 +60,18 @@ fn it_shows_keys_and_values_of_any_type() {
         format!("{value}\n")
     );
 }
+
+#[test]
+fn it_tells_a_large_unsigned_number_from_a_negative_one() {
+    let (folder, topology) = (Folder::new(), Topology::new("wide"));
+    let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(u128::MAX, -1_i128)]));
+    let _ = rows.clone().group_by_key().persistent_aggregate("debts", Opaque::with_log(), Sum);
+    let _ =
+        rows.map(|(id, debt)| (debt, id)).group_by_key().persistent_aggregate("ids", Opaque::with_log(), Sum);
+    topology.start(Config::new().data_dir(folder.path("data"))).unwrap().wait().unwrap();
+
+    let large = u128::MAX;
+    assert_eq!(folder.leister("inspect data debts").ok(), format!("{{\"key\":{large},\"value\":-1}}\n"));
+    assert_eq!(folder.leister("inspect data ids -1").ok(), format!("{large}\n"));
+    assert_eq!(folder.leister(&format!("inspect data debts {large}")).ok(), "-1\n");
+}

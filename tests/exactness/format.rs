@@ -77,7 +77,7 @@ fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
     let log = rig.log.open(&MapSpec::log("test")).unwrap();
     let head: Value = serde_json::from_slice(&log.lanes().unwrap()[0].note).unwrap();
     let (id, clock) = (head["id"].as_u64().unwrap(), head["prepared"]["clock"].as_i64().unwrap());
-    let expected = json!({
+    let mut expected = json!({
         "format": 1,
         "id": id,
         "topology": "test",
@@ -98,6 +98,9 @@ fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
         "sinks": [],
         "released": null,
     });
+    if cfg!(feature = "decimal") {
+        expected["states"]["counts"]["normalized"] = true.into();
+    }
     assert_eq!(head, expected);
     assert_eq!(entries(&*log), [(b"position/source/part0".to_vec(), 0, b"4".to_vec())]);
 

@@ -1,6 +1,8 @@
 //! Exactly-once on the real engine, threads and all. `docs/guarantees.md` says which test shows which promise.
 #![allow(clippy::unwrap_used)]
 
+mod damage;
+mod equal_keys;
 mod fencing;
 mod format;
 #[cfg(feature = "embedded")]

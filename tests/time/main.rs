@@ -11,6 +11,7 @@ mod overflow;
 mod random;
 mod recovery;
 mod refusals;
+mod set_aside;
 mod support;
 mod timers;
 mod timestamps;

@@ -1,10 +1,12 @@
 //! Timers in `persistent_each`.
 
+use std::cell::Cell;
+
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::state::Slot;
 use leister::testing::{Driver, Fault, TestSpout, collect};
-use leister::time::{TimedGroups, Timer};
+use leister::time::{TimedGroups, Timer, Windows};
 
 use crate::support::{ms, timed};
 
@@ -82,4 +84,82 @@ fn misused_timers_are_errors() {
         let error = outcome.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_timer_fires_after_a_correction_has_removed_its_key() {
+    let (input, fixes, fired) = (TestSpout::<(char, i64)>::new(), TestSpout::new(), CollectSink::new());
+    let (mut driver, ()) = Driver::start(|topology| {
+        let delays = topology.new_stream("delays", input.clone()).processing_time();
+        let (state, alarms) = alarms(delays.group_by(|&(key, _)| key).map(|(_, delay)| delay));
+        state.correct_from(topology.new_stream("fixes", fixes.clone()));
+        alarms.sink("fired", fired.clone());
+    })
+    .unwrap();
+    driver.feed(&input, [('a', 100)]).unwrap();
+    driver.feed(&fixes, [('a', None)]).unwrap();
+    driver.advance(ms(110)).unwrap();
+    driver.feed(&input, [('a', 100)]).unwrap();
+    driver.advance(ms(1000)).unwrap();
+    assert_eq!(fired.rows(), [('a', 210)]);
+}
+
+/// Counts its living copies, to show what the engine holds on to.
+#[derive(PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(from = "u32", into = "u32")]
+struct Counted(u32);
+
+thread_local!(static COPIES: Cell<usize> = const { Cell::new(0) });
+
+impl From<u32> for Counted {
+    fn from(number: u32) -> Self {
+        COPIES.set(COPIES.get() + 1);
+        Self(number)
+    }
+}
+
+impl From<Counted> for u32 {
+    fn from(counted: Counted) -> Self {
+        counted.0
+    }
+}
+
+impl Clone for Counted {
+    fn clone(&self) -> Self {
+        self.0.into()
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        COPIES.set(COPIES.get() - 1);
+    }
+}
+
+#[test]
+fn cancelled_timers_and_closed_count_windows_leave_nothing_behind() {
+    let (input, fired) = (TestSpout::<u32>::new(), CollectSink::new());
+    let (mut driver, ()) = Driver::start(|topology| {
+        let keyed =
+            topology.new_stream("in", input.clone()).processing_time().group_by(|it| Counted::from(it % 5));
+        let _ = keyed.clone().window("pairs", Opaque::memory(), Windows::count(2), Count);
+        let (_, alarms) = keyed.persistent_each(
+            "alarms",
+            Opaque::memory(),
+            |_, slot, timer, _, _| {
+                slot.set(());
+                if timer.get().is_some() { timer.cancel() } else { timer.set(timer.now() + ms(1000)) }
+            },
+            |key, _, _, out| out.emit(key.0),
+        );
+        alarms.sink("fired", fired.clone());
+    })
+    .unwrap();
+    for _ in 0..30 {
+        driver.feed(&input, 0..1000).unwrap();
+    }
+    assert!(COPIES.get() < 3000, "{} keys are held", COPIES.get());
+    driver.feed(&input, [3]).unwrap();
+    driver.advance(ms(1000)).unwrap();
+    assert_eq!(fired.rows(), [3]);
 }

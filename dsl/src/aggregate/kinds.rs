@@ -191,6 +191,7 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
     name: &str,
     spec: StateSpec,
 ) -> MapState<K, C::Value> {
+    let merger = combiner.clone();
     let add = move |slot: &mut Slot<'_, K, C::Value>, part: C::Value, _: &mut Emitter<'_, ()>| {
         let checked = match slot.get() {
             Some(total) => combiner.check(total, &part),
@@ -198,6 +199,8 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
         };
         if let Err(cause) = checked {
             let part = serde_json::to_string(&part).unwrap_or_default();
+            // JSON would show a NaN as null.
+            let part = if part.contains("null") { "a value" } else { &part };
             return Err(cause.context(format!("{part:.200} cannot be added")));
         }
         match slot.value_mut() {
@@ -206,7 +209,9 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
         }
         Ok(())
     };
-    persist("persistent_aggregate", partials, name, spec, add).0.replayable()
+    let (state, _) = persist("persistent_aggregate", partials, name, spec, add);
+    state.merged_by(move |total, part| merger.check(total, &part).map(|()| merger.combine(total, part)));
+    state.replayable()
 }
 
 impl<T: Data, R: Reducer<T>> PersistentAggregation<T, AsReducer> for R {

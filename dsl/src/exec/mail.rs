@@ -180,7 +180,7 @@ impl Router {
             return 0;
         }
         self.scratch.clear();
-        if let Err(cause) = Codec::MessagePack.encode(key, &mut self.scratch) {
+        if let Err(cause) = Codec::MessagePack.encode_key(key, &mut self.scratch) {
             self.probe.fail(cause.context("a key cannot be serialized"));
         }
         key_group(&self.scratch) as usize * workers / KEY_GROUPS as usize

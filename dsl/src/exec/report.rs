@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::AnyValue;
 use crate::plan::{SinkId, StateId};
 use crate::spout::Positions;
-use crate::store::Changes;
+use crate::store::{Changes, WideIntegers};
 
 /// What a batch left to be committed, from one worker or from several.
 ///
@@ -40,6 +40,8 @@ pub struct StateReport {
     pub for_subscribers: Vec<u8>,
     pub keys_added: i64,
     pub cache_bytes: usize,
+    /// In its keys, and in its values.
+    pub wide: [WideIntegers; 2],
 }
 
 impl Report {

@@ -17,6 +17,12 @@ pub type Seed = Arc<
 /// Tries to decode a stored key and value.
 type Trial = Arc<dyn Fn(Codec, &[u8], &[u8]) -> Result<(), Error> + Send + Sync>;
 
+/// Gives the one spelling of a stored key.
+type Normalize = fn(Codec, &[u8]) -> Result<Vec<u8>, Error>;
+
+/// Adds up two stored values of the state that it is given.
+type Merge = Arc<dyn Fn(&StoredState, Codec, [&[u8]; 2]) -> anyhow::Result<Vec<u8>> + Send + Sync>;
+
 /// A state that the engine stores, as the plan knows it.
 #[derive(Clone)]
 #[doc(hidden)]
@@ -29,6 +35,8 @@ pub struct StoredState {
     pub dues: Dues,
     pub seed: Option<Seed>,
     pub trial: Trial,
+    pub normalize: Normalize,
+    pub merge: Option<Merge>,
     /// An `Arc<dyn ValueFormat<V>>`.
     format: Arc<dyn Any + Send + Sync>,
 }
@@ -66,7 +74,19 @@ impl<V: Value> ValueFormat<V> for WithSerde {
 impl StoredState {
     pub(crate) fn new<K: Key, V: Value>(spec: StateSpec, rejected: StreamId) -> Self {
         let (trial, format) = erase::<K, V>(Arc::new(WithSerde));
-        Self { spec, replayable: false, rejected, dues: Dues::Unused, seed: None, trial, format }
+        let normalize: Normalize =
+            |codec, key| Ok(codec.key_to_vec(&codec.decode::<K>(key).map_err(unreadable::<K>("key"))?)?);
+        Self {
+            spec,
+            replayable: false,
+            rejected,
+            dues: Dues::Unused,
+            seed: None,
+            trial,
+            normalize,
+            merge: None,
+            format,
+        }
     }
 
     pub(crate) fn set_format<K: Key, V: Value>(&mut self, format: Arc<dyn ValueFormat<V>>) {

@@ -113,7 +113,7 @@ impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
         let Some(deltas) = self.mailbox.next()? else {
             // What was restored is no change, so neither the streams nor a subscriber hear of it.
             let shard = &mut *self.shard.borrow_mut();
-            if let Some(report) = shard.seal(self.state, false, &mut self.sealer, |_, _| {}, |_, _| {})? {
+            if let Some(report) = shard.seal(self.state, false, &mut self.sealer, |_, _| {}, |_, _, _| {})? {
                 self.keys_restored = report.keys_added;
                 self.phase = Phase::Apply(self.edits.take().into_iter());
             }
@@ -160,7 +160,8 @@ impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
             }
         };
         let watched = self.env.header.borrow().watched.contains(&self.state);
-        let Some(mut report) = shard.seal(self.state, watched, &mut self.sealer, changed, |_, _| {})? else {
+        let Some(mut report) = shard.seal(self.state, watched, &mut self.sealer, changed, |_, _, _| {})?
+        else {
             return Ok(Step::More);
         };
         report.keys_added += self.keys_restored;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::binding::WithSerde;
+use super::persister::blame_key;
 use super::{Dues, MapScan, Shard, Slot, StoredState, ValueFormat};
 use crate::exec::{Router, Step, Wiring};
 use crate::plan::{Draft, Keeper, StateId};
+use crate::store::RoundTrip;
 use crate::{Function, Key, Rejected, Stream, Value};
 
 /// A state that maps keys to values. Streams query it with `state_query`, and a client reads it directly.
@@ -90,8 +92,8 @@ impl<K: Key, V: Value> MapState<K, V> {
         self.table.clone()
     }
 
-    /// The keys whose update was set aside, because the store could never take the key or its value, or because the
-    /// aggregate would overflow. The key keeps the value that it had, and the cause says what could not be added.
+    /// The keys whose update was set aside, because the store could never take the key or its value or would not give
+    /// it back equal, or because the aggregate would overflow. The key keeps the value that it had, and the cause says what could not be added.
     /// If nothing reads this stream, such an update stops the job.
     ///
     /// ```
@@ -128,10 +130,15 @@ impl<K: Key, V: Value> MapState<K, V> {
             let format = stored.format::<V>();
             stored.seed = Some(Arc::new(move |codec, put| {
                 let mut bytes = Vec::new();
+                let [mut keys, mut values]: [RoundTrip; 2] = Default::default();
                 for (key, value) in entries()? {
+                    let key_bytes = codec.key_to_vec(&key)?;
                     bytes.clear();
                     format.encode(codec, &value, &mut bytes)?;
-                    put(&codec.to_vec(&key)?, &bytes)?;
+                    keys.check_key(codec, &key, &key_bytes)
+                        .and_then(|()| values.check(codec, &value, || format.decode(codec, &bytes)))
+                        .map_err(|cause| blame_key(&key, cause))?;
+                    put(&key_bytes, &bytes)?;
                 }
                 Ok(())
             }));
@@ -181,6 +188,7 @@ impl<K: Key, V: Value> MapState<K, V> {
                         Some(value) => slot.set(value),
                         None => slot.remove(),
                     };
+                    shard.save(place as usize);
                 }
                 Ok(Step::More)
             });
@@ -250,6 +258,18 @@ impl<K: Key, V: Value> MapState<K, V> {
     pub(crate) fn replayable(self) -> Self {
         self.edit_stored("persistent_aggregate", |stored| stored.replayable = true);
         self
+    }
+
+    /// Says how two values become one, should their keys turn out to be equal.
+    pub(crate) fn merged_by(&self, merge: impl Fn(&mut V, V) -> anyhow::Result<()> + Send + Sync + 'static) {
+        self.edit_stored("persistent_aggregate", |stored| {
+            stored.merge = Some(Arc::new(move |stored, codec, [total, part]| {
+                let (format, mut merged) = (stored.format::<V>(), Vec::new());
+                let mut total = format.decode(codec, total)?;
+                merge(&mut total, format.decode(codec, part)?)?;
+                format.encode(codec, &total, &mut merged).map(|()| merged)
+            }));
+        });
     }
 
     pub(crate) fn stored_as(self, format: impl ValueFormat<V> + 'static) -> Self {

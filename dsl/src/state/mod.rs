@@ -24,7 +24,7 @@ pub use handle::MapState;
 pub use handle::shard;
 #[doc(hidden)]
 pub use persist::{Machine, persist};
-pub(crate) use persister::{Logic, Turn, WAY_PAST, persist_with};
+pub(crate) use persister::{Logic, Turn, WAY_PAST, blame_key, persist_with};
 pub use query::{MapGet, MapScan, Query, SnapshotGet};
 #[doc(hidden)]
 pub use shard::Shard;

@@ -22,17 +22,40 @@ pub(crate) trait Logic<K, V, T, U>: 'static {
         Ok(Step::Done)
     }
 
-    /// Where the keys go whose update is set aside.
+    /// Hears of a key that the store refused at the end of the batch, and that is left without a value.
+    fn refused(&mut self, key: &K) {
+        let _ = key;
+    }
+
+    /// Adds to a cause which record it is about.
+    fn blame(key: &K, cause: anyhow::Error) -> anyhow::Error
+    where
+        K: Key,
+    {
+        blame_key(key, cause)
+    }
+
+    /// The output for the keys whose update is set aside.
+    const REJECTED: usize = 3;
+
     fn rejects(wiring: &mut Wiring<'_>) -> Outlet<Rejected<K>>
     where
         K: 'static,
     {
-        rejects(wiring, 3, WAY_PAST)
+        rejects(wiring, Self::REJECTED, WAY_PAST)
     }
 }
 
 pub(crate) const WAY_PAST: &str =
     "read the state's rejected stream or, if it has none, filter the key out before it";
+
+/// Adds the key to a cause, unless the state has but one.
+pub(crate) fn blame_key<K: Key>(key: &K, cause: anyhow::Error) -> anyhow::Error {
+    if size_of::<K>() == 0 {
+        return cause;
+    }
+    cause.context(format!("key {:.200}", serde_json::to_string(key).unwrap_or_default()))
+}
 
 /// What a [`Logic`] works with for one slice. Places in the shard last no longer.
 pub(crate) struct Turn<'a, K, V, U> {
@@ -66,9 +89,13 @@ pub(crate) fn persist_with<K: Key, V: Value, T: Data, U: Send + 'static, L: Logi
             Keeper::Store(StoredState { dues: Dues::Ttl(ttl), .. }) => Some((ttl, Now::new(wiring))),
             _ => None,
         };
+        let shard = super::handle::shard(wiring, state);
+        if wiring.outputs[L::REJECTED].is_some() {
+            shard.borrow_mut().expect_refusals();
+        }
         let persister = Persister {
             state,
-            shard: super::handle::shard(wiring, state),
+            shard,
             env: wiring.env(),
             mailbox: wiring.mailbox(),
             logic: logic(wiring, state),
@@ -112,8 +139,7 @@ impl<K: Key, V: Value, T: Data, U, L: Logic<K, V, T, U>> Operator for Persister<
         let (shard, env) = (&mut *self.shard.borrow_mut(), &*self.env);
         let txid = env.txid();
         let mut reject = |key: &K, cause: anyhow::Error| {
-            let shown = serde_json::to_string(key).unwrap_or_default();
-            (self.rejected)(Rejected::new(key.clone(), format_args!("key {shown:.200}: {cause:#}")));
+            (self.rejected)(Rejected::new(key.clone(), format_args!("{:#}", L::blame(key, cause))));
         };
 
         if self.phase == Phase::Expire {
@@ -147,7 +173,13 @@ impl<K: Key, V: Value, T: Data, U, L: Logic<K, V, T, U>> Operator for Persister<
             }
         };
         let watched = env.header.borrow().watched.contains(&self.state);
-        let Some(report) = shard.seal(self.state, watched, &mut self.sealer, changed, reject)? else {
+        let refused = |key: &K, left: Option<&V>, cause| {
+            if left.is_none() {
+                self.logic.refused(key);
+            }
+            reject(key, cause);
+        };
+        let Some(report) = shard.seal(self.state, watched, &mut self.sealer, changed, refused)? else {
             return Ok(Step::More);
         };
         self.phase = Phase::Expire;

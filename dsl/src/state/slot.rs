@@ -60,7 +60,7 @@ impl<'a, K: Key, V: Value> Slot<'a, K, V> {
     #[doc(alias = "multiRemove")]
     pub fn remove(&mut self) -> Option<V> {
         self.get()?;
-        self.value_mut().take()
+        self.shard.remove(self.index, self.txid)
     }
 
     #[inline]

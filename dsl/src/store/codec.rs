@@ -7,6 +7,8 @@ use crate::timestamp::in_stored_form;
 
 /// How keys and values become bytes. Both codecs describe themselves, so a new field with a serde default
 /// opens old data, and an incompatible type is an error.
+///
+/// A state rejects a key or value that would not read back equal. In both codecs, `Some(None)` and `Some(())` are such.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Codec {
@@ -14,7 +16,7 @@ pub enum Codec {
     /// an IP address, takes the readable one, since serde's `tag` and `flatten` can read back no other.
     MessagePack,
     /// Readable by other programs. A map must give back the bytes of a key exactly, and keep integers of any size
-    /// exact. NaN and the infinities have no JSON: such a value is rejected, and `Some` of one comes back as `None`.
+    /// exact. It has no NaN or infinity, and is read to a depth of 127.
     Json,
 }
 

@@ -66,7 +66,7 @@ impl<K: Key, T: Value> Logic<K, Waiting<T>, (i64, T), (K, (i64, T))> for Sorter<
     fn close(&mut self, turn: Turn<'_, K, Waiting<T>, (K, (i64, T))>) -> Result<Step, Error> {
         let Turn { shard, txid, out, env, .. } = turn;
         let mark = self.marks.after(txid);
-        let step = shard.visit_due(txid, mark.time, |shard, place, _| {
+        let step = shard.visit_due(mark.time, |shard, place| {
             let mut waiting = shard.change(place, txid).take().unwrap_or_default();
             waiting.sort_by_key(|&(time, _)| time);
             let ripe = waiting.partition_point(|&(time, _)| time <= mark.time);

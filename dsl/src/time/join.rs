@@ -206,7 +206,7 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
         let Turn { shard, txid, out, env, .. } = turn;
         let (mark, before, after) = (self.marks.after(txid), self.before, self.after);
         let through = if self.outer { mark.through() } else { mark.time };
-        let step = shard.visit_due(txid, through, |shard, place, _| {
+        let step = shard.visit_due(through, |shard, place| {
             let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };
             for (_, left, fate) in
                 waiting.left.iter_mut().take_while(|left| self.outer && left.0 + after < through)

@@ -124,12 +124,25 @@ impl<K: Key, V: Value, U, S> Machine<K, V, U, S> {
         mut due: Option<i64>,
         through: i64,
         out: &mut dyn FnMut(U),
+        reject: &mut dyn FnMut(&K, anyhow::Error),
     ) -> Result<Option<i64>, Error> {
+        if due.is_some_and(|due| due <= through)
+            && let Err(cause) = shard.check(place, txid)
+        {
+            reject(shard.key(place), cause);
+            due = shard.due(place);
+        }
         while let Some(now) = due.filter(|&due| due <= through) {
+            shard.save_as(place, |value, _| (value.cloned(), None));
             let next = call((shard, place, txid), now, None, |key, slot, timer| {
                 (self.on_timer)(key, slot, timer, &mut Emitter::new(out));
             })?;
             due = next.filter(|&next| next > now);
+            if let Err(cause) = shard.check(place, txid) {
+                reject(shard.key(place), cause);
+                return Ok(None);
+            }
+            shard.save_as(place, |value, _| (value.cloned(), due));
         }
         Ok(due)
     }
@@ -140,10 +153,10 @@ where
     S: Fn(&K, &mut Slot<'_, K, V>, &mut Timer, T, &mut Emitter<'_, U>) + 'static,
 {
     fn take(&mut self, turn: Turn<'_, K, V, U>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, out, .. } = turn;
+        let Turn { shard, txid, out, reject, .. } = turn;
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
-            let due = shard.latest(place).and(shard.due(place));
-            let due = self.fire((shard, place, txid), due, time, out)?;
+            let due = shard.due(place);
+            let due = self.fire((shard, place, txid), due, time, out, reject)?;
             let due = call((shard, place, txid), time, due, |key, slot, timer| {
                 (self.step)(key, slot, timer, tuple, &mut Emitter::new(out));
             })?;
@@ -153,13 +166,14 @@ where
     }
 
     fn close(&mut self, turn: Turn<'_, K, V, U>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, .. } = turn;
+        let Turn { shard, txid, out, env, reject } = turn;
         let mark = self.marks.after(txid);
         let through = if mark.has_ended() { mark.time.max(mark.latest) } else { mark.time };
-        let step = shard.visit_due(txid, mark.through(), |shard, place, due| {
-            let mut due = self.fire((shard, place, txid), Some(due), through, out)?;
+        let step = shard.visit_due(mark.through(), |shard, place| {
+            let due = shard.due(place);
+            let mut due = self.fire((shard, place, txid), due, through, out, reject)?;
             if let Some(last) = due.take_if(|_| mark.has_ended()) {
-                self.fire((shard, place, txid), Some(last), last, out)?;
+                self.fire((shard, place, txid), Some(last), last, out, reject)?;
             }
             shard.set_due(place, txid, due);
             Ok(())

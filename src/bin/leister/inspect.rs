@@ -45,9 +45,18 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     };
     let arguments: Vec<_> = arguments.map(|argument| argument.to_string_lossy()).collect();
     if options.store.is_some() {
-        show::<Json>(&reader, &arguments)
-    } else {
-        show::<Unpacked>(&reader, &arguments)
+        return show::<Json, Json>(&reader, &arguments);
+    }
+    let log = reader.log()?;
+    let state = arguments.first().and_then(|name| log.states.get(&**name));
+    match state
+        .map_or([None; 2], |state| [state.signed_keys, state.signed_values])
+        .map(|it| it != Some(false))
+    {
+        [true, true] => show::<Unpacked<true>, Unpacked<true>>(&reader, &arguments),
+        [true, false] => show::<Unpacked<true>, Unpacked<false>>(&reader, &arguments),
+        [false, true] => show::<Unpacked<false>, Unpacked<true>>(&reader, &arguments),
+        [false, false] => show::<Unpacked<false>, Unpacked<false>>(&reader, &arguments),
     }
 }
 
@@ -62,18 +71,18 @@ impl Stored for Json {
     }
 }
 
-impl Stored for Unpacked {
+impl<const SIGNED: bool> Stored for Unpacked<SIGNED> {
     fn json(&self) -> &str {
         self.0.json()
     }
 }
 
-fn show<S: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> anyhow::Result<()> {
+fn show<K: Stored, V: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> anyhow::Result<()> {
     match arguments {
         [] => show_log(&reader.log()?),
-        [state] => show_entries::<S>(reader, state),
+        [state] => show_entries::<K, V>(reader, state),
         [state, key] => {
-            let Answer { value, txid, .. } = find::<S>(reader, state, key)?;
+            let Answer { value, txid, .. } = find::<K, V>(reader, state, key)?;
             let value = value.with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
             print(|out| writeln!(out, "{}", value.json()))
         }
@@ -113,8 +122,8 @@ fn show_log(log: &LogInfo) -> anyhow::Result<()> {
     print(|out| writeln!(out, "{json}"))
 }
 
-fn show_entries<S: Stored>(reader: &Reader, state: &str) -> anyhow::Result<()> {
-    let Answer { value: mut entries, txid, .. } = reader.scan::<S, S>(state)?;
+fn show_entries<K: Stored, V: Stored>(reader: &Reader, state: &str) -> anyhow::Result<()> {
+    let Answer { value: mut entries, txid, .. } = reader.scan::<K, V>(state)?;
     entries.sort_unstable();
     print(|out| {
         entries.iter().try_for_each(|(key, value)| {
@@ -126,7 +135,7 @@ fn show_entries<S: Stored>(reader: &Reader, state: &str) -> anyhow::Result<()> {
 }
 
 /// The value of the key that is this text or, failing that, this JSON.
-fn find<S: Stored>(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option<S>>> {
+fn find<K: Stored, V: Stored>(reader: &Reader, state: &str, key: &str) -> anyhow::Result<Answer<Option<V>>> {
     let mut answer = reader.get(state, key)?;
     let (None, Ok(json)) = (&answer.value, serde_json::from_str::<serde_json::Value>(key)) else {
         return Ok(answer);
@@ -135,7 +144,7 @@ fn find<S: Stored>(reader: &Reader, state: &str, key: &str) -> anyhow::Result<An
     // JSON does not say how a struct's fields are ordered or how wide a number is, so the encoding can differ.
     if answer.value.is_none() && !json.is_string() {
         let wanted = Json::compact(serde_json::from_str(key)?);
-        let mut found = reader.scan_where(state, |key: &S, _| key.json() == wanted.0)?;
+        let mut found = reader.scan_where(state, |key: &K, _| key.json() == wanted.0)?;
         (answer.value, answer.txid) = (found.value.pop().map(|(_, value)| value), found.txid);
     }
     Ok(answer)

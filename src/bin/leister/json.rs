@@ -33,17 +33,17 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// What was stored as MessagePack.
+/// What was stored as MessagePack, with its 128-bit integers read as `i128`s or as `u128`s.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Unpacked(pub Json);
+pub struct Unpacked<const SIGNED: bool>(pub Json);
 
-impl<'de> Deserialize<'de> for Unpacked {
+impl<'de, const SIGNED: bool> Deserialize<'de> for Unpacked<SIGNED> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(FromMessagePack).map(Self)
+        deserializer.deserialize_any(FromMessagePack::<SIGNED>).map(Self)
     }
 }
 
-struct FromMessagePack;
+struct FromMessagePack<const SIGNED: bool>;
 
 macro_rules! as_they_are {
     ($($visit:ident($type:ty)),+) => {$(
@@ -53,7 +53,7 @@ macro_rules! as_they_are {
     )+};
 }
 
-impl<'de> Visitor<'de> for FromMessagePack {
+impl<'de, const SIGNED: bool> Visitor<'de> for FromMessagePack<SIGNED> {
     type Value = Json;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -76,9 +76,11 @@ impl<'de> Visitor<'de> for FromMessagePack {
 
     /// MessagePack has no 128-bit integers, so those are stored as 16 bytes.
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Json, E> {
-        Ok(bytes
-            .try_into()
-            .map_or_else(|_| Json::of(bytes), |bytes| Json(i128::from_be_bytes(bytes).to_string())))
+        Ok(match bytes.try_into() {
+            Ok(bytes) if SIGNED => Json(i128::from_be_bytes(bytes).to_string()),
+            Ok(bytes) => Json(u128::from_be_bytes(bytes).to_string()),
+            Err(_) => Json::of(bytes),
+        })
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Json, D::Error> {
@@ -87,7 +89,7 @@ impl<'de> Visitor<'de> for FromMessagePack {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Json, A::Error> {
         let mut items = Vec::new();
-        while let Some(Unpacked(Json(item))) = seq.next_element()? {
+        while let Some(Unpacked::<SIGNED>(Json(item))) = seq.next_element()? {
             items.push(item);
         }
         Ok(Json(format!("[{}]", items.join(","))))
@@ -95,7 +97,7 @@ impl<'de> Visitor<'de> for FromMessagePack {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
         let mut members = Vec::new();
-        while let Some((Unpacked(Json(key)), Unpacked(Json(value)))) = map.next_entry()? {
+        while let Some((Unpacked::<SIGNED>(Json(key)), Unpacked::<SIGNED>(Json(value)))) = map.next_entry()? {
             let name = if key.starts_with('"') { key } else { Json::of(&key).0 };
             members.push(format!("{name}:{value}"));
         }

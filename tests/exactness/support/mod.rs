@@ -3,6 +3,7 @@
 mod rig;
 mod source;
 mod store;
+pub mod tamper;
 mod tap;
 
 use std::collections::BTreeMap;

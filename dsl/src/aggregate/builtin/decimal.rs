@@ -8,7 +8,7 @@ use crate::Text;
 
 /// The [`Sum`](super::Sum) of decimals. It is exact or an error, where `Decimal`'s own `+` would round.
 ///
-/// It is stored as a string, whichever serde features of `rust_decimal` are on.
+/// It is stored as a string, whichever serde features of `rust_decimal` are on. In a key it has no trailing zeros.
 ///
 /// ```
 /// # use leister::{aggregate::Decimal, prelude::*, testing::collect};
@@ -79,7 +79,8 @@ impl fmt::Display for DecimalSum {
 
 impl Serialize for DecimalSum {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        // 1.5 and 1.50 are one key.
+        serializer.collect_str(&if crate::store::in_key() { self.0.normalize() } else { self.0 })
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Max;
 /// The tuple that arrived last, or `None` if there is none. Where tuples come from several partitions or spouts,
 /// arrival means little; use [`Latest::by`].
 ///
-/// Serde writes `Some(None)` as `None`, so if a tuple is itself an `Option`, wrap it: `(tuple,)`.
+/// Serde writes `Some(None)` as `None`, so a state rejects it. If a tuple is itself an `Option`, wrap it: `(tuple,)`.
 ///
 /// ```
 /// # use leister::{prelude::*, testing::collect};

@@ -51,12 +51,15 @@ impl<T: Summand> Combiner<T> for Sum {
 
     #[inline]
     fn check(&self, total: &T::Total, part: &T::Total) -> anyhow::Result<()> {
-        anyhow::ensure!(
-            T::checked_add(total, part).is_some(),
-            "the sum does not fit in `{}`",
-            std::any::type_name::<T::Total>()
-        );
-        Ok(())
+        if T::checked_add(total, part).is_some() { Ok(()) } else { Err(refusal(total, part)) }
+    }
+}
+
+#[cold]
+fn refusal<S: Summand>(total: &S, part: &S) -> anyhow::Error {
+    match [part.to_f64(), total.to_f64()].into_iter().find(|number| !number.is_finite()) {
+        Some(number) => anyhow::anyhow!("{number} is not a finite number"),
+        None => anyhow::anyhow!("the sum does not fit in `{}`", std::any::type_name::<S>()),
     }
 }
 

@@ -7,6 +7,7 @@ use short_text::{ShortText, ShortTexts};
 
 use super::KeyRef;
 use crate::exec::{KeyIndex, Operator, Step};
+use crate::store::{COMPARED, require_same_bytes};
 use crate::{Error, Key, Text};
 
 /// How many tuples are numbered before the target sees them.
@@ -31,6 +32,9 @@ pub struct KeyedEmitter<K, T> {
     /// Tuples for which lookups stay off.
     paused: usize,
     next_pause: usize,
+    /// Whether the equal keys that were compared have had equal bytes.
+    compared: Result<(), Error>,
+    scratch: Vec<u8>,
     target: Box<dyn Target<K, T>>,
 }
 
@@ -57,6 +61,8 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             seen: 0,
             paused: 0,
             next_pause: FIRST_PAUSE,
+            compared: Ok(()),
+            scratch: Vec::new(),
             target,
         }
     }
@@ -89,10 +95,14 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             return self.number_later(short);
         }
         let hash = self.index.hash(&key);
-        self.index.find(hash, |number| self.keys[number] == key).unwrap_or_else(|| {
+        let Some(number) = self.index.find(hash, |number| self.keys[number] == key) else {
             self.index.insert(hash, self.keys.len());
-            self.add(key)
-        })
+            return self.add(key);
+        };
+        if self.rows.len() < COMPARED && self.compared.is_ok() {
+            self.compared = require_same_bytes(&self.keys[number], &key, &mut self.scratch);
+        }
+        number
     }
 
     /// Gives a stand-in for the next row's number.
@@ -154,7 +164,7 @@ impl<K: Key, T> Operator for KeyedEmitter<K, T> {
         self.hand_over();
         self.target.release(&self.keys, false);
         self.target.flush();
-        Ok(Step::Done)
+        std::mem::replace(&mut self.compared, Ok(())).map(|()| Step::Done)
     }
 }
 

@@ -7,12 +7,21 @@ use super::{Due, Shard};
 use crate::exec::{CHUNK, Step};
 use crate::{Error, Key, Txid, Value};
 
+/// Fewer stale entries than this are not worth a pass over the agenda.
+const MIN_STALE: usize = 1024;
+
 /// Holds every key that has a due time, under that time or an earlier one. So putting a time off costs nothing
 /// until the earlier one comes.
 pub(super) struct Agenda<K> {
     waiting: BinaryHeap<Appointment<K>>,
     /// Taken from `waiting`, latest first, and still to be looked at.
     ripe: Vec<K>,
+    /// The keys that have stale entries in `waiting`, with the time of the entry that they need.
+    superseded: hashbrown::HashMap<K, Option<i64>>,
+    /// How many entries have gone stale since they were last dropped.
+    stale: usize,
+    /// The place of the ripe key that is being looked at. It is booked afterwards.
+    visiting: Option<usize>,
     loaded: bool,
 }
 
@@ -38,10 +47,37 @@ impl<K> PartialEq for Appointment<K> {
 
 impl<K> Eq for Appointment<K> {}
 
+impl<K: Key> Agenda<K> {
+    fn new(waiting: BinaryHeap<Appointment<K>>, loaded: bool) -> Self {
+        let superseded = hashbrown::HashMap::new();
+        Self { waiting, ripe: Vec::new(), superseded, stale: 0, visiting: None, loaded }
+    }
+
+    fn book(&mut self, key: &K, due: Option<i64>) {
+        self.waiting.extend(due.map(|due| Appointment(due, key.clone())));
+        if let Some(needed) = self.superseded.get_mut(key) {
+            *needed = due;
+        }
+    }
+
+    /// Books a key whose entry is now too late, or not needed. Stale entries never outnumber the others for long.
+    fn supersede(&mut self, key: &K, due: Option<i64>) {
+        self.waiting.extend(due.map(|due| Appointment(due, key.clone())));
+        self.superseded.insert(key.clone(), due);
+        self.stale += 1;
+        if self.stale > MIN_STALE.max(self.waiting.len() / 2) {
+            self.waiting.retain(|appointment| !self.superseded.contains_key(&appointment.1));
+            self.waiting
+                .extend(self.superseded.drain().filter_map(|(key, due)| Some(Appointment(due?, key))));
+            self.stale = 0;
+        }
+    }
+}
+
 impl<K: Key, V: Value> Shard<K, V> {
     /// Has the shard keep its keys' due times. Without this, stored ones are dropped.
     pub(crate) fn with_agenda(self) -> Self {
-        Self { agenda: Some(Agenda { waiting: BinaryHeap::new(), ripe: Vec::new(), loaded: false }), ..self }
+        Self { agenda: Some(Agenda::new(BinaryHeap::new(), false)), ..self }
     }
 
     /// Says that no key has a due time, so that the store need not be read for them.
@@ -58,7 +94,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.scan_dated(txid, &mut |key, _, due| {
             waiting.extend(due.or(undated.then_some(i64::MIN)).map(|due| Appointment(due, key.clone())));
         })?;
-        self.agenda = Some(Agenda { waiting, ripe: Vec::new(), loaded: true });
+        self.agenda = Some(Agenda::new(waiting, true));
         Ok(())
     }
 
@@ -72,8 +108,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         let (old, new) = (self.entries[place].version.due, Due::new(self.latest(place).and(due)));
         if new != old {
             self.touch(place, txid).due = new;
-            if new.0 < old.0 {
-                self.book(place);
+            if new.0 < old.0 || new.get().is_none() {
+                self.reschedule(place, old);
             }
         }
     }
@@ -84,10 +120,15 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.set_due(place, txid, Some(due.min(self.entries[place].version.due.0)));
     }
 
-    pub(super) fn book(&mut self, place: usize) {
+    /// Books a key anew, which was due at `old`.
+    pub(super) fn reschedule(&mut self, place: usize, old: Due) {
+        let Some(agenda) = self.agenda.as_mut().filter(|agenda| agenda.visiting != Some(place)) else {
+            return;
+        };
         let entry = &self.entries[place];
-        if let (Some(agenda), Some(due)) = (&mut self.agenda, entry.version.due.get()) {
-            agenda.waiting.push(Appointment(due, entry.key.clone()));
+        match old.get() {
+            Some(_) => agenda.supersede(&entry.key, entry.version.due.get()),
+            None => agenda.book(&entry.key, entry.version.due.get()),
         }
     }
 
@@ -96,19 +137,14 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.agenda.as_ref()?.waiting.peek().map(|appointment| appointment.0)
     }
 
-    /// Shows `visit` some more of the keys that are due by `through`, each with its time, which is cleared. A time
-    /// that `visit` sets waits for the next round, which begins once this one is done.
+    /// Shows `visit` some more of the keys that are due by `through`. It must set each one's next due time, which
+    /// waits for the next round. That begins once this one is done.
     pub(crate) fn visit_due(
         &mut self,
-        txid: Txid,
         through: i64,
-        mut visit: impl FnMut(&mut Self, usize, i64) -> Result<(), Error>,
+        mut visit: impl FnMut(&mut Self, usize) -> Result<(), Error>,
     ) -> Result<Step, Error> {
-        self.visit_ripe(through, |shard, place| {
-            let Some(due) = shard.due(place) else { return Ok(()) };
-            shard.set_due(place, txid, None);
-            visit(shard, place, due)
-        })
+        self.visit_ripe(through, |shard, place| shard.due(place).map_or(Ok(()), |_| visit(shard, place)))
     }
 
     /// Removes some more of the keys that have expired by `now`.
@@ -116,9 +152,10 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.visit_ripe(now, |shard, place| {
             // A key that this batch has corrected, or that never had a time, gets one when the batch ends.
             let lives = shard.due(place).is_none() || shard.entries[place].version.txid == txid;
-            let version = shard.touch(place, txid);
-            version.due = Due::new(None);
-            version.value.take_if(|_| !lives);
+            shard.touch(place, txid).due = Due::new(None);
+            if !lives {
+                shard.remove(place, txid);
+            }
             Ok(())
         })
     }
@@ -127,7 +164,11 @@ impl<K: Key, V: Value> Shard<K, V> {
     pub(crate) fn renew(&mut self, txid: Txid, due: i64) {
         let Some(newest) = self.layers.len().checked_sub(1).filter(|_| self.open) else { return };
         for turn in 0..self.layers[newest].places.len() {
-            self.set_due(self.layers[newest].places[turn] as usize, txid, Some(due));
+            let place = self.layers[newest].places[turn] as usize;
+            self.set_due(place, txid, Some(due));
+            if let Some((Some(_), saved)) = self.savepoints.as_mut().and_then(|saved| saved.get_mut(&place)) {
+                *saved = Due::new(Some(due));
+            }
         }
     }
 
@@ -150,11 +191,12 @@ impl<K: Key, V: Value> Shard<K, V> {
         places.sort_unstable();
         places.dedup();
         for place in places.into_iter().map(|place| place as usize) {
-            if self.due(place).is_some_and(|due| due > through) {
-                self.book(place);
-            } else if self.latest(place).is_some() {
+            if self.latest(place).is_some() && self.due(place).is_none_or(|due| due <= through) {
+                self.agenda.iter_mut().for_each(|agenda| agenda.visiting = Some(place));
                 visit(self, place)?;
+                self.agenda.iter_mut().for_each(|agenda| agenda.visiting = None);
             }
+            self.reschedule(place, Due::new(None));
         }
         Ok(step)
     }

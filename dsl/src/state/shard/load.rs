@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::{Due, NO_PRIOR, Shard, Version};
 use crate::state::binding::unreadable;
-use crate::store::{BackingMap, Codec, Record, Scan, key_group};
+use crate::store::{BackingMap, Codec, Record, Scan, key_group, require_same_bytes};
 use crate::{Error, Key, Txid, Value};
 
 /// Takes a key, its value and its due time.
@@ -27,7 +27,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         let Some(map) = self.binding.map.clone() else { return Ok(()) };
         let (mut bytes, mut ends) = (Vec::new(), vec![0]);
         for entry in &self.entries[first..] {
-            map.codec().encode(&entry.key, &mut bytes)?;
+            map.codec().encode_key(&entry.key, &mut bytes)?;
             ends.push(bytes.len());
         }
         let keys: Vec<&[u8]> = ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]).collect();
@@ -77,10 +77,17 @@ impl<K: Key, V: Value> Shard<K, V> {
             packed.clear();
             match self.home {
                 Some(home) => home(&key, &mut packed)?,
-                None => Codec::MessagePack.encode(&key, &mut packed)?,
+                None => Codec::MessagePack.encode_key(&key, &mut packed)?,
+            }
+            if !self.groups.contains(&key_group(&packed))
+                || is_unnormalized(codec, &key, encoded, &mut packed)?
+            {
+                return Ok(ControlFlow::Continue(()));
             }
             let hash = self.index.hash(&key);
-            if self.groups.contains(&key_group(&packed)) && self.find_hashed(hash, &key).is_none() {
+            if let Some(place) = self.find_hashed(hash, &key) {
+                require_same_bytes(&self.entries[place].key, &key, &mut packed)?;
+            } else {
                 let version = self.decode(codec, record)?;
                 version.value.iter().for_each(|value| visit(&key, value, version.due.get()));
                 self.note_size(encoded.len() + record.value.len());
@@ -108,4 +115,19 @@ impl<K: Key, V: Value> Shard<K, V> {
         let (fence, epoch) = (map.fence()?, self.binding.epoch);
         crate::store::Write::new(epoch, 0, 0, &[]).check(fence, 0)
     }
+}
+
+/// Whether a record is under a spelling of its key that no lookup uses. Recovery leaves one that it cannot merge.
+fn is_unnormalized<K: Key>(
+    codec: Codec,
+    key: &K,
+    stored: &[u8],
+    scratch: &mut Vec<u8>,
+) -> anyhow::Result<bool> {
+    if !cfg!(feature = "decimal") {
+        return Ok(false);
+    }
+    scratch.clear();
+    codec.encode_key(key, scratch)?;
+    Ok(scratch != stored && codec.to_vec(key)? == stored)
 }

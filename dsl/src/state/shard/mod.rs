@@ -11,6 +11,7 @@
 mod due;
 mod evict;
 mod load;
+mod refuse;
 mod seal;
 
 use std::collections::VecDeque;
@@ -22,6 +23,7 @@ pub(crate) use seal::Sealer;
 
 use super::{Binding, ValueFormat};
 use crate::exec::KeyIndex;
+use crate::store::{COMPARED, RoundTrip, require_same_bytes};
 use crate::{Key, Txid, Value};
 
 const NO_PRIOR: u32 = u32::MAX;
@@ -49,6 +51,11 @@ pub struct Shard<K, V> {
     groups: Range<u32>,
     home: Home<K>,
     agenda: Option<due::Agenda<K>>,
+    /// `None` if a refusal stops the job.
+    savepoints: Option<refuse::Savepoints<V>>,
+    /// For keys, and for values.
+    round_trips: [RoundTrip; 2],
+    scratch: Vec<u8>,
     binding: Binding,
     format: Arc<dyn ValueFormat<V>>,
 }
@@ -117,6 +124,9 @@ impl<K: Key, V: Value> Shard<K, V> {
             groups,
             home: None,
             agenda: None,
+            savepoints: None,
+            round_trips: Default::default(),
+            scratch: Vec::new(),
             binding,
             format,
         }
@@ -142,11 +152,18 @@ impl<K: Key, V: Value> Shard<K, V> {
         places.clear();
         places.extend(mail.iter().map(|(key, _)| self.index.hash(key)));
         let mut mail = mail.into_iter();
+        let mut compared = Ok(());
         for hashes in places.chunks_mut(WARMED) {
             self.index.warm(hashes);
             self.warm(hashes.iter().filter_map(|&hash| self.index.find(hash, |_| true)));
             for (hash, (key, tuple)) in hashes.iter_mut().zip(&mut mail) {
                 let found = self.find_hashed(*hash, &key);
+                if tuples.len() < COMPARED
+                    && let Some(place) = found
+                {
+                    compared =
+                        compared.and(require_same_bytes(&self.entries[place].key, &key, &mut self.scratch));
+                }
                 *hash = found.unwrap_or_else(|| self.append(*hash, key, Version::absent())) as u32;
                 tuples.push(tuple);
             }
@@ -155,7 +172,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         if !self.complete && self.entries.len() > known {
             self.fetch(known)?;
         }
-        Ok(places.iter().map(|&place| place as usize).zip(tuples))
+        compared.map(|()| places.iter().map(|&place| place as usize).zip(tuples))
     }
 
     /// Brings these entries into the processor's cache, with the misses overlapping.
@@ -203,6 +220,15 @@ impl<K: Key, V: Value> Shard<K, V> {
     #[inline]
     pub fn change(&mut self, place: usize, txid: Txid) -> &mut Option<V> {
         &mut self.touch(place, txid).value
+    }
+
+    /// Removes the value, and its due time with it. No refusal of a later value brings it back.
+    #[inline]
+    pub(crate) fn remove(&mut self, place: usize, txid: Txid) -> Option<V> {
+        let value = self.change(place, txid).take();
+        self.set_due(place, txid, None);
+        self.save(place);
+        value
     }
 
     #[inline]

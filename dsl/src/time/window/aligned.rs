@@ -12,10 +12,11 @@ use super::sender::{Part, Sender};
 use super::{Closed, Folding, OpenWindows, Parts, Windowed, shape};
 use crate::exec::{CHUNK, Groups, Outlet, Step, Wiring};
 use crate::plan::{Hosts, NodeRole};
-use crate::state::{Logic, Turn, WAY_PAST, persist_with};
+use crate::state::{Logic, Shard, Turn, WAY_PAST, blame_key, persist_with};
+use crate::time::Timestamp;
 use crate::time::watermark::Marks;
 use crate::verbs::rejects;
-use crate::{Error, Key, Rejected, Value};
+use crate::{Error, Key, Rejected, Txid, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
@@ -44,7 +45,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
                 folding: folding.clone(),
                 marks: watermark.marks(wiring),
                 directory: Directory::<K>::of(wiring, owner),
-                corrected: Groups::default(),
+                behind: Groups::default(),
                 closed: i64::MIN,
                 job: None,
                 tuples: PhantomData::<fn(T)>,
@@ -52,6 +53,13 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
         });
     // What is late depends on the watermark of the batch before, so the sender waits for that batch.
     sender.edit(|node| node.uses = Some(state.id()));
+    let merger = shared.2.clone();
+    if F::MERGES {
+        state.merged_by(move |cell, other| {
+            cell.corrections.extend(other.corrections);
+            Ok(merger.merge(&mut cell.value, other.value)?)
+        });
+    }
     tracker.serve(&state, shape::<T, F>(&grid), move |latest| grid.last(latest).end);
 
     let (watermark, windows, folding) = shared;
@@ -67,8 +75,8 @@ struct Closer<K, T, F: Folding<T>> {
     folding: Arc<F>,
     marks: Marks,
     directory: Rc<RefCell<Directory<K>>>,
-    /// The closed windows that this batch has changed.
-    corrected: Groups<(K, Span), ()>,
+    /// The cells behind the watermark that this batch has changed.
+    behind: Groups<CellKey<K>, ()>,
     /// The end of the last window that this attempt has closed.
     closed: i64,
     job: Option<Job<K, F::Value>>,
@@ -100,29 +108,31 @@ impl<K: Key, T: Value, F: Folding<T>>
     ) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
         let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
-        let horizon = self.marks.horizon(txid, self.retention);
         directory.load(shard, txid)?;
         for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
-            let (key, start) = shard.key(place);
-            if shard.latest(place).is_none() {
-                directory.keys_by_start.entry(*start).or_default().push(key.clone());
-            }
-            let behind = (self.retention > 0 && *start < watermark).then(|| (key.clone(), *start));
-            let new = || Cell { value: self.folding.zero(), corrections: Vec::new() };
-            let cell = shard.change(place, txid).get_or_insert_with(new);
-            let added = match part {
-                Part::Tuple(tuple) => self.folding.add(&mut cell.value, tuple),
-                Part::Total(total) => self.folding.merge(&mut cell.value, total),
+            let add = |value: &mut F::Value| match part {
+                Part::Tuple(tuple) => self.folding.add(value, tuple),
+                Part::Total(total) => self.folding.merge(value, total),
             };
-            if let Err(overflow) = added {
-                reject(shard.key(place), overflow.into());
-                continue;
-            }
-            let Some((key, start)) = behind else { continue };
-            for window in self.grid.windows(start).take_while(|window| window.end <= watermark) {
-                if window.end > horizon && window.cells(F::MERGES).contains(&start) {
-                    self.corrected.entry((key.clone(), window), || cell.note_correction(window.end));
+            let added = match shard.change(place, txid) {
+                Some(cell) => add(&mut cell.value).map(|()| false),
+                absent => {
+                    let mut value = self.folding.zero();
+                    add(&mut value)
+                        .map(|()| absent.replace(Cell { value, corrections: Vec::new() }).is_none())
                 }
+            };
+            let cell = shard.key(place);
+            match added {
+                Ok(true) => directory.add(cell),
+                Ok(false) => {}
+                Err(overflow) => {
+                    reject(cell, overflow.into());
+                    continue;
+                }
+            }
+            if self.retention > 0 && cell.1 < watermark {
+                self.behind.entry(cell.clone(), || ());
             }
         }
         Ok(())
@@ -139,6 +149,9 @@ impl<K: Key, T: Value, F: Folding<T>>
         let mut places = Vec::new();
         shard.locate(job.cells.by_ref().take(CHUNK), &mut places)?;
         for place in places.into_iter().map(|place| place as usize) {
+            if !matches!(job.task, Task::Remove) {
+                self.check(shard, place, txid, reject);
+            }
             let (Some(cell), (key, _)) = (shard.latest(place), shard.key(place)) else { continue };
             match &mut job.task {
                 Task::Emit(span) => emit(key.clone(), *span, cell.value.clone()),
@@ -165,16 +178,68 @@ impl<K: Key, T: Value, F: Folding<T>>
         Ok(Step::More)
     }
 
+    fn refused(&mut self, cell: &CellKey<K>) {
+        self.directory.borrow_mut().refused.insert(cell.clone());
+    }
+
+    fn blame((key, start): &CellKey<K>, cause: anyhow::Error) -> anyhow::Error {
+        blame_key(key, cause.context(format!("the window from {}", Timestamp(*start))))
+    }
+
+    const REJECTED: usize = 4;
+
     fn rejects(wiring: &mut Wiring<'_>) -> Outlet<Rejected<CellKey<K>>> {
-        let mut out = rejects::<K>(wiring, 4, WAY_PAST);
+        let mut out = rejects::<K>(wiring, Self::REJECTED, WAY_PAST);
         Box::new(move |rejected| out(rejected.map(|(key, _)| key)))
     }
 }
 
 impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
+    /// Takes back what this batch did to a cell, if the store would refuse it. Returns whether the cell stands.
+    fn check(
+        &self,
+        shard: &mut Shard<CellKey<K>, Cell<F::Value>>,
+        place: usize,
+        txid: Txid,
+        reject: &mut dyn FnMut(&CellKey<K>, anyhow::Error),
+    ) -> bool {
+        let Err(cause) = shard.check(place, txid) else { return true };
+        if shard.latest(place).is_none() {
+            self.directory.borrow_mut().refused.insert(shard.key(place).clone());
+        }
+        reject(shard.key(place), cause);
+        false
+    }
+
+    /// The closed windows that this batch has changed. Each is noted in one of its cells.
+    fn note_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<Vec<(K, Span)>, Error> {
+        let (txid, mut places) = (turn.txid, Vec::new());
+        let (watermark, horizon) = (self.marks.before(txid), self.marks.horizon(txid, self.retention));
+        let (mut corrected, mut noted) = (Vec::new(), hashbrown::HashSet::new());
+        turn.shard.locate(self.behind.take().into_iter().map(|(cell, ())| cell), &mut places)?;
+        for place in places.into_iter().map(|place| place as usize) {
+            let (key, start) = turn.shard.key(place).clone();
+            let closed = self.grid.windows(start).take_while(|window| window.end <= watermark);
+            let windows: Vec<(K, Span)> = closed
+                .filter(|window| window.end > horizon && window.cells(F::MERGES).contains(&start))
+                .map(|window| (key.clone(), window))
+                .filter(|window| !noted.contains(window))
+                .collect();
+            if let Some(cell) = turn.shard.change(place, txid) {
+                windows.iter().for_each(|(_, window)| cell.note_correction(window.end));
+            }
+            if self.check(turn.shard, place, txid, turn.reject) {
+                noted.extend(windows.iter().cloned());
+                corrected.extend(windows);
+            }
+        }
+        Ok(corrected)
+    }
+
     fn emit_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<(), Error> {
+        let corrected = self.note_corrections(turn)?;
         let directory = self.directory.borrow();
-        for ((key, span), ()) in self.corrected.take() {
+        for (key, span) in corrected {
             let starts = directory.keys_by_start.range(span.cells(F::MERGES)).map(|(&start, _)| start);
             let cells = panes::read(turn.shard, &key, starts, turn.txid)?;
             let counts = cells.iter().flat_map(|(_, cell)| &cell.corrections);
@@ -211,6 +276,7 @@ impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
         if expiry.is_some_and(|expiry| expiry <= mark.time) {
             let (start, keys) = by_start.pop_first()?;
             directory.retired.push_back((turn.txid, start));
+            directory.refused.retain(|cell| cell.1 > start);
             let cells: Vec<_> = keys.into_iter().map(|key| (key, start)).collect();
             return Some(Job { cells: cells.into_iter(), task: Task::Remove });
         }

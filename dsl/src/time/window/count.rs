@@ -9,14 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::folding::total;
 use super::grid::Grid;
 use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
-use crate::exec::Step;
-use crate::state::{Logic, Turn, persist_with};
+use crate::exec::{CHUNK, Step};
+use crate::state::{Logic, Turn, persist_with, shard};
 use crate::time::stream::{post, require_order};
 use crate::time::watermark::{Marks, stay};
 use crate::{Error, Key, Value};
-
-/// The due time of every record, by which the end of the input finds them.
-const AT_THE_END: i64 = i64::MAX - 1;
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
@@ -27,9 +24,9 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let shape = shape::<T, F>(&grid);
     let counter = Arc::new(Counter { grid, folding, tuples: PhantomData::<fn(T)> });
     let (for_batches, watermark) = (counter.clone(), tracker.watermark.clone());
-    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, _| Tallies {
-        counter: for_batches.clone(),
-        marks: watermark.marks(wiring),
+    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, id| {
+        shard::<K, Tally<F::Value>>(wiring, id).borrow_mut().forgo_agenda();
+        Tallies { counter: for_batches.clone(), marks: watermark.marks(wiring), unfinished: None }
     });
     require_order(state.node(), groups.ordered);
     tracker.serve(&state, shape, stay);
@@ -70,8 +67,10 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
         Ok(Some((Window::of(first.times.0, last.times.1 + 1), value)))
     }
 
+    /// A tuple that does not fit leaves the tally as it was.
     fn add(&self, tally: &mut Tally<F::Value>, time: i64, tuple: T) -> Result<(), Error> {
         let Tally { seen, cells } = tally;
+        let known = cells.len();
         let mut begin = |from| {
             if cells.back().is_none_or(|cell| cell.from < from) {
                 cells.push_back(Cell { from, times: (time, time), value: self.folding.zero() });
@@ -82,11 +81,11 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
         } else {
             self.grid.windows(*seen).for_each(|window| begin(window.start));
         }
-        *seen += 1;
-        cells.iter_mut().rev().take(if F::MERGES { 1 } else { usize::MAX }).try_for_each(|cell| {
-            cell.times.1 = time;
-            self.folding.add(&mut cell.value, tuple.clone())
-        })
+        let mut open = cells.iter_mut().rev().take(if F::MERGES { 1 } else { usize::MAX });
+        let added = open.try_for_each(|cell| {
+            self.folding.add(&mut cell.value, tuple.clone()).map(|()| cell.times.1 = time)
+        });
+        added.map(|()| *seen += 1).inspect_err(|_| cells.truncate(known))
     }
 
     fn has_just_closed(&self, tally: &Tally<F::Value>) -> bool {
@@ -94,30 +93,42 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
     }
 }
 
-struct Tallies<T, F> {
+struct Tallies<K, T, F> {
     counter: Arc<Counter<T, F>>,
     marks: Marks,
+    /// At the end of the input, the keys whose last window is still to be emitted.
+    unfinished: Option<std::vec::IntoIter<K>>,
 }
 
 type CountTurn<'a, K, V> = Turn<'a, K, Tally<V>, Closed<K, V>>;
 
 impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed<K, F::Value>>
-    for Tallies<T, F>
+    for Tallies<K, T, F>
 {
     fn take(&mut self, turn: CountTurn<'_, K, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, out, reject, .. } = turn;
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
             let record = shard.change(place, txid);
             let tally = record.get_or_insert_with(|| Tally { seen: 0, cells: VecDeque::new() });
-            let added = self.counter.add(tally, time, tuple);
-            if self.counter.has_just_closed(tally) {
-                let (result, next) = (self.counter.next_result(tally), self.counter.grid.first(tally.seen));
-                tally.cells.retain(|cell| cell.from >= next.start);
+            if let Err(overflow) = self.counter.add(tally, time, tuple) {
                 record.take_if(|tally| tally.cells.is_empty());
-                report(shard.key(place), result, out, reject);
+                reject(shard.key(place), overflow.into());
+                continue;
             }
-            added.unwrap_or_else(|overflow| reject(shard.key(place), overflow.into()));
-            shard.set_due(place, txid, Some(AT_THE_END));
+            if !self.counter.has_just_closed(tally) {
+                continue;
+            }
+            if let Err(cause) = shard.check(place, txid) {
+                reject(shard.key(place), cause);
+                continue;
+            }
+            let record = shard.change(place, txid);
+            let Some(tally) = record else { continue };
+            let (result, next) = (self.counter.next_result(tally), self.counter.grid.first(tally.seen));
+            tally.cells.retain(|cell| cell.from >= next.start);
+            record.take_if(|tally| tally.cells.is_empty());
+            shard.save(place);
+            report(shard.key(place), result, out, reject);
         }
         Ok(())
     }
@@ -127,17 +138,22 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed
         if !self.marks.after(txid).has_ended() {
             return Ok(Step::Done);
         }
-        shard.visit_due(txid, AT_THE_END, |shard, place, _| {
+        let Some(keys) = &mut self.unfinished else {
+            let mut keys = Vec::new();
+            shard.scan(txid, &mut |key, _| keys.push(key.clone()))?;
+            self.unfinished = Some(keys.into_iter());
+            return Ok(Step::More);
+        };
+        let mut places = Vec::new();
+        shard.locate(keys.take(CHUNK), &mut places)?;
+        for place in places.into_iter().map(|place| place as usize) {
+            shard.check(place, txid).unwrap_or_else(|cause| reject(shard.key(place), cause));
             let unreported =
                 shard.change(place, txid).take().filter(|tally| !self.counter.has_just_closed(tally));
-            report(
-                shard.key(place),
-                unreported.map_or(Ok(None), |tally| self.counter.next_result(&tally)),
-                out,
-                reject,
-            );
-            Ok(())
-        })
+            let result = unreported.map_or(Ok(None), |tally| self.counter.next_result(&tally));
+            report(shard.key(place), result, out, reject);
+        }
+        Ok(if self.unfinished.take_if(|keys| keys.len() == 0).is_some() { Step::Done } else { Step::More })
     }
 }
 

@@ -67,7 +67,7 @@ pub struct Windowed<K, T, V> {
     /// The tuples that a window has missed. In sliding windows, such a tuple still counts in those that are open.
     pub late: Stream<(K, T)>,
     /// The keys with an update or a result that was set aside, because it overflows or the store could never take
-    /// it. If nothing reads this stream, that stops the job.
+    /// it. What is set aside is in no row. If nothing reads this stream, that stops the job.
     pub rejected: Stream<Rejected<K>>,
 }
 

@@ -45,6 +45,8 @@ impl<V> Cell<V> {
 /// Which cells one worker has.
 pub(super) struct Directory<K> {
     pub keys_by_start: BTreeMap<i64, Vec<K>>,
+    /// Cells that are listed, but were refused by the store.
+    pub refused: hashbrown::HashSet<CellKey<K>>,
     /// Starts whose cells a batch removed, while queries can still ask for the batch before.
     pub retired: VecDeque<(Txid, i64)>,
     loaded: bool,
@@ -54,9 +56,17 @@ impl<K: Key> Directory<K> {
     pub fn of(wiring: &Wiring<'_>, owner: NodeId) -> Rc<RefCell<Self>> {
         wiring.resources.of(owner, || Self {
             keys_by_start: BTreeMap::new(),
+            refused: hashbrown::HashSet::new(),
             retired: VecDeque::new(),
             loaded: false,
         })
+    }
+
+    /// Lists a cell that has just got its first value.
+    pub fn add(&mut self, cell: &CellKey<K>) {
+        if self.refused.is_empty() || !self.refused.remove(cell) {
+            self.keys_by_start.entry(cell.1).or_default().push(cell.0.clone());
+        }
     }
 
     /// Reads the store, once. No batch changes the shard before that.
@@ -80,7 +90,7 @@ pub(super) type CellShard<K, V> = Rc<RefCell<Shard<CellKey<K>, Cell<V>>>>;
 
 pub(super) fn cell_shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> CellShard<K, V> {
     let cells = shard::<CellKey<K>, Cell<V>>(wiring, state);
-    cells.borrow_mut().set_home(|(key, _), out| Codec::MessagePack.encode(key, out));
+    cells.borrow_mut().set_home(|(key, _), out| Codec::MessagePack.encode_key(key, out));
     cells.borrow_mut().forgo_agenda();
     cells
 }

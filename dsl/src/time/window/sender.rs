@@ -36,7 +36,8 @@ pub(super) struct Sender<K, T, F: Folding<T>> {
     gone: i64,
     /// Some of the pane's windows are gone, and all of them are.
     late: (bool, bool),
-    totals: Groups<CellKey<K>, F::Value>,
+    /// With whether any tuple has gone into it.
+    totals: Groups<CellKey<K>, (F::Value, bool)>,
     poster: Poster<Letter<K, T, F::Value>>,
     router: Router,
     late_tuples: Late<(K, T)>,
@@ -76,14 +77,16 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
             // A global window has one key, so it needs no lookup.
             let newest =
                 self.totals.newest().filter(|(cell, _)| size_of::<K>() == 0 && cell.1 == self.pane.start);
-            let (cell, total) = match newest {
+            let (cell, (total, filled)) = match newest {
                 Some(newest) => newest,
-                None => self.totals.entry((key, self.pane.start), || self.folding.zero()),
+                None => self.totals.entry((key, self.pane.start), || (self.folding.zero(), false)),
             };
             // Whether this is an overflow is for the key's owner to say, who knows the total.
             if let Some(tuple) = self.folding.try_add(total, tuple) {
                 let cell = cell.clone();
                 self.post(cell, Part::Tuple(tuple));
+            } else {
+                *filled = true;
             }
         } else if self.grid.tumbles() {
             self.post((key, self.pane.start), Part::Tuple(tuple));
@@ -113,7 +116,11 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
     }
 
     fn post_totals(&mut self) {
-        self.totals.take().into_iter().for_each(|(cell, total)| self.post(cell, Part::Total(total)));
+        for (cell, (total, filled)) in self.totals.take() {
+            if filled {
+                self.post(cell, Part::Total(total));
+            }
+        }
     }
 
     fn flush(&mut self) -> Result<Step, Error> {

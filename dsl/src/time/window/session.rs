@@ -73,17 +73,14 @@ impl<T: Value, V: Value> Session<T, V> {
         if F::MERGES { folding.merge(&mut self.value, later.value) } else { Ok(()) }
     }
 
-    /// No tuple before `horizon` will be accepted any more.
-    fn add<F: Folding<T, Value = V>>(
+    /// Gives a reducer a tuple. No tuple before `horizon` will be accepted any more.
+    fn wait<F: Folding<T, Value = V>>(
         &mut self,
         time: i64,
         tuple: T,
         horizon: i64,
         folding: &F,
     ) -> Result<(), Error> {
-        if F::MERGES {
-            return folding.add(&mut self.value, tuple);
-        }
         self.waiting.insert(self.waiting.partition_point(|waiting| waiting.0 <= time), (time, tuple));
         let settled = self.waiting.partition_point(|waiting| waiting.0 < horizon);
         self.waiting.drain(..settled).try_for_each(|(_, tuple)| folding.add(&mut self.value, tuple))
@@ -120,11 +117,24 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
             }
 
             let touched = touched.len();
-            let sessions = shard.change(place, txid).get_or_insert_with(|| Vec::with_capacity(1));
+            let record = shard.change(place, txid);
+            let sessions = record.get_or_insert_with(|| Vec::with_capacity(1));
             if touched == 0 {
                 let (value, waiting) = (folding.zero(), Vec::new());
                 sessions
                     .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
+            }
+            // A combiner takes the tuple first, so that one that does not fit begins, extends and joins nothing.
+            let mut tuple = Some(tuple);
+            if let Some(tuple) = tuple.take_if(|_| F::MERGES)
+                && let Err(overflow) = folding.add(&mut sessions[first + touched.max(1) - 1].value, tuple)
+            {
+                if touched == 0 {
+                    sessions.remove(first);
+                    record.take_if(|sessions| sessions.is_empty());
+                }
+                reject(shard.key(place), overflow.into());
+                continue;
             }
             for _ in 1..touched {
                 let later = sessions.remove(first + 1);
@@ -133,12 +143,10 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
             let (only, session) = (sessions.len() == 1, &mut sessions[first]);
             (session.start, session.end, session.closed) =
                 (session.start.min(time), session.end.max(end), false);
-            let (added, end) = (session.add(time, tuple, horizon, folding), session.end);
-            if added.is_err() || !overflows.is_empty() {
-                overflows
-                    .drain(..)
-                    .chain(added.err())
-                    .for_each(|overflow| reject(shard.key(place), overflow.into()));
+            overflows.extend(tuple.and_then(|tuple| session.wait(time, tuple, horizon, folding).err()));
+            let end = session.end;
+            while let Some(overflow) = overflows.pop() {
+                reject(shard.key(place), overflow.into());
             }
             if only {
                 shard.set_due(place, txid, Some(end));
@@ -150,9 +158,12 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
     }
 
     fn close(&mut self, turn: SessionTurn<'_, K, T, F::Value>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, .. } = turn;
+        let Turn { shard, txid, out, env, reject } = turn;
         let (mark, retention) = (self.marks.after(txid), self.retention);
-        let step = shard.visit_due(txid, mark.through(), |shard, place, _| {
+        let step = shard.visit_due(mark.through(), |shard, place| {
+            let covers =
+                |new: &Session<T, _>, old: &Session<T, _>| new.start <= old.start && old.end <= new.end;
+            shard.check_items(place, txid, covers).unwrap_or_else(|cause| reject(shard.key(place), cause));
             let mut sessions = shard.change(place, txid).take().unwrap_or_default();
             for session in sessions.iter_mut().take_while(|session| session.end <= mark.through()) {
                 if !std::mem::replace(&mut session.closed, true) {
@@ -166,6 +177,11 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 sessions.iter().map(|session| session.end + if session.closed { retention } else { 0 }).min();
             *shard.change(place, txid) = due.map(|_| sessions);
             shard.set_due(place, txid, due);
+            // Marking a session as closed lengthens the record, perhaps past the store's limit.
+            shard.save_as(place, |sessions, due| {
+                let open: Vec<_> = sessions.into_iter().flatten().filter(|it| !it.closed).cloned().collect();
+                (Some(open).filter(|open| !open.is_empty()), due)
+            });
             Ok(())
         })?;
         mark.wake_for(shard.next_due(), env);
