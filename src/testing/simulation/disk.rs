@@ -11,15 +11,18 @@ use super::process::ProcessId;
 use super::scenario::{Offsets, Table};
 use super::sinks::Output;
 use super::tally::Case;
+use super::timed::{self, Read};
 use super::world::World;
 use crate::sink::CommitId;
-use crate::store::{Changes, Fence, Lane, Write};
+use crate::store::{Changes, Fence, Lane, Record, Write};
 use crate::{Error, Txid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum MapId {
     Log,
     State(Table),
+    /// A state of the verb with this index: its own, or the one that puts its tuples in order.
+    Timed(u8, bool),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,6 +35,7 @@ pub(super) struct Map {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
     pub txid: Txid,
+    pub due: Option<i64>,
     pub value: Vec<u8>,
     /// The attempt that wrote it.
     pub epoch: u64,
@@ -41,6 +45,7 @@ pub(super) struct Entry {
 pub(super) struct Maps {
     pub log: Map,
     pub states: [Map; Table::ALL.len()],
+    pub timed: BTreeMap<(u8, bool), Map>,
 }
 
 impl Maps {
@@ -48,6 +53,7 @@ impl Maps {
         match id {
             MapId::Log => &mut self.log,
             MapId::State(table) => &mut self.states[table as usize],
+            MapId::Timed(verb, waiting) => self.timed.entry((verb, waiting)).or_default(),
         }
     }
 }
@@ -77,9 +83,10 @@ pub(super) struct Disk {
     pub maps: Maps,
     pub own: OwnData,
     pub outputs: [Output; 2],
+    pub timed: timed::Output,
     pub oracle: Oracle,
     /// What each run last cut for each batch.
-    pub cuts: BTreeMap<(ProcessId, Txid), Range<Offsets>>,
+    pub cuts: BTreeMap<(ProcessId, Txid), Read>,
     /// What the log says has been prepared.
     pub prepared: Option<Range<Offsets>>,
     /// Who raised the log's fence last.
@@ -94,6 +101,7 @@ impl Disk {
             maps: Maps::default(),
             own: OwnData::default(),
             outputs: Default::default(),
+            timed: timed::Output::default(),
             oracle: Oracle::new(),
             cuts: BTreeMap::new(),
             prepared: None,
@@ -167,7 +175,8 @@ impl Disk {
         for (key, record) in write.borrow().iter() {
             let old = match record {
                 Some(record) => {
-                    let entry = Entry { txid: record.txid, value: record.value.to_vec(), epoch: write.epoch };
+                    let Record { txid, due, value, .. } = record;
+                    let entry = Entry { txid, due, value: value.to_vec(), epoch: write.epoch };
                     map.entries.insert(key.to_vec(), entry)
                 }
                 None => map.entries.remove(key),
@@ -204,8 +213,9 @@ impl Disk {
                 self.cuts.get(&(by, txid)).cloned().ok_or_else(|| format!("batch {txid} was never cut"));
             world.require("exactly once", read.and_then(|read| self.oracle.commit(&world.scenario, read)));
         }
-        self.prepared =
-            prepared.and_then(|_| self.cuts.get(&(by, txid + 1)).cloned().or(self.prepared.take()));
+        self.prepared = prepared.and_then(|_| {
+            self.cuts.get(&(by, txid + 1)).map(|read| read.offsets.clone()).or(self.prepared.take())
+        });
         if txid > before {
             world.note(if txid > before + 1 { Case::GroupCommit } else { Case::Commit });
             self.check_states(world, txid);

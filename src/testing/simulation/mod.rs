@@ -4,7 +4,8 @@
 //! moves next, and which fault strikes. The [`Oracle`](oracle::Oracle) folds the batches that the log commits, and
 //! every commit, answer and publication is compared with it as it happens.
 //!
-//! `LEISTER_SEED` replays one schedule and prints its steps. `LEISTER_TEST_SCALE` multiplies the number of schedules.
+//! `LEISTER_SCHEDULE` replays one schedule and prints its steps. `LEISTER_TEST_SCALE` multiplies the number of
+//! schedules, and `LEISTER_SEED` picks others.
 
 mod disk;
 mod faults;
@@ -15,16 +16,18 @@ mod queries;
 mod restore;
 mod scenario;
 mod sinks;
+mod slow_store;
 mod spout;
 mod store;
 mod tally;
+mod timed;
 mod topology;
 mod world;
 
 use self::tally::Tally;
 use self::world::World;
 
-const SCHEDULES: u64 = 1000;
+const SCHEDULES: u64 = 2000;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;
@@ -33,17 +36,18 @@ fn number_in(variable: &str) -> Option<u64> {
 
 fn simulate(seed: u64, verbose: bool) -> Tally {
     World::simulate(seed, verbose)
-        .unwrap_or_else(|broken| panic!("{broken}\nreplay it with LEISTER_SEED={seed}"))
+        .unwrap_or_else(|broken| panic!("{broken}\nreplay it with LEISTER_SCHEDULE={seed}"))
 }
 
 #[test]
 fn every_promise_holds_under_every_fault() {
-    if let Some(seed) = number_in("LEISTER_SEED") {
+    if let Some(seed) = number_in("LEISTER_SCHEDULE") {
         simulate(seed, true);
         return;
     }
     let mut all = Tally::default();
-    for seed in 0..SCHEDULES * number_in("LEISTER_TEST_SCALE").unwrap_or(1) {
+    let first = number_in("LEISTER_SEED").unwrap_or(0) << 32;
+    for seed in first..first + SCHEDULES * number_in("LEISTER_TEST_SCALE").unwrap_or(1) {
         all.absorb(&simulate(seed, false));
     }
     println!("{all}");

@@ -1,8 +1,7 @@
 //! What every state and sink must hold after each commit: a plain sequential fold.
 
-use std::ops::Range;
-
 use super::scenario::{KEYS, Offsets, PARTITIONS, Scenario, Table, Tuple};
+use super::timed::Read;
 use crate::Txid;
 
 pub(super) type Values = [Option<u64>; KEYS as usize];
@@ -36,11 +35,13 @@ pub(super) struct Snapshot {
 pub(super) struct Oracle {
     /// By txid.
     history: Vec<Snapshot>,
+    /// What each committed batch read.
+    pub batches: Vec<Read>,
 }
 
 impl Oracle {
     pub(super) fn new() -> Self {
-        Self { history: vec![Snapshot::default()] }
+        Self { history: vec![Snapshot::default()], batches: Vec::new() }
     }
 
     pub(super) fn committed(&self) -> Txid {
@@ -51,7 +52,9 @@ impl Oracle {
         self.history.get(txid as usize).ok_or_else(|| format!("batch {txid} has not committed"))
     }
 
-    pub(super) fn commit(&mut self, scenario: &Scenario, read: Range<Offsets>) -> Result<(), String> {
+    pub(super) fn commit(&mut self, scenario: &Scenario, batch: Read) -> Result<(), String> {
+        let read = batch.offsets.clone();
+        self.batches.push(batch);
         let before = self.at(self.committed())?;
         if read.start != before.ends {
             return Err(format!("a batch read {read:?}, but the one before ended at {:?}", before.ends));

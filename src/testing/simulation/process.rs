@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use leister_dsl::plan::FunctionId;
 
@@ -75,6 +76,11 @@ impl World {
         let (topology, questions) = topology::build(scenario, id);
         let executor = Executor::new(&topology, settings, &stores, (id as u64 + 1) << 32).unwrap();
         assert_eq!(executor.job.fast_path, scenario.fast_path);
+        executor.now.set(self.clock.get());
+        if self.one_in(4) {
+            self.note(Case::SlowCommits);
+            executor.commit_time.set(Duration::from_millis([40, 300, 700, 20_000][self.below(4)]));
+        }
         let process = Rc::new(Process {
             id,
             executor,

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use super::timed::{DISORDER, FIRST_TIME, Verb};
 use crate::Guarantee::{self, NonTransactional, Opaque, Transactional};
 use crate::store::Codec;
 
@@ -19,6 +20,12 @@ pub(super) struct Tuple {
     pub partition: u8,
     /// Unique, and above 0.
     pub id: u64,
+    /// Unique too.
+    pub time: i64,
+    /// A time verb's store refuses the value that it goes into.
+    pub poisoned: bool,
+    /// A random number.
+    pub choice: u8,
 }
 
 /// The states that a topology can have. Each maps a `u8` to a `u64`.
@@ -61,6 +68,7 @@ pub(super) struct Scenario {
     pub spout: Guarantee,
     pub bounded: bool,
     pub states: Vec<StateChoice>,
+    pub verbs: Vec<Verb>,
     pub staging_sink: bool,
     pub outbox_sink: bool,
     pub fast_path: bool,
@@ -76,9 +84,22 @@ pub(super) struct Scenario {
 impl Scenario {
     pub(super) fn new(rng: &mut Rng) -> Self {
         let keys = rng.u8(1..=KEYS);
+        let verbs: Vec<Verb> = (0..[0, 0, 1, 2][rng.usize(..4)]).map(|_| Verb::random(rng)).collect();
+        let (most, poisoned) = (if verbs.is_empty() { 6 } else { 12 }, rng.bool());
+        let mut taken = std::collections::BTreeSet::new();
         let input = [0, 1].map(|partition| {
-            let ids = (1..=rng.u64(3..=6)).map(|offset| 100 * u64::from(partition) + offset);
-            ids.map(|id| Tuple { key: rng.u8(..keys), partition, id }).collect()
+            let (count, mut latest) = (rng.u64(most / 2..=most), FIRST_TIME);
+            let tuple = |offset| {
+                latest += rng.i64(0..=10);
+                let mut time = latest - rng.i64(0..=DISORDER);
+                while !taken.insert(time) {
+                    time += 1;
+                }
+                latest = latest.max(time);
+                let (id, poisoned) = (100 * u64::from(partition) + offset, poisoned && rng.u8(..7) == 0);
+                Tuple { key: rng.u8(..keys), partition, id, time, poisoned, choice: rng.u8(..) }
+            };
+            (1..=count).map(tuple).collect()
         });
 
         let spout = if rng.bool() { Opaque } else { Transactional };
@@ -100,8 +121,10 @@ impl Scenario {
         Self {
             input,
             spout,
-            bounded: rng.bool(),
+            // Only the end of the input closes every window.
+            bounded: rng.bool() || !verbs.is_empty(),
             states,
+            verbs,
             staging_sink: rng.u8(..4) == 0,
             outbox_sink: rng.u8(..4) == 0,
             fast_path,

@@ -5,9 +5,10 @@ use std::task::Waker;
 use super::process::ProcessId;
 use super::scenario::{Offsets, Tuple};
 use super::tally::Case;
+use super::timed::Read;
 use super::world::{World, world};
 use crate::Guarantee;
-use crate::spout::{Batch, Committed, Next, Open, Positions, Spout};
+use crate::spout::{Batch, Committed, Next, Open, PartitionStatus, Positions, Spout};
 
 const NAMES: [&str; 2] = ["left", "right"];
 
@@ -27,7 +28,13 @@ impl FakeSpout {
         Ok([offset(0)?, offset(1)?])
     }
 
-    fn read_to(&mut self, world: &World, ends: Offsets, batch: &mut Batch<Tuple>) -> anyhow::Result<()> {
+    fn read_to(
+        &mut self,
+        world: &World,
+        ends: Offsets,
+        ended: bool,
+        batch: &mut Batch<Tuple>,
+    ) -> anyhow::Result<()> {
         let read = std::mem::replace(&mut self.offsets, ends)..ends;
         for (index, name) in NAMES.into_iter().enumerate().filter(|&(it, _)| read.start[it] < ends[it]) {
             // Small pieces spread a partition over the workers.
@@ -36,13 +43,17 @@ impl FakeSpout {
             pieces.for_each(|piece| batch.add_tuples(name, piece.iter().copied()));
             batch.set_position(name, &ends[index])?;
         }
-        world.trace(format_args!("run {} cuts batch {}: {read:?}", self.process, batch.txid()));
+        for (name, (end, last)) in NAMES.into_iter().zip(ends.into_iter().zip(world.scenario.ends())) {
+            batch.set_status(name, if end < last { PartitionStatus::Behind } else { PartitionStatus::Ended });
+        }
+        let clock = batch.clock().as_millis();
+        world.trace(format_args!("run {} cuts batch {} at {clock}: {read:?}", self.process, batch.txid()));
         let disk = &mut *world.disk.borrow_mut();
         if batch.txid() == disk.oracle.committed() + 1 && disk.prepared.as_ref().is_some_and(|it| *it != read)
         {
             world.note(Case::ReplayWithOtherContents);
         }
-        disk.cuts.insert((self.process, batch.txid()), read);
+        disk.cuts.insert((self.process, batch.txid()), Read { offsets: read, clock, ended });
         Ok(())
     }
 }
@@ -68,17 +79,18 @@ impl Spout for FakeSpout {
             let count = world.below(4).min(arrived - *end).min(room);
             (*end, room) = (*end + count, room - count);
         }
-        self.read_to(&world, ends, batch)?;
+        let ended = ends == world.scenario.ends() && world.scenario.bounded;
+        self.read_to(&world, ends, ended, batch)?;
         if ends != arrived {
             self.waker.wake_by_ref();
         }
-        Ok(if ends == world.scenario.ends() && world.scenario.bounded { Next::Done } else { Next::WhenWoken })
+        Ok(if ended { Next::Done } else { Next::WhenWoken })
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<Tuple>) -> anyhow::Result<()> {
         let world = world();
         world.note(Case::ExactRepeat);
-        self.read_to(&world, self.moved_to(end)?, batch)
+        self.read_to(&world, self.moved_to(end)?, false, batch)
     }
 
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {

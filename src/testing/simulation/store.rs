@@ -8,6 +8,7 @@ use super::faults::Site;
 use super::process::ProcessId;
 use super::scenario::Table;
 use super::tally::Case;
+use super::timed::POISON;
 use super::world::world;
 use crate::store::{BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, Record, Role, Scan, Store, Write};
 
@@ -25,6 +26,9 @@ struct FakeMap {
 fn id_of(spec: &MapSpec) -> MapId {
     match spec.role {
         Role::Log => MapId::Log,
+        _ if let Some(rest) = spec.name.strip_prefix("verb") => {
+            MapId::Timed(rest[..1].parse().unwrap(), rest.len() > 1)
+        }
         _ => MapId::State(Table::ALL.into_iter().find(|table| table.name() == spec.name).unwrap()),
     }
 }
@@ -80,10 +84,9 @@ impl BackingMap for FakeMap {
         if entries.iter().any(|(_, entry)| entry.epoch == world.process(self.process).epoch.get()) {
             world.note(Case::Reload);
         }
-        entries
-            .iter()
-            .rev()
-            .try_for_each(|(index, entry)| found(*index, Record::new(entry.txid, &entry.value)))
+        entries.iter().rev().try_for_each(|(index, entry)| {
+            found(*index, Record::new(entry.txid, &entry.value).with_due(entry.due))
+        })
     }
 
     fn scan(
@@ -92,7 +95,7 @@ impl BackingMap for FakeMap {
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
         for (key, entry) in world().read(self.process, |disk| disk.maps.get(self.id).entries.clone())? {
-            if visit(&key, Record::new(entry.txid, &entry.value))?.is_break() {
+            if visit(&key, Record::new(entry.txid, &entry.value).with_due(entry.due))?.is_break() {
                 break;
             }
         }
@@ -128,6 +131,12 @@ impl BackingMap for FakeMap {
             world.note(Case::SplitWrite);
         }
         write_all(self.process, site, vec![OwnedWrite::new(self.id, write)])
+    }
+
+    fn check(&self, _: &[u8], value: &[u8]) -> anyhow::Result<()> {
+        let poisoned = value.windows(POISON.len()).any(|part| part == POISON.as_bytes());
+        anyhow::ensure!(!poisoned, "the value is poisoned");
+        Ok(())
     }
 
     fn preferred_write_size(&self) -> usize {

@@ -51,6 +51,14 @@ cases! {
     LogRestored,
     StateReset,
     StateRestored,
+    SlowCommits,
+    WindowCorrected,
+    PaneRefused,
+    SessionRefused,
+    CountWindowRefused,
+    TimerRefused,
+    TimerCorrected,
+    Expired,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -89,6 +89,7 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
             .map(|(_, trail)| trail)
             .sink("outbox", FakeSink { process, index: OUTBOX });
     }
+    super::timed::add(scenario, process, &tuples, &trails);
     (topology, questions)
 }
 

@@ -12,6 +12,7 @@ use super::process::{Process, ProcessId};
 use super::restore::Backup;
 use super::scenario::{Offsets, Scenario};
 use super::tally::{Case, Tally};
+use super::timed::TICK;
 use crate::commit::Event;
 use crate::compile::BATCHES;
 use crate::panics::contain;
@@ -39,6 +40,8 @@ pub(super) struct World {
     pub backup: RefCell<Backup>,
     /// How much of the input the spout can read yet.
     pub arrived: Cell<Offsets>,
+    /// What every run's clock reads.
+    pub clock: Cell<i64>,
     pub faults_left: Cell<u32>,
     /// The first promise that was broken.
     pub verdict: RefCell<Option<String>>,
@@ -62,6 +65,7 @@ impl World {
             stragglers: RefCell::default(),
             backup: RefCell::default(),
             arrived: Cell::new(scenario.ends().map(|end| end.min(rng.usize(..12)))),
+            clock: Cell::new(TICK),
             faults_left: Cell::new(scenario.faults),
             verdict: RefCell::default(),
             queries_left: Cell::new(scenario.queries),
@@ -169,6 +173,7 @@ impl World {
                 self.broken("output after commit", format!("batch {committed} was never published"));
             }
         }
+        self.check_time_verbs();
         if self.living().iter().any(|process| process.unanswered.get() > 0) {
             self.broken("progress", "a query was never answered".to_owned());
         }
@@ -218,7 +223,11 @@ impl World {
         let living = self.living();
         let Some(process) = living.get(self.below(living.len().max(1))) else { return };
         let may_restore = self.scenario.restores && self.depth.get() == 0;
-        match self.below(20) {
+        match self.below(22) {
+            20 | 21 => {
+                self.clock.update(|clock| clock + TICK);
+                living.iter().for_each(|process| process.executor.now.set(self.clock.get()));
+            }
             0..6 => self.maybe_ask(process),
             6..9 => self.add_input(),
             9 => self.change_speeds(),

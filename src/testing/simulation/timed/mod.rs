@@ -1,0 +1,131 @@
+//! The time verbs and views of a scenario. Each sends [`Row`]s to one sink, and they are compared with a recomputation.
+//!
+//! Every value lists the tuples that went into it, so a tuple that is lost or counted twice shows.
+
+mod check;
+mod recompute;
+mod sink;
+mod topology;
+
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::recompute::Read;
+pub(super) use self::sink::Output;
+pub(super) use self::topology::add;
+use super::scenario::Tuple;
+
+/// A tuple is at most this much earlier than one before it in its partition.
+pub(super) const DISORDER: i64 = 12;
+/// The clock moves in steps of this, and nothing is due at such a time, so no tie has to be broken.
+pub(super) const TICK: i64 = 10;
+/// The stores refuse a value that holds this.
+pub(super) const POISON: &str = "unstorable";
+/// A midnight falls within the input.
+pub(super) const FIRST_TIME: i64 = DAY - 30;
+
+const DAY: i64 = 86_400_000;
+const TTL: i64 = 15;
+const BEFORE: i64 = 7;
+const AFTER: i64 = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Shape {
+    /// A length and a slide.
+    Sliding(i64, i64),
+    Days,
+    Session(i64),
+    /// A length and a slide, in tuples.
+    Count(usize, usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Verb {
+    /// With `retained`, it allows no lateness, and corrects its windows instead.
+    Window {
+        shape: Shape,
+        reducer: bool,
+        retained: bool,
+    },
+    /// A state machine in processing time, which some tuples correct.
+    Timers,
+    Ttl,
+    Dedup,
+    Join,
+    #[cfg(feature = "views")]
+    View,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Row {
+    Window {
+        key: u8,
+        start: i64,
+        end: i64,
+        revision: u32,
+        ids: Vec<u64>,
+    },
+    /// A key, its timer and its value.
+    Fired(u8, i64, Vec<u64>),
+    Changed(u8, Option<Vec<u64>>),
+    First(u64),
+    Pair(u64, Option<u64>),
+    Rejected(u8),
+    Late(u64),
+}
+
+impl Verb {
+    pub(super) fn random(rng: &mut Rng) -> Self {
+        let shapes = [
+            Shape::Sliding(15, 15),
+            Shape::Sliding(20, 10),
+            Shape::Days,
+            Shape::Session(13),
+            Shape::Count(2, 2),
+            Shape::Count(3, 1),
+        ];
+        match rng.usize(..14) {
+            0..3 => Self::Timers,
+            3 => Self::Ttl,
+            4 => Self::Dedup,
+            5 => Self::Join,
+            #[cfg(feature = "views")]
+            6 => Self::View,
+            _ => {
+                let shape = shapes[rng.usize(..shapes.len())];
+                let retained = !matches!(shape, Shape::Count(..)) && rng.u8(..3) == 0;
+                Self::Window { shape, reducer: rng.u8(..3) == 0, retained }
+            }
+        }
+    }
+}
+
+/// What a tuple does to its key's state machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    /// It sets the timer so far ahead.
+    Set(i64),
+    Cancel,
+    Keep,
+    /// It goes to `correct_from`, and removes the key.
+    Remove,
+    /// It goes to `correct_from`, and replaces the value.
+    Overwrite,
+}
+
+impl Tuple {
+    fn action(&self) -> Action {
+        use Action::*;
+        [Set(5), Set(5), Set(15), Set(25), Cancel, Keep, Remove, Remove, Overwrite][self.choice as usize % 9]
+    }
+
+    /// The key in event time, which both partitions feed.
+    fn shared_key(&self) -> u8 {
+        self.key % 2
+    }
+
+    /// The key in processing time, where only a partition's own order is known.
+    fn own_key(&self) -> u8 {
+        self.partition
+    }
+}
