@@ -110,3 +110,26 @@ fn a_folder_may_hold_far_more_files_than_can_be_open() {
         .unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), format!("word\t{files}\n"), "{output:?}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_bounded_run_gives_up_on_a_disk_that_stays_full_and_resumes_later() {
+    let folder = Folder::new();
+    folder.append("a.txt", "word\n");
+    folder.leister("wordcount a.txt --data-dir data").ok();
+    folder.append("a.txt", (0..400_000).map(|number| format!("word {number}\n")).collect::<String>());
+    // The limit is in blocks of 512 bytes, and leaves the store no room to grow.
+    let blocks = std::fs::metadata(folder.path("data/leister.db")).unwrap().len() / 512 + 1;
+    let script = format!(
+        r#"trap '' XFSZ; ulimit -f {blocks}; exec "$0" wordcount a.txt --data-dir data --max-outage 1"#
+    );
+    let mut limited = std::process::Command::new("sh");
+    limited.current_dir(folder.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_leister")]);
+    let output = limited.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(1) && said.contains("gave up") && said.contains("too large"),
+        "{said}"
+    );
+    assert_eq!(folder.leister("wordcount a.txt --data-dir data --top 1").ok(), "word\t400001\n");
+}

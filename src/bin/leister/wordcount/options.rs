@@ -10,6 +10,8 @@ use leister::server::ServerConfig;
 use leister::state::StateSpec;
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Somebody waits for a bounded run, so it must end. In seconds.
+const BOUNDED_OUTAGE: u64 = 60;
 
 #[derive(Args)]
 pub struct Options {
@@ -45,6 +47,9 @@ pub struct Options {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "10")]
     #[arg(value_parser = value_parser!(u64).range(2..=YEAR.as_secs()))]
     standby: Option<u64>,
+    /// Give up once a store, a full disk or the input has failed for this long [default: 60; none with --serve]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=YEAR.as_secs()))]
+    max_outage: Option<u64>,
     /// Follow the input and answer queries until SIGINT or SIGTERM
     #[arg(long, help_heading = "Serving")]
     pub serve: bool,
@@ -111,6 +116,9 @@ impl Options {
         }
         if let Some(seconds) = self.standby {
             config = config.standby(Duration::from_secs(seconds));
+        }
+        if let Some(seconds) = self.max_outage.or((!self.serve).then_some(BOUNDED_OUTAGE)) {
+            config = config.max_outage(Duration::from_secs(seconds));
         }
         if let Some(index) = self.process {
             let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
