@@ -1,14 +1,16 @@
 //! Several processes share a folder.
 
-use leister::spout::Positions;
+use std::path::Path;
+
+use leister::spout::{FileSpout, Positions};
 
 use crate::driver::{Driver, Folder};
 
 /// Reads in so many processes from the same positions, and returns each one's lines.
-fn run(folder: &Folder, processes: usize, positions: &mut Positions) -> Vec<Vec<String>> {
+fn run(input: impl AsRef<Path>, processes: usize, positions: &mut Positions) -> Vec<Vec<String>> {
     let (start, mut shares, mut written) = (positions.clone(), Vec::new(), Vec::new());
     for process in 0..processes {
-        let mut driver = Driver::closed(folder.lines());
+        let mut driver = Driver::closed(FileSpout::lines(&input));
         (driver.process, driver.positions) = ((process, processes), start.clone());
         driver.open().unwrap();
         let cut = driver.cut().unwrap();
@@ -40,4 +42,22 @@ fn a_file_stays_with_its_process_through_renames_and_a_change_of_size_recounts_n
 
     folder.append("new5", "more\n");
     assert_eq!(run(&folder, 2, &mut positions).concat(), ["more"]);
+}
+
+#[test]
+fn the_generations_that_a_log_had_between_two_runs_are_shared_out() {
+    let (folder, mut positions) = (Folder::new(), Positions::new());
+    folder.write("app.log-20260100", "old\n");
+    folder.write("app.log", "");
+    assert_eq!(run(folder.path("*.log"), 3, &mut positions).concat(), [""; 0]);
+    for days in [10..20, 20..30] {
+        for day in days.clone() {
+            folder.append("app.log", format!("{day}\n"));
+            folder.rename("app.log", &format!("app.log-202601{day}"));
+            folder.write("app.log", "");
+        }
+        let mut lines = run(folder.path("*.log"), 3, &mut positions).concat();
+        lines.sort();
+        assert_eq!(lines, days.map(|day| day.to_string()).collect::<Vec<_>>());
+    }
 }

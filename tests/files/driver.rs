@@ -14,6 +14,7 @@ pub struct Driver<S: Spout> {
     pub txid: u64,
     pub clock: i64,
     pub room: usize,
+    pub byte_room: usize,
     pub process: (usize, usize),
     pub rejected: Vec<Rejected<String>>,
     pub next: Next,
@@ -21,6 +22,7 @@ pub struct Driver<S: Spout> {
 
 impl<S: Spout> Driver<S> {
     pub fn closed(spout: S) -> Self {
+        crate::warnings::listen();
         let (positions, rejected) = (Positions::new(), Vec::new());
         Self {
             spout,
@@ -28,6 +30,7 @@ impl<S: Spout> Driver<S> {
             txid: 0,
             clock: 0,
             room: 1 << 24,
+            byte_room: 64 << 20,
             process: (0, 1),
             rejected,
             next: Next::Now,
@@ -53,10 +56,29 @@ impl<S: Spout> Driver<S> {
         self
     }
 
+    /// Leaves in the positions only what the first release stored.
+    pub fn downgrade(&mut self) {
+        let fields =
+            ["path", "relative", "file", "key", "read", "rotated", "compressed", "finished", "last_range"];
+        let mut old = Positions::new();
+        for (partition, json) in self.positions.iter() {
+            let mut position: serde_json::Map<_, _> = serde_json::from_str(json.unwrap()).unwrap();
+            if position["read"]["offset"] != 0 && !position.contains_key("skipped") {
+                position.retain(|field, _| fields.contains(&field.as_str()));
+                old.set(partition, &position).unwrap();
+            }
+        }
+        self.positions = old;
+    }
+
     /// The next batch, not yet read or committed.
     pub fn cut(&mut self) -> Result<Cut<S::Item>, Error> {
-        let mut batch =
-            Batch::new(self.txid + 1, leister::time::Timestamp::from_millis(self.clock), self.room, 64 << 20);
+        let mut batch = Batch::new(
+            self.txid + 1,
+            leister::time::Timestamp::from_millis(self.clock),
+            self.room,
+            self.byte_room,
+        );
         self.next = self.spout.next_batch(&mut batch)?;
         Ok(batch.into_cut())
     }
@@ -139,6 +161,12 @@ impl Folder {
         self.write(to, fs::read(self.path(from)).unwrap());
     }
 
+    #[cfg(unix)]
+    pub fn link(&self, name: &str, target: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
+    }
+
     pub fn remove(&self, name: &str) {
         fs::remove_file(self.path(name)).unwrap();
     }
@@ -159,6 +187,36 @@ pub fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
 pub fn zstd(content: impl AsRef<[u8]>) -> Vec<u8> {
     ruzstd::encoding::compress_to_vec(content.as_ref(), ruzstd::encoding::CompressionLevel::Fastest)
 }
+
+pub fn xz(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn bzip2(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn lz4(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let frame = lz4_flex::frame::FrameInfo::new().content_checksum(true);
+    let mut encoder = lz4_flex::frame::FrameEncoder::with_frame_info(frame, Vec::new());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub type Compress = fn(&[u8]) -> Vec<u8>;
+
+/// Each compression, by the extension of its files.
+pub const COMPRESSIONS: [(&str, Compress); 5] = [
+    ("gz", |bytes| gzip(bytes)),
+    ("zst", |bytes| zstd(bytes)),
+    ("xz", |bytes| xz(bytes)),
+    ("bz2", |bytes| bzip2(bytes)),
+    ("lz4", |bytes| lz4(bytes)),
+];
 
 pub fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()

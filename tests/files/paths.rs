@@ -95,3 +95,33 @@ fn a_named_pipe_is_refused_when_named_and_passed_over_in_a_folder() {
     assert!(refusal(FileSpout::lines(folder.path("pipe"))).contains("send it to stdin"));
     assert_eq!(Driver::new(folder.lines()).text(), "a");
 }
+
+#[test]
+fn the_markers_and_scratch_folders_of_hadoop_are_passed_over_unless_spelled_out() {
+    let folder = Folder::new();
+    for name in [
+        "out/part-0",
+        "out/_notes",
+        "out/_SUCCESS",
+        "out/_committed_42",
+        "out/_started_42",
+        "out/_common_metadata",
+        "out/_temporary/0/a/part-0",
+        "out/_spark_metadata/0",
+        "out/_delta_log/0.json",
+        "out/_tmp.-ext-10000/000000_0",
+        "out/day=1_$folder$",
+    ] {
+        folder.write(name, format!("{name}\n"));
+    }
+    for (path, expected) in [
+        ("", "out/_notes out/part-0"),
+        ("out/*", "out/_notes out/part-0"),
+        ("**/part-*", "out/part-0"),
+        ("out/_temporary", "out/_temporary/0/a/part-0"),
+        ("*/_SUCCESS", "out/_SUCCESS"),
+        ("*/_delta_log/*.json", "out/_delta_log/0.json"),
+    ] {
+        assert_eq!(Driver::new(FileSpout::lines(folder.path(path))).text(), expected, "{path}");
+    }
+}

@@ -50,3 +50,16 @@ fn a_range_that_is_gone_or_changed_is_an_error() {
         assert!(error.to_string().contains("lines 1 to 2000 of"), "{error}");
     }
 }
+
+#[test]
+fn the_refusal_of_a_file_is_repeated() {
+    let folder = Folder::new();
+    folder.write("a", "a\n");
+    folder.write("b.pdf", "%PDF-1.7\n");
+    let mut driver = Driver::new(folder.lines());
+    let end = driver.cut().unwrap().moves;
+    assert_eq!(repeat(&mut driver, &end).unwrap(), "a");
+    assert_eq!(driver.rejected.len(), 1);
+    assert_eq!(driver.text(), "");
+    assert_eq!(driver.rejected.len(), 1);
+}

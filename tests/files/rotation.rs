@@ -4,15 +4,24 @@ use std::time::Duration;
 
 use leister::spout::{FileSpout, Next};
 
-use crate::driver::{Driver, Folder, gzip, numbered, zstd};
+use crate::driver::{COMPRESSIONS, Driver, Folder, gzip, numbered};
 
-/// Runs a story on `app.log`, which holds "a b" and has been read: for the folder and for the file alone,
+/// Runs a story on `app.log`, which holds "a b" and has been read: for the folder, the file alone, a glob and a link,
 /// with and without a restart before each look.
-fn in_every_setting(story: impl Fn(&Folder, &mut dyn FnMut() -> String)) {
-    for (input, restarts) in [("", false), ("", true), ("app.log", false), ("app.log", true)] {
+pub fn in_every_setting(story: impl Fn(&Folder, &mut dyn FnMut() -> String)) {
+    let inputs = [
+        "",
+        "app.log",
+        "*.log",
+        #[cfg(unix)]
+        ".links/*.log",
+    ];
+    for (input, restarts) in inputs.into_iter().flat_map(|input| [(input, false), (input, true)]) {
         println!("input {input:?}, restarts {restarts}");
         let folder = Folder::new();
         folder.write("app.log", "a\nb\n");
+        #[cfg(unix)]
+        folder.link(".links/service.log", "../app.log");
         let spout = || FileSpout::lines(folder.path(input)).follow();
         let mut driver = Driver::new(spout());
         assert_eq!(driver.text(), "a b");
@@ -88,7 +97,8 @@ fn a_copy_seen_at_each_step_before_the_truncation_is_not_counted() {
 
 #[test]
 fn a_rotated_file_is_not_counted_again_when_it_is_compressed() {
-    for (name, packed) in [("app.log.1.gz", gzip("a\nb\nc\n")), ("app.log.1.zst", zstd("a\nb\nc\n"))] {
+    for (extension, compress) in COMPRESSIONS {
+        let (name, packed) = (&format!("app.log.1.{extension}"), compress(b"a\nb\nc\n"));
         in_every_setting(|folder, look| {
             folder.append("app.log", "c\n");
             folder.rename("app.log", "app.log.1");
@@ -189,4 +199,69 @@ fn rotations_that_were_copied_to_higher_numbers_continue_but_numbered_spool_file
         folder.remove("app.log.1");
         assert_eq!(driver.restart(folder.lines()).text(), again);
     }
+}
+
+#[test]
+fn generations_are_read_oldest_first_however_they_are_named() {
+    for names in [
+        ["app.10.log", "app.2.log", "app.1.log"],
+        ["app.3.log.xz", "app.2.log.bz2", "app.1.log"],
+        ["app-2.log", "app-9.log", "app-10.log"],
+        ["app-2026-03-01.2.log", "app-2026-03-01.10.log", "app-2026-03-02.1.log"],
+        ["app.log.2026-03-01.1", "app.log.2026-03-01.2", "app.log.2026-03-02.3"],
+    ] {
+        let folder = Folder::new();
+        for (number, name) in names.iter().chain(&["app.log"]).enumerate() {
+            folder.write(name, format!("{number}\n"));
+        }
+        assert_eq!(Driver::new(folder.lines()).text(), "0 1 2 3", "{names:?}");
+    }
+}
+
+#[test]
+fn a_copy_that_lacks_the_last_lines_read_is_not_counted_again() {
+    for count in [0, 1000] {
+        in_every_setting(|folder, look| {
+            folder.append("app.log", numbered("line", count));
+            folder.copy("app.log", "app.log.1");
+            folder.append("app.log", "between\n");
+            assert!(look().ends_with("between"));
+            folder.write("app.log", "c\n");
+            assert_eq!(look(), "c");
+        });
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_target_of_a_link_is_finished_after_it_is_renamed() {
+    let folder = Folder::new();
+    folder.write("pods/0.log", "one\n");
+    folder.link("links/app.log", "../pods/0.log");
+    let spout = || FileSpout::lines(folder.path("links"));
+    let mut driver = Driver::new(spout());
+    assert_eq!(driver.text(), "one");
+    folder.append("pods/0.log", "two\n");
+    folder.rename("pods/0.log", "pods/0.log.20260301-120000");
+    folder.write("pods/0.log", "three\n");
+    assert_eq!(driver.restart(spout()).text(), "two three");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_target_of_a_link_is_finished_after_the_link_is_pointed_elsewhere_or_removed() {
+    let folder = Folder::new();
+    folder.write("first/0.log", "a\n");
+    folder.link("links/app.log", "../first/0.log");
+    let spout = || FileSpout::lines(folder.path("links"));
+    let mut driver = Driver::new(spout());
+    assert_eq!(driver.text(), "a");
+    folder.append("first/0.log", "b\n");
+    folder.write("second/1.log", "c\n");
+    folder.remove("links/app.log");
+    folder.link("links/app.log", "../second/1.log");
+    assert_eq!(driver.restart(spout()).text(), "b c");
+    folder.append("second/1.log", "d\n");
+    folder.remove("links/app.log");
+    assert_eq!(driver.restart(spout()).text(), "d");
 }

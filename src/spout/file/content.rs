@@ -1,37 +1,41 @@
-//! The bytes of an open file, decompressed if they need to be.
+//! The content of an open file: its bytes, decompressed if they need to be, from the end of any hole.
+//!
+//! A *hole* is the run of zeros at the start of a log that was truncated under a writer which keeps its offset.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use flate2::read::MultiGzDecoder;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::binary;
+use super::decompress::{self, Decoder, skip, skip_zeros};
 use super::listing::Entry;
 use super::progress::{Progress, Trail};
-use super::stat::{Stat, read_at};
-use super::zstd::Frames;
+use super::stat::{Stat, first_data, read_at};
 
 /// How much of its start is read to recognise a file.
 pub(super) const START_BYTES: usize = 4096;
 
+const UTF_32BE_MARK: &[u8] = b"\0\0\xfe\xff";
+
 pub(super) type Stream = Box<dyn Read + Send>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Packing {
-    Plain,
-    Gzip,
-    Zstd,
-}
-
+#[derive(Clone)]
 pub(super) struct Content {
     pub file: Arc<File>,
-    packing: Packing,
+    compressed: bool,
     /// The size when it was listed. What comes after waits for the next listing.
     size: u64,
     /// How far the file itself has been read, which tells the backlog of a compressed one.
     reached: Arc<AtomicU64>,
+    pub hole: u64,
     pub start: Vec<u8>,
+    /// It is compressed, and damaged or cut short within its start.
+    pub is_broken: bool,
+    /// The binary format that it is in, if that is a known one.
+    pub binary: Option<&'static str>,
 }
 
 impl Content {
@@ -44,30 +48,113 @@ impl Content {
         if Stat::new(&entry.path, &file.metadata()?).id != entry.stat.id {
             return Ok(None);
         }
-        let (size, reached) = (entry.stat.size, Arc::default());
-        let mut content = Self { file, packing: Packing::Plain, size, reached, start: Vec::new() };
-        content.start = content.first(START_BYTES)?;
-        content.packing = match content.start[..] {
-            [0x1f, 0x8b, ..] => Packing::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Packing::Zstd,
-            _ => return Ok(Some(content)),
+        let mut content = Self {
+            file,
+            compressed: false,
+            size: entry.stat.size,
+            reached: Arc::default(),
+            hole: 0,
+            start: Vec::new(),
+            is_broken: false,
+            binary: None,
         };
-        content.start = content.first(START_BYTES)?;
+        content.read_start()?;
+        if decompress::is_compressed(&content.start) {
+            content.compressed = true;
+            content.read_start()?;
+        }
+        content.binary = binary::format_of(&content.start);
+        // A single zero is half of a character in UTF-16.
+        if content.binary.is_none()
+            && content.start.starts_with(&[0, 0])
+            && !content.start.starts_with(UTF_32BE_MARK)
+        {
+            content.pass_hole()?;
+        }
         Ok(Some(content))
     }
 
+    /// Damage is left for the reader to meet.
+    fn read_start(&mut self) -> io::Result<()> {
+        let mut start = Vec::with_capacity(START_BYTES);
+        match self.stream(0).and_then(|stream| stream.take(START_BYTES as u64).read_to_end(&mut start)) {
+            Err(error) if error.raw_os_error().is_some() => return Err(error),
+            outcome => self.is_broken = outcome.is_err(),
+        }
+        self.start = start;
+        Ok(())
+    }
+
+    fn pass_hole(&mut self) -> io::Result<()> {
+        let sparse = if self.compressed { 0 } else { first_data(&self.file) };
+        match skip_zeros(&mut BufReader::new(self.stream(sparse)?)) {
+            Ok(zeros) => self.hole = sparse + zeros,
+            Err(error) if error.raw_os_error().is_some() => return Err(error),
+            Err(_) => {
+                // It is cut short or damaged within the hole, so that it has no content.
+                self.is_broken = true;
+                self.start.clear();
+                return Ok(());
+            }
+        }
+        self.read_start()?;
+        // In UTF-16BE, the last zero belongs to the first character.
+        if self.hole % 2 == 1 && self.start.get(1) == Some(&0) {
+            self.hole -= 1;
+            self.read_start()?;
+        }
+        Ok(())
+    }
+
+    /// The same file with its hole as a part of the content.
+    pub fn with_hole(&self) -> Self {
+        let zeros = std::iter::repeat_n(0, self.hole.min(START_BYTES as u64) as usize);
+        let start = zeros.chain(self.start.iter().copied()).take(START_BYTES).collect();
+        Self { hole: 0, start, ..self.clone() }
+    }
+
     pub fn is_compressed(&self) -> bool {
-        self.packing != Packing::Plain
+        self.compressed
+    }
+
+    /// How much a [`Window`] can read from `offset` on: nothing, unless offsets in the content are those of the file.
+    pub fn left_after(&self, offset: u64) -> u64 {
+        if self.compressed || self.hole > 0 { 0 } else { self.size.saturating_sub(offset) }
     }
 
     /// The bytes of the file that are left once its content is read up to `offset`.
-    pub fn left_after(&self, offset: u64) -> u64 {
-        self.size.saturating_sub(if self.is_compressed() { self.reached.load(Relaxed) } else { offset })
+    pub fn backlog(&self, offset: u64) -> u64 {
+        self.size.saturating_sub(if self.compressed {
+            self.reached.load(Relaxed)
+        } else {
+            self.hole + offset
+        })
+    }
+
+    /// The length of the content, if it is less than `limit`.
+    pub fn length_below(&self, limit: u64) -> io::Result<Option<u64>> {
+        let length = match self.compressed {
+            true => io::copy(&mut self.stream(0)?.take(limit), &mut io::sink())?,
+            false => self.backlog(0),
+        };
+        Ok((length < limit).then_some(length))
     }
 
     /// Up to `count` bytes from the start.
     pub fn first(&self, count: usize) -> io::Result<Vec<u8>> {
         read_up_to(&mut self.stream(0)?, count)
+    }
+
+    /// `progress`, moved to `offset` and with the fingerprints that this content has there.
+    pub fn progress_at(&self, offset: u64, progress: Progress) -> io::Result<Progress> {
+        let progress = Progress { offset, ..progress };
+        let len = progress.mark_len();
+        let tail = read_up_to(&mut self.stream(offset - len as u64)?, len)?;
+        Ok(Progress {
+            head: xxh3_64(&self.start[..len.min(self.start.len())]),
+            tail: xxh3_64(&tail),
+            ..progress
+        })
     }
 
     /// The rest of the content, if it begins with what `from` has read.
@@ -85,7 +172,7 @@ impl Content {
 
     /// Whether a file that may have been truncated since it was opened still holds what was read.
     pub fn still_holds(&self, read: &Progress) -> io::Result<bool> {
-        if self.is_compressed() || read.offset == 0 {
+        if self.compressed || read.offset == 0 {
             return Ok(true);
         }
         let (len, tail_at) = (read.mark_len(), read.offset - read.mark_len() as u64);
@@ -95,13 +182,13 @@ impl Content {
 
     fn stream(&self, offset: u64) -> io::Result<Stream> {
         let raw = |at| Window { file: self.file.clone(), at, end: self.size, reached: self.reached.clone() };
-        let mut stream: Stream = match self.packing {
-            Packing::Plain => return Ok(Box::new(raw(offset))),
-            Packing::Gzip => Box::new(MultiGzDecoder::new(raw(0))),
-            Packing::Zstd => Box::new(Frames::new(BufReader::new(raw(0)))),
-        };
-        skip(&mut stream, offset)?;
-        Ok(stream)
+        let offset = self.hole + offset;
+        if !self.compressed {
+            return Ok(Box::new(raw(offset)));
+        }
+        let mut decoder = Decoder::new(raw(0));
+        skip(&mut decoder, offset)?;
+        Ok(Box::new(decoder))
     }
 }
 
@@ -112,17 +199,6 @@ fn read_up_to(stream: &mut Stream, count: usize) -> io::Result<Vec<u8>> {
         Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
         _ => Ok(bytes),
     }
-}
-
-pub(super) fn skip(input: &mut impl Read, count: u64) -> io::Result<()> {
-    if io::copy(&mut input.take(count), &mut io::sink())? < count {
-        return Err(ErrorKind::UnexpectedEof.into());
-    }
-    Ok(())
-}
-
-pub(super) fn is_at_end(input: &mut impl BufRead) -> io::Result<bool> {
-    Ok(input.fill_buf()?.is_empty())
 }
 
 /// A range of a shared file.

@@ -9,9 +9,26 @@ use hashbrown::HashSet;
 
 use super::failure::Failure;
 use super::stat::Stat;
+use super::tracked::Position;
 
 /// How uploaders and browsers name a file until it is complete.
 const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._COPYING_"];
+
+/// The markers and scratch folders of Hadoop, Spark, Hive and Impala. Those pass over every name that starts with an
+/// underscore, but other folders have such files as input.
+const HADOOP_NAMES: [&str; 8] = [
+    "_SUCCESS",
+    "_temporary",
+    "_metadata",
+    "_common_metadata",
+    "_spark_metadata",
+    "_delta_log",
+    "_impala_insert_staging",
+    "__magic",
+];
+const HADOOP_PREFIXES: [&str; 7] =
+    ["_started_", "_committed_", "_temporary_", "_tmp.", "_task_tmp.", "_SCRATCH", "__magic_job-"];
+const HADOOP_FOLDER_MARKER: &str = "_$folder$";
 
 const GLOB: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -22,11 +39,20 @@ pub(super) struct Entry {
     pub stat: Stat,
 }
 
+#[derive(Default)]
+pub(super) struct Listing {
+    /// Sorted by path. A file that several paths lead to is listed once.
+    pub entries: Vec<Entry>,
+    pub unreadable: Vec<Failure>,
+}
+
 /// A file or folder, and for a glob the pattern below it.
 struct Root {
     base: PathBuf,
     pattern: Option<Pattern>,
     depth: usize,
+    /// A file is briefly absent when it rotates, but a folder is not.
+    is_folder: bool,
 }
 
 impl Root {
@@ -37,24 +63,36 @@ impl Root {
         let base: PathBuf = path.components().take_while(is_literal).collect();
         let rest: PathBuf = path.components().skip_while(is_literal).collect();
         if rest.as_os_str().is_empty() || path.exists() {
-            return Ok(Self { base: path.to_owned(), pattern: None, depth: usize::MAX });
+            return Ok(Self {
+                base: path.to_owned(),
+                pattern: None,
+                depth: usize::MAX,
+                is_folder: path.is_dir(),
+            });
         }
         let text = rest.to_string_lossy();
         let pattern =
             Pattern::new(&text).map_err(|error| io::Error::other(format!("bad glob: {}", error.msg)))?;
         let depth = if text.contains("**") { usize::MAX } else { rest.components().count() };
-        Ok(Self { base, pattern: Some(pattern), depth })
+        Ok(Self { base, pattern: Some(pattern), depth, is_folder: true })
     }
 
     fn matches(&self, below: &Path) -> bool {
         self.pattern.as_ref().is_none_or(|pattern| pattern.matches_with(&below.to_string_lossy(), GLOB))
     }
 
-    /// Whether the pattern itself names this hidden or unfinished file.
-    fn asks_for(&self, name: &str) -> bool {
-        let Some(pattern) = self.pattern.as_ref().map(Pattern::as_str) else { return false };
-        (name.starts_with('.') && (pattern.starts_with('.') || pattern.contains("/.")))
-            || UNFINISHED.iter().any(|end| name.ends_with(end) && pattern.ends_with(end))
+    /// Whether this is the name of a hidden, unfinished or scratch file that the pattern does not spell out.
+    fn passes_over(&self, name: &str) -> bool {
+        let pattern = self.pattern.as_ref().map_or("", Pattern::as_str);
+        let asks_for = |first: char| pattern.split('/').any(|part| part.starts_with(first));
+        let mut ends = UNFINISHED.iter().chain([&HADOOP_FOLDER_MARKER]);
+        let end = ends.find(|&end| name.ends_with(end));
+        let is_hadoops =
+            HADOOP_NAMES.contains(&name) || HADOOP_PREFIXES.iter().any(|start| name.starts_with(start));
+        let is_asked_for = (name.starts_with('.') && asks_for('.'))
+            || (is_hadoops && asks_for('_'))
+            || end.is_some_and(|end| pattern.ends_with(end));
+        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
     }
 }
 
@@ -73,8 +111,12 @@ impl Selection {
             let root = Root::new(path).map_err(Failure::at(path))?;
             let base = if root.pattern.is_some() { or_here(&root.base) } else { &root.base };
             check_readable(base).map_err(Failure::at(path))?;
-            if must_match && root.pattern.is_some() && selection.list_below([&root])?.is_empty() {
-                return Err(Failure::at(path)(io::Error::other("no file matches it")));
+            if must_match && root.pattern.is_some() {
+                let Listing { entries, mut unreadable } = selection.list_below([&root]);
+                if entries.is_empty() {
+                    let no_match = || Failure::at(path)(io::Error::other("no file matches it"));
+                    return Err(unreadable.pop().unwrap_or_else(no_match));
+                }
             }
             selection.roots.push(root);
         }
@@ -94,23 +136,39 @@ impl Selection {
         })
     }
 
-    /// The files, sorted by path. One that several paths lead to is listed once.
-    pub fn list(&self) -> Result<Vec<Entry>, Failure> {
+    /// Whether rotation would take this file to a name that is not among the input.
+    pub fn misses_generations(&self, position: &Position) -> bool {
+        position.homes().any(|home| !self.covers(&home.with_added_extension("1")))
+    }
+
+    pub fn excluded_nodes(&self) -> HashSet<(u64, u64)> {
+        self.excluded
+            .iter()
+            .filter_map(|path| Some(Stat::new(path, &fs::metadata(path).ok()?).node))
+            .collect()
+    }
+
+    pub fn list(&self) -> Listing {
         self.list_below(&self.roots)
     }
 
-    fn list_below<'a>(&self, roots: impl IntoIterator<Item = &'a Root>) -> Result<Vec<Entry>, Failure> {
-        let node = |path: &PathBuf| Some(Stat::new(path, &fs::metadata(path).ok()?).node);
-        let excluded: HashSet<_> = self.excluded.iter().filter_map(node).collect();
-        let mut entries = Vec::new();
+    fn list_below<'a>(&self, roots: impl IntoIterator<Item = &'a Root>) -> Listing {
+        let excluded = self.excluded_nodes();
+        let Listing { mut entries, mut unreadable } = Listing::default();
         for root in roots {
             let mut folders = HashSet::new();
             let mut waiting = vec![(root.base.clone(), 0, root.pattern.is_none())];
             while let Some((path, depth, matched)) = waiting.pop() {
                 let metadata = match fs::metadata(or_here(&path)) {
                     Ok(metadata) => metadata,
-                    Err(error) if is_gone(&error) || path.is_symlink() => continue,
-                    Err(error) => return Err(Failure::at(&path)(error)),
+                    Err(error) => {
+                        let is_refused = error.kind() == ErrorKind::PermissionDenied;
+                        let is_absent = is_gone(&error) || (path.is_symlink() && !is_refused);
+                        if !is_absent || (depth == 0 && root.is_folder) {
+                            unreadable.push(Failure::at(&path)(error));
+                        }
+                        continue;
+                    }
                 };
                 let stat = Stat::new(&path, &metadata);
                 if excluded.contains(&stat.node) {
@@ -122,12 +180,13 @@ impl Selection {
                     && (matched || depth < root.depth)
                     && folders.insert((stat.node, matched))
                 {
-                    for child in children(&path).map_err(Failure::at(&path))?.into_iter().rev() {
+                    let children =
+                        children(&path).map_err(|error| unreadable.push(Failure::at(&path)(error)));
+                    for child in children.unwrap_or_default().into_iter().rev() {
                         let name = child.file_name().unwrap_or_default().to_string_lossy();
-                        let aside = name.starts_with('.') || UNFINISHED.iter().any(|end| name.ends_with(end));
                         let matched =
                             matched || child.strip_prefix(&root.base).is_ok_and(|p| root.matches(p));
-                        if (!aside || root.asks_for(&name)) && (matched || depth + 1 < root.depth) {
+                        if !root.passes_over(&name) && (matched || depth + 1 < root.depth) {
                             waiting.push((child, depth + 1, matched));
                         }
                     }
@@ -137,7 +196,7 @@ impl Selection {
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         let mut seen = HashSet::with_capacity(entries.len());
         entries.retain(|entry| seen.insert(entry.stat.node));
-        Ok(entries)
+        Listing { entries, unreadable }
     }
 }
 
@@ -157,7 +216,7 @@ fn or_here(path: &Path) -> &Path {
     if path.as_os_str().is_empty() { Path::new(".") } else { path }
 }
 
-fn is_gone(error: &io::Error) -> bool {
+pub(super) fn is_gone(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 

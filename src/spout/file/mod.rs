@@ -3,13 +3,18 @@
 //! The feeder lists the files (`listing`), works out which is which (`survey`), puts them in order
 //! (`schedule`) and finds where records end (`cutter`). The workers read and decode the records (`chunk`).
 
+mod beside;
+mod binary;
 pub(super) mod chunk;
 mod content;
 mod csv;
 pub(super) mod cutter;
+pub(super) mod decompress;
 mod failure;
 mod feed;
 pub(super) mod framing;
+mod gaps;
+mod generations;
 mod json;
 pub(super) mod line;
 mod listing;
@@ -21,11 +26,12 @@ mod record_options;
 mod rotation;
 mod schedule;
 mod stat;
+mod statuses;
 mod survey;
 mod tracked;
 mod unclosed;
+mod warnings;
 mod words;
-mod zstd;
 
 use std::fmt;
 use std::path::Path;

@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::listing::Entry;
 use super::options::Settings;
-use super::rotation::{age_order, earlier_names, file_name};
+use super::rotation::{Age, earlier_names, file_name};
 use super::tracked::Tracked;
 
 /// A file with something to read.
@@ -24,14 +24,16 @@ pub(super) fn jobs(files: &[Tracked], settings: &Settings) -> Vec<Job> {
     let (options, now) = (&settings.options, SystemTime::now());
     let mut present: Option<HashSet<&Path>> = None;
     let mut jobs = Vec::new();
-    for (at, file) in files.iter().enumerate().filter(|(_, file)| settings.owns(file.position.key)) {
+    for (at, file) in files.iter().enumerate().filter(|(_, file)| is_readable(file, settings)) {
         let (Some(entry), position) = (&file.entry, &file.position) else { continue };
         let left = if position.compressed {
             entry.stat.size
         } else {
-            entry.stat.size.saturating_sub(position.read.offset)
+            entry.stat.size.saturating_sub(position.hole.saturating_add(position.read.offset))
         };
-        if left == 0 || file.drained == Some((entry.stat.version, true)) {
+        let is_refused =
+            position.refused.as_ref().is_some_and(|refusal| refusal.version == entry.stat.version);
+        if left == 0 || is_refused || file.drained == Some((entry.stat.version, true)) {
             continue;
         }
         let present = present.get_or_insert_with(|| {
@@ -47,7 +49,8 @@ pub(super) fn jobs(files: &[Tracked], settings: &Settings) -> Vec<Job> {
         if file.drained != Some((entry.stat.version, finishes)) {
             let is_current = successor.is_none();
             let place = successor.unwrap_or_else(|| position.path.clone().into());
-            let order = (place, is_current, age_order(&file_name(&entry.path)));
+            let age = if is_current { Age::Unstamped } else { age(file, entry, &place) };
+            let order = (place, is_current, age);
             jobs.push((order, Job { file: at, entry: entry.clone(), finishes, backlog: left }));
         }
     }
@@ -55,12 +58,27 @@ pub(super) fn jobs(files: &[Tracked], settings: &Settings) -> Vec<Job> {
     jobs.into_iter().map(|(_, job)| job).collect()
 }
 
+/// A file without a key waits for its first line, unless it is compressed and may be too damaged to have one.
+fn is_readable(file: &Tracked, settings: &Settings) -> bool {
+    let position = &file.position;
+    !position.skipped
+        && if position.compressed { file.is_ours(settings) } else { settings.owns(position.key) }
+}
+
 /// The path that a file was rotated away from.
 fn successor(file: &Tracked, present: &HashSet<&Path>) -> Option<PathBuf> {
     let path = Path::new(&file.position.path);
-    if file.position.rotated {
-        return Some(path.to_owned());
-    }
-    let by_name = earlier_names(&file_name(path)).into_iter().map(|name| path.with_file_name(name));
-    by_name.chain(file.renamed_from.as_ref().map(PathBuf::from)).find(|path| present.contains(path.as_path()))
+    let by_name = earlier_names(&file_name(path)).into_iter().map(|(name, _)| path.with_file_name(name));
+    let mut earlier = by_name.chain(file.renamed_from.as_ref().map(PathBuf::from));
+    earlier
+        .find(|path| present.contains(path.as_path()))
+        .or_else(|| file.position.rotated.then(|| path.to_owned()))
+}
+
+fn age(file: &Tracked, entry: &Entry, successor: &Path) -> Age {
+    let logs: Vec<_> = file.position.homes().chain([successor]).map(file_name).collect();
+    let mut earlier = earlier_names(&file_name(&entry.path)).into_iter();
+    earlier
+        .find(|(name, _)| logs.iter().any(|log| log == name))
+        .map_or(Age::Unstamped, |(_, stamp)| stamp.age())
 }

@@ -2,10 +2,13 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64;
+
+/// As many links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stat {
@@ -60,4 +63,29 @@ pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
     return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
     #[cfg(windows)]
     return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+}
+
+/// An offset before which the file has only zeros that take no room, so that they need not be read.
+#[cfg(target_os = "linux")]
+pub(super) fn first_data(file: &File) -> u64 {
+    // The size is taken first, since data may be written between the two calls.
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(0)) {
+        Ok(offset) => offset,
+        Err(rustix::io::Errno::NXIO) => size,
+        Err(_) => 0,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn first_data(_: &File) -> u64 {
+    0
+}
+
+/// Where a link leads in the end, even if nothing is there at the moment. None for any other path.
+pub(super) fn link_target(path: &Path) -> Option<String> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let target = std::iter::successors(follow(&path.to_owned()), follow).take(MAX_LINKS).last()?;
+    let target = target.parent()?.canonicalize().ok()?.join(target.file_name()?);
+    Some(target.to_string_lossy().into_owned())
 }

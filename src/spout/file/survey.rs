@@ -6,63 +6,101 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::hash::Hash;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use hashbrown::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::beside::Beside;
 use super::content::Content;
 use super::failure::Failure;
-use super::listing::{Entry, Selection, children};
+use super::listing::{Entry, Listing, Selection, is_gone};
 use super::options::Settings;
-use super::rotation::{earlier_names, file_name, is_renumbered};
-use super::stat::Stat;
+use super::progress::{Progress, Trail};
+use super::rotation::{earlier_names, file_name, is_renumbered, stamp};
+use super::stat::{Stat, link_target};
 use super::tracked::{Position, Tracked};
 
 /// File times are this coarse at worst, so a younger file can change again without its time changing.
 const TIME_GRAIN: Duration = Duration::from_secs(2);
 
 pub(super) struct Survey<'a> {
-    files: &'a mut Vec<Tracked>,
-    selection: &'a Selection,
-    settings: &'a Settings,
-    now: SystemTime,
-    unsettled: bool,
+    pub files: &'a mut Vec<Tracked>,
+    /// How many of them were tracked before this survey.
+    pub known: usize,
+    pub selection: &'a Selection,
+    pub settings: &'a Settings,
+    pub beside: Beside,
+    pub now: SystemTime,
+    /// A file moved between being listed and being opened.
+    pub raced: bool,
+    pub findings: Findings,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Some file has to wait for another survey.
+    pub unsettled: bool,
+    /// The tracked files that were sought in vain, and not before.
+    pub vanished: Vec<usize>,
+    pub unreadable: Vec<Failure>,
+    /// Where lines are lost, or may be.
+    pub gaps: Vec<String>,
+    pub looked_at: usize,
 }
 
 /// A file that no position has claimed yet.
-struct Candidate {
-    entry: Entry,
-    /// If not, it lies beside the input, and only counts as the rest of a rotated file.
-    listed: bool,
+pub(super) struct Candidate {
+    pub entry: Entry,
+    /// If not, it lies beside the input, and only counts as a generation of a log.
+    pub listed: bool,
 }
 
 impl<'a> Survey<'a> {
-    /// Sets the entry of every tracked file and adds the new ones. Says whether some file has to wait.
-    pub fn run(
-        files: &'a mut Vec<Tracked>,
-        selection: &'a Selection,
-        settings: &'a Settings,
-    ) -> Result<bool, Failure> {
-        let mut survey = Self { files, selection, settings, now: SystemTime::now(), unsettled: false };
-        survey.files.iter_mut().for_each(|file| file.entry = None);
-        let listed = selection.list()?;
-        let nodes = listed.iter().map(|entry| entry.stat.node).collect();
-        let mut rest = survey.by_inode(listed.into_iter().map(|entry| Candidate { entry, listed: true }))?;
-        let beside = survey.beside_the_missing(&nodes);
-        rest.extend(survey.by_inode(beside)?);
+    /// Sets the entry of every tracked file and adds the new ones.
+    pub fn run(files: &'a mut Vec<Tracked>, selection: &'a Selection, settings: &'a Settings) -> Findings {
+        files.iter_mut().for_each(|file| (file.entry, file.was_sought) = (None, !file.position.skipped));
+        let Listing { entries, unreadable } = selection.list();
+        let mut survey = Self {
+            known: files.len(),
+            files,
+            selection,
+            settings,
+            beside: Beside::new(&entries),
+            now: SystemTime::now(),
+            raced: false,
+            findings: Findings { unreadable, ..Findings::default() },
+        };
+        let mut rest = survey.by_inode(entries.into_iter().map(|entry| Candidate { entry, listed: true }));
+        survey.find_renamed();
         if !rest.is_empty() {
             for parts in [usize::MAX, 4, 2, 1] {
-                rest = survey.by_path_end(rest, parts)?;
+                rest = survey.by_path_end(rest, parts);
             }
-            let rest = survey.by_content(rest)?;
-            survey.add_new(rest)?;
+            let rest = survey.by_content(rest);
+            survey.add_new(rest);
         }
-        Ok(survey.unsettled)
+        survey.find_generations();
+
+        let is_missing = |file: &Tracked| file.entry.is_none() && !file.lost && file.was_sought;
+        let missing: Vec<_> = (0..survey.files.len()).filter(|&at| is_missing(&survey.files[at])).collect();
+        if survey.has_raced() {
+            survey.findings.unsettled |= survey.raced || !missing.is_empty();
+        } else {
+            survey.findings.vanished = missing;
+            survey.find_gaps();
+        }
+        Findings { looked_at: survey.files.len() + survey.beside.looked_at, ..survey.findings }
     }
 
-    fn by_inode(&mut self, all: impl IntoIterator<Item = Candidate>) -> Result<Vec<Candidate>, Failure> {
+    /// If so, a file that was not found may just have been on the move.
+    pub fn has_raced(&self) -> bool {
+        self.raced || self.beside.raced
+    }
+
+    pub fn by_inode(&mut self, all: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
         let index = self.index_missing(|file| file.position.file);
         let mut rest = Vec::new();
         for candidate in all {
@@ -72,57 +110,54 @@ impl<'a> Survey<'a> {
                 rest.push(candidate);
                 continue;
             };
-            if self.files[at].verified == Some(stat.version) {
+            self.files[at].was_renamed |= !candidate.listed && !self.files[at].position.rotated;
+            let is_verified = self.files[at].verified == Some(stat.version);
+            // No copy may take the position of a file that was renamed just now, or cannot be opened.
+            let Some(content) = (!is_verified).then(|| self.open(&candidate)).flatten() else {
                 self.claim(at, candidate, None);
                 continue;
-            }
-            match self.open(&candidate.entry)? {
+            };
+            let file = &mut self.files[at];
+            let is_other = !file.is_started() && file.position.key != self.settings.key(&content);
+            let was_unclear = file.position.key.is_none() || file.position.compressed;
+            if is_other && was_unclear && candidate.listed {
                 // It was seen too early to tell what it is, and may turn out to be a rotator's copy.
-                Some(content)
-                    if candidate.listed
-                        && !self.files[at].is_started()
-                        && self.files[at].position.key != self.settings.key(&content) =>
-                {
-                    self.files[at].lost = true;
-                    rest.push(candidate);
-                }
-                Some(content) if self.fits(at, &candidate, &content)? => {
-                    self.claim(at, candidate, Some(&content))
-                }
-                Some(_) => {
-                    self.files[at].update(|position| (position.file, position.rotated) = (None, true));
-                    rest.push(candidate);
-                }
-                // It was renamed just now. No copy may take its position meanwhile.
-                None => self.claim(at, candidate, None),
+                (file.lost, file.position.file) = (true, None);
+                rest.push(candidate);
+            } else if (is_other && !was_unclear) || matches!(self.fits(at, &content), Ok(false)) {
+                self.files[at].update(|position| (position.file, position.rotated) = (None, true));
+                rest.push(candidate);
+            } else {
+                self.claim(at, candidate, Some(&content));
             }
         }
-        Ok(rest)
+        rest
     }
 
-    /// What a missing file may have been rotated to, under a name that is not among the input.
-    fn beside_the_missing(&self, listed: &HashSet<(u64, u64)>) -> Vec<Candidate> {
-        let sought = self.files.iter().filter(|file| file.entry.is_none() && !file.lost);
-        let sought: Vec<_> =
-            sought.filter(|file| self.selection.covers(file.position.path.as_ref())).collect();
-        let ids: HashSet<u64> = sought.iter().filter_map(|file| file.position.file).collect();
-        let names: HashSet<_> =
-            sought.iter().map(|file| file_name(&file.position.path).into_owned()).collect();
-        let folders: BTreeSet<_> =
-            sought.iter().filter_map(|f| Path::new(&f.position.path).parent()).collect();
-        let paths = folders.into_iter().flat_map(|folder| children(folder).unwrap_or_default());
-        paths
-            .filter_map(|path| {
-                let stat = Stat::new(&path, &fs::metadata(&path).ok().filter(fs::Metadata::is_file)?);
-                let rotated = || earlier_names(&file_name(&path)).iter().any(|name| names.contains(name));
-                let wanted = !listed.contains(&stat.node) && (ids.contains(&stat.id) || rotated());
-                wanted.then_some(Candidate { entry: Entry { path, stat }, listed: false })
-            })
-            .collect()
+    /// Finds the missing files that were renamed within their folder, to a name that is not among the input.
+    fn find_renamed(&mut self) {
+        let (mut ids, mut folders) = (HashSet::new(), BTreeSet::new());
+        for file in self.files.iter_mut().filter(|file| file.is_missed()) {
+            if self.selection.covers(file.position.path.as_ref()) {
+                // The first release did not store where a link led.
+                if file.position.target.is_none() && file.may_have_rotated {
+                    file.update(|position| position.target = link_target(position.path.as_ref()));
+                }
+                ids.extend(file.position.file);
+                folders.extend(file.position.folders());
+            }
+        }
+        let mut found = Vec::new();
+        for folder in folders {
+            found.extend(
+                self.beside.files_in(folder).iter().filter(|entry| ids.contains(&entry.stat.id)).cloned(),
+            );
+        }
+        self.by_inode(found.into_iter().map(|entry| Candidate { entry, listed: false }));
     }
 
     /// Matches files that were saved anew, restored or moved to another disk, by the last parts of the path.
-    fn by_path_end(&mut self, all: Vec<Candidate>, parts: usize) -> Result<Vec<Candidate>, Failure> {
+    fn by_path_end(&mut self, all: Vec<Candidate>, parts: usize) -> Vec<Candidate> {
         let name = |path: &str| {
             Path::new(path)
                 .components()
@@ -135,7 +170,7 @@ impl<'a> Survey<'a> {
             (file.is_started() && !file.position.rotated).then(|| name(&file.position.path))
         });
         if index.is_empty() {
-            return Ok(all);
+            return all;
         }
         let mut rest = Vec::new();
         for candidate in all {
@@ -143,70 +178,112 @@ impl<'a> Survey<'a> {
                 rest.push(candidate);
                 continue;
             };
-            if let Some(content) = self.open(&candidate.entry)? {
-                rest.extend(self.claim_first(alike.iter().copied(), candidate, &content)?);
+            if let Some(content) = self.open(&candidate) {
+                rest.extend(self.claim_first(alike.iter().copied(), candidate, &content));
             }
         }
-        Ok(rest)
+        rest
     }
 
     /// Matches the copies that rotation makes. Any other file with the same content is another file.
-    fn by_content(&mut self, all: Vec<Candidate>) -> Result<Vec<Candidate>, Failure> {
+    pub fn by_content(&mut self, all: Vec<Candidate>) -> Vec<Candidate> {
         let index = self.index_missing(|file| {
             file.is_started().then(|| (file.position.read.mark_len(), file.position.read.head))
         });
         if index.is_empty() {
-            return Ok(all);
+            return all;
         }
         let lengths: BTreeSet<usize> = index.keys().map(|&(length, _)| length).collect();
         let mut rest = Vec::new();
         for candidate in all {
-            let Some(content) = self.open(&candidate.entry)? else { continue };
+            let Some(content) = self.open(&candidate) else {
+                rest.extend((!candidate.listed).then_some(candidate));
+                continue;
+            };
             let path = self.selection.absolute(&candidate.entry.path);
-            let earlier = earlier_names(&file_name(&path));
-            let heads = lengths.iter().rev().filter_map(|&n| Some((n, xxh3_64(content.start.get(..n)?))));
+            let with_hole = (content.hole > 0).then(|| content.with_hole());
+            let heads = [&content].into_iter().chain(&with_hole).flat_map(|content| {
+                lengths.iter().rev().filter_map(|&n| Some((n, xxh3_64(content.start.get(..n)?))))
+            });
             let alike = heads.filter_map(|head| index.get(&head)).flatten().copied();
             let related = alike.filter(|&at| {
                 let old = &self.files[at].position;
                 (old.rotated && old.missing_since.is_none() && old.path != path)
                     || old.compressed != content.is_compressed()
-                    || (!earlier.is_empty() && earlier.iter().any(|name| *name == file_name(&old.path)))
+                    || is_generation(&candidate.entry, old)
                     || is_renumbered(&old.path, &path)
             });
-            rest.extend(self.claim_first(related.collect::<Vec<_>>(), candidate, &content)?);
+            rest.extend(self.claim_first(related.collect::<Vec<_>>(), candidate, &content));
         }
-        Ok(rest)
+        self.by_short_copy(rest)
     }
 
-    fn add_new(&mut self, all: Vec<Candidate>) -> Result<(), Failure> {
-        let known = self.files.len();
-        for candidate in all.into_iter().filter(|candidate| candidate.listed) {
-            let Some(content) = self.open(&candidate.entry)? else { continue };
-            let path = self.selection.absolute(&candidate.entry.path);
-            let partition = format!("{}#{:012x}", file_name(&path), fastrand::u64(..1 << 48));
-            self.files.push(Tracked::new(partition.into(), Position { path, ..Position::default() }));
-            self.claim(self.files.len() - 1, candidate, Some(&content));
+    /// Matches a copy that ends before its position, since lines were read between the copy and the truncation.
+    fn by_short_copy(&mut self, mut rest: Vec<Candidate>) -> Vec<Candidate> {
+        for at in 0..self.known {
+            let file = &self.files[at];
+            if !(file.is_missed() && file.is_started() && file.position.file.is_none()) {
+                continue;
+            }
+            let copy = rest.iter().enumerate().find_map(|(place, Candidate { entry, .. })| {
+                let content =
+                    is_generation(entry, &file.position).then(|| Content::open(entry).ok()?)??;
+                Some((place, self.end_of_short_copy(&file.position, &content)?, content))
+            });
+            if let Some((place, end, content)) = copy {
+                self.files[at].update(|position| position.read = end);
+                self.claim(at, rest.remove(place), Some(&content));
+            }
         }
-        self.hold_back_copies(known);
-        Ok(())
+        rest
+    }
+
+    fn end_of_short_copy(&self, position: &Position, content: &Content) -> Option<Progress> {
+        let read = position.read;
+        let starts_alike = match content.start.len() < read.mark_len() {
+            true => self.settings.key(content) == position.key,
+            false => read.has_head(&content.start),
+        };
+        if !starts_alike || content.hole != position.hole {
+            return None;
+        }
+        content.progress_at(content.length_below(read.offset).ok()??, read).ok()
+    }
+
+    fn add_new(&mut self, all: Vec<Candidate>) {
+        for candidate in all {
+            let Some(content) = self.open(&candidate) else { continue };
+            let path = self.selection.absolute(&candidate.entry.path);
+            self.add(Position { path, ..Position::default() }, candidate, Some(&content));
+        }
+        self.hold_back_copies();
+    }
+
+    pub fn add(&mut self, position: Position, candidate: Candidate, content: Option<&Content>) {
+        let partition = format!("{}#{:012x}", file_name(&position.path), fastrand::u64(..1 << 48));
+        self.files.push(Tracked::new(partition.into(), position));
+        self.claim(self.files.len() - 1, candidate, content);
     }
 
     /// A rotator copies first, and truncates or deletes after. In between, the copy looks like a twin.
-    fn hold_back_copies(&mut self, known: usize) {
+    fn hold_back_copies(&mut self) {
         let options = &self.settings.options;
-        // A bounded run does not keep its user waiting for twins that it meets together.
-        let present = if options.follow { &self.files[..] } else { &self.files[..known] };
-        let originals: HashSet<(String, Option<u64>)> = present
+        // The first run of a bounded job does not keep its user waiting.
+        if !options.follow && self.known == 0 {
+            return;
+        }
+        let originals: HashSet<(String, Option<u64>)> = self
+            .files
             .iter()
-            .filter(|file| file.entry.is_some() && file.position.key.is_some())
-            .map(|file| (file_name(&file.position.path).into_owned(), file.position.key))
+            .filter(|file| file.position.key.is_some())
+            .filter_map(|file| Some((file_name(&file.entry.as_ref()?.path).into_owned(), file.position.key)))
             .collect();
         let is_fresh_copy = |Tracked { entry, position, .. }: &mut Tracked| {
             let mut names = earlier_names(&file_name(&position.path)).into_iter();
             entry.as_ref().is_some_and(|entry| !entry.stat.is_quiet(self.now, options.rotation_wait))
-                && names.any(|name| originals.contains(&(name, position.key)))
+                && names.any(|(name, _)| originals.contains(&(name, position.key)))
         };
-        self.unsettled |= self.files.extract_if(known.., is_fresh_copy).count() > 0;
+        self.findings.unsettled |= self.files.extract_if(self.known.., is_fresh_copy).count() > 0;
     }
 
     /// The files that have no entry yet, those read furthest first.
@@ -223,15 +300,33 @@ impl<'a> Survey<'a> {
         index
     }
 
-    fn open(&mut self, entry: &Entry) -> Result<Option<Content>, Failure> {
-        let content = Content::open(entry).map_err(Failure::at(&entry.path))?;
-        self.unsettled |= content.is_none();
-        Ok(content)
+    fn open(&mut self, Candidate { entry, listed }: &Candidate) -> Option<Content> {
+        match Content::open(entry) {
+            Ok(content) => {
+                self.raced |= content.is_none();
+                content
+            }
+            Err(cause) => {
+                self.findings.unreadable.extend(listed.then(|| Failure::at(&entry.path)(cause)));
+                None
+            }
+        }
     }
 
-    fn fits(&self, at: usize, candidate: &Candidate, content: &Content) -> Result<bool, Failure> {
-        let rest = content.resume(&self.files[at].position.read);
-        Ok(rest.map_err(Failure::at(&candidate.entry.path))?.is_some())
+    fn fits(&mut self, at: usize, content: &Content) -> io::Result<bool> {
+        let file = &mut self.files[at];
+        let Position { read, hole, .. } = file.position;
+        if hole == content.hole || read.offset == 0 {
+            return Ok(read.offset == 0 || content.resume(&read)?.is_some());
+        }
+        // The first release counted a hole as content.
+        let counts_hole =
+            hole == 0 && read.offset > content.hole && content.with_hole().resume(&read)?.is_some();
+        if counts_hole {
+            let read = content.progress_at(read.offset - content.hole, read)?;
+            file.update(|position| (position.read, position.hole) = (read, content.hole));
+        }
+        Ok(counts_hole)
     }
 
     /// Gives the candidate the first position that it fits, or hands it back.
@@ -240,21 +335,30 @@ impl<'a> Survey<'a> {
         alike: impl IntoIterator<Item = usize>,
         candidate: Candidate,
         content: &Content,
-    ) -> Result<Option<Candidate>, Failure> {
+    ) -> Option<Candidate> {
         for at in alike {
-            let file = &self.files[at];
+            let Tracked { entry, position, .. } = &self.files[at];
             // A job that was copied with its input has the same relative paths, and leaves the originals behind.
-            let copied =
-                file.position.relative.is_some() && file.position.relative == relative(&candidate.entry);
-            if file.entry.is_none()
-                && self.fits(at, &candidate, content)?
-                && (copied || !is_in_place(&file.position))
-            {
-                self.claim(at, candidate, Some(content));
-                return Ok(None);
+            let copied = position.relative.is_some() && position.relative == relative(&candidate.entry);
+            // A file that merely starts as a skipped one did must not be skipped.
+            let is_longer = position.skipped && content.start.len() as u64 > position.read.offset;
+            if entry.is_some() || is_longer || (!copied && is_in_place(position)) {
+                continue;
+            }
+            match self.fits(at, content) {
+                Ok(false) => {}
+                Ok(true) => {
+                    self.claim(at, candidate, Some(content));
+                    return None;
+                }
+                // It may be the file, and must not be read from its start.
+                Err(cause) => {
+                    self.findings.unreadable.push(Failure::at(&candidate.entry.path)(cause));
+                    return None;
+                }
             }
         }
-        Ok(Some(candidate))
+        Some(candidate)
     }
 
     fn claim(&mut self, at: usize, Candidate { entry, listed }: Candidate, content: Option<&Content>) {
@@ -264,27 +368,42 @@ impl<'a> Survey<'a> {
             file.renamed_from = Some(file.position.path.clone());
         }
         file.update(|position| {
-            (position.path, position.rotated) = (path, !listed);
             if listed {
-                position.relative = relative(&entry);
-            }
-            (position.file, position.missing_since) = (Some(entry.stat.id), None);
-            if let Some(content) = content {
-                position.compressed = content.is_compressed();
-                if position.read.offset == 0 {
-                    position.key = self.settings.key(content);
+                if content.is_some() || path != position.path {
+                    position.target = link_target(path.as_ref());
                 }
+                position.relative = relative(&entry);
+                if std::mem::take(&mut position.skipped) {
+                    position.read = Progress::default();
+                }
+            }
+            (position.path, position.rotated) = (path, !listed);
+            (position.file, position.missing_since) = (Some(entry.stat.id), None);
+            let Some(content) = content else { return };
+            (position.compressed, position.hole) = (content.is_compressed(), content.hole);
+            if position.read.offset == 0 {
+                position.key = self.settings.key(content);
+            }
+            if position.skipped {
+                let mut start = Trail::default();
+                start.pass(&content.start);
+                position.read = start.progress();
             }
         });
         if let Some(content) = content {
             let lasts = content.is_compressed() || entry.stat.is_quiet(self.now, TIME_GRAIN);
-            file.verified = lasts.then_some(entry.stat.version);
+            (file.verified, file.binary) = (lasts.then_some(entry.stat.version), content.binary);
             if !file.is_started() {
-                file.drained = None;
+                // Without a fingerprint, nothing shows whether it was copied and truncated.
+                (file.drained, file.may_have_rotated) = (None, true);
             }
         }
         (file.entry, file.lost) = (Some(entry), false);
     }
+}
+
+fn is_generation(entry: &Entry, of: &Position) -> bool {
+    of.homes().any(|home| stamp(&file_name(&entry.path), &file_name(home)).is_some())
 }
 
 fn relative(entry: &Entry) -> Option<String> {
@@ -292,8 +411,11 @@ fn relative(entry: &Entry) -> Option<String> {
     entry.path.is_relative().then(|| parts.collect::<PathBuf>().to_string_lossy().into_owned())
 }
 
-/// Whether a file that was not listed is still where it was, so that this run was just not asked to read it.
+/// Whether a file that was not listed may still be where it was: this run was not asked to read it, or may not look.
 pub(super) fn is_in_place(position: &Position) -> bool {
     let path = Path::new(&position.path);
-    fs::metadata(path).is_ok_and(|metadata| Some(Stat::new(path, &metadata).id) == position.file)
+    match fs::metadata(path) {
+        Ok(metadata) => Some(Stat::new(path, &metadata).id) == position.file,
+        Err(error) => !is_gone(&error),
+    }
 }
