@@ -155,7 +155,10 @@ impl Reader {
         let keys: Vec<K> = keys.into_iter().collect();
         self.read(state, |map, undo, _| {
             let codec = map.codec();
-            let keys = keys.iter().map(|key| codec.key_to_vec(key)).collect::<Result<Vec<_>, _>>()?;
+            let keys = keys
+                .iter()
+                .map(|key| leister_dsl::__private::key_to_vec(codec, key))
+                .collect::<Result<Vec<_>, _>>()?;
             let keys: Vec<&[u8]> = keys.iter().map(Vec::as_slice).collect();
             let mut values: Vec<Option<V>> = keys.iter().map(|_| None).collect();
             map.get(&keys, &mut |index, record| {

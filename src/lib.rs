@@ -58,9 +58,10 @@ pub mod view;
 pub use client::{Client, Subscription, Update};
 pub use config::Config;
 pub use drpc::Answer;
+pub use leister_core::{Error, ErrorKind, Guarantee, Rejected, Text, Txid};
 pub use leister_dsl::{
-    Data, Emitter, Error, ErrorKind, Function, GroupedStream, Guarantee, Key, KeyRef, KeyedEmitter,
-    Partition, Rejected, Stream, Text, Topology, Txid, Value, aggregate, state, time,
+    Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
+    aggregate, state, time,
 };
 pub use pending::Pending;
 pub use running::{Running, Start};

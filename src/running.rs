@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use crossbeam_channel::Receiver;
-use leister_dsl::plan::Connectors;
+use leister_dsl::__private::Connectors;
 use parking_lot::Mutex;
 
 use crate::cluster::Door;

@@ -8,35 +8,31 @@ mod clock;
 mod compile_fail;
 mod data;
 mod emitter;
-mod error;
+mod encoding;
 #[doc(hidden)]
 pub mod exec;
 mod grouped;
-mod guarantee;
 #[doc(hidden)]
 pub mod plan;
-mod rejected;
-pub mod sink;
-pub mod spout;
 pub mod state;
-pub mod store;
 mod stream;
-mod text;
 pub mod time;
-mod timestamp;
 mod topology;
 mod verbs;
 
 pub use data::{Data, Key, Value};
 pub use emitter::Emitter;
-pub use error::{Error, ErrorKind};
 pub use grouped::{GroupedStream, KeyRef, KeyedEmitter};
-pub use guarantee::Guarantee;
-pub use rejected::Rejected;
+use leister_core::{Error, ErrorKind, Guarantee, Rejected, Text, Txid, sink, spout, store};
 pub use stream::Stream;
-pub use text::Text;
 pub use topology::Topology;
 pub use verbs::{Function, Partition};
 
-/// The number of a batch. Txids count from 1 without gaps; 0 means that nothing has committed.
-pub type Txid = u64;
+/// What the engine needs of this crate. No part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::encoding::{WideIntegers, key_to_vec};
+    pub use crate::exec::*;
+    pub use crate::plan::*;
+    pub use crate::state::{Binding, CustomStates, CustomTraits, Placement, StoredState};
+}

@@ -7,8 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use leister_dsl::exec::{AnyValue, unbox};
-use leister_dsl::plan::FunctionId;
+use leister_dsl::__private::FunctionId;
+use leister_dsl::__private::{AnyValue, unbox};
 pub use subscription::{Subscription, Update};
 
 use crate::drpc::Request;

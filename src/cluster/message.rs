@@ -1,6 +1,6 @@
 //! What process 0 and the others tell each other. Tuples do not go this way.
 
-use leister_dsl::exec::{Header, Report};
+use leister_dsl::__private::{Header, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{LogContents, Order, Prepared};

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use abomonation::Abomonation;
-use leister_dsl::exec::WireCodec;
+use leister_dsl::__private::WireCodec;
 
 use crate::{Config, Data};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use leister_dsl::exec::{AnyValue, Report};
-use leister_dsl::plan::AnySink;
+use leister_dsl::__private::AnySink;
+use leister_dsl::__private::{AnyValue, Report};
 
 use super::lane::StateWrite;
 use super::log::{BatchLog, Entries};

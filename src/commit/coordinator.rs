@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use leister_dsl::exec::Report;
+use leister_dsl::__private::Report;
 
 use super::sizer::{Sizer, Step};
 use super::{Cut, Head, Order, Prepared, Sealed};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leister_dsl::store::WideIntegers;
+use leister_dsl::__private::WideIntegers;
 use serde::{Deserialize, Serialize};
 
 use crate::sink::CommitId;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use leister_dsl::exec::StateReport;
-use leister_dsl::state::Binding;
+use leister_dsl::__private::Binding;
+use leister_dsl::__private::StateReport;
 
 use super::state_map::StateMap;
 use crate::Error;

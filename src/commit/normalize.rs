@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use leister_dsl::state::StoredState;
+use leister_dsl::__private::StoredState;
 
 use super::state_map::StateMap;
 use crate::store::{Changes, Record, Scan};

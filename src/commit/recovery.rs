@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use leister_dsl::plan::AnySink;
-use leister_dsl::state::{Binding, StateRecover};
+use leister_dsl::__private::AnySink;
+use leister_dsl::__private::Binding;
+use leister_dsl::state::StateRecover;
 
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use leister_dsl::exec::{Parcel, PartitionUpdate, Payload, Site};
-use leister_dsl::plan::{AnyCut, AnySpout, Slice, SpoutId};
+use leister_dsl::__private::{AnyCut, AnySpout, Slice, SpoutId};
+use leister_dsl::__private::{Chunk, PartitionUpdate, Payload, Site};
 
 use super::{LogContents, Prepared};
 use crate::compile::Job;
@@ -33,7 +33,7 @@ pub(crate) struct Order {
 pub(crate) struct Cut {
     pub input: Prepared,
     /// By worker of this process.
-    pub pieces: Vec<Vec<Parcel>>,
+    pub pieces: Vec<Vec<Chunk>>,
     pub partitions: Vec<PartitionUpdate>,
     /// By spout: what is in this batch, and what is left.
     pub sizes: Vec<SpoutMetrics>,
@@ -148,7 +148,7 @@ impl Spouts {
         for (piece, weight) in part.pieces {
             let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
             let worker = Site::worker_at(&local, turn, cut.input.txid);
-            cut.pieces[worker - local.start].push(Parcel {
+            cut.pieces[worker - local.start].push(Chunk {
                 worker,
                 node: def.node,
                 rank: 0,

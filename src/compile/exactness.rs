@@ -1,6 +1,6 @@
 //! Decides how each state survives a replay, and refuses a topology that could not be exact.
 
-use leister_dsl::plan::{Flow, Plan, StateId};
+use leister_dsl::__private::{Flow, Plan, StateId};
 
 use super::job::{Job, Replay, Stored};
 use crate::{Error, ErrorKind, Guarantee};

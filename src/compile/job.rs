@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use leister_dsl::plan::{Connectors, Flow, Keeper, NodeRole, Plan, StateId};
-use leister_dsl::state::{CustomStates, CustomTraits, Placement, StoredState};
+use leister_dsl::__private::{Connectors, Flow, NodeRole, Plan, StateId, Storage};
+use leister_dsl::__private::{CustomStates, CustomTraits, Placement, StoredState};
 
 use super::exactness;
 use super::schedule::Schedule;
@@ -99,13 +99,13 @@ impl Job {
         let (mut stored, mut custom) = (Vec::new(), Vec::new());
         for (id, state) in plan.states.iter().enumerate() {
             let at = |error: Error| error.at(&plan.nodes[state.node]);
-            match &state.keeper {
-                Keeper::Store(def) => {
+            match &state.storage {
+                Storage::Engine(def) => {
                     let store = stores.place(&def.spec.placement).map_err(at)?;
                     let map = MapSpec::state(&state.name, def.spec.kind);
                     stored.push(Stored { id, def: def.clone(), store, map, replay: Replay::Never });
                 }
-                Keeper::User(partitions) => {
+                Storage::Custom(partitions) => {
                     let traits = partitions.open(settings.local_workers(), settings.total_workers());
                     custom.push(Custom {
                         id,
@@ -113,7 +113,7 @@ impl Job {
                         traits: traits.map_err(|error| at(error.into()))?,
                     });
                 }
-                Keeper::Memory => {}
+                Storage::Memory => {}
             }
         }
         let fast_path = stores.log.capabilities().transactions

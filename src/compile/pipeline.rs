@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
-use leister_dsl::exec::{AnyValue, Header, Parcel, Payload, Report, Resources, Step};
+use leister_dsl::__private::{AnyValue, Chunk, Header, Payload, Report, Resources, Step};
 use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
@@ -26,7 +26,7 @@ pub(crate) struct Letter {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Content {
     Header(Arc<Header>),
-    Parcel(Parcel),
+    Chunk(Chunk),
     /// A query has failed on some worker.
     Failure(Error),
 }
@@ -67,7 +67,7 @@ struct Lane {
 struct Work {
     header: Option<Arc<Header>>,
     /// By stage.
-    mail: Vec<Vec<Parcel>>,
+    mail: Vec<Vec<Chunk>>,
     report: Report,
     failure: Option<Error>,
     deadline: Option<Instant>,
@@ -102,10 +102,10 @@ impl Pipeline {
         self.stages[stage].next
     }
 
-    pub(crate) fn open_batch(&mut self, header: Arc<Header>, pieces: Vec<Parcel>) {
+    pub(crate) fn open_batch(&mut self, header: Arc<Header>, pieces: Vec<Chunk>) {
         let txid = header.txid;
         self.deliver(txid, Content::Header(header));
-        pieces.into_iter().for_each(|piece| self.deliver(txid, Content::Parcel(piece)));
+        pieces.into_iter().for_each(|piece| self.deliver(txid, Content::Chunk(piece)));
     }
 
     pub(crate) fn open_query(
@@ -117,10 +117,7 @@ impl Pipeline {
     ) {
         let node = self.job.plan.functions[self.flow - 1].node;
         self.deliver(time, Content::Header(header));
-        self.deliver(
-            time,
-            Content::Parcel(Parcel { worker: 0, node, rank: 0, payload: Payload::Typed(args) }),
-        );
+        self.deliver(time, Content::Chunk(Chunk { worker: 0, node, rank: 0, payload: Payload::Typed(args) }));
         self.work.entry(time).or_default().deadline = deadline;
     }
 
@@ -133,9 +130,9 @@ impl Pipeline {
         match content {
             Content::Header(header) => work.header = Some(header),
             Content::Failure(error) => drop(work.failure.get_or_insert(error)),
-            Content::Parcel(parcel) => {
+            Content::Chunk(chunk) => {
                 work.mail.resize_with(self.stages.len(), Vec::new);
-                work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel);
+                work.mail[self.job.schedule.stage_of[chunk.node]].push(chunk);
             }
         }
     }
@@ -167,14 +164,13 @@ impl Pipeline {
         if let Some(stage) = &self.stages[index].stage {
             let sent = stage.env.outbox.take();
             let (own, others): (Vec<_>, Vec<_>) =
-                sent.into_iter().partition(|parcel| parcel.worker == self.worker());
+                sent.into_iter().partition(|chunk| chunk.worker == self.worker());
             work.mail.resize_with(self.stages.len(), Vec::new);
-            own.into_iter()
-                .for_each(|parcel| work.mail[self.job.schedule.stage_of[parcel.node]].push(parcel));
-            let letters = others.into_iter().map(|parcel| Letter {
-                worker: parcel.worker,
+            own.into_iter().for_each(|chunk| work.mail[self.job.schedule.stage_of[chunk.node]].push(chunk));
+            let letters = others.into_iter().map(|chunk| Letter {
+                worker: chunk.worker,
                 time,
-                content: Content::Parcel(parcel),
+                content: Content::Chunk(chunk),
             });
             self.outbox.extend(letters);
         }

@@ -1,6 +1,6 @@
 //! Cuts a plan into stages at its exchanges.
 
-use leister_dsl::plan::{Flow, Keeper, NodeId, Plan};
+use leister_dsl::__private::{Flow, NodeId, Plan, Storage};
 
 use crate::{Error, ErrorKind};
 
@@ -51,8 +51,10 @@ impl Schedule {
             stage.nodes.push(id);
             stage.follows_previous |= node.flow == Flow::Batches
                 && node.uses.is_some_and(|state| plan.nodes[plan.states[state].node].flow == Flow::Batches);
-            stage.needs_permit |=
-                plan.states.iter().any(|state| state.node == id && matches!(state.keeper, Keeper::User(_)));
+            stage.needs_permit |= plan
+                .states
+                .iter()
+                .any(|state| state.node == id && matches!(state.storage, Storage::Custom(_)));
         }
         Ok(Self { stage_of, flows })
     }

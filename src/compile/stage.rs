@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use leister_dsl::exec::{AnyOutlet, Env, Header, Operator, Parcel, Probe, Resources, Step, Wiring};
-use leister_dsl::plan::{NodeId, Plan, StreamId};
+use leister_dsl::__private::{AnyOutlet, Chunk, Env, Header, Operator, Probe, Resources, Step, Wiring};
+use leister_dsl::__private::{NodeId, Plan, StreamId};
 
 use super::Job;
 use crate::Error;
@@ -62,12 +62,12 @@ impl Stage {
         Self { env, operators, probes, cursor: 0 }
     }
 
-    pub(super) fn begin(&mut self, header: Arc<Header>, mut mail: Vec<Parcel>) {
+    pub(super) fn begin(&mut self, header: Arc<Header>, mut mail: Vec<Chunk>) {
         self.env.header.replace(header);
         self.cursor = 0;
-        mail.sort_by_key(|parcel| parcel.rank);
+        mail.sort_by_key(|chunk| chunk.rank);
         let mut inbox = self.env.inbox.borrow_mut();
-        mail.into_iter().for_each(|parcel| inbox[parcel.node].push_back(parcel.payload));
+        mail.into_iter().for_each(|chunk| inbox[chunk.node].push_back(chunk.payload));
     }
 
     /// Does one slice of work. After an error the stage is of no further use.

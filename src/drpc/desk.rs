@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use leister_dsl::exec::AnyValue;
-use leister_dsl::plan::{Flow, FunctionId, Keeper, Plan};
+use leister_dsl::__private::AnyValue;
+use leister_dsl::__private::{Flow, FunctionId, Plan, Storage};
 
 use crate::{Answer, Error, ErrorKind, Txid};
 
@@ -85,7 +85,7 @@ impl Desk {
         let mut queues: Vec<Queue> = plan.functions.iter().map(|_| Queue::default()).collect();
         for node in &plan.nodes {
             if let (Flow::Function(function), Some(state)) = (node.flow, node.uses) {
-                queues[function].unversioned |= matches!(plan.states[state].keeper, Keeper::User(_));
+                queues[function].unversioned |= matches!(plan.states[state].storage, Storage::Custom(_));
             }
         }
         let requests = BTreeMap::new();

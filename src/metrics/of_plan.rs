@@ -1,6 +1,6 @@
 //! The plan as people see it: without the halves of verbs, and without the functions behind typed reads.
 
-use leister_dsl::plan::{Flow, NodeId, NodeRole, Plan};
+use leister_dsl::__private::{Flow, NodeId, NodeRole, Plan};
 
 use super::{Graph, GraphEdge, GraphNode, NodeKind};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use leister_dsl::exec::Report;
-use leister_dsl::plan::{NodeId, Plan};
+use leister_dsl::__private::Report;
+use leister_dsl::__private::{NodeId, Plan};
 use parking_lot::Mutex;
 
 use super::{BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status};

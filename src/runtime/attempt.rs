@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, at, never, select};
-use leister_dsl::exec::Header;
-use leister_dsl::plan::SpoutId;
+use leister_dsl::__private::Header;
+use leister_dsl::__private::SpoutId;
 
 use super::feeder::{self, Feed};
 use super::leader::{Heard, Leader};

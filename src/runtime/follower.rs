@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, never, select};
-use leister_dsl::exec::{Header, StateReport};
+use leister_dsl::__private::{Header, StateReport};
 
 use super::attempt::Notice;
 use super::feeder::{self, Feed};

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use leister_dsl::plan::Plan;
+use leister_dsl::__private::Plan;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Control, Shared};

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use leister_dsl::plan::Plan;
+use leister_dsl::__private::Plan;
 use parking_lot::Mutex;
 
 use super::Watchers;

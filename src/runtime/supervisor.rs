@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use leister_dsl::plan::{AnySink, Connectors, SpoutId};
+use leister_dsl::__private::{AnySink, Connectors, SpoutId};
 
 use super::follower::{self, Ending};
 use super::standby::Standby;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use leister_dsl::plan::StateId;
+use leister_dsl::__private::StateId;
 
 use crate::commit::Sealed;
 use crate::pending::{Promise, pending};

@@ -8,8 +8,8 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use leister_dsl::exec::{Header, Parcel, Resources, Site};
-use leister_dsl::state::Binding;
+use leister_dsl::__private::Binding;
+use leister_dsl::__private::{Chunk, Header, Resources, Site};
 use timely::communication::{Allocator, WorkerGuards, initialize_from};
 use timely::worker::Worker;
 
@@ -28,7 +28,7 @@ use crate::{Answer, Error, ErrorKind, Txid};
 const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) enum Work {
-    Batch(Arc<Header>, Vec<Parcel>),
+    Batch(Arc<Header>, Vec<Chunk>),
     Permit(Txid),
     Query(Dispatch),
     Stop,
@@ -95,7 +95,7 @@ impl Workers {
     }
 
     /// `pieces` are by worker.
-    pub(super) fn open(&self, header: Header, pieces: Vec<Vec<Parcel>>) {
+    pub(super) fn open(&self, header: Header, pieces: Vec<Vec<Chunk>>) {
         let header = Arc::new(header);
         self.handles
             .iter()

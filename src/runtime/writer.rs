@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use leister_dsl::plan::AnySink;
+use leister_dsl::__private::AnySink;
 
 use super::Shared;
 use super::attempt::Notice;

@@ -14,7 +14,7 @@ pub use collect::CollectSink;
 pub use file::FileSink;
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaMessage, KafkaSink};
-pub use leister_dsl::sink::*;
+pub use leister_core::sink::*;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresSink;
 pub use stdout::StdoutSink;

@@ -12,7 +12,7 @@ mod stdin;
 pub use file::{FileSpout, Line};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt};
-pub use leister_dsl::spout::*;
+pub use leister_core::spout::*;
 pub use push::{PushSpout, Pusher, TrySendError};
 #[cfg(feature = "files")]
 pub use stdin::StdinSpout;

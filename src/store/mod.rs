@@ -12,7 +12,7 @@ pub(crate) mod remote;
 
 #[cfg(feature = "embedded")]
 pub use embedded::EmbeddedStore;
-pub use leister_dsl::store::*;
+pub use leister_core::store::*;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AnyValue, Parcel, Payload, Report};
+use super::{AnyValue, Chunk, Payload, Report};
 use crate::plan::{Hosts, NodeId, SpoutId, StateId};
 use crate::spout::PartitionStatus;
 use crate::{Error, Txid};
@@ -73,7 +73,7 @@ pub struct Env {
     pub header: RefCell<Arc<Header>>,
     /// Mail for the current batch, by node.
     pub inbox: RefCell<Vec<VecDeque<Payload>>>,
-    pub outbox: RefCell<Vec<Parcel>>,
+    pub outbox: RefCell<Vec<Chunk>>,
     pub report: RefCell<Report>,
     pub reading: RefCell<Option<Reading>>,
     /// The rows that answer the current query.

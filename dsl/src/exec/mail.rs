@@ -14,7 +14,7 @@ use crate::{Data, Error, ErrorKind};
 
 /// Tuples for one node on one worker.
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct Chunk {
     pub worker: usize,
     pub node: NodeId,
     /// The sender's rank. Mail is read in this order.
@@ -51,7 +51,7 @@ impl<T: Data> WireCodec<T> {
 /// What the plan has chosen for tuples of some type, if anything.
 pub(super) type Chosen = Option<Arc<dyn Any + Send + Sync>>;
 
-/// Packs tuples into parcels.
+/// Packs tuples into chunks.
 pub struct Poster<T> {
     probe: Rc<Probe>,
     to: NodeId,
@@ -112,11 +112,11 @@ impl<T: Send + 'static> Poster<T> {
             },
         };
         let rank = env.site.rank(env.txid());
-        env.outbox.borrow_mut().push(Parcel { worker, node: self.to, rank, payload });
+        env.outbox.borrow_mut().push(Chunk { worker, node: self.to, rank, payload });
     }
 }
 
-/// Unpacks a node's parcels.
+/// Unpacks a node's chunks.
 pub struct Mailbox<T> {
     probe: Rc<Probe>,
     chosen: Chosen,
@@ -132,7 +132,7 @@ impl<T: 'static> Mailbox<T> {
         self.probe.env.inbox.borrow_mut()[self.probe.node].pop_front()
     }
 
-    /// The next parcel, where all come from this process and each holds one `T`.
+    /// The next chunk, where all come from this process and each holds one `T`.
     pub fn next_local(&self) -> Option<T> {
         match self.pop()? {
             Payload::Typed(value) => Some(unbox(value)),
@@ -142,7 +142,7 @@ impl<T: 'static> Mailbox<T> {
 }
 
 impl<T: Data> Mailbox<T> {
-    /// The tuples of the next parcel from a [`Poster`].
+    /// The tuples of the next chunk from a [`Poster`].
     pub fn next(&self) -> Result<Option<Vec<T>>, Error> {
         let tuples: Vec<T> = match self.pop() {
             None => return Ok(None),
@@ -180,7 +180,7 @@ impl Router {
             return 0;
         }
         self.scratch.clear();
-        if let Err(cause) = Codec::MessagePack.encode_key(key, &mut self.scratch) {
+        if let Err(cause) = crate::encoding::encode_key(Codec::MessagePack, key, &mut self.scratch) {
             self.probe.fail(cause.context("a key cannot be serialized"));
         }
         key_group(&self.scratch) as usize * workers / KEY_GROUPS as usize

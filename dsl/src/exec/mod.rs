@@ -14,7 +14,7 @@ mod wiring;
 
 pub use env::{Env, Header, PartitionUpdate, Reading, Site};
 pub use key_index::{Groups, KeyIndex};
-pub use mail::{Mailbox, Parcel, Payload, Poster, Router, WireCodec};
+pub use mail::{Chunk, Mailbox, Payload, Poster, Router, WireCodec};
 pub use report::{Report, StateReport};
 pub use stream_type::StreamType;
 pub use wiring::{Probe, Resources, Wiring};

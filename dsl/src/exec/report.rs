@@ -3,9 +3,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::AnyValue;
+use crate::encoding::WideIntegers;
 use crate::plan::{SinkId, StateId};
 use crate::spout::Positions;
-use crate::store::{Changes, WideIntegers};
+use crate::store::Changes;
 
 /// What a batch left to be committed, from one worker or from several.
 ///

@@ -59,23 +59,27 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
     }
 
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut> {
-        let mut batch =
-            Batch::new(slice.txid, crate::timestamp::Timestamp(slice.clock), slice.records, slice.bytes)
-                .last(slice.last);
+        let mut batch = Batch::new(
+            slice.txid,
+            leister_core::time::Timestamp::from_millis(slice.clock),
+            slice.records,
+            slice.bytes,
+        )
+        .last(slice.last);
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
             None => self.0.next_batch(&mut batch)?,
         };
         let cut = batch.into_cut();
-        let records: usize = cut.pieces.iter().map(|piece| piece.records).sum();
-        let range = match cut.pieces.first().map(|piece| (&piece.origin, &piece.partition)) {
+        let records: usize = cut.pieces.iter().map(|piece| piece.records()).sum();
+        let range = match cut.pieces.first().map(|piece| (piece.origin(), piece.partition())) {
             Some((Some((source, first)), _)) => format!("{records} records from {source}:{first} on"),
             Some((None, partition)) => format!("{records} records from partition `{partition}` on"),
             None => String::new(),
         };
-        let bytes = cut.pieces.iter().map(|piece| piece.bytes).sum();
+        let bytes = cut.pieces.iter().map(|piece| piece.size()).sum();
         let pieces = cut.pieces.into_iter().map(|piece| {
-            let records = piece.records;
+            let records = piece.records();
             (Box::new(piece) as AnyValue, records)
         });
         let (moves, statuses, backlog) = (cut.moves, cut.statuses, cut.backlog);

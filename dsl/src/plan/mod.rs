@@ -59,16 +59,16 @@ pub struct Named {
 pub struct StateDef {
     pub name: String,
     pub node: NodeId,
-    pub keeper: Keeper,
+    pub storage: Storage,
 }
 
 /// Who keeps a state's data.
 #[derive(Clone)]
-pub enum Keeper {
+pub enum Storage {
     /// The engine, in a store.
-    Store(StoredState),
+    Engine(StoredState),
     /// The user's own [`State`](crate::state::State).
-    User(Arc<dyn CustomStates>),
+    Custom(Arc<dyn CustomStates>),
     /// Nobody: it is given, or rebuilt at every start.
     Memory,
 }

@@ -74,8 +74,9 @@ impl<V: Value> ValueFormat<V> for WithSerde {
 impl StoredState {
     pub(crate) fn new<K: Key, V: Value>(spec: StateSpec, rejected: StreamId) -> Self {
         let (trial, format) = erase::<K, V>(Arc::new(WithSerde));
-        let normalize: Normalize =
-            |codec, key| Ok(codec.key_to_vec(&codec.decode::<K>(key).map_err(unreadable::<K>("key"))?)?);
+        let normalize: Normalize = |codec, key| {
+            Ok(crate::encoding::key_to_vec(codec, &codec.decode::<K>(key).map_err(unreadable::<K>("key"))?)?)
+        };
         Self {
             spec,
             replayable: false,

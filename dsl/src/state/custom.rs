@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use super::BulkSource;
 use super::static_state::Reader;
 use crate::exec::Step;
-use crate::plan::{Draft, Keeper, NodeRole, StateDef, StateId};
+use crate::plan::{Draft, NodeRole, StateDef, StateId, Storage};
 use crate::{Emitter, Error, ErrorKind, Guarantee, Partition, Stream, Txid};
 
 /// How long to wait for a partition that an abandoned worker still holds.
@@ -201,8 +201,8 @@ impl<T: Send + 'static> Stream<T> {
         node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
         let partitions = Arc::new(Partitions { open: Box::new(open), by_worker: RwLock::default() });
         let id = node.topology.edit(|plan| {
-            let keeper = Keeper::User(partitions.clone());
-            plan.states.push(StateDef { name: name.to_owned(), node: node.id, keeper });
+            let storage = Storage::Custom(partitions.clone());
+            plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage });
             plan.states.len() - 1
         });
         let shared = Arc::new((partitions.clone(), update));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::shard::Sealer;
 use super::{MapState, Shard, Slot, shard};
 use crate::exec::{CHUNK, Env, Groups, Mailbox, Operator, Outlet, Step};
-use crate::plan::{Flow, Keeper, NodeRole, Plan, StateDef, StateId};
+use crate::plan::{Flow, NodeRole, Plan, StateDef, StateId, Storage};
 use crate::{Error, ErrorKind, Key, Stream, Value};
 
 /// Rows that come or go.
@@ -27,7 +27,7 @@ impl Plan {
     /// Whether the state is complete, even as of the batch before, only once an attempt's first batch has filled it.
     pub fn is_derived(&self, state: StateId) -> bool {
         let state = &self.states[state];
-        matches!(state.keeper, Keeper::Memory) && self.nodes[state.node].flow == Flow::Batches
+        matches!(state.storage, Storage::Memory) && self.nodes[state.node].flow == Flow::Batches
     }
 
     /// Whether every attempt needs a batch before it answers queries.
@@ -47,7 +47,7 @@ pub fn derive<K: Key, V: Value + PartialEq>(
     node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
     let (changes, table, never_rejected) = (node.output(), node.output(), node.output());
     let state = node.topology.edit(|plan| {
-        plan.states.push(StateDef { name: name.to_owned(), node: node.id, keeper: Keeper::Memory });
+        plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage: Storage::Memory });
         plan.states.len() - 1
     });
     node.build(move |wiring| {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::binding::WithSerde;
 use super::persister::blame_key;
 use super::{Dues, MapScan, Shard, Slot, StoredState, ValueFormat};
+use crate::encoding::RoundTrip;
 use crate::exec::{Router, Step, Wiring};
-use crate::plan::{Draft, Keeper, StateId};
-use crate::store::RoundTrip;
+use crate::plan::{Draft, StateId, Storage};
 use crate::{Function, Key, Rejected, Stream, Value};
 
 /// A state that maps keys to values. Streams query it with `state_query`, and a client reads it directly.
@@ -132,7 +132,7 @@ impl<K: Key, V: Value> MapState<K, V> {
                 let mut bytes = Vec::new();
                 let [mut keys, mut values]: [RoundTrip; 2] = Default::default();
                 for (key, value) in entries()? {
-                    let key_bytes = codec.key_to_vec(&key)?;
+                    let key_bytes = crate::encoding::key_to_vec(codec, &key)?;
                     bytes.clear();
                     format.encode(codec, &value, &mut bytes)?;
                     keys.check_key(codec, &key, &key_bytes)
@@ -278,8 +278,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     }
 
     fn edit_stored(&self, verb: &str, edit: impl FnOnce(&mut StoredState)) {
-        let edited = self.node().topology.edit(|plan| match &mut plan.states[self.id].keeper {
-            Keeper::Store(stored) => {
+        let edited = self.node().topology.edit(|plan| match &mut plan.states[self.id].storage {
+            Storage::Engine(stored) => {
                 edit(stored);
                 true
             }
@@ -296,8 +296,8 @@ impl<K: Key, V: Value> MapState<K, V> {
 pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCell<Shard<K, V>>> {
     wiring.state_value(state, || {
         let (site, binding) = (&wiring.resources.site, wiring.resources.bindings[state].clone());
-        let (format, dues) = match &wiring.plan.states[state].keeper {
-            Keeper::Store(stored) => (stored.format(), stored.dues),
+        let (format, dues) = match &wiring.plan.states[state].storage {
+            Storage::Engine(stored) => (stored.format(), stored.dues),
             _ => (Arc::new(WithSerde) as _, Dues::Unused),
         };
         let shard = Shard::new(binding, format, Router::groups_of(site.worker, site.workers));

@@ -7,13 +7,13 @@ use super::shard::Sealer;
 use super::{Dues, MapState, Shard, StateSpec, StoredState};
 use crate::clock::Now;
 use crate::exec::{Env, Mailbox, Operator, Outlet, Step, Wiring};
-use crate::plan::{Keeper, Mail, NodeRole, StateDef, StateId};
+use crate::plan::{Mail, NodeRole, StateDef, StateId, Storage};
 use crate::verbs::rejects;
 use crate::{Data, Error, Key, Rejected, Stream, Txid, Value};
 
 /// What a state does with a batch on one worker.
 pub(crate) trait Logic<K, V, T, U>: 'static {
-    /// Applies one parcel.
+    /// Applies one chunk.
     fn take(&mut self, turn: Turn<'_, K, V, U>, mail: Vec<(K, T)>) -> Result<(), Error>;
 
     /// Does a slice of what is due after the batch's last tuple.
@@ -79,14 +79,14 @@ pub(crate) fn persist_with<K: Key, V: Value, T: Data, U: Send + 'static, L: Logi
     node.batches_only();
     node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
     let (emitted, changes, table, rejected) = (node.output(), node.output(), node.output(), node.output());
-    let keeper = Keeper::Store(StoredState::new::<K, V>(spec, rejected.id));
+    let storage = Storage::Engine(StoredState::new::<K, V>(spec, rejected.id));
     let state = node.topology.edit(|plan| {
-        plan.states.push(StateDef { name: name.to_owned(), node: node.id, keeper });
+        plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage });
         plan.states.len() - 1
     });
     node.build(move |wiring| {
-        let ttl = match wiring.plan.states[state].keeper {
-            Keeper::Store(StoredState { dues: Dues::Ttl(ttl), .. }) => Some((ttl, Now::new(wiring))),
+        let ttl = match wiring.plan.states[state].storage {
+            Storage::Engine(StoredState { dues: Dues::Ttl(ttl), .. }) => Some((ttl, Now::new(wiring))),
             _ => None,
         };
         let shard = super::handle::shard(wiring, state);

@@ -186,7 +186,7 @@ impl<T: Value, K: Key, V: Value> Query<T, MapState<K, V>> for MapScan {
     }
 }
 
-/// Adds a node that answers each parcel of mail from this worker's shard.
+/// Adds a node that answers each chunk of mail from this worker's shard.
 #[track_caller]
 fn read<T: Data, K: Key, V: Value, U: Send + 'static>(
     mail: Mail<T>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{MapGet, Query};
 use crate::exec::{CHUNK, Outlet, Step, Wiring};
-use crate::plan::{Draft, Flow, Keeper, NodeRole, StateDef, StateId};
+use crate::plan::{Draft, Flow, NodeRole, StateDef, StateId, Storage};
 use crate::{Error, ErrorKind, Stream, Topology};
 
 /// Data that streams query and never change, such as a lookup table or a client of another service.
@@ -36,7 +36,7 @@ impl Topology {
         let node = Draft::new(self, "new_static_state", Flow::None).role(NodeRole::State);
         node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
         let id = self.edit(|plan| {
-            plan.states.push(StateDef { name: name.to_owned(), node: node.id, keeper: Keeper::Memory });
+            plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage: Storage::Memory });
             plan.states.len() - 1
         });
         StaticState { node, id, value: Arc::new(value) }

@@ -8,9 +8,11 @@ use super::watermark::Source;
 use super::{Now, TimedStream, Timestamp, millis};
 use crate::exec::{Env, Outlet, Step};
 use crate::plan::{Draft, NodeRole, Plan, SpoutId};
-use crate::timestamp::EVENT_TIMES;
 use crate::verbs::rejects;
 use crate::{Rejected, Stream, Text};
+
+/// The years 1 to 8999, which leaves room for the longest window on either side.
+const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
 
 /// How long [`event_time`](Stream::event_time) waits for tuples, and which times it believes.
 #[derive(Clone, Copy, Debug)]
@@ -86,15 +88,15 @@ impl<T: Send + 'static> Stream<T> {
             };
             let take = move |lookout: &mut Lookout, tuple: T| {
                 let time = time(&tuple);
-                if !EVENT_TIMES.contains(&time.0) {
+                if !EVENT_TIMES.contains(&time.as_millis()) {
                     let cause = format!("the time {time} is not in the years 1 to 8999; check its unit");
                     return reject(Rejected::new(tuple, cause));
                 }
-                if max_ahead.is_some_and(|ahead| time.0 - ahead > env.header.borrow().clock) {
+                if max_ahead.is_some_and(|ahead| time.as_millis() - ahead > env.header.borrow().clock) {
                     return reject(Rejected::new(tuple, format!("the time {time} is too far in the future")));
                 }
-                lookout.see(time.0);
-                out((time.0, tuple));
+                lookout.see(time.as_millis());
+                out((time.as_millis(), tuple));
             };
             wiring.gather(lookout, take, |lookout| {
                 lookout.report();
@@ -178,9 +180,7 @@ impl Lookout {
         let reading = self.env.reading.borrow();
         let piece = reading.as_ref().expect("the plan lets only a spout's own tuples come here");
         match &mut self.current {
-            Some((spout, partition, latest))
-                if *spout == piece.spout && Arc::ptr_eq(partition, &piece.partition) =>
-            {
+            Some((spout, partition, latest)) if *spout == piece.spout && *partition == piece.partition => {
                 *latest = time.max(*latest);
             }
             _ => {

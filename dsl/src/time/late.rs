@@ -29,7 +29,7 @@ impl<T: 'static> Late<T> {
                     "a tuple of {} is late only because an earlier run came to the end of its input, which closed \
                      all that was open; to carry on past it, read the late stream; for a job that is run again on \
                      more input, make the timed stream `resumable`",
-                    Timestamp(time)
+                    Timestamp::from_millis(time)
                 );
                 self.probe.fail(Error::new(ErrorKind::Input, message));
             }

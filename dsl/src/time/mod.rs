@@ -22,4 +22,4 @@ pub use timers::Timer;
 pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};
 
 use crate::clock::{Now, millis};
-pub use crate::timestamp::{TimeFormat, Timestamp};
+pub use leister_core::time::{TimeFormat, Timestamp};

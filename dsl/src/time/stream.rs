@@ -50,7 +50,11 @@ impl<T: Send + 'static> TimedStream<T> {
         function: impl Fn(Timestamp, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> TimedStream<U> {
         let stream = self.stream.each(move |(time, tuple), out| {
-            function(Timestamp(time), tuple, &mut Emitter::new(&mut |made| out.emit((time, made))));
+            function(
+                Timestamp::from_millis(time),
+                tuple,
+                &mut Emitter::new(&mut |made| out.emit((time, made))),
+            );
         });
         TimedStream { stream, sources: self.sources, ordered: self.ordered }
     }
@@ -236,7 +240,7 @@ impl<T: Send + 'static> TimedStream<T> {
     /// ```
     #[track_caller]
     pub fn into_stream(self) -> Stream<(Timestamp, T)> {
-        self.stream.map(|(time, tuple)| (Timestamp(time), tuple)).hidden()
+        self.stream.map(|(time, tuple)| (Timestamp::from_millis(time), tuple)).hidden()
     }
 }
 
@@ -295,7 +299,7 @@ impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
     /// ```
     #[track_caller]
     pub fn into_stream(self) -> Stream<(K, Timestamp, T)> {
-        self.stream.map(|(key, (time, tuple))| (key, Timestamp(time), tuple)).hidden()
+        self.stream.map(|(key, (time, tuple))| (key, Timestamp::from_millis(time), tuple)).hidden()
     }
 }
 

@@ -31,7 +31,9 @@ impl Timer {
     /// Sets the timer, in place of any earlier setting. The key must have a value. A time that is not after
     /// [`now`](Self::now) counts as one millisecond after it.
     pub fn set(&mut self, due: Timestamp) {
-        self.due = Some(Timestamp(due.0.max(self.now.0.saturating_add(1)).min(i64::MAX - 1)));
+        self.due = Some(Timestamp::from_millis(
+            due.as_millis().max(self.now.as_millis().saturating_add(1)).min(i64::MAX - 1),
+        ));
     }
 
     /// Keeps the timer from firing.
@@ -107,7 +109,7 @@ fn call<K: Key, V: Value>(
     function: impl FnOnce(&K, &mut Slot<'_, K, V>, &mut Timer),
 ) -> Result<Option<i64>, Error> {
     let (key, had_value) = (shard.key(place).clone(), shard.latest(place).is_some());
-    let mut timer = Timer { now: Timestamp(now), due: due.map(Timestamp) };
+    let mut timer = Timer { now: Timestamp::from_millis(now), due: due.map(Timestamp::from_millis) };
     function(&key, &mut Slot::new(shard, place, txid), &mut timer);
     if timer.due.is_some() && !had_value && shard.latest(place).is_none() {
         let message = "a timer was set for a key that has no value; give the slot one, if only `()`";

@@ -167,8 +167,8 @@ impl Tracker {
             wiring.operator(move || {
                 let saved = saved.as_mut().map_err(|error| error.clone())?;
                 let mut news = vec![Vec::new(); sources.len()];
-                while let Some(parcel) = mailbox.next()? {
-                    parcel.into_iter().for_each(|(source, item)| news[source].push(item));
+                while let Some(chunk) = mailbox.next()? {
+                    chunk.into_iter().for_each(|(source, item)| news[source].push(item));
                 }
                 let mark = advance(saved, news, &sources, retention, &finish, &env);
                 let mut marks = marks.0.borrow_mut();

@@ -8,6 +8,7 @@ mod select;
 mod several;
 mod sink;
 mod sources;
+mod tick;
 
 pub use drpc::Function;
 pub use per_tuple::rejects;

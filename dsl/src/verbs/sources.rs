@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use super::tick::TickSpout;
 use crate::exec::{Reading, Step};
 use crate::plan::{Draft, ErasedSpout, Flow, Named, NodeRole};
-use crate::spout::{Piece, Spout, TickSpout};
+use crate::spout::{Piece, Spout};
 use crate::{Error, Rejected, Stream, Topology};
 
 impl Topology {
@@ -58,13 +59,14 @@ impl Topology {
                 super::per_tuple::rejects(wiring, 1, "read the rejected stream of `new_stream_with_rejects`");
             wiring.operator(move || {
                 let Some(piece) = mailbox.next_local() else { return Ok(Step::Done) };
-                probe.count(piece.records);
-                let (partition, origin) = (piece.partition.clone(), piece.origin.clone());
+                probe.count(piece.records());
+                let (partition, origin) =
+                    (piece.partition().into(), piece.origin().map(|(source, first)| (source.into(), first)));
                 probe.env.reading.replace(Some(Reading {
                     spout: id,
                     partition,
                     origin,
-                    records: piece.records,
+                    records: piece.records(),
                 }));
                 piece.read(&mut *out, &mut *reject)?;
                 if !probe.env.has_failed() {
@@ -89,7 +91,7 @@ impl Topology {
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
-    pub fn new_tick_stream(&self, name: &str, period: Duration) -> Stream<crate::timestamp::Timestamp> {
+    pub fn new_tick_stream(&self, name: &str, period: Duration) -> Stream<leister_core::time::Timestamp> {
         let stream = self.new_stream(name, TickSpout::new(period));
         if period < Duration::from_millis(1) {
             stream.source.misuse("the period must be at least a millisecond");

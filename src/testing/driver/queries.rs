@@ -1,7 +1,7 @@
 //! Reading what a driver has committed.
 
-use leister_dsl::exec::{AnyValue, unbox};
-use leister_dsl::plan::FunctionId;
+use leister_dsl::__private::FunctionId;
+use leister_dsl::__private::{AnyValue, unbox};
 
 use super::Driver;
 use crate::panics::contain;

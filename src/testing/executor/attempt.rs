@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leister_dsl::exec::{Header, Report};
+use leister_dsl::__private::{Header, Report};
 use parking_lot::Mutex;
 
 use super::feeder::Feed;

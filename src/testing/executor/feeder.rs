@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 
-use leister_dsl::plan::AnySpout;
+use leister_dsl::__private::AnySpout;
 
 use super::Move;
 use crate::commit::{Cut, LogContents, Order, Spouts};

@@ -13,8 +13,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leister_dsl::exec::AnyValue;
-use leister_dsl::plan::{AnySink, FunctionId};
+use leister_dsl::__private::AnyValue;
+use leister_dsl::__private::{AnySink, FunctionId};
 
 use self::attempt::Attempt;
 use self::feeder::Feeder;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use leister_dsl::exec::{Header, Parcel, Resources, Site};
-use leister_dsl::state::Binding;
+use leister_dsl::__private::Binding;
+use leister_dsl::__private::{Chunk, Header, Resources, Site};
 
 use crate::Txid;
 use crate::compile::{BATCHES, FlowId, Job, Letter, Outcome, Pipeline};
@@ -22,7 +22,7 @@ pub(in crate::testing) struct StageId {
 }
 
 enum Work {
-    Batch(Arc<Header>, Vec<Parcel>),
+    Batch(Arc<Header>, Vec<Chunk>),
     Permit(Txid),
     Query(Dispatch, i64),
     Letter(FlowId, Letter),
@@ -81,7 +81,7 @@ impl Workers {
         Self { flows: flows.map(progress).collect(), workers }
     }
 
-    pub(super) fn open_batch(&self, header: &Arc<Header>, pieces: Vec<Vec<Parcel>>) {
+    pub(super) fn open_batch(&self, header: &Arc<Header>, pieces: Vec<Vec<Chunk>>) {
         self.flows[BATCHES].opened.set(header.txid + 1);
         for (worker, pieces) in self.workers.iter().zip(pieces) {
             worker.send(Work::Batch(header.clone(), pieces));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leister_dsl::plan::FunctionId;
+use leister_dsl::__private::FunctionId;
 
 use super::faults::{INJECTED, Stragglers};
 use super::queries::Question;

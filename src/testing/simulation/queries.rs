@@ -1,6 +1,6 @@
 //! Asks at any point, and checks that each answer shows one whole committed batch that is recent enough.
 
-use leister_dsl::exec::{AnyValue, unbox};
+use leister_dsl::__private::{AnyValue, unbox};
 
 use super::faults::INJECTED;
 use super::oracle::Values;

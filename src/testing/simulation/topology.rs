@@ -1,6 +1,6 @@
 //! Builds a scenario's topology, with the public verbs.
 
-use leister_dsl::plan::FunctionId;
+use leister_dsl::__private::FunctionId;
 
 use super::faults::INJECTED;
 use super::oracle::{digest, extend_trail, toggle_key};

@@ -80,7 +80,7 @@ impl fmt::Display for DecimalSum {
 impl Serialize for DecimalSum {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // 1.5 and 1.50 are one key.
-        serializer.collect_str(&if crate::store::in_key() { self.0.normalize() } else { self.0 })
+        serializer.collect_str(&if crate::encoding::in_key() { self.0.normalize() } else { self.0 })
     }
 }
 

@@ -6,8 +6,8 @@ use std::fmt;
 use short_text::{ShortText, ShortTexts};
 
 use super::KeyRef;
+use crate::encoding::{COMPARED, require_same_bytes};
 use crate::exec::{KeyIndex, Operator, Step};
-use crate::store::{COMPARED, require_same_bytes};
 use crate::{Error, Key, Text};
 
 /// How many tuples are numbered before the target sees them.

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::{Due, NO_PRIOR, Shard, Version};
+use crate::encoding::require_same_bytes;
 use crate::state::binding::unreadable;
-use crate::store::{BackingMap, Codec, Record, Scan, key_group, require_same_bytes};
+use crate::store::{BackingMap, Codec, Record, Scan, key_group};
 use crate::{Error, Key, Txid, Value};
 
 /// Takes a key, its value and its due time.
@@ -27,7 +28,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         let Some(map) = self.binding.map.clone() else { return Ok(()) };
         let (mut bytes, mut ends) = (Vec::new(), vec![0]);
         for entry in &self.entries[first..] {
-            map.codec().encode_key(&entry.key, &mut bytes)?;
+            crate::encoding::encode_key(map.codec(), &entry.key, &mut bytes)?;
             ends.push(bytes.len());
         }
         let keys: Vec<&[u8]> = ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]).collect();
@@ -77,7 +78,7 @@ impl<K: Key, V: Value> Shard<K, V> {
             packed.clear();
             match self.home {
                 Some(home) => home(&key, &mut packed)?,
-                None => Codec::MessagePack.encode_key(&key, &mut packed)?,
+                None => crate::encoding::encode_key(Codec::MessagePack, &key, &mut packed)?,
             }
             if !self.groups.contains(&key_group(&packed))
                 || is_unnormalized(codec, &key, encoded, &mut packed)?
@@ -128,6 +129,6 @@ fn is_unnormalized<K: Key>(
         return Ok(false);
     }
     scratch.clear();
-    codec.encode_key(key, scratch)?;
+    crate::encoding::encode_key(codec, key, scratch)?;
     Ok(scratch != stored && codec.to_vec(key)? == stored)
 }

@@ -22,8 +22,8 @@ use std::sync::atomic::Ordering;
 pub(crate) use seal::Sealer;
 
 use super::{Binding, ValueFormat};
+use crate::encoding::{COMPARED, RoundTrip, require_same_bytes};
 use crate::exec::KeyIndex;
-use crate::store::{COMPARED, RoundTrip, require_same_bytes};
 use crate::{Key, Txid, Value};
 
 const NO_PRIOR: u32 = u32::MAX;

@@ -93,7 +93,7 @@ impl<K: Key, V: Value> Shard<K, V> {
         let Some(map) = &self.binding.map else { return Ok(0) };
         let (entry, codec, bytes) = (&self.entries[place], map.codec(), &mut self.scratch);
         bytes.clear();
-        codec.encode_key(&entry.key, bytes)?;
+        crate::encoding::encode_key(codec, &entry.key, bytes)?;
         let key_end = bytes.len();
         let Some(value) = &entry.version.value else { return Ok(key_end) };
         self.format.encode(codec, value, bytes)?;

@@ -183,7 +183,7 @@ impl<K: Key, T: Value, F: Folding<T>>
     }
 
     fn blame((key, start): &CellKey<K>, cause: anyhow::Error) -> anyhow::Error {
-        blame_key(key, cause.context(format!("the window from {}", Timestamp(*start))))
+        blame_key(key, cause.context(format!("the window from {}", Timestamp::from_millis(*start))))
     }
 
     const REJECTED: usize = 4;

@@ -35,7 +35,7 @@ pub struct Window {
 
 impl Window {
     fn of(start: i64, end: i64) -> Self {
-        Self { start: Timestamp(start), end: Timestamp(end) }
+        Self { start: Timestamp::from_millis(start), end: Timestamp::from_millis(end) }
     }
 }
 

@@ -94,7 +94,7 @@ impl<K: Key, V: Value> OpenWindows<K, V> {
         Self::new(state, move |wiring, id| Records { shard: shard::<K, R>(wiring, id), open: open.clone() })
     }
 
-    /// Adds a node that answers each parcel from this worker's view.
+    /// Adds a node that answers each chunk from this worker's view.
     #[track_caller]
     fn read<T: Data, U: Send + 'static>(&self, mail: Mail<T>, answer: Answer<K, V, T, U>) -> Stream<U> {
         let (node, view) = (mail.receiver("state_query"), self.view.clone());

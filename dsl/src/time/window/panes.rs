@@ -90,7 +90,7 @@ pub(super) type CellShard<K, V> = Rc<RefCell<Shard<CellKey<K>, Cell<V>>>>;
 
 pub(super) fn cell_shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> CellShard<K, V> {
     let cells = shard::<CellKey<K>, Cell<V>>(wiring, state);
-    cells.borrow_mut().set_home(|(key, _), out| Codec::MessagePack.encode_key(key, out));
+    cells.borrow_mut().set_home(|(key, _), out| crate::encoding::encode_key(Codec::MessagePack, key, out));
     cells.borrow_mut().forgo_agenda();
     cells
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Codec;
+use crate::store::Codec;
 use crate::{Error, ErrorKind};
 
 /// Of each run of tuples, how many have their keys' bytes compared with those of the equal key that they meet.
@@ -19,33 +19,37 @@ pub(crate) fn in_key() -> bool {
     IN_KEY.get()
 }
 
-impl Codec {
-    /// Appends the encoding of a key, in which a `DecimalSum` has no trailing zeros.
-    #[doc(hidden)]
+/// Appends the encoding of a key, in which a `DecimalSum` has no trailing zeros.
+#[inline]
+pub fn encode_key<K: Serialize + ?Sized>(codec: Codec, key: &K, out: &mut Vec<u8>) -> anyhow::Result<()> {
+    #[cfg(feature = "decimal")]
+    let _in_key = InKey::enter();
+    codec.encode(key, out)
+}
+
+pub fn key_to_vec<K: Serialize + ?Sized>(codec: Codec, key: &K) -> anyhow::Result<Vec<u8>> {
+    let mut out = Vec::new();
+    encode_key(codec, key, &mut out)?;
+    Ok(out)
+}
+
+#[cfg(feature = "decimal")]
+struct InKey;
+
+#[cfg(feature = "decimal")]
+impl InKey {
     #[inline]
-    pub fn encode_key<K: Serialize + ?Sized>(self, key: &K, out: &mut Vec<u8>) -> anyhow::Result<()> {
-        #[cfg(feature = "decimal")]
-        let _in_key = {
-            struct InKey;
-
-            impl Drop for InKey {
-                #[inline]
-                fn drop(&mut self) {
-                    IN_KEY.set(false);
-                }
-            }
-
-            IN_KEY.set(true);
-            InKey
-        };
-        self.encode(key, out)
+    fn enter() -> Self {
+        IN_KEY.set(true);
+        Self
     }
+}
 
-    #[doc(hidden)]
-    pub fn key_to_vec<K: Serialize + ?Sized>(self, key: &K) -> anyhow::Result<Vec<u8>> {
-        let mut out = Vec::new();
-        self.encode_key(key, &mut out)?;
-        Ok(out)
+#[cfg(feature = "decimal")]
+impl Drop for InKey {
+    #[inline]
+    fn drop(&mut self) {
+        IN_KEY.set(false);
     }
 }
 
@@ -54,9 +58,9 @@ impl Codec {
 pub(crate) fn require_same_bytes<K: Serialize>(a: &K, b: &K, scratch: &mut Vec<u8>) -> Result<(), Error> {
     scratch.clear();
     // A key that cannot be serialized is reported by whatever routes or stores it.
-    let Ok(()) = Codec::MessagePack.encode_key(a, scratch) else { return Ok(()) };
+    let Ok(()) = encode_key(Codec::MessagePack, a, scratch) else { return Ok(()) };
     let middle = scratch.len();
-    if Codec::MessagePack.encode_key(b, scratch).is_err() || scratch[..middle] == scratch[middle..] {
+    if encode_key(Codec::MessagePack, b, scratch).is_err() || scratch[..middle] == scratch[middle..] {
         return Ok(());
     }
     let [a, b] = [a, b].map(|key| serde_json::to_string(key).unwrap_or_default());

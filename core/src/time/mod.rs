@@ -1,3 +1,5 @@
+//! Points in time, and how they are written.
+
 mod format;
 mod serialization;
 
@@ -14,9 +16,6 @@ use jiff::tz::{Offset, TimeZone};
 pub use self::format::TimeFormat;
 pub(crate) use self::serialization::in_stored_form;
 use crate::{Error, ErrorKind};
-
-/// The years 1 to 8999, which leaves room for the longest window on either side.
-pub(crate) const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use super::{Batch, Next, Open, Positions, Spout};
 use crate::Guarantee;
-use crate::timestamp::Timestamp;
+use crate::spout::{Batch, Next, Open, Positions, Spout};
+use leister_core::time::Timestamp;
 
 const PARTITION: &str = "ticks";
 
@@ -19,7 +19,7 @@ impl TickSpout {
 
     fn tick(&mut self, time: i64, batch: &mut Batch<Timestamp>) -> anyhow::Result<()> {
         self.last = Some(time);
-        batch.add_tuples(PARTITION, [Timestamp(time)]);
+        batch.add_tuples(PARTITION, [Timestamp::from_millis(time)]);
         batch.set_position(PARTITION, &time)
     }
 }

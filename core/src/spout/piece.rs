@@ -9,10 +9,10 @@ type Read<T> = Box<dyn FnOnce(&mut SpoutEmitter<'_, T>) -> anyhow::Result<()> + 
 ///
 /// Queries wait while a worker is in a piece, so keep one to about 1,024 records or 64 KiB.
 pub struct Piece<T> {
-    pub(crate) partition: Arc<str>,
-    pub(crate) records: usize,
-    pub(crate) bytes: usize,
-    pub(crate) origin: Option<(Arc<str>, u64)>,
+    partition: Arc<str>,
+    records: usize,
+    bytes: usize,
+    origin: Option<(Arc<str>, u64)>,
     read: Read<T>,
 }
 
@@ -41,6 +41,21 @@ impl<T> Piece<T> {
     /// The partition that the records are from.
     pub fn partition(&self) -> &str {
         &self.partition
+    }
+
+    /// How many records it holds.
+    pub fn records(&self) -> usize {
+        self.records
+    }
+
+    /// What [`bytes`](Self::bytes) has set.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
+    /// What [`at`](Self::at) has set.
+    pub fn origin(&self) -> Option<(&str, u64)> {
+        self.origin.as_ref().map(|(source, first)| (&**source, *first))
     }
 
     /// Reads the records, as a worker does.

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::Codec;
 use super::fingerprint::{Findings, Paths, WideIntegers};
 use crate::Key;
+use crate::store::Codec;
 
 /// Checks the keys, or the values, of one state.
 ///

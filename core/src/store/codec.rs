@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
-use crate::timestamp::in_stored_form;
+use crate::time::in_stored_form;
 
 /// How keys and values become bytes. Both codecs describe themselves, so a new field with a serde default
 /// opens old data, and an incompatible type is an error.
@@ -50,8 +50,9 @@ impl Codec {
         })
     }
 
+    /// Reads a value back with a seed.
     #[inline]
-    pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
+    pub fn decode_with<'de, S: DeserializeSeed<'de>>(
         self,
         seed: S,
         bytes: &'de [u8],

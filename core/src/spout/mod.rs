@@ -7,7 +7,6 @@ mod batch;
 mod fixed;
 mod piece;
 mod positions;
-mod tick;
 
 use std::task::Waker;
 use std::time::Duration;
@@ -16,7 +15,6 @@ pub use batch::{Batch, Cut, PartitionStatus};
 pub use fixed::FixedBatchSpout;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
-pub(crate) use tick::TickSpout;
 
 use crate::{Error, ErrorKind, Guarantee, Txid};
 

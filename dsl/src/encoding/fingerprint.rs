@@ -18,7 +18,6 @@ impl Default for Paths {
 
 /// Which kinds of 128-bit integer have been met. MessagePack stores both alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[doc(hidden)]
 pub struct WideIntegers {
     pub signed: bool,
     pub unsigned: bool,

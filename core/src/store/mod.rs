@@ -5,24 +5,15 @@
 
 mod changes;
 mod codec;
-mod fingerprint;
-mod key;
 mod key_group;
 mod map;
-mod round_trip;
 
 use std::sync::Arc;
 
 pub use changes::{Changes, Record};
 pub use codec::Codec;
-#[doc(hidden)]
-pub use fingerprint::WideIntegers;
-#[cfg(feature = "decimal")]
-pub(crate) use key::in_key;
-pub(crate) use key::{COMPARED, require_same_bytes};
 pub use key_group::{KEY_GROUPS, key_group, key_hash};
 pub use map::{BackingMap, Fence, Lane, Scan, Write};
-pub(crate) use round_trip::RoundTrip;
 
 use crate::{Error, ErrorKind, Guarantee};
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Piece, Positions};
 use crate::Txid;
-use crate::timestamp::Timestamp;
+use crate::time::Timestamp;
 
 const TUPLES_PER_PIECE: usize = 1024;
 
@@ -21,7 +21,7 @@ pub struct Batch<T> {
 
 /// What a spout put in a [`Batch`].
 #[derive(Debug)]
-#[doc(hidden)]
+#[non_exhaustive]
 pub struct Cut<T> {
     /// The pieces, in the order added.
     pub pieces: Vec<Piece<T>>,
@@ -86,8 +86,8 @@ impl<T: Send + 'static> Batch<T> {
 
     /// Adds a piece. Add the pieces of one partition in their order.
     pub fn add(&mut self, piece: Piece<T>) {
-        self.room = self.room.saturating_sub(piece.records);
-        self.byte_room = self.byte_room.saturating_sub(piece.bytes);
+        self.room = self.room.saturating_sub(piece.records());
+        self.byte_room = self.byte_room.saturating_sub(piece.size());
         self.cut.pieces.push(piece);
     }
 
@@ -125,7 +125,6 @@ impl<T: Send + 'static> Batch<T> {
     }
 
     /// What was put in the batch.
-    #[doc(hidden)]
     pub fn into_cut(self) -> Cut<T> {
         self.cut
     }

@@ -1,0 +1,20 @@
+//! What a connector for Leister needs: errors, text, time, and the [spout], [store] and [sink] traits.
+//!
+//! A job depends on `leister`, which re-exports all of this.
+
+mod error;
+mod guarantee;
+mod rejected;
+pub mod sink;
+pub mod spout;
+pub mod store;
+mod text;
+pub mod time;
+
+pub use error::{Error, ErrorKind};
+pub use guarantee::Guarantee;
+pub use rejected::Rejected;
+pub use text::Text;
+
+/// The number of a batch. Txids count from 1 without gaps; 0 means that nothing has committed.
+pub type Txid = u64;
