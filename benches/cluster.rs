@@ -34,8 +34,9 @@ fn main() -> anyhow::Result<()> {
         return member(job, input, url, &addresses.split(',').collect::<Vec<_>>(), index.parse()?);
     }
 
-    let (redis, input, tuples) =
-        (Redis::start(), ZIPF.folder(env!("CARGO_TARGET_TMPDIR"))?, ZIPF.words() as f64);
+    let redis = Redis::start();
+    let input = ZIPF.folder(env!("CARGO_TARGET_TMPDIR"))?;
+    let tuples = ZIPF.words() as f64;
     redis.cli(&["CONFIG", "SET", "auto-aof-rewrite-percentage", "0"]);
     let mut figures = CONTENDERS.map(|_| [Vec::new(), Vec::new(), Vec::new()]);
     for _ in 0..ROUNDS {
@@ -54,7 +55,8 @@ fn main() -> anyhow::Result<()> {
         if processes == 1 {
             alone = seconds;
         }
-        let (speed, ratio) = (tuples / seconds / 1e6, alone / seconds);
+        let speed = tuples / seconds / 1e6;
+        let ratio = alone / seconds;
         println!("| {name} | {speed:.1} | {ratio:.2} | {:.2} | {:.3} |", bytes / tuples, writes / tuples);
     }
     Ok(())
@@ -65,14 +67,16 @@ fn run(job: &str, processes: usize, input: &Path, redis: &Redis) -> anyhow::Resu
     redis.cli(&["FLUSHALL", "SYNC"]);
     let ports = (0..processes).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
     let addresses = ports.into_iter().map(|port| Ok(port.local_addr()?.to_string()));
-    let (addresses, url) = (addresses.collect::<anyhow::Result<Vec<_>>>()?.join(","), redis.url());
+    let addresses = addresses.collect::<anyhow::Result<Vec<_>>>()?.join(",");
+    let url = redis.url();
     let member = |index: usize| -> anyhow::Result<f64> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(job).arg(input).args([&url, &addresses, &index.to_string()]);
         Ok(measure::run(&mut command)?.stdout.parse()?)
     };
 
-    let (written, began) = (keys_written(redis)?, Instant::now());
+    let written = keys_written(redis)?;
+    let began = Instant::now();
     let bytes = std::thread::scope(|scope| {
         let members: Vec<_> = (0..processes).map(|index| scope.spawn(move || member(index))).collect();
         members.into_iter().map(|member| member.join().expect("a panic")).sum::<anyhow::Result<f64>>()

@@ -26,7 +26,8 @@ fn main() -> Result<()> {
         None if timed => 50_000_000,
         None => 20_000,
     };
-    let (dir, updates) = (tempfile::tempdir()?, keys.div_ceil(UPDATED));
+    let dir = tempfile::tempdir()?;
+    let updates = keys.div_ceil(UPDATED);
 
     let job = Job::start(dir.path(), keys, keys)?;
     report("new keys", keys, job.drain()?);
@@ -59,7 +60,8 @@ struct Job {
 impl Job {
     /// Carries on to tuple number `end`.
     fn start(dir: &Path, keys: u64, end: u64) -> Result<Self> {
-        let (began, topology) = (Instant::now(), Topology::new("large"));
+        let began = Instant::now();
+        let topology = Topology::new("large");
         let counts = topology
             .new_stream("numbers", Numbers { next: 0, end })
             .group_by(move |&number| name(number.checked_sub(keys).map_or(number, |update| update * UPDATED)))
@@ -76,7 +78,8 @@ impl Job {
 
     /// One in ten of the sampled keys was never written.
     fn verify(&self, keys: u64) -> Result<()> {
-        let (client, mut random) = (self.running.client(), fastrand::Rng::with_seed(keys));
+        let client = self.running.client();
+        let mut random = fastrand::Rng::with_seed(keys);
         let stored = client.metrics().states[0].keys;
         ensure!(stored == keys, "the state has {stored} keys, and not {keys}");
         let sample: Vec<u64> = (0..SAMPLES).map(|_| random.u64(..keys + keys / 9)).collect();

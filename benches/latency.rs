@@ -20,14 +20,16 @@ const TICK: Duration = Duration::from_millis(1);
 fn main() -> Result<()> {
     // Only `cargo bench` passes this. `cargo test --benches` gets a brief run.
     let unit = Duration::from_millis(if std::env::args().any(|arg| arg == "--bench") { 1000 } else { 100 });
-    let (dir, topology, (spout, pusher)) =
-        (tempfile::tempdir()?, Topology::new("latency"), PushSpout::bounded(CAPACITY));
+    let dir = tempfile::tempdir()?;
+    let topology = Topology::new("latency");
+    let (spout, pusher) = PushSpout::bounded(CAPACITY);
     let counts = topology
         .new_stream("events", spout)
         .group_by(|number: &u64| number % KEYS)
         .persistent_aggregate("counts", Opaque::embedded(), Count);
     let running = topology.start(Config::new().data_dir(dir.path()).workers(2))?;
-    let (client, mut source) = (running.client(), Source { pusher, sent: 0 });
+    let client = running.client();
+    let mut source = Source { pusher, sent: 0 };
 
     let full = source.flood(3 * unit)?;
     println!("full load: {full:.0} tuples/s");
@@ -71,7 +73,8 @@ impl Source {
 
     /// Gives the tuples committed per second.
     fn flood(&mut self, duration: Duration) -> Result<f64> {
-        let (began, mut last) = (Instant::now(), None);
+        let began = Instant::now();
+        let mut last = None;
         while began.elapsed() < duration {
             last = self.push_to(self.sent + 1000);
         }
@@ -81,7 +84,8 @@ impl Source {
 
     /// Gives the rate that it reached.
     fn pace(&mut self, rate: f64, duration: Duration, probes: mpsc::Sender<Probe>) -> f64 {
-        let (began, first) = (Instant::now(), self.sent);
+        let began = Instant::now();
+        let first = self.sent;
         for offset in (1..).map(|tick| tick * TICK).take_while(|&offset| offset <= duration) {
             let due = began + offset;
             std::thread::sleep(due.saturating_duration_since(Instant::now()));

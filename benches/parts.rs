@@ -21,7 +21,8 @@ fn words(lines: &[Line]) -> impl Iterator<Item = &str> {
 }
 
 fn splitting(criterion: &mut Criterion) {
-    let (lines, mut group) = (lines(), criterion.benchmark_group("split"));
+    let lines = lines();
+    let mut group = criterion.benchmark_group("split");
     group.throughput(Throughput::Elements(words(&lines).count() as u64));
     group.bench_function("split_whitespace", |bencher| {
         bencher.iter(|| words(&lines).for_each(|word| _ = black_box(word)));
@@ -39,7 +40,8 @@ fn combining(criterion: &mut Criterion) {
     let owned: Grouping = |lines| {
         lines.each(|line, out| line.for_each_word(|word| out.emit((Text::from(word), ())))).group_by_key()
     };
-    let (lines, mut group) = (lines(), criterion.benchmark_group("combine"));
+    let lines = lines();
+    let mut group = criterion.benchmark_group("combine");
     let spout = FixedBatchSpout::from_batches([lines.iter().cycle().take(20 * lines.len()).cloned()]);
     group.throughput(Throughput::Elements(20 * words(&lines).count() as u64)).sample_size(20);
     for (name, grouping) in [("borrowed keys", borrowed), ("owned keys", owned)] {
@@ -58,7 +60,8 @@ fn combining(criterion: &mut Criterion) {
 }
 
 fn encoded(lines: &[Line]) -> anyhow::Result<Changes> {
-    let (mut changes, mut key) = (Changes::new(), Vec::new());
+    let mut changes = Changes::new();
+    let mut key = Vec::new();
     for word in words(lines) {
         key.clear();
         Codec::MessagePack.encode(word, &mut key)?;
@@ -68,7 +71,8 @@ fn encoded(lines: &[Line]) -> anyhow::Result<Changes> {
 }
 
 fn storing(criterion: &mut Criterion) {
-    let (lines, mut group) = (lines(), criterion.benchmark_group("store"));
+    let lines = lines();
+    let mut group = criterion.benchmark_group("store");
     let changes = [encoded(&lines).expect("text encodes")];
     let keys: Vec<&[u8]> = changes[0].iter().map(|(key, _)| key).collect();
     group.throughput(Throughput::Elements(keys.len() as u64));
@@ -77,8 +81,8 @@ fn storing(criterion: &mut Criterion) {
 
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a folder is made");
     let store = EmbeddedStore::open(folder.path()).expect("the store opens");
-    let (map, mut sequence) =
-        (store.open(&MapSpec::state("counts", Guarantee::Opaque)).expect("the map opens"), 0);
+    let map = store.open(&MapSpec::state("counts", Guarantee::Opaque)).expect("the map opens");
+    let mut sequence = 0;
     map.raise_fence(Fence::new(1, 1)).expect("the map is new");
     group.bench_function("commit", |bencher| {
         bencher.iter(|| {

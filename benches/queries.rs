@@ -58,7 +58,8 @@ fn measure(phase: Duration) -> Result<()> {
 
     job.input.flow_until(u64::MAX);
     eventually("ingest is under way", || job.committed_lines() > LINES);
-    let (before, began) = (job.committed_lines(), Instant::now());
+    let before = job.committed_lines();
+    let began = Instant::now();
     // Without a pause, most queries would fall in the moments when the workers happen to be free.
     report("during ingest", latencies(job.addr, QUERY, phase, Duration::from_millis(1)));
     let words = (job.committed_lines() - before) as f64 * WORDS_PER_LINE as f64;
@@ -71,11 +72,13 @@ fn soak(duration: Duration) -> Result<()> {
     let job = Job::start()?;
     let mut idle: Vec<_> = (0..IDLE_CONNECTIONS).map(|_| Client::new(job.addr)).collect();
     job.input.flow_until(u64::MAX);
-    let (began, mut memory) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut memory = Vec::new();
     for _ in 0..REPORTS {
         let times = latencies(job.addr, QUERY, duration / REPORTS, Duration::from_millis(1));
         let resident = resident_megabytes()?;
-        let (elapsed, lines) = (began.elapsed().as_secs(), job.committed_lines());
+        let elapsed = began.elapsed().as_secs();
+        let lines = job.committed_lines();
         report(&format!("{elapsed:4} s, {resident:5.1} MB, {lines:11} lines"), times);
         memory.push(resident);
     }
@@ -97,7 +100,8 @@ struct Job {
 impl Job {
     /// Returns once every line has been counted once.
     fn start() -> Result<Self> {
-        let (input, data) = (Cycle::new(corpus()), tempfile::tempdir()?);
+        let input = Cycle::new(corpus());
+        let data = tempfile::tempdir()?;
         let server = ServerConfig::new().http("127.0.0.1:0").idle_timeout(Duration::MAX);
         let running =
             word_count(&input).start(Config::new().data_dir(data.path()).workers(2).server(server))?;
@@ -115,7 +119,8 @@ impl Job {
     fn verify(self) -> Result<()> {
         let lines = self.input.flow_until(0);
         eventually("the last batch commits", || self.committed_lines() == lines);
-        let (corpus, mut expected) = (corpus(), HashMap::<&str, u64>::new());
+        let corpus = corpus();
+        let mut expected = HashMap::<&str, u64>::new();
         for (line, index) in corpus.iter().zip(0..) {
             let times = lines / LINES + u64::from(index < lines % LINES);
             line.split(' ').for_each(|word| *expected.entry(word).or_default() += times);
@@ -126,7 +131,8 @@ impl Job {
             let counts: HashMap<_, _> =
                 serde_json::from_str::<Vec<(&str, u64)>>(reply.ok())?.into_iter().collect();
             for word in words {
-                let (got, expected) = (counts.get(word), expected.get(word));
+                let got = counts.get(word);
+                let expected = expected.get(word);
                 ensure!(got == expected, "{word} has the count {got:?}, and not {expected:?}");
             }
         }
@@ -145,7 +151,9 @@ fn corpus() -> Vec<String> {
 
 /// Asks over one connection, one request at a time.
 fn latencies(addr: SocketAddr, path: &str, duration: Duration, pause: Duration) -> Vec<Duration> {
-    let (mut client, mut times, end) = (Client::new(addr), Vec::new(), Instant::now() + duration);
+    let mut client = Client::new(addr);
+    let mut times = Vec::new();
+    let end = Instant::now() + duration;
     loop {
         let began = Instant::now();
         client.get(path).ok();

@@ -38,7 +38,8 @@ impl Store for Delayed {
 
 /// Words a second.
 fn run(delay: Duration) -> anyhow::Result<f64> {
-    let (input, data) = (ZIPF_TIMES_TEN.folder(env!("CARGO_TARGET_TMPDIR"))?, tempfile::tempdir()?);
+    let input = ZIPF_TIMES_TEN.folder(env!("CARGO_TARGET_TMPDIR"))?;
+    let data = tempfile::tempdir()?;
     let topology = Topology::new("wordcount");
     let counts = topology
         .new_stream("lines", FileSpout::lines(input))

@@ -75,7 +75,8 @@ fn word_count(store: &(impl Store + Clone), words: &[String], general: bool) -> 
     let config = Config::new().store(store.clone()).workers(2).max_pending(4).general_path(general);
     let seconds = seconds(|| topology.start(config).unwrap().wait().unwrap());
 
-    let (counts, mut exact) = (MapSpec::state("counts", Guarantee::Opaque), 0);
+    let counts = MapSpec::state("counts", Guarantee::Opaque);
+    let mut exact = 0;
     let map = store.open(&counts).unwrap();
     map.scan(&Scan::all(), &mut |_, record| {
         exact += usize::from(map.codec().decode::<u64>(record.value)? == PASSES);

@@ -24,7 +24,8 @@ struct Job {
 
 impl Job {
     fn with_keys(keys: u64) -> Result<Self> {
-        let (input, mut rng) = (TestSpout::new(), fastrand::Rng::with_seed(keys));
+        let input = TestSpout::new();
+        let mut rng = fastrand::Rng::with_seed(keys);
         let spout = input.clone();
         let (mut driver, top) = Driver::start_with(Config::new().workers(1), move |topology| {
             let sums = topology.new_stream("sales", spout.clone()).group_by_key();
@@ -60,13 +61,15 @@ fn main() -> Result<()> {
     // Only `cargo bench` passes this. `cargo test --benches` gets a brief run.
     let timed = std::env::args().any(|arg| arg == "--bench");
     let (keys, changes) = if timed { (100_000, 200) } else { (100, 2) };
-    let (mut small, mut large) = (Job::with_keys(keys)?, Job::with_keys(10 * keys)?);
+    let mut small = Job::with_keys(keys)?;
+    let mut large = Job::with_keys(10 * keys)?;
     for (what, to_lead) in [("a random key changes", false), ("a random key takes the lead", true)] {
         let round = |_| Ok((small.change(changes, to_lead)?, large.change(changes, to_lead)?));
         let mut rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
         let ratio = |&(small, large): &(Duration, Duration)| large.div_duration_f64(small);
         rounds.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
-        let (median, spread) = (rounds[ROUNDS / 2], (ratio(&rounds[0]), ratio(&rounds[ROUNDS - 1])));
+        let median = rounds[ROUNDS / 2];
+        let spread = (ratio(&rounds[0]), ratio(&rounds[ROUNDS - 1]));
         println!(
             "{what}: {:.0?} and {:.0?}, ratio {:.2} (median of {ROUNDS} rounds, from {:.2} to {:.2})",
             median.0,

@@ -25,8 +25,8 @@ fn main() -> anyhow::Result<()> {
     let windows: i64 = args.first().map_or(Ok(2000), |windows| windows.parse())?;
     println!("{KEYS} keys, {windows} and {} windows each", 10 * windows);
     for kind in KINDS {
-        let ((memory, disk), (more_memory, more_disk)) =
-            (in_a_process(kind, windows)?, in_a_process(kind, 10 * windows)?);
+        let (memory, disk) = in_a_process(kind, windows)?;
+        let (more_memory, more_disk) = in_a_process(kind, 10 * windows)?;
         println!(
             "{kind:8}  memory {memory:.1} -> {more_memory:.1} MiB, x{:.2}  disk {disk:.1} -> {more_disk:.1} MiB, x{:.2}",
             more_memory / memory,
@@ -55,7 +55,8 @@ fn run(kind: &str, windows: i64) -> anyhow::Result<(u64, u64)> {
         "count" => (Windows::count(2), (windows + 1) / 2),
         _ => (Windows::session(length / 2), windows),
     };
-    let (topology, (spout, pusher)) = (Topology::new("windows"), PushSpout::<i64>::bounded(64));
+    let topology = Topology::new("windows");
+    let (spout, pusher) = PushSpout::<i64>::bounded(64);
     let tuples =
         topology.new_stream("windows", spout).flat_map(|window| (0..KEYS).map(move |key| (key, window)));
     let (tuples, _) = tuples.event_time(EventTime::lateness(length), |&(_, window)| {

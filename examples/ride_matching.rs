@@ -98,7 +98,8 @@ impl Block {
             }
             Change::DriverLocation { driver_id, latitude, longitude } => {
                 let driver = self.available.get_mut(&driver_id)?;
-                (driver.latitude, driver.longitude) = (latitude, longitude);
+                driver.latitude = latitude;
+                driver.longitude = longitude;
             }
         }
         None
@@ -157,8 +158,8 @@ fn main() -> anyhow::Result<ExitCode> {
                 .try_map(|record| serde_json::from_slice(record.value.as_deref().unwrap_or_default()));
             matches(events).sink("match-stream", leister::sink::KafkaSink::json(brokers, "match-stream"));
             bad.map(|bad| {
-                let (partition, offset) =
-                    (format!("{}-{}", bad.tuple.topic, bad.tuple.partition), bad.tuple.offset);
+                let partition = format!("{}-{}", bad.tuple.topic, bad.tuple.partition);
+                let offset = bad.tuple.offset;
                 bad.at(partition, offset as u64).map(|_| String::new())
             })
         }

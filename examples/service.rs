@@ -66,8 +66,8 @@ async fn main() -> anyhow::Result<()> {
     let flags = Flags::parse();
     let listener = tokio::net::TcpListener::bind(&flags.http).await?;
 
-    let (topology, (spout, visits)) =
-        (Topology::new("service"), PushSpout::<(String, String)>::bounded(10_000));
+    let topology = Topology::new("service");
+    let (spout, visits) = PushSpout::<(String, String)>::bounded(10_000);
     let counts = topology
         .new_stream("visits", spout)
         .dedup("requests", Opaque::with_log(), RESEND_WITHIN, Clone::clone)
@@ -75,7 +75,8 @@ async fn main() -> anyhow::Result<()> {
         .persistent_aggregate("counts", Opaque::with_log(), Count);
     let running = topology.start_async(flags.data_dir.iter().fold(Config::new(), Config::data_dir)).await?;
 
-    let (client, stopper) = (running.client(), running.client());
+    let client = running.client();
+    let stopper = running.client();
     ctrlc::set_handler(move || drop(stopper.stop()))?;
     let stopped = client.stopped();
     let routes = axum::Router::new().route("/visits/{page}", get(count).post(visit));

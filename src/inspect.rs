@@ -106,7 +106,8 @@ impl Reader {
     /// The log's txid, states and positions.
     pub fn log(&self) -> Result<LogInfo, Error> {
         retry(|| {
-            let (head, contents) = (self.head()?, LogContents::read(&*self.log)?);
+            let head = self.head()?;
+            let contents = LogContents::read(&*self.log)?;
             if self.head()?.committed != head.committed {
                 return Ok(Err(Miss::Overlapped));
             }
@@ -191,7 +192,8 @@ impl Reader {
         keep: impl Fn(&K, &V) -> bool,
     ) -> Result<Answer<Vec<(K, V)>>, Error> {
         self.read(state, |map, undo, committed| {
-            let (codec, mut entries) = (map.codec(), Vec::new());
+            let codec = map.codec();
+            let mut entries = Vec::new();
             let mut take = |key: &[u8], value: &[u8]| {
                 let entry = (decode(codec, "key", key)?, decode(codec, "value", value)?);
                 entries.extend(Some(entry).filter(|(key, value)| keep(key, value)));
@@ -227,8 +229,10 @@ impl Reader {
         let answer = || {
             let map = self.open_state(&self.head()?, state)?;
             retry(|| {
-                let (head, lanes) = (self.head()?, map.lanes()?);
-                let (txid, written) = (head.committed.txid, sequences(&lanes));
+                let head = self.head()?;
+                let lanes = map.lanes()?;
+                let txid = head.committed.txid;
+                let written = sequences(&lanes);
                 let undo = match undo_records(&head, lanes)? {
                     Ok(undo) => undo,
                     Err(_) if self.head()?.committed != head.committed => return Ok(Err(Miss::Overlapped)),
@@ -262,7 +266,8 @@ impl Reader {
     fn head(&self) -> Result<Head, Error> {
         let place = || format!("the batch log in {}", self.store.location());
         Head::read(&*self.log).map_err(|error| error.at(place()))?.0.ok_or_else(|| {
-            let (location, name) = (self.store.location(), &self.topology);
+            let location = self.store.location();
+            let name = &self.topology;
             Error::new(
                 ErrorKind::NotFound,
                 format!("{location} has no batch log of {name:?}; check both names"),
@@ -273,7 +278,8 @@ impl Reader {
 
 /// The undo record of each lane that is ahead of the log.
 fn undo_records(head: &Head, lanes: Vec<Lane>) -> Result<Result<Vec<Changes>, Miss>, Error> {
-    let (committed, mut undo) = (head.committed, Vec::new());
+    let committed = head.committed;
+    let mut undo = Vec::new();
     if lanes.iter().filter(|lane| lane.index < head.lanes).count() < head.lanes as usize {
         return Ok(Err(Miss::Astray(0)));
     }

@@ -258,7 +258,9 @@ fn open_job(
     schedule: Schedule,
 ) -> Result<Job, Error> {
     #[cfg(not(feature = "embedded"))]
-    let (settings, embedded) = (config.settings, None);
+    let settings = config.settings;
+    #[cfg(not(feature = "embedded"))]
+    let embedded = None;
     #[cfg(feature = "embedded")]
     let (settings, embedded, own) = {
         let mut settings = config.settings;

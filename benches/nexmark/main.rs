@@ -52,7 +52,8 @@ fn main() -> anyhow::Result<()> {
         if !chosen.is_empty() && !chosen.iter().any(|chosen| chosen == name) {
             continue;
         }
-        let (mut seconds, mut rows) = ([Vec::new(), Vec::new()], 0);
+        let mut seconds = [Vec::new(), Vec::new()];
+        let mut rows = 0;
         for _ in 0..ROUNDS {
             let began = Instant::now();
             let expected = plain(bids);
@@ -70,7 +71,8 @@ fn main() -> anyhow::Result<()> {
 
 /// From `start` until the last batch has committed and the result is read.
 fn run(query: Query, bids: &'static [Bid]) -> anyhow::Result<(Digest, f64)> {
-    let (topology, folder) = (Topology::new("nexmark"), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?);
+    let topology = Topology::new("nexmark");
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let digest = query(topology.new_stream("bids", Bids::new(bids)));
 
     let began = Instant::now();

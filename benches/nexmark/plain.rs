@@ -14,7 +14,8 @@ fn digest(hashes: impl Iterator<Item = u64>) -> Digest {
 fn on_two_threads(work: impl Fn(usize) -> Digest + Sync) -> Digest {
     std::thread::scope(|scope| {
         let other = scope.spawn(|| work(1));
-        let (first, second) = (work(0), other.join().expect("a panic"));
+        let first = work(0);
+        let second = other.join().expect("a panic");
         (first.0 + second.0, first.1 + second.1)
     })
 }
@@ -36,14 +37,17 @@ pub fn q2(bids: &[Bid]) -> Digest {
 /// Each thread takes half of the windows, and keeps running counts that panes enter and leave.
 pub fn q5(bids: &[Bid]) -> Digest {
     let before = |time: u64| bids.partition_point(|bid| bid.time < time);
-    let (first, last) = (bids[0].time / SLIDE + 1, (bids[bids.len() - 1].time + WINDOW) / SLIDE);
+    let first = bids[0].time / SLIDE + 1;
+    let last = (bids[bids.len() - 1].time + WINDOW) / SLIDE;
     on_two_threads(|thread| {
         let middle = first.midpoint(last);
         let ends = [first..=middle, middle + 1..=last][thread].clone();
-        let (mut counts, mut panes) = (HashMap::<u64, u64>::new(), std::collections::VecDeque::new());
+        let mut counts = HashMap::<u64, u64>::new();
+        let mut panes = std::collections::VecDeque::new();
         let warm_up = ends.start() + 1 - WINDOW / SLIDE;
         digest((warm_up..=*ends.end()).filter_map(|slide| {
-            let (end, mut pane) = (slide * SLIDE, HashMap::<u64, u64>::new());
+            let end = slide * SLIDE;
+            let mut pane = HashMap::<u64, u64>::new();
             bids[before(end - SLIDE)..before(end)]
                 .iter()
                 .for_each(|bid| *pane.entry(bid.auction).or_default() += 1);
@@ -73,14 +77,16 @@ pub fn q7(bids: &[Bid]) -> Digest {
 /// Each thread takes half of the bidders.
 pub fn q11(bids: &[Bid]) -> Digest {
     on_two_threads(|thread| {
-        let (mut open, mut closed) = (HashMap::<u64, [u64; 3]>::new(), Vec::new());
+        let mut open = HashMap::<u64, [u64; 3]>::new();
+        let mut closed = Vec::new();
         let row = |bidder, [count, start, end]: [u64; 3]| hash([bidder, count, start, end]);
         for bid in bids.iter().filter(|bid| hash([bid.bidder]) as usize % 2 == thread) {
             let session = open.entry(bid.bidder).or_insert([0, bid.time, u64::MAX]);
             if session[2] <= bid.time {
                 closed.push(row(bid.bidder, std::mem::replace(session, [0, bid.time, 0])));
             }
-            (session[0], session[2]) = (session[0] + 1, bid.time + WINDOW);
+            session[0] = session[0] + 1;
+            session[2] = bid.time + WINDOW;
         }
         digest(open.into_iter().map(|(bidder, session)| row(bidder, session)).chain(closed))
     })

@@ -127,7 +127,8 @@ impl Combiner<u64> for Summarize {
 
     fn combine(&self, total: &mut Statistics, part: Statistics) {
         total.ranks = [0, 1, 2].map(|rank| total.ranks[rank] + part.ranks[rank]);
-        (total.min, total.max, total.sum) =
-            (total.min.min(part.min), total.max.max(part.max), total.sum + part.sum);
+        total.min = total.min.min(part.min);
+        total.max = total.max.max(part.max);
+        total.sum = total.sum + part.sum;
     }
 }

@@ -75,7 +75,8 @@ fn draw_panel(panel: &Panel, left: usize, width: usize) -> Vec<String> {
     let mut elements = vec![text("title", left, BARS_TOP - 14, &panel.title)];
     for (row, bar) in panel.bars.iter().enumerate() {
         let length = (bar.value / largest * (width - FIGURE_WIDTH) as f64).round() as usize;
-        let (class, top) = (bar.class(), row_top(row));
+        let class = bar.class();
+        let top = row_top(row);
         elements.push(format!(
             r#"<rect class="{class}" x="{left}" y="{top}" width="{length}" height="{BAR_HEIGHT}" rx="2"/>"#
         ));

@@ -89,8 +89,8 @@ impl Contender {
         Self::new("Leister, then compacted", |task| {
             let counted = run(&mut leister(task, 2))?;
             let compacted = run(this_program()?.arg("--compact").arg(task.scratch))?;
-            let (seconds, cpu_seconds) =
-                (counted.seconds + compacted.seconds, counted.cpu_seconds + compacted.cpu_seconds);
+            let seconds = counted.seconds + compacted.seconds;
+            let cpu_seconds = counted.cpu_seconds + compacted.cpu_seconds;
             Ok(Run {
                 seconds,
                 cpu_seconds,
@@ -134,7 +134,8 @@ impl Contender {
 
 /// Each contender's runs, taken in turn. Their results must be those of the first contender.
 pub fn alternate(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Vec<Standing>>> {
-    let (input, mut expected) = (folder_of(corpus)?, None);
+    let input = folder_of(corpus)?;
+    let mut expected = None;
     let mut results: Vec<Vec<Standing>> = contenders.iter().map(|_| Vec::new()).collect();
     for round in 0..ROUNDS {
         for (contender, runs) in contenders.iter().zip(&mut results) {
@@ -162,8 +163,8 @@ pub fn hold(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Sta
         alternate(corpus, contenders)?.iter().map(|rounds| median_standing(rounds)).collect();
     println!("\n{:28} Mwords/s   ratio  seconds   CPU s  peak MB  disk MB", corpus.name);
     for (contender, Standing { run, disk_megabytes }) in contenders.iter().zip(&standings) {
-        let (speed, ratio) =
-            (corpus.words() as f64 / run.seconds / 1e6, standings[0].run.seconds / run.seconds);
+        let speed = corpus.words() as f64 / run.seconds / 1e6;
+        let ratio = standings[0].run.seconds / run.seconds;
         println!(
             "{:28} {speed:8.2} {ratio:7.2} {:8.2} {:7.2} {:8.0} {disk_megabytes:8.1}",
             contender.name, run.seconds, run.cpu_seconds, run.peak_megabytes
@@ -174,7 +175,8 @@ pub fn hold(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<Vec<Sta
 
 /// Compares every count, not only the first ten.
 pub fn verify(corpus: &Corpus, contenders: &[Contender]) -> anyhow::Result<()> {
-    let (input, mut expected) = (folder_of(corpus)?, None);
+    let input = folder_of(corpus)?;
+    let mut expected = None;
     for contender in contenders {
         let counts = contender.once(&input, corpus.vocabulary)?.run.digest;
         ensure!(*expected.get_or_insert(counts) == counts, "{} has other counts", contender.name);

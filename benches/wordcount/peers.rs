@@ -112,7 +112,8 @@ fn speed(corpus: &Corpus, run: &Run) -> f64 {
 fn print_table(corpus: &Corpus, rows: &[Row]) {
     println!("\n{:22} Mwords/s  seconds   CPU s  peak MB  Leister's speed / this", corpus.name);
     for Row { name, run, .. } in rows {
-        let (speed, ratio) = (speed(corpus, run), run.seconds / rows[0].run.seconds);
+        let speed = speed(corpus, run);
+        let ratio = run.seconds / rows[0].run.seconds;
         println!(
             "{name:22} {speed:8.2} {:8.2} {:7.2} {:8.0} {ratio:23.2}",
             run.seconds, run.cpu_seconds, run.peak_megabytes

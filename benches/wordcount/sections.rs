@@ -42,7 +42,9 @@ fn scaling() -> anyhow::Result<()> {
 /// From the start of the process to its first answer.
 fn start() -> anyhow::Result<()> {
     let scratch = || tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"));
-    let (nothing, wide, filled) = (scratch()?, folder_of(&WIDE)?, scratch()?);
+    let nothing = scratch()?;
+    let wide = folder_of(&WIDE)?;
+    let filled = scratch()?;
     let task = Task { input: &wide, scratch: filled.path(), top: 1 };
     measure::run(&mut leister(&task, 2))?;
 
@@ -66,7 +68,8 @@ fn first_answer(input: &Path, data_dir: &Path) -> anyhow::Result<f64> {
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let mut command = wordcount(input, data_dir, 2);
     command.args(["--serve", "--thrift", "off", "--http", &address.to_string()]).stderr(Stdio::null());
-    let (began, mut server) = (Instant::now(), command.spawn()?);
+    let began = Instant::now();
+    let mut server = command.spawn()?;
     while !answers(address).unwrap_or(false) && began.elapsed() < Duration::from_secs(60) {
         ensure!(server.try_wait()?.is_none(), "{command:?} ended without answering");
         std::thread::sleep(Duration::from_micros(500));
@@ -79,7 +82,8 @@ fn first_answer(input: &Path, data_dir: &Path) -> anyhow::Result<f64> {
 }
 
 fn answers(address: SocketAddr) -> std::io::Result<bool> {
-    let (mut socket, mut status) = (TcpStream::connect(address)?, String::new());
+    let mut socket = TcpStream::connect(address)?;
+    let mut status = String::new();
     socket.write_all(b"GET /drpc/words/cat HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
     BufReader::new(socket).read_line(&mut status)?;
     Ok(status.contains("200"))

@@ -8,6 +8,7 @@ mod clock;
 mod compile_fail;
 mod data;
 mod emitter;
+#[allow(missing_docs)]
 mod encoding;
 #[doc(hidden)]
 pub mod exec;

@@ -47,9 +47,11 @@ impl<T: Send + 'static> Stream<T> {
         verb: &'static str,
         take: impl Fn(T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> Stream<U> {
-        let (node, take) = (self.node(verb).per_tuple(), std::sync::Arc::new(take));
+        let node = self.node(verb).per_tuple();
+        let take = std::sync::Arc::new(take);
         node.build(move |wiring| {
-            let (take, mut out): (_, Outlet<U>) = (take.clone(), wiring.output(0));
+            let take = take.clone();
+            let mut out: Outlet<U> = wiring.output(0);
             wiring.inlet(move |tuple| take(tuple, &mut Emitter::new(&mut *out)));
         });
         node.output()
@@ -80,7 +82,8 @@ impl<T: Send + 'static> Stream<T> {
     {
         let node = self.node(verb).role(NodeRole::Hidden);
         node.build(move |wiring| {
-            let (mut route, mut router) = (route(wiring), wiring.router());
+            let mut route = route(wiring);
+            let mut router = wiring.router();
             wiring.gather(
                 wiring.poster::<M>(),
                 move |poster, tuple| route(tuple, poster, &mut router),

@@ -64,7 +64,8 @@ impl Flags {
     ) -> anyhow::Result<ExitCode> {
         bad.map(|line| line.to_string()).sink("bad_lines", BadLines::default());
         let running = topology.start(self.config())?;
-        let (client, stopper) = (running.client(), running.client());
+        let client = running.client();
+        let stopper = running.client();
         ctrlc::set_handler(move || drop(stopper.stop()))?;
         if let Some(address) = running.http_addr() {
             eprintln!("serving http://{address}");

@@ -69,7 +69,9 @@ impl Client {
             );
             return self.refuse(Error::new(ErrorKind::NotFound, message));
         };
-        let (parse, reply, args) = (functions[id].parse, functions[id].reply, args.into());
+        let parse = functions[id].parse;
+        let reply = functions[id].reply;
+        let args = args.into();
         if let Err(error) = contain(|| parse(&args)) {
             return self.refuse(error);
         }
@@ -201,7 +203,9 @@ impl Client {
                 "only process 0 of a cluster answers queries; ask it",
             ));
         }
-        let ((promise, pending), arrived, shared) = (pending(), Instant::now(), self.shared.clone());
+        let (promise, pending) = pending();
+        let arrived = Instant::now();
+        let shared = self.shared.clone();
         let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());
         let answer = move |rows: Result<Answer<AnyValue>, Error>| {
             let answer = rows

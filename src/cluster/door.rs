@@ -51,8 +51,8 @@ impl Door {
             )
         };
         let listener = TcpListener::bind(address).map_err(refuse)?;
-        let (accepting, identity) =
-            (listener.try_clone().map_err(refuse)?, Identity::of(job).map_err(refuse)?);
+        let accepting = listener.try_clone().map_err(refuse)?;
+        let identity = Identity::of(job).map_err(refuse)?;
         let waiting = Mutex::new(membership.addresses.iter().map(|_| None).collect());
         let porch = Arc::new(Porch {
             membership,
@@ -74,7 +74,9 @@ impl Door {
         bytes_sent: Arc<AtomicU64>,
         mut pause: impl FnMut(Duration) -> bool,
     ) -> Result<Option<Mesh>, Error> {
-        let (porch, began, mut reminded) = (&self.porch, Instant::now(), None::<Instant>);
+        let porch = &self.porch;
+        let began = Instant::now();
+        let mut reminded = None::<Instant>;
         let own = porch.identity.process;
         let mut causes = vec![String::new(); porch.membership.addresses.len()];
         loop {
@@ -196,7 +198,8 @@ pub(super) fn prepare(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
 
 /// Whether a connection that has not been used is still open. Heartbeats may stand before its end.
 fn is_alive(mut socket: &TcpStream) -> bool {
-    let (mut next, _) = ([0], socket.set_nonblocking(true));
+    let mut next = [0];
+    let _ = socket.set_nonblocking(true);
     let alive = loop {
         match socket.peek(&mut next) {
             Ok(1) if next == [HEARTBEAT] => drop(socket.read_exact(&mut next)),

@@ -44,7 +44,8 @@ impl From<io::Error> for Failure {
 
 impl Identity {
     pub(super) fn of(job: &Job) -> io::Result<Self> {
-        let (plan, settings) = (&job.plan, &job.settings);
+        let plan = &job.plan;
+        let settings = &job.settings;
         let nodes = plan
             .nodes
             .iter()
@@ -69,7 +70,8 @@ impl Identity {
     /// Why `caller` cannot join this process.
     fn objection(&self, caller: &Self) -> Option<String> {
         let differ = |what: &str, ours: &dyn ToString, theirs: &dyn ToString| {
-            let (ours, theirs) = (ours.to_string(), theirs.to_string());
+            let ours = ours.to_string();
+            let theirs = theirs.to_string();
             (ours != theirs).then(|| {
                 format!(
                     "{what} is {ours} in process {} and {theirs} in process {}",
@@ -135,7 +137,9 @@ struct Session(Hmac<Sha256>);
 
 impl Session {
     fn open(socket: &mut TcpStream, secret: &[u8], is_caller: bool) -> io::Result<Self> {
-        let (mut ours, mut theirs, mut magic) = ([0; 32], [0; 32], [0; MAGIC.len()]);
+        let mut ours = [0; 32];
+        let mut theirs = [0; 32];
+        let mut magic = [0; MAGIC.len()];
         getrandom::fill(&mut ours).map_err(|cause| io::Error::other(cause.to_string()))?;
         socket.write_all(&[&MAGIC[..], &ours].concat())?;
         socket.read_exact(&mut magic)?;
@@ -160,7 +164,8 @@ impl Session {
 
     /// `None` if the signature is wrong.
     fn receive<T: DeserializeOwned>(&self, socket: &mut TcpStream, purpose: &[u8]) -> io::Result<Option<T>> {
-        let (mut length, mut signature) = ([0; 2], [0; 32]);
+        let mut length = [0; 2];
+        let mut signature = [0; 32];
         socket.read_exact(&mut length)?;
         let length = usize::from(u16::from_be_bytes(length));
         if length > MAX_BYTES {

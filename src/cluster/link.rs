@@ -103,7 +103,9 @@ impl Link {
 
 /// `None` for a heartbeat.
 fn read_frame(reader: &mut impl Read) -> io::Result<Option<Frame>> {
-    let (mut tag, mut length, mut bytes) = ([0], [0; 4], Vec::new());
+    let mut tag = [0];
+    let mut length = [0; 4];
+    let mut bytes = Vec::new();
     reader.read_exact(&mut tag)?;
     if tag == [HEARTBEAT] {
         return Ok(None);

@@ -42,8 +42,8 @@ impl Mesh {
         sockets: Vec<Option<TcpStream>>,
         bytes_sent: Arc<AtomicU64>,
     ) -> Result<Self, Error> {
-        let ((post, inbox), (beating, until_dropped)) =
-            (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0));
+        let (post, inbox) = crossbeam_channel::unbounded();
+        let (beating, until_dropped) = crossbeam_channel::bounded(0);
         let mut mesh = Self { peers: Vec::new(), inbox, _beating: beating };
         for (process, socket) in sockets.into_iter().enumerate() {
             let link =
@@ -53,7 +53,9 @@ impl Mesh {
             );
             let Some(Some(Peer { link, for_timely })) = mesh.peers.last() else { continue };
 
-            let (reader, post, name) = (link.clone(), post.clone(), membership.name(process));
+            let reader = link.clone();
+            let post = post.clone();
+            let name = membership.name(process);
             let mut assembler = Assembler::new(for_timely.0.clone());
             let read = move || {
                 let cause = reader.read(&name, |frame| match frame {
@@ -105,7 +107,8 @@ impl Mesh {
     ) -> Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>), Error> {
         let stream = |peer: &Peer| TimelyStream::new(peer.link.clone(), peer.for_timely.1.clone());
         let streams = self.peers.iter().map(|peer| peer.as_ref().map(stream)).collect();
-        let (own, hooks) = (self.peers.iter().position(Option::is_none).unwrap_or(0), Hooks::default());
+        let own = self.peers.iter().position(Option::is_none).unwrap_or(0);
+        let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), None);
         let (builders, threads) =
             initialize_networking_from_sockets(local, streams, own, workers, hooks).map_err(unusable)?;

@@ -63,7 +63,8 @@ impl Committer {
         sinks: &mut [Box<dyn AnySink>],
     ) -> Result<(), Error> {
         let Some(last) = batches.last() else { return Ok(()) };
-        let (job, id) = (self.job.clone(), CommitId::new(last.input.txid, self.epoch()));
+        let job = self.job.clone();
+        let id = CommitId::new(last.input.txid, self.epoch());
         assert_eq!(id.txid, self.log.head.committed.txid + batches.len() as u64, "batches commit in order");
         if !job.fast_path {
             self.prepare(&last.input)?;
@@ -93,7 +94,8 @@ impl Committer {
             self.other_lanes.iter().try_for_each(|others| others.wait())?;
         }
         self.stage(id, rows, sinks, &mut entries)?;
-        (self.log.head.committed, self.log.head.prepared) = (id, None);
+        self.log.head.committed = id;
+        self.log.head.prepared = None;
         if job.fast_path { self.transact(entries, &self.lanes.sort(states)) } else { self.log.write(entries) }
     }
 
@@ -147,7 +149,8 @@ impl Committer {
     }
 
     fn transact(&mut self, entries: Entries, writes: &[StateWrite]) -> Result<(), Error> {
-        let (head, entries) = (self.log.head.encode()?, [entries.0]);
+        let head = self.log.head.encode()?;
+        let entries = [entries.0];
         let note = Note::encode(self.log.head.id, self.log.head.committed, 0, None);
         let mut all: Vec<(&MapSpec, Write<'_>)> =
             vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];

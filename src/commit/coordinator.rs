@@ -197,8 +197,11 @@ impl Coordinator {
         let drained = cut.input.end_of_input;
         self.input = if drained || last { Input::Closed { drained } } else { Input::Idle };
         if std::mem::take(&mut self.must_open) || !cut.is_empty() || drained && self.timed {
-            let (input, range, records) = (cut.input.clone(), cut.range.clone(), cut.records());
-            let (report, slowest) = (Report::default(), Duration::ZERO);
+            let input = cut.input.clone();
+            let range = cut.range.clone();
+            let records = cut.records();
+            let report = Report::default();
+            let slowest = Duration::ZERO;
             self.batches.push_back(InFlight {
                 txid: input.txid,
                 input,

@@ -61,7 +61,8 @@ impl Lanes {
 
     /// What the workers need of each state, by state. `emptiness` is as the job's stored states.
     pub(crate) fn bind(&self, emptiness: &[bool], epoch: u64, floor: &Arc<AtomicU64>) -> Vec<Binding> {
-        let (job, floor) = (&self.job, floor.clone());
+        let job = &self.job;
+        let floor = floor.clone();
         let cache_bytes = job.settings.cache_bytes / job.settings.workers / job.stored.len().max(1);
         let in_memory = Binding {
             map: None,
@@ -76,10 +77,11 @@ impl Lanes {
         let mut bindings = vec![in_memory; job.plan.states.len()];
         for ((state, map), &empty) in job.stored.iter().zip(&self.maps).zip(emptiness) {
             let binding = &mut bindings[state.id];
-            (binding.map, binding.empty) = (Some(map.map.clone()), empty);
+            binding.map = Some(map.map.clone());
+            binding.empty = empty;
             binding.shared = state.store.capabilities().shared;
-            (binding.undo, binding.skip_replayed) =
-                (state.replay == Replay::Undo, state.replay == Replay::Skip);
+            binding.undo = state.replay == Replay::Undo;
+            binding.skip_replayed = state.replay == Replay::Skip;
         }
         bindings
     }

@@ -65,7 +65,8 @@ impl BatchLog {
         topology: &str,
         claim: &mut Claim,
     ) -> Result<(Self, LogContents), Error> {
-        let (spec, place) = (MapSpec::log(topology), format!("the batch log in {}", store.location()));
+        let spec = MapSpec::log(topology);
+        let place = format!("the batch log in {}", store.location());
         let mut open = || {
             let map = store.open(&spec)?;
             let fence = raise(&*map, claim)?;
@@ -93,7 +94,8 @@ impl BatchLog {
 
     /// Writes the head and these entries.
     pub(crate) fn write(&mut self, entries: Entries) -> Result<(), Error> {
-        let (head, entries) = (self.head.encode()?, [entries.0]);
+        let head = self.head.encode()?;
+        let entries = [entries.0];
         self.map.write(&self.next_write(&entries).with_note(&head)).map_err(|error| self.blame(error))?;
         self.wrote();
         Ok(())

@@ -48,7 +48,8 @@ impl Migration {
         for state in &job.custom {
             let name = &job.plan.states[state.id].name;
             let entry = StateEntry::new(state.traits.guarantee, true, None);
-            let (was, is) = (head.workers, job.settings.total_workers());
+            let was = head.workers;
+            let is = job.settings.total_workers();
             if migration.admit(job, head, name, entry)? != Origin::New
                 && was != is
                 && !state.traits.survives_rescaling
@@ -148,7 +149,8 @@ fn describe(state: &StateEntry) -> String {
 
 fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
     if head.topology != job.plan.name {
-        let (theirs, ours) = (&head.topology, &job.plan.name);
+        let theirs = &head.topology;
+        let ours = &job.plan.name;
         return Err(mismatch(format!(
             "it belongs to topology \"{theirs}\", not \"{ours}\"; use another store or that name"
         )));
@@ -183,10 +185,8 @@ fn has_spout(job: &Job, name: &str) -> bool {
 fn spout_renames<'a>(job: &'a Job, head: &Head) -> Vec<&'a (String, String)> {
     let mut renames = Vec::<&(String, String)>::new();
     for rename @ (old, new) in &job.plan.declarations.renamed_spouts {
-        let (goes, comes) = (
-            head.spouts.contains_key(old) && !has_spout(job, old),
-            !head.spouts.contains_key(new) && has_spout(job, new),
-        );
+        let goes = head.spouts.contains_key(old) && !has_spout(job, old);
+        let comes = !head.spouts.contains_key(new) && has_spout(job, new);
         if goes && comes && !renames.iter().any(|(from, to)| from == old || to == new) {
             renames.push(rename);
         }
@@ -222,7 +222,8 @@ pub(super) fn tidy_entries(
     head: &mut Head,
     contents: &mut LogContents,
 ) -> Entries {
-    let (mut entries, before) = (Entries::default(), std::mem::take(&mut contents.saved));
+    let mut entries = Entries::default();
+    let before = std::mem::take(&mut contents.saved);
     for (name, json) in before.iter() {
         let renamed = Origin::RenamedFrom(name.to_owned());
         let heir = migration.origins.iter().position(|origin| *origin == renamed);

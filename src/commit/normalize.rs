@@ -37,7 +37,8 @@ pub(super) fn normalize_keys(
     state: &StoredState,
     half_applied: Option<Txid>,
 ) -> Result<u64, Error> {
-    let (backing, mut moves) = (map.map.clone(), Vec::new());
+    let backing = map.map.clone();
+    let mut moves = Vec::new();
     backing.scan(&Scan::all(), &mut |key, record| {
         let to = (state.normalize)(backing.codec(), key)?;
         if to != key {
@@ -69,7 +70,9 @@ fn apply(
     if moves.is_empty() {
         return Ok(());
     }
-    let (codec, mut changes, mut present) = (map.map.codec(), Changes::new(), HashMap::new());
+    let codec = map.map.codec();
+    let mut changes = Changes::new();
+    let mut present = HashMap::new();
     let keys: Vec<&[u8]> = moves.iter().map(|moved| &moved.to[..]).collect();
     map.map.get(&keys, &mut |index, record| {
         present.insert(keys[index].to_vec(), Stored::of(record));

@@ -66,7 +66,8 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
         log.write(Entries::default())?;
     }
 
-    let (mut maps, mut emptiness) = (Vec::new(), Vec::new());
+    let mut maps = Vec::new();
+    let mut emptiness = Vec::new();
     for (state, (mut taken, source)) in job.stored.iter().zip(states) {
         taken.restore(&log, job.settings.processes)?;
         let mut map = taken.map;
@@ -74,7 +75,9 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
             source.restore(&log, 0)?;
             copy(&source.map, &mut map)?;
         } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !taken.existing) {
-            let (codec, txid, mut keys) = (map.map.codec(), log.head.committed.txid, 0);
+            let codec = map.map.codec();
+            let txid = log.head.committed.txid;
+            let mut keys = 0;
             let seeded = contain(|| {
                 map.fill(|put| {
                     seed(codec, &mut |key, value| {
@@ -128,7 +131,8 @@ impl Taken {
 
     /// Fences the state, and brings it and `lanes` of its lanes to the committed batch.
     fn restore(&mut self, log: &BatchLog, lanes: usize) -> Result<(), Error> {
-        let (map, head) = (&mut self.map, &log.head);
+        let map = &mut self.map;
+        let head = &log.head;
         map.raise_fence(log.fence)?;
         // An older run could write until the fence rose, so only this reading is final.
         let mut notes = map.read_notes()?;
@@ -204,8 +208,9 @@ fn adopt(
     head.spouts
         .extend(job.plan.spouts.iter().map(|spout| spout.name.clone()).zip(job.spouts.iter().copied()));
     head.sinks = job.plan.sinks.iter().map(|sink| sink.name.clone()).collect();
-    (head.lanes, head.workers, head.released) =
-        (job.settings.processes as u32, job.settings.total_workers(), None);
+    head.lanes = job.settings.processes as u32;
+    head.workers = job.settings.total_workers();
+    head.released = None;
     log.write(entries)?;
 
     for name in migration.dropped.iter().filter(|name| !before[*name].custom) {
@@ -225,7 +230,9 @@ fn recover_outputs(
     contents: &LogContents,
     sinks: &mut [Box<dyn AnySink>],
 ) -> Result<(), Error> {
-    let (plan, head, epoch) = (&job.plan, &log.head, log.fence.epoch);
+    let plan = &job.plan;
+    let head = &log.head;
+    let epoch = log.fence.epoch;
     recover_custom(job, CommitId::new(head.committed.txid, epoch), head.id)?;
     for (sink, def) in sinks.iter_mut().zip(&plan.sinks) {
         let mut context = Recover::new(&plan.name, &def.name, head.id, epoch, head.committed);

@@ -145,7 +145,8 @@ mod tests {
 
     /// Runs a backlog with four batches in flight, and gives their sizes. Times vary by up to `noise`.
     fn sizes(seed: u64, noise: f64, steps: impl Fn(usize) -> [Line; 3]) -> Vec<usize> {
-        let (mut sizer, mut rng) = (Sizer::new(&Settings::default(), 0), fastrand::Rng::with_seed(seed));
+        let mut sizer = Sizer::new(&Settings::default(), 0);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let mut sizes = vec![sizer.records(); 4];
         for batch in 0..120 {
             let records = sizes[batch];

@@ -76,12 +76,14 @@ impl Spouts {
     ) -> Result<(), Error> {
         self.done.fill(false);
         self.statuses.clear();
-        let (job, none) = (self.job.clone(), Positions::new());
+        let job = self.job.clone();
+        let none = Positions::new();
         (0..self.spouts.len()).try_for_each(|id| {
             let name = &job.plan.spouts[id].name;
             let positions = contents.positions.get(name).unwrap_or(&none);
             let mut context = Open::new(&job.plan.name, name, committed, positions, waker);
-            (context.process, context.processes) = (job.settings.process, job.settings.processes);
+            context.process = job.settings.process;
+            context.processes = job.settings.processes;
             self.call(id, |spout| spout.open(&context))
         })
     }
@@ -93,7 +95,9 @@ impl Spouts {
 
     /// Asks every spout once. `now` is in milliseconds since 1970.
     pub(crate) fn cut(&mut self, order: &Order, now: i64) -> Result<Cut, Error> {
-        let (job, txid, count) = (self.job.clone(), order.txid, self.spouts.len());
+        let job = self.job.clone();
+        let txid = order.txid;
+        let count = self.spouts.len();
         let clock = order.repeat.as_ref().map_or(now, |attempt| attempt.clock);
         if std::mem::replace(&mut self.offered, txid) != txid {
             self.statuses.clear();
@@ -108,7 +112,9 @@ impl Spouts {
         };
 
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
-        let (mut records, mut bytes, none) = (order.records, job.settings.batch_bytes, Positions::new());
+        let mut records = order.records;
+        let mut bytes = job.settings.batch_bytes;
+        let none = Positions::new();
         let mut turns: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
         turns.retain(|&id| !self.done[id]);
         for (turn, &id) in turns.iter().enumerate() {
@@ -142,9 +148,11 @@ impl Spouts {
     }
 
     fn add(&mut self, id: SpoutId, part: AnyCut, cut: &mut Cut) {
-        let (settings, def) = (&self.job.settings, &self.job.plan.spouts[id]);
+        let settings = &self.job.settings;
+        let def = &self.job.plan.spouts[id];
         let records: usize = part.pieces.iter().map(|(_, records)| records).sum();
-        let (local, mut dealt) = (settings.local_workers(), 0);
+        let local = settings.local_workers();
+        let mut dealt = 0;
         for (piece, weight) in part.pieces {
             let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
             let worker = Site::worker_at(&local, turn, cut.input.txid);
@@ -168,7 +176,9 @@ impl Spouts {
                 .extend(part.statuses.into_iter().map(|(partition, status)| ((id, partition), status)));
         }
         let size = &mut cut.sizes[id];
-        (size.records, size.bytes, size.backlog) = (records as u64, part.bytes as u64, part.backlog);
+        size.records = records as u64;
+        size.bytes = part.bytes as u64;
+        size.backlog = part.backlog;
         self.done[id] = part.next == Next::Done;
         let wait = match part.next {
             Next::Now => Some(Duration::ZERO),

@@ -114,7 +114,8 @@ impl StateMap {
         &mut self,
         source: impl FnOnce(&mut dyn FnMut(&[u8], Option<Record<'_>>) -> anyhow::Result<()>) -> anyhow::Result<()>,
     ) -> Result<(), Error> {
-        let (size, mut part) = (self.map.preferred_write_size().clamp(1, BULK), [Changes::new()]);
+        let size = self.map.preferred_write_size().clamp(1, BULK);
+        let mut part = [Changes::new()];
         source(&mut |key, record| {
             record.map_or(Ok(()), |record| self.map.check(key, record.value))?;
             part[0].push(key, record);
@@ -171,7 +172,8 @@ impl StateMap {
         if size == usize::MAX {
             return vec![changes.iter().map(Changes::len).sum()];
         }
-        let (mut lengths, mut bytes) = (Vec::new(), 0);
+        let mut lengths = Vec::new();
+        let mut bytes = 0;
         for (key, record) in changes.iter().flat_map(Changes::iter) {
             match lengths.last_mut() {
                 Some(length) if *length < size && bytes < WRITE_BYTES => *length += 1,
@@ -196,7 +198,8 @@ fn split(
     lengths: &[usize],
     mut write: impl FnMut(&[Changes]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let (mut all, mut part) = (changes.iter().flat_map(Changes::iter), [Changes::new()]);
+    let mut all = changes.iter().flat_map(Changes::iter);
+    let mut part = [Changes::new()];
     for &length in lengths.iter().filter(|length| **length > 0) {
         part[0].clear();
         all.by_ref().take(length).for_each(|(key, record)| part[0].push(key, record));

@@ -41,7 +41,8 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
         let store = state.store.capabilities();
         check_state(job, state.id, state.def.spec.kind, store.durable)?;
         if !store.fencing {
-            let (name, location) = (&state.map.name, state.store.location());
+            let name = &state.map.name;
+            let location = state.store.location();
             inexact(job, format_args!("state \"{name}\" is in {location}, which cannot fence an older run"))?;
         }
     }
@@ -64,7 +65,8 @@ fn used_by_batches(plan: &Plan, state: StateId) -> bool {
 }
 
 fn check_state(job: &Job, state: StateId, kind: Guarantee, durable: bool) -> Result<(), Error> {
-    let (plan, def) = (&job.plan, &job.plan.states[state]);
+    let plan = &job.plan;
+    let def = &job.plan.states[state];
     let at = |error: Error| error.at(&plan.nodes[def.node]);
     if durable != job.log_store.capabilities().durable {
         let (state, log) = if durable { ("is durable", "is not") } else { ("is lost at exit", "is not") };

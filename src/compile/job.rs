@@ -96,7 +96,8 @@ impl Job {
         settings: Settings,
         stores: &Stores,
     ) -> Result<Self, Error> {
-        let (mut stored, mut custom) = (Vec::new(), Vec::new());
+        let mut stored = Vec::new();
+        let mut custom = Vec::new();
         for (id, state) in plan.states.iter().enumerate() {
             let at = |error: Error| error.at(&plan.nodes[state.node]);
             match &state.storage {

@@ -85,7 +85,9 @@ impl Pipeline {
             .iter()
             .map(|_| Lane { stage: None, next: first, begun: false })
             .collect();
-        let (work, outbox, outcomes) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let work = BTreeMap::new();
+        let outbox = Vec::new();
+        let outcomes = Vec::new();
         Self { job, resources, tuples_by_node, flow, stages, work, permit: 0, outbox, outcomes }
     }
 
@@ -139,7 +141,8 @@ impl Pipeline {
 
     /// Whether the stage can work on its next time, given that all of that time's mail is here.
     pub(crate) fn is_ready(&self, stage: usize) -> bool {
-        let (plan, time) = (&self.job.schedule.flows[self.flow][stage], self.next_time(stage));
+        let plan = &self.job.schedule.flows[self.flow][stage];
+        let time = self.next_time(stage);
         let Some(work) = self.work.get(&time) else { return false };
         work.header.is_some()
             && (self.flow != BATCHES || work.failure.is_none())
@@ -149,7 +152,8 @@ impl Pipeline {
 
     /// Does one slice of a ready stage's work.
     pub(crate) fn step(&mut self, index: usize) {
-        let (began, time) = (Instant::now(), self.next_time(index));
+        let began = Instant::now();
+        let time = self.next_time(index);
         let Some(mut work) = self.work.remove(&time) else { return };
         let fresh = !std::mem::replace(&mut self.stages[index].begun, true);
         if fresh && index == 0 && self.flow != BATCHES {
@@ -226,7 +230,8 @@ impl Pipeline {
 
     fn finish(&mut self, index: usize, time: u64, mut work: Work) {
         let lane = &mut self.stages[index];
-        (lane.next, lane.begun) = (time + 1, false);
+        lane.next = time + 1;
+        lane.begun = false;
         let mut rows = None;
         if let Some(stage) = &lane.stage {
             stage.add_counts(&self.tuples_by_node);

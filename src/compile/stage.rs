@@ -23,9 +23,11 @@ pub(super) struct Stage {
 
 impl Stage {
     pub(super) fn build(job: &Job, nodes: &[NodeId], resources: &Resources) -> Self {
-        let (plan, stage_of) = (&*job.plan, &job.schedule.stage_of);
+        let plan = &*job.plan;
+        let stage_of = &job.schedule.stage_of;
         let env = Rc::new(Env::new(resources.site.clone(), plan.nodes.len()));
-        let (mut operators, mut probes) = (Vec::new(), Vec::new());
+        let mut operators = Vec::new();
+        let mut probes = Vec::new();
         let mut inlets = hashbrown::HashMap::<NodeId, AnyOutlet>::new();
 
         for &id in nodes.iter().rev() {

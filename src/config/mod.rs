@@ -187,7 +187,8 @@ impl Config {
     /// and answers queries. When it stops cleanly, so do the others.
     pub fn cluster(mut self, addresses: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
         let addresses: Vec<String> = addresses.into_iter().map(Into::into).collect();
-        (self.settings.process, self.settings.processes) = (index, addresses.len());
+        self.settings.process = index;
+        self.settings.processes = addresses.len();
         self.cluster.get_or_insert_default().addresses = addresses;
         self
     }

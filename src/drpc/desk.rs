@@ -128,7 +128,9 @@ impl Desk {
 
     /// The attempt is over. What was running will start again in the next one.
     pub(crate) fn disconnect(&mut self) {
-        (self.outlet, self.stamp, self.hold) = (None, None, Hold::None);
+        self.outlet = None;
+        self.stamp = None;
+        self.hold = Hold::None;
         for queue in &mut self.queues {
             let running =
                 queue.running.drain(..).rev().filter(|running| self.requests.contains_key(&running.id));
@@ -139,7 +141,8 @@ impl Desk {
 
     /// A batch has committed.
     pub(crate) fn announce(&mut self, txid: Txid) {
-        (self.stamp, self.hold) = (Some(txid), Hold::None);
+        self.stamp = Some(txid);
+        self.hold = Hold::None;
         self.raise_floor();
         (0..self.queues.len()).for_each(|function| self.dispatch(function));
     }

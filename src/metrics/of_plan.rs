@@ -16,7 +16,8 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
 
     let mut graph = Graph::default();
     for (to, &id) in shown.iter().enumerate() {
-        let (node, function) = (&plan.nodes[id], function_of(id).flatten());
+        let node = &plan.nodes[id];
+        let function = function_of(id).flatten();
         let kind = match node.role {
             NodeRole::Source if function.is_some() => NodeKind::Function,
             NodeRole::Source => NodeKind::Spout,

@@ -49,7 +49,9 @@ impl Recorder {
             plan.spouts.iter().map(|spout| SpoutMetrics { name: spout.name.clone(), ..Default::default() });
         let states =
             plan.states.iter().map(|state| StateMetrics { name: state.name.clone(), ..Default::default() });
-        let (topology, spouts, states) = (plan.name.clone(), spouts.collect(), states.collect());
+        let topology = plan.name.clone();
+        let spouts = spouts.collect();
+        let states = states.collect();
         let metrics = Metrics { topology, workers, spouts, states, ..Metrics::default() };
         let figures = Mutex::new(Figures { metrics, ended: VecDeque::new(), open: VecDeque::new() });
         let tuples_by_node = plan.nodes.iter().map(|_| AtomicU64::new(0)).collect();
@@ -137,7 +139,8 @@ impl Recorder {
     }
 
     pub(crate) fn committed(&self, through: Txid, took: Duration) {
-        let (figures, now) = (&mut *self.figures.lock(), self.began.elapsed());
+        let figures = &mut *self.figures.lock();
+        let now = self.began.elapsed();
         figures.metrics.commit_latency.record(took);
         while let Some(batch) = figures.open.pop_front_if(|batch| batch.times.txid <= through) {
             let metrics = &mut figures.metrics;
@@ -149,14 +152,16 @@ impl Recorder {
                 spout.bytes += size.bytes;
             }
             for (state, (bytes, added)) in metrics.states.iter_mut().zip(batch.states) {
-                (state.cache_bytes, state.keys) = (bytes, state.keys.saturating_add_signed(added));
+                state.cache_bytes = bytes;
+                state.keys = state.keys.saturating_add_signed(added);
             }
             figures.end(BatchTimes { committed: Some(now), ..batch.times });
         }
     }
 
     pub(crate) fn failed(&self, error: &Error) {
-        let (figures, now) = (&mut *self.figures.lock(), self.began.elapsed());
+        let figures = &mut *self.figures.lock();
+        let now = self.began.elapsed();
         figures.metrics.replays += 1;
         let errors = &mut figures.metrics.recent_errors;
         errors.drain(..(errors.len() + 1).saturating_sub(RECENT_ERRORS));

@@ -69,7 +69,8 @@ pub(super) fn run(
     let Recovered { mut committer, contents, bindings, floor } = recovered;
     let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, job.settings.processes)).unzip();
     committer.other_lanes = other_lanes;
-    let (head, epoch) = (committer.head(), committer.epoch());
+    let head = committer.head();
+    let epoch = committer.epoch();
     let committed = head.committed.txid;
     let coordinator = Coordinator::new(job, head, wishes.failures, wishes.paused);
     shared.watchers.lock().restart(committed);
@@ -85,7 +86,8 @@ pub(super) fn run(
         }));
     }
     let (notify, notices) = crossbeam_channel::unbounded();
-    let (saved, notices_in) = (contents.saved, notify.clone());
+    let saved = contents.saved;
+    let notices_in = notify.clone();
     let workers = Workers::spawn(
         Setup {
             job: job.clone(),
@@ -98,7 +100,8 @@ pub(super) fn run(
         },
         mesh,
     )?;
-    let (first, tell) = (workers.handles[0].clone(), notify.clone());
+    let first = workers.handles[0].clone();
+    let tell = notify.clone();
     let dispatch = Box::new(move |query| first.send(Work::Query(query)));
     let held = Box::new(move || drop(tell.send(Notice::Event(Event::QueriesHeld))));
     let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
@@ -108,10 +111,12 @@ pub(super) fn run(
         .lock()
         .connect(Outlet { epoch, dispatch, held, floor: floor.clone() }, (!torn).then_some(committed));
 
-    let ((feeds, feeds_in), (tasks, tasks_in)) =
-        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let (feeds, feeds_in) = crossbeam_channel::unbounded();
+    let (tasks, tasks_in) = crossbeam_channel::unbounded();
     let result = std::thread::scope(|scope| {
-        let (shared, notify, rung) = (&**shared, &notify, &*rung);
+        let shared = &**shared;
+        let notify = &notify;
+        let rung = &*rung;
         let feed =
             move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
         let topology = tracing::Span::current();
@@ -242,7 +247,9 @@ impl Attempt<'_> {
     }
 
     fn open(&mut self, cut: Cut) {
-        let (txid, clock, end_of_input) = (cut.input.txid, cut.input.clock, cut.input.end_of_input);
+        let txid = cut.input.txid;
+        let clock = cut.input.clock;
+        let end_of_input = cut.input.end_of_input;
         tracing::debug!(txid, records = cut.records(), "batch opened");
         self.sources
             .insert(txid, (0..cut.sizes.len()).filter(|&spout| cut.sizes[spout].records > 0).collect());
@@ -290,8 +297,8 @@ impl Attempt<'_> {
     fn on_control(&mut self, control: Control) -> Result<Option<Event>, Error> {
         let event = match control {
             Control::Stuck => {
-                let (oldest, timeout) =
-                    (self.shared.queries.desk.lock().oldest_running(), self.shared.settings.batch_timeout);
+                let oldest = self.shared.queries.desk.lock().oldest_running();
+                let timeout = self.shared.settings.batch_timeout;
                 if oldest.is_none_or(|deadline| deadline.elapsed() < timeout) {
                     return Ok(None);
                 }

@@ -46,7 +46,9 @@ impl Backups {
         if busy.swap(true, Ordering::AcqRel) {
             return refuse(ErrorKind::Overloaded, "another backup is under way; wait for it");
         }
-        let ((promise, pending), store, copying) = (pending(), store.clone(), busy.clone());
+        let (promise, pending) = pending();
+        let store = store.clone();
+        let copying = busy.clone();
         let copy = move || {
             let copied = contain(|| store.backup(dir));
             copying.store(false, Ordering::Release);

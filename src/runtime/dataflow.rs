@@ -44,8 +44,9 @@ impl Dataflow {
                 (stage + 1 < count).then(|| builder.new_output::<Vec<Letter>>()).unzip();
             upstream = stream;
 
-            let (pipeline, activators, host) =
-                (dataflow.pipeline.clone(), dataflow.activators.clone(), host.clone());
+            let pipeline = dataflow.pipeline.clone();
+            let activators = dataflow.activators.clone();
+            let host = host.clone();
             builder.build_reschedule(move |mut capabilities| {
                 let mut capability = capabilities.pop().filter(|_| pipeline.borrow().runs(stage));
                 move |frontiers| {

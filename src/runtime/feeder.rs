@@ -39,7 +39,8 @@ pub(super) fn run(
     notices: &Sender<Notice>,
     shared: &Shared,
 ) -> Result<(), Error> {
-    let (mut wanted, silent) = (None::<Order>, never());
+    let mut wanted = None::<Order>;
+    let silent = never();
     loop {
         let mut retry = never();
         if let Some(order) = wanted.take() {

@@ -71,18 +71,21 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
     recover_custom(job, CommitId::new(committed, epoch), log_id)?;
     spouts.open(committed, &contents, waker)?;
 
-    let ((notify, notices), bindings) =
-        (crossbeam_channel::unbounded(), lanes.bind(&emptiness, epoch, &floor));
-    let (job, saved) = (job.clone(), contents.saved);
+    let (notify, notices) = crossbeam_channel::unbounded();
+    let bindings = lanes.bind(&emptiness, epoch, &floor);
+    let job = job.clone();
+    let saved = contents.saved;
     let setup =
         Setup { job, shared: shared.clone(), bindings, saved, committed, epoch, notices: notify.clone() };
     let workers = Workers::spawn(setup, Some(mesh))?;
     shared.recorder.set_status(Status::Running);
 
-    let ((feeds, feeds_in), (applies, applies_in)) =
-        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let (feeds, feeds_in) = crossbeam_channel::unbounded();
+    let (applies, applies_in) = crossbeam_channel::unbounded();
     std::thread::scope(|scope| {
-        let (shared, notify, rung) = (&**shared, &notify, &*rung);
+        let shared = &**shared;
+        let notify = &notify;
+        let rung = &*rung;
         let feed =
             move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
         let write = move || {
@@ -95,7 +98,8 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
         thread("feed").spawn_scoped(scope, feed).map_err(no_thread)?;
         thread("commit").spawn_scoped(scope, write).map_err(no_thread)?;
 
-        let (workers, floor) = (&workers, &*floor);
+        let workers = &workers;
+        let floor = &*floor;
         let mut follower =
             Follower { shared, mesh, workers, floor, feeds, applies, cut: None, changes: BTreeMap::new() };
         // A store that is cut off too can keep the threads waiting for much longer.

@@ -42,7 +42,8 @@ impl Queries {
 
 /// Runs until the desk is closed.
 pub(crate) fn run(shared: &Shared) {
-    let (queries, settings) = (&shared.queries, &shared.settings);
+    let queries = &shared.queries;
+    let settings = &shared.settings;
     let message = format!("the query ran past its deadline of {:?}", settings.query_timeout);
     let timeout = Error::new(ErrorKind::Timeout, message);
     let mut desk = queries.desk.lock();

@@ -38,7 +38,8 @@ pub(super) enum Heard {
 impl<'a> Leader<'a> {
     /// Also gives what the committer needs, which fails once the leader is dropped.
     pub(super) fn new(mesh: &'a Mesh, processes: usize) -> (Self, Box<dyn OtherLanes>) {
-        let ((applied, acknowledged), others) = (crossbeam_channel::unbounded(), processes - 1);
+        let (applied, acknowledged) = crossbeam_channel::unbounded();
+        let others = processes - 1;
         let followers =
             Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
         let leader =
@@ -51,7 +52,8 @@ impl<'a> Leader<'a> {
         // Rounded up, since a process without room could be the only one with input.
         let share = Order { records: order.records.div_ceil(self.others + 1), ..order.clone() };
         self.mesh.broadcast(&Message::Cut(share.clone()));
-        (self.hurried, self.repeats) = (order.hurry, order.repeat.is_some());
+        self.hurried = order.hurry;
+        self.repeats = order.repeat.is_some();
         share
     }
 

@@ -18,7 +18,8 @@ impl Standby {
         // Silence counts only while the store can be seen.
         let earlier = self.seen.take();
         let log = job.log_store.open(&MapSpec::log(&job.plan.name))?;
-        let (fence, (head, sequence)) = (log.fence()?, Head::read(&*log)?);
+        let fence = log.fence()?;
+        let (head, sequence) = Head::read(&*log)?;
         let (_, since) = *self.seen.insert(
             earlier
                 .filter(|(seen, _)| *seen == (fence, sequence))

@@ -74,8 +74,10 @@ impl Supervisor {
         shared: Arc<Shared>,
         controls: Receiver<Control>,
     ) -> Self {
-        let (job, (waker, rung)) = (Arc::new(job), feeder::bell());
-        let (spouts, claim) = (Spouts::new(job.clone(), connectors.spouts), Claim::new(fastrand::u64(..)));
+        let job = Arc::new(job);
+        let (waker, rung) = feeder::bell();
+        let spouts = Spouts::new(job.clone(), connectors.spouts);
+        let claim = Claim::new(fastrand::u64(..));
         Self {
             job,
             shared,
@@ -116,8 +118,8 @@ impl Supervisor {
     /// Runs as one process of a cluster.
     pub(crate) fn run_in_cluster(mut self, mut door: Door) -> Result<(), Error> {
         loop {
-            let (patience, bytes_sent) =
-                (self.job.settings.peer_timeout, self.shared.recorder.bytes_sent.clone());
+            let patience = self.job.settings.peer_timeout;
+            let bytes_sent = self.shared.recorder.bytes_sent.clone();
             let Some(mesh) = door.meet(patience, bytes_sent, |wait| self.sleep(wait))? else { return Ok(()) };
             let (error, wait) = if self.job.settings.process == 0 {
                 match self.lead(&mesh) {
@@ -196,7 +198,8 @@ impl Supervisor {
 
     /// How long to wait before the next attempt, or the error to stop with.
     fn backoff(&mut self, error: &Error) -> Result<Duration, Error> {
-        let (settings, wishes) = (&self.job.settings, &mut self.wishes);
+        let settings = &self.job.settings;
+        let wishes = &mut self.wishes;
         let earlier = match error.kind() {
             ErrorKind::Unavailable => {
                 let (since, attempts) = wishes.outage.get_or_insert((Instant::now(), 0));

@@ -118,7 +118,8 @@ impl Watchers {
             }
         }
         self.held.clear();
-        (self.opened, self.committed) = (committed, committed);
+        self.opened = committed;
+        self.committed = committed;
         self.wake();
     }
 
@@ -138,7 +139,8 @@ impl Watchers {
 
 impl Queue {
     fn resynchronise(&mut self) {
-        (self.stale, self.bytes) = (true, 0);
+        self.stale = true;
+        self.bytes = 0;
         self.commits.clear();
     }
 }

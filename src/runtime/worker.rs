@@ -78,11 +78,12 @@ impl Workers {
         };
         let (senders, inboxes): (Vec<_>, Vec<_>) =
             allocators.iter().map(|_| crossbeam_channel::unbounded()).unzip();
-        let ((alive, gone), first) =
-            (crossbeam_channel::bounded(0), setup.job.settings.local_workers().start);
+        let (alive, gone) = crossbeam_channel::bounded(0);
+        let first = setup.job.settings.local_workers().start;
         let owned = (Arc::new(setup), inboxes, alive);
         let life = move |allocator: Allocator| {
-            let (index, (setup, inboxes, _alive)) = (allocator.index(), &owned);
+            let index = allocator.index();
+            let (setup, inboxes, _alive) = &owned;
             if let Err(error) = contain_panic(|| run(allocator, setup, &inboxes[index - first])) {
                 let _ = setup.notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
             }
@@ -126,7 +127,8 @@ impl Drop for Workers {
 fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
     // Without a timer, a timely worker never parks.
     let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, Some(Instant::now()));
-    let (job, settings) = (&setup.job, &setup.job.settings);
+    let job = &setup.job;
+    let settings = &setup.job.settings;
     let site = Site {
         worker: worker.index(),
         workers: worker.peers(),

@@ -42,7 +42,8 @@ pub(super) fn run(
                 tell(Event::Prepared);
             }
             Ok(Task::Commit(batches)) => {
-                let (began, txid) = (Instant::now(), committer.head().committed.txid + batches.len() as u64);
+                let began = Instant::now();
+                let txid = committer.head().committed.txid + batches.len() as u64;
                 let _span = tracing::debug_span!("commit", txid, batches = batches.len()).entered();
                 shared.recorder.commit_began(txid);
                 committer

@@ -87,7 +87,8 @@ impl<T: Send + 'static> Sink<T> for CollectSink<T> {
         if same_log {
             collected.check_fence(context.epoch)?;
         }
-        (collected.log_id, collected.fence) = (context.log_id, context.epoch);
+        collected.log_id = context.log_id;
+        collected.fence = context.epoch;
         collected.settle(context.committed);
         Ok(())
     }

@@ -136,7 +136,8 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
         self.acknowledge(context.committed);
         let mut queue = self.0.lock();
         queue.batches.clear();
-        (queue.taken, queue.first) = (0, context.committed + 1);
+        queue.taken = 0;
+        queue.first = context.committed + 1;
         queue.waker = context.waker.clone();
         Ok(())
     }

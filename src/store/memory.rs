@@ -201,7 +201,8 @@ impl BackingMap for MemoryMap {
         keys: &[&[u8]],
         found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let (mut indexes, mut puts) = (Vec::new(), Vec::new());
+        let mut indexes = Vec::new();
+        let mut puts = Vec::new();
         self.read(|contents| {
             for (index, put) in keys.iter().enumerate().filter_map(|(i, key)| Some((i, contents.find(key)?)))
             {

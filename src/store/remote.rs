@@ -116,7 +116,8 @@ pub(crate) fn system_roots() -> RootCertStore {
 /// The authorities in a PEM file, and their certificates.
 pub(crate) fn read_roots(path: &Path) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), Error> {
     let read = || {
-        let (mut roots, certificates) = (RootCertStore::empty(), read_certificates(path)?);
+        let mut roots = RootCertStore::empty();
+        let certificates = read_certificates(path)?;
         certificates.iter().try_for_each(|certificate| roots.add(certificate.clone())).map_err(config)?;
         Ok((roots, certificates))
     };

@@ -41,7 +41,8 @@ where
     T: Clone + Send + Sync + 'static,
     U: Data + Clone,
 {
-    let (topology, sink) = (Topology::new("collect"), CollectSink::new());
+    let topology = Topology::new("collect");
+    let sink = CollectSink::new();
     build(topology.new_stream("batches", FixedBatchSpout::from_batches(batches))).sink("rows", sink.clone());
     let running = topology.start(config)?;
     let drained = running.client().drained().wait();

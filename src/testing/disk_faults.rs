@@ -85,8 +85,10 @@ impl Job {
     /// Starts a run, on an input that has grown by so many batches.
     fn start(&mut self, batches: u64) -> Result<Run, Error> {
         self.numbers += batches * BATCH as u64;
-        let (topology, acknowledged) = (Topology::new("disk"), self.acknowledged.clone());
-        let (disk, fault) = (self.disk.clone(), self.next_fault.take());
+        let topology = Topology::new("disk");
+        let acknowledged = self.acknowledged.clone();
+        let disk = self.disk.clone();
+        let fault = self.next_fault.take();
         let spout =
             Witness { numbers: FixedBatchSpout::new(BATCH, 0..self.numbers), acknowledged, disk, fault };
         let numbers = topology.new_stream("numbers", spout);
@@ -107,7 +109,8 @@ impl Job {
 impl Run {
     /// Fails with the run's error, and panics on a wrong value.
     fn verify(&self) -> Result<(), Error> {
-        let (client, mut expected) = (self.running.client(), BTreeMap::new());
+        let client = self.running.client();
+        let mut expected = BTreeMap::new();
         (0..self.numbers).for_each(|number| digest(expected.entry(number % KEYS).or_default(), number));
         client.drained().wait()?;
         for state in &self.states {
@@ -161,7 +164,8 @@ fn a_full_disk_or_a_failed_sync_is_waited_out() {
         for fault in [Fault::Full, Fault::FailedSync] {
             job.next_fault = Some((job.rng.u64(..20), fault));
             let run = job.start(20).unwrap();
-            let (client, began) = (run.running.client(), Instant::now());
+            let client = run.running.client();
+            let began = Instant::now();
             while client.metrics().recent_errors.is_empty() {
                 assert!(began.elapsed() < Duration::from_secs(90), "the fault goes unnoticed");
                 std::thread::sleep(Duration::from_millis(1));

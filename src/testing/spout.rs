@@ -138,15 +138,19 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
     }
 
     fn shares(&self) -> anyhow::Result<()> {
-        let (none, mut spouts) = (Positions::new(), Vec::new());
+        let none = Positions::new();
+        let mut spouts = Vec::new();
         for process in 0..2 {
             let mut context = Open::new("check", "spout", 0, &none, &self.waker);
-            (context.process, context.processes) = (process, 2);
+            context.process = process;
+            context.processes = 2;
             let mut spout = (self.make)();
             spout.open(&context)?;
             spouts.push((spout, Next::Now));
         }
-        let (mut all, mut txid, mut deadline) = (Vec::new(), 1, Instant::now() + PATIENCE);
+        let mut all = Vec::new();
+        let mut txid = 1;
+        let mut deadline = Instant::now() + PATIENCE;
         let mut owners = BTreeMap::new();
         while count(&all) < self.expected.len() && spouts.iter().any(|(_, next)| *next != Next::Done) {
             let before = all.len();
@@ -160,7 +164,8 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
                 all.extend(taken);
             }
             if all.len() > before {
-                (txid, deadline) = (txid + 1, Instant::now() + PATIENCE);
+                txid = txid + 1;
+                deadline = Instant::now() + PATIENCE;
             } else {
                 wait(Next::After(Duration::from_millis(5)), deadline)?;
             }
@@ -245,7 +250,9 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
         }
         let mut pieces = Vec::new();
         for piece in cut.pieces.into_iter().rev() {
-            let (partition, mut tuples, mut rejected) = (piece.partition().to_owned(), Vec::new(), None);
+            let partition = piece.partition().to_owned();
+            let mut tuples = Vec::new();
+            let mut rejected = None;
             let mut emit = |tuple| tuples.push((partition.clone(), (self.describe)(tuple)));
             piece.read(&mut emit, &mut |record| rejected = Some(record))?;
             if let Some(record) = rejected {

@@ -55,7 +55,8 @@ pub fn check_store<S: Store, E: Into<anyhow::Error>>(
 ) -> Result<(), Error> {
     let mut connect = || connect().map_err(|error| Error::from(error.into()));
     let store = connect()?;
-    let (location, capabilities) = (store.location(), store.capabilities());
+    let location = store.location();
+    let capabilities = store.capabilities();
     let failed = |name: &str, error| Error::from(error).at(format_args!("{location} fails \"{name}\""));
 
     if store.open(&probe::log().read_only())?.fence()? != Fence::default() {

@@ -81,8 +81,8 @@ impl<K: Row, V: Value> Rows<K, V> {
         let narrow = |key, sum: Option<i128>| match sum.and_then(|sum| sum.try_into().ok()) {
             Some(sum) => Ok(Some((key, sum))),
             None => {
-                let (key, total) =
-                    (serde_json::to_string(&key).unwrap_or_default(), std::any::type_name::<V::Total>());
+                let key = serde_json::to_string(&key).unwrap_or_default();
+                let total = std::any::type_name::<V::Total>();
                 let message = format!(
                     "the sum for key {key:.200} overflows `{total}`; sum a wider type or larger units"
                 );

@@ -55,7 +55,8 @@ impl Circuit {
     pub(super) fn new(recipe: Recipe) -> Self {
         let mut worker =
             Worker::new(timely::WorkerConfig::default(), Allocator::Thread(Thread::default()), None);
-        let (mut inputs, probe) = ([InputSession::new(), InputSession::new()], Handle::new());
+        let mut inputs = [InputSession::new(), InputSession::new()];
+        let probe = Handle::new();
         let output = Rc::new(RefCell::new(Vec::new()));
         worker.dataflow(|scope| {
             let [rows, others] = inputs.each_mut().map(|input| input.to_collection(scope));
@@ -129,7 +130,8 @@ fn reduce_boxed<V: Data, R: Semigroup + Data>(rows: Rows<'_, V, R>, mut logic: L
 fn sum(rows: Rows<'_>) -> Rows<'_> {
     const LOW: i128 = u64::MAX as i128;
     let weights = rows.inner.map(|((key, value), txid, diff)| {
-        let (value, copies) = (*value.get::<i128>(), diff as i128);
+        let value = *value.get::<i128>();
+        let copies = diff as i128;
         ((key, ()), txid, (copies, (value >> 64) * copies, (value & LOW) * copies))
     });
     reduce(weights.as_collection(), |_, totals, out| {

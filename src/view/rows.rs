@@ -42,9 +42,12 @@ impl<K: Key, V: Value> Rows<K, V> {
         verb: &'static str,
         function: impl Fn(K, V) -> Result<I, Error> + Send + Sync + 'static,
     ) -> Rows<G, W> {
-        let (node, function) = (self.0.node(verb), Arc::new(function));
+        let node = self.0.node(verb);
+        let function = Arc::new(function);
         node.build(move |wiring| {
-            let (function, probe, mut out) = (function.clone(), wiring.probe(), wiring.output(0));
+            let function = function.clone();
+            let probe = wiring.probe();
+            let mut out = wiring.output(0);
             wiring.inlet(move |Delta { key, value, diff, restored }| match function(key, value) {
                 Ok(rows) => {
                     rows.into_iter().for_each(|(key, value)| out(Delta { key, value, diff, restored }))
@@ -116,7 +119,8 @@ impl<K: Row, V: Value, W> Operator for Maintainer<K, V, W> {
             self.unsettled = true;
         } else if self.unsettled {
             if let Some(results) = self.circuit.settle(txid) {
-                (self.results, self.unsettled) = (results, false);
+                self.results = results;
+                self.unsettled = false;
             }
         } else if self.results.is_empty() {
             self.results = Vec::new();

@@ -36,10 +36,13 @@ mod sealed {
 
 impl<K: Key, V: Value> ToView<K, V> for MapState<K, V> {
     fn view(&self) -> View<K, V> {
-        let (node, state) = (self.changes_stream().node("view"), self.id());
+        let node = self.changes_stream().node("view");
+        let state = self.id();
         node.edit(|node| node.uses = Some(state));
         node.build(move |wiring| {
-            let (shard, env, out) = (shard::<K, V>(wiring, state), wiring.env(), wiring.output(0));
+            let shard = shard::<K, V>(wiring, state);
+            let env = wiring.env();
+            let out = wiring.output(0);
             // The state holds its shard while it tells of changes, so they wait here until it is done.
             let source = wiring.operator(Source { shard, env, restored: false, changes: Vec::new(), out });
             wiring.inlet(move |change| source.borrow_mut().changes.push(change));
@@ -58,7 +61,8 @@ struct Source<K, V> {
 
 impl<K: Key, V: Value> Operator for Source<K, V> {
     fn drain(&mut self) -> Result<Step, Error> {
-        let (shard, before) = (&mut *self.shard.borrow_mut(), self.env.read_txid());
+        let shard = &mut *self.shard.borrow_mut();
+        let before = self.env.read_txid();
         if !std::mem::replace(&mut self.restored, true) {
             shard.scan(before, &mut |key, value| {
                 (self.out)(Delta { key: key.clone(), value: value.clone(), diff: 1, restored: true });

@@ -31,7 +31,8 @@ fn raw_tuples_arrive_intact_and_the_store_is_readable_without_them() {
 #[test]
 fn processes_must_choose_the_same_types() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         // SAFETY: neither type has padding or a pointer, and the traffic stays on loopback.
         let (first, other) =

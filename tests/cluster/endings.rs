@@ -62,7 +62,8 @@ fn a_fatal_error_in_any_process_ends_all() {
 #[test]
 fn a_process_that_stays_alone_gives_up_and_names_the_other() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let patience = Duration::from_millis(300);
         for (own, other) in [(0, 1), (1, 0)] {
             let began = Instant::now();
@@ -79,7 +80,8 @@ fn a_process_that_stays_alone_gives_up_and_names_the_other() {
 #[test]
 fn the_others_wait_for_a_process_that_left_but_not_for_ever() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(3, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(3, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         let config = |process| cluster.config(process).peer_timeout(Duration::from_secs(4));
         let [(first, totals), (mut second, _), (third, _)] =
@@ -101,12 +103,14 @@ fn the_others_wait_for_a_process_that_left_but_not_for_ever() {
 #[test]
 fn a_worker_that_hangs_in_another_process_is_abandoned() {
     cleanly(|| {
-        let (hung, freed) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        let hung = Arc::new(AtomicBool::new(false));
+        let freed = Arc::new(AtomicBool::new(false));
         let cluster = Cluster::new(2, 1, SharedStore::new());
         let (processes, total) = cluster.start_with(
             |config| config.batch_timeout(Duration::from_secs(1)),
             |topology, process| {
-                let (hung, freed) = (hung.clone(), freed.clone());
+                let hung = hung.clone();
+                let freed = freed.clone();
                 let numbers = topology
                     .new_stream("numbers", FixedBatchSpout::from_batches([Vec::from_iter(0..60_u64)]));
                 let numbers = numbers.shuffle().peek(move |_| {

@@ -75,7 +75,8 @@ fn files_are_dealt_out_and_a_repeated_batch_takes_none_of_another_process() {
     use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
     cleanly(|| {
-        let (folder, writes) = (TempDir::new().unwrap(), AtomicU32::new(0));
+        let folder = TempDir::new().unwrap();
+        let writes = AtomicU32::new(0);
         for file in 0..12 {
             let lines: String = (0..50).map(|line| format!("{file} {line}\n")).collect();
             std::fs::write(folder.path().join(format!("{file}.txt")), lines).unwrap();

@@ -25,8 +25,10 @@ struct Rig {
 
 impl Rig {
     fn start(store: impl Store) -> Self {
-        let (folder, mut cluster) = (TempDir::new().unwrap(), Cluster::new(3, 1, store));
-        let (input, own) = (Input::in_folder(folder.path()), cluster.addresses.clone());
+        let folder = TempDir::new().unwrap();
+        let mut cluster = Cluster::new(3, 1, store);
+        let input = Input::in_folder(folder.path());
+        let own = cluster.addresses.clone();
         let proxies = [0, 1].map(|process| Proxy::to(&own[process]));
         cluster
             .addresses
@@ -47,7 +49,8 @@ impl Rig {
     /// Input keeps coming, and every answer is checked, for as long as `trouble` takes.
     fn under_load(&self, trouble: impl FnOnce() + Send) {
         std::thread::scope(|scope| {
-            let (trouble, mut last) = (scope.spawn(trouble), 0);
+            let trouble = scope.spawn(trouble);
+            let mut last = 0;
             while !trouble.is_finished() {
                 self.input.grow();
                 let total =
@@ -110,7 +113,8 @@ fn silence_between_two_other_processes_is_noticed_within_ten_seconds() {
 fn the_status_fails_in_time_even_while_the_store_hangs_too() {
     cleanly(|| {
         let flags = Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
-        let ([hangs, has_hung], for_store) = (&*flags, flags.clone());
+        let [hangs, has_hung] = &*flags;
+        let for_store = flags.clone();
         let rig = Rig::start(SharedStore::watching(MemoryStore::new(), move |map, _| {
             let [hangs, has_hung] = &*for_store;
             if map.name == "totals" && hangs.load(SeqCst) {

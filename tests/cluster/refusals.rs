@@ -17,7 +17,8 @@ use crate::support::{
 #[test]
 fn mismatches_and_strangers_leave_a_running_job_alone() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         let (processes, totals) = cluster.start(|topology, _| input.add_up(topology, Opaque::with_log()));
         input.count_more(&processes[0], &totals);
@@ -45,7 +46,8 @@ fn mismatches_and_strangers_leave_a_running_job_alone() {
         }
 
         let _mute = TcpStream::connect(&cluster.addresses[0]).unwrap();
-        let (mut browser, mut answer) = (TcpStream::connect(&cluster.addresses[0]).unwrap(), Vec::new());
+        let mut browser = TcpStream::connect(&cluster.addresses[0]).unwrap();
+        let mut answer = Vec::new();
         browser.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
         let _ = browser.read_to_end(&mut answer);
         assert!(answer.len() <= 40, "it was told more than a nonce");
@@ -59,7 +61,8 @@ fn mismatches_and_strangers_leave_a_running_job_alone() {
 #[test]
 fn a_process_with_other_lengths_of_time_is_refused() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         let start = |process, seconds: [u64; 3]| {
             let [ttl, length, retention] = seconds.map(Duration::from_secs);
@@ -84,7 +87,8 @@ fn a_process_with_other_lengths_of_time_is_refused() {
 #[test]
 fn a_process_with_another_store_leaves_and_the_right_one_takes_its_place() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         let (first, totals) = input.start(cluster.config(0));
         let error = fate(input.start(cluster.config(1).store(SharedStore::new())).0);
@@ -100,14 +104,16 @@ fn a_process_with_another_store_leaves_and_the_right_one_takes_its_place() {
 #[test]
 fn a_process_0_that_comes_back_wrong_learns_why_and_the_others_wait_on() {
     cleanly(|| {
-        let (folder, mut cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let mut cluster = Cluster::new(2, 1, SharedStore::new());
         let input = Input::in_folder(folder.path());
         // Only a process 0 that vanishes leaves the others waiting, so the first one sits behind a proxy.
         let own_address = free_address();
         let proxy = crate::support::Proxy::to(&own_address);
         cluster.addresses[0].clone_from(&proxy.address);
         let config = || cluster.config(0).cluster_listen(&own_address);
-        let ((first, totals), (second, _)) = (input.start(config()), input.start(cluster.config(1)));
+        let (first, totals) = input.start(config());
+        let (second, _) = input.start(cluster.config(1));
         input.count_more(&first, &totals);
         proxy.swallow();
         drop(first);
@@ -124,7 +130,8 @@ fn a_process_0_that_comes_back_wrong_learns_why_and_the_others_wait_on() {
 #[test]
 fn a_configuration_that_cannot_work_is_refused_at_start() {
     cleanly(|| {
-        let (folder, cluster) = (TempDir::new().unwrap(), Cluster::new(2, 1, SharedStore::new()));
+        let folder = TempDir::new().unwrap();
+        let cluster = Cluster::new(2, 1, SharedStore::new());
         let taken = TcpListener::bind("127.0.0.1:0").unwrap();
         let taken = taken.local_addr().unwrap().to_string();
         let remedy = "in a shared store, such as Redis or PostgreSQL";

@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use crate::support::{Cluster, Input, SharedStore, cleanly, eventually, finish};
 
 fn stays_exact(state: fn() -> StateSpec, failing_lane: u32) {
-    let (folder, writes) = (TempDir::new().unwrap(), AtomicU32::new(0));
+    let folder = TempDir::new().unwrap();
+    let writes = AtomicU32::new(0);
     let input = Input::in_folder(folder.path());
     let store = SharedStore::watching(MemoryStore::new(), move |map, write| {
         let counts = map.role != Role::Log && write.lane == failing_lane && write.iter().next().is_some();
@@ -19,7 +20,8 @@ fn stays_exact(state: fn() -> StateSpec, failing_lane: u32) {
         Ok(())
     });
     let (processes, (totals, sink)) = Cluster::new(3, 1, store).start(|topology, _| {
-        let (totals, sink) = (input.add_up(topology, state()), CollectSink::new());
+        let totals = input.add_up(topology, state());
+        let sink = CollectSink::new();
         totals
             .new_values_stream()
             .filter_map(|(key, total)| (key == 0).then_some(total))

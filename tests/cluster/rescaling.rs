@@ -6,7 +6,8 @@ use crate::support::{Cluster, Input, SharedStore, cleanly, finish};
 #[test]
 fn a_job_starts_again_with_other_numbers_of_processes_and_workers() {
     cleanly(|| {
-        let (folder, store) = (TempDir::new().unwrap(), SharedStore::new());
+        let folder = TempDir::new().unwrap();
+        let store = SharedStore::new();
         let input = Input::in_folder(folder.path());
         for (processes, workers) in [(2, 1), (3, 2), (1, 2), (4, 1), (2, 3)] {
             let (processes, totals) = Cluster::new(processes, workers, store.clone())
@@ -21,7 +22,8 @@ fn a_job_starts_again_with_other_numbers_of_processes_and_workers() {
 #[test]
 fn a_half_written_batch_is_undone_by_fewer_processes() {
     cleanly(|| {
-        let (folder, store) = (TempDir::new().unwrap(), SharedStore::new());
+        let folder = TempDir::new().unwrap();
+        let store = SharedStore::new();
         let input = Input::in_folder(folder.path());
         input.grow();
         let failing = SharedStore::watching(store.clone(), |_, write| {

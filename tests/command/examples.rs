@@ -59,7 +59,8 @@ fn ride_matching_matches_its_sample() {
 
 #[test]
 fn ride_matching_prices_by_supply_and_breaks_ties_by_id() {
-    let (folder, mut events) = (Folder::new(), String::from("{\"type\":\"PICNIC\",\"blockId\":1}\n"));
+    let folder = Folder::new();
+    let mut events = String::from("{\"type\":\"PICNIC\",\"blockId\":1}\n");
     let place = r#""blockId":1,"latitude":0,"longitude":0"#;
     for supply in [4, 2, 2, 2, 6] {
         for id in 1..=6 {

@@ -41,7 +41,8 @@ fn it_shows_keys_and_values_of_any_type() {
         id: u128,
     }
 
-    let (folder, topology) = (Folder::new(), Topology::new("bank"));
+    let folder = Folder::new();
+    let topology = Topology::new("bank");
     let account = Account { region: "far \" north".to_owned(), id: 1 << 100 };
     let value = (-(1_i128 << 90) - 1, BTreeMap::from([((1, 2), 0.1_f32)]), f64::NAN, None::<bool>);
     let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(account, value)])).group_by_key();
@@ -63,7 +64,8 @@ fn it_shows_keys_and_values_of_any_type() {
 
 #[test]
 fn it_tells_a_large_unsigned_number_from_a_negative_one() {
-    let (folder, topology) = (Folder::new(), Topology::new("wide"));
+    let folder = Folder::new();
+    let topology = Topology::new("wide");
     let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(u128::MAX, -1_i128)]));
     let _ = rows.clone().group_by_key().persistent_aggregate("debts", Opaque::with_log(), Sum);
     let _ =

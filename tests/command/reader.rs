@@ -30,7 +30,8 @@ impl<T> Sink<T> for CrashInSecondCommit {
 
 /// The second batch changes key 1, removes key 2, leaves key 3 and adds key 4.
 fn crashed(spec: StateSpec) -> Reader {
-    let (store, topology) = (MemoryStore::new(), Topology::new("job"));
+    let store = MemoryStore::new();
+    let topology = Topology::new("job");
     topology.accept_inexact();
     let batches = [[(1, Some(10)), (2, Some(20)), (3, Some(30))], [(1, Some(11)), (2, None), (4, Some(41))]];
     let rows = topology.new_stream("rows", FixedBatchSpout::<(u8, Option<u8>)>::from_batches(batches));
@@ -86,12 +87,14 @@ fn mistakes_are_named() {
 fn beside_a_running_job_every_answer_is_of_one_batch_and_the_job_is_not_fenced() {
     const BATCHES: u64 = 200;
     for general_path in [false, true] {
-        let (store, topology) = (MemoryStore::new(), Topology::new("job"));
+        let store = MemoryStore::new();
+        let topology = Topology::new("job");
         let keys = topology.new_stream("keys", FixedBatchSpout::from_batches((0..BATCHES).map(|_| 0..50_u8)));
         keys.group_by(|&key| key).persistent_aggregate("counts", Opaque::with_log(), Count);
         let running = topology.start(Config::new().store(store.clone()).general_path(general_path)).unwrap();
 
-        let (reader, mut txid) = (Reader::open(store, "job").unwrap(), 0);
+        let reader = Reader::open(store, "job").unwrap();
+        let mut txid = 0;
         while txid < BATCHES {
             let answer = match reader.scan::<u8, u64>("counts") {
                 Err(error) if error.kind() == ErrorKind::Overloaded => continue,

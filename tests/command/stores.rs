@@ -10,7 +10,8 @@ use harness::programs::{Folder, Run, eventually};
 
 #[test]
 fn counts_resume_and_are_inspected_beside_the_job() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     for url in [redis.url(), postgres.url()] {
         let folder = Folder::new();
         let leister = |args: &str| folder.leister(&format!("{args} --store {url}"));
@@ -34,7 +35,9 @@ fn counts_resume_and_are_inspected_beside_the_job() {
 
 #[test]
 fn wide_integers_are_inspected_exactly() {
-    let (redis, postgres, folder) = (Redis::start(), Postgres::start(), Folder::new());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
+    let folder = Folder::new();
     let in_redis = Config::new().store(RedisStore::new(redis.url()).unwrap());
     let in_postgres = Config::new().store(PostgresStore::new(postgres.url()).unwrap());
     for (config, url) in [(in_redis, redis.url()), (in_postgres, postgres.url())] {
@@ -49,7 +52,8 @@ fn wide_integers_are_inspected_exactly() {
 
 #[test]
 fn a_word_that_the_store_cannot_take_is_reported_and_skipped() {
-    let (postgres, folder) = (Postgres::start(), Folder::new());
+    let postgres = Postgres::start();
+    let folder = Folder::new();
     let text = format!("tea {}\n", "x".repeat(100_000));
     let outcome = folder.leister(&format!("wordcount --store {}", postgres.url())).feed(text.as_bytes());
     assert_eq!((outcome.code, &*outcome.stdout), (Some(1), "tea\t1\n"), "{outcome:?}");
@@ -58,7 +62,8 @@ fn a_word_that_the_store_cannot_take_is_reported_and_skipped() {
 
 #[test]
 fn a_standby_takes_over_from_a_killed_run() {
-    let (redis, folder) = (Redis::start(), Folder::new());
+    let redis = Redis::start();
+    let folder = Folder::new();
     folder.append("a.txt", "tea\n");
     let job = format!("wordcount a.txt --store {} --serve --http 127.0.0.1:0 --thrift off", redis.url());
     let mut first = folder.leister(&job).start();
@@ -77,7 +82,8 @@ fn two_free_addresses() -> String {
 
 #[test]
 fn in_a_cluster_process_0_prints_and_all_exit() {
-    let (redis, folder) = (Redis::start(), Folder::new());
+    let redis = Redis::start();
+    let folder = Folder::new();
     (0..8).for_each(|number| folder.append(&format!("in/{number}"), format!("tea {number}\n")));
     let addresses = two_free_addresses();
     let job = format!("wordcount in --top 2 --store {} --cluster {addresses} --process", redis.url());
@@ -93,7 +99,8 @@ fn in_a_cluster_process_0_prints_and_all_exit() {
 
 #[test]
 fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
-    let (redis, folder) = (Redis::start(), Folder::new());
+    let redis = Redis::start();
+    let folder = Folder::new();
     folder.append("a.txt", "tea\n");
     let addresses = two_free_addresses();
     let serving = "--serve --http 127.0.0.1:0 --thrift off --http-everywhere";

@@ -36,7 +36,8 @@ fn runs_may_differ_in_their_sources() {
 
 #[test]
 fn a_job_that_is_copied_with_its_input_counts_nothing_again() {
-    let (original, copy) = (Folder::new(), Folder::new());
+    let original = Folder::new();
+    let copy = Folder::new();
     original.append("books/a.txt", "tea\n");
     assert_eq!(original.leister("wordcount books --data-dir data").ok(), "tea\t1\n");
     std::process::Command::new("cp").arg("-R").arg(original.path(".")).arg(copy.path("")).status().unwrap();
@@ -99,7 +100,8 @@ fn completions_know_the_flags() {
 #[cfg(unix)]
 #[test]
 fn a_folder_may_hold_far_more_files_than_can_be_open() {
-    let (folder, files) = (Folder::new(), harness::scaled(5_000));
+    let folder = Folder::new();
+    let files = harness::scaled(5_000);
     (0..files).for_each(|number| folder.append(&format!("in/{number}"), format!("word {number}\n")));
     let script = r#"ulimit -n 256 && exec "$0" wordcount in --data-dir data --top 1"#;
     let mut limited = std::process::Command::new("sh");

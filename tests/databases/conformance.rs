@@ -44,7 +44,8 @@ fn keys_and_values_of_every_type_come_back_byte_for_byte() {
         (r#""[\"a\",1]""#, "[]"),
         (r#"{"z":1,"a":2}"#, "true"),
     ];
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     for store in [&redis.store() as &dyn Store, &postgres.store()] {
         for kind in [Guarantee::NonTransactional, Guarantee::Transactional, Guarantee::Opaque] {
             let map = fenced(store, &MapSpec::state(kind.to_string(), kind));
@@ -59,7 +60,8 @@ fn a_write_and_a_read_larger_than_one_command_are_whole() {
     let texts: Vec<_> = (0..40_000).map(|number| number.to_string()).collect();
     let entries: Vec<_> = texts.iter().map(|text| (text.as_str(), text.as_str())).collect();
     let keys: Vec<_> = texts.iter().map(String::as_bytes).collect();
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     for store in [&redis.store() as &dyn Store, &postgres.store()] {
         let map = fenced(store, &counts());
         put(&map, 0, &entries).unwrap();
@@ -75,7 +77,8 @@ fn a_write_and_a_read_larger_than_one_command_are_whole() {
 
 #[test]
 fn a_reader_creates_nothing_and_cannot_write() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     for store in [&redis.store() as &dyn Store, &postgres.store()] {
         let map = store.open(&counts().read_only()).unwrap();
         assert_holds(&map, &[]);
@@ -88,7 +91,8 @@ fn a_reader_creates_nothing_and_cannot_write() {
 
 #[test]
 fn a_newer_format_is_refused() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     let stores = [&redis.store() as &dyn Store, &postgres.store()];
     stores.iter().for_each(|store| drop(fenced(*store, &counts())));
     redis.cli(&["HSET", "leister:counts:header", "format", "2"]);
@@ -102,7 +106,8 @@ fn a_newer_format_is_refused() {
 
 #[test]
 fn a_store_is_made_used_and_dropped_inside_an_async_runtime() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
         for store in [&redis.store() as &dyn Store, &postgres.store()] {
             let map = fenced(store, &counts());

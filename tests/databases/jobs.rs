@@ -23,9 +23,10 @@ fn clear(store: &dyn Store) {
 
 #[test]
 fn every_kind_of_state_counts_in_either_store_on_either_path() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
-    let (redis, postgres): (Arc<dyn Store>, Arc<dyn Store>) =
-        (Arc::new(redis.store()), Arc::new(postgres.store()));
+    let redis = Redis::start();
+    let postgres = Postgres::start();
+    let redis: Arc<dyn Store> = Arc::new(redis.store());
+    let postgres: Arc<dyn Store> = Arc::new(postgres.store());
     let placements = [
         (&redis, &redis, true),
         (&postgres, &postgres, false),
@@ -48,7 +49,8 @@ fn every_kind_of_state_counts_in_either_store_on_either_path() {
 
 #[test]
 fn a_job_outlasts_a_restart_of_redis() {
-    let (mut redis, input) = (Redis::start(), Input::of(200));
+    let mut redis = Redis::start();
+    let input = Input::of(200);
     let running = input.counting(Opaque::with_log()).start(config(redis.store())).unwrap();
     wait_until_counted(&redis.store(), 200);
     input.grow_to(600);
@@ -100,8 +102,10 @@ fn run_with_cuts(
 
 #[test]
 fn a_commit_that_is_cut_before_or_after_the_server_sees_it_counts_once() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
-    let (to_redis, to_postgres) = (Proxy::to(redis.server.port), Proxy::to(postgres.server.port));
+    let redis = Redis::start();
+    let postgres = Postgres::start();
+    let to_redis = Proxy::to(redis.server.port);
+    let to_postgres = Proxy::to(postgres.server.port);
     let commit = [POSTGRES_PUT, "COMMIT\0"];
     run_with_cuts(to_postgres.postgres(), &to_postgres, &commit, NonTransactional::with_log(), false);
     for state in [Opaque::with_log(), Transactional::with_log()] {
@@ -112,8 +116,9 @@ fn a_commit_that_is_cut_before_or_after_the_server_sees_it_counts_once() {
 
 #[test]
 fn a_redis_that_lost_its_data_stops_the_job_and_is_refused_afterwards() {
-    let (mut redis, postgres, input) =
-        (Redis::with_options("--appendonly no"), Postgres::start(), Input::of(200));
+    let mut redis = Redis::with_options("--appendonly no");
+    let postgres = Postgres::start();
+    let input = Input::of(200);
     let state = Opaque::in_store(redis.store());
     let start = || input.counting(state.clone()).start(config(postgres.store()));
     let running = start().unwrap();
@@ -131,7 +136,8 @@ fn a_frozen_run_with_an_open_transaction_neither_blocks_nor_disturbs_the_next() 
     let postgres = Postgres::start();
     let proxy = Proxy::to(postgres.server.port);
     for general in [false, true] {
-        let (input, patient) = (Input::default(), proxy.postgres().timeout(Duration::from_secs(3600)));
+        let input = Input::default();
+        let patient = proxy.postgres().timeout(Duration::from_secs(3600));
         let old = input.counting(Opaque::with_log()).start(config(patient).general_path(general)).unwrap();
         proxy.arm_after(&[POSTGRES_PUT, "COMMIT\0"], Fault::Freeze);
         input.grow_to(TOTAL);
@@ -151,7 +157,8 @@ fn stand_by(direct: impl Store + Clone, proxied: impl Store, proxy: &Proxy, put:
     let input = Input::of(200);
     let old = input.counting(Opaque::with_log()).start(config(proxied)).unwrap();
     let log = direct.open(&MapSpec::log("job").read_only()).unwrap();
-    let (fence, writes) = (log.fence().unwrap(), || log.lanes().unwrap()[0].sequence);
+    let fence = log.fence().unwrap();
+    let writes = || log.lanes().unwrap()[0].sequence;
     let standby = config(direct.clone()).standby(Duration::from_secs(5));
     let standby = input.counting(Opaque::with_log()).start(standby).unwrap();
     wait_until_counted(&direct, 200);
@@ -241,7 +248,9 @@ fn a_batch_of_large_values_fits_the_memory_that_redis_allows_a_client() {
 
 #[test]
 fn a_nul_that_an_index_cannot_take_is_rejected_even_if_the_index_is_new() {
-    let (postgres, input, rejected) = (Postgres::start(), Input::of(200), CollectSink::new());
+    let postgres = Postgres::start();
+    let input = Input::of(200);
+    let rejected = CollectSink::new();
     let topology = Topology::new("job");
     let key = |number: &u64| if *number == 500 { "\0".to_owned() } else { (number % 2).to_string() };
     let state =

@@ -31,7 +31,9 @@ fn each_row_shows_once() {
         let (log, sink) = urls.split_once(' ').unwrap();
         return run(log, sink);
     }
-    let (stage, insert, commit) = ("json_agg(e.document", "ORDER BY e.position", "COMMIT\0");
+    let stage = "json_agg(e.document";
+    let insert = "ORDER BY e.position";
+    let commit = "COMMIT\0";
     // The last moment falls in the recovery from the one before it.
     let moments: [&[&str]; 5] = [
         &[stage],
@@ -40,7 +42,8 @@ fn each_row_shows_once() {
         &[stage, insert],
         &[insert, commit],
     ];
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     let proxy = Proxy::to(postgres.server.port);
     postgres.sql("CREATE TABLE rows (number int)");
     for log in [redis.url(), postgres.url()] {

@@ -10,7 +10,8 @@ use crate::support::*;
 
 #[test]
 fn a_stopped_server_is_an_outage_and_the_same_map_works_once_it_is_back() {
-    let (mut redis, mut postgres) = (Redis::start(), Postgres::start());
+    let mut redis = Redis::start();
+    let mut postgres = Postgres::start();
     let maps = [fenced(&redis.store(), &counts()), fenced(&postgres.store(), &counts())];
     maps.iter().for_each(|map| put(map, 0, &[("1", "1")]).unwrap());
     redis.crash();
@@ -29,7 +30,8 @@ fn a_stopped_server_is_an_outage_and_the_same_map_works_once_it_is_back() {
 
 #[test]
 fn a_connection_that_died_while_idle_costs_no_error() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     let maps = [fenced(&redis.store(), &counts()), fenced(&postgres.store(), &counts())];
     assert_eq!(redis.cli(&["CLIENT", "KILL", "TYPE", "normal"]), "1");
     let sql =
@@ -43,7 +45,8 @@ fn a_connection_that_died_while_idle_costs_no_error() {
 #[test]
 fn a_server_that_never_answers_times_out() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, timeout) = (silent.local_addr().unwrap().port(), Duration::from_millis(100));
+    let port = silent.local_addr().unwrap().port();
+    let timeout = Duration::from_millis(100);
     let redis = |scheme| RedisStore::new(format!("{scheme}://127.0.0.1:{port}")).unwrap().timeout(timeout);
     let postgres = PostgresStore::new(postgres_url(port)).unwrap().timeout(timeout);
     for store in [&redis("redis") as &dyn Store, &redis("rediss"), &postgres] {
@@ -53,10 +56,12 @@ fn a_server_that_never_answers_times_out() {
 
 #[test]
 fn a_server_that_freezes_in_mid_write_times_out() {
-    let (redis, postgres) = (Redis::start(), Postgres::start());
+    let redis = Redis::start();
+    let postgres = Postgres::start();
     fenced(&redis.store(), &counts());
     fenced(&postgres.store(), &counts());
-    let (to_redis, to_postgres) = (Proxy::to(redis.server.port), Proxy::to(postgres.server.port));
+    let to_redis = Proxy::to(redis.server.port);
+    let to_postgres = Proxy::to(postgres.server.port);
     let timeout = Duration::from_millis(500);
     let stores = [&to_redis.redis().timeout(timeout) as &dyn Store, &to_postgres.postgres().timeout(timeout)];
     for (store, proxy) in stores.into_iter().zip([&to_redis, &to_postgres]) {
@@ -74,7 +79,8 @@ fn a_server_that_freezes_in_mid_write_times_out() {
 fn a_transaction_cut_at_commit_is_whole_or_absent_and_never_applies_twice() {
     let postgres = Postgres::start();
     let proxy = Proxy::to(postgres.server.port);
-    let (store, specs) = (proxy.postgres(), [MapSpec::log("job"), counts()]);
+    let store = proxy.postgres();
+    let specs = [MapSpec::log("job"), counts()];
     let maps = [fenced(&store, &specs[0]), fenced(&store, &specs[1])];
     let changes = puts(&[("1", "1")]);
     let commit = || store.transact(&specs.each_ref().map(|spec| (spec, Write::new(1, 0, 0, &changes))));
@@ -108,7 +114,8 @@ fn a_redis_write_cut_at_exec_is_whole_or_absent_and_never_applies_twice() {
 fn a_redis_write_that_wakes_after_a_new_fence_changes_nothing() {
     let redis = Redis::start();
     let proxy = Proxy::to(redis.server.port);
-    let (old, new) = (fenced(&proxy.redis(), &counts()), redis.store().open(&counts()).unwrap());
+    let old = fenced(&proxy.redis(), &counts());
+    let new = redis.store().open(&counts()).unwrap();
     proxy.arm("EXEC", Fault::Freeze);
     let frozen = std::thread::spawn(move || put(&old, 0, &[("1", "1")]));
     proxy.wait_until_struck();

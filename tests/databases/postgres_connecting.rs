@@ -217,7 +217,8 @@ fn a_client_certificate_logs_in() {
 #[test]
 fn every_way_of_naming_the_server_works() {
     let mut postgres = Postgres::with_tls();
-    let (port, closed) = (postgres.server.port, harness::free_port());
+    let port = postgres.server.port;
+    let closed = harness::free_port();
     let folder = postgres.server.path("").display().to_string();
     let rules = "local all all trust\nhost all all 127.0.0.1/32 trust\n";
     fs::write(postgres.server.path("data/pg_hba.conf"), rules).unwrap();
@@ -238,7 +239,8 @@ fn every_way_of_naming_the_server_works() {
 
 #[test]
 fn a_silent_host_is_passed_over() {
-    let (postgres, silent) = (Postgres::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let postgres = Postgres::start();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let silent = format!("127.0.0.1:{}", silent.local_addr().unwrap().port());
     let url = postgres.url().replace('@', &format!("@{silent},"));
     assert_eq!(like_psql(&postgres, &format!("{url}?connect_timeout=2")), Some(false));

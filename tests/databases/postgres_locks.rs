@@ -35,7 +35,8 @@ fn a_new_run_ends_the_transaction_of_a_frozen_one_also_through_pgbouncer() {
     let postgres = Postgres::start();
     let bouncer = postgres.bouncer();
     for port in [postgres.server.port, bouncer.port] {
-        let (proxy, store) = (Proxy::to(port), PostgresStore::new(postgres_url(port)).unwrap());
+        let proxy = Proxy::to(port);
+        let store = PostgresStore::new(postgres_url(port)).unwrap();
         take_over(&store, &proxy, freeze(&proxy, patient(&proxy)));
         store.delete(&counts()).unwrap();
     }

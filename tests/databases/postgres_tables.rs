@@ -125,7 +125,8 @@ fn the_databases_own_defaults_change_nothing() {
 #[test]
 fn a_nul_is_refused_only_where_the_table_cannot_take_it() {
     let postgres = Postgres::start();
-    let (nul, lookalike) = (br#"["\\\u0000"]"#, br#"["\\u0000"]"#);
+    let nul = br#"["\\\u0000"]"#;
+    let lookalike = br#"["\\u0000"]"#;
     let cases = [
         ("CREATE INDEX ON counts (lower(key))", [true, true]),
         ("CREATE INDEX ON counts ((key::jsonb ->> 0))", [false, true]),

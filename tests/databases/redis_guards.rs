@@ -24,7 +24,8 @@ fn a_write_that_runs_out_of_memory_changes_nothing_and_reads_go_on() {
     let redis = Redis::with_options("--maxmemory 4mb");
     let map = fenced(&redis.store(), &counts());
     put(&map, 0, &[("0", "0")]).unwrap();
-    let (keys, value): (Vec<_>, _) = ((0..30_000).map(|key| key.to_string()).collect(), "1".repeat(200));
+    let keys: Vec<_> = (0..30_000).map(|key| key.to_string()).collect();
+    let value = "1".repeat(200);
     let entries: Vec<_> = keys.iter().map(|key| (key.as_str(), value.as_str())).collect();
     assert_fails(put(&map, 1, &entries), ErrorKind::Unavailable, "maxmemory");
 

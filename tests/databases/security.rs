@@ -8,7 +8,8 @@ use crate::support::*;
 
 #[test]
 fn a_wrong_password_is_a_config_error_that_does_not_show_it() {
-    let (redis, postgres) = (Redis::with_options("--requirepass p@ss"), Postgres::start());
+    let redis = Redis::with_options("--requirepass p@ss");
+    let postgres = Postgres::start();
     postgres.sql("CREATE ROLE app LOGIN SUPERUSER PASSWORD 'p@ss'");
     let stores = |password: &str| {
         let redis = RedisStore::new(redis.url().replace("//", &format!("//{password}@"))).unwrap();
@@ -94,7 +95,8 @@ fn redis_over_tls_trusts_only_the_given_authority() {
 fn postgres_over_tls_follows_sslmode() {
     let postgres = Postgres::with_tls();
     let store = |query: &str| PostgresStore::new(format!("{}?{query}", postgres.url())).unwrap();
-    let (ca, other) = (postgres.server.path("ca.pem"), postgres.server.path("other.pem"));
+    let ca = postgres.server.path("ca.pem");
+    let other = postgres.server.path("other.pem");
     let by_url = store(&format!("application_name=url&sslmode=verify-full&sslrootcert={}", ca.display()));
     let by_builder = store("application_name=builder&sslmode=disable").ca_file(&ca);
     let stores = [
@@ -134,7 +136,8 @@ fn tls_installs_no_provider_and_uses_one_that_is_installed() {
         }
     }
 
-    let (redis, postgres) = (Redis::with_tls(), Postgres::with_tls());
+    let redis = Redis::with_tls();
+    let postgres = Postgres::with_tls();
     let connect = || {
         let store = RedisStore::new(redis.url().replace("redis:", "rediss:")).unwrap();
         store.ca_file(redis.server.path("ca.pem")).open(&counts()).unwrap();

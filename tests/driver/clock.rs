@@ -5,7 +5,8 @@ use leister::testing::Driver;
 
 #[test]
 fn ticks_follow_the_clock_through_a_restart() {
-    let (second, ticks) = (Duration::from_secs(1), CollectSink::new());
+    let second = Duration::from_secs(1);
+    let ticks = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         topology.new_tick_stream("ticks", 60 * second).map(|time| time.as_millis()).sink("out", ticks.clone())
     })

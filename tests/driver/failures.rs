@@ -16,8 +16,10 @@ fn every_fault_strikes_and_leaves_counts_and_output_exact() {
         for (general, spec) in
             [(false, Opaque::embedded()), (true, Opaque::embedded()), (true, Transactional::embedded())]
         {
-            let (input, output) = (TestSpout::new(), CollectSink::new());
-            let (seen, mut built) = (Arc::new(AtomicUsize::new(0)), 0);
+            let input = TestSpout::new();
+            let output = CollectSink::new();
+            let seen = Arc::new(AtomicUsize::new(0));
+            let mut built = 0;
             let (mut driver, counts) =
                 Driver::start_with(Driver::config().general_path(general), |topology| {
                     built += 1;
@@ -60,7 +62,8 @@ fn a_replay_shows_that_a_non_transactional_state_counts_twice() {
 
 #[test]
 fn a_failing_function_is_reported_after_its_retries_and_can_be_mended() {
-    let (input, broken) = (TestSpout::new(), Arc::new(AtomicBool::new(true)));
+    let input = TestSpout::new();
+    let broken = Arc::new(AtomicBool::new(true));
     let (mut driver, total) = Driver::start_with(Driver::config().max_retries(2), |topology| {
         let broken = broken.clone();
         let checked = topology.new_stream("letters", input.clone()).try_each(move |letter: char, out| {

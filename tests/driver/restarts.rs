@@ -33,7 +33,8 @@ fn an_upgrade_is_checked_against_what_is_stored() {
 
 #[test]
 fn a_store_of_ones_own_carries_over_to_another_driver() {
-    let (input, store) = (TestSpout::new(), MemoryStore::new());
+    let input = TestSpout::new();
+    let store = MemoryStore::new();
     let start = || {
         Driver::start_with(Driver::config().store(store.clone()), |topology| {
             topology.new_stream("letters", input.clone()).persistent_aggregate(

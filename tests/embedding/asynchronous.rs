@@ -18,18 +18,21 @@ async fn behind<F: Future>(gate: &Gate, work: F) -> F::Output {
 }
 
 async fn whole_life() -> Result<(), Error> {
-    let (writes, queries) = (Arc::new(Mutex::new(Gate::default())), Gate::default());
+    let writes = Arc::new(Mutex::new(Gate::default()));
+    let queries = Gate::default();
     let close_the_store = || {
         *writes.lock() = Gate::default();
         writes.lock().clone()
     };
-    let (current, held) = (writes.clone(), queries.clone());
+    let current = writes.clone();
+    let held = queries.clone();
     let store = Faulty::new(&MemoryStore::new(), move |apply| {
         let gate = current.lock().clone();
         gate.pass();
         apply()
     });
-    let (topology, (spout, pusher)) = (Topology::new("tasks"), PushSpout::bounded(1));
+    let topology = Topology::new("tasks");
+    let (spout, pusher) = PushSpout::bounded(1);
     let counts = count(topology.new_stream("numbers", spout), "counts");
     let double =
         topology.new_function("double", |n: Stream<u64>| n.peek(move |_| held.pass()).map(|n| 2 * n));

@@ -9,7 +9,8 @@ const NUMBERS: u64 = 6000;
 
 /// Holds the last number back until the gate opens.
 fn start(config: Config, dir: &Path, gate: &Gate) -> (Running, MapState<u64, u64>) {
-    let (topology, gate) = (Topology::new("backed-up"), gate.clone());
+    let topology = Topology::new("backed-up");
+    let gate = gate.clone();
     let numbers = topology.new_stream("numbers", FixedBatchSpout::new(100, 0..NUMBERS));
     let held = numbers.peek(move |&number| _ = (number == NUMBERS - 1).then(|| gate.pass()));
     let counts = count(held.map(|number| number % 701), "counts");
@@ -19,8 +20,9 @@ fn start(config: Config, dir: &Path, gate: &Gate) -> (Running, MapState<u64, u64
 #[test]
 fn a_backup_that_is_taken_during_ingest_resumes_exactly() {
     for general in [false, true] {
-        let (dir, gate, config) =
-            (tempfile::tempdir().unwrap(), Gate::default(), config().general_path(general));
+        let dir = tempfile::tempdir().unwrap();
+        let gate = Gate::default();
+        let config = config().general_path(general);
         let (running, _) = start(config.clone(), &dir.path().join("live"), &gate);
         eventually("a batch commits", || running.client().metrics().committed > 0);
         let copies = ["a", "b", "c"].map(|name| dir.path().join(name));

@@ -27,7 +27,8 @@ fn expected_at(txid: u64) -> Vec<Option<u64>> {
 
 /// Reads all through the ingest of the batches up to `last`, and checks each answer against its txid.
 fn run(config: Config, last: u64) {
-    let (topology, (spout, pusher)) = (Topology::new("large"), PushSpout::<u64>::bounded(16));
+    let topology = Topology::new("large");
+    let (spout, pusher) = PushSpout::<u64>::bounded(16);
     let keys = topology
         .new_stream("batches", spout)
         .flat_map(|batch| (batch * BATCH..(batch + 1) * BATCH).map(key_of));
@@ -40,7 +41,8 @@ fn run(config: Config, last: u64) {
         },
     );
     let running = topology.start(config.cache_bytes(CACHE).batch_records(1)).unwrap();
-    let (client, mut random) = (running.client(), fastrand::Rng::with_seed(last));
+    let client = running.client();
+    let mut random = fastrand::Rng::with_seed(last);
 
     for first in (client.metrics().committed..last).step_by(10) {
         let receipts: Vec<_> = (first..first + 10).map(|batch| pusher.send(batch)).collect();
@@ -69,7 +71,8 @@ fn run(config: Config, last: u64) {
     for batch in last..last + 10 {
         pusher.send(batch).wait().unwrap();
     }
-    let (state, expected) = (client.metrics().states.remove(0), expected_at(last + 10));
+    let state = client.metrics().states.remove(0);
+    let expected = expected_at(last + 10);
     assert_eq!(state.keys, expected.iter().flatten().count() as u64);
     assert!(state.keys > 5000 && state.cache_bytes < 2 * CACHE as u64, "{state:?}");
     assert_eq!(client.get_many(&counts, 0..KEYS).wait().unwrap().value, expected);

@@ -10,8 +10,9 @@ use crate::support::*;
 
 #[test]
 fn the_folder_and_the_port_are_free_after_any_kind_of_stop_while_handles_live_on() {
-    let (dir, mut address, mut handles) =
-        (tempfile::tempdir().unwrap(), "127.0.0.1:0".to_owned(), Vec::new());
+    let dir = tempfile::tempdir().unwrap();
+    let mut address = "127.0.0.1:0".to_owned();
+    let mut handles = Vec::new();
     for round in 0..4 {
         let job = Counter::start(config().data_dir(dir.path()).http(&address));
         address = job.running.http_addr().unwrap().to_string();
@@ -34,7 +35,9 @@ fn the_folder_and_the_port_are_free_after_any_kind_of_stop_while_handles_live_on
 
 #[test]
 fn a_start_that_nobody_awaits_stops_by_itself() {
-    let (topology, (spout, pusher), gate) = (Topology::new("orphan"), PushSpout::bounded(1), Gate::default());
+    let topology = Topology::new("orphan");
+    let (spout, pusher) = PushSpout::bounded(1);
+    let gate = Gate::default();
     count(topology.new_stream("numbers", spout), "counts");
     let held = gate.clone();
     let store = Faulty::new(&MemoryStore::new(), move |apply| {
@@ -61,7 +64,8 @@ fn nothing_of_a_topology_is_kept_once_its_handles_are_gone() {
 fn topologies_of_one_name_share_nothing() {
     let gate = Gate::default();
     let stalled = Counter::with(config(), 8, gate.for_tuples());
-    let (stopped, busy) = (Counter::start(config()), Counter::start(config().workers(3)));
+    let stopped = Counter::start(config());
+    let busy = Counter::start(config().workers(3));
     let receipt = stalled.pusher.send(1);
     gate.wait_until_reached();
     stopped.push_all([2]);

@@ -45,7 +45,8 @@ fn other_threads(fields: &[&str]) -> Vec<String> {
 #[test]
 fn no_thread_and_no_signal_handler_is_left() {
     alone(|| {
-        let (before, dir) = (other_threads(&["Name", "SigCgt", "SigIgn"]), tempfile::tempdir().unwrap());
+        let before = other_threads(&["Name", "SigCgt", "SigIgn"]);
+        let dir = tempfile::tempdir().unwrap();
         let job = Counter::start(config().data_dir(dir.path().join("live")).http("127.0.0.1:0"));
         job.push_all(0..100);
         job.client.backup(dir.path().join("copy")).wait().unwrap();
@@ -76,7 +77,8 @@ fn an_idle_topology_wakes_no_thread() {
 #[test]
 fn a_topology_that_fails_prints_nothing() {
     alone(|| {
-        let (store, full) = (MemoryStore::new(), Arc::new(Mutex::new(false)));
+        let store = MemoryStore::new();
+        let full = Arc::new(Mutex::new(false));
         let is_full = full.clone();
         let job = Counter::start(config().store(Faulty::new(&store, move |apply| {
             anyhow::ensure!(!*is_full.lock(), "the disk is full");

@@ -49,7 +49,8 @@ fn a_full_spout_holds_senders_back_until_a_commit() {
 
 #[test]
 fn tuples_keep_their_order_with_their_receipts_dropped() {
-    let (topology, (spout, pusher)) = (Topology::new("order"), PushSpout::<u64>::bounded(4000));
+    let topology = Topology::new("order");
+    let (spout, pusher) = PushSpout::<u64>::bounded(4000);
     let (lists, _) = topology.new_stream("numbers", spout).group_by(|number| number % 5).persistent_each(
         "lists",
         Opaque::memory(),
@@ -66,8 +67,8 @@ fn tuples_keep_their_order_with_their_receipts_dropped() {
 #[test]
 fn each_tuple_counts_once_through_failed_commits_and_lost_acknowledgements() {
     for general in [false, true] {
-        let (faults, random) =
-            (Arc::new(AtomicBool::new(false)), parking_lot::Mutex::new(fastrand::Rng::with_seed(7)));
+        let faults = Arc::new(AtomicBool::new(false));
+        let random = parking_lot::Mutex::new(fastrand::Rng::with_seed(7));
         let armed = faults.clone();
         let store = Faulty::new(&MemoryStore::new(), move |apply| match random.lock().u8(..24) {
             0 if armed.load(SeqCst) => anyhow::bail!("refused"),
@@ -87,7 +88,8 @@ fn each_tuple_counts_once_through_failed_commits_and_lost_acknowledgements() {
 
 #[test]
 fn a_tuple_that_always_fails_ends_every_wait() {
-    let (topology, (spout, pusher)) = (Topology::new("poison"), PushSpout::<u64>::bounded(1));
+    let topology = Topology::new("poison");
+    let (spout, pusher) = PushSpout::<u64>::bounded(1);
     let tries = Arc::new(AtomicU64::new(0));
     let counted = tries.clone();
     let numbers = topology.new_stream("numbers", spout).try_each(move |_, _| {
@@ -96,7 +98,8 @@ fn a_tuple_that_always_fails_ends_every_wait() {
     });
     count(numbers, "counts");
     let running = topology.start(config().max_retries(2)).unwrap();
-    let (taken, held_back) = (pusher.send(1), pusher.send(2));
+    let taken = pusher.send(1);
+    let held_back = pusher.send(2);
     assert_refused(taken.wait(), ErrorKind::Stopped, "Client::stopped");
     assert_refused(held_back.wait(), ErrorKind::Stopped, "Client::stopped");
     assert_refused(running.client().stopped().wait(), ErrorKind::Failed, "bad number");
@@ -106,7 +109,8 @@ fn a_tuple_that_always_fails_ends_every_wait() {
 
 #[test]
 fn a_shutdown_commits_every_queued_tuple() {
-    let (store, gate) = (MemoryStore::new(), Gate::default());
+    let store = MemoryStore::new();
+    let gate = Gate::default();
     let job = Counter::with(config().store(store.clone()).batch_records(5), 1000, gate.for_tuples());
     let receipts: Vec<_> = (0..1000).map(|number| job.pusher.send(number)).collect();
     let stopped = job.client.stop();
@@ -148,7 +152,8 @@ fn a_shutdown_during_a_pause_refuses_the_queued_tuples() {
 
 #[test]
 fn a_failed_start_refuses_what_was_pushed_before_it() {
-    let (topology, (spout, pusher)) = (Topology::new("early"), PushSpout::bounded(1));
+    let topology = Topology::new("early");
+    let (spout, pusher) = PushSpout::bounded(1);
     let _counts = count(topology.new_stream("numbers", spout), "counts");
     let receipt = pusher.send(1);
     assert!(topology.start(config().workers(0)).is_err());

@@ -22,7 +22,8 @@ fn typed_reads_carry_their_txid() {
 
 #[test]
 fn a_stored_none_differs_from_an_absent_key() {
-    let (topology, (spout, pusher)) = (Topology::new("options"), PushSpout::<u64>::bounded(8));
+    let topology = Topology::new("options");
+    let (spout, pusher) = PushSpout::<u64>::bounded(8);
     let (state, _) = topology.new_stream("keys", spout).group_by(|key| *key).persistent_each(
         "state",
         Opaque::memory(),
@@ -57,7 +58,8 @@ fn a_function_answers_by_type_and_by_name_and_fails_alone() {
 
 #[test]
 fn queries_past_their_limits_are_refused_and_later_ones_answered() {
-    let (topology, gate) = (Topology::new("limits"), Gate::default());
+    let topology = Topology::new("limits");
+    let gate = Gate::default();
     let held = gate.clone();
     topology.new_drpc_stream("echo").peek(move |_| held.pass()).reply();
     let limits = config().query_timeout(Duration::from_millis(500)).max_queued_queries(1).max_reply_bytes(16);
@@ -77,7 +79,8 @@ fn queries_past_their_limits_are_refused_and_later_ones_answered() {
 
 #[test]
 fn a_state_of_another_topology_is_refused() {
-    let (one, other) = (Counter::start(config()), Counter::start(config()));
+    let one = Counter::start(config());
+    let other = Counter::start(config());
     assert_refused(one.client.get(&other.counts, 1).wait(), ErrorKind::NotFound, "the topology that made it");
     assert_refused(one.client.subscribe(&other.counts).recv(), ErrorKind::NotFound, "not of this topology");
 }

@@ -39,7 +39,8 @@ fn a_setting_out_of_range_is_refused_with_its_name_and_range() {
 
 #[test]
 fn settings_at_their_limits_work() {
-    let (year, most) = (Duration::from_secs(365 * 24 * 3600), u32::MAX as usize);
+    let year = Duration::from_secs(365 * 24 * 3600);
+    let most = u32::MAX as usize;
     let least = config().max_pending(1).batch_records(1).batch_bytes(1).cache_bytes(65_536).max_retries(0);
     let large = config().max_pending(1024).batch_records(most).batch_bytes(most).cache_bytes(usize::MAX);
     let long = large.batch_time(year).batch_timeout(year).query_timeout(year);

@@ -30,7 +30,8 @@ impl Mirror {
         match self.updates.recv().unwrap() {
             Update::Snapshot(all) => {
                 assert!(all.txid >= self.txid);
-                (self.table, self.txid) = (all.value.into_iter().collect(), all.txid);
+                self.table = all.value.into_iter().collect();
+                self.txid = all.txid;
                 self.snapshots += 1;
             }
             Update::Changes(new) => {
@@ -53,7 +54,8 @@ impl Mirror {
 #[test]
 fn subscribers_that_join_during_ingest_miss_no_commit() {
     let job = Counter::with(config().workers(3).batch_records(4), 64, |_| {});
-    let (mut mirrors, mut receipt) = (Vec::new(), None);
+    let mut mirrors = Vec::new();
+    let mut receipt = None;
     for key in 0..1000 {
         receipt = Some(job.pusher.send(key));
         if key % 100 == 50 {
@@ -69,7 +71,8 @@ fn subscribers_that_join_during_ingest_miss_no_commit() {
 
 #[test]
 fn a_removal_is_a_change_and_an_idle_batch_is_none() {
-    let (topology, (spout, pusher)) = (Topology::new("presence"), PushSpout::<(u64, bool)>::bounded(8));
+    let topology = Topology::new("presence");
+    let (spout, pusher) = PushSpout::<(u64, bool)>::bounded(8);
     let (present, _) = topology.new_stream("events", spout).group_by(|event| event.0).persistent_each(
         "present",
         Opaque::memory(),

@@ -19,7 +19,8 @@ use crate::support::tamper::tamper;
 const STATES: [&str; 7] = ["totals", "panes", "sessions", "waiting", "counted", "joined", "seen"];
 
 fn build(topology: &Topology, input: &TestSpout<i64>) {
-    let (ms, spec) = (Duration::from_millis, Opaque::with_log);
+    let ms = Duration::from_millis;
+    let spec = Opaque::with_log;
     let numbers =
         topology.new_stream("numbers", input.clone()).dedup("seen", spec(), ms(1000), |number| *number);
     let sketches = (Mean, ApproxDistinct, ApproxQuantiles, Max);
@@ -57,7 +58,8 @@ fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
 }
 
 fn run_on_damaged_store(rng: &mut Rng) -> Result<(), Error> {
-    let (store, input) = (MemoryStore::new(), TestSpout::new());
+    let store = MemoryStore::new();
+    let input = TestSpout::new();
     let config = || Driver::config().workers(2).store(store.clone()).general_path(true).max_retries(0);
     let (mut driver, ()) = Driver::start_with(config(), |topology| build(topology, &input)).unwrap();
     driver.feed(&input, 0..20).unwrap();
@@ -84,7 +86,8 @@ fn run_on_damaged_store(rng: &mut Rng) -> Result<(), Error> {
 
 #[test]
 fn a_job_on_damaged_records_never_panics() {
-    let (cases, mut refused) = (u64::from(harness::scaled(400)), 0);
+    let cases = u64::from(harness::scaled(400));
+    let mut refused = 0;
     for case in 0..cases {
         let Err(error) = run_on_damaged_store(&mut Rng::with_seed(seed() << 32 | case)) else { continue };
         assert!(!error.to_string().contains("panic"), "case {case} of LEISTER_SEED={}: {error}", seed());

@@ -66,7 +66,8 @@ mod decimals {
         key: fn(&str) -> K,
         texts: &[&str],
     ) -> (Running, [MapState<K, u64>; 2]) {
-        let (topology, (spout, pusher)) = (Topology::new("prices"), PushSpout::<String>::bounded(16));
+        let topology = Topology::new("prices");
+        let (spout, pusher) = PushSpout::<String>::bounded(16);
         let prices = topology.new_stream("prices", spout);
         let groups = || prices.clone().group_by(move |text| key(text));
         let counts = groups().persistent_aggregate("counts", Opaque::with_log(), Count);

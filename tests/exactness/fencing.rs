@@ -17,9 +17,11 @@ const WRITES: [(Path, Step); 5] = [
 fn a_run_that_wakes_after_a_takeover_is_refused_and_stops() {
     for ((path, step), kind) in WRITES.into_iter().flat_map(|write| [(write, Transactional), (write, Opaque)])
     {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Transactional, 4));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Transactional, 4);
         let gate = rig.hold(step);
-        let (old, _guard) = (rig.count(&source, kind).one_by_one().start().unwrap(), gate.guard());
+        let old = rig.count(&source, kind).one_by_one().start().unwrap();
+        let _guard = gate.guard();
         gate.wait_until_reached();
         assert_eq!(rig.count(&source, kind).run().unwrap(), source.counts());
 

@@ -70,13 +70,15 @@ fn entries(map: &dyn BackingMap) -> Vec<(Vec<u8>, u64, Vec<u8>)> {
 
 #[test]
 fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
-    let (rig, source) = (Rig::new(Path::General), Source::new(Transactional, vec![vec![9; 8]]));
+    let rig = Rig::new(Path::General);
+    let source = Source::new(Transactional, vec![vec![9; 8]]);
     rig.script(&[(Step::Commit(2), Verdict::DIE_BEFORE)]);
     rig.count(&source, Opaque).run_to_its_death();
 
     let log = rig.log.open(&MapSpec::log("test")).unwrap();
     let head: Value = serde_json::from_slice(&log.lanes().unwrap()[0].note).unwrap();
-    let (id, clock) = (head["id"].as_u64().unwrap(), head["prepared"]["clock"].as_i64().unwrap());
+    let id = head["id"].as_u64().unwrap();
+    let clock = head["prepared"]["clock"].as_i64().unwrap();
     let mut expected = json!({
         "format": 1,
         "id": id,
@@ -116,7 +118,8 @@ fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
 /// A later version must recognize the job that left a batch half applied.
 #[test]
 fn the_shape_of_a_job_keeps_its_hash() {
-    let (rig, source) = (Rig::new(Path::General), Source::new(Transactional, vec![vec![9; 8]]));
+    let rig = Rig::new(Path::General);
+    let source = Source::new(Transactional, vec![vec![9; 8]]);
     rig.script(&[(Step::Commit(2), Verdict::DIE_BEFORE)]);
     rig.count(&source, Transactional).run_to_its_death();
     let note = rig.log.open(&MapSpec::log("test")).unwrap().lanes().unwrap().remove(0).note;

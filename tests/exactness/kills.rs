@@ -67,7 +67,8 @@ fn digest(digest: &mut u64, number: u64) {
 }
 
 fn start(dir: &std::path::Path, path: Path, endless: bool) -> (Running, [MapState<u64, u64>; 2]) {
-    let (topology, log) = (Topology::new("kills"), EmbeddedStore::open(dir.join("log")).unwrap());
+    let topology = Topology::new("kills");
+    let log = EmbeddedStore::open(dir.join("log")).unwrap();
     let states =
         if path == Path::Fast { log.clone() } else { EmbeddedStore::open(dir.join("states")).unwrap() };
     let numbers = topology.new_stream("numbers", Numbers { next: 0, endless });
@@ -103,7 +104,8 @@ fn verify(dir: &std::path::Path, path: Path, acknowledged: Txid) {
     let (running, states) = start(dir, path, false);
     assert!(wait(running.client().drained()).unwrap() > acknowledged);
     let found = states.map(|state| BTreeMap::from_iter(wait(running.client().scan(&state)).unwrap().value));
-    let (mut counts, mut digests) = (BTreeMap::new(), BTreeMap::new());
+    let mut counts = BTreeMap::new();
+    let mut digests = BTreeMap::new();
     for number in 0..found[0].values().sum() {
         *counts.entry(number % KEYS).or_default() += 1;
         digest(digests.entry(number % KEYS).or_default(), number);
@@ -116,7 +118,8 @@ fn survive_kills(test: &str, path: Path) {
     if let Some(dir) = std::env::var_os(VICTIM_DIR) {
         return start(dir.as_ref(), path, true).0.wait().unwrap();
     }
-    let (folders, mut rng) = (scaled(1), Rng::with_seed(seed()));
+    let folders = scaled(1);
+    let mut rng = Rng::with_seed(seed());
     for _ in 0..folders {
         let dir = tempfile::tempdir().unwrap();
         let kill = |acknowledged, _| kill_once(test, dir.path(), acknowledged, &mut rng);

@@ -9,7 +9,8 @@ use crate::support::{PATHS, Path, Rig, Source, Step, assert_error};
 
 /// Stores that hold ten of the source's twelve batches.
 fn after_ten_batches(path: Path) -> (Rig, Source) {
-    let (rig, source) = (Rig::new(path), Source::of_batches(Transactional, 12));
+    let rig = Rig::new(path);
+    let source = Source::of_batches(Transactional, 12);
     rig.count(&source.until(10), Opaque).run().unwrap();
     (rig, source)
 }
@@ -70,8 +71,8 @@ fn a_log_that_lacks_only_its_last_write_looks_like_a_crash() {
 
 #[test]
 fn the_state_of_another_log_is_refused_even_at_the_same_txid() {
-    let ((mut rig, source), (other, _)) =
-        (after_ten_batches(Path::General), after_ten_batches(Path::General));
+    let (mut rig, source) = after_ten_batches(Path::General);
+    let (other, _) = after_ten_batches(Path::General);
     rig.states = other.states.clone();
     assert_refused_untouched(&rig, &source, &["another batch log"]);
 }
@@ -101,9 +102,11 @@ fn a_renamed_topology_spout_or_state_is_refused_until_it_is_declared() {
 #[test]
 fn an_unreadable_position_stops_the_start_and_names_its_spout() {
     let (rig, source) = after_ten_batches(Path::General);
-    let (log, mut damage) = (rig.log.inner.open(&MapSpec::log("test")).unwrap(), Changes::new());
+    let log = rig.log.inner.open(&MapSpec::log("test")).unwrap();
+    let mut damage = Changes::new();
     damage.push(b"position/source/part0", Some(Record::new(0, b"4\xff")));
-    let (epoch, sequence) = (log.fence().unwrap().epoch, log.lanes().unwrap()[0].sequence);
+    let epoch = log.fence().unwrap().epoch;
+    let sequence = log.lanes().unwrap()[0].sequence;
     log.write(&Write::new(epoch, 0, sequence, &[damage])).unwrap();
     assert_error(
         &rig.count(&source, Opaque).run().unwrap_err(),

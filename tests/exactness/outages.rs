@@ -35,7 +35,8 @@ fn outage(rig: &Rig) -> Arc<Outage> {
 #[test]
 fn an_outage_is_waited_out_past_any_number_of_retries() {
     for path in PATHS {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Opaque, 4));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 4);
         let outage = outage(&rig);
         let started =
             rig.count(&source, Opaque).one_by_one().with(|config| config.max_retries(0)).start().unwrap();
@@ -57,8 +58,9 @@ fn an_outage_stops_the_job_once_it_passes_the_limit() {
 
 #[test]
 fn a_receipt_survives_a_lost_reply_but_may_fail_for_a_tuple_that_committed() {
-    let (rig, topology, (spout, pusher)) =
-        (Rig::new(Path::Fast), Topology::new("test"), PushSpout::bounded(8));
+    let rig = Rig::new(Path::Fast);
+    let topology = Topology::new("test");
+    let (spout, pusher) = PushSpout::bounded(8);
     rig.script(&[
         (Step::Commit(1), Verdict::LoseReply(ErrorKind::Unavailable)),
         (Step::Commit(2), Verdict::DIE_AFTER),

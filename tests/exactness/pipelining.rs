@@ -19,9 +19,12 @@ fn commits(rig: &Rig) -> Vec<Txid> {
 #[test]
 fn later_batches_are_processed_while_a_commit_is_held_up_and_commit_after_it() {
     for path in PATHS {
-        let (rig, source, updates) =
-            (Rig::new(path), Source::of_batches(Opaque, 4), Arc::new(AtomicUsize::new(0)));
-        let (gate, job, counted) = (Gate::default(), rig.count(&source, Opaque), updates.clone());
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 4);
+        let updates = Arc::new(AtomicUsize::new(0));
+        let gate = Gate::default();
+        let job = rig.count(&source, Opaque);
+        let counted = updates.clone();
         let in_store = gate.clone();
         rig.judge(move |step| {
             if matches!(step, Step::Commit(_)) {
@@ -32,7 +35,8 @@ fn later_batches_are_processed_while_a_commit_is_held_up_and_commit_after_it() {
         let _ = job.counts.new_values_stream().peek(move |_| {
             counted.fetch_add(1, Ordering::Relaxed);
         });
-        let (started, _guard) = (job.with(|config| config.max_pending(4)).start().unwrap(), gate.guard());
+        let started = job.with(|config| config.max_pending(4)).start().unwrap();
+        let _guard = gate.guard();
         eventually("all four batches have been through the state", || updates.load(Ordering::Relaxed) == 16);
         assert_eq!((commits(&rig), started.read().unwrap()), (vec![], (0, [].into())));
         assert!(rig.stored_counts().values().all(|&count| count == 1), "only batch 1 may be in the store");
@@ -47,8 +51,11 @@ fn later_batches_are_processed_while_a_commit_is_held_up_and_commit_after_it() {
 #[test]
 fn a_worker_goes_on_to_later_batches_while_another_is_held_up_in_the_first() {
     for path in PATHS {
-        let (rig, source, gate) = (Rig::new(path), Source::of_batches(Opaque, 4), Gate::default());
-        let (held, furthest) = (gate.clone(), Arc::new(AtomicUsize::new(0)));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 4);
+        let gate = Gate::default();
+        let held = gate.clone();
+        let furthest = Arc::new(AtomicUsize::new(0));
         let noted = furthest.clone();
         let job = rig.count_after(&source, Opaque, |tuples| {
             tuples.peek(move |tuple| match tuple.offset {
@@ -56,7 +63,8 @@ fn a_worker_goes_on_to_later_batches_while_another_is_held_up_in_the_first() {
                 offset => _ = noted.fetch_max(offset / 4 + 1, Ordering::Relaxed),
             })
         });
-        let (started, _guard) = (job.with(|config| config.max_pending(4)).start().unwrap(), gate.guard());
+        let started = job.with(|config| config.max_pending(4)).start().unwrap();
+        let _guard = gate.guard();
         eventually("the other worker is in batch 4", || furthest.load(Ordering::Relaxed) == 4);
         assert_eq!((commits(&rig), rig.stored_counts()), (vec![], [].into()));
 
@@ -69,11 +77,14 @@ fn a_worker_goes_on_to_later_batches_while_another_is_held_up_in_the_first() {
 #[test]
 fn a_burst_into_a_slow_operator_waits_in_the_spout() {
     for path in PATHS {
-        let (rig, gate) = (Rig::new(path), Gate::default());
-        let (source, held) = (Source::of_batches(Opaque, 500).cut_by(|_| usize::MAX), gate.clone());
+        let rig = Rig::new(path);
+        let gate = Gate::default();
+        let source = Source::of_batches(Opaque, 500).cut_by(|_| usize::MAX);
+        let held = gate.clone();
         let job = rig.count_after(&source, Opaque, |tuples| tuples.peek(move |_| held.pass()));
         let job = job.with(|config| config.batch_records(20).max_pending(3));
-        let (started, _guard) = (job.start().unwrap(), gate.guard());
+        let started = job.start().unwrap();
+        let _guard = gate.guard();
         eventually("three batches are open", || source.seen().batches.len() >= 3);
         gate.open();
         assert_eq!(started.finish().unwrap(), source.counts());
@@ -84,7 +95,9 @@ fn a_burst_into_a_slow_operator_waits_in_the_spout() {
 #[test]
 fn a_stream_that_is_split_merged_twice_and_repartitioned_commits_at_both_of_its_states() {
     for (path, workers) in PATHS.into_iter().flat_map(|path| [(path, 1), (path, 3)]) {
-        let (rig, source, topology) = (Rig::new(path), Source::of_batches(Opaque, 10), Topology::new("test"));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 10);
+        let topology = Topology::new("test");
         let tuples = topology.new_stream("source", source.clone());
         let twice = tuples.clone().shuffle().merge(tuples.clone());
         let total = twice.clone().persistent_aggregate("total", rig.spec(Opaque), Count);

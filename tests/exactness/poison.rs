@@ -31,7 +31,9 @@ fn poisoned(tuples: Stream<Tuple>, offset: usize, tries: &Tries) -> Stream<Tuple
 #[test]
 fn a_tuple_that_always_fails_is_retried_with_back_off_and_then_stops_the_job() {
     for path in PATHS {
-        let (rig, tries, backoff) = (Rig::new(path), Tries::default(), Duration::from_millis(10));
+        let rig = Rig::new(path);
+        let tries = Tries::default();
+        let backoff = Duration::from_millis(10);
         let job =
             rig.count_after(&Source::of_batches(Opaque, 5), Opaque, |tuples| poisoned(tuples, 8, &tries));
         let error = job.with(|config| config.max_retries(3).retry_backoff(backoff)).run().unwrap_err();
@@ -74,7 +76,9 @@ impl Spout for SlowToStart {
 
 #[test]
 fn commits_of_another_spout_do_not_keep_a_poisoned_one_retrying() {
-    let (rig, topology, tries) = (Rig::new(Path::Fast), Topology::new("test"), Tries::default());
+    let rig = Rig::new(Path::Fast);
+    let topology = Topology::new("test");
+    let tries = Tries::default();
     let busy = topology.new_stream("busy", Source::of_batches(Opaque, 50));
     let bad = topology.new_stream("bad", SlowToStart(Source::of_batches(Opaque, 1), false, Duration::ZERO));
     let job = rig.count_stream(topology, busy.merge(poisoned(bad, 0, &tries)), Opaque);
@@ -88,7 +92,9 @@ fn commits_of_another_spout_do_not_keep_a_poisoned_one_retrying() {
 
 #[test]
 fn a_spout_that_is_slow_to_bring_its_poison_again_does_not_retry_for_ever() {
-    let (rig, topology, tries) = (Rig::new(Path::Fast), Topology::new("test"), Tries::default());
+    let rig = Rig::new(Path::Fast);
+    let topology = Topology::new("test");
+    let tries = Tries::default();
     let slow = SlowToStart(Source::of_batches(Opaque, 1), false, Duration::from_millis(2200));
     let bad = poisoned(topology.new_stream("bad", slow), 0, &tries);
     let job = rig.count_stream(topology, bad, Opaque).with(|config| config.max_retries(1));
@@ -98,8 +104,9 @@ fn a_spout_that_is_slow_to_bring_its_poison_again_does_not_retry_for_ever() {
 
 #[test]
 fn a_bad_tuple_can_be_set_aside_and_otherwise_stops_the_job() {
-    let (rig, source, dead_letters) =
-        (Rig::new(Path::General), Source::of_batches(Opaque, 3), CollectSink::new());
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 3);
+    let dead_letters = CollectSink::new();
     let job = |set_aside: bool| {
         rig.count_after(&source, Opaque, |tuples| {
             let (good, bad) =
@@ -120,10 +127,11 @@ fn a_key_that_the_store_refuses_or_a_sum_that_overflows_can_be_set_aside() {
     for (key, amount, cause) in
         [("k".repeat(5000), 1, "too long"), ("a".to_owned(), u64::MAX, "does not fit")]
     {
-        let (rig, dead_letters) = (Rig::new(Path::General), CollectSink::new());
+        let rig = Rig::new(Path::General);
+        let dead_letters = CollectSink::new();
         let run = |set_aside: bool| {
-            let (topology, amounts) =
-                (Topology::new("test"), [("a".into(), 1), (key.clone(), amount), ("a".into(), 2)]);
+            let topology = Topology::new("test");
+            let amounts = [("a".into(), 1), (key.clone(), amount), ("a".into(), 2)];
             let amounts = topology.new_stream("amounts", FixedBatchSpout::new(1, amounts));
             let sums = amounts.group_by_key().persistent_aggregate("sums", rig.spec(Opaque), Sum);
             if set_aside {
@@ -140,7 +148,8 @@ fn a_key_that_the_store_refuses_or_a_sum_that_overflows_can_be_set_aside() {
 
 #[test]
 fn a_panic_in_one_worker_stops_all_with_its_cause_and_spares_the_program() {
-    let (rig, source) = (Rig::new(Path::Fast), Source::of_batches(Opaque, 5));
+    let rig = Rig::new(Path::Fast);
+    let source = Source::of_batches(Opaque, 5);
     let job = rig.count_after(&source, Opaque, |tuples| {
         let checked = tuples.shuffle().peek(|tuple| {
             if tuple.offset == 8 {
@@ -162,7 +171,8 @@ fn a_panic_in_one_worker_stops_all_with_its_cause_and_spares_the_program() {
 
 #[test]
 fn a_panic_in_a_query_fails_that_query_alone() {
-    let (rig, source) = (Rig::new(Path::Fast), Source::of_batches(Opaque, 50));
+    let rig = Rig::new(Path::Fast);
+    let source = Source::of_batches(Opaque, 50);
     let job = rig.count(&source, Opaque);
     let words = job.topology.new_drpc_stream("check").shuffle();
     words.filter(|word| word == "good" || panic_quietly("a bad word")).aggregate(Count).reply();
@@ -175,8 +185,10 @@ fn a_panic_in_a_query_fails_that_query_alone() {
 
 #[test]
 fn a_batch_that_always_hangs_times_out_and_names_its_input() {
-    let (rig, gate) = (Rig::new(Path::Fast), Gate::default());
-    let (held, _guard) = (gate.clone(), gate.guard());
+    let rig = Rig::new(Path::Fast);
+    let gate = Gate::default();
+    let held = gate.clone();
+    let _guard = gate.guard();
     let job =
         rig.count_after(&Source::of_batches(Opaque, 1), Opaque, |tuples| tuples.peek(move |_| held.pass()));
     let error =

@@ -19,11 +19,13 @@ fn a_query_sees_nothing_of_a_batch_that_is_processed_or_half_written() {
     for (path, step) in
         [(Path::Fast, Step::Commit(3)), (Path::General, Step::ApplyMore(3)), (Path::General, Step::Commit(3))]
     {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Opaque, 5));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 5);
         // With a restart in between, the query may have to go to the store.
         rig.count(&source.until(2), Opaque).run().unwrap();
         let gate = rig.hold(step);
-        let (started, _guard) = (rig.count(&source, Opaque).one_by_one().start().unwrap(), gate.guard());
+        let started = rig.count(&source, Opaque).one_by_one().start().unwrap();
+        let _guard = gate.guard();
         gate.wait_until_reached();
         assert_eq!(started.read().unwrap(), (2, each(2)), "{step:?}");
     }
@@ -31,12 +33,14 @@ fn a_query_sees_nothing_of_a_batch_that_is_processed_or_half_written() {
 
 #[test]
 fn a_query_waits_for_the_replay_of_a_state_that_cannot_undo() {
-    let (rig, source) = (Rig::new(Path::General), Source::of_batches(Transactional, 2));
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Transactional, 2);
     rig.script(&[(Step::ApplyMore(2), Verdict::DIE_BEFORE)]);
     rig.count(&source, Transactional).run_to_its_death();
 
     let gate = rig.hold(Step::Apply(2));
-    let (started, _guard) = (rig.count(&source, Transactional).start().unwrap(), gate.guard());
+    let started = rig.count(&source, Transactional).start().unwrap();
+    let _guard = gate.guard();
     gate.wait_until_reached();
     let answer = started.running.client().get_many(&started.counts, 0..4);
     gate.open();
@@ -46,12 +50,17 @@ fn a_query_waits_for_the_replay_of_a_state_that_cannot_undo() {
 
 #[test]
 fn a_query_keeps_its_txid_while_later_batches_commit() {
-    let (rig, source, in_query) = (Rig::new(Path::General), Source::of_batches(Opaque, 8), Gate::default());
-    let (job, commit, held) = (rig.count(&source, Opaque), rig.hold(Step::Commit(3)), in_query.clone());
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 8);
+    let in_query = Gate::default();
+    let job = rig.count(&source, Opaque);
+    let commit = rig.hold(Step::Commit(3));
+    let held = in_query.clone();
     let slow = job
         .topology
         .new_function("slow", |key| key.peek(move |_: &u32| held.pass()).state_query(&job.counts, MapGet));
-    let (started, _guards) = (job.start().unwrap(), [commit.guard(), in_query.guard()]);
+    let started = job.start().unwrap();
+    let _guards = [commit.guard(), in_query.guard()];
     commit.wait_until_reached();
     let ahead = || {
         started
@@ -75,10 +84,12 @@ fn a_query_keeps_its_txid_while_later_batches_commit() {
 #[test]
 fn every_attempt_at_a_batch_reads_the_state_as_of_the_batch_before() {
     for (path, kind) in PATHS.into_iter().flat_map(|path| [(path, Transactional), (path, Opaque)]) {
-        let (rig, topology, reads) =
-            (Rig::new(path), Topology::new("test"), Arc::new(Mutex::new(Vec::new())));
+        let rig = Rig::new(path);
+        let topology = Topology::new("test");
+        let reads = Arc::new(Mutex::new(Vec::new()));
         let tuples = topology.new_stream("source", Source::of_batches(Transactional, 4));
-        let (job, noted) = (rig.count_stream(topology, tuples.clone(), kind), reads.clone());
+        let job = rig.count_stream(topology, tuples.clone(), kind);
+        let noted = reads.clone();
         let _ = tuples
             .state_query_by(&job.counts, |tuple| tuple.key)
             .peek(move |(tuple, count)| noted.lock().push((tuple.offset as u64 / 4, count.unwrap_or(0))));
@@ -93,7 +104,9 @@ fn every_attempt_at_a_batch_reads_the_state_as_of_the_batch_before() {
 
 #[test]
 fn a_query_that_fails_on_one_worker_leaves_no_rows_for_the_next() {
-    let (rig, topology, reached) = (Rig::new(Path::Fast), Topology::new("test"), Gate::default());
+    let rig = Rig::new(Path::Fast);
+    let topology = Topology::new("test");
+    let reached = Gate::default();
     reached.open();
     let numbers = topology.new_function("numbers", |fail: Stream<bool>| {
         // Worker 0 gets many parcels, and is slow over each, so the failure of worker 1 arrives between two.

@@ -21,7 +21,8 @@ fn an_opaque_replay_takes_back_keys_that_it_does_not_touch() {
 
 #[test]
 fn a_function_that_picks_another_key_on_a_replay_counts_its_tuple_once() {
-    let (rig, calls) = (Rig::new(Path::General), AtomicU32::new(0));
+    let rig = Rig::new(Path::General);
+    let calls = AtomicU32::new(0);
     rig.script(&[(Step::Commit(1), Verdict::ERROR)]);
     let job = rig.count_after(&Source::new(Opaque, vec![vec![0]]), Opaque, |tuples| {
         tuples.map(move |tuple| Tuple { key: calls.fetch_add(1, Ordering::Relaxed), ..tuple })
@@ -32,7 +33,8 @@ fn a_function_that_picks_another_key_on_a_replay_counts_its_tuple_once() {
 
 #[test]
 fn a_transactional_state_behind_a_per_worker_step_survives_a_replay_on_other_workers() {
-    let (rig, source) = (Rig::new(Path::General), Source::new(Transactional, vec![vec![0; 4]]));
+    let rig = Rig::new(Path::General);
+    let source = Source::new(Transactional, vec![vec![0; 4]]);
     // One worker's share is 4 tuples, and two workers' shares are 2 and 2, so the replay has other keys.
     let run = |workers| {
         let topology = Topology::new("test");
@@ -51,7 +53,9 @@ fn a_failure_discards_every_later_batch() {
     for path in PATHS {
         // Batches 3 and 4 are open when batch 2 fails, and its replay is shorter.
         let source = Source::of_batches(Opaque, 8).cut_by(|ask| if ask.attempt == 1 { 4 } else { 3 });
-        let (rig, watched, failed) = (Rig::new(path), source.clone(), AtomicBool::new(false));
+        let rig = Rig::new(path);
+        let watched = source.clone();
+        let failed = AtomicBool::new(false);
         let job = rig.count_after(&source, Opaque, |tuples| {
             tuples.try_each(move |tuple, out| {
                 if tuple.offset == 5 && !failed.swap(true, Ordering::Relaxed) {
@@ -69,9 +73,14 @@ fn a_failure_discards_every_later_batch() {
 
 #[test]
 fn a_late_failure_of_an_abandoned_attempt_does_not_disturb_the_live_one() {
-    let (rig, source, gate) = (Rig::new(Path::General), Source::of_batches(Opaque, 6), Gate::default());
-    let (held, first, failed) = (gate.clone(), AtomicBool::new(true), Gate::default());
-    let (commit, failing) = (rig.hold(Step::Commit(3)), failed.clone());
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 6);
+    let gate = Gate::default();
+    let held = gate.clone();
+    let first = AtomicBool::new(true);
+    let failed = Gate::default();
+    let commit = rig.hold(Step::Commit(3));
+    let failing = failed.clone();
     failed.open();
     let job = rig.count_after(&source, Opaque, |tuples| {
         tuples.try_each(move |tuple, out| {
@@ -107,7 +116,8 @@ fn a_transactional_replay_repeats_its_range_and_the_next_batch_follows_on() {
 #[test]
 fn a_value_that_the_store_refused_is_not_taken_from_the_cache() {
     for (path, step) in [(Path::General, Step::Apply(2)), (Path::Fast, Step::Commit(2))] {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Transactional, 2));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Transactional, 2);
         rig.script(&[(step, Verdict::ERROR)]);
         rig.count(&source, Transactional).one_by_one().run().unwrap();
         assert_eq!(rig.stored_counts(), source.counts());
@@ -117,7 +127,8 @@ fn a_value_that_the_store_refused_is_not_taken_from_the_cache() {
 #[test]
 fn a_commit_whose_reply_is_lost_is_not_made_again() {
     for path in PATHS {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Opaque, 3));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 3);
         rig.script(&[(Step::Commit(2), Verdict::LoseReply(ErrorKind::Unavailable))]);
         assert_eq!(rig.count(&source, Opaque).one_by_one().run().unwrap(), source.counts());
         assert_eq!(rig.steps().iter().filter(|&&step| step == Step::Commit(2)).count(), 1);
@@ -127,7 +138,8 @@ fn a_commit_whose_reply_is_lost_is_not_made_again() {
 #[test]
 fn a_replay_brings_back_a_key_that_the_failed_attempt_removed() {
     for kind in [Transactional, Opaque] {
-        let (rig, topology) = (Rig::new(Path::General), Topology::new("test"));
+        let rig = Rig::new(Path::General);
+        let topology = Topology::new("test");
         rig.script(&[(Step::Commit(2), Verdict::ERROR)]);
         let tuples = topology.new_stream("source", Source::of_batches(Transactional, 2));
         let (toggles, _) = tuples.group_by(|tuple| tuple.key).persistent_each::<bool, ()>(

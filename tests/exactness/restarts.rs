@@ -24,8 +24,9 @@ fn every_partition_keeps_its_position_through_two_deaths_in_a_row() {
 #[test]
 fn a_batch_that_a_state_and_a_sink_had_before_the_log_did_is_not_doubled() {
     for kind in [Transactional, Opaque] {
-        let (rig, source, sink) =
-            (Rig::new(Path::General), Source::of_batches(Transactional, 3), CollectSink::new());
+        let rig = Rig::new(Path::General);
+        let source = Source::of_batches(Transactional, 3);
+        let sink = CollectSink::new();
         let job = || {
             rig.count_after(&source, kind, |tuples| {
                 tuples.clone().sink("rows", sink.clone());
@@ -43,7 +44,8 @@ fn a_batch_that_a_state_and_a_sink_had_before_the_log_did_is_not_doubled() {
 #[test]
 fn a_first_batch_that_is_half_written_counts_as_not_done() {
     for kind in [Transactional, Opaque] {
-        let (rig, source) = (Rig::new(Path::General), Source::of_batches(Transactional, 2));
+        let rig = Rig::new(Path::General);
+        let source = Source::of_batches(Transactional, 2);
         rig.script(&[(Step::ApplyMore(1), Verdict::DIE_BEFORE)]);
         rig.count(&source, kind).run_to_its_death();
         assert_eq!(rig.stored_counts().len(), 2);
@@ -53,7 +55,8 @@ fn a_first_batch_that_is_half_written_counts_as_not_done() {
 
 #[test]
 fn a_death_during_the_undo_is_mended_by_the_next_recovery() {
-    let (rig, source) = (Rig::new(Path::General), Source::of_batches(Opaque, 3));
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 3);
     rig.script(&[(Step::Commit(2), Verdict::DIE_BEFORE), (Step::Restore, Verdict::DIE_AFTER)]);
     (0..2).for_each(|_| rig.count(&source, Opaque).run_to_its_death());
     assert_eq!(rig.stored_counts().values().sum::<u64>(), 6, "half of batch 2 is still there");
@@ -63,7 +66,8 @@ fn a_death_during_the_undo_is_mended_by_the_next_recovery() {
 #[test]
 fn a_run_that_dies_just_after_a_commit_resumes_where_that_batch_ended() {
     for path in PATHS {
-        let (rig, source) = (Rig::new(path), Source::of_batches(Opaque, 4));
+        let rig = Rig::new(path);
+        let source = Source::of_batches(Opaque, 4);
         rig.script(&[(Step::Commit(2), Verdict::DIE_AFTER)]);
         rig.count(&source, Opaque).one_by_one().run_to_its_death();
         assert_eq!(source.seen().acknowledged, 1);
@@ -74,7 +78,8 @@ fn a_run_that_dies_just_after_a_commit_resumes_where_that_batch_ended() {
 
 #[test]
 fn a_restart_outranks_every_attempt_before_it() {
-    let (rig, source) = (Rig::new(Path::General), Source::of_batches(Opaque, 1));
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 1);
     rig.script(
         &[Verdict::ERROR, Verdict::ERROR, Verdict::DIE_BEFORE].map(|verdict| (Step::Commit(1), verdict)),
     );
@@ -99,8 +104,10 @@ fn each_key_finds_its_count_whatever_the_number_of_workers() {
 
 #[test]
 fn a_query_during_recovery_waits_and_then_finds_its_key() {
-    let (rig, source) = (Rig::new(Path::General), Source::of_batches(Opaque, 2));
-    let (gate, failed) = (Gate::default(), AtomicBool::new(false));
+    let rig = Rig::new(Path::General);
+    let source = Source::of_batches(Opaque, 2);
+    let gate = Gate::default();
+    let failed = AtomicBool::new(false);
     let in_store = gate.clone();
     rig.judge(move |step| {
         match step {
@@ -110,7 +117,8 @@ fn a_query_during_recovery_waits_and_then_finds_its_key() {
         }
         Verdict::Pass
     });
-    let (started, _guard) = (rig.count(&source, Opaque).start().unwrap(), gate.guard());
+    let started = rig.count(&source, Opaque).start().unwrap();
+    let _guard = gate.guard();
     gate.wait_until_reached();
     let answer = started.running.client().get(&started.counts, 0);
     assert!(!answer.is_ready());
@@ -123,7 +131,8 @@ fn a_query_during_recovery_waits_and_then_finds_its_key() {
 fn a_state_that_outgrows_its_cache_stays_exact_through_deaths() {
     for (path, kind) in [(Path::Fast, Opaque), (Path::General, Opaque), (Path::General, Transactional)] {
         let keys = (0..6000).map(|offset| offset * 7 % 2500).collect();
-        let (rig, source) = (Rig::new(path), Source::new(Transactional, vec![keys]).cut_by(|_| 300));
+        let rig = Rig::new(path);
+        let source = Source::new(Transactional, vec![keys]).cut_by(|_| 300);
         let job = || rig.count(&source, kind).with(|config| config.cache_bytes(1 << 16).max_pending(2));
         let died = AtomicBool::new(false);
         rig.judge(move |step| match step {

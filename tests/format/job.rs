@@ -53,7 +53,8 @@ fn seconds(count: u64) -> Duration {
 }
 
 fn build(folder: &Path, events: i64) -> (Topology, Function<(), String>) {
-    let (input, halfway) = (folder.join("events.jsonl"), events < EVENTS);
+    let input = folder.join("events.jsonl");
+    let halfway = events < EVENTS;
     let lines: Vec<_> = (0..events).map(|time| format!("[{time},\"u{}\",{time}]\n", time % 3)).collect();
     fs::write(&input, lines.concat()).unwrap();
 

@@ -31,7 +31,8 @@ fn version_1_opens<P: Place>() {
 }
 
 fn todays_format_opens<P: Place>() {
-    let (folder, scratch) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let folder = TempDir::new().unwrap();
+    let scratch = TempDir::new().unwrap();
     let place = P::open(folder.path());
     job::stop_halfway(folder.path(), place.config());
     place.save();

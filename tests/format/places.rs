@@ -37,7 +37,8 @@ impl Place for InRedis {
     const NAME: &str = "redis";
 
     fn open(folder: &Path) -> Self {
-        let (mut redis, dump) = (harness::servers::Redis::with_options(""), folder.join("dump.rdb"));
+        let mut redis = harness::servers::Redis::with_options("");
+        let dump = folder.join("dump.rdb");
         if dump.exists() {
             redis.crash();
             std::fs::write(redis.server.path("dump.rdb"), std::fs::read(&dump).unwrap()).unwrap();
@@ -64,7 +65,8 @@ impl Place for InPostgres {
     const NAME: &str = "postgres";
 
     fn open(folder: &Path) -> Self {
-        let (postgres, dump) = (harness::servers::Postgres::start(), folder.join("dump.sql"));
+        let postgres = harness::servers::Postgres::start();
+        let dump = folder.join("dump.sql");
         if dump.exists() {
             postgres.sql(&std::fs::read_to_string(&dump).unwrap());
         }

@@ -5,7 +5,8 @@ use crate::support::{Log, assert_fails};
 
 #[test]
 fn recovery_shows_the_committed_rows_once_and_drops_the_rest() {
-    let (mut log, mut sink) = (Log::new(), CollectSink::new());
+    let mut log = Log::new();
+    let mut sink = CollectSink::new();
     log.recover(&mut sink).unwrap();
     log.commit(&mut sink, vec![1, 2]).unwrap();
     assert!(sink.rows().is_empty());
@@ -19,7 +20,8 @@ fn recovery_shows_the_committed_rows_once_and_drops_the_rest() {
 
 #[test]
 fn older_runs_and_other_logs_are_refused() {
-    let (mut old, mut sink) = (Log::new(), CollectSink::new());
+    let mut old = Log::new();
+    let mut sink = CollectSink::new();
     old.recover(&mut sink).unwrap();
     old.write(&mut sink, vec![1]).unwrap();
     old.clone().recover(&mut sink.clone()).unwrap();

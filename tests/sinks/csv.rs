@@ -20,7 +20,8 @@ fn written<T: Serialize + 'static>(
     commits: Vec<Vec<T>>,
 ) -> anyhow::Result<Vec<String>> {
     let folder = tempfile::tempdir()?;
-    let (mut log, mut sink) = (Log::new(), options(FileSink::csv(folder.path())));
+    let mut log = Log::new();
+    let mut sink = options(FileSink::csv(folder.path()));
     log.recover(&mut sink)?;
     commits.into_iter().try_for_each(|rows| log.write(&mut sink, rows))?;
     sink.close(&Default::default())?;

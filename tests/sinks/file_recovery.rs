@@ -12,7 +12,8 @@ use crate::texts;
 /// A sink that has published the rows 10 and 11, in a file that is still open.
 fn started() -> (TempDir, Log, FileSink<u32>) {
     let folder = tempfile::tempdir().unwrap();
-    let (mut log, mut sink) = (Log::new(), FileSink::json_lines(folder.path()));
+    let mut log = Log::new();
+    let mut sink = FileSink::json_lines(folder.path());
     log.recover(&mut sink).unwrap();
     log.write(&mut sink, vec![10, 11]).unwrap();
     (folder, log, sink)

@@ -10,7 +10,8 @@ use crate::{files, texts};
 #[test]
 fn many_commits_share_a_file_that_shows_when_it_is_full() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut log, mut sink) = (Log::new(), FileSink::json_lines(folder.path()).roll_at_bytes(9));
+    let mut log = Log::new();
+    let mut sink = FileSink::json_lines(folder.path()).roll_at_bytes(9);
     log.recover(&mut sink).unwrap();
     for row in 10..14 {
         log.write(&mut sink, vec![row]).unwrap();
@@ -25,8 +26,8 @@ fn many_commits_share_a_file_that_shows_when_it_is_full() {
 #[test]
 fn a_quiet_sink_shows_its_file_in_time() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut log, mut sink) =
-        (Log::new(), FileSink::json_lines(folder.path()).roll_after(Duration::from_millis(200)));
+    let mut log = Log::new();
+    let mut sink = FileSink::json_lines(folder.path()).roll_after(Duration::from_millis(200));
     log.recover(&mut sink).unwrap();
     log.write(&mut sink, vec!["a"]).unwrap();
     assert!(sink.wants_ticks());
@@ -39,7 +40,8 @@ fn a_quiet_sink_shows_its_file_in_time() {
 #[test]
 fn empty_commits_touch_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut log, mut sink) = (Log::new(), FileSink::<u8>::json_lines(folder.path().join("out")));
+    let mut log = Log::new();
+    let mut sink = FileSink::<u8>::json_lines(folder.path().join("out"));
     log.recover(&mut sink).unwrap();
     fs::remove_dir_all(folder.path().join("out")).unwrap();
     log.write(&mut sink, vec![]).unwrap();
@@ -51,7 +53,8 @@ fn empty_commits_touch_nothing() {
 fn sinks_share_a_folder_and_no_name_leaves_it() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["a", "a-1", "../a"] {
-        let (mut log, mut sink) = (Log { name, ..Log::new() }, FileSink::json_lines(folder.path()));
+        let mut log = Log { name, ..Log::new() };
+        let mut sink = FileSink::json_lines(folder.path());
         log.recover(&mut sink).unwrap();
         log.write(&mut sink, vec![name]).unwrap();
         sink.close(&Default::default()).unwrap();

@@ -36,8 +36,10 @@ fn rows_and_dead_letters_show_once_and_in_order_through_kills() {
         let _running = start(Path::new(folder), round.parse().unwrap());
         return std::thread::sleep(Duration::from_secs(300));
     }
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
-    let (even, odd) = (folder.path().join("even"), folder.path().join("odd"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let even = folder.path().join("even");
+    let odd = folder.path().join("odd");
     for round in 1..ROUNDS {
         let mut job =
             child(&format!("{round} {}", folder.path().display())).stdout(Stdio::null()).spawn().unwrap();
@@ -63,7 +65,8 @@ fn rows_and_dead_letters_show_once_and_in_order_through_kills() {
 
 #[test]
 fn a_file_shows_in_time_while_nothing_commits() {
-    let (folder, topology) = (tempfile::tempdir().unwrap(), Topology::new("numbers"));
+    let folder = tempfile::tempdir().unwrap();
+    let topology = Topology::new("numbers");
     let sink = FileSink::json_lines(folder.path()).roll_after(Duration::from_millis(300));
     topology.new_stream("in", FixedBatchSpout::new(3, [1, 2, 3])).sink("out", sink);
     let running = topology.start(Config::new().workers(1)).unwrap();

@@ -9,7 +9,8 @@ use crate::support::{Log, assert_fails, child, child_argument};
 #[test]
 fn prints_committed_rows_and_repeats_them_only_after_a_crash() {
     if child_argument().is_some() {
-        let (mut log, mut sink) = (Log::new(), StdoutSink::lines());
+        let mut log = Log::new();
+        let mut sink = StdoutSink::lines();
         log.recover(&mut sink).unwrap();
         log.stage(&mut sink, vec!["never"]).unwrap();
         log.recover(&mut sink).unwrap();
@@ -29,7 +30,8 @@ fn prints_committed_rows_and_repeats_them_only_after_a_crash() {
 #[test]
 fn a_closed_pipe_is_an_error_and_not_a_panic() {
     if child_argument().is_some() {
-        let (mut log, mut sink) = (Log::new(), StdoutSink::lines());
+        let mut log = Log::new();
+        let mut sink = StdoutSink::lines();
         log.recover(&mut sink).unwrap();
         let printing = (0..).try_for_each(|_| log.write(&mut sink, vec!["a row"]));
         assert_fails(printing, ErrorKind::Stopped, &["closed"]);

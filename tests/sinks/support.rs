@@ -36,7 +36,8 @@ impl Log {
     /// Stages and commits, but does not publish.
     pub fn commit<T>(&mut self, sink: &mut impl Sink<T>, rows: Vec<T>) -> anyhow::Result<()> {
         let stage = self.stage(sink, rows)?;
-        (self.committed, self.outbox) = (stage.id, stage.outbox);
+        self.committed = stage.id;
+        self.outbox = stage.outbox;
         Ok(())
     }
 

@@ -18,7 +18,8 @@ fn counts(topology: &Topology, input: &TestSpout<u32>, ttl: Option<i64>) -> MapS
 #[test]
 fn a_key_expires_a_ttl_after_its_last_write_whatever_fails() {
     for config in [Driver::config(), Driver::config().general_path(true).cache_bytes(1)] {
-        let (input, changes) = (TestSpout::new(), CollectSink::new());
+        let input = TestSpout::new();
+        let changes = CollectSink::new();
         let (mut driver, counts) = Driver::start_with(config, |topology| {
             let counts = counts(topology, &input, Some(100));
             counts.changes_stream().filter(|(_, count)| count.is_none()).sink("removed", changes.clone());

@@ -14,8 +14,9 @@ fn files_over_the_same_hours_are_never_late_and_closed_windows_leave_nothing_sto
         std::fs::write(folder.path().join(name), lines).unwrap();
     }
     for (workers, batch) in [(1, 10_000), (4, 70)] {
-        let (topology, sink, data) =
-            (Topology::new("files"), CollectSink::new(), tempfile::tempdir().unwrap());
+        let topology = Topology::new("files");
+        let sink = CollectSink::new();
+        let data = tempfile::tempdir().unwrap();
         let times =
             topology.new_stream("times", FileSpout::lines(folder.path())).map(|line| line.parse().unwrap());
         let by_parity = timed(times, 0).group_by(|time| time % 2);

@@ -37,7 +37,8 @@ fn a_tuple_of_a_closed_window_is_still_late_after_a_restart() {
 #[test]
 fn a_replay_does_not_add_its_tuples_to_a_count_window_again() {
     for spec in [Opaque::with_log, Transactional::with_log] {
-        let (input, counts) = (TestSpout::new(), CollectSink::new());
+        let input = TestSpout::new();
+        let counts = CollectSink::new();
         let (mut driver, ()) = Driver::start_with(Driver::config().general_path(true), |topology| {
             let tuples = topology.new_stream("in", input.clone()).processing_time();
             let threes = tuples.window("threes", spec(), Windows::count(3), Count);
@@ -54,7 +55,8 @@ fn a_replay_does_not_add_its_tuples_to_a_count_window_again() {
 
 #[test]
 fn a_stop_or_a_silence_keeps_a_window_open_and_the_end_of_the_input_closes_it() {
-    let (job, store) = (Counting::new(1), MemoryStore::new());
+    let job = Counting::new(1);
+    let store = MemoryStore::new();
     let start = || {
         let build = |topology: &Topology| job.build(topology, Some(prompt()), tens());
         Driver::start_with(Driver::config().store(store.clone()), build).unwrap()

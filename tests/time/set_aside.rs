@@ -35,7 +35,9 @@ fn run<C: Combiner<f64>>(
     combiner: fn() -> C,
     batches: &[&[Input]],
 ) -> (Vec<(i64, u32, C::Value)>, Vec<String>) {
-    let (input, rows, causes) = (TestSpout::<Input>::new(), CollectSink::new(), CollectSink::new());
+    let input = TestSpout::<Input>::new();
+    let rows = CollectSink::new();
+    let causes = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         let (timed, _) = topology
             .new_stream("in", input.clone())
@@ -120,7 +122,9 @@ fn a_nan_neither_joins_sessions_nor_fills_a_count_window() {
 
 #[test]
 fn a_timer_that_has_fired_does_not_come_back_with_a_refusal() {
-    let (input, fired, keys) = (TestSpout::<Option<u8>>::new(), CollectSink::new(), CollectSink::new());
+    let input = TestSpout::<Option<u8>>::new();
+    let fired = CollectSink::new();
+    let keys = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         let (state, times) =
             topology.new_stream("in", input.clone()).processing_time().group_by(|_| 'k').persistent_each(

@@ -25,7 +25,8 @@ fn alarms(delays: TimedGroups<char, i64>) -> (MapState<char, ()>, Stream<(char, 
 
 #[test]
 fn a_timer_fires_once_at_its_last_setting() {
-    let (input, fired) = (TestSpout::<(char, i64)>::new(), CollectSink::new());
+    let input = TestSpout::<(char, i64)>::new();
+    let fired = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         let delays = topology.new_stream("delays", input.clone()).processing_time();
         alarms(delays.group_by(|&(key, _)| key).map(|(_, delay)| delay)).1.sink("fired", fired.clone());
@@ -88,7 +89,9 @@ fn misused_timers_are_errors() {
 
 #[test]
 fn a_timer_fires_after_a_correction_has_removed_its_key() {
-    let (input, fixes, fired) = (TestSpout::<(char, i64)>::new(), TestSpout::new(), CollectSink::new());
+    let input = TestSpout::<(char, i64)>::new();
+    let fixes = TestSpout::new();
+    let fired = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         let delays = topology.new_stream("delays", input.clone()).processing_time();
         let (state, alarms) = alarms(delays.group_by(|&(key, _)| key).map(|(_, delay)| delay));
@@ -138,7 +141,8 @@ impl Drop for Counted {
 
 #[test]
 fn cancelled_timers_and_closed_count_windows_leave_nothing_behind() {
-    let (input, fired) = (TestSpout::<u32>::new(), CollectSink::new());
+    let input = TestSpout::<u32>::new();
+    let fired = CollectSink::new();
     let (mut driver, ()) = Driver::start(|topology| {
         let keyed =
             topology.new_stream("in", input.clone()).processing_time().group_by(|it| Counted::from(it % 5));

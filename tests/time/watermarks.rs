@@ -82,7 +82,8 @@ fn an_idle_partition_stays_idle_through_a_restart() {
 
 #[test]
 fn downtime_is_not_idleness_for_a_push_spout() {
-    let (closed, pusher) = (CollectSink::new(), RefCell::new(None));
+    let closed = CollectSink::new();
+    let pusher = RefCell::new(None);
     let (mut driver, ()) = Driver::start(|topology| {
         let (spout, sender) = PushSpout::bounded(8);
         pusher.replace(Some(sender));

@@ -59,7 +59,9 @@ fn aggregate_runs_once_for_each_batch_even_an_empty_one() {
 
 #[test]
 fn only_a_combiners_values_travel_and_they_keep_their_order() {
-    let (first, none, last) = ("12345".to_owned(), String::new(), "7".to_owned());
+    let first = "12345".to_owned();
+    let none = String::new();
+    let last = "7".to_owned();
     check_in_order(NUMBERS, |all| all.map(Letter).aggregate(Spell), &[&[first], &[none], &[last]]);
     let by_parity = |all: Stream<u32>| all.map(Letter).group_by(|letter| letter.0 % 2).aggregate(Spell);
     let expected: &[&[_]] = &[&[(0, "24".to_owned()), (1, "135".to_owned())], &[], &[(1, "7".to_owned())]];
@@ -96,7 +98,8 @@ fn grouped_partition_aggregate_moves_nothing_and_stays_grouped() {
     for (workers, config) in configs() {
         let rows = run(config.clone(), NUMBERS, |all| shares(all).into_stream()).unwrap();
         assert_eq!(rows[2], vec![(1, 7); workers]);
-        let (rows, times) = (run(config, NUMBERS, |all| shares(all).aggregate(Sum)).unwrap(), workers as u64);
+        let rows = run(config, NUMBERS, |all| shares(all).aggregate(Sum)).unwrap();
+        let times = workers as u64;
         assert_eq!(sorted(rows), [vec![(0, 6 * times), (1, 9 * times)], vec![], vec![(1, 7 * times)]]);
     }
 }

@@ -41,7 +41,8 @@ fn each_built_in_sums_a_batch_up() {
 
 #[test]
 fn stored_values_go_on_after_a_restart() {
-    let (store, batches) = (MemoryStore::new(), [Vec::from_iter(0..600_u32), vec![7, 1000]]);
+    let store = MemoryStore::new();
+    let batches = [Vec::from_iter(0..600_u32), vec![7, 1000]];
     for (given, workers) in [(1, 3), (2, 1)] {
         let topology = Topology::new("stored");
         let chain = topology.new_stream("numbers", scattered(&batches[..given])).chained_agg();
@@ -62,7 +63,8 @@ fn stored_values_go_on_after_a_restart() {
 
 #[test]
 fn a_smaller_n_cuts_a_stored_top_down() {
-    let (mut stored, two) = (combined(&TopN::new(4), [1, 2, 3, 4]), TopN::new(2));
+    let mut stored = combined(&TopN::new(4), [1, 2, 3, 4]);
+    let two = TopN::new(2);
     two.combine(&mut stored, two.init(&0));
     assert_eq!(*stored, [4, 3]);
 }

@@ -39,7 +39,8 @@ proptest! {
 
     #[test]
     fn counts_sums_and_means(parts in parts(any::<i32>(), 8)) {
-        let (sum, count) = (parts.concat().into_iter().map(i64::from).sum::<i64>(), parts.concat().len() as u64);
+        let sum = parts.concat().into_iter().map(i64::from).sum::<i64>();
+        let count = parts.concat().len() as u64;
         assert_eq!(obeys_the_laws(Count, &parts), count);
         assert_eq!(obeys_the_laws(Sum, &parts), sum);
         assert_eq!(obeys_the_laws(Mean, &parts).mean(), (count > 0).then(|| sum as f64 / count as f64));
@@ -63,7 +64,8 @@ proptest! {
 
     #[test]
     fn ties(parts in parts((0..4_u8, any::<u8>()), 6), n in 0..6_usize) {
-        let (mut all, key) = (parts.concat(), |pair: &(u8, u8)| pair.0);
+        let mut all = parts.concat();
+        let key = |pair: &(u8, u8)| pair.0;
         assert_eq!(obeys_the_laws(Latest, &parts), all.last().copied());
         assert_eq!(obeys_the_laws(Min::by(key), &parts), all.iter().copied().rev().min_by_key(key));
         assert_eq!(obeys_the_laws(Max::by(key), &parts), all.iter().copied().max_by_key(key));

@@ -91,7 +91,8 @@ impl Fixture {
 
     pub fn opener(self) -> impl Fn(Partition) -> anyhow::Result<Tally> + Send + Sync {
         move |partition| {
-            let (fixture, applying) = (self.clone(), StateCommit::new(0, 0));
+            let fixture = self.clone();
+            let applying = StateCommit::new(0, 0);
             Ok(Tally { fixture, partition, applying, batches: BTreeMap::new() })
         }
     }
@@ -155,8 +156,8 @@ fn after_a_failure_every_partition_recovers_in_a_new_epoch_and_the_batch_counts_
 fn queries_never_see_a_batch_that_is_half_applied_or_has_failed() {
     for transactional in [false, true] {
         for (_, config) in configs() {
-            let (topology, fixture) =
-                (Topology::new("whole"), Fixture::failing(transactional, (5..40).step_by(5)));
+            let topology = Topology::new("whole");
+            let fixture = Fixture::failing(transactional, (5..40).step_by(5));
             let (tally, _) =
                 fixture.persist(topology.new_stream("keys", scattered(&[[0, 1, 2, 3, 4, 5, 6]; 40])));
             let counts =

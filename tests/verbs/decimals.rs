@@ -10,7 +10,8 @@ fn decimal(text: &str) -> Decimal {
 }
 
 fn sum(a: &str, b: &str) -> Option<String> {
-    let (mut total, part) = (Sum.init(&decimal(a)), Sum.init(&decimal(b)));
+    let mut total = Sum.init(&decimal(a));
+    let part = Sum.init(&decimal(b));
     Combiner::<Decimal>::check(&Sum, &total, &part).ok()?;
     Combiner::<Decimal>::combine(&Sum, &mut total, part);
     Some(total.to_string())
@@ -29,8 +30,8 @@ fn a_sum_is_exact_or_an_error() {
 fn every_digit_survives_workers_and_states() {
     let amounts: &[&[Text]] =
         &[&["1234567890123456789.012345678".into(), "0.000000001".into()], &[], &["-0.5".into()]];
-    let (first, last) =
-        ("1234567890123456789.012345679".to_owned(), "1234567890123456788.512345679".to_owned());
+    let first = "1234567890123456789.012345679".to_owned();
+    let last = "1234567890123456788.512345679".to_owned();
     check_batches(
         amounts,
         |all| {

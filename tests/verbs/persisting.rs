@@ -133,7 +133,8 @@ fn a_state_is_sunk_as_a_table_for_each_batch() {
 
 #[test]
 fn a_table_after_a_restart_has_the_stored_keys_and_not_the_removed_ones() {
-    let (store, tables) = (MemoryStore::new(), Output::new());
+    let store = MemoryStore::new();
+    let tables = Output::new();
     for (batches, workers) in [(1, 1), (3, 3), (4, 2)] {
         let topology = Topology::new("accounts");
         tables.take(

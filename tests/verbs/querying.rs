@@ -64,7 +64,8 @@ fn requests_read_maps_snapshots_and_whole_states() {
     for (_, config) in configs() {
         let topology = Topology::new("letters");
         let all = topology.new_stream("letters", scattered(LETTERS));
-        let (counts, total) = (counts(&all), all.persistent_aggregate("total", Opaque::memory(), Count));
+        let counts = counts(&all);
+        let total = all.persistent_aggregate("total", Opaque::memory(), Count);
         let letters = |name| topology.new_drpc_stream(name).each(|args, out| out.emit_all(args.chars()));
         letters("get").state_query(&counts, MapGet).sorted_by(Ord::cmp).reply();
         letters("grouped").group_by(|&key| key).state_query(&counts, MapGet).reply();

@@ -12,7 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The first tuples of a stream that never ends.
 fn first<T: leister::Value>(count: usize, stream: Stream<T>, config: Config) -> Vec<T> {
-    let (topology, (seen, tuples)) = (stream.topology(), mpsc::channel());
+    let topology = stream.topology();
+    let (seen, tuples) = mpsc::channel();
     let _ = stream.global().peek(move |tuple| _ = seen.send(tuple.clone()));
     let _running = topology.start(config).unwrap();
     (0..count).map(|_| tuples.recv_timeout(PATIENCE).unwrap()).collect()
@@ -29,7 +30,8 @@ fn spelled_out_batches_stay_as_they_are() {
 #[test]
 fn a_list_is_cut_to_its_batch_size_and_to_the_topologys() {
     for (size, limit) in [(2, 100), (100, 2)] {
-        let (topology, sizes) = (Topology::new("sizes"), CollectSink::new());
+        let topology = Topology::new("sizes");
+        let sizes = CollectSink::new();
         topology
             .new_stream("numbers", FixedBatchSpout::new(size, 0..5))
             .aggregate(Count)
@@ -49,7 +51,8 @@ fn a_list_can_cycle() {
 
 #[test]
 fn a_spouts_name_ties_it_to_its_position() {
-    let (store, rows) = (MemoryStore::new(), CollectSink::new());
+    let store = MemoryStore::new();
+    let rows = CollectSink::new();
     let read_to = |name, end| {
         let topology = Topology::new("resume");
         topology.new_stream(name, FixedBatchSpout::new(2, 0..end)).sink("rows", rows.clone());

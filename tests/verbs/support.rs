@@ -25,7 +25,8 @@ pub fn config(workers: usize) -> Config {
 
 /// Seeded cases, as many times more as `LEISTER_TEST_SCALE` says.
 pub fn cases(count: u32) -> Cases {
-    let (cases, rng_seed) = (harness::scaled(count), RngSeed::Fixed(4));
+    let cases = harness::scaled(count);
+    let rng_seed = RngSeed::Fixed(4);
     Cases { cases, rng_seed, failure_persistence: None, max_shrink_iters: 300, ..Cases::default() }
 }
 

@@ -16,7 +16,8 @@ impl Store for Shared {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = self.0.capabilities();
-        (capabilities.shared, capabilities.transactions) = (true, false);
+        capabilities.shared = true;
+        capabilities.transactions = false;
         capabilities
     }
 
@@ -34,7 +35,8 @@ fn run(store: &MemoryStore, members: usize, writes: Vec<(u32, Option<u32>)>) -> 
     let ports: Vec<_> = (0..members).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
     let addresses: Vec<_> = ports.into_iter().map(|port| port.local_addr().unwrap().to_string()).collect();
     let start = |index| {
-        let (topology, (spout, pusher)) = (Topology::new("scores"), PushSpout::<Vec<_>>::bounded(1));
+        let topology = Topology::new("scores");
+        let (spout, pusher) = PushSpout::<Vec<_>>::bounded(1);
         let scores = table("scores", topology.new_stream("writes", spout).flat_map(|writes| writes)).view();
         let digits = scores.clone().regroup(|key: u32, _| (key % 10, ())).count();
         let leaders =

@@ -57,10 +57,11 @@ impl PartialOrd for Counted {
 #[test]
 fn a_new_leader_is_compared_with_few_of_the_keys() {
     const KEYS: u32 = 10_000;
-    let (input, scored) = (TestSpout::<(u32, Option<u32>)>::new(), Arc::new(AtomicU64::new(0)));
+    let input = TestSpout::<(u32, Option<u32>)>::new();
+    let scored = Arc::new(AtomicU64::new(0));
     let (mut driver, top) = Driver::start(|topology| {
-        let (scores, scored) =
-            (table("scores", topology.new_stream("writes", input.clone())), scored.clone());
+        let scores = table("scores", topology.new_stream("writes", input.clone()));
+        let scored = scored.clone();
         let score = move |_: &u32, score: &u32| {
             scored.fetch_add(1, Ordering::Relaxed);
             Counted(*score)

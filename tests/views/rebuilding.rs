@@ -23,7 +23,8 @@ type Hook = Box<dyn Fn() + Send + Sync>;
 
 /// With a hook, the job has a view, which calls it for each row.
 fn start(config: Config, hook: Option<Hook>) -> Job {
-    let (topology, (spout, words)) = (Topology::new("words"), PushSpout::bounded(1024));
+    let topology = Topology::new("words");
+    let (spout, words) = PushSpout::bounded(1024);
     let counts = topology.new_stream("words", spout).group_by(|word| *word);
     let counts = counts.persistent_aggregate("counts", Opaque::with_log(), Count);
     let total = hook.map(|hook| {

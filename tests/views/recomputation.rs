@@ -146,8 +146,10 @@ impl Model {
     }
 
     fn tables(&self) -> Tables {
-        let (mut rows, line_ups) = (Vec::new(), self.line_ups());
-        let (mut steps, mut pairs) = (BTreeMap::<i64, u64>::new(), BTreeMap::<_, u64>::new());
+        let mut rows = Vec::new();
+        let line_ups = self.line_ups();
+        let mut steps = BTreeMap::<i64, u64>::new();
+        let mut pairs = BTreeMap::<_, u64>::new();
         for (player, &score) in &self.scores {
             let team = self.teams.get(player);
             rows.extend((score > 0).then(|| row("doubled", player, score * 2)));
@@ -202,12 +204,16 @@ fn config(rng: &mut Rng) -> Config {
 }
 
 fn run_case(seed: u64) {
-    let (mut rng, job, mut model) = (Rng::with_seed(seed), Job::default(), Model::default());
+    let mut rng = Rng::with_seed(seed);
+    let job = Job::default();
+    let mut model = Model::default();
     let players = rng.u8(2..40);
     let (mut driver, mut all) = Driver::start_with(config(&mut rng), |topology| job.build(topology)).unwrap();
     for step in 0..STEPS {
-        let (before, sums_before) = (model.tables(), model.sums());
-        let (changes_seen, reads_seen) = (job.changes.rows().len(), job.reads.rows().len());
+        let before = model.tables();
+        let sums_before = model.sums();
+        let changes_seen = job.changes.rows().len();
+        let reads_seen = job.reads.rows().len();
         let batch = Batch {
             scores: writes(&mut rng, players, |rng| rng.i64(-4..=4)),
             teams: writes(&mut rng, players, |rng| rng.u8(..4)),
@@ -224,7 +230,8 @@ fn run_case(seed: u64) {
         }
         driver.run().unwrap();
 
-        let (after, place) = (model.tables(), format!("seed {seed}, step {step}"));
+        let after = model.tables();
+        let place = format!("seed {seed}, step {step}");
         assert_eq!(driver.call(&all, ()).unwrap().into_iter().collect::<Tables>(), after, "{place}");
         assert_eq!(
             sorted(job.changes.rows().split_off(changes_seen)),

@@ -93,7 +93,8 @@ impl<T: Send + 'static> Batch<T> {
 
     /// Adds tuples that are already decoded.
     pub fn add_tuples(&mut self, partition: &str, tuples: impl IntoIterator<Item = T>) {
-        let (partition, mut tuples) = (Arc::<str>::from(partition), tuples.into_iter().peekable());
+        let partition = Arc::<str>::from(partition);
+        let mut tuples = tuples.into_iter().peekable();
         while tuples.peek().is_some() {
             let chunk: Vec<T> = tuples.by_ref().take(TUPLES_PER_PIECE).collect();
             self.add(Piece::new(partition.clone(), chunk.len(), |out| {

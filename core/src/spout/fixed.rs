@@ -37,7 +37,8 @@ impl<T: Clone + Send + Sync + 'static> FixedBatchSpout<T> {
 
     /// Gives exactly these batches, empty ones included, whatever the topology's batch limit is.
     pub fn from_batches(batches: impl IntoIterator<Item = impl IntoIterator<Item = T>>) -> Self {
-        let (mut tuples, mut ends) = (Vec::new(), Vec::new());
+        let mut tuples = Vec::new();
+        let mut ends = Vec::new();
         for batch in batches {
             tuples.extend(batch);
             ends.push(tuples.len());

@@ -106,7 +106,8 @@ impl Changes {
 
     /// Reads back what [`as_bytes`](Self::as_bytes) gave.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        let (mut rest, mut len) = (&bytes[..], 0);
+        let mut rest = &bytes[..];
+        let mut len = 0;
         while !rest.is_empty() {
             Self::read_one(&mut rest)
                 .ok_or_else(|| Error::new(ErrorKind::Corrupt, "a stored list of changes is damaged"))?;
@@ -124,7 +125,8 @@ impl Changes {
         if flags & PUT == 0 {
             return Some((key, None));
         }
-        let (txid, value) = (take_number(rest)?, take_bytes(rest)?);
+        let txid = take_number(rest)?;
+        let value = take_bytes(rest)?;
         let previous = if flags & PREVIOUS == 0 { None } else { Some(take_bytes(rest)?) };
         let due = if flags & DUE == 0 { None } else { Some(take_number(rest)? as i64) };
         Some((key, Some(Record { txid, value, previous, due })))

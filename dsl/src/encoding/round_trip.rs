@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn some_of_none_is_refused_every_time_and_wherever_it_is() {
-        let (sound, lossy) = (vec![None, Some(Some(1))], vec![Some(Some(1)), Some(None)]);
+        let sound = vec![None, Some(Some(1))];
+        let lossy = vec![Some(Some(1)), Some(None)];
         for codec in CODECS {
             let values = [sound.clone(), lossy.clone(), lossy.clone(), sound.clone()];
             assert_eq!(verdicts(codec, &values), [true, false, false, true]);

@@ -105,7 +105,8 @@ mod tests {
 
     #[test]
     fn slots_that_share_a_hash_at_the_end_of_the_table_are_found_after_it_grows() {
-        let (mut index, hash) = (KeyIndex::default(), |slot: usize| u32::MAX - slot as u32 % 3);
+        let mut index = KeyIndex::default();
+        let hash = |slot: usize| u32::MAX - slot as u32 % 3;
         (0..100).for_each(|slot| index.insert(hash(slot), slot));
         for slot in 0..110 {
             assert_eq!(index.find(hash(slot), |found| found == slot), (slot < 100).then_some(slot));

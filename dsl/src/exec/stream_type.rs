@@ -36,7 +36,8 @@ impl StreamType {
 
     pub fn allow_forks<T: Clone + 'static>(&mut self) {
         self.tee = Some(|first, second| {
-            let (mut first, mut second) = (unbox::<Outlet<T>>(first), unbox::<Outlet<T>>(second));
+            let mut first = unbox::<Outlet<T>>(first);
+            let mut second = unbox::<Outlet<T>>(second);
             erase(move |tuple: T| {
                 first(tuple.clone());
                 second(tuple);
@@ -64,7 +65,8 @@ fn hold<T: Send + 'static>(wiring: &mut Wiring<'_>, to: NodeId) -> AnyOutlet {
 }
 
 fn release<T: Send + 'static>(wiring: &mut Wiring<'_>, outlet: AnyOutlet) {
-    let (mailbox, mut outlet) = (Mailbox::<Vec<T>>::new(wiring.probe(), None), unbox::<Outlet<T>>(outlet));
+    let mailbox = Mailbox::<Vec<T>>::new(wiring.probe(), None);
+    let mut outlet = unbox::<Outlet<T>>(outlet);
     wiring.operator(move || {
         let Some(tuples) = mailbox.next_local() else { return Ok(Step::Done) };
         tuples.into_iter().for_each(&mut outlet);

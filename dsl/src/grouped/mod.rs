@@ -240,9 +240,12 @@ impl<K: Key, T: Send + 'static> Stream<(K, T)> {
         verb: &'static str,
         aggregator: A,
     ) -> Stream<(K, A::Output)> {
-        let (node, aggregator) = (self.node(verb), Arc::new(aggregator));
+        let node = self.node(verb);
+        let aggregator = Arc::new(aggregator);
         node.build(move |wiring| {
-            let (taker, completer, probe) = (aggregator.clone(), aggregator.clone(), wiring.probe());
+            let taker = aggregator.clone();
+            let completer = aggregator.clone();
+            let probe = wiring.probe();
             let mut completing = Vec::new().into_iter();
             let out = wiring.output::<(K, A::Output)>(0);
             wiring.gather(

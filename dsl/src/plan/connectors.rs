@@ -82,7 +82,9 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             let records = piece.records();
             (Box::new(piece) as AnyValue, records)
         });
-        let (moves, statuses, backlog) = (cut.moves, cut.statuses, cut.backlog);
+        let moves = cut.moves;
+        let statuses = cut.statuses;
+        let backlog = cut.backlog;
         Ok(AnyCut { pieces: pieces.collect(), bytes, range, moves, statuses, backlog, next })
     }
 

@@ -144,7 +144,8 @@ impl<T: Data> Mail<T> {
         let receiver = self.receiver(verb).role(role);
         receiver.edit(|node| node.takes_hint = node.hosts == Hosts::All);
         receiver.build(|wiring| {
-            let (mailbox, mut out) = (wiring.mailbox::<T>(), wiring.output::<T>(0));
+            let mailbox = wiring.mailbox::<T>();
+            let mut out = wiring.output::<T>(0);
             wiring.operator(move || {
                 let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };
                 tuples.into_iter().for_each(&mut out);

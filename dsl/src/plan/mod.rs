@@ -116,7 +116,8 @@ impl Plan {
 
     /// Every node whose tuples can reach `node`.
     pub fn ancestors(&self, node: NodeId) -> BTreeSet<NodeId> {
-        let (mut found, mut open) = (BTreeSet::new(), vec![node]);
+        let mut found = BTreeSet::new();
+        let mut open = vec![node];
         while let Some(node) = open.pop() {
             open.extend(self.parents(node).filter(|&parent| found.insert(parent)));
         }

@@ -134,7 +134,8 @@ impl<S: State> CustomStates for Partitions<S> {
         let mut traits = None;
         for worker in workers {
             let state = (self.open)(Partition::new(worker, of))?;
-            let (guarantee, durable) = (state.guarantee(), state.is_durable());
+            let guarantee = state.guarantee();
+            let durable = state.is_durable();
             traits =
                 Some(CustomTraits { guarantee, durable, survives_rescaling: state.survives_rescaling() });
             self.by_worker.write().insert(worker, Arc::new(Mutex::new(state)));
@@ -207,10 +208,13 @@ impl<T: Send + 'static> Stream<T> {
         });
         let shared = Arc::new((partitions.clone(), update));
         node.build(move |wiring| {
-            let (shared, env, epoch) = (shared.clone(), wiring.env(), wiring.resources.epoch);
+            let shared = shared.clone();
+            let env = wiring.env();
+            let epoch = wiring.resources.epoch;
             let mut out = wiring.output::<U>(0);
             wiring.gather(Vec::<T>::new(), Vec::push, move |tuples| {
-                let ((partitions, update), mut emitted) = (&*shared, Vec::new());
+                let (partitions, update) = &*shared;
+                let mut emitted = Vec::new();
                 let context = StateCommit::new(env.txid(), epoch);
                 partitions.with(env.site.worker, |state| {
                     state.begin_commit(&context)?;

@@ -45,7 +45,9 @@ pub fn derive<K: Key, V: Value + PartialEq>(
 ) -> MapState<K, V> {
     let node = deltas.post_by_key(verb, |delta| delta.key.clone()).receiver(verb).role(NodeRole::State);
     node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
-    let (changes, table, never_rejected) = (node.output(), node.output(), node.output());
+    let changes = node.output();
+    let table = node.output();
+    let never_rejected = node.output();
     let state = node.topology.edit(|plan| {
         plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage: Storage::Memory });
         plan.states.len() - 1
@@ -135,7 +137,8 @@ impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
     }
 
     fn apply(&self, edits: Vec<(K, Edit<V>)>, txid: u64) -> Result<(), Error> {
-        let (shard, mut places) = (&mut *self.shard.borrow_mut(), Vec::new());
+        let shard = &mut *self.shard.borrow_mut();
+        let mut places = Vec::new();
         let (keys, edits): (Vec<K>, Vec<Edit<V>>) = edits.into_iter().unzip();
         shard.locate(keys.into_iter(), &mut places)?;
         for (place, Edit { value, diff }) in places.into_iter().zip(edits) {

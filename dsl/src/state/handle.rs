@@ -176,11 +176,13 @@ impl<K: Key, V: Value> MapState<K, V> {
         node.edit(|node| node.uses = Some(state));
         self.node().edit(|state| state.after.push(node.id));
         node.build(move |wiring| {
-            let (shard, mailbox, env) =
-                (shard::<K, V>(wiring, state), wiring.mailbox::<(K, Option<V>)>(), wiring.env());
+            let shard = shard::<K, V>(wiring, state);
+            let mailbox = wiring.mailbox::<(K, Option<V>)>();
+            let env = wiring.env();
             wiring.operator(move || {
                 let Some(corrections) = mailbox.next()? else { return Ok(Step::Done) };
-                let (shard, mut places) = (&mut *shard.borrow_mut(), Vec::new());
+                let shard = &mut *shard.borrow_mut();
+                let mut places = Vec::new();
                 shard.locate(corrections.iter().map(|(key, _)| key.clone()), &mut places)?;
                 for (place, (_, value)) in places.into_iter().zip(corrections) {
                     let mut slot = Slot::new(shard, place as usize, env.txid());
@@ -264,7 +266,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     pub(crate) fn merged_by(&self, merge: impl Fn(&mut V, V) -> anyhow::Result<()> + Send + Sync + 'static) {
         self.edit_stored("persistent_aggregate", |stored| {
             stored.merge = Some(Arc::new(move |stored, codec, [total, part]| {
-                let (format, mut merged) = (stored.format::<V>(), Vec::new());
+                let format = stored.format::<V>();
+                let mut merged = Vec::new();
                 let mut total = format.decode(codec, total)?;
                 merge(&mut total, format.decode(codec, part)?)?;
                 format.encode(codec, &total, &mut merged).map(|()| merged)
@@ -295,7 +298,8 @@ impl<K: Key, V: Value> MapState<K, V> {
 #[doc(hidden)]
 pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCell<Shard<K, V>>> {
     wiring.state_value(state, || {
-        let (site, binding) = (&wiring.resources.site, wiring.resources.bindings[state].clone());
+        let site = &wiring.resources.site;
+        let binding = wiring.resources.bindings[state].clone();
         let (format, dues) = match &wiring.plan.states[state].storage {
             Storage::Engine(stored) => (stored.format(), stored.dues),
             _ => (Arc::new(WithSerde) as _, Dues::Unused),
@@ -307,7 +311,9 @@ pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCel
 
 impl<K: Key, V: Value> Clone for MapState<K, V> {
     fn clone(&self) -> Self {
-        let (changes, table, rejected) = (self.changes.clone(), self.table.clone(), self.rejected.clone());
+        let changes = self.changes.clone();
+        let table = self.table.clone();
+        let rejected = self.rejected.clone();
         Self { id: self.id, changes, table, rejected, reads: self.reads.clone() }
     }
 }

@@ -78,7 +78,10 @@ pub(crate) fn persist_with<K: Key, V: Value, T: Data, U: Send + 'static, L: Logi
     let node = mail.receiver(verb).role(NodeRole::State);
     node.batches_only();
     node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
-    let (emitted, changes, table, rejected) = (node.output(), node.output(), node.output(), node.output());
+    let emitted = node.output();
+    let changes = node.output();
+    let table = node.output();
+    let rejected = node.output();
     let storage = Storage::Engine(StoredState::new::<K, V>(spec, rejected.id));
     let state = node.topology.edit(|plan| {
         plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage });
@@ -136,7 +139,8 @@ struct Persister<K, V, T, U, L> {
 
 impl<K: Key, V: Value, T: Data, U, L: Logic<K, V, T, U>> Operator for Persister<K, V, T, U, L> {
     fn drain(&mut self) -> Result<Step, Error> {
-        let (shard, env) = (&mut *self.shard.borrow_mut(), &*self.env);
+        let shard = &mut *self.shard.borrow_mut();
+        let env = &*self.env;
         let txid = env.txid();
         let mut reject = |key: &K, cause: anyhow::Error| {
             (self.rejected)(Rejected::new(key.clone(), format_args!("{:#}", L::blame(key, cause))));

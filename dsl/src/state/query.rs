@@ -196,13 +196,17 @@ fn read<T: Data, K: Key, V: Value, U: Send + 'static>(
     + Sync
     + 'static,
 ) -> Stream<U> {
-    let (node, answer, id) = (mail.receiver("state_query"), Arc::new(answer), state.id());
+    let node = mail.receiver("state_query");
+    let answer = Arc::new(answer);
+    let id = state.id();
     if node.shares_topology(state.node()) {
         node.edit(|node| node.uses = Some(id));
     }
     node.build(move |wiring| {
-        let (shard, mailbox, env, answer) =
-            (shard::<K, V>(wiring, id), wiring.mailbox::<T>(), wiring.env(), answer.clone());
+        let shard = shard::<K, V>(wiring, id);
+        let mailbox = wiring.mailbox::<T>();
+        let env = wiring.env();
+        let answer = answer.clone();
         let mut out: Outlet<U> = wiring.output(0);
         wiring.operator(move || {
             let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };

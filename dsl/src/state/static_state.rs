@@ -98,10 +98,14 @@ impl<T: Send + 'static> Stream<T> {
         state: &S,
         query: impl Fn(&S::State, &[T]) -> anyhow::Result<Vec<R>> + Send + Sync + 'static,
     ) -> Stream<(T, R)> {
-        let (node, query, reader) = (self.node("bulk_query"), Arc::new(query), state.reader());
+        let node = self.node("bulk_query");
+        let query = Arc::new(query);
+        let reader = state.reader();
         state.attach(&node);
         node.build(move |wiring: &mut Wiring<'_>| {
-            let (query, reader, probe) = (query.clone(), reader.clone(), wiring.probe());
+            let query = query.clone();
+            let reader = reader.clone();
+            let probe = wiring.probe();
             let worker = probe.env.site.worker;
             let ask = move |(tuples, out): &mut (Vec<T>, Outlet<(T, R)>)| {
                 let mut results = Ok(Vec::new());
@@ -117,7 +121,8 @@ impl<T: Send + 'static> Stream<T> {
                 tuples.drain(..).zip(results).for_each(out);
                 Ok(Step::Done)
             };
-            let (ask_early, held) = (ask.clone(), (Vec::new(), wiring.output(0)));
+            let ask_early = ask.clone();
+            let held = (Vec::new(), wiring.output(0));
             let take = move |held: &mut (Vec<T>, Outlet<(T, R)>), tuple| {
                 held.0.push(tuple);
                 if held.0.len() == CHUNK {

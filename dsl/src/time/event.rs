@@ -68,7 +68,8 @@ impl<T: Send + 'static> Stream<T> {
         rule: EventTime,
         time: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
     ) -> (TimedStream<T>, Stream<Rejected<T>>) {
-        let (node, time) = (self.node("event_time"), Arc::new(time));
+        let node = self.node("event_time");
+        let time = Arc::new(time);
         node.batches_only();
         refuse_unless_in_partitions(&node);
         let patience = Patience {
@@ -78,7 +79,9 @@ impl<T: Send + 'static> Stream<T> {
         };
         let max_ahead = rule.max_ahead.map(|ahead| millis(&node, "`max_ahead`", ahead, 0));
         node.build(move |wiring| {
-            let (time, env, mut out) = (time.clone(), wiring.env(), wiring.output::<(i64, T)>(0));
+            let time = time.clone();
+            let env = wiring.env();
+            let mut out = wiring.output::<(i64, T)>(0);
             let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `event_time`");
             let lookout = Lookout {
                 env: wiring.env(),
@@ -103,7 +106,9 @@ impl<T: Send + 'static> Stream<T> {
                 Ok(Step::Done)
             });
         });
-        let (stream, rejected, news) = (node.output(), node.output(), node.output());
+        let stream = node.output();
+        let rejected = node.output();
+        let news = node.output();
         (TimedStream { stream, sources: vec![Source { news, patience }], ordered: false }, rejected)
     }
 
@@ -121,7 +126,9 @@ impl<T: Send + 'static> Stream<T> {
         let node = self.node("processing_time");
         node.batches_only();
         node.build(|wiring| {
-            let (env, mut out, mut news) = (wiring.env(), wiring.output::<(i64, T)>(0), wiring.output(1));
+            let env = wiring.env();
+            let mut out = wiring.output::<(i64, T)>(0);
+            let mut news = wiring.output(1);
             let closing = wiring.env();
             wiring.gather(
                 (Now::new(wiring), false),
@@ -130,7 +137,8 @@ impl<T: Send + 'static> Stream<T> {
                     out((now.read(&env), tuple));
                 },
                 move |(now, used)| {
-                    let (now, used) = (now.save(&closing), std::mem::take(used));
+                    let now = now.save(&closing);
+                    let used = std::mem::take(used);
                     if used || closing.site.worker == 0 {
                         news(News::Clock(now, used));
                     }
@@ -138,7 +146,8 @@ impl<T: Send + 'static> Stream<T> {
                 },
             );
         });
-        let (stream, news) = (node.output(), node.output());
+        let stream = node.output();
+        let news = node.output();
         TimedStream { stream, sources: vec![Source { news, patience: Patience::default() }], ordered: true }
     }
 }

@@ -95,11 +95,11 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
     ) -> Joined<K, L, R, Option<R>> {
         let left = self.stream.map(|(key, (time, left))| (key, (time, Side::Left(left)))).hidden();
         let right = other.stream.map(|(key, (time, right))| (key, (time, Side::Right(right)))).hidden();
-        let (verb, both) =
-            (if outer { "left_join_within" } else { "join_within" }, left.merge(right).hidden());
+        let verb = if outer { "left_join_within" } else { "join_within" };
+        let both = left.merge(right).hidden();
         both.source.edit(|node| node.verb = verb);
-        let (before, after) =
-            (millis(&both.source, "`before`", before, 0), millis(&both.source, "`after`", after, 0));
+        let before = millis(&both.source, "`before`", before, 0);
+        let after = millis(&both.source, "`after`", after, 0);
         let tracker = Tracker::new(&union(self.sources, other.sources), name);
         let watermark = tracker.watermark.clone();
         let (state, pairs) = persist_with(verb, post(both), name, spec, move |wiring, _| Joiner::<K, L, R> {
@@ -178,8 +178,8 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
                     time + self.after
                 }
                 Side::Right(right) => {
-                    let (first, mut missed) =
-                        (lefts.partition_point(|left| left.0 < time - self.after), false);
+                    let first = lefts.partition_point(|left| left.0 < time - self.after);
+                    let mut missed = false;
                     for (_, left, fate) in
                         lefts[first..].iter_mut().take_while(|left| left.0 <= time + self.before)
                     {
@@ -204,7 +204,9 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
 
     fn close(&mut self, turn: JoinTurn<'_, K, L, R>) -> Result<Step, Error> {
         let Turn { shard, txid, out, env, .. } = turn;
-        let (mark, before, after) = (self.marks.after(txid), self.before, self.after);
+        let mark = self.marks.after(txid);
+        let before = self.before;
+        let after = self.after;
         let through = if self.outer { mark.through() } else { mark.time };
         let step = shard.visit_due(through, |shard, place| {
             let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };

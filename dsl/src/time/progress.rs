@@ -95,13 +95,16 @@ fn without_resting<S: serde::Serializer>(all: &BTreeMap<Text, Partition>, out: S
 impl Progress {
     /// Takes all of one batch's news.
     pub fn learn(&mut self, news: Vec<News>, idle_after: Option<i64>, clock: i64) {
-        let (mut statuses, new) = (Vec::new(), || Partition { heard: clock, ..Partition::default() });
+        let mut statuses = Vec::new();
+        let new = || Partition { heard: clock, ..Partition::default() };
         for news in news {
             match news {
                 News::Seen(name, time) => {
                     let partition = self.partitions.entry(name).or_insert_with(new);
-                    (partition.latest, partition.heard) = (partition.latest.max(Some(time)), clock);
-                    (self.latest, self.heard) = (self.latest.max(Some(time)), clock);
+                    partition.latest = partition.latest.max(Some(time));
+                    partition.heard = clock;
+                    self.latest = self.latest.max(Some(time));
+                    self.heard = clock;
                 }
                 News::Status(name, status) => statuses.push((name, status)),
                 News::Clock(now, used) => {
@@ -123,7 +126,8 @@ impl Progress {
             } else {
                 let heard = if restarted && self.some_idle { IDLE } else { clock };
                 let partition = self.partitions.entry(name).or_insert(Partition { heard, ..new() });
-                (partition.behind, partition.reported) = (status == PartitionStatus::Behind, true);
+                partition.behind = status == PartitionStatus::Behind;
+                partition.reported = true;
             }
         }
         self.age(idle_after, clock);
@@ -133,9 +137,12 @@ impl Progress {
         self.some_idle = false;
         for partition in self.partitions.values_mut() {
             if partition.behind || partition.heard == clock {
-                (partition.heard, self.heard) = (clock, clock);
+                partition.heard = clock;
+                self.heard = clock;
             } else if partition.is_idle(idle_after, clock) {
-                (partition.latest, partition.heard, self.some_idle) = (None, IDLE, true);
+                partition.latest = None;
+                partition.heard = IDLE;
+                self.some_idle = true;
             }
         }
     }

@@ -80,7 +80,9 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
         on_timer: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> (MapState<K, V>, Stream<U>) {
         let tracker = Tracker::new(&self.sources, name);
-        let (watermark, step, on_timer) = (tracker.watermark.clone(), Arc::new(step), Arc::new(on_timer));
+        let watermark = tracker.watermark.clone();
+        let step = Arc::new(step);
+        let on_timer = Arc::new(on_timer);
         let (state, emitted) =
             persist_with("persistent_each", post(self.stream), name, spec, move |wiring, _| Machine {
                 marks: watermark.marks(wiring),
@@ -108,7 +110,8 @@ fn call<K: Key, V: Value>(
     due: Option<i64>,
     function: impl FnOnce(&K, &mut Slot<'_, K, V>, &mut Timer),
 ) -> Result<Option<i64>, Error> {
-    let (key, had_value) = (shard.key(place).clone(), shard.latest(place).is_some());
+    let key = shard.key(place).clone();
+    let had_value = shard.latest(place).is_some();
     let mut timer = Timer { now: Timestamp::from_millis(now), due: due.map(Timestamp::from_millis) };
     function(&key, &mut Slot::new(shard, place, txid), &mut timer);
     if timer.due.is_some() && !had_value && shard.latest(place).is_none() {

@@ -154,14 +154,18 @@ impl Tracker {
     pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
         let Self { node, sources, watermark, retention } = self;
         node.edit(|node| node.settings = format!("{shape} {retention} {sources:?}"));
-        let (id, senders) = (state.id(), node.edit(|node| node.mail_from.clone()));
+        let id = state.id();
+        let senders = node.edit(|node| node.mail_from.clone());
         state.node().edit(|state| state.after.extend(senders));
         state.set_dues("watermark", Dues::Timers);
         node.build(move |wiring| {
-            let (marks, mailbox, env) =
-                (watermark.marks(wiring), wiring.mailbox::<(usize, News)>(), wiring.env());
-            let (floor, name) = (wiring.resources.bindings[id].floor.clone(), watermark.name.clone());
-            let (sources, finish) = (named(wiring.plan, &sources), finish.clone());
+            let marks = watermark.marks(wiring);
+            let mailbox = wiring.mailbox::<(usize, News)>();
+            let env = wiring.env();
+            let floor = wiring.resources.bindings[id].floor.clone();
+            let name = watermark.name.clone();
+            let sources = named(wiring.plan, &sources);
+            let finish = finish.clone();
             let mut saved = restore(watermark.saved(wiring), &shape, &sources)
                 .map_err(|error| error.at(format_args!("state \"{name}\"")));
             wiring.operator(move || {

@@ -51,10 +51,14 @@ impl<T: Send + 'static> Stream<T> {
 
     #[track_caller]
     pub(crate) fn fold<A: Aggregator<T>>(self, verb: &'static str, aggregator: A) -> Stream<A::Output> {
-        let (node, aggregator) = (self.node(verb), Arc::new(aggregator));
+        let node = self.node(verb);
+        let aggregator = Arc::new(aggregator);
         node.build(move |wiring| {
-            let (taker, probe) = (aggregator.clone(), wiring.probe());
-            let (completer, env, hosts) = (aggregator.clone(), wiring.env(), wiring.hosts());
+            let taker = aggregator.clone();
+            let probe = wiring.probe();
+            let completer = aggregator.clone();
+            let env = wiring.env();
+            let hosts = wiring.hosts();
             let held = (None::<A::State>, wiring.output::<A::Output>(0));
             wiring.gather(
                 held,

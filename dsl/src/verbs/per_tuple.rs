@@ -66,9 +66,12 @@ impl<T: Send + 'static> Stream<T> {
         open: impl Fn(Partition) -> anyhow::Result<R> + Send + Sync + 'static,
         function: impl Fn(&mut R, T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Stream<U> {
-        let (node, functions) = (self.node("each_with"), Arc::new((open, function)));
+        let node = self.node("each_with");
+        let functions = Arc::new((open, function));
         node.build(move |wiring| {
-            let (functions, probe, mut out) = (functions.clone(), wiring.probe(), wiring.output::<U>(0));
+            let functions = functions.clone();
+            let probe = wiring.probe();
+            let mut out = wiring.output::<U>(0);
             let resource = wiring.resources.of(probe.node, || None::<R>);
             wiring.inlet(move |tuple| {
                 if probe.env.has_failed() {
@@ -119,9 +122,11 @@ impl<T: Send + 'static> Stream<T> {
         self,
         function: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static,
     ) -> (Stream<U>, Stream<Rejected<T>>) {
-        let (node, function) = (self.node("try_map").per_tuple(), Arc::new(function));
+        let node = self.node("try_map").per_tuple();
+        let function = Arc::new(function);
         node.build(move |wiring| {
-            let (function, mut out) = (function.clone(), wiring.output::<U>(0));
+            let function = function.clone();
+            let mut out = wiring.output::<U>(0);
             let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `try_map`");
             wiring.inlet(move |tuple: T| match function(&tuple) {
                 Ok(good) => out(good),
@@ -218,7 +223,8 @@ pub fn rejects<T: 'static>(
     port: usize,
     remedy: &'static str,
 ) -> Outlet<Rejected<T>> {
-    let (probe, mut reader) = (wiring.probe(), wiring.output_if_read::<Rejected<T>>(port));
+    let probe = wiring.probe();
+    let mut reader = wiring.output_if_read::<Rejected<T>>(port);
     Box::new(move |rejected| match &mut reader {
         Some(reader) => {
             probe.env.report.borrow_mut().rejected += 1;

@@ -89,7 +89,8 @@ impl<T: Data> Stream<T> {
     pub fn partition(self, choose: impl Fn(&T, usize) -> usize + Send + Sync + 'static) -> Stream<T> {
         let choose = Arc::new(choose);
         let mail = self.post("partition", Hosts::All, move |wiring| {
-            let (choose, probe) = (choose.clone(), wiring.probe());
+            let choose = choose.clone();
+            let probe = wiring.probe();
             move |tuple: T, poster: &mut Poster<T>, _: &mut Router| {
                 let count = poster.hosts().len();
                 match choose(&tuple, count) {
@@ -202,7 +203,8 @@ impl<T: Data> Stream<T> {
         let mail = self.post(verb, Hosts::All, move |wiring| {
             let mut turn = wiring.env().site.worker;
             move |tuple: T, poster: &mut Poster<T>, _: &mut Router| {
-                let (all, local) = (poster.hosts(), &poster.env().site.local);
+                let all = poster.hosts();
+                let local = &poster.env().site.local;
                 let near = local.start..local.end.min(all.end);
                 let hosts = if stay_local && !near.is_empty() { near } else { all };
                 turn = turn.wrapping_add(1);

@@ -53,15 +53,16 @@ impl Topology {
             plan.spouts.len() - 1
         });
         node.build(move |wiring| {
-            let (mailbox, probe) = (wiring.mailbox::<Piece<S::Item>>(), wiring.probe());
+            let mailbox = wiring.mailbox::<Piece<S::Item>>();
+            let probe = wiring.probe();
             let mut out = wiring.output::<S::Item>(0);
             let mut reject =
                 super::per_tuple::rejects(wiring, 1, "read the rejected stream of `new_stream_with_rejects`");
             wiring.operator(move || {
                 let Some(piece) = mailbox.next_local() else { return Ok(Step::Done) };
                 probe.count(piece.records());
-                let (partition, origin) =
-                    (piece.partition().into(), piece.origin().map(|(source, first)| (source.into(), first)));
+                let partition = piece.partition().into();
+                let origin = piece.origin().map(|(source, first)| (source.into(), first));
                 probe.env.reading.replace(Some(Reading {
                     spout: id,
                     partition,

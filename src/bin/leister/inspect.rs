@@ -145,7 +145,8 @@ fn find<K: Stored, V: Stored>(reader: &Reader, state: &str, key: &str) -> anyhow
     if answer.value.is_none() && !json.is_string() {
         let wanted = Json::compact(serde_json::from_str(key)?);
         let mut found = reader.scan_where(state, |key: &K, _| key.json() == wanted.0)?;
-        (answer.value, answer.txid) = (found.value.pop().map(|(_, value)| value), found.txid);
+        answer.value = found.value.pop().map(|(_, value)| value);
+        answer.txid = found.txid;
     }
     Ok(answer)
 }

@@ -17,7 +17,8 @@ impl Json {
 
     /// Drops the white space outside of strings, and leaves every number as it is written.
     pub fn compact(json: &RawValue) -> Self {
-        let (mut quoted, mut escaped) = (false, false);
+        let mut quoted = false;
+        let mut escaped = false;
         let significant = |&next: &char| {
             quoted ^= next == '"' && !escaped;
             escaped = next == '\\' && !escaped;

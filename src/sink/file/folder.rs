@@ -58,7 +58,8 @@ impl Folder {
 
     fn claim(&mut self, context: &Recover<'_>) -> io::Result<Result<(), Error>> {
         let refuse = |problem: &str| {
-            let (path, name) = (self.path.display(), context.name);
+            let path = self.path.display();
+            let name = context.name;
             let remedy = "restore the folder and the batch log that go together, or give the sink a new name";
             Ok(Err(Error::new(
                 ErrorKind::Mismatch,

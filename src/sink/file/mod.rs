@@ -51,7 +51,8 @@ pub struct FileSink<T> {
 impl<T: Serialize> FileSink<T> {
     /// Writes each row as a line of JSON. The folder is created if need be.
     pub fn json_lines(folder: impl Into<PathBuf>) -> Self {
-        let (roll_bytes, roll_age) = (128 << 20, Duration::from_secs(60));
+        let roll_bytes = 128 << 20;
+        let roll_age = Duration::from_secs(60);
         Self { path: folder.into(), csv: None, roll_bytes, roll_age, output: None, rows: PhantomData }
     }
 

@@ -48,7 +48,8 @@ impl Output {
             let mut file = folder.reopen(&place.file).map_err(|cause| folder.error(&cause))?;
             let len = file.metadata().map_err(|cause| folder.error(&cause))?.len();
             if !(place.offset..=place.offset + bytes.len() as u64).contains(&len) {
-                let (path, Place { file, offset }) = (path.display(), place);
+                let path = path.display();
+                let Place { file, offset } = place;
                 let message = format!(
                     "{path}: the hidden file for {file} has {len} bytes, but the last commit starts at byte \
                      {offset}; restore it, or give the sink a new name"

@@ -53,7 +53,9 @@ impl<'a> Outbox<'a> {
     ) -> Result<Vec<u8>, Failure> {
         let mut refused = Vec::new();
         let mut out = format!(r#"{{"after":{after},"chunks":["#).into_bytes();
-        let (mut columns, mut json, mut chunk_start) = (BTreeSet::new(), Vec::new(), None);
+        let mut columns = BTreeSet::new();
+        let mut json = Vec::new();
+        let mut chunk_start = None;
         for row in rows {
             json.clear();
             serde_json::to_writer(&mut json, &NamedFloats(row)).map_err(not_json)?;

@@ -135,7 +135,8 @@ impl Table {
 
     /// Inserts the rows of the JSON array whose text is the SQL expression `chunk`.
     pub fn statement(&self, columns: &[String], chunk: &str) -> Result<String, Failure> {
-        let (source, values) = (self.source(columns, chunk)?, list(columns, value));
+        let source = self.source(columns, chunk)?;
+        let values = list(columns, value);
         let insert = format!("INSERT INTO {} ({}) SELECT", self.name, list(columns, quote));
         if self.key.is_empty() {
             return Ok(format!("{insert} {values} FROM {source} ORDER BY e.position"));

@@ -34,7 +34,8 @@ impl Writer {
             }
             name => name.as_ref().map(|name| DeadLetters::open(store, name, context)).transpose()?,
         };
-        let (ledger, committed) = (Ledger::new(store, context), context.committed.txid);
+        let ledger = Ledger::new(store, context);
+        let committed = context.committed.txid;
         let outbox = (!context.outbox.is_empty()).then(|| Outbox::decode(context.outbox)).transpose()?;
         // A sink that is new to a running job starts where the job is.
         ledger.take_over(outbox.as_ref().map_or(committed, |outbox| outbox.after), committed)?;
@@ -96,7 +97,8 @@ impl Writer {
         };
         let set_aside = set_aside.map_err(|failure| self.advise_after_commit(failure))?;
         if let Some(letters) = self.dead_letters.as_ref().filter(|_| set_aside > 0) {
-            let (table, letters) = (&self.table.name, &letters.table);
+            let table = &self.table.name;
+            let letters = &letters.table;
             tracing::warn!("{table} refused {set_aside} of the rows of batch {txid}, which are in {letters}");
         }
         self.published = txid;

@@ -17,7 +17,8 @@ pub fn copy(source: &Database, dest_dir: &Path) -> Result<()> {
     let fill = |disk| {
         let copy = Database::create(disk, folder.location(), source.policy)?;
         while blobs.peek().is_some() {
-            let (mut step, mut size) = (Vec::new(), 0);
+            let mut step = Vec::new();
+            let mut size = 0;
             while size < STEP
                 && let Some((object, part)) = blobs.next()
             {

@@ -179,7 +179,8 @@ mod tests {
             Ok(())
         };
         blobs.write(fill).unwrap();
-        let (snapshot, mut read) = (blobs.snapshot().unwrap(), Vec::new());
+        let snapshot = blobs.snapshot().unwrap();
+        let mut read = Vec::new();
         let kinds =
             [0, 1, 2, 3].map(|part| snapshot.read(1, part..part + 1, &mut read).err().map(|e| e.kind()));
         let corrupt = Some(ErrorKind::Corrupt);

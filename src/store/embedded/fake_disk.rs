@@ -47,8 +47,13 @@ struct State {
 
 /// Sizes at which a few kilobytes of changes are folded and merged, in several steps.
 fn tiny_policy(in_background: bool) -> Policy {
-    let (least_fold, most_fold, most_unfolded) = (2_000, 6_000, 8_000);
-    let (page_cache, filters, table, step) = (32 << 10, 300, 1_500, 4_000);
+    let least_fold = 2_000;
+    let most_fold = 6_000;
+    let most_unfolded = 8_000;
+    let page_cache = 32 << 10;
+    let filters = 300;
+    let table = 1_500;
+    let step = 4_000;
     Policy { page_cache, filters, least_fold, most_fold, most_unfolded, table, step, in_background }
 }
 
@@ -112,8 +117,8 @@ impl FakeDisk {
             sectors.filter(|(_, bytes)| *bytes != [0; SECTOR]).map(|(index, _)| index).collect();
         // Pages start with their structure, which is where damage does the most.
         let reach = if state.rng.bool() { 64 } else { SECTOR };
-        let (offset, bit) =
-            (state.rng.choice(used).unwrap() * SECTOR + state.rng.usize(..reach), state.rng.u8(..8));
+        let offset = state.rng.choice(used).unwrap() * SECTOR + state.rng.usize(..reach);
+        let bit = state.rng.u8(..8);
         state.flip(offset, bit);
     }
 
@@ -195,7 +200,8 @@ impl StorageBackend for FakeDisk {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        let (mut state, len) = (self.0.lock(), len as usize);
+        let mut state = self.0.lock();
+        let len = len as usize;
         match state.meets() {
             Some(Fault::Halt) => return Err(failure(Fault::Halt)),
             Some(Fault::Full) if len > state.written.len() => return Err(failure(Fault::Full)),
@@ -207,7 +213,8 @@ impl StorageBackend for FakeDisk {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        let (mut state, offset) = (self.0.lock(), offset as usize);
+        let mut state = self.0.lock();
+        let offset = offset as usize;
         let (data, outcome) = match state.meets() {
             Some(Fault::Halt) => return Err(failure(Fault::Halt)),
             Some(Fault::Full) => {

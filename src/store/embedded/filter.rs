@@ -33,7 +33,8 @@ pub struct Filter {
 impl Filter {
     pub fn load(snapshot: &Snapshot, extent: &Extent, stored_words: u64, halvings: u32) -> Result<Self> {
         let mut words = vec![0; stored_words.div_ceil(1 << halvings) as usize];
-        let (mut bytes, mut index) = (Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut index = 0;
         for part in extent.parts.clone() {
             bytes.clear();
             snapshot.read(extent.object, part..part + 1, &mut bytes)?;

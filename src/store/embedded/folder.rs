@@ -96,7 +96,8 @@ impl Folder {
     /// Makes the data file, which gets its name only once `fill` has synced it. So a short or empty data
     /// file is always damage, and never taken for a new store.
     pub fn create<T>(&self, draft: &str, fill: impl FnOnce(Disk) -> Result<T>) -> Result<(Disk, T)> {
-        let (draft, unwritable) = (self.path.join(draft), |cause| unwritable(&self.path, cause));
+        let draft = self.path.join(draft);
+        let unwritable = |cause| unwritable(&self.path, cause);
         let file = File::options().read(true).write(true).create(true).truncate(true).open(&draft);
         let disk: Disk = Arc::new(FileBackend::new(file.map_err(unwritable)?));
         let filled = fill(disk.clone()).map_err(at_start).inspect_err(|_| drop(fs::remove_file(&draft)))?;

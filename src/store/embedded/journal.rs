@@ -94,13 +94,16 @@ impl Journal {
     pub fn distinct_bytes(&self, snapshot: &Snapshot) -> Result<u64> {
         // A key is sampled in proportion to its size, and then stands for this many bytes at least.
         const STRIDE: u64 = 1024;
-        let (mut at, mut list, mut sample) = (self.start, Vec::new(), HashMap::new());
+        let mut at = self.start;
+        let mut list = Vec::new();
+        let mut sample = HashMap::new();
         while at < self.end {
             list.clear();
             at = self.read_list(snapshot, at, &mut list)?;
             let mut rest = &list[..];
             while let (before, Some((key, record))) = (rest.len(), Changes::read_one(&mut rest)) {
-                let (hash, size) = (key_hash(key), (before - rest.len()) as u64);
+                let hash = key_hash(key);
+                let size = (before - rest.len()) as u64;
                 if record.is_none() {
                     sample.remove(&hash);
                 } else if hash % STRIDE < size {

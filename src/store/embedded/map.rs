@@ -32,7 +32,9 @@ impl EmbeddedMap {
 
     /// The place in `keys` of each key that has a change, and those changes, encoded.
     fn find(&self, database: &Database, keys: &[&[u8]]) -> Result<(Vec<usize>, Vec<u8>)> {
-        let (name, mut indexes, mut changes) = (name_of(&self.spec), Vec::new(), Vec::new());
+        let name = name_of(&self.spec);
+        let mut indexes = Vec::new();
+        let mut changes = Vec::new();
         let Some(View { version, tables, .. }) = View::of(database, &name, None)? else {
             return Ok((indexes, changes));
         };
@@ -61,14 +63,16 @@ impl EmbeddedMap {
         groups: Range<u32>,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
-        let (name, last) = (name_of(&self.spec), groups.end.min(KEY_GROUPS));
+        let name = name_of(&self.spec);
+        let last = groups.end.min(KEY_GROUPS);
         if groups.start >= last {
             return Ok(());
         }
         let Some(View { version, tables, .. }) = View::of(database, &name, None)? else { return Ok(()) };
         let group_bits = KEY_GROUPS.ilog2();
         let first_hash = |group| u64::from(group) << (64 - group_bits);
-        let (from, to) = (first_hash(groups.start), first_hash(last - 1) | u64::MAX >> group_bits);
+        let from = first_hash(groups.start);
+        let to = first_hash(last - 1) | u64::MAX >> group_bits;
         let mut cursors: Vec<_> = tables.into_iter().map(|table| table.cursor(from)).collect();
         for run in version.catalog.maps[&name].runs.iter().rev() {
             cursors.push(run.clone().cursor(database, run.block_of(&version.snapshot, from)?));

@@ -42,7 +42,8 @@ impl<'a> Cursor<'a> {
         }
         let mut rest = &self.buffer[self.current.end..];
         let (key, record) = Changes::read_one(&mut rest).ok_or_else(|| damaged("a change is cut short"))?;
-        (self.hash, self.removes) = (key_hash(key), record.is_none());
+        self.hash = key_hash(key);
+        self.removes = record.is_none();
         self.current = self.current.end..self.buffer.len() - rest.len();
         Ok(true)
     }

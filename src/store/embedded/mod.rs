@@ -87,7 +87,8 @@ impl EmbeddedStore {
 
     /// Like [`open`](Self::open), using about `bytes` of memory. Less than 4 MiB counts as 4 MiB.
     pub fn open_with_cache(dir: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
-        let (folder, policy) = (Folder::lock(dir.as_ref())?, Policy::for_cache(bytes));
+        let folder = Folder::lock(dir.as_ref())?;
+        let policy = Policy::for_cache(bytes);
         let (disk, database) = if folder.has_data()? {
             let disk = folder.data(true)?;
             (disk.clone(), Database::open(disk, folder.location(), policy).map_err(folder::at_start)?)

@@ -42,7 +42,8 @@ impl Overlay {
 
 /// Where a page and a span overlap: as a range of the page, and as a range of the span.
 fn overlap(page: u64, offset: u64, len: usize) -> (Range<usize>, Range<usize>) {
-    let (start, end) = (offset.max(page * PAGE), (offset + len as u64).min((page + 1) * PAGE));
+    let start = offset.max(page * PAGE);
+    let end = (offset + len as u64).min((page + 1) * PAGE);
     let from = |origin| (start - origin) as usize..(end - origin) as usize;
     (from(page * PAGE), from(offset))
 }

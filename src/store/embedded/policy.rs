@@ -60,7 +60,8 @@ impl Policy {
         if self.is_crowded(&version.catalog, |map| map.journal.weight()) {
             return Ok(true);
         }
-        let (weight, folded) = (map.journal.weight(), map.folded_bytes());
+        let weight = map.journal.weight();
+        let folded = map.folded_bytes();
         let pays = weight + folded >= 2 * folded.max(map.journal.distinct_bytes(&version.snapshot)?);
         if !pays {
             map.journal.spared_at.store(weight, Relaxed);
@@ -103,14 +104,17 @@ impl Policy {
     /// A run is merged with all newer ones once they are three times its size. For the oldest run it is
     /// enough that they match it, because that merge is what frees the disk.
     fn runs_to_merge(&self, map: &Map) -> Option<usize> {
-        let (mut bytes, mut keys, mut first) = (0, 0, None);
+        let mut bytes = 0;
+        let mut keys = 0;
+        let mut first = None;
         for (index, run) in map.runs.iter().enumerate().rev() {
             let ratio = if index == 0 { 1 } else { 3 };
             // Keys count too, since removals are small.
             if bytes >= ratio * run.bytes || keys >= ratio * run.keys {
                 first = Some(index);
             }
-            (bytes, keys) = (bytes + run.bytes, keys + run.keys);
+            bytes = bytes + run.bytes;
+            keys = keys + run.keys;
         }
         first
     }

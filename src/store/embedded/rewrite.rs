@@ -28,7 +28,8 @@ struct Rewrite<'a> {
 pub fn fold(database: &Database, name: &Name, limit: Option<u64>, with_runs: bool) -> Result<()> {
     let Some(View { version, tables, end }) = View::of(database, name, limit)? else { return Ok(()) };
     let map = &version.catalog.maps[name];
-    let (identity, tail) = (map.journal.object, map.tail.clone());
+    let identity = map.journal.object;
+    let tail = map.tail.clone();
     let (runs, older) = if with_runs { (map.runs.clone(), 0) } else { (Vec::new(), map.runs.len()) };
     drop(version);
     Rewrite { name, identity, tables, end: Some(end), runs, older }.run(database)?;

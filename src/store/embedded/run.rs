@@ -83,7 +83,9 @@ impl Run {
         mut found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
         let filter = self.filter(snapshot, filter_limit, wanted.len())?;
-        let (mut block, mut loaded, mut missing) = (Vec::new(), None, Vec::with_capacity(wanted.len()));
+        let mut block = Vec::new();
+        let mut loaded = None;
+        let mut missing = Vec::with_capacity(wanted.len());
         for one in wanted.drain(..) {
             if filter.as_ref().is_some_and(|filter| !filter.may_hold(one.hash)) {
                 missing.push(one);
@@ -110,7 +112,8 @@ impl Run {
             let parts = block..self.blocks.parts.end.min(block + blocks);
             database.version()?.snapshot.read(self.blocks.object, parts.clone(), out)?;
             // Reads grow while blocks are small, so that a scan that breaks at once stays cheap.
-            (block, blocks) = (parts.end, if out.len() < PART / 2 { blocks * 2 } else { 1 });
+            block = parts.end;
+            blocks = if out.len() < PART / 2 { blocks * 2 } else { 1 };
             Ok(())
         })
     }

@@ -21,7 +21,8 @@ impl Sorted {
     /// `bytes` must be shorter than 4 GiB.
     pub fn new(mut bytes: Vec<u8>) -> Result<Self> {
         bytes.shrink_to_fit();
-        let (mut entries, mut offset) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut offset = 0;
         while offset < bytes.len() {
             let (key, change) =
                 split_change(&bytes[offset..]).ok_or_else(|| damaged("a change is cut short"))?;
@@ -37,7 +38,9 @@ impl Sorted {
 
     /// Settles the order of entries that tie on half a hash, and drops those that a later one supersedes.
     fn last_changes(&self, mut entries: Vec<u64>) -> Vec<u64> {
-        let (mut next, mut kept, mut ties) = (0, 0, Vec::new());
+        let mut next = 0;
+        let mut kept = 0;
+        let mut ties = Vec::new();
         while let Some(&first) = entries.get(next) {
             let tied = entries[next..].iter().take_while(|entry| *entry & TOP == first & TOP).count();
             if tied == 1 {

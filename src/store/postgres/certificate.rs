@@ -98,7 +98,8 @@ impl<'a> Certificate<'a> {
         }
         let mut unused: Vec<_> =
             intermediates.iter().take(MAX_INTERMEDIATES).flat_map(|der| Self::parse(der)).collect();
-        let (mut subject, mut depth) = (self, 0);
+        let mut subject = self;
+        let mut depth = 0;
         loop {
             let vouches = |issuer: &Self, is_root| {
                 issuer.check_usable(now).is_ok()

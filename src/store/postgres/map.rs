@@ -93,7 +93,8 @@ impl PostgresMap {
     }
 
     pub fn delete(&self) -> Result<(), Failure> {
-        let (store, id) = (&self.store, &self.sql.id);
+        let store = &self.store;
+        let id = &self.sql.id;
         let mut script = match store.find(self.table())? {
             Found::Ours { droppable: true } if self.spec.role != Role::Log => {
                 format!("DROP TABLE {};", self.sql.rows)
@@ -143,7 +144,8 @@ impl PostgresMap {
         };
         let session = self.store.pool.seize(self.lock(), || check(self.stored_fence()?))?;
         check(fence_of(&session.query(&self.fence_query(), &[])?)?)?;
-        let (epoch, run) = (fence.epoch as i64, fence.run as i64);
+        let epoch = fence.epoch as i64;
+        let run = fence.run as i64;
         session.query(&self.sql.save_fence, &[(&epoch, Type::INT8), (&run, Type::INT8)])?;
         session.commit()
     }

@@ -100,7 +100,8 @@ impl Pool {
     }
 
     fn connect(&self) -> Result<Connection, Failure> {
-        let (settings, tls) = (self.settings.clone(), tls::connector(&self.settings)?);
+        let settings = self.settings.clone();
+        let tls = tls::connector(&self.settings)?;
         let (sender, receiver) = crossbeam_channel::bounded(1);
         self.runtime()?.spawn(async move {
             let _ =

@@ -78,7 +78,8 @@ impl PostgresStore {
                 "due bigint",
             ],
         };
-        let (table, columns) = (self.table(name), columns.join(",\n    "));
+        let table = self.table(name);
+        let columns = columns.join(",\n    ");
         // Room in each page lets an update leave the index alone.
         let mut sql = format!(
             "CREATE TABLE IF NOT EXISTS {table} (\n    {columns},\n    CONSTRAINT {MARK} CHECK (true)\n) \

@@ -104,7 +104,8 @@ impl Server {
 
 /// Pairs each host with its address and port. `extra_ports` are those among the parameters.
 fn servers(named: &Config, extra_ports: &[u16]) -> Result<Vec<Server>, Error> {
-    let (mut hosts, addresses) = (named.get_hosts().to_vec(), named.get_hostaddrs());
+    let mut hosts = named.get_hosts().to_vec();
+    let addresses = named.get_hostaddrs();
     if hosts.is_empty() {
         hosts.extend(addresses.iter().map(|address| Host::Tcp(address.to_string())));
     }

@@ -48,7 +48,8 @@ impl Sql {
             store.table(LANES)
         );
         if map.role == Role::Log {
-            let (table, record) = (store.table(LOG), "0::bigint, t.value, NULL::bytea, NULL::bigint");
+            let table = store.table(LOG);
+            let record = "0::bigint, t.value, NULL::bytea, NULL::bigint";
             return Self {
                 item: Type::BYTEA,
                 array: Type::BYTEA_ARRAY,
@@ -74,7 +75,8 @@ impl Sql {
                 save_lane,
             };
         }
-        let (table, record) = (store.table(&map.name), "t.txid, t.value::text, t.previous::text, t.due");
+        let table = store.table(&map.name);
+        let record = "t.txid, t.value::text, t.previous::text, t.due";
         Self {
             item: Type::TEXT,
             array: Type::TEXT_ARRAY,

@@ -23,11 +23,15 @@ const MAX_NOTE: usize = 512 << 20;
 
 pub(super) fn apply(pool: &Pool, mut writes: Vec<(&PostgresMap, &Write<'_>)>) -> Result<(), Failure> {
     writes.sort_by_key(|(map, _)| map.lock());
-    let (mut locks, mut checks, mut plans) = (String::new(), String::new(), Vec::new());
+    let mut locks = String::new();
+    let mut checks = String::new();
+    let mut plans = Vec::new();
     for (map, write) in &writes {
         check_writable(&map.spec)?;
         check_size("batch's undo record", write.note.map_or(0, <[u8]>::len), MAX_NOTE)?;
-        let (store, id, lane) = (&map.store, &map.sql.id, write.lane);
+        let store = &map.store;
+        let id = &map.sql.id;
+        let lane = write.lane;
         locks += &map.lock().shared();
         locks += &Lock::new(store, &format!("{id}:{lane}")).exclusive();
         checks += &format!(
@@ -42,7 +46,8 @@ pub(super) fn apply(pool: &Pool, mut writes: Vec<(&PostgresMap, &Write<'_>)>) ->
     let (session, rows) = pool.begin(&(locks + &checks)).map_err(explain)?;
     let mut statements = Vec::new();
     for (((map, write), plan), row) in writes.iter().zip(&plans).rev().zip(rows.iter().rev()) {
-        let (fence, sequence) = (Fence::new(number(row, 0)?, number(row, 1)?), number(row, 2)?);
+        let fence = Fence::new(number(row, 0)?, number(row, 1)?);
+        let sequence = number(row, 2)?;
         let checked = write.check(fence, sequence);
         checked.map_err(|error| if writes.len() > 1 { error.at(describe(&map.spec)) } else { error })?;
         if fence.epoch == 0 {

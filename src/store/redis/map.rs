@@ -173,8 +173,9 @@ impl RedisMap {
             // No `MULTI` here, since a server that is out of memory refuses it.
             let any_due = cmd("EXISTS").arg(&self.names.due).take();
             let mut replies = self.pool.call(Request::of(&any_due).push(&values).push(&any_due))?;
-            let (before, values, after): (bool, Vec<Option<Vec<u8>>>, bool) =
-                (replies.take()?, replies.take()?, replies.take()?);
+            let before: bool = replies.take()?;
+            let values: Vec<Option<Vec<u8>>> = replies.take()?;
+            let after: bool = replies.take()?;
             if !before && !after {
                 return Ok(values.into_iter().map(|value| Some((value?, None))).collect());
             }
@@ -212,7 +213,8 @@ impl BackingMap for RedisMap {
         keys: &[&[u8]],
         found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let (mut names, mut first) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut first = 0;
         for keys in chunks(keys, KEYS_PER_COMMAND, KEY_BYTES_PER_COMMAND, |key| key.len()) {
             names.resize(keys.len(), Vec::new());
             keys.iter().zip(&mut names).for_each(|(key, name)| self.name_of(key, name));

@@ -88,8 +88,11 @@ impl RedisMap {
 
     fn push_changes(&self, write: &Write<'_>, mut any_due: bool, request: &mut Request) -> Result<(), Error> {
         let hash = self.key_prefix.is_none().then_some(self.names.entries.as_str());
-        let (mut entries, mut due_times) = (Runs::new(hash), Runs::new(Some(&self.names.due)));
-        let (mut name, mut value, mut ends_with_put) = (Vec::new(), Vec::new(), None);
+        let mut entries = Runs::new(hash);
+        let mut due_times = Runs::new(Some(&self.names.due));
+        let mut name = Vec::new();
+        let mut value = Vec::new();
+        let mut ends_with_put = None;
         for (key, record) in write.iter() {
             self.name_of(key, &mut name);
             self.check_reserved(&name)?;

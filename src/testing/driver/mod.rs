@@ -160,7 +160,8 @@ impl<'a> Driver<'a> {
     ) -> Result<H, Error> {
         // A test may want a cache so small that every key is evicted.
         config.clone().cache_bytes(usize::MAX).check()?;
-        (self.executor, self.original) = (None, Topology::new(NAME));
+        self.executor = None;
+        self.original = Topology::new(NAME);
         self.settings = Settings { process: 0, processes: 1, ..config.settings };
         let handles = build(&self.original);
         self.build = Box::new(move |topology| drop(build(topology)));
@@ -197,10 +198,12 @@ impl<'a> Driver<'a> {
     /// Makes moves until there are none, and gives the committed txid. It takes more input only when everything else
     /// has been done and that was not `enough`.
     fn work_until(&mut self, enough: impl Fn(&Executor) -> bool) -> Result<Txid, Error> {
-        let (trap, mut retries) = (self.trap.clone(), 0);
+        let trap = self.trap.clone();
+        let mut retries = 0;
         loop {
             let executor = self.executor()?;
-            let (mut next, mut can_cut) = (None, false);
+            let mut next = None;
+            let mut can_cut = false;
             executor.moves(&mut |offered| match offered {
                 Move::Cut => can_cut = true,
                 _ => next = next.or(Some(offered)),

@@ -39,7 +39,8 @@ impl Driver<'_> {
             functions.find(|(_, def)| def.name.as_deref() == Some(function)).ok_or_else(|| {
                 Error::new(ErrorKind::NotFound, format_args!("there is no function `{function:.64}`"))
             })?;
-        let (parse, args) = (def.parse, args.to_owned());
+        let parse = def.parse;
+        let args = args.to_owned();
         contain(|| parse(&args))?;
         let rows = self.query(id, move || parse(&args).expect("the argument has been parsed before"))?;
         (def.reply.expect("every function replies").to_json)(rows, job.settings.max_reply_bytes)

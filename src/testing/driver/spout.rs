@@ -52,7 +52,8 @@ impl<T: Clone + Send + 'static> TestSpout<T> {
 
     /// Gives the tuples up to `end`, which is in the current batch or at the start of the next.
     fn advance_to(&mut self, end: (usize, usize), batch: &mut Batch<T>) -> anyhow::Result<()> {
-        let ((index, given), input) = (self.position, self.input.lock());
+        let (index, given) = self.position;
+        let input = self.input.lock();
         let tuples = input
             .batches
             .get(index)

@@ -50,11 +50,14 @@ enum Task {
 impl Attempt {
     pub(super) fn begin(run: &Executor, recovered: Recovered) -> Self {
         let Recovered { committer, contents, bindings, floor } = recovered;
-        let (job, head, epoch) = (&run.job, committer.head(), committer.epoch());
+        let job = &run.job;
+        let head = committer.head();
+        let epoch = committer.epoch();
         let committed = head.committed.txid;
 
         let from_desk = Arc::new(Mutex::new(Vec::new()));
-        let (queries, holds) = (from_desk.clone(), from_desk.clone());
+        let queries = from_desk.clone();
+        let holds = from_desk.clone();
         let dispatch = Box::new(move |query| queries.lock().push(FromDesk::Query(query)));
         let held = Box::new(move || holds.lock().push(FromDesk::Held));
         let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
@@ -89,7 +92,8 @@ impl Attempt {
     }
 
     pub(super) fn moves(&self, run: &Executor, offer: &mut impl FnMut(Move)) {
-        let (now, ended) = (run.now.get(), self.result.borrow().is_some());
+        let now = run.now.get();
+        let ended = self.result.borrow().is_some();
         for message in self.from_desk.lock().drain(..) {
             match message {
                 FromDesk::Query(query) => self.workers.open_query(query, now),
@@ -177,7 +181,8 @@ impl Attempt {
     }
 
     fn write(&self, run: &Executor) {
-        let (mut place, sinks) = (self.committer.borrow_mut(), &mut *run.sinks.borrow_mut());
+        let mut place = self.committer.borrow_mut();
+        let sinks = &mut *run.sinks.borrow_mut();
         let (Some(committer), Some(task)) = (place.as_mut(), self.tasks.borrow_mut().pop_front()) else {
             return;
         };

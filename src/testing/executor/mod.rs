@@ -115,7 +115,8 @@ impl Executor {
         args: impl Fn() -> AnyValue + Send + 'static,
         answer: impl FnOnce(Result<Answer<AnyValue>, Error>) + Send + 'static,
     ) {
-        let (args, answer) = (Box::new(args), Box::new(answer));
+        let args = Box::new(args);
+        let answer = Box::new(answer);
         let submitted =
             self.desk.borrow_mut().submit(Request { function, args, answer, deadline: Instant::now() });
         if let Err((request, error)) = submitted {

@@ -55,7 +55,8 @@ impl Workers {
         committed: Txid,
         epoch: u64,
     ) -> Self {
-        let (count, flows) = (job.settings.workers, 0..job.schedule.flows.len());
+        let count = job.settings.workers;
+        let flows = 0..job.schedule.flows.len();
         let first = |flow| if flow == BATCHES { committed + 1 } else { 0 };
         let tuples: Arc<[AtomicU64]> = job.plan.nodes.iter().map(|_| AtomicU64::new(0)).collect();
         let worker = |worker| {

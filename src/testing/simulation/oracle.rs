@@ -59,7 +59,8 @@ impl Oracle {
         if read.start != before.ends {
             return Err(format!("a batch read {read:?}, but the one before ended at {:?}", before.ends));
         }
-        let (mut tables, mut rows) = (before.tables, [Vec::new(), Vec::new()]);
+        let mut tables = before.tables;
+        let mut rows = [Vec::new(), Vec::new()];
         let [trails, counts, echoes, reads, toggles, own] = &mut tables;
         let mut touched = [false; KEYS as usize];
         for &tuple in (0..PARTITIONS).flat_map(|it| &scenario.input[it][read.start[it]..read.end[it]]) {

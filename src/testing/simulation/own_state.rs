@@ -46,9 +46,11 @@ impl OwnState {
             disk.check_turn(world, txid);
             let before = disk.own.rows;
             for tuple in tuples {
-                let (old, row) = (before[usize::from(tuple.key)], &mut disk.own.rows[usize::from(tuple.key)]);
+                let old = before[usize::from(tuple.key)];
+                let row = &mut disk.own.rows[usize::from(tuple.key)];
                 if old.txid != txid {
-                    (row.txid, row.previous) = (txid, old.value);
+                    row.txid = txid;
+                    row.previous = old.value;
                     extend_trail(row.value.get_or_insert(0), tuple);
                 }
             }
@@ -78,7 +80,8 @@ impl State for OwnState {
     }
 
     fn recover(&mut self, context: &StateRecover) -> anyhow::Result<()> {
-        let (StateRecover { committed, epoch, .. }, undoes) = (*context, self.kind == Guarantee::Opaque);
+        let StateRecover { committed, epoch, .. } = *context;
+        let undoes = self.kind == Guarantee::Opaque;
         self.commit.epoch = epoch;
         world().durably(self.process, Site::OwnRecovery, move |disk, _| {
             pass_fence(&mut disk.own.fence, epoch)?;

@@ -53,7 +53,8 @@ impl World {
     pub(super) fn launch(&self) -> Rc<Process> {
         thread_local!(static DEFAULTS: Settings = Settings::default());
 
-        let (scenario, id) = (&self.scenario, self.processes.borrow().len());
+        let scenario = &self.scenario;
+        let id = self.processes.borrow().len();
         let earlier = self.processes.borrow().last().map(|process| process.executor.job.settings.workers);
         // The engine refuses to replay a batch into other partitions of such a state.
         let fixed = earlier.filter(|_| scenario.kind(Table::Own) == Some(Guarantee::Transactional));

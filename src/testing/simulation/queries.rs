@@ -26,7 +26,8 @@ impl World {
     pub(super) fn ask(&self, process: &Process) {
         let (question, function) = process.questions[self.below(process.questions.len())];
         let keys: Vec<u8> = (0..KEYS).filter(|_| self.one_in(2)).collect();
-        let (id, asked) = (process.id, keys.clone());
+        let id = process.id;
+        let asked = keys.clone();
         let seen = process.seen.get().max(process.executor.committed.get());
         let args = move || match question {
             Question::Scan(_) => Box::new(()) as AnyValue,

@@ -21,7 +21,8 @@ impl World {
     pub(super) fn back_up(&self) {
         if self.stragglers.borrow().is_empty() {
             let disk = self.disk.borrow();
-            let (maps, committed) = (disk.maps.clone(), disk.oracle.committed());
+            let maps = disk.maps.clone();
+            let committed = disk.oracle.committed();
             self.backup.replace(Backup { maps, committed, prepared: disk.prepared.is_some() });
         }
     }
@@ -51,7 +52,8 @@ impl World {
 
         let mut swap = || std::mem::swap(self.disk.borrow_mut().maps.get(id), backup.maps.get(id));
         swap();
-        let (before, process) = (self.disk.borrow().maps.states.clone(), self.launch());
+        let before = self.disk.borrow().maps.states.clone();
+        let process = self.launch();
         let outcome = self.undisturbed(|| process.executor.make(Move::Recover));
         if !matches!(&outcome, Some(Err(error)) if error.kind() == ErrorKind::Mismatch) {
             // This says more than whatever the start went on to break.

@@ -85,10 +85,12 @@ impl Scenario {
     pub(super) fn new(rng: &mut Rng) -> Self {
         let keys = rng.u8(1..=KEYS);
         let verbs: Vec<Verb> = (0..[0, 0, 1, 2][rng.usize(..4)]).map(|_| Verb::random(rng)).collect();
-        let (most, poisoned) = (if verbs.is_empty() { 6 } else { 12 }, rng.bool());
+        let most = if verbs.is_empty() { 6 } else { 12 };
+        let poisoned = rng.bool();
         let mut taken = std::collections::BTreeSet::new();
         let input = [0, 1].map(|partition| {
-            let (count, mut latest) = (rng.u64(most / 2..=most), FIRST_TIME);
+            let count = rng.u64(most / 2..=most);
+            let mut latest = FIRST_TIME;
             let tuple = |offset| {
                 latest += rng.i64(0..=10);
                 let mut time = latest - rng.i64(0..=DISORDER);
@@ -96,7 +98,8 @@ impl Scenario {
                     time += 1;
                 }
                 latest = latest.max(time);
-                let (id, poisoned) = (100 * u64::from(partition) + offset, poisoned && rng.u8(..7) == 0);
+                let id = 100 * u64::from(partition) + offset;
+                let poisoned = poisoned && rng.u8(..7) == 0;
                 Tuple { key: rng.u8(..keys), partition, id, time, poisoned, choice: rng.u8(..) }
             };
             (1..=count).map(tuple).collect()

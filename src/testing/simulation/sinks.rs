@@ -50,7 +50,8 @@ impl Disk {
         }
         for txid in std::mem::replace(&mut output.published, id.txid) + 1..=id.txid {
             let Some(batch) = world.require(PROMISE, self.oracle.at(txid)) else { return };
-            let (expected, last) = (&batch.rows[index], txid == id.txid);
+            let expected = &batch.rows[index];
+            let last = txid == id.txid;
             let mut shown: Vec<u64> =
                 rows.by_ref().take(if last { usize::MAX } else { expected.len() }).collect();
             shown.sort_unstable();
@@ -70,8 +71,10 @@ impl Sink<u64> for FakeSink {
     }
 
     fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
-        let (index, epoch, committed, outbox) =
-            (self.index, context.epoch, context.committed, unpack(context.outbox));
+        let index = self.index;
+        let epoch = context.epoch;
+        let committed = context.committed;
+        let outbox = unpack(context.outbox);
         world().durably(self.process, Site::SinkRecovery, move |disk, world| {
             pass_fence(&mut disk.outputs[index].fence, epoch)?;
             if disk.outputs[index].published < committed.txid {
@@ -100,7 +103,10 @@ impl Sink<u64> for FakeSink {
     }
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
-        let (by, index, id, outbox) = (self.process, self.index, context.id, unpack(context.outbox));
+        let by = self.process;
+        let index = self.index;
+        let id = context.id;
+        let outbox = unpack(context.outbox);
         world().durably(by, Site::SinkPublish, move |disk, world| {
             pass_fence(&mut disk.outputs[index].fence, id.epoch)?;
             disk.publish(world, index, id, outbox);

@@ -42,7 +42,8 @@ impl Spout for Backlog {
 fn batches_grow_to_their_limit_on_both_paths() {
     for seed in 0..40 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (size, topology) = (Arc::new(AtomicUsize::new(0)), Topology::new("slow"));
+        let size = Arc::new(AtomicUsize::new(0));
+        let topology = Topology::new("slow");
         let tuples = topology.new_stream("backlog", Backlog(size.clone()));
         let _ = tuples.persistent_aggregate("count", Opaque::with_log(), Count);
         let settings = Settings { workers: 1, general_path: seed % 2 == 0, ..Settings::default() };
@@ -59,7 +60,8 @@ fn batches_grow_to_their_limit_on_both_paths() {
             assert!(executor.make(moves[rng.usize(..moves.len())]).is_none(), "the attempt has ended");
             largest = largest.max(size.load(Ordering::Relaxed));
         }
-        let (last, limit) = (size.load(Ordering::Relaxed), executor.job.settings.batch_records);
+        let last = size.load(Ordering::Relaxed);
+        let limit = executor.job.settings.batch_records;
         assert_eq!((largest, last), (limit, limit), "seed {seed}, with commits of {delay:?}");
     }
 }

@@ -66,7 +66,8 @@ impl Spout for FakeSpout {
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
-        (self.offsets, self.waker) = ([0, 0], context.waker.clone());
+        self.offsets = [0, 0];
+        self.waker = context.waker.clone();
         self.offsets = self.moved_to(context.positions)?;
         world().hazard(100, Case::SpoutFailed)
     }
@@ -74,10 +75,13 @@ impl Spout for FakeSpout {
     fn next_batch(&mut self, batch: &mut Batch<Tuple>) -> anyhow::Result<Next> {
         let world = world();
         world.hazard(200, Case::SpoutFailed)?;
-        let (arrived, mut ends, mut room) = (world.arrived.get(), self.offsets, batch.room());
+        let arrived = world.arrived.get();
+        let mut ends = self.offsets;
+        let mut room = batch.room();
         for (end, arrived) in ends.iter_mut().zip(arrived) {
             let count = world.below(4).min(arrived - *end).min(room);
-            (*end, room) = (*end + count, room - count);
+            *end = *end + count;
+            room = room - count;
         }
         let ended = ends == world.scenario.ends() && world.scenario.bounded;
         self.read_to(&world, ends, ended, batch)?;

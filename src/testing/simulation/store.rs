@@ -44,7 +44,9 @@ impl Store for FakeStore {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
-        (capabilities.durable, capabilities.fencing, capabilities.transactions) = (true, true, true);
+        capabilities.durable = true;
+        capabilities.fencing = true;
+        capabilities.transactions = true;
         capabilities.shared = world().scenario.shared;
         capabilities
     }
@@ -107,7 +109,9 @@ impl BackingMap for FakeMap {
     }
 
     fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        let (world, by, id) = (world(), self.process, self.id);
+        let world = world();
+        let by = self.process;
+        let id = self.id;
         let site = if id == MapId::Log { Site::LogFence } else { Site::StateFence };
         world.durably(by, site, move |disk, world| disk.raise_fence(world, by, id, fence))?;
         world.process(by).epoch.set(fence.epoch);

@@ -40,7 +40,9 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
 
     let mut questions = Vec::new();
     for choice in &scenario.states {
-        let (table, name, spec) = (choice.table, choice.table.name(), spec(choice, process));
+        let table = choice.table;
+        let name = choice.table.name();
+        let spec = spec(choice, process);
         let state: MapState<u8, u64> = match table {
             Table::Trails => trails.clone(),
             Table::Counts => by_key().persistent_aggregate(name, spec, Count),

@@ -121,7 +121,8 @@ impl World {
 
     /// Does something with no fault and no other move in between.
     pub(super) fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (faults, depth) = (self.faults_left.take(), self.depth.replace(MAX_DEPTH));
+        let faults = self.faults_left.take();
+        let depth = self.depth.replace(MAX_DEPTH);
         let result = work();
         self.faults_left.set(faults);
         self.depth.set(depth);
@@ -160,7 +161,8 @@ impl World {
         self.change_speeds();
         while self.verdict.borrow().is_none() && (self.step() || self.revive()) {}
 
-        let (disk, scenario) = (self.disk.borrow(), &self.scenario);
+        let disk = self.disk.borrow();
+        let scenario = &self.scenario;
         let committed = disk.oracle.committed();
         if disk.oracle.at(committed).is_ok_and(|last| last.ends != scenario.ends()) {
             self.broken(
@@ -196,7 +198,9 @@ impl World {
             return false;
         }
 
-        let (speeds, mut total, mut chosen) = (self.speeds.get(), 0, None);
+        let speeds = self.speeds.get();
+        let mut total = 0;
+        let mut chosen = None;
         for process in self.processes.borrow().iter().filter(|process| !process.dead.get()) {
             let asleep = now < process.asleep_until.get();
             process.executor.moves(&mut |offered| {
@@ -279,7 +283,8 @@ impl World {
     }
 
     fn add_input(&self) {
-        let (arrived, ends) = (self.arrived.get(), self.scenario.ends());
+        let arrived = self.arrived.get();
+        let ends = self.scenario.ends();
         self.arrived.set([0, 1].map(|index| ends[index].min(arrived[index] + self.below(5))));
         self.living().iter().for_each(|process| process.executor.wake());
     }

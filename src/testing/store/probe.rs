@@ -104,9 +104,11 @@ impl Probe {
     }
 
     pub fn encode(&self, changes: &[Change]) -> anyhow::Result<Changes> {
-        let (codec, mut encoded) = (self.map.codec(), Changes::new());
+        let codec = self.map.codec();
+        let mut encoded = Changes::new();
         for (key, entry) in changes {
-            let (key, value) = (codec.to_vec(key)?, codec.to_vec(&entry.map_or(0, |entry| entry.value))?);
+            let key = codec.to_vec(key)?;
+            let value = codec.to_vec(&entry.map_or(0, |entry| entry.value))?;
             if self.role != Role::Log {
                 self.map.check(&key, &value).context("an ordinary key or value is refused")?;
             }
@@ -170,7 +172,8 @@ impl Probe {
 
     /// Everything that a scan visits. `at_first` runs inside its first visit.
     pub fn scan(&self, scan: &Scan, at_first: impl FnOnce()) -> anyhow::Result<Vec<(String, Entry)>> {
-        let (mut visited, mut at_first) = (Vec::new(), Some(at_first));
+        let mut visited = Vec::new();
+        let mut at_first = Some(at_first);
         self.map.scan(scan, &mut |key, record| {
             if let Some(at_first) = at_first.take() {
                 at_first();

@@ -58,7 +58,8 @@ pub fn the_log_keeps_any_bytes(store: &dyn Store) -> anyhow::Result<()> {
     pairs.iter().for_each(|(key, value)| changes.push(key, Some(Record::new(0, value))));
     probe.map.write(&probe.next_write(0, &[changes]))?;
 
-    let (mut read, mut scanned) = (BTreeMap::new(), BTreeMap::new());
+    let mut read = BTreeMap::new();
+    let mut scanned = BTreeMap::new();
     probe.map.get(&pairs.map(|(key, _)| key), &mut |index, record| {
         read.insert(pairs.get(index).context("an index out of range")?.0.to_vec(), record.value.to_vec());
         Ok(())
@@ -112,7 +113,8 @@ pub fn scans_outlast_writes(store: &dyn Store) -> anyhow::Result<()> {
 
     let visited = std::thread::scope(|scope| {
         let mut writing = None;
-        let (writer, removals) = (&mut writer, &removals);
+        let writer = &mut writer;
+        let removals = &removals;
         let visited = reader.scan(&Scan::all(), || {
             let (done, is_done) = mpsc::channel::<()>();
             writing = Some(scope.spawn(move || {

@@ -40,7 +40,8 @@ impl Members {
             live(&setup, process).unwrap();
             std::process::exit(0);
         }
-        let (redis, folder) = (Redis::with_options(""), TempDir::new().unwrap());
+        let redis = Redis::with_options("");
+        let folder = TempDir::new().unwrap();
         let [addresses, http] = [(); 2].map(|()| (0..PROCESSES).map(|_| free_address()).collect());
         let setup = Setup { folder: folder.path().into(), url: redis.url(), addresses, http };
         let input = Input::in_folder(folder.path());
@@ -81,7 +82,8 @@ impl Members {
 
     /// Lets more input in and asks for the totals, which must be of whole batches.
     pub fn load(&self) -> impl Fn() + Send + use<> {
-        let (input, http) = (self.input.clone(), self.setup.http[0].clone());
+        let input = self.input.clone();
+        let http = self.setup.http[0].clone();
         move || {
             input.grow();
             if total(&http).is_none() {

@@ -21,15 +21,15 @@ struct Wires {
 
 impl Proxy {
     pub fn to(target: &str) -> Self {
-        let (listener, wires) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Wires>::default());
-        let (proxy, target) = (
-            Self { address: listener.local_addr().unwrap().to_string(), wires: wires.clone() },
-            target.to_owned(),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let wires = Arc::<Wires>::default();
+        let proxy = Self { address: listener.local_addr().unwrap().to_string(), wires: wires.clone() };
+        let target = target.to_owned();
         std::thread::spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !wires.closed.load(SeqCst)) {
                 let Ok(far) = TcpStream::connect(&target) else { continue };
-                let (near, far) = (Arc::new(near), Arc::new(far));
+                let near = Arc::new(near);
+                let far = Arc::new(far);
                 for (from, to) in [(near.clone(), far.clone()), (far, near)] {
                     wires.sockets.lock().push(from.clone());
                     let wires = wires.clone();
@@ -62,7 +62,8 @@ impl Proxy {
 
 impl Wires {
     fn pump(&self, mut from: &TcpStream, mut to: &TcpStream) {
-        let (mut buffer, _) = ([0; 4096], to.set_nodelay(true));
+        let mut buffer = [0; 4096];
+        let _ = to.set_nodelay(true);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             self.heard.lock().extend(&buffer[..length]);
             if !self.swallowing.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {

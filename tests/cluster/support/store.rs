@@ -40,7 +40,9 @@ impl Store for SharedStore {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = self.inner.capabilities();
-        (capabilities.shared, capabilities.durable, capabilities.transactions) = (true, true, false);
+        capabilities.shared = true;
+        capabilities.durable = true;
+        capabilities.transactions = false;
         capabilities
     }
 

@@ -85,7 +85,8 @@ pub fn config(log: impl Store) -> Config {
 }
 
 fn stored_counts(store: &dyn Store) -> Vec<u64> {
-    let (map, mut values) = (store.open(&counts().read_only()).unwrap(), Vec::new());
+    let map = store.open(&counts().read_only()).unwrap();
+    let mut values = Vec::new();
     map.scan(&Scan::all(), &mut |_, record| {
         values.push(map.codec().decode(record.value)?);
         Ok(ControlFlow::Continue(()))

@@ -94,7 +94,8 @@ impl Drop for Proxy {
 }
 
 fn relay(client: &TcpStream, server: &TcpStream, shared: &Shared) {
-    let (deaf, frozen) = (AtomicBool::new(false), AtomicBool::new(false));
+    let deaf = AtomicBool::new(false);
+    let frozen = AtomicBool::new(false);
     let wait_if_frozen = || {
         if frozen.load(SeqCst) {
             shared.thawed.wait_while(&mut shared.frozen.lock(), |frozen| *frozen);

@@ -33,7 +33,8 @@ fn a_backup_taken_during_writes_is_one_commit_and_resumes() {
 
 #[test]
 fn a_backup_refuses_a_folder_that_holds_anything() {
-    let (dir, dest) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let dir = tempfile::tempdir().unwrap();
+    let dest = tempfile::tempdir().unwrap();
     let store = EmbeddedStore::open(&dir).unwrap();
     std::fs::write(dest.path().join("notes.txt"), "mine").unwrap();
     let before = files(dest.path());

@@ -9,7 +9,8 @@ use super::{commit, files, last_commit, specs};
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, Error>, kind: ErrorKind, path: &Path, cause: &str) {
     let error = outcome.unwrap_err();
-    let (message, name) = (error.to_string(), path.file_name().unwrap().to_str().unwrap());
+    let message = error.to_string();
+    let name = path.file_name().unwrap().to_str().unwrap();
     assert!(error.kind() == kind && message.contains(name) && message.contains(cause), "{error:?}");
 }
 
@@ -49,8 +50,11 @@ fn readers_share_a_folder_and_change_nothing() {
 #[test]
 fn a_path_that_cannot_be_a_data_folder_is_refused_untouched() {
     let dir = tempfile::tempdir().unwrap();
-    let (dir, config) = (dir.path(), ErrorKind::Config);
-    let (file, below, missing) = (dir.join("notes.txt"), dir.join("notes.txt/data"), dir.join("missing"));
+    let dir = dir.path();
+    let config = ErrorKind::Config;
+    let file = dir.join("notes.txt");
+    let below = dir.join("notes.txt/data");
+    let missing = dir.join("missing");
     fs::write(&file, "mine").unwrap();
     let before = files(dir);
     assert_refused(EmbeddedStore::open(&file), config, &file, "is not a folder");

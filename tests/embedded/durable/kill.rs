@@ -24,7 +24,8 @@ fn a_killed_writer_leaves_every_acknowledged_commit() {
     if let Some(dir) = std::env::var_os(WRITE_TO) {
         return write_for_ever(&dir);
     }
-    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(0));
+    let dir = tempfile::tempdir().unwrap();
+    let mut rng = fastrand::Rng::with_seed(0);
     for _ in 0..harness::scaled(4) {
         let mut writer = Command::new(std::env::current_exe().unwrap())
             .args(["a_killed_writer_leaves_every_acknowledged_commit", "--nocapture"])

@@ -16,7 +16,8 @@ fn compacting_gives_back_the_space_of_old_values_and_deleted_maps() {
     store.compact().unwrap();
     assert!(size() < one_commit * 3 / 2, "{} bytes", size());
     assert_eq!(last_commit(&store, keys), 3);
-    let (wanted, mut found) = ((0..keys + 1000).step_by(13).map(u32::to_le_bytes).collect::<Vec<_>>(), 0);
+    let wanted = (0..keys + 1000).step_by(13).map(u32::to_le_bytes).collect::<Vec<_>>();
+    let mut found = 0;
     let map = store.open(&specs()[1]).unwrap();
     map.get(&wanted.iter().map(|key| &key[..]).collect::<Vec<_>>(), &mut |_, _| {
         found += 1;

@@ -47,7 +47,8 @@ fn after(config: &Config, end: u64, shown: &str) -> Result<BTreeMap<u64, u64>, E
         .add_state("seeded")
         .rename_spout("numbers", "input");
     let numbers = input(&topology, "input", end);
-    let (new, seeded) = (count(numbers.clone(), "new"), count(numbers, "seeded"));
+    let new = count(numbers.clone(), "new");
+    let seeded = count(numbers, "seeded");
     seeded.seed_with(|| Ok(tally(keys(0, 20))));
     finish(topology, config, if shown == "new" { &new } else { &seeded })
 }

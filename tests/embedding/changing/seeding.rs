@@ -36,7 +36,8 @@ fn a_seed_is_guarded_even_before_the_first_batch() {
 #[test]
 fn a_correction_is_an_ordinary_commit() {
     on_both_paths(|config| {
-        let (topology, (spout, corrections)) = (Topology::new("job"), PushSpout::bounded(8));
+        let topology = Topology::new("job");
+        let (spout, corrections) = PushSpout::bounded(8);
         let (more, pusher) = PushSpout::bounded(8);
         let counts = count(topology.new_stream("pushed", more), "counts");
         counts.correct_from(topology.new_stream("corrections", spout));

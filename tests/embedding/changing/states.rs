@@ -101,7 +101,8 @@ fn the_worker_count_and_the_commit_path_may_change() {
 
 #[test]
 fn the_data_of_another_topology_is_refused() {
-    let (config, other) = (fresh(), Topology::new("other"));
+    let config = fresh();
+    let other = Topology::new("other");
     run(&config, 20, |_, numbers| count(numbers, "counts")).unwrap();
     count(input(&other, "numbers", 20), "counts");
     assert_refused(other.start(config), Mismatch, "use another store or that name");

@@ -30,7 +30,8 @@ impl Counter {
 
     /// `look` sees each number on a worker.
     pub fn with(config: Config, capacity: usize, look: impl Fn(&u64) + Send + Sync + 'static) -> Self {
-        let (topology, (spout, pusher)) = (Topology::new("counter"), PushSpout::bounded(capacity));
+        let topology = Topology::new("counter");
+        let (spout, pusher) = PushSpout::bounded(capacity);
         let counts = count(topology.new_stream("numbers", spout).peek(look), "counts");
         let running = topology.start(config).unwrap();
         Self { client: running.client(), running, pusher, counts }
@@ -56,7 +57,8 @@ pub fn count(numbers: Stream<u64>, name: &str) -> MapState<u64, u64> {
 
 pub fn table<K: Key + Ord, V: Value>(client: &Client, state: &MapState<K, V>) -> BTreeMap<K, V> {
     let rows = client.scan(state).wait().unwrap().value;
-    let (count, table) = (rows.len(), BTreeMap::from_iter(rows));
+    let count = rows.len();
+    let table = BTreeMap::from_iter(rows);
     assert_eq!(table.len(), count, "a scan gave a key twice");
     table
 }

@@ -30,7 +30,9 @@ pub fn build(
     sink: &CollectSink<Tuple>,
     calls: &Arc<AtomicUsize>,
 ) -> (Topology, Function<(), Row>) {
-    let (topology, faults, calls) = (Topology::new("property"), case.function_faults.clone(), calls.clone());
+    let topology = Topology::new("property");
+    let faults = case.function_faults.clone();
+    let calls = calls.clone();
     if !case.is_exact() {
         topology.accept_inexact();
     }

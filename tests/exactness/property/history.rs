@@ -8,7 +8,10 @@ use crate::support::{Applied, Path, Step};
 
 /// Checks commit order and fencing, and returns the last committed txid.
 pub fn check(history: &[Applied], path: Path, states: usize) -> Txid {
-    let (mut committed, mut prepared, mut applied, mut fences) = (0, None, HashSet::new(), HashMap::new());
+    let mut committed = 0;
+    let mut prepared = None;
+    let mut applied = HashSet::new();
+    let mut fences = HashMap::new();
     for Applied { step, map, epoch, .. } in history {
         if *step == Step::Fence {
             assert!(fences.insert(map, epoch) < Some(epoch), "a fence only rises");

@@ -9,7 +9,9 @@ use crate::support::{Counts, Tuple};
 /// The rows after these batches, in the form of [`normalized`].
 pub fn fold<'a>(shape: Shape, batches: impl Iterator<Item = &'a Vec<Tuple>>) -> Vec<Row> {
     let mut trails = BTreeMap::<u32, Vec<Tuple>>::new();
-    let (mut counts, mut derived, mut reads) = (Counts::new(), Counts::new(), Counts::new());
+    let mut counts = Counts::new();
+    let mut derived = Counts::new();
+    let mut reads = Counts::new();
     for batch in batches {
         for tuple in batch.iter().filter(|_| shape.reads) {
             *reads.entry(tuple.key).or_default() += counts.get(&tuple.key).unwrap_or(&0);

@@ -25,7 +25,9 @@ pub fn check(case: &Case) {
     let cuts = case.cuts.clone();
     let source = Source::new(case.spout, case.keys.clone())
         .cut_by(move |ask| cuts[(ask.attempt + 3 * ask.txid as usize + ask.partition) % cuts.len()]);
-    let (rig, sink, queries) = (Rig::new(case.path), CollectSink::new(), Arc::default());
+    let rig = Rig::new(case.path);
+    let sink = CollectSink::new();
+    let queries = Arc::default();
     inject_faults(case, &rig, &source, &queries);
     let last = run(case, &rig, &source, &sink, &queries);
 
@@ -59,12 +61,15 @@ pub fn check(case: &Case) {
 }
 
 fn inject_faults(case: &Case, rig: &Rig, source: &Source, queries: &Arc<Mutex<Queries>>) {
-    let (faults, calls, source, queries) =
-        (case.store_faults.clone(), AtomicUsize::new(0), source.clone(), queries.clone());
+    let faults = case.store_faults.clone();
+    let calls = AtomicUsize::new(0);
+    let source = source.clone();
+    let queries = queries.clone();
     rig.judge(move |step| {
         let call = calls.fetch_add(1, Ordering::Relaxed);
         if matches!(step, Step::Commit(_)) || step != Step::Read && call % 5 == 0 {
-            let (known, queries) = (source.seen().acknowledged, &mut *queries.lock());
+            let known = source.seen().acknowledged;
+            let queries = &mut *queries.lock();
             queries
                 .sent
                 .extend(queries.target.iter().map(|(client, function)| (known, client.call(function, ()))));

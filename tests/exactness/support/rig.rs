@@ -130,7 +130,8 @@ impl Rig {
 
     /// A copy of a store as it was just after this step.
     pub fn backup(&self, store: &TappedStore, step: Step) -> TappedStore {
-        let (history, inner) = (self.history(), MemoryStore::new());
+        let history = self.history();
+        let inner = MemoryStore::new();
         let end = history.iter().position(|applied| applied.step == step).unwrap();
         let own = history[..=end].iter().filter(|applied| applied.store == store.location());
         own.for_each(|applied| applied.change.apply_to(&inner).unwrap());

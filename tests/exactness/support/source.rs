@@ -104,8 +104,8 @@ impl Source {
         if count == 0 {
             return Ok(());
         }
-        let (name, tuples) =
-            (name(partition), &self.partitions[partition][self.offsets[partition]..][..count]);
+        let name = name(partition);
+        let tuples = &self.partitions[partition][self.offsets[partition]..][..count];
         for piece in tuples.chunks(PIECE).map(<[Tuple]>::to_vec) {
             let first = piece[0].offset as u64;
             let piece = Piece::new(&*name, piece.len(), |out| {
@@ -150,7 +150,9 @@ impl Spout for Source {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<Tuple>) -> anyhow::Result<Next> {
-        let (txid, room, partitions) = (batch.txid(), batch.room(), 0..self.partitions.len());
+        let txid = batch.txid();
+        let room = batch.room();
+        let partitions = 0..self.partitions.len();
         if txid > self.last_batch {
             return Ok(Next::Done);
         }

@@ -14,7 +14,8 @@ pub struct Stored {
 
 /// Replaces a map's records, which `change` gets in the order of their keys, and the note of its first lane.
 pub fn tamper(map: &dyn BackingMap, change: impl FnOnce(&mut Vec<Stored>, &mut Vec<u8>)) {
-    let (mut records, mut changes) = (Vec::new(), Changes::new());
+    let mut records = Vec::new();
+    let mut changes = Changes::new();
     map.scan(&Scan::all(), &mut |key, Record { txid, due, value, .. }| {
         records.push(Stored { key: key.to_vec(), txid, due, value: value.to_vec() });
         changes.push(key, None);

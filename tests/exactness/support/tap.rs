@@ -156,7 +156,8 @@ impl OwnedWrite {
 
     fn borrowed(&self) -> Write<'_> {
         let mut write: Write<'_> = self.bare;
-        (write.note, write.changes) = (self.note.as_deref(), &self.changes);
+        write.note = self.note.as_deref();
+        write.changes = &self.changes;
         write
     }
 

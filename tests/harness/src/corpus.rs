@@ -44,7 +44,8 @@ impl Corpus {
     }
 
     fn write(&self, folder: &Path) -> anyhow::Result<()> {
-        let (mut rng, mut known) = (fastrand::Rng::with_seed(1), hashbrown::HashSet::new());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut known = hashbrown::HashSet::new();
         let made_up =
             std::iter::repeat_with(|| (0..rng.usize(2..=10)).map(|_| rng.lowercase()).collect::<String>());
         let words: Vec<String> =

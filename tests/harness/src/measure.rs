@@ -21,9 +21,12 @@ pub struct Run {
 }
 
 pub fn run(command: &mut Command) -> anyhow::Result<Run> {
-    let (began, errors) = (Instant::now(), tempfile::NamedTempFile::new()?);
+    let began = Instant::now();
+    let errors = tempfile::NamedTempFile::new()?;
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.reopen()?).spawn()?;
-    let (mut pipe, mut first, mut hash) = (child.stdout.take().context("no pipe")?, Vec::new(), Xxh3::new());
+    let mut pipe = child.stdout.take().context("no pipe")?;
+    let mut first = Vec::new();
+    let mut hash = Xxh3::new();
     pipe.by_ref().take(1 << 16).read_to_end(&mut first)?;
     std::io::copy(&mut first.chain(pipe), &mut hash)?;
     let ended = child.wait4()?;

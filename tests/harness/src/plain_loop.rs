@@ -31,7 +31,8 @@ pub fn count(folder: &Path, threads: usize) -> anyhow::Result<Counts> {
 }
 
 fn count_files<'a>(files: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<Counts> {
-    let (mut counts, mut line) = (Counts::new(), String::new());
+    let mut counts = Counts::new();
+    let mut line = String::new();
     for file in files {
         let mut reader = BufReader::with_capacity(1 << 16, File::open(file)?);
         while reader.read_line(&mut line)? > 0 {

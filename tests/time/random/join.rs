@@ -7,8 +7,11 @@ use crate::support::ms;
 #[test]
 fn joins_match_a_recomputation() {
     for seed in 0..2 * SEEDS {
-        let (mut run, inner, outer) = (Run::new(seed, 0), CollectSink::new(), CollectSink::new());
-        let (before, after) = (run.rng.i64(0..40), run.rng.i64(0..40));
+        let mut run = Run::new(seed, 0);
+        let inner = CollectSink::new();
+        let outer = CollectSink::new();
+        let before = run.rng.i64(0..40);
+        let after = run.rng.i64(0..40);
         let build = |topology: &Topology| {
             let events = run.events(topology);
             let side = |parity| {

@@ -67,7 +67,9 @@ impl Run {
         build: impl Fn(&Topology) -> H,
         mut look: impl FnMut(&mut Driver<'_>, &H, &[Event]),
     ) -> Vec<Event> {
-        let (mut rng, mut fed, mut heads) = (self.rng.clone(), Vec::new(), [-100; PARTITIONS]);
+        let mut rng = self.rng.clone();
+        let mut fed = Vec::new();
+        let mut heads = [-100; PARTITIONS];
         let (mut driver, mut handles) = Driver::start_with(self.config(&mut rng), &build).unwrap();
         for _ in 0..12 {
             for (partition, head) in heads.iter_mut().enumerate() {

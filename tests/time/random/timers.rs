@@ -7,7 +7,8 @@ use crate::support::ms;
 #[test]
 fn timers_that_report_silences_match_a_recomputation() {
     for seed in 0..2 * SEEDS {
-        let (mut run, runs) = (Run::new(seed, 0), CollectSink::new());
+        let mut run = Run::new(seed, 0);
+        let runs = CollectSink::new();
         let silence = run.rng.i64(1..50);
         let build = |topology: &Topology| {
             let (events, _) =

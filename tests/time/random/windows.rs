@@ -95,7 +95,9 @@ fn latest(emitted: Vec<Closed<u8, Vec<Event>>>, corrects: bool) -> Vec<Closed<u8
 
 fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
     for (seed, reduces) in (0..SEEDS).flat_map(|seed| [(seed, false), (seed, true)]) {
-        let (mut run, closed, late) = (Run::new(seed, retention), CollectSink::new(), CollectSink::new());
+        let mut run = Run::new(seed, retention);
+        let closed = CollectSink::new();
+        let late = CollectSink::new();
         let kind = choose(&mut run.rng);
         let counts = matches!(kind, Kind::Count(..));
         let in_time_order = counts || reduces && matches!(kind, Kind::Session(_));
@@ -110,7 +112,8 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
             if counts {
                 groups = groups.in_order("waiting", run.spec.clone()).0;
             }
-            let (spec, windows) = (run.spec.clone(), kind.windows().retention(ms(retention)));
+            let spec = run.spec.clone();
+            let windows = kind.windows().retention(ms(retention));
             let windowed = match reduces {
                 true => groups.window("windows", spec, windows, fold(Vec::new(), Vec::push)),
                 false => groups.window("windows", spec, windows, Gather),

@@ -172,7 +172,8 @@ fn meet(meeting: Meeting, left: Stream<Row>, right: Stream<Row>) -> Stream<Row> 
     if let Meeting::Merge = meeting {
         return left.merge(right);
     }
-    let (left, right) = (by_key(left), by_key(right));
+    let left = by_key(left);
+    let right = by_key(right);
     match meeting {
         Meeting::Inner => {
             left.join(right).map(|(key, left, right)| Row::paired(key, Some(left), Some(right)))

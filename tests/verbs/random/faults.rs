@@ -69,7 +69,8 @@ impl Store for FlakyStore {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = self.0.capabilities();
         // So that a cluster within one program accepts it.
-        (capabilities.shared, capabilities.durable) = (true, true);
+        capabilities.shared = true;
+        capabilities.durable = true;
         capabilities
     }
 

@@ -135,7 +135,8 @@ fn meet(meeting: Meeting, left: &[Row], right: &[Row]) -> Vec<Row> {
     use Meeting::*;
     let mut rows = Vec::new();
     for key in 0..KEYS {
-        let (left, right) = (with_key(left, key), with_key(right, key));
+        let left = with_key(left, key);
+        let right = with_key(right, key);
         match meeting {
             Merge => rows.extend([left, right].concat()),
             _ if left.is_empty() && right.is_empty() => {}

@@ -44,7 +44,8 @@ fn case() -> impl Strategy<Value = Case> {
 /// `start` gets a function that builds the topology, and a configuration with the store and the retries set.
 /// It returns the running processes, the first one first.
 fn verify(case: &Case, start: impl FnOnce(&dyn Fn() -> Topology, Config) -> Vec<Running>) {
-    let (faults, output) = (Arc::new(Faults::new(&case.failing_calls, &case.failing_writes)), Output::new());
+    let faults = Arc::new(Faults::new(&case.failing_calls, &case.failing_writes));
+    let output = Output::new();
     let topology = || {
         let topology = Topology::new("random");
         let rows = topology.new_stream("rows", scattered(&case.batches));

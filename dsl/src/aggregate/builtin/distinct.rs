@@ -98,7 +98,8 @@ impl Cardinality {
 fn estimate(registers: &[u8; REGISTERS]) -> f64 {
     let size = REGISTERS as f64;
     let mut empty = registers.iter().filter(|&&rank| rank == 0).count() as f64 / size;
-    let (mut sigma, mut weight) = (empty, 1.0);
+    let mut sigma = empty;
+    let mut weight = 1.0;
     for _ in 0..2 * INDEX_BITS {
         empty *= empty;
         sigma += empty * weight;

@@ -104,7 +104,9 @@ macro_rules! keeps_one {
 
         #[inline]
         fn init(&self, tuple: &T) -> Option<T> {
-            let ($this, $next, $best) = (self, tuple, tuple);
+            let $this = self;
+            let $next = tuple;
+            let $best = tuple;
             $rank.map(|_| tuple.clone())
         }
 

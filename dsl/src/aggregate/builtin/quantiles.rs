@@ -48,7 +48,8 @@ impl Distribution {
         if !(0.0..=1.0).contains(&fraction) {
             return None;
         }
-        let (count, mut seen) = (self.count() as f64, 0_u64);
+        let count = self.count() as f64;
+        let mut seen = 0_u64;
         // Dividing keeps 7 of 100 equal to 0.07, where 0.07 times 100 is just over 7.
         let &(bucket, _) = self.buckets.iter().find(|bucket| {
             seen = seen.saturating_add(bucket.1);

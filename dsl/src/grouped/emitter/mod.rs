@@ -52,7 +52,9 @@ pub(super) trait Target<K, T> {
 
 impl<K: Key, T> KeyedEmitter<K, T> {
     pub(super) fn new(target: Box<dyn Target<K, T>>) -> Self {
-        let (index, keys, rows) = (KeyIndex::default(), Vec::new(), Vec::new());
+        let index = KeyIndex::default();
+        let keys = Vec::new();
+        let rows = Vec::new();
         Self {
             index,
             short_texts: ShortTexts::default(),

@@ -30,7 +30,8 @@ impl PartialEq for ShortText {
 impl ShortText {
     #[inline]
     pub(super) fn of(text: &str) -> Option<Self> {
-        let (bytes, length) = (text.as_bytes(), text.len());
+        let bytes = text.as_bytes();
+        let length = text.len();
         if !(1..=LONGEST).contains(&length) {
             return None;
         }
@@ -47,7 +48,8 @@ impl ShortText {
     }
 
     fn to_text(self) -> Text {
-        let (length, mut bytes) = (self.length as usize, [0; LONGEST]);
+        let length = self.length as usize;
+        let mut bytes = [0; LONGEST];
         if let Some(last) = length.checked_sub(4) {
             for (at, four) in
                 [(0, self.front as u32), (last / 2, (self.front >> 32) as u32), (last, self.back)]

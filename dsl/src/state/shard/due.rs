@@ -105,7 +105,8 @@ impl<K: Key, V: Value> Shard<K, V> {
     /// Sets the due time of a key. One without a value has none.
     #[inline]
     pub(crate) fn set_due(&mut self, place: usize, txid: Txid, due: Option<i64>) {
-        let (old, new) = (self.entries[place].version.due, Due::new(self.latest(place).and(due)));
+        let old = self.entries[place].version.due;
+        let new = Due::new(self.latest(place).and(due));
         if new != old {
             self.touch(place, txid).due = new;
             if new.0 < old.0 || new.get().is_none() {
@@ -184,7 +185,8 @@ impl<K: Key, V: Value> Shard<K, V> {
             }
             ripe.reverse();
         }
-        let (keys, mut places) = (ripe.split_off(ripe.len().saturating_sub(CHUNK)), Vec::new());
+        let keys = ripe.split_off(ripe.len().saturating_sub(CHUNK));
+        let mut places = Vec::new();
         let step = if ripe.is_empty() { Step::Done } else { Step::More };
         self.locate(keys.into_iter(), &mut places)?;
         // A key whose time was brought forward is in the agenda twice.

@@ -26,7 +26,8 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     fn try_fetch(&mut self, first: usize) -> Result<(), Error> {
         let Some(map) = self.binding.map.clone() else { return Ok(()) };
-        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        let mut bytes = Vec::new();
+        let mut ends = vec![0];
         for entry in &self.entries[first..] {
             crate::encoding::encode_key(map.codec(), &entry.key, &mut bytes)?;
             ends.push(bytes.len());
@@ -71,7 +72,8 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     /// Visits the keys that are not cached, and caches them while there is room.
     fn scan_store(&mut self, map: &dyn BackingMap, visit: &mut Visit<'_, K, V>) -> Result<(), Error> {
-        let (codec, mut packed) = (map.codec(), Vec::new());
+        let codec = map.codec();
+        let mut packed = Vec::new();
         let scan = if self.home.is_some() { Scan::all() } else { Scan::of(self.groups.clone()) };
         map.scan(&scan, &mut |encoded, record| {
             let key: K = codec.decode(encoded).map_err(unreadable::<K>("key"))?;
@@ -104,7 +106,8 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     fn decode(&self, codec: Codec, record: Record<'_>) -> Result<Version<V>, Error> {
         let value = self.format.decode(codec, record.value).map_err(unreadable::<V>("value"))?;
-        let (due, replayed) = (Due::new(self.agenda.as_ref().and(record.due)), self.binding.skip_replayed);
+        let due = Due::new(self.agenda.as_ref().and(record.due));
+        let replayed = self.binding.skip_replayed;
         Ok(Version { value: Some(value), due, txid: record.txid, prior: NO_PRIOR, replayed })
     }
 
@@ -113,7 +116,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         if !self.binding.shared {
             return Ok(());
         }
-        let (fence, epoch) = (map.fence()?, self.binding.epoch);
+        let fence = map.fence()?;
+        let epoch = self.binding.epoch;
         crate::store::Write::new(epoch, 0, 0, &[]).check(fence, 0)
     }
 }

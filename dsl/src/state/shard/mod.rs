@@ -147,7 +147,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         mail: Vec<(K, T)>,
         places: &'p mut Vec<u32>,
     ) -> Result<impl Iterator<Item = (usize, T)> + use<'p, K, V, T>, crate::Error> {
-        let (known, mut tuples) = (self.entries.len(), Vec::with_capacity(mail.len()));
+        let known = self.entries.len();
+        let mut tuples = Vec::with_capacity(mail.len());
         // Each hash gives way to its key's place.
         places.clear();
         places.extend(mail.iter().map(|(key, _)| self.index.hash(key)));
@@ -242,7 +243,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         {
             layer.replaced.push(version.clone());
             version.replayed &= version.txid == txid;
-            (version.txid, version.prior) = (txid, layer.places.len() as u32);
+            version.txid = txid;
+            version.prior = layer.places.len() as u32;
             layer.places.push(place as u32);
         }
         version

@@ -51,7 +51,8 @@ impl<K: Key, V: Value> Shard<K, V> {
             return Ok(());
         }
         let Err(cause) = self.try_encode(place) else { return Ok(()) };
-        let (items, mut kept) = (self.entries[place].version.value.take(), Vec::new());
+        let items = self.entries[place].version.value.take();
+        let mut kept = Vec::new();
         self.take_back(place);
         let before = self.entries[place].version.value.take();
         for item in items.iter().flat_map(V::as_ref) {

@@ -36,7 +36,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         if sealer.next < count && sealer.lists.last().is_none_or(|list| list.as_bytes().len() >= LIST_BYTES) {
             sealer.lists.push(Changes::new());
         }
-        let (newest, end) = (self.layers.len().wrapping_sub(1), count.min(sealer.next + CHUNK));
+        let newest = self.layers.len().wrapping_sub(1);
+        let end = count.min(sealer.next + CHUNK);
         let codec = self.binding.map.as_ref().map(|map| map.codec());
         for turn in sealer.next..end {
             if turn % WARMED == 0 {
@@ -82,7 +83,8 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.savepoints.iter_mut().for_each(|savepoints| savepoints.clear());
         self.trim();
         let Sealer { lists: changes, undo, for_subscribers, keys_added, .. } = std::mem::take(sealer);
-        let (cache_bytes, wide) = (self.bytes(), self.round_trips.each_ref().map(|checked| checked.wide));
+        let cache_bytes = self.bytes();
+        let wide = self.round_trips.each_ref().map(|checked| checked.wide);
         Ok(Some(StateReport { state, changes, undo, for_subscribers, keys_added, cache_bytes, wide }))
     }
 
@@ -91,7 +93,9 @@ impl<K: Key, V: Value> Shard<K, V> {
     #[inline]
     pub(super) fn encode_record(&mut self, place: usize, is_new: bool) -> anyhow::Result<usize> {
         let Some(map) = &self.binding.map else { return Ok(0) };
-        let (entry, codec, bytes) = (&self.entries[place], map.codec(), &mut self.scratch);
+        let entry = &self.entries[place];
+        let codec = map.codec();
+        let bytes = &mut self.scratch;
         bytes.clear();
         crate::encoding::encode_key(codec, &entry.key, bytes)?;
         let key_end = bytes.len();
@@ -113,7 +117,8 @@ impl<K: Key, V: Value> Shard<K, V> {
     fn encode(&mut self, codec: Codec, turn: usize, place: usize, sealer: &mut Sealer) -> anyhow::Result<()> {
         let newest = self.layers.len() - 1;
         let key_end = self.encode_record(place, self.layers[newest].replaced[turn].value.is_none())?;
-        let (entry, before) = (&self.entries[place], &self.layers[newest].replaced[turn]);
+        let entry = &self.entries[place];
+        let before = &self.layers[newest].replaced[turn];
         debug_assert_ne!(entry.version.prior, NO_PRIOR);
         let bytes = &mut self.scratch;
         let value_end = bytes.len();
@@ -122,8 +127,8 @@ impl<K: Key, V: Value> Shard<K, V> {
             self.format.encode(codec, value, bytes)?;
         }
 
-        let (key, value) =
-            (&bytes[..key_end], entry.version.value.as_ref().map(|_| &bytes[key_end..value_end]));
+        let key = &bytes[..key_end];
+        let value = entry.version.value.as_ref().map(|_| &bytes[key_end..value_end]);
         let previous = undone.map(|_| &bytes[value_end..]);
         let record = |value| Record::new(entry.version.txid, value).with_due(entry.version.due.get());
         if let Some(list) = sealer.lists.last_mut() {

@@ -26,7 +26,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let Parts { groups, name, spec, folding, tracker } = parts;
     let retention = tracker.retention;
     let sender = groups.stream.node("window").role(NodeRole::Hidden);
-    let (late, owner) = (sender.output(), sender.id);
+    let late = sender.output();
+    let owner = sender.id;
     let shared = (tracker.watermark.clone(), grid.clone(), folding);
 
     let (watermark, windows, folding) = shared.clone();
@@ -107,7 +108,8 @@ impl<K: Key, T: Value, F: Folding<T>>
         mail: Vec<(CellKey<K>, Part<T, F::Value>)>,
     ) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
-        let (directory, watermark) = (&mut *self.directory.borrow_mut(), self.marks.before(txid));
+        let directory = &mut *self.directory.borrow_mut();
+        let watermark = self.marks.before(txid);
         directory.load(shard, txid)?;
         for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
             let add = |value: &mut F::Value| match part {
@@ -156,7 +158,8 @@ impl<K: Key, T: Value, F: Folding<T>>
             match &mut job.task {
                 Task::Emit(span) => emit(key.clone(), *span, cell.value.clone()),
                 Task::Join(_, totals) => {
-                    let (total, part) = (&mut totals.entry(key.clone(), || None).1, cell.value.clone());
+                    let total = &mut totals.entry(key.clone(), || None).1;
+                    let part = cell.value.clone();
                     *total = Some(match total.take() {
                         Some(sum) => sum.and_then(|mut sum| self.folding.merge(&mut sum, part).map(|()| sum)),
                         None => Ok(part),
@@ -213,9 +216,12 @@ impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
 
     /// The closed windows that this batch has changed. Each is noted in one of its cells.
     fn note_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<Vec<(K, Span)>, Error> {
-        let (txid, mut places) = (turn.txid, Vec::new());
-        let (watermark, horizon) = (self.marks.before(txid), self.marks.horizon(txid, self.retention));
-        let (mut corrected, mut noted) = (Vec::new(), hashbrown::HashSet::new());
+        let txid = turn.txid;
+        let mut places = Vec::new();
+        let watermark = self.marks.before(txid);
+        let horizon = self.marks.horizon(txid, self.retention);
+        let mut corrected = Vec::new();
+        let mut noted = hashbrown::HashSet::new();
         turn.shard.locate(self.behind.take().into_iter().map(|(cell, ())| cell), &mut places)?;
         for place in places.into_iter().map(|place| place as usize) {
             let (key, start) = turn.shard.key(place).clone();
@@ -254,9 +260,10 @@ impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
 
     /// The next window to close, or else the next cells to let go. If there is neither, it asks to be woken.
     fn next_job(&mut self, turn: &CellTurn<'_, K, F::Value>) -> Option<Job<K, F::Value>> {
-        let (mark, directory) = (self.marks.after(turn.txid), &mut *self.directory.borrow_mut());
-        let (by_start, closed) =
-            (&mut directory.keys_by_start, self.closed.max(self.marks.before(turn.txid)));
+        let mark = self.marks.after(turn.txid);
+        let directory = &mut *self.directory.borrow_mut();
+        let by_start = &mut directory.keys_by_start;
+        let closed = self.closed.max(self.marks.before(turn.txid));
         let next =
             self.grid.next(closed, F::MERGES, |time| by_start.range(time..).next().map(|(&start, _)| start));
         if let Some(span) = next.filter(|span| span.end <= mark.time) {

@@ -23,7 +23,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let Parts { groups, name, spec, folding, tracker } = parts;
     let shape = shape::<T, F>(&grid);
     let counter = Arc::new(Counter { grid, folding, tuples: PhantomData::<fn(T)> });
-    let (for_batches, watermark) = (counter.clone(), tracker.watermark.clone());
+    let for_batches = counter.clone();
+    let watermark = tracker.watermark.clone();
     let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, id| {
         shard::<K, Tally<F::Value>>(wiring, id).borrow_mut().forgo_agenda();
         Tallies { counter: for_batches.clone(), marks: watermark.marks(wiring), unfinished: None }
@@ -124,7 +125,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed
             }
             let record = shard.change(place, txid);
             let Some(tally) = record else { continue };
-            let (result, next) = (self.counter.next_result(tally), self.counter.grid.first(tally.seen));
+            let result = self.counter.next_result(tally);
+            let next = self.counter.grid.first(tally.seen);
             tally.cells.retain(|cell| cell.from >= next.start);
             record.take_if(|tally| tally.cells.is_empty());
             shard.save(place);

@@ -64,7 +64,8 @@ impl Grid {
 
     /// The longest span around `time` in which no window starts or ends. There are at most two to a slide.
     pub fn pane(&self, time: i64) -> Span {
-        let (first, last) = (self.first(time), self.last(time));
+        let first = self.first(time);
+        let last = self.last(time);
         match *self {
             Self::Regular { slide, .. } => {
                 Span { start: last.start.max(first.end - slide), end: first.end.min(last.start + slide) }

@@ -187,8 +187,8 @@ impl Windows {
         let retention = millis(node, "the retention", self.retention, 0);
         let cut = match self.kind {
             Kind::Sliding { length, slide } => {
-                let (length, slide) =
-                    (millis(node, "the length", length, 1), millis(node, "the slide", slide, 1));
+                let length = millis(node, "the length", length, 1);
+                let slide = millis(node, "the slide", slide, 1);
                 check_slide(node, length, slide);
                 Cut::Aligned(Grid::Regular { length, slide, origin: 0 })
             }
@@ -199,8 +199,8 @@ impl Windows {
                 } else if retention > 0 {
                     node.misuse("no tuple is late for a count window; remove the retention");
                 }
-                let (length, slide) =
-                    (length.clamp(1, MAX_COUNT) as i64, slide.clamp(1, MAX_COUNT + 1) as i64);
+                let length = length.clamp(1, MAX_COUNT) as i64;
+                let slide = slide.clamp(1, MAX_COUNT + 1) as i64;
                 check_slide(node, length, slide);
                 Cut::Count(Grid::Regular { length, slide, origin: -length })
             }

@@ -97,13 +97,16 @@ impl<K: Key, V: Value> OpenWindows<K, V> {
     /// Adds a node that answers each chunk from this worker's view.
     #[track_caller]
     fn read<T: Data, U: Send + 'static>(&self, mail: Mail<T>, answer: Answer<K, V, T, U>) -> Stream<U> {
-        let (node, view) = (mail.receiver("state_query"), self.view.clone());
+        let node = mail.receiver("state_query");
+        let view = self.view.clone();
         if node.shares_topology(&self.node) {
             node.edit(|node| node.uses = Some(self.state));
         }
         node.build(move |wiring| {
-            let (view, mailbox, env, mut out) =
-                (view(wiring), wiring.mailbox::<T>(), wiring.env(), wiring.output(0));
+            let view = view(wiring);
+            let mailbox = wiring.mailbox::<T>();
+            let env = wiring.env();
+            let mut out = wiring.output(0);
             wiring.operator(move || {
                 let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };
                 answer(&*view, env.read_txid(), tuples, &mut *out).map(|()| Step::More)

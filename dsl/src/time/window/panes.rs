@@ -124,14 +124,16 @@ impl<K: Key, T, F: Folding<T>> PaneView<K, T, F> {
         grid: Grid,
         folding: Arc<F>,
     ) -> Self {
-        let (shard, directory) = (cell_shard(wiring, state), Directory::of(wiring, owner));
+        let shard = cell_shard(wiring, state);
+        let directory = Directory::of(wiring, owner);
         Self { shard, directory, marks: watermark.marks(wiring), grid, folding, tuples: PhantomData }
     }
 
     /// `cells` are one key's, in order.
     fn windows(&self, cells: &[(i64, Cell<F::Value>)], txid: Txid) -> Result<Vec<(Window, F::Value)>, Error> {
         let from = |time: i64| &cells[cells.partition_point(|&(start, _)| start < time)..];
-        let (mut open, mut closed) = (Vec::new(), self.marks.after(txid).time);
+        let mut open = Vec::new();
+        let mut closed = self.marks.after(txid).time;
         while let Some(span) = self.grid.next(closed, F::MERGES, |time| from(time).first().map(|cell| cell.0))
         {
             let parts = from(span.start).iter().take_while(|cell| span.cells(F::MERGES).contains(&cell.0));
@@ -144,7 +146,8 @@ impl<K: Key, T, F: Folding<T>> PaneView<K, T, F> {
 
 impl<K: Key, T, F: Folding<T>> View<K, F::Value> for PaneView<K, T, F> {
     fn get(&self, key: &K, txid: Txid) -> Result<Vec<(Window, F::Value)>, Error> {
-        let (shard, directory) = (&mut *self.shard.borrow_mut(), &mut *self.directory.borrow_mut());
+        let shard = &mut *self.shard.borrow_mut();
+        let directory = &mut *self.directory.borrow_mut();
         directory.load(shard, txid)?;
         let retired = directory.retired.iter().map(|&(_, start)| start);
         let starts: BTreeSet<i64> = directory.keys_by_start.keys().copied().chain(retired).collect();

@@ -126,7 +126,8 @@ impl<K: Key, T: Value, F: Folding<T>> Sender<K, T, F> {
     fn flush(&mut self) -> Result<Step, Error> {
         self.post_totals();
         self.poster.flush();
-        (self.pane, self.furthest) = (Span::default(), i64::MIN);
+        self.pane = Span::default();
+        self.furthest = i64::MIN;
         Ok(Step::Done)
     }
 }

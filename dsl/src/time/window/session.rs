@@ -19,7 +19,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
 ) -> Windowed<K, T, F::Value> {
     let Parts { groups, name, spec, folding, tracker } = parts;
     let retention = tracker.retention;
-    let (watermark, for_queries) = (tracker.watermark.clone(), folding.clone());
+    let watermark = tracker.watermark.clone();
+    let for_queries = folding.clone();
     let (state, closed) =
         persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
             gap,
@@ -68,7 +69,8 @@ impl<T: Value, V: Value> Session<T, V> {
 
     /// `later` starts after a tuple that was accepted, so a reducer has folded nothing of it.
     fn absorb<F: Folding<T, Value = V>>(&mut self, mut later: Self, folding: &F) -> Result<(), Error> {
-        (self.end, self.emitted) = (later.end, self.emitted.max(later.emitted));
+        self.end = later.end;
+        self.emitted = self.emitted.max(later.emitted);
         self.waiting.append(&mut later.waiting);
         if F::MERGES { folding.merge(&mut self.value, later.value) } else { Ok(()) }
     }
@@ -103,10 +105,12 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
 {
     fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
         let Turn { shard, txid, reject, .. } = turn;
-        let (horizon, folding) = (self.marks.horizon(txid, self.retention), &*self.folding);
+        let horizon = self.marks.horizon(txid, self.retention);
+        let folding = &*self.folding;
         let mut overflows = Vec::new();
         for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
-            let (known, end) = (shard.latest(place).map_or(&[][..], Vec::as_slice), time + self.gap);
+            let known = shard.latest(place).map_or(&[][..], Vec::as_slice);
+            let end = time + self.gap;
             let first = known.partition_point(|session| session.end <= time);
             let touched =
                 &known[first..first + known[first..].partition_point(|session| session.start < end)];
@@ -120,7 +124,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
             let record = shard.change(place, txid);
             let sessions = record.get_or_insert_with(|| Vec::with_capacity(1));
             if touched == 0 {
-                let (value, waiting) = (folding.zero(), Vec::new());
+                let value = folding.zero();
+                let waiting = Vec::new();
                 sessions
                     .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
             }
@@ -140,9 +145,11 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
                 let later = sessions.remove(first + 1);
                 overflows.extend(sessions[first].absorb(later, folding).err());
             }
-            let (only, session) = (sessions.len() == 1, &mut sessions[first]);
-            (session.start, session.end, session.closed) =
-                (session.start.min(time), session.end.max(end), false);
+            let only = sessions.len() == 1;
+            let session = &mut sessions[first];
+            session.start = session.start.min(time);
+            session.end = session.end.max(end);
+            session.closed = false;
             overflows.extend(tuple.and_then(|tuple| session.wait(time, tuple, horizon, folding).err()));
             let end = session.end;
             while let Some(overflow) = overflows.pop() {
@@ -159,7 +166,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
 
     fn close(&mut self, turn: SessionTurn<'_, K, T, F::Value>) -> Result<Step, Error> {
         let Turn { shard, txid, out, env, reject } = turn;
-        let (mark, retention) = (self.marks.after(txid), self.retention);
+        let mark = self.marks.after(txid);
+        let retention = self.retention;
         let step = shard.visit_due(mark.through(), |shard, place| {
             let covers =
                 |new: &Session<T, _>, old: &Session<T, _>| new.start <= old.start && old.end <= new.end;

@@ -93,7 +93,9 @@ impl Topology {
         });
         node.edit(|node| (node.flow, node.hosts) = (Flow::Function(id), Hosts::First));
         node.build(|wiring| {
-            let (mailbox, probe, mut out) = (wiring.mailbox::<A>(), wiring.probe(), wiring.output::<A>(0));
+            let mailbox = wiring.mailbox::<A>();
+            let probe = wiring.probe();
+            let mut out = wiring.output::<A>(0);
             wiring.operator(move || {
                 if let Some(args) = mailbox.next_local() {
                     probe.count(1);

@@ -19,7 +19,9 @@ pub const FILES: &str = "files";
 
 /// Checks the paths and the encoding, which the engine would do only after it has opened the store.
 pub fn lines(topology: &Topology, options: &Options) -> anyhow::Result<Lines> {
-    let (mut files, mut topics, mut stdin) = (Vec::new(), Vec::new(), options.paths.is_empty());
+    let mut files = Vec::new();
+    let mut topics = Vec::new();
+    let mut stdin = options.paths.is_empty();
     for path in &options.paths {
         let scheme = path.to_str().and_then(|path| path.split_once("://")).map(|(scheme, _)| scheme);
         // It is not repeated, since it may be a store's, with a password.

@@ -28,7 +28,8 @@ use crate::output::{note, print};
 pub const NAME: &str = "wordcount";
 
 pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let (config, bad_lines) = (options.config()?, BadLines::default());
+    let config = options.config()?;
+    let bad_lines = BadLines::default();
     let job = job::build(options, bad_lines.clone())?;
     signals::catch(if options.serve { 0 } else { signals::INTERRUPTED })?;
     let running = job.topology.clone().start(config).map_err(|error| explain(error, options))?;

@@ -53,7 +53,8 @@ pub fn summary(metrics: &Metrics, skipped: u64) -> String {
     let lines = HumanCount(total(metrics, |spout| spout.records));
     let bytes = HumanBytes(total(metrics, |spout| spout.bytes));
     let words = HumanCount(metrics.states.iter().map(|state| state.keys).sum());
-    let (seconds, txid) = (metrics.uptime.as_secs_f64(), metrics.committed);
+    let seconds = metrics.uptime.as_secs_f64();
+    let txid = metrics.committed;
     let skipped = if skipped > 0 { format!(", skipped {}", HumanCount(skipped)) } else { String::new() };
     format!("read {lines} lines ({bytes}) in {seconds:.2} s{skipped}; {words} distinct words at txid {txid}")
 }

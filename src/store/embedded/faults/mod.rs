@@ -26,7 +26,8 @@ fn assert_is(kind: ErrorKind, error: &Error) {
 #[test]
 fn acknowledged_writes_survive_kills_and_power_losses() {
     for_seeds(12, |seed| {
-        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        let mut disk = FakeDisk::new(seed);
+        let mut workload = Workload::new(seed);
         for _ in 0..6 {
             // The low bound halts it during recovery.
             let most = [20, 400, 400][workload.rng.usize(..3)];
@@ -44,11 +45,13 @@ fn acknowledged_writes_survive_kills_and_power_losses() {
 
 #[test]
 fn a_crash_while_compacting_or_closing_loses_nothing() {
-    let (full, mut filling) = (FakeDisk::new(0), Workload::new(0));
+    let full = FakeDisk::new(0);
+    let mut filling = Workload::new(0);
     let store = full.open(false).unwrap();
     (0..12).try_for_each(|_| filling.commit(&store)).unwrap();
     for_seeds(12, |seed| {
-        let (disk, mut workload) = (full.after_kill(), filling.clone());
+        let disk = full.after_kill();
+        let mut workload = filling.clone();
         let store = disk.open(false).unwrap();
         disk.fail_after(fastrand::Rng::with_seed(seed).u64(..200), Fault::Halt);
         store.compact().err().inspect(|error| assert_is(ErrorKind::Unavailable, error));
@@ -60,7 +63,8 @@ fn a_crash_while_compacting_or_closing_loses_nothing() {
 #[test]
 fn after_a_full_disk_or_a_failed_sync_the_same_store_goes_on() {
     for_seeds(16, |seed| {
-        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        let mut disk = FakeDisk::new(seed);
+        let mut workload = Workload::new(seed);
         for fault in [Fault::FailedSync, Fault::Full] {
             let store = disk.open(in_background(seed)).unwrap();
             workload.verify(&store).unwrap();
@@ -88,7 +92,8 @@ fn after_a_full_disk_or_a_failed_sync_the_same_store_goes_on() {
 fn flipped_bits_give_the_right_data_or_an_error() {
     let noticed = Cell::new(0);
     for_seeds(32, |seed| {
-        let (mut disk, mut workload) = (FakeDisk::new(seed), Workload::new(seed));
+        let mut disk = FakeDisk::new(seed);
+        let mut workload = Workload::new(seed);
         let mut store = Some(disk.open(in_background(seed)).unwrap());
         workload.run(store.as_ref().unwrap(), 12).unwrap();
         match seed % 3 {

@@ -34,7 +34,8 @@ fn the_store_conforms_while_it_folds_and_merges() {
 
 #[test]
 fn journals_and_runs_stay_bounded() {
-    let (store, mut workload) = (FakeDisk::new(0).open(true).unwrap(), Workload::new(1));
+    let store = FakeDisk::new(0).open(true).unwrap();
+    let mut workload = Workload::new(1);
     let policy = store.database().policy;
     for _ in 0..100 {
         workload.commit(&store).unwrap();
@@ -49,7 +50,8 @@ fn journals_and_runs_stay_bounded() {
 
 #[test]
 fn a_scan_keeps_its_runs_through_a_compaction_and_then_lets_them_go() {
-    let (store, mut workload) = (FakeDisk::new(0).open(false).unwrap(), Workload::new(2));
+    let store = FakeDisk::new(0).open(false).unwrap();
+    let mut workload = Workload::new(2);
     (0..30).try_for_each(|_| workload.commit(&store)).unwrap();
     let map = store.open(&specs()[1]).unwrap();
     let scan = |at_first: &mut dyn FnMut()| {
@@ -78,7 +80,9 @@ fn a_scan_keeps_its_runs_through_a_compaction_and_then_lets_them_go() {
 
 #[test]
 fn work_that_a_crash_cut_short_is_swept_up() {
-    let (mut disk, mut workload, mut abandoned) = (FakeDisk::new(0), Workload::new(3), 0);
+    let mut disk = FakeDisk::new(0);
+    let mut workload = Workload::new(3);
+    let mut abandoned = 0;
     for round in 0..8 {
         let store = disk.open(false).unwrap();
         abandoned += catalog(&store).loose.len();

@@ -57,7 +57,8 @@ impl Workload {
         let mut next = self.acknowledged.clone();
         let lists =
             [(0, 2), (1, 100)].map(|(map, most)| [(); 2].map(|()| self.changes(&mut next[map], most)));
-        let (specs, note) = (specs(), self.rng.u64(..).to_le_bytes());
+        let specs = specs();
+        let note = self.rng.u64(..).to_le_bytes();
         let write = |map: usize| Write::new(0, 0, self.acknowledged[map].sequence, &lists[map]);
         let writes = [(&specs[0], write(0)), (&specs[1], write(1).with_note(&note))];
         next.iter_mut().for_each(|contents| contents.sequence += 1);
@@ -116,7 +117,8 @@ impl Workload {
         for (spec, contents) in specs().iter().zip(&mut stored) {
             let map = store.open(spec)?;
             let lane = map.lanes()?.pop().unwrap_or_default();
-            (contents.sequence, contents.note) = (lane.sequence, lane.note);
+            contents.sequence = lane.sequence;
+            contents.note = lane.note;
             let split = self.rng.u32(..=KEY_GROUPS);
             for groups in [0..split, split..KEY_GROUPS] {
                 map.scan(&Scan::of(groups), &mut |key, record| {
@@ -125,12 +127,14 @@ impl Workload {
                 })?;
             }
         }
-        let (found, acknowledged) = (stored[0].sequence, self.acknowledged[0].sequence);
+        let found = stored[0].sequence;
+        let acknowledged = self.acknowledged[0].sequence;
         assert!(
             stored == self.acknowledged || Some(&stored) == self.in_doubt.as_ref(),
             "the store holds other data than was written (write {found}, with {acknowledged} acknowledged)"
         );
-        (self.acknowledged, self.in_doubt) = (stored, None);
+        self.acknowledged = stored;
+        self.in_doubt = None;
         self.read_some(store)
     }
 }

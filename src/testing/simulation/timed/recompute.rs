@@ -75,7 +75,9 @@ pub(super) fn pairs(scenario: &Scenario) -> Vec<Row> {
 
 /// The timers of one key that fire, in order.
 pub(super) fn fired(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Row> {
-    let (mut rows, mut value, mut timer) = (Vec::new(), Vec::<u64>::new(), None);
+    let mut rows = Vec::new();
+    let mut value = Vec::<u64>::new();
+    let mut timer = None;
     for batch in batches {
         let mut tuples = batch.tuples(scenario);
         tuples.retain(|tuple| tuple.own_key() == key);
@@ -113,7 +115,8 @@ pub(super) fn fired(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Row> 
 
 /// The changes of one key that has a `ttl`, in order. A batch's tuples are set aside together if one is poisoned.
 pub(super) fn expiring(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Row> {
-    let (mut rows, mut live) = (Vec::new(), None::<(Vec<u64>, i64)>);
+    let mut rows = Vec::new();
+    let mut live = None::<(Vec<u64>, i64)>;
     for batch in batches {
         let mut tuples = batch.tuples(scenario);
         tuples.retain(|tuple| tuple.own_key() == key);
@@ -134,7 +137,8 @@ pub(super) fn expiring(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Ro
 }
 
 pub(super) fn firsts(scenario: &Scenario, batches: &[Read]) -> Vec<Row> {
-    let (mut rows, mut seen_until) = (Vec::new(), [i64::MIN; PARTITIONS]);
+    let mut rows = Vec::new();
+    let mut seen_until = [i64::MIN; PARTITIONS];
     for batch in batches {
         for tuple in batch.tuples(scenario) {
             let until = &mut seen_until[usize::from(tuple.own_key())];
@@ -150,7 +154,8 @@ pub(super) fn firsts(scenario: &Scenario, batches: &[Read]) -> Vec<Row> {
 /// The changes of the list of all trails whose keys have this parity, in order.
 #[cfg(feature = "views")]
 pub(super) fn listed(scenario: &Scenario, batches: &[Read], parity: u8) -> Vec<Row> {
-    let (mut rows, mut trails) = (Vec::new(), BTreeMap::<u8, u64>::new());
+    let mut rows = Vec::new();
+    let mut trails = BTreeMap::<u8, u64>::new();
     for batch in batches {
         let mut tuples = batch.tuples(scenario);
         tuples.retain(|tuple| tuple.key % 2 == parity);

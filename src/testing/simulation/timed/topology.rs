@@ -64,7 +64,9 @@ pub(in crate::testing::simulation) fn add(
 ) {
     let spec = Opaque::in_store(FakeStore { process, number: scenario.states[0].store });
     let rows = scenario.verbs.iter().enumerate().map(|(index, &verb)| {
-        let (name, tuples, spec) = (&*format!("verb{index}"), tuples.clone(), spec.clone());
+        let name = &*format!("verb{index}");
+        let tuples = tuples.clone();
+        let spec = spec.clone();
         let rows = match verb {
             Verb::Window { shape, reducer, retained } => window(tuples, name, spec, shape, reducer, retained),
             Verb::Timers => timers(tuples, name, spec),
