@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::driver::{Driver, Folder, utf16};
 use crate::records::{assert_causes, read};
+use crate::warnings;
 
 #[derive(Debug, Deserialize, PartialEq)]
 struct Sale {
@@ -164,14 +165,16 @@ fn a_stray_quote_loses_no_rows_that_are_too_many_to_hold() {
 }
 
 #[test]
-fn a_followed_quote_is_given_up_once_the_file_grows_after_the_wait() {
+fn a_followed_quote_is_reported_and_given_up_once_the_file_grows_after_the_wait() {
     for (wait, expected) in [(0, vec![sale("ink", 2), sale("pad", 3)]), (3600, vec![])] {
         let folder = Folder::new();
         folder.write("a.csv", "item_name,quantity\n\"pen,1\nink,2\n");
         let mut driver = Driver::new(sales(&folder).follow().rotation_wait(Duration::from_secs(wait)));
         assert_eq!(driver.drain(), []);
+        warnings::assert_one(&["a.csv:2: a quote or bracket is still open"]);
         folder.append("a.csv", "pad,3\n");
         assert_eq!(driver.drain(), expected);
+        warnings::assert_none();
         assert_eq!(driver.rejected.len(), usize::from(wait == 0));
     }
 }
