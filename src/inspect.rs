@@ -80,10 +80,10 @@ pub struct StateInfo {
 }
 
 /// Why a try gave no answer.
-enum Miss {
+enum Unreadable {
     Overlapped,
     HalfApplied(Txid),
-    Astray(Txid),
+    Mismatched(Txid),
 }
 
 impl Reader {
@@ -109,7 +109,7 @@ impl Reader {
             let head = self.head()?;
             let contents = LogContents::read(&*self.log)?;
             if self.head()?.committed != head.committed {
-                return Ok(Err(Miss::Overlapped));
+                return Ok(Err(Unreadable::Overlapped));
             }
             let states = head.states.into_iter().map(|(name, state)| {
                 let keys = (!state.custom).then_some(state.keys);
@@ -235,13 +235,15 @@ impl Reader {
                 let written = sequences(&lanes);
                 let undo = match undo_records(&head, lanes)? {
                     Ok(undo) => undo,
-                    Err(_) if self.head()?.committed != head.committed => return Ok(Err(Miss::Overlapped)),
-                    Err(miss) => return Ok(Err(miss)),
+                    Err(_) if self.head()?.committed != head.committed => {
+                        return Ok(Err(Unreadable::Overlapped));
+                    }
+                    Err(unreadable) => return Ok(Err(unreadable)),
                 };
                 let value = read(&*map, &undo, txid)?;
                 // The log may have moved on meanwhile, but not dropped the state.
                 let steady = sequences(&map.lanes()?) == written && self.head()?.states.contains_key(state);
-                Ok(if steady { Ok(Answer { value, txid }) } else { Err(Miss::Overlapped) })
+                Ok(if steady { Ok(Answer { value, txid }) } else { Err(Unreadable::Overlapped) })
             })
         };
         answer().map_err(|error| error.at(format_args!("state {state:?}")))
@@ -277,21 +279,21 @@ impl Reader {
 }
 
 /// The undo record of each lane that is ahead of the log.
-fn undo_records(head: &Head, lanes: Vec<Lane>) -> Result<Result<Vec<Changes>, Miss>, Error> {
+fn undo_records(head: &Head, lanes: Vec<Lane>) -> Result<Result<Vec<Changes>, Unreadable>, Error> {
     let committed = head.committed;
     let mut undo = Vec::new();
     if lanes.iter().filter(|lane| lane.index < head.lanes).count() < head.lanes as usize {
-        return Ok(Err(Miss::Astray(0)));
+        return Ok(Err(Unreadable::Mismatched(0)));
     }
     for lane in lanes {
         let Note { log_id, mark, undo: record, .. } = Note::decode(lane.note)?;
         let retired = lane.index >= head.lanes && mark.txid <= committed.txid;
         match record {
-            _ if log_id != head.id => return Ok(Err(Miss::Astray(mark.txid))),
+            _ if log_id != head.id => return Ok(Err(Unreadable::Mismatched(mark.txid))),
             _ if mark == committed || retired => {}
-            _ if mark.txid != committed.txid + 1 => return Ok(Err(Miss::Astray(mark.txid))),
+            _ if mark.txid != committed.txid + 1 => return Ok(Err(Unreadable::Mismatched(mark.txid))),
             Some(record) => undo.push(record),
-            None => return Ok(Err(Miss::HalfApplied(mark.txid))),
+            None => return Ok(Err(Unreadable::HalfApplied(mark.txid))),
         }
     }
     Ok(Ok(undo))
@@ -301,13 +303,13 @@ fn sequences(lanes: &[Lane]) -> BTreeMap<u32, u64> {
     lanes.iter().map(|lane| (lane.index, lane.sequence)).collect()
 }
 
-fn retry<T>(mut attempt: impl FnMut() -> Result<Result<T, Miss>, Error>) -> Result<T, Error> {
+fn retry<T>(mut attempt: impl FnMut() -> Result<Result<T, Unreadable>, Error>) -> Result<T, Error> {
     let mut tries = 0;
     loop {
         tries += 1;
         match attempt()? {
             Ok(value) => return Ok(value),
-            Err(miss) if tries == TRIES => return Err(miss.into()),
+            Err(unreadable) if tries == TRIES => return Err(unreadable.into()),
             // At random, so as not to keep step with the writer.
             Err(_) => std::thread::sleep(Duration::from_millis(fastrand::u64(..=LONGEST_PAUSE_MS))),
         }
@@ -321,22 +323,22 @@ fn decode<T: DeserializeOwned>(codec: Codec, what: &str, bytes: &[u8]) -> Result
     })
 }
 
-impl From<Miss> for Error {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::Overlapped => Self::new(
+impl From<Unreadable> for Error {
+    fn from(unreadable: Unreadable) -> Self {
+        match unreadable {
+            Unreadable::Overlapped => Self::new(
                 ErrorKind::Overloaded,
                 format!(
                     "the job wrote during each of {TRIES} tries to read; read less, pause it, or query it"
                 ),
             ),
-            Miss::HalfApplied(txid) => Self::new(
+            Unreadable::HalfApplied(txid) => Self::new(
                 ErrorKind::Unavailable,
                 format!(
                     "batch {txid} is half applied, and only an opaque state can be read then; run the job"
                 ),
             ),
-            Miss::Astray(txid) => Self::new(
+            Unreadable::Mismatched(txid) => Self::new(
                 ErrorKind::Mismatch,
                 format!(
                     "it is at a txid {txid} that is not this batch log's; restore both from the same moment"

@@ -35,6 +35,7 @@ mod commit;
 mod compile;
 mod config;
 mod drpc;
+mod executor;
 pub mod inspect;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -47,6 +48,8 @@ mod running;
 mod runtime;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(test)]
+mod simulation;
 pub mod sink;
 pub mod spout;
 pub mod store;

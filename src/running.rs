@@ -6,12 +6,12 @@ use crossbeam_channel::Receiver;
 use leister_dsl::__private::Connectors;
 use parking_lot::Mutex;
 
-use crate::cluster::Door;
+use crate::cluster::Endpoint;
 use crate::compile::{Job, Schedule, Stores};
 use crate::metrics::Status;
 use crate::panics::contain;
 use crate::pending::{Promise, pending};
-use crate::runtime::{Control, Shared, Supervisor, janitor};
+use crate::runtime::{Control, Shared, Supervisor, deadlines};
 #[cfg(feature = "server")]
 use crate::server::Listeners;
 use crate::threads::{no_thread, thread};
@@ -218,13 +218,13 @@ fn serve(
     let addresses = [listeners.http_addr(), listeners.thrift_addr()];
     #[cfg(feature = "server")]
     let _server = listeners.serve(Arc::new(client.clone()))?;
-    let for_janitor = shared.clone();
-    let janitor = thread("timeouts").spawn(move || janitor::run(&for_janitor)).map_err(no_thread)?;
+    let for_deadlines = shared.clone();
+    let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
 
     let result = contain(|| {
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &connectors, schedule)?;
-        let door = membership.map(|membership| Door::open(membership, &job)).transpose()?;
+        let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
         let started = || {
             if let Some(Starter { promise, main }) = starter.take() {
                 promise.keep(Ok(Running {
@@ -236,18 +236,18 @@ fn serve(
             }
         };
         let supervisor = Supervisor::new(job, connectors, shared.clone(), controls);
-        let Some(door) = door else { return supervisor.run(started) };
+        let Some(endpoint) = endpoint else { return supervisor.run(started) };
         started();
-        supervisor.run_in_cluster(door)
+        supervisor.run_in_cluster(endpoint)
     });
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
     }
     shared.queries.close(&stopped(&result));
-    shared.watchers.lock().close(stopped(&result));
+    shared.subscribers.lock().close(stopped(&result));
     #[cfg(feature = "embedded")]
     shared.backups.close();
-    let _ = janitor.join();
+    let _ = deadlines.join();
     result
 }
 

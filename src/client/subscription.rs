@@ -3,7 +3,7 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::Client;
-use crate::runtime::Turn;
+use crate::runtime::NextUpdate;
 use crate::state::MapState;
 use crate::{Answer, Error, ErrorKind, Key, Pending, Txid, Value};
 
@@ -51,7 +51,7 @@ pub enum Update<K, V> {
 
 impl<K: Key, V: Value> Subscription<K, V> {
     pub(super) fn new(client: Client, state: MapState<K, V>) -> Self {
-        let id = client.shared.watchers.lock().subscribe(state.id());
+        let id = client.shared.subscribers.lock().subscribe(state.id());
         Self { client, state, id, snapshot: Some(0), scan: None }
     }
 
@@ -71,15 +71,15 @@ impl<K: Key, V: Value> Subscription<K, V> {
                 self.snapshot = Some(answer.txid);
                 return Ok(Update::Snapshot(answer));
             };
-            let turn = self.client.shared.watchers.lock().next(self.id)?;
+            let turn = self.client.shared.subscribers.lock().next(self.id)?;
             match turn {
-                Turn::TakeSnapshot => self.snapshot = None,
-                Turn::Decode(txid, _) if txid <= snapshot => {}
-                Turn::Decode(txid, changes) => {
+                NextUpdate::TakeSnapshot => self.snapshot = None,
+                NextUpdate::Decode(txid, _) if txid <= snapshot => {}
+                NextUpdate::Decode(txid, changes) => {
                     let value = decode(&changes).inspect_err(|_| self.snapshot = None)?;
                     return Ok(Update::Changes(Answer { value, txid }));
                 }
-                Turn::Wait(woken) => woken.await?,
+                NextUpdate::Wait(woken) => woken.await?,
             }
         }
     }
@@ -99,7 +99,7 @@ fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Err
 
 impl<K, V> Drop for Subscription<K, V> {
     fn drop(&mut self) {
-        self.client.shared.watchers.lock().unsubscribe(self.id);
+        self.client.shared.subscribers.lock().unsubscribe(self.id);
     }
 }
 

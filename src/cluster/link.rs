@@ -30,7 +30,7 @@ pub(super) enum Frame {
 
 impl Link {
     pub(super) fn new(socket: TcpStream, bytes_sent: Arc<AtomicU64>) -> io::Result<Self> {
-        super::door::prepare(&socket, SILENCE)?;
+        super::endpoint::prepare(&socket, SILENCE)?;
         Ok(Self { socket, buffer: Mutex::default(), bytes_sent, ended: AtomicBool::new(false) })
     }
 

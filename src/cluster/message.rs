@@ -3,7 +3,7 @@
 use leister_dsl::__private::{Header, Report};
 use serde::{Deserialize, Serialize};
 
-use crate::commit::{LogContents, Order, Prepared};
+use crate::commit::{BatchRequest, LogContents, Prepared};
 use crate::sink::CommitId;
 use crate::{Error, Txid};
 
@@ -11,7 +11,7 @@ use crate::{Error, Txid};
 pub(crate) enum Message {
     // From process 0.
     Begin(Begin),
-    Cut(Order),
+    Fetch(BatchRequest),
     Hurry,
     /// Give the last cut to the workers.
     Open(Header),
@@ -32,7 +32,7 @@ pub(crate) enum Message {
     Processed(Txid, Report),
     Failed(Txid, Error),
     Applied,
-    Broken(Error),
+    AttemptFailed(Error),
 }
 
 /// The stores are recovered.

@@ -3,7 +3,7 @@
 //! Each attempt has a fresh [`Mesh`]: one authenticated connection between each two processes. Whoever meets a
 //! failure closes all of its connections, so that everyone drops the attempt and meets again.
 
-mod door;
+mod endpoint;
 mod handshake;
 mod link;
 mod mesh;
@@ -12,7 +12,7 @@ mod message;
 mod raw;
 mod timely_stream;
 
-pub(crate) use door::Door;
+pub(crate) use endpoint::Endpoint;
 pub(crate) use mesh::Mesh;
 pub(crate) use message::{Begin, Message, Part};
 

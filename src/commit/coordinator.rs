@@ -6,13 +6,13 @@ use std::time::Duration;
 use leister_dsl::__private::Report;
 
 use super::sizer::{Sizer, Step};
-use super::{Cut, Head, Order, Prepared, Sealed};
+use super::{BatchInput, BatchRequest, Head, Prepared, Sealed};
 use crate::compile::Job;
 use crate::{Error, Txid};
 
 pub(crate) enum Event {
-    /// The answer to [`Command::Cut`].
-    Cut(Cut),
+    /// The answer to [`Command::Fetch`].
+    Fetched(BatchInput),
     /// One worker is done with a batch.
     Processed(Txid, Report),
     /// A batch has failed on some worker.
@@ -34,11 +34,11 @@ pub(crate) enum Event {
 
 pub(crate) enum Command {
     /// Ask the spouts for a batch. They answer once they have input or have ended.
-    Cut(Order),
+    Fetch(BatchRequest),
     /// Have the spouts answer now.
     Hurry,
     /// Give the batch to the workers.
-    Open(Cut),
+    Open(BatchInput),
     Prepare(Prepared),
     /// Keep queries off the user's own states until the next announcement.
     HoldQueries,
@@ -99,12 +99,12 @@ struct InFlight {
 
 enum Input {
     Idle,
-    Cutting {
+    Fetching {
         hurried: bool,
         last: bool,
     },
     /// A cut that came during a pause.
-    Held(Box<Cut>),
+    Held(Box<BatchInput>),
     /// No more batches open. `drained` says that the spouts have ended.
     Closed {
         drained: bool,
@@ -164,7 +164,7 @@ impl Coordinator {
     pub(crate) fn handle(&mut self, event: Event) -> Vec<Command> {
         let mut commands = Vec::new();
         match event {
-            Event::Cut(cut) => self.take_cut(cut, &mut commands),
+            Event::Fetched(fetched) => self.take_batch(fetched, &mut commands),
             Event::Processed(txid, report) => {
                 if let Some(batch) = self.batches.iter_mut().find(|batch| batch.txid == txid) {
                     batch.reports += 1;
@@ -188,18 +188,18 @@ impl Coordinator {
         commands
     }
 
-    fn take_cut(&mut self, cut: Cut, commands: &mut Vec<Command>) {
-        let Input::Cutting { last, .. } = self.input else { return };
+    fn take_batch(&mut self, fetched: BatchInput, commands: &mut Vec<Command>) {
+        let Input::Fetching { last, .. } = self.input else { return };
         if self.is_paused() && !self.stopping {
-            self.input = Input::Held(Box::new(cut));
+            self.input = Input::Held(Box::new(fetched));
             return;
         }
-        let drained = cut.input.end_of_input;
+        let drained = fetched.input.end_of_input;
         self.input = if drained || last { Input::Closed { drained } } else { Input::Idle };
-        if std::mem::take(&mut self.must_open) || !cut.is_empty() || drained && self.timed {
-            let input = cut.input.clone();
-            let range = cut.range.clone();
-            let records = cut.records();
+        if std::mem::take(&mut self.must_open) || !fetched.is_empty() || drained && self.timed {
+            let input = fetched.input.clone();
+            let range = fetched.range.clone();
+            let records = fetched.records();
             let report = Report::default();
             let slowest = Duration::ZERO;
             self.batches.push_back(InFlight {
@@ -212,7 +212,7 @@ impl Coordinator {
                 slowest,
             });
             self.replaying = false;
-            commands.push(Command::Open(cut));
+            commands.push(Command::Open(fetched));
         }
     }
 
@@ -270,8 +270,8 @@ impl Coordinator {
             }
             return;
         }
-        match std::mem::replace(&mut self.input, Input::Cutting { hurried: true, last: false }) {
-            Input::Held(cut) => self.take_cut(*cut, commands),
+        match std::mem::replace(&mut self.input, Input::Fetching { hurried: true, last: false }) {
+            Input::Held(fetched) => self.take_batch(*fetched, commands),
             other => self.input = other,
         }
         let hurry = self.must_open || self.stopping;
@@ -279,8 +279,8 @@ impl Coordinator {
             Input::Idle if self.batches.len() < self.max_pending => {
                 let txid = self.committed + self.batches.len() as u64 + 1;
                 let repeat = self.repeat.take_if(|attempt| attempt.txid == txid);
-                self.input = Input::Cutting { hurried: hurry, last: self.stopping };
-                commands.push(Command::Cut(Order {
+                self.input = Input::Fetching { hurried: hurry, last: self.stopping };
+                commands.push(Command::Fetch(BatchRequest {
                     txid,
                     records: self.sizer.records(),
                     repeat,
@@ -288,7 +288,7 @@ impl Coordinator {
                     last: self.stopping,
                 }));
             }
-            Input::Cutting { hurried, .. } if hurry && !*hurried => {
+            Input::Fetching { hurried, .. } if hurry && !*hurried => {
                 *hurried = true;
                 commands.push(Command::Hurry);
             }

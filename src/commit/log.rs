@@ -15,27 +15,20 @@ const FENCE_TRIES: usize = 16;
 
 /// What a run knows from its earlier attempts.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Claim {
+pub(crate) struct Ownership {
     /// Random, and below 2^53.
     pub run: u64,
-    pub takeover: Takeover,
+    /// For a standby, the fence of the writer that it watched. It takes the log over from no other.
+    pub expected_fence: Option<Fence>,
     /// The last epoch that it is known to have had; 0 if none.
     pub epoch: u64,
     /// The log that it worked on, and the last batch that it saw committed.
     pub seen: Option<(u64, Txid)>,
 }
 
-/// Whom a run may take the log from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Takeover {
-    Anyone,
-    /// Only the writer that a standby watched.
-    From(Fence),
-}
-
-impl Claim {
+impl Ownership {
     pub(crate) fn new(run: u64) -> Self {
-        Self { run: (run >> 11).max(1), takeover: Takeover::Anyone, epoch: 0, seen: None }
+        Self { run: (run >> 11).max(1), expected_fence: None, epoch: 0, seen: None }
     }
 }
 
@@ -63,24 +56,24 @@ impl BatchLog {
     pub(crate) fn take_over(
         store: &dyn Store,
         topology: &str,
-        claim: &mut Claim,
+        ownership: &mut Ownership,
     ) -> Result<(Self, LogContents), Error> {
         let spec = MapSpec::log(topology);
         let place = format!("the batch log in {}", store.location());
         let mut open = || {
             let map = store.open(&spec)?;
-            let fence = raise(&*map, claim)?;
-            claim.epoch = fence.epoch;
+            let fence = raise(&*map, ownership)?;
+            ownership.epoch = fence.epoch;
             let (head, sequence) = Head::read(&*map)?;
             let contents = LogContents::read(&*map)?;
             let head = match head {
                 Some(head) => head,
                 // The run's own number is as good an id as any.
-                None if contents.positions.is_empty() => Head::new(claim.run, topology),
+                None if contents.positions.is_empty() => Head::new(ownership.run, topology),
                 None => return Err(Error::new(ErrorKind::Corrupt, "it holds positions but no txid")),
             };
-            if claim.seen.is_some_and(|(id, txid)| id != head.id || txid > head.committed.txid) {
-                return Err(went_back(claim));
+            if ownership.seen.is_some_and(|(id, txid)| id != head.id || txid > head.committed.txid) {
+                return Err(went_back(ownership));
             }
             Ok::<_, Error>((map, fence, head, sequence, contents))
         };
@@ -121,20 +114,20 @@ impl BatchLog {
     }
 }
 
-fn raise(map: &dyn BackingMap, claim: &Claim) -> Result<Fence, Error> {
+fn raise(map: &dyn BackingMap, ownership: &Ownership) -> Result<Fence, Error> {
     let mut tries = 0;
     loop {
         let current = map.fence()?;
         // The run's number tells its own fence, even one whose raising seemed to fail, from another run's.
-        if current.run != claim.run {
-            if claim.epoch > current.epoch {
-                return Err(went_back(claim));
+        if current.run != ownership.run {
+            if ownership.epoch > current.epoch {
+                return Err(went_back(ownership));
             }
-            if claim.epoch > 0 || matches!(claim.takeover, Takeover::From(watched) if watched != current) {
-                return Err(current.refusal(claim.epoch));
+            if ownership.epoch > 0 || ownership.expected_fence.is_some_and(|expected| expected != current) {
+                return Err(current.refusal(ownership.epoch));
             }
         }
-        let fence = Fence::new(current.epoch.max(claim.epoch) + 1, claim.run);
+        let fence = Fence::new(current.epoch.max(ownership.epoch) + 1, ownership.run);
         tries += 1;
         match map.raise_fence(fence).map_err(Error::from) {
             Err(error) if error.kind() == ErrorKind::Fenced && tries < FENCE_TRIES => {}
@@ -143,8 +136,8 @@ fn raise(map: &dyn BackingMap, claim: &Claim) -> Result<Fence, Error> {
     }
 }
 
-fn went_back(claim: &Claim) -> Error {
-    let txid = claim.seen.map_or(0, |(_, txid)| txid);
+fn went_back(ownership: &Ownership) -> Error {
+    let txid = ownership.seen.map_or(0, |(_, txid)| txid);
     let message = format!(
         "it has lost writes while this run was using it (batch {txid} had committed); check that the store is \
          durable, and start again to carry on from what it holds"

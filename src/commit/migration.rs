@@ -226,15 +226,15 @@ pub(super) fn tidy_entries(
     let before = std::mem::take(&mut contents.saved);
     for (name, json) in before.iter() {
         let renamed = Origin::RenamedFrom(name.to_owned());
-        let heir = migration.origins.iter().position(|origin| *origin == renamed);
+        let successor = migration.origins.iter().position(|origin| *origin == renamed);
         if !migration.dropped.iter().any(|dropped| dropped == name) {
             contents.saved.set_json(name, json.map(str::to_owned));
             continue;
         }
         entries.saved(name, None);
-        if let Some(heir) = heir.map(|heir| &job.stored[heir].map.name) {
-            entries.saved(heir, json);
-            contents.saved.set_json(heir, json.map(str::to_owned));
+        if let Some(successor) = successor.map(|successor| &job.stored[successor].map.name) {
+            entries.saved(successor, json);
+            contents.saved.set_json(successor, json.map(str::to_owned));
         }
     }
     for (old, new) in spout_renames(job, head) {

@@ -12,7 +12,7 @@ use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
 use super::normalize::normalize_keys;
 use super::state_map::StateMap;
-use super::{Claim, Committer, Head, Lanes, LogContents, Note};
+use super::{Committer, Head, Lanes, LogContents, Note, Ownership};
 use crate::compile::Job;
 use crate::panics::contain;
 use crate::sink::{CommitId, Recover};
@@ -31,30 +31,34 @@ pub(crate) struct Recovered {
 
 pub(crate) fn recover(
     job: &Arc<Job>,
-    claim: &mut Claim,
+    ownership: &mut Ownership,
     sinks: &mut [Box<dyn AnySink>],
 ) -> Result<Recovered, Error> {
-    take_over(job, claim, sinks).or_else(|error| {
+    take_over(job, ownership, sinks).or_else(|error| {
         // If a newer run commits between two of this one's reads, sound stores look as if they did not fit.
-        if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Corrupt) && claim.epoch > 0 {
+        if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Corrupt) && ownership.epoch > 0 {
             let fence = job.log_store.open(&MapSpec::log(&job.plan.name))?.fence()?;
-            if fence.epoch > claim.epoch && fence.run != claim.run {
-                return Err(fence.refusal(claim.epoch));
+            if fence.epoch > ownership.epoch && fence.run != ownership.run {
+                return Err(fence.refusal(ownership.epoch));
             }
         }
         Err(error)
     })
 }
 
-fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) -> Result<Recovered, Error> {
-    let (mut log, mut contents) = BatchLog::take_over(&*job.log_store, &job.plan.name, claim)?;
+fn take_over(
+    job: &Arc<Job>,
+    ownership: &mut Ownership,
+    sinks: &mut [Box<dyn AnySink>],
+) -> Result<Recovered, Error> {
+    let (mut log, mut contents) = BatchLog::take_over(&*job.log_store, &job.plan.name, ownership)?;
     let mut migration = Migration::of(job, &log.head, &contents).map_err(|error| log.blame(error))?;
 
     // Nothing is written to any state until all of them are known to belong to this log.
     let mut states = Vec::new();
     for (state, origin) in job.stored.iter().zip(&migration.origins) {
         let open = |spec: &MapSpec, existing| {
-            Taken::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing)
+            CheckedState::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing)
         };
         let source = match origin {
             Origin::RenamedFrom(old) => Some(open(&MapSpec::state(old, log.head.states[old].kind), true)?),
@@ -68,13 +72,13 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
 
     let mut maps = Vec::new();
     let mut emptiness = Vec::new();
-    for (state, (mut taken, source)) in job.stored.iter().zip(states) {
-        taken.restore(&log, job.settings.processes)?;
-        let mut map = taken.map;
+    for (state, (mut checked, source)) in job.stored.iter().zip(states) {
+        checked.restore(&log, job.settings.processes)?;
+        let mut map = checked.map;
         if let Some(mut source) = source {
             source.restore(&log, 0)?;
             copy(&source.map, &mut map)?;
-        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !taken.existing) {
+        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !checked.existing) {
             let codec = map.map.codec();
             let txid = log.head.committed.txid;
             let mut keys = 0;
@@ -105,7 +109,7 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
     }
 
     adopt(job, &mut log, &mut contents, migration)?;
-    claim.seen = Some((log.head.id, log.head.committed.txid));
+    ownership.seen = Some((log.head.id, log.head.committed.txid));
     recover_outputs(job, &log, &contents, sinks)?;
 
     let floor = Arc::new(AtomicU64::new(log.head.committed.txid));
@@ -116,13 +120,13 @@ fn take_over(job: &Arc<Job>, claim: &mut Claim, sinks: &mut [Box<dyn AnySink>]) 
 }
 
 /// A state that is known to belong to the log.
-struct Taken {
+struct CheckedState {
     map: StateMap,
     /// The log lists it, so its lanes must be where the log says.
     existing: bool,
 }
 
-impl Taken {
+impl CheckedState {
     fn check(mut map: StateMap, head: &Head, existing: bool) -> Result<Self, Error> {
         let notes = map.read_notes()?;
         check_marks(&map, &notes, head, existing)?;
@@ -214,9 +218,10 @@ fn adopt(
     log.write(entries)?;
 
     for name in migration.dropped.iter().filter(|name| !before[*name].custom) {
-        let heir = migration.origins.iter().position(|origin| *origin == Origin::RenamedFrom(name.clone()));
+        let successor =
+            migration.origins.iter().position(|origin| *origin == Origin::RenamedFrom(name.clone()));
         let own_store = Some(&job.log_store).filter(|_| before[name].elsewhere.is_none());
-        if let Some(store) = heir.map(|heir| &job.stored[heir].store).or(own_store) {
+        if let Some(store) = successor.map(|successor| &job.stored[successor].store).or(own_store) {
             let deleted = store.delete(&MapSpec::state(name, before[name].kind));
             deleted.map_err(|error| Error::from(error).at(format_args!("deleting state \"{name}\"")))?;
         }

@@ -17,7 +17,7 @@ use crate::{Error, Guarantee, Txid};
 
 /// What the coordinator asks for.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct BatchRequest {
     pub txid: Txid,
     /// The most records.
     pub records: usize,
@@ -30,7 +30,7 @@ pub(crate) struct Order {
 }
 
 /// One batch's input.
-pub(crate) struct Cut {
+pub(crate) struct BatchInput {
     pub input: Prepared,
     /// By worker of this process.
     pub pieces: Vec<Vec<Chunk>>,
@@ -43,7 +43,7 @@ pub(crate) struct Cut {
     pub retry_after: Option<Duration>,
 }
 
-impl Cut {
+impl BatchInput {
     pub(crate) fn is_empty(&self) -> bool {
         self.input.moves.is_empty() && self.records() == 0 && self.pieces.iter().all(Vec::is_empty)
     }
@@ -94,15 +94,15 @@ impl Spouts {
     }
 
     /// Asks every spout once. `now` is in milliseconds since 1970.
-    pub(crate) fn cut(&mut self, order: &Order, now: i64) -> Result<Cut, Error> {
+    pub(crate) fn fetch(&mut self, request: &BatchRequest, now: i64) -> Result<BatchInput, Error> {
         let job = self.job.clone();
-        let txid = order.txid;
+        let txid = request.txid;
         let count = self.spouts.len();
-        let clock = order.repeat.as_ref().map_or(now, |attempt| attempt.clock);
+        let clock = request.repeat.as_ref().map_or(now, |attempt| attempt.clock);
         if std::mem::replace(&mut self.offered, txid) != txid {
             self.statuses.clear();
         }
-        let mut cut = Cut {
+        let mut fetched = BatchInput {
             input: Prepared { txid, clock, exact_shape: job.exact_shape, ..Prepared::default() },
             pieces: (0..job.settings.workers).map(|_| Vec::new()).collect(),
             partitions: Vec::new(),
@@ -112,13 +112,13 @@ impl Spouts {
         };
 
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
-        let mut records = order.records;
+        let mut records = request.records;
         let mut bytes = job.settings.batch_bytes;
         let none = Positions::new();
         let mut turns: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
         turns.retain(|&id| !self.done[id]);
         for (turn, &id) in turns.iter().enumerate() {
-            let attempt = order.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
+            let attempt = request.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
             let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
             let left = turns.len() - turn;
             let slice = Slice {
@@ -127,27 +127,27 @@ impl Spouts {
                 records: records.div_ceil(left),
                 bytes: bytes.div_ceil(left),
                 repeat,
-                last: order.last,
+                last: request.last,
             };
             let part = self.call(id, |spout| spout.cut(slice))?;
-            self.add(id, part, &mut cut);
-            records = records.saturating_sub(cut.sizes[id].records as usize);
-            bytes = bytes.saturating_sub(cut.sizes[id].bytes as usize);
+            self.add(id, part, &mut fetched);
+            records = records.saturating_sub(fetched.sizes[id].records as usize);
+            bytes = bytes.saturating_sub(fetched.sizes[id].bytes as usize);
         }
 
-        cut.input.end_of_input = self.done.iter().all(|&done| done);
+        fetched.input.end_of_input = self.done.iter().all(|&done| done);
         let update = |((spout, partition), &status): (&(SpoutId, Arc<str>), _)| PartitionUpdate {
             spout: *spout,
             partition: partition.clone(),
             status,
         };
-        if order.hurry || !cut.is_empty() || cut.input.end_of_input {
-            cut.partitions = self.statuses.iter().map(update).collect();
+        if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
+            fetched.partitions = self.statuses.iter().map(update).collect();
         }
-        Ok(cut)
+        Ok(fetched)
     }
 
-    fn add(&mut self, id: SpoutId, part: AnyCut, cut: &mut Cut) {
+    fn add(&mut self, id: SpoutId, part: AnyCut, fetched: &mut BatchInput) {
         let settings = &self.job.settings;
         let def = &self.job.plan.spouts[id];
         let records: usize = part.pieces.iter().map(|(_, records)| records).sum();
@@ -155,8 +155,8 @@ impl Spouts {
         let mut dealt = 0;
         for (piece, weight) in part.pieces {
             let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
-            let worker = Site::worker_at(&local, turn, cut.input.txid);
-            cut.pieces[worker - local.start].push(Chunk {
+            let worker = Site::worker_at(&local, turn, fetched.input.txid);
+            fetched.pieces[worker - local.start].push(Chunk {
                 worker,
                 node: def.node,
                 rank: 0,
@@ -166,16 +166,16 @@ impl Spouts {
         }
 
         if !part.moves.is_empty() {
-            cut.input.moves.insert(def.name.clone(), part.moves);
+            fetched.input.moves.insert(def.name.clone(), part.moves);
         }
         if !part.range.is_empty() {
-            cut.range += &format!("; spout \"{}\": {}", def.name, part.range);
+            fetched.range += &format!("; spout \"{}\": {}", def.name, part.range);
         }
         if self.job.plan.timed {
             self.statuses
                 .extend(part.statuses.into_iter().map(|(partition, status)| ((id, partition), status)));
         }
-        let size = &mut cut.sizes[id];
+        let size = &mut fetched.sizes[id];
         size.records = records as u64;
         size.bytes = part.bytes as u64;
         size.backlog = part.backlog;
@@ -185,7 +185,7 @@ impl Spouts {
             Next::After(wait) => Some(wait),
             _ => None,
         };
-        cut.retry_after = cut.retry_after.into_iter().chain(wait).min();
+        fetched.retry_after = fetched.retry_after.into_iter().chain(wait).min();
     }
 
     fn call<T>(

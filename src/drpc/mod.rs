@@ -1,10 +1,10 @@
 //! Queries: their queue, their stamps and their deadlines.
 
-mod desk;
+mod queue;
 #[cfg(feature = "server")]
 mod service;
 
-pub(crate) use desk::{Desk, Dispatch, Outlet, Request};
+pub(crate) use queue::{Dispatch, Dispatcher, QueryQueue, Request};
 #[cfg(feature = "server")]
 pub(crate) use service::Service;
 

@@ -10,14 +10,14 @@ use leister_dsl::__private::Header;
 use leister_dsl::__private::SpoutId;
 
 use super::feeder::{self, Feed};
-use super::leader::{Heard, Leader};
+use super::leader::{Leader, Reaction};
 use super::supervisor::{Supervisor, Wishes};
 use super::worker::{Setup, Work, Workers};
 use super::writer::{self, Task};
 use super::{Control, Shared, no_thread, now, thread};
 use crate::cluster::{Begin, Mesh, Message};
-use crate::commit::{Command, Coordinator, Cut, Event, Recovered};
-use crate::drpc::Outlet;
+use crate::commit::{BatchInput, Command, Coordinator, Event, Recovered};
+use crate::drpc::Dispatcher;
 use crate::metrics::Status;
 use crate::panics::contain;
 use crate::{Error, ErrorKind, Txid};
@@ -65,7 +65,7 @@ pub(super) fn run(
     recovered: Recovered,
     mesh: Option<&Mesh>,
 ) -> Result<(), Error> {
-    let Supervisor { job, shared, spouts, sinks, claim, wishes, controls, rung, .. } = supervisor;
+    let Supervisor { job, shared, spouts, sinks, ownership, wishes, controls, rung, .. } = supervisor;
     let Recovered { mut committer, contents, bindings, floor } = recovered;
     let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, job.settings.processes)).unzip();
     committer.other_lanes = other_lanes;
@@ -73,7 +73,7 @@ pub(super) fn run(
     let epoch = committer.epoch();
     let committed = head.committed.txid;
     let coordinator = Coordinator::new(job, head, wishes.failures, wishes.paused);
-    shared.watchers.lock().restart(committed);
+    shared.subscribers.lock().restart(committed);
 
     if let Some(mesh) = mesh {
         let emptiness = job.stored.iter().map(|state| bindings[state.id].empty).collect();
@@ -107,9 +107,9 @@ pub(super) fn run(
     let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
     shared
         .queries
-        .desk
+        .queue
         .lock()
-        .connect(Outlet { epoch, dispatch, held, floor: floor.clone() }, (!torn).then_some(committed));
+        .connect(Dispatcher { epoch, dispatch, held, floor: floor.clone() }, (!torn).then_some(committed));
 
     let (feeds, feeds_in) = crossbeam_channel::unbounded();
     let (tasks, tasks_in) = crossbeam_channel::unbounded();
@@ -149,13 +149,13 @@ pub(super) fn run(
         if result.is_err() && mesh.is_some() {
             shared.recorder.set_status(Status::Failing);
         }
-        claim.seen = claim.seen.map(|(log, _)| (log, attempt.committed));
+        ownership.seen = ownership.seen.map(|(log, _)| (log, attempt.committed));
         drop(attempt);
         threads
             .into_iter()
             .fold(result, |result, thread| result.and(thread.map_err(no_thread)?.join().unwrap_or(Ok(()))))
     });
-    shared.queries.desk.lock().disconnect();
+    shared.queries.queue.lock().disconnect();
     result
 }
 
@@ -199,27 +199,27 @@ impl Attempt<'_> {
     /// Returns the attempt's result, once it has one. A thread that no longer listens has said why.
     fn carry_out(&mut self, command: Command) -> Option<Result<(), Error>> {
         match command {
-            Command::Cut(order) => {
-                let own = self.leader.as_mut().map(|leader| leader.share(&order));
-                let _ = self.feeds.send(Feed::Cut(own.unwrap_or(order)));
+            Command::Fetch(request) => {
+                let own = self.leader.as_mut().map(|leader| leader.share(&request));
+                let _ = self.feeds.send(Feed::Fetch(own.unwrap_or(request)));
             }
             Command::Hurry => self.hurry(),
-            Command::Open(cut) => self.open(cut),
+            Command::Open(fetched) => self.open(fetched),
             Command::Prepare(input) => drop(self.tasks.send(Task::Prepare(input))),
-            Command::HoldQueries => self.shared.queries.desk.lock().hold(),
+            Command::HoldQueries => self.shared.queries.queue.lock().hold(),
             Command::Permit(txid) => {
                 self.tell_others(|| Message::Permit(txid));
                 self.workers.permit(txid);
             }
             Command::Commit(mut batches) => {
-                self.shared.watchers.lock().hold(&mut batches);
+                self.shared.subscribers.lock().hold(&mut batches);
                 let _ = self.tasks.send(Task::Commit(batches));
             }
             Command::Announce(txid) => {
                 self.committed = txid;
-                self.shared.queries.desk.lock().announce(txid);
+                self.shared.queries.queue.lock().announce(txid);
                 self.shared.recorder.announced(txid);
-                self.shared.watchers.lock().announce(txid);
+                self.shared.subscribers.lock().announce(txid);
                 self.tell_others(|| Message::Announce {
                     committed: txid,
                     floor: self.floor.load(Ordering::Acquire),
@@ -246,18 +246,20 @@ impl Attempt<'_> {
         None
     }
 
-    fn open(&mut self, cut: Cut) {
-        let txid = cut.input.txid;
-        let clock = cut.input.clock;
-        let end_of_input = cut.input.end_of_input;
-        tracing::debug!(txid, records = cut.records(), "batch opened");
-        self.sources
-            .insert(txid, (0..cut.sizes.len()).filter(|&spout| cut.sizes[spout].records > 0).collect());
-        self.shared.recorder.opened(txid, cut.sizes);
-        let watched = self.shared.watchers.lock().open(txid);
+    fn open(&mut self, fetched: BatchInput) {
+        let txid = fetched.input.txid;
+        let clock = fetched.input.clock;
+        let end_of_input = fetched.input.end_of_input;
+        tracing::debug!(txid, records = fetched.records(), "batch opened");
+        self.sources.insert(
+            txid,
+            (0..fetched.sizes.len()).filter(|&spout| fetched.sizes[spout].records > 0).collect(),
+        );
+        self.shared.recorder.opened(txid, fetched.sizes);
+        let watched = self.shared.subscribers.lock().open(txid);
         let header = Header { txid, is_query: false, clock, end_of_input, partitions: Vec::new(), watched };
         self.tell_others(|| Message::Open(header.clone()));
-        self.workers.open(Header { partitions: cut.partitions, ..header }, cut.pieces);
+        self.workers.open(Header { partitions: fetched.partitions, ..header }, fetched.pieces);
     }
 
     fn hurry(&self) {
@@ -273,23 +275,23 @@ impl Attempt<'_> {
 
     fn on_notice(&mut self, notice: Notice) -> Result<Option<Event>, Error> {
         let heard = match (notice, &mut self.leader) {
-            (Notice::Event(Event::Cut(cut)), Some(leader)) => leader.take_own(cut),
-            (Notice::Event(event), _) => Heard::Event(event),
+            (Notice::Event(Event::Fetched(fetched)), Some(leader)) => leader.take_own(fetched),
+            (Notice::Event(event), _) => Reaction::Event(event),
             (Notice::Broken(error), _) => return Err(error),
         };
-        Ok(self.on_heard(heard))
+        Ok(self.react(heard))
     }
 
     fn on_message(&mut self, from: usize, message: Message) -> Result<Option<Event>, Error> {
-        let heard = self.leader.as_mut().map(|leader| leader.hear(from, message)).transpose()?;
-        Ok(heard.and_then(|heard| self.on_heard(heard)))
+        let heard = self.leader.as_mut().map(|leader| leader.receive(from, message)).transpose()?;
+        Ok(heard.and_then(|heard| self.react(heard)))
     }
 
-    fn on_heard(&self, heard: Heard) -> Option<Event> {
+    fn react(&self, heard: Reaction) -> Option<Event> {
         match heard {
-            Heard::Event(event) => return Some(event),
-            Heard::Hurry => self.hurry(),
-            Heard::Nothing => {}
+            Reaction::Event(event) => return Some(event),
+            Reaction::Hurry => self.hurry(),
+            Reaction::Nothing => {}
         }
         None
     }
@@ -297,7 +299,7 @@ impl Attempt<'_> {
     fn on_control(&mut self, control: Control) -> Result<Option<Event>, Error> {
         let event = match control {
             Control::Stuck => {
-                let oldest = self.shared.queries.desk.lock().oldest_running();
+                let oldest = self.shared.queries.queue.lock().oldest_running();
                 let timeout = self.shared.settings.batch_timeout;
                 if oldest.is_none_or(|deadline| deadline.elapsed() < timeout) {
                     return Ok(None);

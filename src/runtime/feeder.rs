@@ -7,11 +7,11 @@ use crossbeam_channel::{Receiver, Sender, after, never, select};
 
 use super::attempt::Notice;
 use super::{Shared, now};
-use crate::commit::{Event, Order, Spouts};
+use crate::commit::{BatchRequest, Event, Spouts};
 use crate::{Error, Txid};
 
 pub(super) enum Feed {
-    Cut(Order),
+    Fetch(BatchRequest),
     Hurry,
     Committed(Txid),
 }
@@ -39,24 +39,24 @@ pub(super) fn run(
     notices: &Sender<Notice>,
     shared: &Shared,
 ) -> Result<(), Error> {
-    let mut wanted = None::<Order>;
+    let mut wanted = None::<BatchRequest>;
     let silent = never();
     loop {
         let mut retry = never();
-        if let Some(order) = wanted.take() {
-            let cut = spouts.cut(&order, now())?;
-            shared.recorder.backlog(&cut.sizes);
-            if order.hurry || !cut.is_empty() || cut.input.end_of_input {
-                let _ = notices.send(Notice::Event(Event::Cut(cut)));
+        if let Some(request) = wanted.take() {
+            let fetched = spouts.fetch(&request, now())?;
+            shared.recorder.backlog(&fetched.sizes);
+            if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
+                let _ = notices.send(Notice::Event(Event::Fetched(fetched)));
             } else {
-                retry = cut.retry_after.map_or(retry, after);
-                wanted = Some(order);
+                retry = fetched.retry_after.map_or(retry, after);
+                wanted = Some(request);
             }
         }
         select! {
             recv(feeds) -> feed => match feed {
-                Ok(Feed::Cut(order)) => wanted = Some(order),
-                Ok(Feed::Hurry) => wanted.iter_mut().for_each(|order| order.hurry = true),
+                Ok(Feed::Fetch(request)) => wanted = Some(request),
+                Ok(Feed::Hurry) => wanted.iter_mut().for_each(|request| request.hurry = true),
                 Ok(Feed::Committed(txid)) => spouts.committed(txid)?,
                 Err(_) => return Ok(()),
             },

@@ -14,7 +14,7 @@ use super::supervisor::Supervisor;
 use super::worker::{Setup, Workers};
 use super::{Control, Shared, no_thread, thread};
 use crate::cluster::{Begin, Mesh, Message, Part};
-use crate::commit::{Cut, Event, Lanes, recover_custom};
+use crate::commit::{BatchInput, Event, Lanes, recover_custom};
 use crate::metrics::Status;
 use crate::panics::contain;
 use crate::pending::Promise;
@@ -22,7 +22,7 @@ use crate::sink::CommitId;
 use crate::{Error, ErrorKind, Txid};
 
 /// How long a process that is stopped at the end of the input lets process 0, which closes the sinks, go first.
-const COURTESY: Duration = Duration::from_secs(3);
+const CLOSING_GRACE: Duration = Duration::from_secs(3);
 
 /// How an attempt ended. Only process 0 counts failures and gives up.
 pub(super) enum Ending {
@@ -37,7 +37,7 @@ pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
         Err(error) => error,
     };
     supervisor.shared.recorder.set_status(Status::Failing);
-    mesh.send(0, &Message::Broken(error.clone()));
+    mesh.send(0, &Message::AttemptFailed(error.clone()));
     // Process 0 now ends the job or hangs up. Another peer may have gone only because the job is over.
     while mesh.may_hear_from(0) {
         match next(mesh, &supervisor.controls, &never()) {
@@ -100,8 +100,16 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
 
         let workers = &workers;
         let floor = &*floor;
-        let mut follower =
-            Follower { shared, mesh, workers, floor, feeds, applies, cut: None, changes: BTreeMap::new() };
+        let mut follower = Follower {
+            shared,
+            mesh,
+            workers,
+            floor,
+            feeds,
+            applies,
+            fetched: None,
+            changes: BTreeMap::new(),
+        };
         // A store that is cut off too can keep the threads waiting for much longer.
         follower.drive(controls, &notices).inspect_err(|_| shared.recorder.set_status(Status::Failing))
     })
@@ -144,7 +152,7 @@ struct Follower<'a> {
     feeds: Sender<Feed>,
     applies: Sender<(CommitId, Vec<StateReport>)>,
     /// This process's share of the next batch.
-    cut: Option<Cut>,
+    fetched: Option<BatchInput>,
     changes: BTreeMap<Txid, Vec<StateReport>>,
 }
 
@@ -160,7 +168,7 @@ impl Follower<'_> {
                 Next::Message(message) => self.obey(message)?,
                 Next::Event(event) => self.pass_on(event),
                 Next::Stop if self.shared.recorder.status() == Status::Finished => {
-                    let _ = self.mesh.inbox.recv_timeout(COURTESY);
+                    let _ = self.mesh.inbox.recv_timeout(CLOSING_GRACE);
                     return Ok(Ok(()));
                 }
                 Next::Stop => return Ok(Ok(())),
@@ -171,12 +179,15 @@ impl Follower<'_> {
     fn obey(&mut self, message: Message) -> Result<(), Error> {
         let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
         match message {
-            Message::Cut(order) => drop(self.feeds.send(Feed::Cut(order))),
+            Message::Fetch(request) => drop(self.feeds.send(Feed::Fetch(request))),
             Message::Hurry => drop(self.feeds.send(Feed::Hurry)),
             Message::Open(header) => {
-                let cut =
-                    self.cut.take().filter(|cut| cut.input.txid == header.txid).ok_or_else(out_of_turn)?;
-                self.workers.open(Header { partitions: cut.partitions, ..header }, cut.pieces);
+                let fetched = self
+                    .fetched
+                    .take()
+                    .filter(|fetched| fetched.input.txid == header.txid)
+                    .ok_or_else(out_of_turn)?;
+                self.workers.open(Header { partitions: fetched.partitions, ..header }, fetched.pieces);
             }
             Message::Permit(txid) => self.workers.permit(txid),
             Message::Apply(id) => {
@@ -198,13 +209,17 @@ impl Follower<'_> {
 
     fn pass_on(&mut self, event: Event) {
         match event {
-            Event::Cut(cut) => {
-                let sizes = cut.sizes.iter().map(|size| (size.records, size.bytes)).collect();
+            Event::Fetched(fetched) => {
+                let sizes = fetched.sizes.iter().map(|size| (size.records, size.bytes)).collect();
                 self.mesh.send(
                     0,
-                    &Message::Part(Part { input: cut.input.clone(), sizes, range: cut.range.clone() }),
+                    &Message::Part(Part {
+                        input: fetched.input.clone(),
+                        sizes,
+                        range: fetched.range.clone(),
+                    }),
                 );
-                self.cut = Some(cut);
+                self.fetched = Some(fetched);
             }
             Event::Processed(txid, report) => {
                 let message = Message::Processed(txid, report);

@@ -4,7 +4,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::now;
 use crate::cluster::{Mesh, Message, Part};
-use crate::commit::{Cut, Event, Order, OtherLanes};
+use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
 use crate::{Error, ErrorKind};
 
@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind};
 pub(super) struct Leader<'a> {
     pub mesh: &'a Mesh,
     others: usize,
-    own: Option<Cut>,
+    own: Option<BatchInput>,
     parts: Vec<Part>,
     hurried: bool,
     /// The batch is a repetition, and keeps its clock reading.
@@ -28,7 +28,7 @@ struct Followers {
 }
 
 /// What a message, or this process's own cut, leads to.
-pub(super) enum Heard {
+pub(super) enum Reaction {
     Event(Event),
     /// Hurry this process's spouts.
     Hurry,
@@ -48,22 +48,22 @@ impl<'a> Leader<'a> {
     }
 
     /// Orders the other processes' shares of a batch, and returns the order for this one's.
-    pub(super) fn share(&mut self, order: &Order) -> Order {
+    pub(super) fn share(&mut self, request: &BatchRequest) -> BatchRequest {
         // Rounded up, since a process without room could be the only one with input.
-        let share = Order { records: order.records.div_ceil(self.others + 1), ..order.clone() };
-        self.mesh.broadcast(&Message::Cut(share.clone()));
-        self.hurried = order.hurry;
-        self.repeats = order.repeat.is_some();
+        let share = BatchRequest { records: request.records.div_ceil(self.others + 1), ..request.clone() };
+        self.mesh.broadcast(&Message::Fetch(share.clone()));
+        self.hurried = request.hurry;
+        self.repeats = request.repeat.is_some();
         share
     }
 
-    pub(super) fn take_own(&mut self, cut: Cut) -> Heard {
-        let has_input = !cut.is_empty();
-        self.own = Some(cut);
+    pub(super) fn take_own(&mut self, fetched: BatchInput) -> Reaction {
+        let has_input = !fetched.is_empty();
+        self.own = Some(fetched);
         self.gather(has_input)
     }
 
-    pub(super) fn hear(&mut self, process: usize, message: Message) -> Result<Heard, Error> {
+    pub(super) fn receive(&mut self, process: usize, message: Message) -> Result<Reaction, Error> {
         Ok(match message {
             Message::Part(part) => {
                 let has_input =
@@ -71,15 +71,15 @@ impl<'a> Leader<'a> {
                 self.parts.push(part);
                 self.gather(has_input)
             }
-            Message::Processed(txid, report) => Heard::Event(Event::Processed(txid, report)),
+            Message::Processed(txid, report) => Reaction::Event(Event::Processed(txid, report)),
             Message::Failed(txid, error) => {
-                Heard::Event(Event::Failed(txid, error.at(format_args!("process {process}"))))
+                Reaction::Event(Event::Failed(txid, error.at(format_args!("process {process}"))))
             }
             Message::Applied => {
                 let _ = self.applied.send(());
-                Heard::Nothing
+                Reaction::Nothing
             }
-            Message::Broken(error) => return Err(error.at(format_args!("process {process}"))),
+            Message::AttemptFailed(error) => return Err(error.at(format_args!("process {process}"))),
             _ => {
                 return Err(Error::new(
                     ErrorKind::Failed,
@@ -89,26 +89,30 @@ impl<'a> Leader<'a> {
         })
     }
 
-    fn gather(&mut self, has_input: bool) -> Heard {
-        if let Some(mut cut) = self.own.take_if(|_| self.parts.len() == self.others) {
+    fn gather(&mut self, has_input: bool) -> Reaction {
+        if let Some(mut fetched) = self.own.take_if(|_| self.parts.len() == self.others) {
             for part in self.parts.drain(..) {
                 for (spout, moves) in &part.input.moves {
-                    cut.input.moves.entry(spout.clone()).or_default().follow_with(moves);
+                    fetched.input.moves.entry(spout.clone()).or_default().follow_with(moves);
                 }
-                for (size, (records, bytes)) in cut.sizes.iter_mut().zip(part.sizes) {
+                for (size, (records, bytes)) in fetched.sizes.iter_mut().zip(part.sizes) {
                     size.records += records;
                     size.bytes += bytes;
                 }
-                cut.input.end_of_input &= part.input.end_of_input;
-                cut.range += &part.range;
+                fetched.input.end_of_input &= part.input.end_of_input;
+                fetched.range += &part.range;
             }
             // Spouts that have ended answer at once, which may be long before another process has input.
             if !self.repeats {
-                cut.input.clock = now();
+                fetched.input.clock = now();
             }
-            return Heard::Event(Event::Cut(cut));
+            return Reaction::Event(Event::Fetched(fetched));
         }
-        if has_input && !std::mem::replace(&mut self.hurried, true) { Heard::Hurry } else { Heard::Nothing }
+        if has_input && !std::mem::replace(&mut self.hurried, true) {
+            Reaction::Hurry
+        } else {
+            Reaction::Nothing
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use crossbeam_channel::Sender;
 use leister_dsl::__private::Plan;
 use parking_lot::Mutex;
 
-use super::Watchers;
-use super::janitor::Queries;
+use super::Subscribers;
+use super::deadlines::Queries;
 use super::latch::Latch;
 use crate::config::Settings;
 use crate::metrics::Recorder;
@@ -20,7 +20,7 @@ pub(crate) struct Shared {
     pub supervisor: std::thread::ThreadId,
     control: Sender<Control>,
     pub queries: Queries,
-    pub watchers: Mutex<Watchers>,
+    pub subscribers: Mutex<Subscribers>,
     pub recorder: Recorder,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
@@ -47,7 +47,7 @@ impl Shared {
     ) -> Self {
         Self {
             queries: Queries::new(&plan, &settings),
-            watchers: Mutex::default(),
+            subscribers: Mutex::default(),
             recorder: Recorder::new(&plan, settings.total_workers()),
             drained: Latch::default(),
             stopped: Latch::default(),

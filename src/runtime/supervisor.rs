@@ -11,8 +11,8 @@ use leister_dsl::__private::{AnySink, Connectors, SpoutId};
 use super::follower::{self, Ending};
 use super::standby::Standby;
 use super::{Control, Shared, attempt, feeder};
-use crate::cluster::{Door, Mesh, Message};
-use crate::commit::{Claim, Recovered, Spouts, Takeover, recover};
+use crate::cluster::{Endpoint, Mesh, Message};
+use crate::commit::{Ownership, Recovered, Spouts, recover};
 use crate::compile::Job;
 use crate::metrics::Status;
 use crate::panics::contain;
@@ -27,7 +27,7 @@ pub(crate) struct Supervisor {
     pub shared: Arc<Shared>,
     pub spouts: Spouts,
     pub sinks: Vec<Box<dyn AnySink>>,
-    pub claim: Claim,
+    pub ownership: Ownership,
     pub wishes: Wishes,
     pub controls: Receiver<Control>,
     pub rung: Receiver<()>,
@@ -77,13 +77,13 @@ impl Supervisor {
         let job = Arc::new(job);
         let (waker, rung) = feeder::bell();
         let spouts = Spouts::new(job.clone(), connectors.spouts);
-        let claim = Claim::new(fastrand::u64(..));
+        let ownership = Ownership::new(fastrand::u64(..));
         Self {
             job,
             shared,
             spouts,
             sinks: connectors.sinks,
-            claim,
+            ownership,
             wishes: Wishes::default(),
             controls,
             rung,
@@ -116,11 +116,13 @@ impl Supervisor {
     }
 
     /// Runs as one process of a cluster.
-    pub(crate) fn run_in_cluster(mut self, mut door: Door) -> Result<(), Error> {
+    pub(crate) fn run_in_cluster(mut self, mut endpoint: Endpoint) -> Result<(), Error> {
         loop {
-            let patience = self.job.settings.peer_timeout;
+            let timeout = self.job.settings.peer_timeout;
             let bytes_sent = self.shared.recorder.bytes_sent.clone();
-            let Some(mesh) = door.meet(patience, bytes_sent, |wait| self.sleep(wait))? else { return Ok(()) };
+            let Some(mesh) = endpoint.connect_all(timeout, bytes_sent, |wait| self.sleep(wait))? else {
+                return Ok(());
+            };
             let (error, wait) = if self.job.settings.process == 0 {
                 match self.lead(&mesh) {
                     ControlFlow::Continue(retry) => retry,
@@ -164,12 +166,12 @@ impl Supervisor {
 
     fn recover(&mut self) -> Result<Recovered, Error> {
         let _span = tracing::info_span!("recovery").entered();
-        let recovered = contain(|| recover(&self.job, &mut self.claim, &mut self.sinks))?;
+        let recovered = contain(|| recover(&self.job, &mut self.ownership, &mut self.sinks))?;
         let committed = recovered.committer.head().committed.txid;
         self.spouts.open(committed, &recovered.contents, &self.waker)?;
         let states = &recovered.committer.head().states;
         self.shared.recorder.recovered(committed, |name| states.get(name).map(|state| state.keys));
-        tracing::info!(committed, epoch = self.claim.epoch, "recovered");
+        tracing::info!(committed, epoch = self.ownership.epoch, "recovered");
         Ok(recovered)
     }
 
@@ -180,10 +182,10 @@ impl Supervisor {
         loop {
             match contain(|| standby.look(&self.job, silence)) {
                 Ok(Some(fence)) => {
-                    self.claim.takeover = Takeover::From(fence);
+                    self.ownership.expected_fence = Some(fence);
                     match self.recover() {
                         // Another standby was quicker.
-                        Err(error) if error.kind() == ErrorKind::Fenced && self.claim.epoch == 0 => {}
+                        Err(error) if error.kind() == ErrorKind::Fenced && self.ownership.epoch == 0 => {}
                         recovered => return Some(recovered),
                     }
                 }

@@ -185,7 +185,7 @@ impl Setup {
             Outcome::Processed(txid, report) => Event::Processed(txid, report),
             Outcome::Failed(txid, error) => Event::Failed(txid, error),
             Outcome::Replied(rows) => {
-                let finished = self.shared.queries.desk.lock().finish(self.epoch, flow - 1);
+                let finished = self.shared.queries.queue.lock().finish(self.epoch, flow - 1);
                 if let Some((request, txid)) = finished {
                     (request.answer)(rows.map(|value| Answer { value, txid }));
                 }

@@ -1,13 +1,7 @@
 //! Tools for testing topologies and connectors.
 
 mod collect;
-#[cfg(test)]
-#[cfg(feature = "embedded")]
-mod disk_faults;
 mod driver;
-mod executor;
-#[cfg(test)]
-mod simulation;
 mod spout;
 mod store;
 

@@ -14,7 +14,7 @@ use crate::time::Timestamp;
 use crate::{Error, ErrorKind, Guarantee, Txid};
 
 /// How long a spout may go without giving a tuple that is due.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const BYTE_ROOM: usize = 64 << 20;
 
 /// Checks that a spout keeps the contract of [`Spout`]. The error names the first rule that it breaks.
@@ -150,7 +150,7 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
         }
         let mut all = Vec::new();
         let mut txid = 1;
-        let mut deadline = Instant::now() + PATIENCE;
+        let mut deadline = Instant::now() + TIMEOUT;
         let mut owners = BTreeMap::new();
         while count(&all) < self.expected.len() && spouts.iter().any(|(_, next)| *next != Next::Done) {
             let before = all.len();
@@ -165,7 +165,7 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
             }
             if all.len() > before {
                 txid = txid + 1;
-                deadline = Instant::now() + PATIENCE;
+                deadline = Instant::now() + TIMEOUT;
             } else {
                 wait(Next::After(Duration::from_millis(5)), deadline)?;
             }
@@ -221,7 +221,7 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
         room: usize,
         batches: usize,
     ) -> anyhow::Result<Next> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let (taken, next) = self.ask(spout, all.len() as Txid + 1, room)?;
             let opened = taken.is_some();
@@ -315,7 +315,7 @@ fn wait(next: Next, deadline: Instant) -> anyhow::Result<()> {
     }
     ensure!(
         Instant::now() < deadline,
-        "tuples are due, but none came and no waker was called for {PATIENCE:?}"
+        "tuples are due, but none came and no waker was called for {TIMEOUT:?}"
     );
     Ok(())
 }

@@ -34,12 +34,12 @@ impl Fault {
 }
 
 #[derive(Default)]
-pub(super) struct Trap {
+pub(super) struct FaultInjector {
     waiting: Mutex<VecDeque<Fault>>,
-    sprung: Mutex<Option<Fault>>,
+    fired: Mutex<Option<Fault>>,
 }
 
-impl Trap {
+impl FaultInjector {
     pub(super) fn set(&self, fault: Fault) {
         self.waiting.lock().push_back(fault);
     }
@@ -48,8 +48,8 @@ impl Trap {
         self.waiting.lock().clear();
     }
 
-    pub(super) fn take_sprung(&self) -> Option<Fault> {
-        self.sprung.lock().take()
+    pub(super) fn take_fired(&self) -> Option<Fault> {
+        self.fired.lock().take()
     }
 
     fn commit(&self, write: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
@@ -57,32 +57,32 @@ impl Trap {
         if matches!(fault, Fault::ErrorAfterCommit | Fault::CrashAfterCommit) {
             write()?;
         }
-        *self.sprung.lock() = Some(fault);
+        *self.fired.lock() = Some(fault);
         Err(Error::new(ErrorKind::Unavailable, format_args!("the injected fault {fault:?}")).into())
     }
 }
 
-/// A store whose commits pass through a trap.
-pub(super) struct TrappedStore {
+/// A store whose commits pass through an injector.
+pub(super) struct FaultyStore {
     store: Arc<dyn Store>,
     capabilities: Capabilities,
-    trap: Arc<Trap>,
+    injector: Arc<FaultInjector>,
 }
 
-impl TrappedStore {
-    pub(super) fn around(store: Arc<dyn Store>, trap: Arc<Trap>) -> Self {
-        Self { capabilities: store.capabilities(), store, trap }
+impl FaultyStore {
+    pub(super) fn around(store: Arc<dyn Store>, injector: Arc<FaultInjector>) -> Self {
+        Self { capabilities: store.capabilities(), store, injector }
     }
 
     /// It counts as durable, since it outlives every run.
-    pub(super) fn in_memory(trap: Arc<Trap>) -> Self {
-        let mut store = Self::around(Arc::new(MemoryStore::new()), trap);
+    pub(super) fn in_memory(injector: Arc<FaultInjector>) -> Self {
+        let mut store = Self::around(Arc::new(MemoryStore::new()), injector);
         store.capabilities.durable = true;
         store
     }
 }
 
-impl Store for TrappedStore {
+impl Store for FaultyStore {
     fn location(&self) -> String {
         self.store.location()
     }
@@ -93,7 +93,11 @@ impl Store for TrappedStore {
 
     fn open(&self, spec: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
         let map = self.store.open(spec)?;
-        Ok(if spec.role == Role::Log { Arc::new(TrappedLog { map, trap: self.trap.clone() }) } else { map })
+        Ok(if spec.role == Role::Log {
+            Arc::new(FaultyLog { map, injector: self.injector.clone() })
+        } else {
+            map
+        })
     }
 
     fn delete(&self, spec: &MapSpec) -> anyhow::Result<()> {
@@ -101,16 +105,16 @@ impl Store for TrappedStore {
     }
 
     fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
-        self.trap.commit(|| self.store.transact(writes))
+        self.injector.commit(|| self.store.transact(writes))
     }
 }
 
-struct TrappedLog {
+struct FaultyLog {
     map: Arc<dyn BackingMap>,
-    trap: Arc<Trap>,
+    injector: Arc<FaultInjector>,
 }
 
-impl BackingMap for TrappedLog {
+impl BackingMap for FaultyLog {
     fn codec(&self) -> Codec {
         self.map.codec()
     }
@@ -146,6 +150,6 @@ impl BackingMap for TrappedLog {
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
         let txid = |head: Option<Head>| head.map_or(0, |head| head.committed.txid);
         let commits = txid(write.note.map(Head::decode).transpose()?) > txid(Head::read(&*self.map)?.0);
-        if commits { self.trap.commit(|| self.map.write(write)) } else { self.map.write(write) }
+        if commits { self.injector.commit(|| self.map.write(write)) } else { self.map.write(write) }
     }
 }

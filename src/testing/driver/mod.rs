@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::fault::Fault;
-use self::fault::{Trap, TrappedStore};
+use self::fault::{FaultInjector, FaultyStore};
 pub use self::spout::TestSpout;
-use super::executor::{Executor, Move};
 use crate::compile::Stores;
 use crate::config::Settings;
+use crate::executor::{Executor, Move};
 use crate::store::Store;
 use crate::time::Timestamp;
 use crate::{Config, Error, ErrorKind, Topology, Txid};
@@ -48,7 +48,7 @@ pub struct Driver<'a> {
     original: Topology,
     settings: Settings,
     stores: Stores,
-    trap: Arc<Trap>,
+    injector: Arc<FaultInjector>,
     /// `None` if the topology could not be rebuilt.
     executor: Option<Executor>,
     now: i64,
@@ -70,11 +70,11 @@ impl<'a> Driver<'a> {
     /// Like [`start`](Self::start), with other settings; begin with [`Driver::config`]. A [`Config::store`] is used
     /// for the log. The data folder, cluster, ports, time-outs and waits are ignored.
     pub fn start_with<H>(config: Config, build: impl FnMut(&Topology) -> H + 'a) -> Result<(Self, H), Error> {
-        let trap = Arc::new(Trap::default());
-        let own: Arc<dyn Store> = Arc::new(TrappedStore::in_memory(trap.clone()));
+        let injector = Arc::new(FaultInjector::default());
+        let own: Arc<dyn Store> = Arc::new(FaultyStore::in_memory(injector.clone()));
         let stores = match &config.store {
             Some(log) => {
-                Stores::new(Some(Arc::new(TrappedStore::around(log.clone(), trap.clone()))), Some(own))
+                Stores::new(Some(Arc::new(FaultyStore::around(log.clone(), injector.clone()))), Some(own))
             }
             None => Stores { log: own.clone(), embedded: Some(own.clone()), memory: own },
         };
@@ -83,7 +83,7 @@ impl<'a> Driver<'a> {
             original: Topology::new(NAME),
             settings: config.settings.clone(),
             stores,
-            trap,
+            injector,
             executor: None,
             now: 0,
         };
@@ -142,7 +142,7 @@ impl<'a> Driver<'a> {
 
     /// Makes the next commit fail. Several faults strike one after another.
     pub fn inject(&mut self, fault: Fault) {
-        self.trap.set(fault);
+        self.injector.set(fault);
     }
 
     /// Crashes the topology, builds it anew, and recovers it from its stores.
@@ -172,7 +172,7 @@ impl<'a> Driver<'a> {
 
     /// Stops cleanly, as [`Running::shutdown`](crate::Running::shutdown) does, which closes the sinks.
     pub fn shutdown(mut self) -> Result<(), Error> {
-        self.trap.clear();
+        self.injector.clear();
         self.executor()?.stop();
         self.work_until(|_| false).map(drop)
     }
@@ -198,17 +198,17 @@ impl<'a> Driver<'a> {
     /// Makes moves until there are none, and gives the committed txid. It takes more input only when everything else
     /// has been done and that was not `enough`.
     fn work_until(&mut self, enough: impl Fn(&Executor) -> bool) -> Result<Txid, Error> {
-        let trap = self.trap.clone();
+        let injector = self.injector.clone();
         let mut retries = 0;
         loop {
             let executor = self.executor()?;
             let mut next = None;
-            let mut can_cut = false;
+            let mut can_fetch = false;
             executor.moves(&mut |offered| match offered {
-                Move::Cut => can_cut = true,
+                Move::Fetch => can_fetch = true,
                 _ => next = next.or(Some(offered)),
             });
-            let Some(next) = next.or_else(|| (can_cut && !enough(executor)).then_some(Move::Cut)) else {
+            let Some(next) = next.or_else(|| (can_fetch && !enough(executor)).then_some(Move::Fetch)) else {
                 return Ok(executor.committed.get());
             };
             let error = match executor.make(next) {
@@ -216,7 +216,7 @@ impl<'a> Driver<'a> {
                 Some(Ok(())) => return Ok(executor.committed.get()),
                 Some(Err(error)) => error,
             };
-            match (trap.take_sprung(), error.kind()) {
+            match (injector.take_fired(), error.kind()) {
                 (Some(fault), _) if fault.is_crash() => self.executor = None,
                 (Some(_), _) => {}
                 (None, ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unavailable) => {

@@ -4,10 +4,14 @@
 //! moves next, and which fault strikes. The [`Oracle`](oracle::Oracle) folds the batches that the log commits, and
 //! every commit, answer and publication is compared with it as it happens.
 //!
+//! `disk_faults` is apart from that: it runs the real threads over a disk that loses and damages writes.
+//!
 //! `LEISTER_SCHEDULE` replays one schedule and prints its steps. `LEISTER_TEST_SCALE` multiplies the number of
 //! schedules, and `LEISTER_SEED` picks others.
 
 mod disk;
+#[cfg(feature = "embedded")]
+mod disk_faults;
 mod faults;
 mod oracle;
 mod own_state;

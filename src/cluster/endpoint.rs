@@ -23,15 +23,15 @@ const REMIND_EVERY: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 256;
 
 /// This process's port, open for as long as the topology runs.
-pub(crate) struct Door {
-    porch: Arc<Porch>,
+pub(crate) struct Endpoint {
+    connections: Arc<Connections>,
     listener: TcpListener,
-    doorman: Option<std::thread::JoinHandle<()>>,
+    listener_thread: Option<std::thread::JoinHandle<()>>,
     /// Once it has been part of the job, a refusal means that the other side is the one set up wrongly.
-    has_met: bool,
+    has_joined: bool,
 }
 
-struct Porch {
+struct Connections {
     membership: Membership,
     identity: Identity,
     /// By process, the latest connection that has passed the handshake.
@@ -41,7 +41,7 @@ struct Porch {
     closed: AtomicBool,
 }
 
-impl Door {
+impl Endpoint {
     pub(crate) fn open(membership: Membership, job: &Job) -> Result<Self, Error> {
         let address = job.settings.listen.as_ref().unwrap_or(&membership.addresses[job.settings.process]);
         let refuse = |cause: io::Error| {
@@ -54,70 +54,71 @@ impl Door {
         let accepting = listener.try_clone().map_err(refuse)?;
         let identity = Identity::of(job).map_err(refuse)?;
         let waiting = Mutex::new(membership.addresses.iter().map(|_| None).collect());
-        let porch = Arc::new(Porch {
+        let connections = Arc::new(Connections {
             membership,
             identity,
             waiting,
             refusal: Mutex::default(),
             closed: AtomicBool::new(false),
         });
-        let for_doorman = porch.clone();
-        let doorman = thread("door").spawn(move || for_doorman.admit(&accepting)).map_err(no_thread)?;
-        Ok(Self { porch, listener, doorman: Some(doorman), has_met: false })
+        let for_listener = connections.clone();
+        let listener_thread =
+            thread("listen").spawn(move || for_listener.admit(&accepting)).map_err(no_thread)?;
+        Ok(Self { connections, listener, listener_thread: Some(listener_thread), has_joined: false })
     }
 
     /// Waits until every process is connected. `pause` waits for a moment, and says whether to go on; if not, the
     /// result is `None`. An error here ends the run.
-    pub(crate) fn meet(
+    pub(crate) fn connect_all(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         bytes_sent: Arc<AtomicU64>,
         mut pause: impl FnMut(Duration) -> bool,
     ) -> Result<Option<Mesh>, Error> {
-        let porch = &self.porch;
+        let connections = &self.connections;
         let began = Instant::now();
         let mut reminded = None::<Instant>;
-        let own = porch.identity.process;
-        let mut causes = vec![String::new(); porch.membership.addresses.len()];
+        let own = connections.identity.process;
+        let mut causes = vec![String::new(); connections.membership.addresses.len()];
         loop {
             for (callee, last_cause) in causes.iter_mut().enumerate().take(own) {
-                if porch.waiting.lock()[callee].is_some() {
+                if connections.waiting.lock()[callee].is_some() {
                     continue;
                 }
-                match porch.call(callee) {
-                    Ok(socket) => porch.waiting.lock()[callee] = Some(socket),
+                match connections.call(callee) {
+                    Ok(socket) => connections.waiting.lock()[callee] = Some(socket),
                     Err(Failure::Io(cause)) => *last_cause = format!(" ({cause})"),
-                    Err(Failure::Refused(cause)) if self.has_met => *last_cause = format!(" ({cause})"),
+                    Err(Failure::Refused(cause)) if self.has_joined => *last_cause = format!(" ({cause})"),
                     Err(Failure::Refused(cause)) => {
-                        let message = format!("cannot join {}: {cause}", porch.membership.name(callee));
+                        let message = format!("cannot join {}: {cause}", connections.membership.name(callee));
                         return Err(Error::new(ErrorKind::Config, message));
                     }
                 }
             }
 
-            let mut waiting = porch.waiting.lock();
+            let mut waiting = connections.waiting.lock();
             waiting.iter_mut().for_each(|slot| drop(slot.take_if(|socket| !is_alive(socket))));
             let missing = (0..waiting.len()).filter(|&process| process != own && waiting[process].is_none());
             let missing: Vec<String> =
-                missing.map(|process| porch.membership.name(process) + &causes[process]).collect();
+                missing.map(|process| connections.membership.name(process) + &causes[process]).collect();
             if missing.is_empty() {
-                self.has_met = true;
-                *porch.refusal.lock() = None;
+                self.has_joined = true;
+                *connections.refusal.lock() = None;
                 let sockets = waiting.iter_mut().map(Option::take).collect();
-                return Mesh::new(&porch.membership, sockets, bytes_sent).map(Some);
+                return Mesh::new(&connections.membership, sockets, bytes_sent).map(Some);
             }
             drop(waiting);
 
             let missing = missing.join(" and ");
-            if began.elapsed() >= patience {
-                let refusal =
-                    porch.refusal.lock().as_ref().map(|cause| format!("; a caller was refused: {cause}"));
+            if began.elapsed() >= timeout {
+                let refusal = connections
+                    .refusal
+                    .lock()
+                    .as_ref()
+                    .map(|cause| format!("; a caller was refused: {cause}"));
                 return Err(Error::new(
                     ErrorKind::Unavailable,
-                    format!(
-                        "gave up after waiting {patience:?} for {missing}{}",
-                        refusal.unwrap_or_default()
-                    ),
+                    format!("gave up after waiting {timeout:?} for {missing}{}", refusal.unwrap_or_default()),
                 ));
             }
             if reminded.map_or(began.elapsed() >= 8 * POLL, |reminded| reminded.elapsed() >= REMIND_EVERY) {
@@ -131,9 +132,9 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.porch.closed.store(true, Ordering::Relaxed);
+        self.connections.closed.store(true, Ordering::Relaxed);
         // On Linux this ends the wait in `accept`; elsewhere a last caller has to.
         let woken = SockRef::from(&self.listener).shutdown(Shutdown::Both).is_ok()
             || self
@@ -141,13 +142,13 @@ impl Drop for Door {
                 .local_addr()
                 .and_then(|own| TcpStream::connect_timeout(&own, CALL_TIMEOUT))
                 .is_ok();
-        if let Some(doorman) = self.doorman.take().filter(|_| woken) {
-            let _ = doorman.join();
+        if let Some(listener_thread) = self.listener_thread.take().filter(|_| woken) {
+            let _ = listener_thread.join();
         }
     }
 }
 
-impl Porch {
+impl Connections {
     fn admit(self: Arc<Self>, listener: &TcpListener) {
         while !self.closed.load(Ordering::Relaxed) {
             let Ok((mut socket, from)) = listener.accept() else {
@@ -157,16 +158,16 @@ impl Porch {
             if Arc::strong_count(&self) > MAX_HANDSHAKES {
                 continue;
             }
-            let porch = self.clone();
+            let connections = self.clone();
             let greet = move || {
                 let greeted = prepare(&socket, CALL_TIMEOUT).map_err(Failure::Io);
-                match greeted
-                    .and_then(|()| handshake::answer(&mut socket, &porch.membership.secret, &porch.identity))
-                {
-                    Ok(process) => porch.waiting.lock()[process] = Some(socket),
+                match greeted.and_then(|()| {
+                    handshake::answer(&mut socket, &connections.membership.secret, &connections.identity)
+                }) {
+                    Ok(process) => connections.waiting.lock()[process] = Some(socket),
                     Err(Failure::Refused(cause)) => {
                         // A process that has been part of the job calls many times a second.
-                        if porch.refusal.lock().replace(cause.clone()).as_ref() != Some(&cause) {
+                        if connections.refusal.lock().replace(cause.clone()).as_ref() != Some(&cause) {
                             tracing::warn!("refused a process from {from}: {cause}");
                         }
                     }

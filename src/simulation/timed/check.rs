@@ -11,7 +11,7 @@ use super::recompute::{self, Read, sorted};
 use super::{Action, Row, Shape, Verb};
 
 impl World {
-    pub(in crate::testing::simulation) fn check_time_verbs(&self) {
+    pub(in crate::simulation) fn check_time_verbs(&self) {
         let disk = self.disk.borrow();
         for (index, &verb) in self.scenario.verbs.iter().enumerate() {
             let rows = disk.timed.rows.iter().filter(|(from, _)| *from == index).map(|(_, row)| row.clone());

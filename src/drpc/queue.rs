@@ -35,8 +35,8 @@ pub(crate) struct Dispatch {
     pub deadline: Instant,
 }
 
-/// How the desk reaches one attempt.
-pub(crate) struct Outlet {
+/// How the query queue reaches one attempt.
+pub(crate) struct Dispatcher {
     pub epoch: u64,
     pub dispatch: Box<dyn Fn(Dispatch) + Send>,
     /// Called when a hold has taken effect.
@@ -44,13 +44,13 @@ pub(crate) struct Outlet {
     pub floor: Arc<AtomicU64>,
 }
 
-pub(crate) struct Desk {
+pub(crate) struct QueryQueue {
     /// By arrival, and so by deadline. A request that has timed out is gone from here.
     requests: BTreeMap<u64, Request>,
     arrivals: u64,
-    queues: Vec<Queue>,
+    queues: Vec<FunctionQueue>,
     capacity: usize,
-    outlet: Option<Outlet>,
+    dispatcher: Option<Dispatcher>,
     /// `None` while the states may show a failed attempt.
     stamp: Option<Txid>,
     hold: Hold,
@@ -58,7 +58,7 @@ pub(crate) struct Desk {
 }
 
 #[derive(Default)]
-struct Queue {
+struct FunctionQueue {
     waiting: VecDeque<u64>,
     /// Answers come in this order.
     running: VecDeque<Running>,
@@ -80,9 +80,10 @@ enum Hold {
     Held,
 }
 
-impl Desk {
+impl QueryQueue {
     pub(crate) fn new(plan: &Plan, capacity: usize) -> Self {
-        let mut queues: Vec<Queue> = plan.functions.iter().map(|_| Queue::default()).collect();
+        let mut queues: Vec<FunctionQueue> =
+            plan.functions.iter().map(|_| FunctionQueue::default()).collect();
         for node in &plan.nodes {
             if let (Flow::Function(function), Some(state)) = (node.flow, node.uses) {
                 queues[function].unversioned |= matches!(plan.states[state].storage, Storage::Custom(_));
@@ -94,7 +95,7 @@ impl Desk {
             arrivals: 0,
             queues,
             capacity,
-            outlet: None,
+            dispatcher: None,
             stamp: None,
             hold: Hold::None,
             closed: None,
@@ -119,8 +120,8 @@ impl Desk {
     }
 
     /// An attempt has begun.
-    pub(crate) fn connect(&mut self, outlet: Outlet, stamp: Option<Txid>) {
-        self.outlet = Some(outlet);
+    pub(crate) fn connect(&mut self, dispatcher: Dispatcher, stamp: Option<Txid>) {
+        self.dispatcher = Some(dispatcher);
         if let Some(stamp) = stamp {
             self.announce(stamp);
         }
@@ -128,7 +129,7 @@ impl Desk {
 
     /// The attempt is over. What was running will start again in the next one.
     pub(crate) fn disconnect(&mut self) {
-        self.outlet = None;
+        self.dispatcher = None;
         self.stamp = None;
         self.hold = Hold::None;
         for queue in &mut self.queues {
@@ -156,7 +157,7 @@ impl Desk {
     /// The workers are done with a function's oldest request. Returns it, unless it has timed out, and its stamp.
     /// An abandoned worker of an earlier `epoch` gets nothing.
     pub(crate) fn finish(&mut self, epoch: u64, function: FunctionId) -> Option<(Request, Txid)> {
-        self.outlet.as_ref().filter(|outlet| outlet.epoch == epoch)?;
+        self.dispatcher.as_ref().filter(|dispatcher| dispatcher.epoch == epoch)?;
         let Running { id, stamp, .. } = self.queues[function].running.pop_front()?;
         if Some(stamp) != self.stamp {
             self.raise_floor();
@@ -198,7 +199,8 @@ impl Desk {
     }
 
     fn dispatch(&mut self, function: FunctionId) {
-        let (queue, (Some(outlet), Some(stamp))) = (&mut self.queues[function], (&self.outlet, self.stamp))
+        let (queue, (Some(dispatcher), Some(stamp))) =
+            (&mut self.queues[function], (&self.dispatcher, self.stamp))
         else {
             return;
         };
@@ -209,7 +211,7 @@ impl Desk {
             let Some(request) = self.requests.get(&id) else { continue };
             let deadline = request.deadline;
             queue.running.push_back(Running { id, stamp, deadline });
-            (outlet.dispatch)(Dispatch {
+            (dispatcher.dispatch)(Dispatch {
                 function,
                 time: queue.dispatched,
                 stamp,
@@ -223,8 +225,8 @@ impl Desk {
     fn raise_floor(&self) {
         let running =
             self.queues.iter().filter_map(|queue| queue.running.front()).map(|running| running.stamp);
-        if let (Some(outlet), Some(floor)) = (&self.outlet, running.chain(self.stamp).min()) {
-            outlet.floor.store(floor, Ordering::Release);
+        if let (Some(dispatcher), Some(floor)) = (&self.dispatcher, running.chain(self.stamp).min()) {
+            dispatcher.floor.store(floor, Ordering::Release);
         }
     }
 
@@ -233,7 +235,7 @@ impl Desk {
             && self.queues.iter().all(|queue| !queue.unversioned || queue.running.is_empty())
         {
             self.hold = Hold::Held;
-            self.outlet.iter().for_each(|outlet| (outlet.held)());
+            self.dispatcher.iter().for_each(|dispatcher| (dispatcher.held)());
         }
     }
 }

@@ -15,8 +15,8 @@ use super::tally::{Case, Tally};
 use super::timed::TICK;
 use crate::commit::Event;
 use crate::compile::BATCHES;
+use crate::executor::Move;
 use crate::panics::contain;
-use crate::testing::executor::Move;
 
 /// Far more than any schedule needs.
 const MAX_STEPS: u64 = 50_000;
@@ -207,7 +207,7 @@ impl World {
                 let part = match offered {
                     Move::Recover | Move::End => 0,
                     Move::Coordinate => 1,
-                    Move::Listen | Move::Cut => 2,
+                    Move::Listen | Move::Fetch => 2,
                     Move::Write => 3,
                     Move::Work(stage) if stage.flow != BATCHES => 4,
                     Move::Work(stage) => 5 + stage.worker,

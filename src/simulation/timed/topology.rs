@@ -56,7 +56,7 @@ fn in_event_time(tuples: Stream<Tuple>, lateness: i64) -> TimedStream<Tuple> {
     tuples.event_time(EventTime::lateness(ms(lateness)), |tuple| Timestamp::from_millis(tuple.time)).0
 }
 
-pub(in crate::testing::simulation) fn add(
+pub(in crate::simulation) fn add(
     scenario: &Scenario,
     process: ProcessId,
     tuples: &Stream<Tuple>,

@@ -14,7 +14,7 @@ const MAX_QUEUED_COMMITS: usize = 1024;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
-pub(crate) struct Watchers {
+pub(crate) struct Subscribers {
     queues: BTreeMap<u64, Queue>,
     subscribed: u64,
     opened: Txid,
@@ -35,13 +35,13 @@ struct Queue {
 }
 
 /// What a subscriber is to do next.
-pub(crate) enum Turn {
+pub(crate) enum NextUpdate {
     TakeSnapshot,
     Decode(Txid, Arc<[u8]>),
     Wait(Pending<()>),
 }
 
-impl Watchers {
+impl Subscribers {
     pub(crate) fn subscribe(&mut self, state: StateId) -> u64 {
         self.subscribed += 1;
         let queue = Queue {
@@ -60,19 +60,19 @@ impl Watchers {
         self.queues.remove(&id);
     }
 
-    pub(crate) fn next(&mut self, id: u64) -> Result<Turn, Error> {
+    pub(crate) fn next(&mut self, id: u64) -> Result<NextUpdate, Error> {
         let queue = self.queues.get_mut(&id).expect("a subscription keeps its queue");
         if queue.stale && queue.unwatched <= self.committed {
             queue.stale = false;
-            return Ok(Turn::TakeSnapshot);
+            return Ok(NextUpdate::TakeSnapshot);
         }
         if let Some((txid, changes)) = queue.commits.pop_front() {
             queue.bytes -= changes.len();
-            return Ok(Turn::Decode(txid, changes));
+            return Ok(NextUpdate::Decode(txid, changes));
         }
         let (promise, pending) = pending();
         queue.waiter = Some(promise);
-        self.closed.clone().map_or(Ok(Turn::Wait(pending)), Err)
+        self.closed.clone().map_or(Ok(NextUpdate::Wait(pending)), Err)
     }
 
     /// The states that batch `txid` is to report the changes of.

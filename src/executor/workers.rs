@@ -15,7 +15,7 @@ use crate::spout::Positions;
 
 /// One stage of one flow on one worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::testing) struct StageId {
+pub(crate) struct StageId {
     pub worker: usize,
     pub flow: FlowId,
     pub stage: usize,

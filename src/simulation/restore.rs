@@ -4,7 +4,7 @@ use super::disk::{MapId, Maps};
 use super::scenario::Table;
 use super::tally::Case;
 use super::world::World;
-use crate::testing::executor::Move;
+use crate::executor::Move;
 use crate::{ErrorKind, Txid};
 
 const PROMISE: &str = "no silent mismatch";

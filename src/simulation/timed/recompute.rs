@@ -8,7 +8,7 @@ use super::{AFTER, Action, BEFORE, DAY, Row, Shape, TTL};
 
 /// What one batch read.
 #[derive(Clone, Debug)]
-pub(in crate::testing::simulation) struct Read {
+pub(in crate::simulation) struct Read {
     pub offsets: Range<Offsets>,
     pub clock: i64,
     /// The spout said that the input ends here.

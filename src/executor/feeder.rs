@@ -9,12 +9,12 @@ use std::task::Wake;
 use leister_dsl::__private::AnySpout;
 
 use super::Move;
-use crate::commit::{Cut, LogContents, Order, Spouts};
+use crate::commit::{BatchInput, BatchRequest, LogContents, Spouts};
 use crate::compile::Job;
 use crate::{Error, Txid};
 
 pub(super) enum Feed {
-    Cut(Order),
+    Fetch(BatchRequest),
     Hurry,
     Committed(Txid),
 }
@@ -22,7 +22,7 @@ pub(super) enum Feed {
 pub(super) struct Feeder {
     spouts: RefCell<Spouts>,
     feeds: RefCell<VecDeque<Feed>>,
-    wanted: RefCell<Option<Order>>,
+    wanted: RefCell<Option<BatchRequest>>,
     retry_at: Cell<Option<i64>>,
     bell: Arc<Bell>,
 }
@@ -73,15 +73,15 @@ impl Feeder {
             return Some(Move::Listen);
         }
         let woken = self.bell.0.load(Ordering::Acquire) || self.retry_at.get().is_some_and(|at| at <= now);
-        (woken && self.wanted.borrow().is_some()).then_some(Move::Cut)
+        (woken && self.wanted.borrow().is_some()).then_some(Move::Fetch)
     }
 
     pub(super) fn listen(&self) -> Result<(), Error> {
         self.ring();
         let feed = self.feeds.borrow_mut().pop_front();
         match feed {
-            Some(Feed::Cut(order)) => drop(self.wanted.replace(Some(order))),
-            Some(Feed::Hurry) => self.wanted.borrow_mut().iter_mut().for_each(|order| order.hurry = true),
+            Some(Feed::Fetch(request)) => drop(self.wanted.replace(Some(request))),
+            Some(Feed::Hurry) => self.wanted.borrow_mut().iter_mut().for_each(|request| request.hurry = true),
             Some(Feed::Committed(txid)) => self.spouts.borrow_mut().committed(txid)?,
             None => {}
         }
@@ -89,17 +89,18 @@ impl Feeder {
     }
 
     /// Returns the cut, unless there is nothing to tell the coordinator yet.
-    pub(super) fn cut(&self, now: i64) -> Result<Option<Cut>, Error> {
-        let Some(order) = self.wanted.take() else { return Ok(None) };
+    pub(super) fn fetch(&self, now: i64) -> Result<Option<BatchInput>, Error> {
+        let Some(request) = self.wanted.take() else { return Ok(None) };
         self.bell.0.store(false, Ordering::Release);
-        let cut = self.spouts.borrow_mut().cut(&order, now)?;
-        if order.hurry || !cut.is_empty() || cut.input.end_of_input {
-            return Ok(Some(cut));
+        let fetched = self.spouts.borrow_mut().fetch(&request, now)?;
+        if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
+            return Ok(Some(fetched));
         }
         // At least a millisecond, so that a spout that has nothing cannot keep the caller busy for ever.
-        let millis = cut.retry_after.map(|wait| i64::try_from(wait.as_millis().max(1)).unwrap_or(i64::MAX));
+        let millis =
+            fetched.retry_after.map(|wait| i64::try_from(wait.as_millis().max(1)).unwrap_or(i64::MAX));
         self.retry_at.set(millis.map(|millis| now.saturating_add(millis)));
-        self.wanted.replace(Some(order));
+        self.wanted.replace(Some(request));
         Ok(None)
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::aggregate::Count;
 use crate::compile::Stores;
 use crate::config::Settings;
+use crate::executor::Executor;
 use crate::spout::{Batch, Next, Open, Piece, Spout};
 use crate::state::Opaque;
 use crate::store::{MemoryStore, Store};
-use crate::testing::executor::Executor;
 use crate::{Guarantee, Topology};
 
 /// Fills each batch with one piece that only claims its records, and notes the size.

@@ -11,7 +11,7 @@ use crate::store::Codec;
 
 /// What the sink keeps durably.
 #[derive(Default)]
-pub(in crate::testing::simulation) struct Output {
+pub(in crate::simulation) struct Output {
     fence: u64,
     published: Txid,
     /// Each with the index of its verb.

@@ -16,8 +16,8 @@ use super::topology;
 use super::world::World;
 use crate::compile::Stores;
 use crate::config::Settings;
+use crate::executor::{Executor, Move};
 use crate::store::Store;
-use crate::testing::executor::{Executor, Move};
 use crate::{Error, ErrorKind, Guarantee, Txid};
 
 pub(super) type ProcessId = usize;

@@ -18,16 +18,16 @@ use leister_dsl::__private::{AnySink, FunctionId};
 
 use self::attempt::Attempt;
 use self::feeder::Feeder;
-pub(super) use self::workers::StageId;
-use crate::commit::{Claim, Event, recover};
+pub(crate) use self::workers::StageId;
+use crate::commit::{Event, Ownership, recover};
 use crate::compile::{Job, Stores};
 use crate::config::Settings;
-use crate::drpc::{Desk, Request};
+use crate::drpc::{QueryQueue, Request};
 use crate::panics::contain;
 use crate::{Answer, Error, Topology, Txid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Move {
+pub(crate) enum Move {
     /// Begins an attempt.
     Recover,
     /// The coordinator handles one event.
@@ -35,7 +35,7 @@ pub(super) enum Move {
     /// The feeder takes one message.
     Listen,
     /// The feeder asks the spouts for a batch.
-    Cut,
+    Fetch,
     /// The committer does one task.
     Write,
     /// A worker does one slice of a stage.
@@ -44,7 +44,7 @@ pub(super) enum Move {
     End,
 }
 
-pub(super) struct Executor {
+pub(crate) struct Executor {
     pub job: Arc<Job>,
     /// Milliseconds since 1970.
     pub now: Cell<i64>,
@@ -54,17 +54,17 @@ pub(super) struct Executor {
     pub committed: Cell<Txid>,
     /// What each commit is said to have taken.
     pub commit_time: Cell<Duration>,
-    claim: RefCell<Claim>,
+    ownership: RefCell<Ownership>,
     feeder: Feeder,
     sinks: RefCell<Vec<Box<dyn AnySink>>>,
-    desk: RefCell<Desk>,
+    queue: RefCell<QueryQueue>,
     attempt: RefCell<Option<Rc<Attempt>>>,
     stopping: Cell<bool>,
 }
 
 impl Executor {
     /// `run` stands for the random number that tells one run from another.
-    pub(super) fn new(
+    pub(crate) fn new(
         topology: &Topology,
         settings: Settings,
         stores: &Stores,
@@ -78,10 +78,10 @@ impl Executor {
             failures: Cell::new(0),
             committed: Cell::new(0),
             commit_time: Cell::default(),
-            claim: RefCell::new(Claim::new(run)),
+            ownership: RefCell::new(Ownership::new(run)),
             feeder: Feeder::new(job.clone(), connectors.spouts),
             sinks: RefCell::new(connectors.sinks),
-            desk: RefCell::new(Desk::new(&job.plan, job.settings.max_queued_queries)),
+            queue: RefCell::new(QueryQueue::new(&job.plan, job.settings.max_queued_queries)),
             attempt: RefCell::default(),
             stopping: Cell::new(false),
             job,
@@ -89,27 +89,27 @@ impl Executor {
     }
 
     /// Offers every move that can be made now.
-    pub(super) fn moves(&self, offer: &mut impl FnMut(Move)) {
+    pub(crate) fn moves(&self, offer: &mut impl FnMut(Move)) {
         match &*self.attempt.borrow() {
             Some(attempt) => attempt.moves(self, offer),
-            None if self.claim.try_borrow_mut().is_ok() => offer(Move::Recover),
+            None if self.ownership.try_borrow_mut().is_ok() => offer(Move::Recover),
             None => {}
         }
     }
 
     /// Makes a move that has just been offered. Returns the attempt's result, if that ended it.
-    pub(super) fn make(&self, chosen: Move) -> Option<Result<(), Error>> {
+    pub(crate) fn make(&self, chosen: Move) -> Option<Result<(), Error>> {
         let Some(attempt) = self.attempt() else { return self.recover().err().map(Err) };
         let result = attempt.make(self, chosen)?;
-        let claim = &mut *self.claim.borrow_mut();
-        claim.seen = claim.seen.map(|(log, _)| (log, self.committed.get()));
-        self.desk.borrow_mut().disconnect();
+        let ownership = &mut *self.ownership.borrow_mut();
+        ownership.seen = ownership.seen.map(|(log, _)| (log, self.committed.get()));
+        self.queue.borrow_mut().disconnect();
         self.attempt.take();
         Some(result)
     }
 
     /// Queues a query. It has no deadline.
-    pub(super) fn query(
+    pub(crate) fn query(
         &self,
         function: FunctionId,
         args: impl Fn() -> AnyValue + Send + 'static,
@@ -118,30 +118,30 @@ impl Executor {
         let args = Box::new(args);
         let answer = Box::new(answer);
         let submitted =
-            self.desk.borrow_mut().submit(Request { function, args, answer, deadline: Instant::now() });
+            self.queue.borrow_mut().submit(Request { function, args, answer, deadline: Instant::now() });
         if let Err((request, error)) = submitted {
             (request.answer)(Err(error));
         }
     }
 
     /// Has the spouts asked again, as if one had called its waker.
-    pub(super) fn wake(&self) {
+    pub(crate) fn wake(&self) {
         self.feeder.ring();
     }
 
     /// Has the committer do what it does after a quiet second.
-    pub(super) fn tick(&self) {
+    pub(crate) fn tick(&self) {
         self.attempt().inspect(|attempt| attempt.tick());
     }
 
     /// Asks for a clean stop.
-    pub(super) fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.stopping.set(true);
         self.tell(Event::Stop);
     }
 
     /// Gives the coordinator an event, if an attempt is under way.
-    pub(super) fn tell(&self, event: Event) {
+    pub(crate) fn tell(&self, event: Event) {
         self.attempt().inspect(|attempt| attempt.tell(event));
     }
 
@@ -150,8 +150,8 @@ impl Executor {
     }
 
     fn recover(&self) -> Result<(), Error> {
-        let claim = &mut *self.claim.borrow_mut();
-        let recovered = contain(|| recover(&self.job, claim, &mut self.sinks.borrow_mut()))?;
+        let ownership = &mut *self.ownership.borrow_mut();
+        let recovered = contain(|| recover(&self.job, ownership, &mut self.sinks.borrow_mut()))?;
         self.committed.set(recovered.committer.head().committed.txid);
         self.feeder.open(self.committed.get(), &recovered.contents)?;
         self.attempt.replace(Some(Rc::new(Attempt::begin(self, recovered))));

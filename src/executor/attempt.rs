@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use super::feeder::Feed;
 use super::workers::Workers;
 use super::{Executor, Move, StageId};
-use crate::commit::{Command, Committer, Coordinator, Cut, Event, Prepared, Recovered, Sealed};
+use crate::commit::{BatchInput, Command, Committer, Coordinator, Event, Prepared, Recovered, Sealed};
 use crate::compile::Outcome;
-use crate::drpc::{Dispatch, Outlet};
+use crate::drpc::{Dispatch, Dispatcher};
 use crate::panics::contain;
 use crate::{Answer, Error};
 
@@ -22,7 +22,7 @@ pub(super) struct Attempt {
     coordinator: RefCell<Coordinator>,
     /// Events, and the errors of a spout, store or sink that cannot go on.
     notices: RefCell<VecDeque<Result<Event, Error>>>,
-    from_desk: Arc<Mutex<Vec<FromDesk>>>,
+    from_queries: Arc<Mutex<Vec<FromQueries>>>,
     workers: Workers,
     /// `None` once it has failed.
     committer: RefCell<Option<Committer>>,
@@ -34,7 +34,7 @@ pub(super) struct Attempt {
     result: RefCell<Option<Result<(), Error>>>,
 }
 
-enum FromDesk {
+enum FromQueries {
     Query(Dispatch),
     Held,
 }
@@ -55,13 +55,15 @@ impl Attempt {
         let epoch = committer.epoch();
         let committed = head.committed.txid;
 
-        let from_desk = Arc::new(Mutex::new(Vec::new()));
-        let queries = from_desk.clone();
-        let holds = from_desk.clone();
-        let dispatch = Box::new(move |query| queries.lock().push(FromDesk::Query(query)));
-        let held = Box::new(move || holds.lock().push(FromDesk::Held));
+        let from_queries = Arc::new(Mutex::new(Vec::new()));
+        let queries = from_queries.clone();
+        let holds = from_queries.clone();
+        let dispatch = Box::new(move |query| queries.lock().push(FromQueries::Query(query)));
+        let held = Box::new(move || holds.lock().push(FromQueries::Held));
         let torn = head.prepared.is_some() && job.replay_mends() || job.plan.rebuilds();
-        run.desk.borrow_mut().connect(Outlet { epoch, dispatch, held, floor }, (!torn).then_some(committed));
+        run.queue
+            .borrow_mut()
+            .connect(Dispatcher { epoch, dispatch, held, floor }, (!torn).then_some(committed));
 
         let mut coordinator = Coordinator::new(job, head, run.failures.get(), false);
         let commands = coordinator.start();
@@ -69,7 +71,7 @@ impl Attempt {
             epoch,
             coordinator: RefCell::new(coordinator),
             notices: RefCell::default(),
-            from_desk,
+            from_queries,
             workers: Workers::new(job, &bindings, &contents.saved, committed, epoch),
             committer: RefCell::new(Some(committer)),
             tasks: RefCell::default(),
@@ -94,10 +96,10 @@ impl Attempt {
     pub(super) fn moves(&self, run: &Executor, offer: &mut impl FnMut(Move)) {
         let now = run.now.get();
         let ended = self.result.borrow().is_some();
-        for message in self.from_desk.lock().drain(..) {
+        for message in self.from_queries.lock().drain(..) {
             match message {
-                FromDesk::Query(query) => self.workers.open_query(query, now),
-                FromDesk::Held => self.tell(Event::QueriesHeld),
+                FromQueries::Query(query) => self.workers.open_query(query, now),
+                FromQueries::Held => self.tell(Event::QueriesHeld),
             }
         }
 
@@ -105,7 +107,7 @@ impl Attempt {
         let coordinate = !ended && (!self.notices.borrow().is_empty() || is_due());
         let has_task = self.committer.try_borrow().map(|it| it.is_some() && !self.tasks.borrow().is_empty());
         let feed =
-            run.feeder.next_move(now).filter(|&it| !(self.spouts_failed.get() || ended && it == Move::Cut));
+            run.feeder.next_move(now).filter(|&it| !(self.spouts_failed.get() || ended && it == Move::Fetch));
         let end = ended && matches!(has_task, Ok(false)) && feed.is_none() && !run.feeder.is_busy();
 
         let write = matches!(has_task, Ok(true));
@@ -121,7 +123,7 @@ impl Attempt {
         match chosen {
             Move::Coordinate => self.coordinate(run),
             Move::Listen => self.hear_feeder(run.feeder.listen().map(|()| None)),
-            Move::Cut => self.hear_feeder(run.feeder.cut(run.now.get())),
+            Move::Fetch => self.hear_feeder(run.feeder.fetch(run.now.get())),
             Move::Write => self.write(run),
             Move::Work(stage) => self.work(run, stage),
             Move::End => {
@@ -146,21 +148,21 @@ impl Attempt {
 
     fn carry_out(&self, run: &Executor, command: Command) {
         match command {
-            Command::Cut(order) => run.feeder.send(Feed::Cut(order)),
+            Command::Fetch(request) => run.feeder.send(Feed::Fetch(request)),
             Command::Hurry => run.feeder.send(Feed::Hurry),
-            Command::Open(Cut { input, pieces, partitions, .. }) => {
+            Command::Open(BatchInput { input, pieces, partitions, .. }) => {
                 let Prepared { txid, clock, end_of_input, .. } = input;
                 let header = Header { txid, clock, end_of_input, partitions, ..Header::default() };
                 self.workers.open_batch(&Arc::new(header), pieces);
             }
             Command::Prepare(input) => self.assign(Task::Prepare(input)),
-            Command::HoldQueries => run.desk.borrow_mut().hold(),
+            Command::HoldQueries => run.queue.borrow_mut().hold(),
             Command::Permit(txid) => self.workers.permit(txid),
             Command::Commit(batches) => self.assign(Task::Commit(batches)),
             Command::Announce(txid) => {
                 run.committed.set(txid);
                 run.failures.set(0);
-                run.desk.borrow_mut().announce(txid);
+                run.queue.borrow_mut().announce(txid);
                 run.feeder.send(Feed::Committed(txid));
                 self.assign(Task::Publish);
             }
@@ -175,9 +177,9 @@ impl Attempt {
         self.tasks.borrow_mut().push_back(task);
     }
 
-    fn hear_feeder(&self, cut: Result<Option<Cut>, Error>) {
-        self.spouts_failed.set(cut.is_err());
-        self.notices.borrow_mut().extend(cut.map(|cut| cut.map(Event::Cut)).transpose());
+    fn hear_feeder(&self, fetched: Result<Option<BatchInput>, Error>) {
+        self.spouts_failed.set(fetched.is_err());
+        self.notices.borrow_mut().extend(fetched.map(|fetched| fetched.map(Event::Fetched)).transpose());
     }
 
     fn write(&self, run: &Executor) {
@@ -216,7 +218,7 @@ impl Attempt {
                 }
                 Outcome::Failed(txid, error) => self.tell(Event::Failed(txid, error)),
                 Outcome::Replied(rows) => {
-                    let finished = run.desk.borrow_mut().finish(self.epoch, stage.flow - 1);
+                    let finished = run.queue.borrow_mut().finish(self.epoch, stage.flow - 1);
                     if let Some((request, txid)) = finished {
                         (request.answer)(rows.map(|value| Answer { value, txid }));
                     }
