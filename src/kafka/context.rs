@@ -1,10 +1,11 @@
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use super::Settings;
@@ -18,11 +19,27 @@ pub(crate) struct Context {
     /// Why a connection last failed, since a request itself only says that it timed out.
     connection_trouble: Mutex<Option<String>>,
     undelivered: Mutex<Option<KafkaError>>,
+    refusal: Mutex<Option<Refusal>>,
+    end_reached: Mutex<Option<i64>>,
+}
+
+/// Messages that were turned down for what they hold, so that sending them again as they were cannot help.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub code: Code,
+    /// By the numbers that they were sent with. A record batch is refused whole, so some may not be to blame.
+    pub messages: Range<usize>,
 }
 
 impl Context {
     pub(super) fn new(settings: Settings) -> Self {
-        Self { settings, connection_trouble: Mutex::default(), undelivered: Mutex::default() }
+        Self {
+            settings,
+            connection_trouble: Mutex::default(),
+            undelivered: Mutex::default(),
+            refusal: Mutex::default(),
+            end_reached: Mutex::default(),
+        }
     }
 
     /// The cluster has answered a request.
@@ -34,6 +51,32 @@ impl Context {
     /// Why the first message that could not be delivered was not.
     pub fn undelivered(&self) -> Option<KafkaError> {
         self.undelivered.lock().clone()
+    }
+
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal.lock().clone()
+    }
+
+    /// Notes why the message with this number was not delivered.
+    pub fn not_delivered(&self, number: usize, error: &KafkaError) {
+        self.undelivered.lock().get_or_insert_with(|| error.clone());
+        if let Some(
+            code @ (Code::MessageSizeTooLarge
+            | Code::MessageBatchTooLarge
+            | Code::InvalidRecord
+            | Code::InvalidTimestamp
+            | Code::PolicyViolation),
+        ) = error.rdkafka_error_code()
+        {
+            let mut refusal = self.refusal.lock();
+            let Refusal { messages, .. } = refusal.get_or_insert(Refusal { code, messages: number..number });
+            *messages = messages.start.min(number)..messages.end.max(number + 1);
+        }
+    }
+
+    /// The offset at which the consumer has just reported the end of a partition.
+    pub fn end_reached(&self) -> KafkaResult<i64> {
+        self.end_reached.lock().take().ok_or(KafkaError::MessageConsumption(Code::BadMessage))
     }
 
     /// Our error for one of the client's. `action` completes "cannot".
@@ -58,13 +101,6 @@ impl Context {
                 | Code::ClusterAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed,
             ) => (ErrorKind::Config, "grant this user the right"),
-            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
-                (ErrorKind::Config, "raise the topic's `max.message.bytes`")
-            }
-            Some(Code::InvalidRecord | Code::InvalidTimestamp) => (
-                ErrorKind::Config,
-                "change the topic's settings: a compacted one needs keys, and timestamps are bounded",
-            ),
             Some(Code::InvalidTransactionTimeout) => (ErrorKind::Config, "lower `transaction.timeout.ms`"),
             Some(Code::BadCompression | Code::BadMessage | Code::InvalidMessage | Code::NotImplemented) => {
                 (ErrorKind::Corrupt, "check the partition's log on the broker")
@@ -95,10 +131,16 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        if let Some(Code::BrokerTransportFailure | Code::Resolve | Code::Authentication | Code::SSL) =
-            error.rdkafka_error_code()
-        {
-            *self.connection_trouble.lock() = Some(reason.to_owned());
+        match error.rdkafka_error_code() {
+            Some(Code::BrokerTransportFailure | Code::Resolve | Code::Authentication | Code::SSL) => {
+                *self.connection_trouble.lock() = Some(reason.to_owned());
+            }
+            // rdkafka leaves the offset out of its error, and passes it on only in this text.
+            Some(Code::PartitionEOF) => {
+                let offset = reason.split_once(" at offset ").and_then(|(_, rest)| rest.split(' ').next());
+                *self.end_reached.lock() = offset.and_then(|offset| offset.parse().ok());
+            }
+            _ => {}
         }
     }
 }
@@ -106,11 +148,11 @@ impl ClientContext for Context {
 impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
         if let Err((error, _)) = result {
-            self.undelivered.lock().get_or_insert_with(|| error.clone());
+            self.not_delivered(number, error);
         }
     }
 }

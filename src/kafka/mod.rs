@@ -7,10 +7,10 @@ mod topics;
 
 use std::time::Duration;
 
-pub(crate) use context::{Consumer, Context};
-pub(crate) use native::headers;
+pub(crate) use context::{Consumer, Context, Refusal};
+pub(crate) use native::{headers, leader_epoch, leader_epochs, set_leader_epochs};
 pub(crate) use settings::Settings;
-pub(crate) use topics::{Topic, check_topic_name, describe};
+pub(crate) use topics::{Topic, check_topic_name, describe, describe_with_rights};
 
 /// How long the cluster may take to answer before it counts as unavailable.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);

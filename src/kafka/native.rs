@@ -1,5 +1,5 @@
-//! The two calls into librdkafka that rdkafka has no safe form of: it cannot tell a topic's id, without which
-//! a topic that was created again passes for the old one, and it panics on a header name that is not UTF-8.
+//! The calls into librdkafka that rdkafka has no safe form of. It cannot tell a topic's id, a user's rights or a
+//! leader epoch, and it panics on a header name that is not UTF-8.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 use std::{ptr, slice};
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -24,7 +25,12 @@ pub(super) struct DescribeTopic<'a> {
 }
 
 impl<'a> DescribeTopic<'a> {
-    pub fn send(client: &'a Client<Context>, name: &str, timeout: Duration) -> Result<Self, Code> {
+    pub fn send(
+        client: &'a Client<Context>,
+        name: &str,
+        with_rights: bool,
+        timeout: Duration,
+    ) -> Result<Self, Code> {
         let name = CString::new(name).map_err(|_| Code::InvalidTopic)?;
         let (client, mut names, mut complaint) = (client.native_ptr(), [name.as_ptr()], [0; 256]);
         // SAFETY: the client is borrowed for as long as the queue lives. The request copies the options and the
@@ -39,6 +45,8 @@ impl<'a> DescribeTopic<'a> {
                 complaint.as_mut_ptr(),
                 complaint.len(),
             );
+            // It returns no error for this kind of request.
+            c::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_rights.into());
             let topics = c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
             c::rd_kafka_DescribeTopics(client, topics, options, queue);
             c::rd_kafka_TopicCollection_destroy(topics);
@@ -93,12 +101,40 @@ unsafe fn read_description(event: *mut c::rd_kafka_event_t) -> Result<Topic, Cod
         c::rd_kafka_TopicDescription_partitions(*topics, &mut partitions);
         let id = c::rd_kafka_TopicDescription_topic_id(*topics);
         let id = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
-        Ok(Topic { id: (id != (0, 0)).then(|| format!("{:016x}{:016x}", id.0, id.1)), partitions })
+        let rights = c::rd_kafka_TopicDescription_authorized_operations(*topics, &mut count);
+        let is_write_denied = !rights.is_null()
+            && count > 0
+            && !slice::from_raw_parts(rights, count)
+                .contains(&c::rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATION_WRITE);
+        let id = (id != (0, 0)).then(|| format!("{:016x}{:016x}", id.0, id.1));
+        Ok(Topic { id, partitions, is_write_denied })
     }
 }
 
 fn millis(duration: Duration) -> i32 {
     duration.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
+/// The epoch of the leader that wrote a message, if the broker tells it.
+pub(crate) fn leader_epoch(message: &BorrowedMessage<'_>) -> Option<i32> {
+    // SAFETY: the message is live.
+    Some(unsafe { c::rd_kafka_message_leader_epoch(message.ptr()) }).filter(|epoch| *epoch >= 0)
+}
+
+/// The leader epoch of each element of a list.
+pub(crate) fn leader_epochs(list: &TopicPartitionList) -> Vec<Option<i32>> {
+    // SAFETY: the list is live, and has `count` elements.
+    let epoch = |at| unsafe { c::rd_kafka_topic_partition_get_leader_epoch((*list.ptr()).elems.add(at)) };
+    (0..list.count()).map(|at| Some(epoch(at)).filter(|epoch| *epoch >= 0)).collect()
+}
+
+pub(crate) fn set_leader_epochs(list: &mut TopicPartitionList, epochs: impl Iterator<Item = Option<i32>>) {
+    for (at, epoch) in (0..list.count()).zip(epochs) {
+        // SAFETY: the list is live, is borrowed by no one else, and has `count` elements.
+        unsafe {
+            c::rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems.add(at), epoch.unwrap_or(-1))
+        }
+    }
 }
 
 /// The name and value of each of a message's headers.

@@ -11,17 +11,21 @@ use super::Context;
 use crate::{Error, ErrorKind};
 
 /// Properties that the guarantees rest on, or that a builder sets, with what to do instead.
-const RESERVED: [(&str, &str); 9] = [
+const RESERVED: [(&str, &str); 10] = [
     ("bootstrap.servers", "give the brokers to the constructor"),
     ("metadata.broker.list", "give the brokers to the constructor"),
     ("group.id", "use `KafkaSpout::group`"),
     ("transactional.id", "use `KafkaSink::transactional_id`"),
     ("auto.offset.reset", "use `KafkaSpout::start_at` or `skip_lost_offsets`"),
     ("enable.auto.commit", "remove it: offsets are kept in the batch log"),
+    ("auto.commit.enable", "remove it: offsets are kept in the batch log"),
     ("enable.partition.eof", "remove it"),
     ("enable.idempotence", "remove it: the sink always writes in transactions"),
     ("isolation.level", "remove it: only committed records are read"),
 ];
+
+/// Properties for the members of a group. No client here joins one, and with these it would act as if it had.
+const MEMBERSHIP: [&str; 3] = ["group.protocol", "group.remote.assignor", "group.instance.id"];
 
 /// A property whose name holds one of these has a secret value.
 const SECRET_MARKS: [&str; 6] = ["password", "passphrase", "secret", "key.pem", "jaas", "oauthbearer.config"];
@@ -44,8 +48,21 @@ impl Settings {
         self.properties.insert(name, value);
     }
 
+    /// These settings, with one property changed whatever the user has set.
+    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+        let mut settings = self.clone();
+        settings.set(name.to_owned(), value.to_string());
+        settings
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.properties.get(name).map(String::as_str)
+        self.find(name).map(|(_, value)| value.as_str())
+    }
+
+    /// librdkafka takes a topic's property with or without a prefix.
+    fn find(&self, name: &str) -> Option<(&String, &String)> {
+        let found = self.properties.get_key_value(name);
+        found.or_else(|| self.properties.get_key_value(&format!("topic.{name}")))
     }
 
     /// The brokers, fit to be shown.
@@ -60,7 +77,7 @@ impl Settings {
         config.set("bootstrap.servers", &self.brokers).set("client.id", "leister");
         config.set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "1000");
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        for (name, value) in own.iter().copied().chain(users) {
+        for (name, value) in own.iter().copied().chain(users.filter(|(name, _)| !MEMBERSHIP.contains(name))) {
             config.set(name, value);
         }
         let debugging = self.properties.contains_key("debug");
@@ -86,7 +103,7 @@ impl Settings {
                 "Kafka brokers take no login; set the properties `sasl.username` and `sasl.password`",
             );
         }
-        match RESERVED.iter().find(|(name, _)| self.properties.contains_key(*name)) {
+        match RESERVED.iter().find_map(|(name, remedy)| Some((self.find(name)?.0, remedy))) {
             Some((name, remedy)) => refuse(&format!("Kafka property `{name}` is set by Leister; {remedy}")),
             None => Ok(()),
         }

@@ -16,6 +16,8 @@ pub(crate) struct Topic {
     /// Changes when the topic is deleted and created again. Brokers before 2.8 have none.
     pub id: Option<String>,
     pub partitions: usize,
+    /// The user's rights were asked for and told, and Write is not among them.
+    pub is_write_denied: bool,
 }
 
 pub(crate) fn check_topic_name(name: &str) -> Result<(), Error> {
@@ -30,10 +32,18 @@ pub(crate) fn check_topic_name(name: &str) -> Result<(), Error> {
 
 /// Asks about a topic, through a consumer that reads nothing. `None` means that it does not exist.
 pub(crate) fn describe(consumer: &Consumer, name: &str) -> Result<Option<Topic>, Error> {
+    look_up(consumer, name, false)
+}
+
+pub(crate) fn describe_with_rights(consumer: &Consumer, name: &str) -> Result<Option<Topic>, Error> {
+    look_up(consumer, name, true)
+}
+
+fn look_up(consumer: &Consumer, name: &str, with_rights: bool) -> Result<Option<Topic>, Error> {
     // A broker hears of a new topic a moment after it is created, so one denial is not proof.
     let give_up = Instant::now() + GRACE;
     loop {
-        match ask(consumer, name) {
+        match ask(consumer, name, with_rights) {
             Ok(topic) => return Ok(Some(topic)),
             Err(Code::UnknownTopicOrPartition) if Instant::now() >= give_up => return Ok(None),
             Err(Code::UnknownTopicOrPartition) => std::thread::sleep(GRACE / 20),
@@ -46,8 +56,8 @@ pub(crate) fn describe(consumer: &Consumer, name: &str) -> Result<Option<Topic>,
     }
 }
 
-fn ask(consumer: &Consumer, name: &str) -> Result<Topic, Code> {
-    let request = DescribeTopic::send(consumer.client(), name, PATIENCE)?;
+fn ask(consumer: &Consumer, name: &str, with_rights: bool) -> Result<Topic, Code> {
+    let request = DescribeTopic::send(consumer.client(), name, with_rights, PATIENCE)?;
     let mut refused: Option<(Instant, Code)> = None;
     loop {
         let answer = request.wait(Duration::from_millis(50));

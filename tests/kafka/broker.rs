@@ -1,139 +1,113 @@
 //! One throw-away broker on loopback, which the tests share.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::Duration;
 
+use harness::free_address;
 use parking_lot::{Mutex, MutexGuard};
-use rdkafka::ClientConfig;
-use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use crate::support::eventually;
+use crate::node::Node;
 
 pub const USER: &str = "tester";
 pub const PASSWORD: &str = "correct-horse-battery";
-
-/// Runs the broker until a line comes or the pipe closes, which it does however the tests end.
-const KEEPER: &str = r#"trap '' INT TERM HUP
-folder=$1; shift
-"$@" & broker=$!
-read -r order
-kill -9 $broker; wait $broker
-[ "$order" = keep ] || rm -rf "$folder""#;
 
 pub static BROKER: LazyLock<Broker> = LazyLock::new(Broker::create);
 
 pub struct Broker {
     pub address: String,
-    /// Takes TLS, with a SASL login.
+    /// Takes TLS, with a SASL login. Only here do ACLs apply.
     pub secure_address: String,
+    /// Takes at most 200 kB a second.
+    pub slow_address: String,
     pub certificate: PathBuf,
     /// Each test that is using the broker holds a clone.
     users: Mutex<Arc<()>>,
-    folder: PathBuf,
-    keeper: Mutex<Option<Child>>,
+    node: Node,
 }
 
-fn libs() -> PathBuf {
-    let libs = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/kafka/libs");
-    assert!(libs.is_dir(), "these tests need a Kafka broker: run .ci/install-kafka");
-    libs
-}
-
-fn java_arguments(class: &str) -> Vec<String> {
-    let options = ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"];
-    options
-        .into_iter()
-        .map(String::from)
-        .chain([libs().join("*").display().to_string(), class.into()])
-        .collect()
-}
-
-fn run(command: &mut Command) {
-    let output =
-        command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; run .ci/install-kafka"));
-    assert!(output.status.success(), "{command:?}: {output:?}");
+/// Starts a proxy that limits what clients send, and returns its address.
+fn slow_link_to(address: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(broker) = TcpStream::connect(&address) else { continue };
+            let (mut replies, mut to_client) = (broker.try_clone().unwrap(), client.try_clone().unwrap());
+            thread::spawn(move || {
+                _ = io::copy(&mut replies, &mut to_client);
+                _ = to_client.shutdown(Shutdown::Both);
+            });
+            thread::spawn(move || {
+                let mut bytes = [0; 2000];
+                while let Ok(count @ 1..) = (&client).read(&mut bytes)
+                    && (&broker).write_all(&bytes[..count]).is_ok()
+                {
+                    thread::sleep(Duration::from_millis(10));
+                }
+                _ = broker.shutdown(Shutdown::Both);
+            });
+        }
+    });
+    own_address
 }
 
 impl Broker {
     fn create() -> Self {
-        let (format, folder) = (java_arguments("kafka.tools.StorageTool"), tempfile::tempdir().unwrap());
-        let ports = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [address, secure_address, controller] =
-            ports.each_ref().map(|port| port.local_addr().unwrap().to_string());
-
-        let keytool = |arguments: &str| {
-            let store = ["-alias", "broker", "-keystore", "broker.p12", "-storepass", PASSWORD];
-            run(Command::new("keytool").current_dir(&folder).args(arguments.split(' ')).args(store));
-        };
-        keytool("-genkeypair -keyalg EC -dname CN=broker -ext san=ip:127.0.0.1");
-        keytool("-exportcert -rfc -file broker.pem");
-
+        let [address, secure_address, behind_slow_link, controller] = [(); 4].map(|()| free_address());
+        let slow_address = slow_link_to(behind_slow_link.clone());
         let properties = format!(
             "process.roles=broker,controller
-             node.id=1
-             log.dirs=log
              controller.quorum.voters=1@{controller}
-             controller.listener.names=CONTROLLER
-             listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}
-             advertised.listeners=PLAINTEXT://{address},SASL_SSL://{secure_address}
-             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+             listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},SLOW://{behind_slow_link},CONTROLLER://{controller}
+             advertised.listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},SLOW://{slow_address}
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SLOW:PLAINTEXT,CONTROLLER:PLAINTEXT
              ssl.keystore.type=PKCS12
              ssl.keystore.location=broker.p12
              ssl.keystore.password={PASSWORD}
              sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
              listener.name.sasl_ssl.plain.sasl.jaas.config={SECURITY}.plain.PlainLoginModule required user_{USER}=\"{PASSWORD}\";
              listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={SECURITY}.scram.ScramLoginModule required;
+             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+             allow.everyone.if.no.acl.found=true
+             super.users=User:ANONYMOUS
              offsets.topic.replication.factor=1
-             offsets.topic.num.partitions=1
              transaction.state.log.replication.factor=1
              transaction.state.log.min.isr=1
              transaction.state.log.num.partitions=1
-             log.retention.ms=-1
-             log.index.size.max.bytes=65536
+             transaction.abort.timed.out.transaction.cleanup.interval.ms=500
              log.cleaner.backoff.ms=200
-             log.cleaner.dedupe.buffer.size=4194304
             ",
             SECURITY = "org.apache.kafka.common.security",
         );
-        fs::write(folder.path().join("server.properties"), properties).unwrap();
-        let login = format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]");
-        let arguments = ["format", "-c", "server.properties", "-t", "TGVpc3RlclRlc3RCcm9rZQ", "-S", &login];
-        run(Command::new("java").current_dir(&folder).args(format).args(arguments));
-
-        drop(ports);
-        let folder = folder.keep();
-        let certificate = folder.join("broker.pem");
-        let broker = Self {
-            address,
-            secure_address,
-            certificate,
-            users: Mutex::default(),
-            folder,
-            keeper: Mutex::new(None),
+        let node = Node::new(1, &address, &properties);
+        let keytool = |arguments: &str| {
+            let store = ["-alias", "broker", "-keystore", "broker.p12", "-storepass", PASSWORD];
+            node.run(Command::new("keytool").args(arguments.split(' ')).args(store));
         };
-        broker.start();
-        broker
+        keytool("-genkeypair -keyalg EC -dname CN=broker -ext san=ip:127.0.0.1");
+        keytool("-exportcert -rfc -file broker.pem");
+        node.format_as_controller(&["-S", &format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]")]);
+        node.start();
+        node.wait_until_it_knows(1);
+
+        let certificate = node.folder.join("broker.pem");
+        Self { address, secure_address, slow_address, certificate, users: Mutex::default(), node }
     }
 
-    fn start(&self) {
-        let log = File::create(self.folder.join("broker.log")).unwrap();
-        let mut keeper = Command::new("sh");
-        keeper.current_dir(&self.folder).args(["-c", KEEPER, "sh"]).arg(&self.folder);
-        keeper.arg("java").args(java_arguments("kafka.Kafka")).arg("server.properties");
-        keeper.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);
-        *self.keeper.lock() = Some(keeper.spawn().unwrap());
-
-        let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", &self.address).set("reconnect.backoff.max.ms", "200");
-        let client: BaseConsumer = config.create().unwrap();
-        eventually(&format!("the broker in {} answers", self.folder.display()), || {
-            client.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|found| !found.brokers().is_empty())
-        });
+    /// The properties with which a client logs in at the secure address.
+    pub fn login<'a>(&'a self, mechanism: &'a str, password: &'a str) -> [(&'a str, &'a str); 5] {
+        [
+            ("security.protocol", "sasl_ssl"),
+            ("sasl.mechanism", mechanism),
+            ("sasl.username", USER),
+            ("sasl.password", password),
+            ("ssl.ca.location", self.certificate.to_str().unwrap()),
+        ]
     }
 
     /// Keeps the broker up for as long as the result lives.
@@ -147,17 +121,16 @@ impl Broker {
             if let Some(users) = Some(self.users.lock()).filter(|users| Arc::strong_count(users) == 1) {
                 return users;
             }
-            std::thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(20));
         }
     }
 
     /// Kills the broker, and starts it again after `meanwhile`.
     pub fn outage(&self, meanwhile: impl FnOnce()) {
-        let mut keeper = self.keeper.lock().take().unwrap();
-        keeper.stdin.as_mut().unwrap().write_all(b"keep\n").unwrap();
-        keeper.wait().unwrap();
+        self.node.kill();
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
-        self.start();
+        self.node.start();
+        self.node.wait_until_it_knows(1);
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     }
 }

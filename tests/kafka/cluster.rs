@@ -7,7 +7,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use leister::spout::KafkaSpout;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -22,17 +24,24 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Topic {
     pub name: String,
+    brokers: String,
     _access: Option<Arc<()>>,
 }
 
+/// The settings of a client of the shared broker.
 pub fn config() -> ClientConfig {
+    config_for(&BROKER.address)
+}
+
+fn config_for(brokers: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &BROKER.address).set("allow.auto.create.topics", "false");
+    config.set("bootstrap.servers", brokers).set("allow.auto.create.topics", "false");
     config
 }
 
-fn admin() -> AdminClient<DefaultClientContext> {
-    config().create().unwrap()
+fn new_name() -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("topic-{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -51,47 +60,85 @@ impl Topic {
     }
 
     pub fn with(partitions: i32, settings: &[(&str, &str)]) -> Self {
-        Self::named(&Self::unmade().name, partitions, settings)
+        Self::named(&new_name(), partitions, settings)
     }
 
     pub fn named(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let topic = Self { name: name.to_owned(), _access: Some(BROKER.share()) };
+        let topic =
+            Self { name: name.to_owned(), brokers: BROKER.address.clone(), _access: Some(BROKER.share()) };
         topic.create(partitions, settings);
         topic
     }
 
     /// A name for a topic, for a test that has the broker to itself.
     pub fn unmade() -> Self {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        Self { name: format!("topic-{}", COUNT.fetch_add(1, Ordering::Relaxed)), _access: None }
+        Self { name: new_name(), brokers: BROKER.address.clone(), _access: None }
+    }
+
+    /// A topic of one partition in another cluster. The first replica leads.
+    pub fn replicated(brokers: &str, replicas: &[i32], settings: &[(&str, &str)]) -> Self {
+        let topic = Self { name: new_name(), brokers: brokers.to_owned(), _access: None };
+        topic.create_with(1, TopicReplication::Variable(&[replicas]), settings);
+        topic
+    }
+
+    fn config(&self) -> ClientConfig {
+        config_for(&self.brokers)
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.config().create().unwrap()
     }
 
     pub fn create(&self, partitions: i32, settings: &[(&str, &str)]) {
-        let topic = NewTopic {
-            config: settings.to_vec(),
-            ..NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1))
-        };
-        block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.create_with(partitions, TopicReplication::Fixed(1), settings);
+    }
+
+    fn create_with(&self, partitions: i32, replication: TopicReplication<'_>, settings: &[(&str, &str)]) {
+        let topic =
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(&self.name, partitions, replication) };
+        block_on(self.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.wait_for(partitions);
+    }
+
+    /// Replaces all of the topic's settings.
+    pub fn configure(&self, settings: &[(&str, &str)]) {
+        let (admin, topic) = (self.admin(), ResourceSpecifier::Topic(&self.name));
+        let change = AlterConfig { specifier: topic, entries: settings.iter().copied().collect() };
+        block_on(admin.alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually("the settings show", || {
+            let found =
+                block_on(admin.describe_configs([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+            settings.iter().all(|(name, value)| found.get(name).unwrap().value.as_deref() == Some(value))
+        });
+        // The broker applies changes in order, and to its logs a moment after they show.
+        Self::new(1);
+    }
+
+    pub fn in_sync_replicas(&self) -> Vec<i32> {
+        std::thread::sleep(Duration::from_millis(100));
+        let client: BaseConsumer = self.config().create().unwrap();
+        let found = client.fetch_metadata(Some(&self.name), Duration::from_secs(2));
+        found.map_or(Vec::new(), |found| found.topics()[0].partitions()[0].isr().to_vec())
     }
 
     pub fn grow_to(&self, partitions: i32) {
         let more = NewPartitions::new(&self.name, partitions as usize);
-        block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.wait_for(partitions);
     }
 
     fn wait_for(&self, partitions: i32) {
         eventually("the partitions have a leader", || {
-            let client: BaseConsumer = config().create().unwrap();
+            let client: BaseConsumer = self.config().create().unwrap();
             (0..partitions)
                 .all(|index| client.fetch_watermarks(&self.name, index, Duration::from_secs(1)).is_ok())
         });
     }
 
     pub fn delete(&self) {
-        block_on(admin().delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        let client: BaseConsumer = config().create().unwrap();
+        block_on(self.admin().delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let client: BaseConsumer = self.config().create().unwrap();
         eventually("the topic is gone", || {
             client
                 .fetch_metadata(None, TIMEOUT)
@@ -106,7 +153,7 @@ impl Topic {
     pub fn delete_before(&self, partition: i32, offset: i64) {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();
-        let done = block_on(admin().delete_records(&list, &AdminOptions::new())).unwrap();
+        let done = block_on(self.admin().delete_records(&list, &AdminOptions::new())).unwrap();
         done.elements()[0].error().unwrap();
     }
 
@@ -116,12 +163,15 @@ impl Topic {
 
     pub fn write(&self, partition: i32, values: impl IntoIterator<Item = impl ToString>) {
         let values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
-        send(&config().create().unwrap(), values.iter().map(|value| self.record(partition).payload(value)));
+        send(
+            &self.config().create().unwrap(),
+            values.iter().map(|value| self.record(partition).payload(value)),
+        );
     }
 
     pub fn transaction(&self, id: &str) -> BaseProducer {
         let producer: BaseProducer =
-            config().set("transactional.id", format!("{}{id}", self.name)).create().unwrap();
+            self.config().set("transactional.id", format!("{}{id}", self.name)).create().unwrap();
         producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
         producer
@@ -129,12 +179,17 @@ impl Topic {
 
     /// The offset up to which no transaction is open.
     pub fn stable_end(&self, partition: i32) -> i64 {
-        config().create::<BaseConsumer>().unwrap().fetch_watermarks(&self.name, partition, TIMEOUT).unwrap().1
+        self.config()
+            .create::<BaseConsumer>()
+            .unwrap()
+            .fetch_watermarks(&self.name, partition, TIMEOUT)
+            .unwrap()
+            .1
     }
 
     /// What a `read_committed` consumer finds in a partition, once it has found at least `count` messages.
     pub fn read(&self, partition: i32, count: usize) -> Vec<OwnedMessage> {
-        let mut config = config();
+        let mut config = self.config();
         config.set("group.id", "witness").set("enable.auto.commit", "false").set("fetch.wait.max.ms", "50");
         let consumer: BaseConsumer = config.set("enable.partition.eof", "true").create().unwrap();
         let mut list = TopicPartitionList::new();
@@ -162,14 +217,14 @@ impl Topic {
     }
 
     pub fn group_offset(&self, group: &str, partition: i32) -> Offset {
-        let consumer: BaseConsumer = config().set("group.id", group).create().unwrap();
+        let consumer: BaseConsumer = self.config().set("group.id", group).create().unwrap();
         let mut list = TopicPartitionList::new();
         list.add_partition(&self.name, partition);
         consumer.committed_offsets(list, TIMEOUT).unwrap().elements()[0].offset()
     }
 
     pub fn spout(&self) -> KafkaSpout {
-        KafkaSpout::new(&BROKER.address, [&self.name])
+        KafkaSpout::new(&self.brokers, [&self.name])
     }
 }
 
@@ -179,5 +234,6 @@ pub fn send<'a>(producer: &BaseProducer, records: impl IntoIterator<Item = BaseR
 }
 
 pub fn delete_group(group: &str) {
-    block_on(admin().delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let admin: AdminClient<DefaultClientContext> = config().create().unwrap();
+    block_on(admin.delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
 }

@@ -3,21 +3,12 @@ use std::net::TcpListener;
 use leister::ErrorKind;
 use leister::sink::KafkaSink;
 use leister::spout::{KafkaSpout, Positions};
+use rdkafka::Offset;
 
 use crate::broker::{BROKER, PASSWORD, USER};
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
-use crate::support::{Log, assert_fails, child, child_argument};
-
-fn login<'a>(mechanism: &'a str, password: &'a str) -> [(&'a str, &'a str); 5] {
-    [
-        ("security.protocol", "sasl_ssl"),
-        ("sasl.mechanism", mechanism),
-        ("sasl.username", USER),
-        ("sasl.password", password),
-        ("ssl.ca.location", BROKER.certificate.to_str().unwrap()),
-    ]
-}
+use crate::support::{Log, assert_fails, child, child_argument, eventually};
 
 fn secure_spout(topic: &Topic, properties: &[(&str, &str)]) -> KafkaSpout {
     let spout = KafkaSpout::new(&BROKER.secure_address, [&topic.name]);
@@ -39,7 +30,7 @@ fn dead_broker() -> String {
 #[test]
 fn rows_go_out_and_come_back_over_tls_with_a_login() {
     for mechanism in ["PLAIN", "SCRAM-SHA-256"] {
-        let (topic, properties, mut log) = (Topic::new(1), login(mechanism, PASSWORD), Log::new());
+        let (topic, properties, mut log) = (Topic::new(1), BROKER.login(mechanism, PASSWORD), Log::new());
         let sink = KafkaSink::json(&BROKER.secure_address, &topic.name);
         let mut sink = properties.iter().fold(sink, |sink, (name, value)| sink.property(*name, *value));
         log.recover(&mut sink).unwrap();
@@ -51,9 +42,9 @@ fn rows_go_out_and_come_back_over_tls_with_a_login() {
 #[test]
 fn a_wrong_password_and_an_unknown_certificate_are_named() {
     let topic = Topic::new(1);
-    let refused = open(secure_spout(&topic, &login("PLAIN", "wrong-horse")));
+    let refused = open(secure_spout(&topic, &BROKER.login("PLAIN", "wrong-horse")));
     assert!(!assert_fails(refused, ErrorKind::Config, &["Authentication", "sasl.*"]).contains("horse"));
-    let untrusted = open(secure_spout(&topic, &login("PLAIN", PASSWORD)[..4]));
+    let untrusted = open(secure_spout(&topic, &BROKER.login("PLAIN", PASSWORD)[..4]));
     assert_fails(untrusted, ErrorKind::Config, &["certificate verify failed", "ssl.*"]);
 }
 
@@ -88,6 +79,29 @@ fn wrong_settings_are_refused_with_the_remedy() {
     assert_fails(open(KafkaSpout::new(" ", ["a"])), ErrorKind::Config, &["host:port"]);
     let result = Log::new().recover(&mut KafkaSink::new(&BROKER.address, "missing"));
     assert_fails(result, ErrorKind::Config, &["`missing` does not exist"]);
+}
+
+#[test]
+fn a_reserved_property_is_refused_under_the_prefix_for_topics() {
+    let topic = Topic::new(1);
+    for (name, value) in [("topic.auto.offset.reset", "latest"), ("topic.enable.auto.commit", "true")] {
+        assert_fails(open(topic.spout().property(name, value)), ErrorKind::Config, &[name, "set by Leister"]);
+    }
+    open(topic.spout().property("topic.metadata.refresh.interval.ms", "60000")).unwrap();
+}
+
+#[test]
+fn the_consumer_group_protocol_is_accepted() {
+    let (topic, mut log) = (Topic::new(1), Log::new());
+    let mut sink = KafkaSink::json(&BROKER.address, &topic.name).property("group.protocol", "consumer");
+    for row in [1, 2] {
+        log.recover(&mut sink).unwrap();
+        log.write(&mut sink, vec![row]).unwrap();
+    }
+    let mut feeder = Feeder::start(topic.spout().group(&topic.name).property("group.protocol", "consumer"));
+    assert_eq!(values(&feeder.read(2)), ["1", "2"]);
+    let offset = Offset::Offset(feeder.offset(&topic.name, 0).unwrap());
+    eventually("the group has the offset", || topic.group_offset(&topic.name, 0) == offset);
 }
 
 #[test]

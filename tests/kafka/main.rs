@@ -1,6 +1,7 @@
-//! The Kafka spout and sink, against a real broker. `.ci/install-kafka` installs it.
+//! The Kafka spout and sink, against real brokers. `.ci/install-kafka` installs them.
 #![allow(clippy::unwrap_used)]
 
+mod acl;
 mod broker;
 mod cluster;
 #[cfg(feature = "cli")]
@@ -9,10 +10,13 @@ mod connecting;
 mod feeder;
 mod in_a_topology;
 mod losses;
+mod node;
 mod outage;
 mod reading;
+mod refusals;
 mod replay;
 mod sink;
 mod starting;
 #[path = "../sinks/support.rs"]
 mod support;
+mod three_brokers;

@@ -6,7 +6,7 @@ use rdkafka::producer::BaseProducer;
 
 use crate::broker::BROKER;
 use crate::cluster::{TIMEOUT, Topic, config, delete_group, send};
-use crate::support::{Log, assert_fails};
+use crate::support::{Log, assert_fails, eventually};
 
 fn numbers(topic: &Topic) -> KafkaSink<u32> {
     KafkaSink::json(&BROKER.address, &topic.name)
@@ -147,10 +147,16 @@ fn an_oversized_message_is_refused_before_the_commit() {
 }
 
 #[test]
-fn a_message_that_the_topic_refuses_names_the_setting() {
-    let (topic, mut log) = (Topic::with(1, &[("max.message.bytes", "1000")]), Log::new());
-    let mut sink = KafkaSink::new(&BROKER.address, &topic.name);
-    log.recover(&mut sink).unwrap();
-    let result = log.write(&mut sink, vec![KafkaMessage::new(vec![0; 2000])]);
-    assert_fails(result, ErrorKind::Config, &["max.message.bytes"]);
+fn a_commit_that_takes_longer_than_a_transaction_may_last_is_sent_once() {
+    let (topic, mut log) = (Topic::new(1), Log::new());
+    let mut sink =
+        KafkaSink::new(&BROKER.slow_address, &topic.name).property("transaction.timeout.ms", "4000");
+    // Two megabytes take ten seconds or more.
+    let values: Vec<_> = (0..2000).map(|number| format!("{number:1000}")).collect();
+    eventually("the sink has started", || log.recover(&mut sink).is_ok());
+    log.commit(&mut sink, values.iter().map(|value| KafkaMessage::new(&**value)).collect()).unwrap();
+    if log.publish(&mut sink).is_err() {
+        eventually("the commit is sent", || log.recover(&mut sink).is_ok());
+    }
+    topic.assert_holds(&values.iter().map(String::as_str).collect::<Vec<_>>());
 }

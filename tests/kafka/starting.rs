@@ -1,4 +1,4 @@
-use leister::spout::StartAt;
+use leister::spout::{Positions, StartAt};
 
 use crate::cluster::{Topic, config, send};
 use crate::feeder::{Feeder, values};
@@ -60,4 +60,19 @@ fn an_added_partition_is_read_from_its_first_record() {
     topic.write(2, ["while stopped"]);
     let mut feeder = Feeder::open(spout().bounded(), &positions).unwrap();
     assert_eq!(values(&feeder.read_to_end().unwrap()), ["while stopped"]);
+}
+
+#[test]
+fn a_position_without_a_leader_epoch_is_resumed_and_given_one() {
+    let (topic, mut positions) = (Topic::new(1), Positions::new());
+    let name = format!("{}-0", topic.name);
+    topic.write(0, 0..3);
+    positions.set(&name, &serde_json::json!({"offset": 3})).unwrap();
+    let mut feeder = Feeder::open(topic.spout().bounded(), &positions).unwrap();
+    assert_eq!(feeder.read_to_end().unwrap(), []);
+    let saved: serde_json::Value = feeder.stop().get(&name).unwrap().unwrap();
+    assert_eq!((saved["offset"].as_i64(), saved["leader_epoch"].as_i64()), (Some(3), Some(0)));
+
+    topic.write(0, ["new"]);
+    assert_eq!(values(&Feeder::open(topic.spout(), &positions).unwrap().read(1)), ["new"]);
 }

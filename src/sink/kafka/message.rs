@@ -3,7 +3,7 @@ use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-/// The most that Kafka's framing adds to a message, and to each of its headers.
+/// The most that Kafka's framing adds to a message, and to each of its headers, as the client counts it.
 const MESSAGE_FRAME: usize = 100;
 const HEADER_FRAME: usize = 10;
 
@@ -53,23 +53,49 @@ impl KafkaMessage {
         Self { timestamp: Some(timestamp.as_millis()), ..self }
     }
 
-    /// Why Kafka could never take this message.
-    pub(super) fn flaw(&self, max_bytes: usize) -> Option<String> {
+    pub(super) fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub(super) fn millis(&self) -> Option<i64> {
+        self.timestamp
+    }
+
+    /// The size that is held against the client's limit.
+    pub(super) fn framed_size(&self) -> usize {
         let len = |bytes: &Option<ByteBuf>| bytes.as_ref().map_or(0, |bytes| bytes.len());
         let headers: usize =
             self.headers.iter().map(|(name, value)| HEADER_FRAME + name.len() + value.len()).sum();
-        let size = MESSAGE_FRAME + len(&self.key) + len(&self.value) + headers;
-        if size > max_bytes {
-            return Some(format!(
-                "it takes {size} bytes and the limit is {max_bytes}; raise the sink's property \
-                 `message.max.bytes` and the topic's `max.message.bytes`"
-            ));
-        }
-        let time = self.timestamp.filter(|time| *time <= 0)?;
-        Some(format!("its timestamp is {time}; give it one after 1970, or none"))
+        MESSAGE_FRAME + len(&self.key) + len(&self.value) + headers
     }
 
-    pub(super) fn record<'a>(&'a self, topic: &'a str) -> BaseRecord<'a, Vec<u8>, Vec<u8>> {
+    /// Its size as the first record of a batch, in version 2 of Kafka's format.
+    pub(super) fn record_size(&self) -> usize {
+        let varint = |number: usize| (2 * number).max(1).ilog2() as usize / 7 + 1;
+        let sized = |len: usize| varint(len) + len;
+        let field = |bytes: &Option<ByteBuf>| sized(bytes.as_ref().map_or(0, |bytes| bytes.len()));
+        let headers: usize =
+            self.headers.iter().map(|(name, value)| sized(name.len()) + sized(value.len())).sum();
+        // The attributes, and the differences in time and offset, take a byte each.
+        sized(3 + field(&self.key) + field(&self.value) + varint(self.headers.len()) + headers)
+    }
+
+    /// The time moves to a header, since it may be what was refused.
+    pub(super) fn dead_letter(&self, topic: &str, cause: &str) -> Self {
+        let letter = Self { timestamp: None, ..self.clone() };
+        let letter = letter.header("leister.topic", topic).header("leister.cause", cause);
+        match self.timestamp {
+            Some(millis) => letter.header("leister.timestamp", millis.to_string()),
+            None => letter,
+        }
+    }
+
+    /// The delivery report will carry `number`.
+    pub(super) fn record<'a>(
+        &'a self,
+        topic: &'a str,
+        number: usize,
+    ) -> BaseRecord<'a, Vec<u8>, Vec<u8>, usize> {
         let add = |headers: OwnedHeaders, (name, value): &(String, ByteBuf)| {
             headers.insert(Header { key: name, value: Some(value.as_slice()) })
         };
@@ -78,7 +104,7 @@ impl KafkaMessage {
             payload: self.value.as_deref(),
             timestamp: self.timestamp,
             headers: (!self.headers.is_empty()).then(|| self.headers.iter().fold(OwnedHeaders::new(), add)),
-            ..BaseRecord::to(topic)
+            ..BaseRecord::with_opaque_to(topic, number)
         }
     }
 }

@@ -1,29 +1,29 @@
 //! Writes to a Kafka topic. A transaction cannot outlive its process, so rows wait in the outbox, and are sent
 //! after the commit together with a mark that says so.
 
+mod mark;
 mod message;
+mod router;
+mod rules;
+mod session;
 mod writer;
 
 use std::fmt;
-use std::time::{Duration, Instant};
 
+use mark::{Mark, MarkReader};
 pub use message::KafkaMessage;
+use router::Router;
 use serde::Serialize;
-use writer::{Mark, MarkReader, Writer};
+use session::Session;
+use writer::Writer;
 
 use super::{Delivery, Publish, Recover, Sink, Stage};
 use crate::kafka::{Settings, check_topic_name};
 use crate::{Error, ErrorKind, Txid};
 
-/// librdkafka's default for `message.max.bytes`.
-const MAX_MESSAGE_BYTES: usize = 1_000_000;
-
-/// Brokers forget a group's offsets after a week, by default, so a quiet sink writes its mark again.
-const RENEW_MARK: Duration = Duration::from_secs(600);
-
 type KeyOf<T> = Box<dyn Fn(&T) -> Vec<u8> + Send>;
 
-/// Writes each commit's rows to a Kafka topic in one transaction. Consumers that set `isolation.level` to
+/// Writes each commit's rows to a Kafka topic in a transaction. Consumers that set `isolation.level` to
 /// `read_committed` see each row once.
 ///
 /// ```
@@ -35,17 +35,12 @@ type KeyOf<T> = Box<dyn Fn(&T) -> Vec<u8> + Send>;
 pub struct KafkaSink<T = KafkaMessage> {
     settings: Settings,
     topic: String,
+    dead_letter_topic: Option<String>,
     transactional_id: Option<String>,
     resend_if_unsure: bool,
     encode: fn(T) -> serde_json::Result<KafkaMessage>,
     key: Option<KeyOf<T>>,
     session: Option<Session>,
-}
-
-struct Session {
-    writer: Writer,
-    mark: Mark,
-    marked_at: Instant,
 }
 
 impl KafkaSink {
@@ -69,6 +64,7 @@ impl<T> KafkaSink<T> {
         Self {
             settings,
             topic,
+            dead_letter_topic: None,
             transactional_id: None,
             resend_if_unsure: false,
             encode,
@@ -81,6 +77,17 @@ impl<T> KafkaSink<T> {
     #[must_use]
     pub fn key<K: Into<Vec<u8>>>(mut self, key: impl Fn(&T) -> K + Send + 'static) -> Self {
         self.key = Some(Box::new(move |row| key(row).into()));
+        self
+    }
+
+    /// Sends each message that the topic refuses to this topic instead, once. Without this the topology stops.
+    ///
+    /// The message keeps its key, value and headers, and gains the headers `leister.topic`, `leister.cause` and,
+    /// if it had a time, `leister.timestamp`. The topic must exist, must not be compacted, and needs a
+    /// `max.message.bytes` with room for what it is to take.
+    #[must_use]
+    pub fn dead_letter_topic(mut self, topic: impl Into<String>) -> Self {
+        self.dead_letter_topic = Some(topic.into());
         self
     }
 
@@ -112,12 +119,12 @@ impl<T> KafkaSink<T> {
         let (topic, committed) = (&self.topic, context.committed.txid);
         let problem = match mark {
             None => return Ok(None),
-            Some(mark) if mark.log_id != context.log_id && mark.txid == 0 => return Ok(None),
+            Some(mark) if mark.log_id != context.log_id && mark.last_begun() == 0 => return Ok(None),
             Some(mark) if mark.log_id != context.log_id => "the rows of another batch log".to_owned(),
-            Some(Mark { txid, .. }) if txid > committed => {
-                format!("batch {txid}, but the batch log has only committed {committed}")
+            Some(mark) if mark.last_begun() > committed => {
+                format!("batch {}, but the batch log has only committed {committed}", mark.last_begun())
             }
-            Some(mark) if mark.epoch > context.epoch => return Err(writer::fenced(topic)),
+            Some(mark) if mark.epoch > context.epoch => return Err(mark::fenced(topic)),
             Some(mark) => return Ok(Some(mark)),
         };
         let message = format!(
@@ -138,13 +145,15 @@ impl<T> KafkaSink<T> {
             })?,
         };
         // A failure leaves no session, since only a recovery can tell what became of the transaction.
-        let lost = || Error::new(ErrorKind::Unavailable, "the Kafka sink is not connected");
-        let Session { writer, mark, .. } = self.session.take().ok_or_else(lost)?;
-        let mark = Mark { txid: txid.unwrap_or(mark.txid), ..mark };
-        writer.write(&messages, mark)?;
-        self.session = Some(Session { writer, mark, marked_at: Instant::now() });
+        let mut session = self.session.take().ok_or_else(not_connected)?;
+        session.send(txid, &messages)?;
+        self.session = Some(session);
         Ok(())
     }
+}
+
+fn not_connected() -> Error {
+    Error::new(ErrorKind::Unavailable, "the Kafka sink is not connected")
 }
 
 impl<T: 'static> Sink<T> for KafkaSink<T> {
@@ -160,9 +169,12 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         let id = self.transactional_id.clone().unwrap_or_else(default_id);
 
         // Taking over disturbs the rightful writer, so look first. Only the second look is final.
-        self.check(MarkReader::connect(&self.settings, topic, &id, false)?.read()?, &id, context)?;
-        let writer = Writer::take_over(&self.settings, topic, &id)?;
-        let found = self.check(writer.mark()?, &id, context)?;
+        let marks = MarkReader::connect(&self.settings, topic, &id, false)?;
+        let router =
+            Router::connect(&self.settings, marks.consumer(), topic, self.dead_letter_topic.as_deref())?;
+        self.check(marks.read()?, &id, context)?;
+        let (writer, found) = Writer::take_over(&self.settings, topic, &id, router.sizes())?;
+        let found = self.check(found, &id, context)?;
         if found.is_none() && !context.outbox.is_empty() && !self.resend_if_unsure {
             let message = format!(
                 "Kafka consumer group `{id}` has expired or been deleted, so it is unknown whether batch {txid} \
@@ -171,9 +183,8 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
             return Err(Error::new(ErrorKind::Mismatch, message).into());
         }
 
-        let mark =
-            Mark { log_id: context.log_id, epoch: context.epoch, txid: found.map_or(0, |mark| mark.txid) };
-        self.session = Some(Session { writer, mark, marked_at: Instant::now() });
+        let mark = Mark { log_id: context.log_id, epoch: context.epoch, ..found.unwrap_or_default() };
+        self.session = Some(Session::new(writer, router, mark));
         match mark.txid < txid && !context.outbox.is_empty() {
             true => self.send(Some(txid), context.outbox),
             false => self.send(None, &[]),
@@ -184,8 +195,6 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         if rows.is_empty() {
             return Ok(());
         }
-        // Once it has committed, a message that Kafka refuses would hold up every later one.
-        let limit = self.settings.get("message.max.bytes").and_then(|limit| limit.parse().ok());
         let refuse = |flaw: String| {
             Error::new(
                 ErrorKind::Input,
@@ -196,11 +205,15 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         for row in rows {
             let key = self.key.as_ref().map(|key| key(&row));
             let message = (self.encode)(row).map_err(|cause| refuse(cause.to_string()))?;
-            let message = key.into_iter().fold(message, KafkaMessage::key);
-            if let Some(flaw) = message.flaw(limit.unwrap_or(MAX_MESSAGE_BYTES)) {
-                return Err(refuse(flaw).into());
-            }
-            messages.push(message);
+            messages.push(key.into_iter().fold(message, KafkaMessage::key));
+        }
+        // Once it has committed, a message that Kafka refuses would hold up every later one.
+        let flaw = match &mut self.session {
+            Some(session) => session.router.find_flaw(&messages)?,
+            None => None,
+        };
+        if let Some(flaw) = flaw {
+            return Err(refuse(flaw).into());
         }
         Ok(rmp_serde::encode::write_named(&mut context.outbox, &messages)?)
     }
@@ -214,7 +227,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
 
     fn tick(&mut self, _: &super::Tick) -> anyhow::Result<()> {
         match &self.session {
-            Some(session) if session.marked_at.elapsed() >= RENEW_MARK => self.send(None, &[]),
+            Some(session) if session.mark_is_old() => self.send(None, &[]),
             _ => Ok(()),
         }
     }

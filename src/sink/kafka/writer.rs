@@ -1,6 +1,4 @@
-//! Writes messages and the sink's mark in one transaction.
-//!
-//! The mark is the committed offset of partition 0 in a consumer group that is named like the transactional id.
+//! Writes messages and the sink's mark in transactions.
 
 use std::time::{Duration, Instant};
 
@@ -8,159 +6,164 @@ use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Offset, TopicPartitionList};
-use serde::{Deserialize, Serialize};
 
-use super::KafkaMessage;
-use crate::kafka::{Consumer, Context, PATIENCE, Settings, describe};
-use crate::{Error, ErrorKind, Txid};
+use super::mark::{Mark, MarkReader, fenced};
+use super::router::{Routed, Sizes};
+use crate::kafka::{Context, PATIENCE, Refusal, Settings};
+use crate::{Error, ErrorKind};
 
 /// The client waits out a whole poll even when the last delivery report has come, so polls are short.
 const POLL: Duration = Duration::from_millis(1);
 
-/// Who writes to the topic, and how far they have got.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Mark {
-    pub log_id: u64,
-    pub epoch: u64,
-    /// The last commit that had rows, or 0.
-    pub txid: Txid,
-}
-
-/// Reads the mark.
-pub(super) struct MarkReader {
-    consumer: Consumer,
-    topic: String,
-    id: String,
-}
-
-impl MarkReader {
-    /// A `stable` reader waits for a transaction that is writing the mark to end.
-    pub fn connect(settings: &Settings, topic: &str, id: &str, stable: bool) -> Result<Self, Error> {
-        let isolation = if stable { "read_committed" } else { "read_uncommitted" };
-        let consumer = settings.client(&[
-            ("group.id", id),
-            ("enable.auto.commit", "false"),
-            ("isolation.level", isolation),
-        ])?;
-        if describe(&consumer, topic)?.is_none() {
-            let message = format!("Kafka topic `{topic}` does not exist; create it, or correct its name");
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        Ok(Self { consumer, topic: topic.to_owned(), id: id.to_owned() })
-    }
-
-    pub fn read(&self) -> Result<Option<Mark>, Error> {
-        let fetch = || -> KafkaResult<_> {
-            let mut list = TopicPartitionList::new();
-            list.add_partition(&self.topic, 0);
-            let list = self.consumer.committed_offsets(list, PATIENCE)?;
-            let Some(found) = list.find_partition(&self.topic, 0) else { return Ok(None) };
-            found.error()?;
-            Ok(matches!(found.offset(), Offset::Offset(_)).then(|| serde_json::from_str(found.metadata())))
-        };
-        let id = &self.id;
-        let found = fetch()
-            .map_err(|error| self.consumer.context().failure(&format!("read group `{id}`"), &error))?;
-        found.transpose().map_err(|_| {
-            let message = format!(
-                "Kafka consumer group `{id}` holds offsets that are not this sink's; delete the group, or use \
-                 `KafkaSink::transactional_id`"
-            );
-            Error::new(ErrorKind::Mismatch, message)
-        })
-    }
-}
+/// librdkafka's defaults for `transaction.timeout.ms` and `batch.size`, and its range for `message.max.bytes`.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
+const BATCH_BYTES: usize = 1_000_000;
+const MESSAGE_BYTES: (usize, usize) = (1000, 1_000_000_000);
 
 /// The one producer that may use a transactional id.
 pub(super) struct Writer {
+    settings: Settings,
     producer: BaseProducer<Context>,
+    /// The producer's, which cannot change while it lives.
+    sizes: Sizes,
     group: ConsumerGroupMetadata,
     marks: MarkReader,
 }
 
 impl Writer {
-    /// Fences every earlier producer with the id, and ends the transaction that one may have left open.
-    pub fn take_over(settings: &Settings, topic: &str, id: &str) -> Result<Self, Error> {
+    /// Fences every earlier producer with the id, ends the transaction that one may have left open, and reads
+    /// the mark.
+    pub fn take_over(
+        settings: &Settings,
+        topic: &str,
+        id: &str,
+        sizes: Sizes,
+    ) -> Result<(Self, Option<Mark>), Error> {
         let marks = MarkReader::connect(settings, topic, id, true)?;
-        let producer: BaseProducer<Context> = settings.client(&[
-            ("transactional.id", id),
-            ("partitioner", "murmur2_random"),
-            // A transaction that follows another at once is told to try again, and would wait 100 ms.
-            ("retry.backoff.ms", "10"),
-        ])?;
-        let failure = |error| producer.context().failure(&format!("start transactions as `{id}`"), &error);
-        producer.init_transactions(PATIENCE).map_err(failure)?;
-        let group =
-            marks.consumer.group_metadata().ok_or_else(|| failure(KafkaError::Global(Code::UnknownGroup)))?;
-        Ok(Self { producer, group, marks })
+        let producer = start_producer(settings, id, sizes)?;
+        let no_group =
+            || marks.consumer().context().failure("name the group", &KafkaError::Global(Code::UnknownGroup));
+        let (group, mark) = (marks.consumer().group_metadata().ok_or_else(no_group)?, marks.read()?);
+        Ok((Self { settings: settings.clone(), producer, sizes, group, marks }, mark))
     }
 
-    pub fn mark(&self) -> Result<Option<Mark>, Error> {
-        self.marks.read()
+    /// Goes on from `mark` with a new producer, which aborts a transaction that has failed. The old one could
+    /// abort it too, but after a refusal its next transaction fails as well.
+    pub fn start_over(&mut self, mark: Mark, sizes: Sizes) -> Result<(), Error> {
+        // Taking over disturbs a newer run, so look first. Only the second look is final.
+        self.check_unchanged(mark)?;
+        (self.producer, self.sizes) = (start_producer(&self.settings, &self.marks.id, sizes)?, sizes);
+        self.check_unchanged(mark)
     }
 
-    /// After an error the outcome is unknown, until the next writer has taken over and read the mark.
-    pub fn write(&self, messages: &[KafkaMessage], mark: Mark) -> anyhow::Result<()> {
-        let Err(error) = self.transact(messages, mark.txid, &serde_json::to_string(&mark)?) else {
-            return Ok(());
-        };
-        // The broker also fences a producer whose transaction has timed out. Only the mark tells the two apart.
-        if let Some((Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, _)) =
-            self.producer.client().fatal_error()
-            && self.mark()?.is_some_and(|found| found.log_id == mark.log_id && found.epoch > mark.epoch)
-        {
-            return Err(fenced(&self.marks.topic).into());
-        }
-        let context = self.producer.context();
-        let action = format!("write to topic `{}`", self.marks.topic);
-        Err(context.failure(&action, &context.undelivered().unwrap_or(error)).into())
-    }
-
-    fn transact(&self, messages: &[KafkaMessage], txid: Txid, mark: &str) -> KafkaResult<()> {
-        // Nothing else empties this consumer's queue of logs and connection errors.
-        while self.marks.consumer.poll(POLL).is_some() {}
-
-        self.producer.begin_transaction()?;
-        for message in messages {
-            let send = || self.producer.send(message.record(&self.marks.topic)).map_err(|(error, _)| error);
-            match send() {
-                Err(KafkaError::MessageProduction(Code::QueueFull)) => {
-                    self.deliver().and_then(|()| send())?
-                }
-                sent => sent?,
+    fn check_unchanged(&self, mark: Mark) -> Result<(), Error> {
+        match self.marks.read()? {
+            Some(found) if found.log_id == mark.log_id && found.epoch > mark.epoch => {
+                Err(fenced(self.topic()))
             }
+            Some(found) if (found.txid, found.part) != (mark.txid, mark.part) => {
+                let message = format!("another run has written to Kafka topic `{}`", self.topic());
+                Err(Error::new(ErrorKind::Unavailable, message))
+            }
+            _ => Ok(()),
         }
-        self.deliver()?;
+    }
 
-        let mut offsets = TopicPartitionList::new();
-        let mut offset = offsets.add_partition(&self.marks.topic, 0);
-        offset.set_offset(Offset::Offset(txid.cast_signed()))?;
-        offset.set_metadata(mark);
-        self.producer.send_offsets_to_transaction(&offsets, &self.group, PATIENCE)?;
-        self.producer.commit_transaction(PATIENCE)
+    pub fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    pub fn topic(&self) -> &str {
+        &self.marks.topic
+    }
+
+    pub fn transaction_timeout(&self) -> Duration {
+        let millis = self.settings.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        millis.map_or(TRANSACTION_TIMEOUT, Duration::from_millis)
+    }
+
+    pub fn begin(&self) -> KafkaResult<()> {
+        // Nothing else empties this consumer's queue of logs and connection errors.
+        while self.marks.consumer().poll(POLL).is_some() {}
+        self.producer.begin_transaction()
+    }
+
+    /// Queues a message. A refusal names it by `number`.
+    pub fn send(&self, routed: &Routed<'_>, number: usize) -> KafkaResult<()> {
+        let send =
+            || self.producer.send(routed.message.record(routed.topic, number)).map_err(|(error, _)| error);
+        let sent = match send() {
+            Err(KafkaError::MessageProduction(Code::QueueFull)) => self.deliver().map(|()| send())?,
+            sent => sent,
+        };
+        // If the transaction has failed, the cause is in the report on an earlier message.
+        sent.or_else(|error| {
+            self.deliver()?;
+            self.producer.context().not_delivered(number, &error);
+            Err(error)
+        })
     }
 
     /// Waits until the brokers have every message, for as long as they keep taking some.
-    fn deliver(&self) -> KafkaResult<()> {
-        let (mut fewest, mut since) = (i32::MAX, Instant::now());
+    pub fn deliver(&self) -> KafkaResult<()> {
+        let (mut fewest, mut since, context) = (i32::MAX, Instant::now(), self.producer.context());
         loop {
             let flushed = self.producer.flush(POLL);
-            if let Some(error) = self.producer.context().undelivered() {
-                return Err(error);
-            }
-            if flushed.is_ok() || since.elapsed() >= PATIENCE {
-                return flushed;
+            // A refusal can be reported after the other messages that it made fail.
+            if flushed.is_ok() || context.refusal().is_some() || since.elapsed() >= PATIENCE {
+                return context.undelivered().map_or(flushed, Err);
             }
             if self.producer.in_flight_count() < fewest {
                 (fewest, since) = (self.producer.in_flight_count(), Instant::now());
             }
         }
     }
+
+    pub fn commit(&self, mark: Mark) -> KafkaResult<()> {
+        let text = serde_json::to_string(&mark).map_err(|_| KafkaError::Global(Code::InvalidArgument))?;
+        let mut offsets = TopicPartitionList::new();
+        let mut offset = offsets.add_partition(self.topic(), 0);
+        offset.set_offset(Offset::Offset(mark.txid.cast_signed()))?;
+        offset.set_metadata(text);
+        self.producer.send_offsets_to_transaction(&offsets, &self.group, PATIENCE)?;
+        self.producer.commit_transaction(PATIENCE)
+    }
+
+    /// The refusal that made the transaction fail, if one did.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.producer.context().refusal()
+    }
+
+    /// Our error for any other failure. Its outcome is unknown until the next writer has read the mark.
+    pub fn failure(&self, error: KafkaError, mark: Mark) -> Error {
+        // The broker also fences a producer whose transaction has timed out. Only the mark tells the two apart.
+        if let Some((Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, _)) =
+            self.producer.client().fatal_error()
+            && let Ok(Some(found)) = self.marks.read()
+            && found.log_id == mark.log_id
+            && found.epoch > mark.epoch
+        {
+            return fenced(self.topic());
+        }
+        let context = self.producer.context();
+        context
+            .failure(&format!("write to topic `{}`", self.topic()), &context.undelivered().unwrap_or(error))
+    }
 }
 
-pub(super) fn fenced(topic: &str) -> Error {
-    Error::new(
-        ErrorKind::Fenced,
-        format_args!("a newer run has taken over the sink to Kafka topic `{topic}`"),
-    )
+fn start_producer(settings: &Settings, id: &str, sizes: Sizes) -> Result<BaseProducer<Context>, Error> {
+    let own_batch_bytes =
+        settings.get("batch.size").and_then(|bytes| bytes.parse().ok()).unwrap_or(BATCH_BYTES);
+    let settings = settings
+        .with("batch.size", own_batch_bytes.min(sizes.batch).max(1))
+        .with("message.max.bytes", sizes.message.clamp(MESSAGE_BYTES.0, MESSAGE_BYTES.1));
+    let producer: BaseProducer<Context> = settings.client(&[
+        ("transactional.id", id),
+        ("partitioner", "murmur2_random"),
+        // A transaction that follows another at once is told to try again, and would wait 100 ms.
+        ("retry.backoff.ms", "10"),
+    ])?;
+    let started = producer.init_transactions(PATIENCE);
+    started.map_err(|error| producer.context().failure(&format!("start transactions as `{id}`"), &error))?;
+    Ok(producer)
 }

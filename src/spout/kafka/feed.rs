@@ -1,4 +1,3 @@
-use std::task::Waker;
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer as _;
@@ -7,8 +6,9 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::KafkaRecord;
 use super::partition::Partition;
-use super::survey::{Survey, number};
-use crate::kafka::{Consumer, Settings};
+use super::source::{Source, fetcher};
+use super::survey::Survey;
+use crate::kafka::{Consumer, leader_epoch};
 use crate::{Error, Text};
 
 /// This process's partitions of one topic, and the consumer that fetches them.
@@ -21,6 +21,8 @@ pub(super) struct Feed {
     /// The topic as it was when the feed began.
     id: Option<String>,
     count: usize,
+    /// It reads a batch again, and so ends where the log is no longer the one that the batch was read from.
+    is_replay: bool,
     /// The partitions no longer match the topic, and must be placed again.
     pub is_stale: bool,
     consumer: Consumer,
@@ -34,34 +36,31 @@ pub(super) enum Polled {
 }
 
 impl Feed {
-    /// Starts to fetch those of a topic's partitions that are `wanted`.
+    /// Starts to fetch partitions that were placed by this survey.
     pub fn start(
-        settings: &Settings,
-        group: &str,
-        waker: &Waker,
+        source: &Source,
         topic: &str,
-        mut partitions: Vec<Partition>,
-        wanted: impl FnMut(&Partition) -> bool,
+        survey: Survey,
+        partitions: Vec<Partition>,
     ) -> Result<Self, Error> {
-        let (id, count) =
-            (partitions.first().and_then(|first| first.position.topic_id.clone()), partitions.len());
-        partitions.retain(wanted);
-        let mut consumer: Consumer = settings.client(&[
-            ("group.id", group),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("auto.offset.reset", "error"),
-            ("enable.partition.eof", "true"),
-            ("isolation.level", "read_committed"),
-            ("check.crcs", "true"),
-            // The end of a partition shows only when a fetch comes back empty.
-            ("fetch.wait.max.ms", "100"),
-            // By default a full queue stops fetching for a second, long after it has been emptied.
-            ("fetch.queue.backoff.ms", "10"),
-        ])?;
-        let waker = waker.clone();
+        let (id, count) = (survey.id, survey.held.len());
+        Ok(Self { id, count, is_replay: false, ..Self::replay(source, topic, partitions)? })
+    }
+
+    /// Starts to fetch the ranges that a batch read.
+    pub fn replay(source: &Source, topic: &str, partitions: Vec<Partition>) -> Result<Self, Error> {
+        let mut consumer = fetcher(&source.settings, &source.group, "error")?;
+        let waker = source.waker.clone();
         consumer.set_nonempty_callback(move || waker.wake_by_ref());
-        let feed = Self { topic: topic.into(), partitions, id, count, is_stale: false, consumer };
+        let feed = Self {
+            topic: topic.into(),
+            partitions,
+            id: None,
+            count: 0,
+            is_replay: true,
+            is_stale: false,
+            consumer,
+        };
         feed.assign().map_err(|error| feed.failure(&error))?;
         Ok(feed)
     }
@@ -83,8 +82,10 @@ impl Feed {
         match survey {
             Some(survey) if survey.id == self.id && survey.held.len() <= self.count => {
                 for partition in &mut self.partitions {
-                    if let Some(held) = survey.held.get(partition.index as usize) {
+                    let at = partition.index as usize;
+                    if let Some(held) = survey.held.get(at) {
                         partition.held = held.clone();
+                        self.is_stale |= partition.has_new_leader(survey.leader_epochs[at]);
                     }
                 }
             }
@@ -98,23 +99,15 @@ impl Feed {
 
     /// Moves one record from the consumer to its partition.
     pub fn poll(&mut self, timeout: Duration) -> Result<Polled, Error> {
-        let polled = self
-            .consumer
-            .poll(timeout)
-            .map(|polled| polled.map(|found| KafkaRecord::copy_of(&self.topic, &found)));
+        let polled = self.consumer.poll(timeout).map(|polled| {
+            polled.map(|found| (KafkaRecord::copy_of(&self.topic, &found), leader_epoch(&found)))
+        });
         match polled {
             None => return Ok(Polled::Nothing),
-            Some(Ok(record)) => {
-                let (index, bytes) = (record.partition, record.size());
-                if self.update(index, |partition| partition.take(record))? == Some(true) {
-                    return Ok(Polled::Record { bytes });
-                }
-            }
+            Some(Ok((record, epoch))) => return self.take(record, epoch),
             Some(Err(KafkaError::PartitionEOF(index))) => {
-                let positions = self.consumer.position().map_err(|error| self.failure(&error))?;
-                let passed =
-                    positions.find_partition(&self.topic, index).and_then(|found| number(found.offset()));
-                self.update(index, |partition| partition.reach_end(passed))?;
+                let end = self.consumer.context().end_reached().map_err(|error| self.failure(&error))?;
+                self.update(index, |partition| partition.reach_end(end))?;
             }
             Some(Err(KafkaError::MessageConsumption(code))) => match code {
                 Code::AutoOffsetReset
@@ -122,19 +115,32 @@ impl Feed {
                 | Code::UnknownTopicOrPartition
                 | Code::UnknownTopic
                 | Code::UnknownPartition => self.is_stale = true,
-                // The client connects again by itself, and the watcher reports an outage that lasts.
-                Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::Resolve
-                | Code::OperationTimedOut => {}
-                Code::Authentication | Code::SSL => {}
-                // Reading needs no group.
-                Code::GroupAuthorizationFailed => {}
+                code if is_transient(code) => {}
                 _ => return Err(self.failure(&KafkaError::MessageConsumption(code))),
             },
             Some(Err(error)) => return Err(self.failure(&error)),
         }
         Ok(Polled::Other)
+    }
+
+    /// A new leader may have cut the partition back, so nothing that it wrote is taken until that is checked.
+    fn take(&mut self, record: KafkaRecord, epoch: Option<i32>) -> Result<Polled, Error> {
+        let (index, bytes) = (record.partition, record.size());
+        if !self.unended(index).is_some_and(|partition| partition.has_new_leader(epoch)) {
+            if self.update(index, |partition| partition.take(record))? == Some(true) {
+                return Ok(Polled::Record { bytes });
+            }
+        } else if self.is_replay {
+            self.update(index, |partition| partition.stop = Some(partition.position.offset))?;
+        } else {
+            self.is_stale = true;
+        }
+        Ok(Polled::Other)
+    }
+
+    fn unended(&mut self, index: i32) -> Option<&mut Partition> {
+        let at = self.partitions.binary_search_by_key(&index, |partition| partition.index).ok()?;
+        Some(&mut self.partitions[at]).filter(|partition| !partition.has_ended())
     }
 
     /// Changes a partition that has not ended, and stops fetching it if it then has.
@@ -143,11 +149,7 @@ impl Feed {
         index: i32,
         change: impl FnOnce(&mut Partition) -> R,
     ) -> Result<Option<R>, Error> {
-        let found = self.partitions.binary_search_by_key(&index, |partition| partition.index).ok();
-        let Some(partition) = found.map(|at| &mut self.partitions[at]).filter(|found| !found.has_ended())
-        else {
-            return Ok(None);
-        };
+        let Some(partition) = self.unended(index) else { return Ok(None) };
         let result = change(partition);
         if partition.has_ended() {
             let mut list = TopicPartitionList::new();
@@ -160,4 +162,18 @@ impl Feed {
     pub fn failure(&self, error: &KafkaError) -> Error {
         self.consumer.context().failure(&format!("read topic `{}`", self.topic), error)
     }
+}
+
+/// Whether a consumer goes on after this error. It connects again by itself, and reading needs no group.
+pub(super) fn is_transient(code: Code) -> bool {
+    matches!(
+        code,
+        Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::Resolve
+            | Code::OperationTimedOut
+            | Code::Authentication
+            | Code::SSL
+            | Code::GroupAuthorizationFailed
+    )
 }

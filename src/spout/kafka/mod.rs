@@ -4,8 +4,10 @@ mod feed;
 mod partition;
 mod reader;
 mod record;
+mod source;
 mod start;
 mod survey;
+mod truncation;
 mod watcher;
 
 use std::fmt;
@@ -83,8 +85,8 @@ impl KafkaSpout {
         self
     }
 
-    /// Goes on with what is left when unread records are gone, or a topic has been created again. Without this
-    /// the topology stops, and names what was lost.
+    /// Goes on with what is left when unread records are gone, a partition has been cut back, or a topic has been
+    /// created again. Without this the topology stops, and names what was lost.
     #[must_use]
     pub fn skip_lost_offsets(mut self) -> Self {
         self.starts.skip_lost = true;

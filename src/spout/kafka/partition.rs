@@ -21,6 +21,9 @@ pub(super) struct Position {
     pub offset: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic_id: Option<String>,
+    /// The epoch of a leader whose log held all that was read. Nothing before the offset has a later one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader_epoch: Option<i32>,
     /// What the batch that moved here read, so that a replay finds the same records or knows that it has not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<Taken>,
@@ -36,6 +39,10 @@ impl Position {
     pub fn is_of_another_topic(&self, id: &Option<String>) -> bool {
         self.topic_id.is_some() && id.is_some() && self.topic_id != *id
     }
+
+    pub fn is_before_epoch(&self, epoch: Option<i32>) -> bool {
+        self.leader_epoch.is_some() && self.leader_epoch < epoch
+    }
 }
 
 /// How far one partition has been read, and its share of the batch that is being cut.
@@ -47,7 +54,7 @@ pub(super) struct Partition {
     pub held: Range<i64>,
     /// The offset at which reading ends, if it does.
     pub stop: Option<i64>,
-    /// Its end before the consumer began, which has been passed once the consumer finds nothing more.
+    /// Its end before the consumer began. A follower can report an earlier one.
     known_end: i64,
     found_nothing_more: bool,
     moved: bool,
@@ -69,8 +76,7 @@ impl Partition {
         Self {
             index,
             name: name.into(),
-            moved: saved
-                .is_none_or(|saved| (saved.offset, &saved.topic_id) != (position.offset, &position.topic_id)),
+            moved: saved.is_none_or(|saved| Position { batch: None, ..saved.clone() } != position),
             position,
             known_end: held.end,
             held,
@@ -85,6 +91,10 @@ impl Partition {
 
     pub fn has_ended(&self) -> bool {
         self.stop.is_some_and(|stop| self.position.offset >= stop)
+    }
+
+    pub fn has_new_leader(&self, epoch: Option<i32>) -> bool {
+        !self.has_ended() && self.position.is_before_epoch(epoch)
     }
 
     /// Keeps the next record for the batch, unless it lies past the stop. Returns whether it was kept.
@@ -109,10 +119,10 @@ impl Partition {
         true
     }
 
-    /// The consumer has reached the end, passing over transaction markers up to `passed`.
-    pub fn reach_end(&mut self, passed: Option<i64>) {
-        self.found_nothing_more = true;
-        self.advance(self.known_end.max(passed.unwrap_or(0)));
+    /// The consumer has passed all that a replica has, including transaction markers and aborted records.
+    pub fn reach_end(&mut self, end: i64) {
+        self.found_nothing_more = end >= self.known_end;
+        self.advance(end);
     }
 
     fn advance(&mut self, offset: i64) {
@@ -182,7 +192,7 @@ mod tests {
     fn a_position_of_format_1_is_read() {
         let stored = r#"{"offset":9,"topic_id":"id","batch":{"first":5,"records":3}}"#;
         let batch = Some(Taken { first: 5, records: 3 });
-        let position = Position { offset: 9, topic_id: Some("id".into()), batch };
+        let position = Position { offset: 9, topic_id: Some("id".into()), leader_epoch: None, batch };
         assert_eq!(serde_json::from_str::<Position>(stored).unwrap(), position);
     }
 }

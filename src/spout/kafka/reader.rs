@@ -2,18 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::KafkaRecord;
 use super::feed::{Feed, Polled};
 use super::partition::{Partition, Position};
+use super::source::Source;
 use super::start::Starts;
 use super::watcher::{GroupOffset, Watcher};
-use crate::kafka::{Consumer, PATIENCE, Settings};
+use crate::kafka::{PATIENCE, Settings};
 use crate::spout::{Batch, Next, Open, Positions};
 use crate::{Error, Text, Txid};
 
@@ -33,29 +32,15 @@ pub(super) struct Reader {
     uncommitted: VecDeque<(Txid, Vec<GroupOffset>)>,
 }
 
-/// What it takes to start a feed.
-struct Source {
-    settings: Settings,
-    group: String,
-    /// Asks the cluster about topics, on connections where no fetch is waiting.
-    surveyor: Arc<Consumer>,
-    waker: Waker,
-    process: u64,
-    processes: u64,
-}
-
-impl Source {
-    /// Starts to fetch this process's share of a topic's partitions.
-    fn feed(&self, topic: &str, partitions: Vec<Partition>) -> Result<Feed, Error> {
-        let first = xxh3_64(topic.as_bytes()) % self.processes;
-        let is_ours =
-            |partition: &Partition| (first + partition.index as u64) % self.processes == self.process;
-        Feed::start(&self.settings, &self.group, &self.waker, topic, partitions, is_ours)
-    }
-
-    fn feed_from(&self, topic: &str, starts: &mut Starts, positions: &Positions) -> Result<Feed, Error> {
-        self.feed(topic, starts.partitions(&self.surveyor, topic, positions)?)
-    }
+/// Starts to fetch this process's share of a topic.
+fn feed_from(
+    source: &Source,
+    topic: &str,
+    starts: &mut Starts,
+    positions: &Positions,
+) -> Result<Feed, Error> {
+    let (survey, partitions) = starts.partitions(source, topic, positions)?;
+    Feed::start(source, topic, survey, partitions)
 }
 
 impl Reader {
@@ -66,17 +51,8 @@ impl Reader {
         starts: &mut Starts,
         context: &Open<'_>,
     ) -> Result<Self, Error> {
-        let surveyor: Arc<Consumer> = Arc::new(settings.client(&[
-            ("group.id", &group),
-            ("enable.auto.commit", "false"),
-            ("isolation.level", "read_committed"),
-            // This is how long copying offsets waits for the group's coordinator.
-            ("session.timeout.ms", "6000"),
-        ])?);
-        let (settings, waker) = (settings.clone(), context.waker.clone());
-        let (process, processes) = (context.process as u64, context.processes.max(1) as u64);
-        let source = Source { settings, group, surveyor, waker, process, processes };
-        let feeds = topics.iter().map(|topic| source.feed_from(topic, starts, context.positions));
+        let source = Source::new(settings, group, context)?;
+        let feeds = topics.iter().map(|topic| feed_from(&source, topic, starts, context.positions));
         let feeds = feeds.collect::<Result<Vec<_>, _>>()?;
 
         let watcher = Watcher::start(source.surveyor.clone(), topics.to_vec())?;
@@ -107,7 +83,7 @@ impl Reader {
                 feed.observe(survey.as_ref());
             }
             if feed.is_stale {
-                *feed = self.source.feed_from(&feed.topic, starts, &self.positions)?;
+                *feed = feed_from(&self.source, &feed.topic, starts, &self.positions)?;
             }
         }
 
@@ -202,7 +178,7 @@ impl Reader {
                 continue;
             }
 
-            let read = read_to_end(self.source.feed(&topic, again)?, batch)?;
+            let read = read_to_end(Feed::replay(&self.source, &topic, again)?, batch)?;
             for (_, index, name, position) in &moves {
                 let Some(taken) = position.batch else { continue };
                 let again = read.iter().find(|partition| partition.index == *index);
@@ -218,7 +194,7 @@ impl Reader {
                 }
             }
             self.record(moves, batch)?;
-            self.feeds[at] = self.source.feed_from(&topic, starts, &self.positions)?;
+            self.feeds[at] = feed_from(&self.source, &topic, starts, &self.positions)?;
         }
         for partition in self.feeds.iter().flat_map(|feed| &feed.partitions) {
             batch.set_status(partition.name.clone(), partition.status(true));

@@ -1,12 +1,14 @@
 //! Decides where each partition is read from, and notices what has been lost.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use rdkafka::Offset;
 
 use super::partition::{Partition, Position, partition_name};
+use super::source::Source;
 use super::survey::{Survey, offsets};
+use super::truncation;
 use crate::kafka::Consumer;
 use crate::spout::Positions;
 use crate::{Error, ErrorKind};
@@ -44,13 +46,14 @@ struct FirstSeen {
 }
 
 impl Starts {
-    /// The partitions of a topic, each at the position from which it is to be read.
+    /// This process's partitions of a topic, each at the position from which it is to be read.
     pub fn partitions(
         &mut self,
-        surveyor: &Consumer,
+        source: &Source,
         topic: &str,
         saved: &Positions,
-    ) -> Result<Vec<Partition>, Error> {
+    ) -> Result<(Survey, Vec<Partition>), Error> {
+        let surveyor = &*source.surveyor;
         let was_read = saved.iter().any(|(name, _)| name.rsplit_once('-').is_some_and(|(of, _)| of == topic));
         let Some(survey) = Survey::take(surveyor, topic)? else {
             let (kind, problem) = match was_read {
@@ -69,19 +72,28 @@ impl Starts {
             self.first_seen.insert(topic.to_owned(), FirstSeen { id: survey.id.clone(), ranges });
         }
 
-        let place = |(index, held): (i32, &Range<i64>)| {
-            let name = partition_name(topic, index);
+        let owned = (0..).take(survey.held.len()).filter(|index| source.owns(topic, *index));
+        let saved = owned.map(|index| Ok((index, saved.get(&partition_name(topic, index))?)));
+        let saved: Vec<(i32, Option<Position>)> = saved.collect::<Result<_, Error>>()?;
+        let cuts = truncation::find(source, topic, &with_new_leaders(&saved, &survey))?;
+
+        let place = |(index, saved): (i32, Option<Position>)| {
+            let (name, held) = (partition_name(topic, index), &survey.held[index as usize]);
             let first = self.first_seen[topic].ranges.get(index as usize);
-            let saved: Option<Position> = saved.get(&name)?;
             let offset = match &saved {
-                Some(saved) => self.resume(topic, &name, saved, &survey, held)?,
-                None => first.map_or(held.start, |first| first.start.max(held.start)),
+                Some(saved) => self.resume(topic, &name, saved, &survey, held, cuts.get(&index).copied())?,
+                None => first.map_or(held.start, |first| first.start.min(held.end).max(held.start)),
             };
-            let stop = self.bounded.then(|| first.map_or(offset, |first| first.end));
-            let position = Position { offset, topic_id: survey.id.clone(), batch: None };
+            let stop = self.bounded.then(|| first.map_or(offset, |first| first.end.min(held.end)));
+            // A leader that has not heard of its successor yet must not lower the epoch.
+            let kept = saved.as_ref().filter(|saved| !saved.is_of_another_topic(&survey.id));
+            let leader_epoch =
+                survey.leader_epochs[index as usize].max(kept.and_then(|kept| kept.leader_epoch));
+            let position = Position { offset, topic_id: survey.id.clone(), leader_epoch, batch: None };
             Ok(Partition::new(index, name, position, saved.as_ref(), held.clone(), stop))
         };
-        (0..).zip(&survey.held).map(place).collect()
+        let partitions = saved.into_iter().map(place).collect::<Result<_, Error>>()?;
+        Ok((survey, partitions))
     }
 
     fn resume(
@@ -91,6 +103,7 @@ impl Starts {
         saved: &Position,
         survey: &Survey,
         held: &Range<i64>,
+        cut: Option<i64>,
     ) -> Result<i64, Error> {
         let offset = saved.offset;
         if saved.is_of_another_topic(&survey.id) {
@@ -104,12 +117,11 @@ impl Starts {
                 "Kafka partition `{name}` lost offsets {offset} to {last} before they were read"
             ))?;
             Ok(held.start)
-        } else if offset > held.end {
-            let end = held.end;
+        } else if let Some(end) = cut.or((offset > held.end).then_some(held.end)) {
             self.lose(&format!(
                 "Kafka partition `{name}` was read up to offset {offset}, but has been cut back to {end}"
             ))?;
-            Ok(held.end)
+            Ok(end)
         } else {
             Ok(offset)
         }
@@ -126,6 +138,21 @@ impl Starts {
     }
 }
 
+/// The positions that were saved under an earlier leader, and have records before them.
+fn with_new_leaders<'a>(
+    saved: &'a [(i32, Option<Position>)],
+    survey: &Survey,
+) -> BTreeMap<i32, &'a Position> {
+    let saved = saved.iter().filter_map(|(index, saved)| Some((*index, saved.as_ref()?)));
+    saved
+        .filter(|(index, saved)| {
+            !saved.is_of_another_topic(&survey.id)
+                && saved.is_before_epoch(survey.leader_epochs[*index as usize])
+                && saved.offset > survey.held[*index as usize].start
+        })
+        .collect()
+}
+
 fn ranges_from(
     start: StartAt,
     surveyor: &Consumer,
@@ -136,7 +163,10 @@ fn ranges_from(
     let starts = match start {
         StartAt::Earliest => return Ok(survey.held.clone()),
         StartAt::Latest => vec![None; count],
-        StartAt::Timestamp(time) => offsets(surveyor, topic, count, Offset::Offset(time.as_millis().max(0)))?,
+        StartAt::Timestamp(time) => {
+            let found = offsets(surveyor, topic, count, Offset::Offset(time.as_millis().max(0)))?;
+            found.into_iter().map(|found| found.offset).collect()
+        }
     };
     Ok(starts
         .into_iter()

@@ -5,7 +5,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::Error;
-use crate::kafka::{Consumer, PATIENCE, describe};
+use crate::kafka::{Consumer, PATIENCE, describe, leader_epochs};
 
 /// What a topic held at one moment.
 #[derive(Debug)]
@@ -13,6 +13,14 @@ pub(super) struct Survey {
     pub id: Option<String>,
     /// The offsets of each partition, up to its first open transaction.
     pub held: Vec<Range<i64>>,
+    /// For each partition, the epoch of the leader that gave its end.
+    pub leader_epochs: Vec<Option<i32>>,
+}
+
+/// A leader's answer about one partition.
+pub(super) struct Listed {
+    pub offset: Option<i64>,
+    leader_epoch: Option<i32>,
 }
 
 impl Survey {
@@ -21,10 +29,12 @@ impl Survey {
         let Some(found) = describe(consumer, topic)? else { return Ok(None) };
         let starts = offsets(consumer, topic, found.partitions, Offset::Beginning)?;
         let ends = offsets(consumer, topic, found.partitions, Offset::End)?;
-        let held: Option<_> = starts.into_iter().zip(ends).map(|(start, end)| Some(start?..end?)).collect();
+        let held: Option<_> =
+            starts.iter().zip(&ends).map(|(start, end)| Some(start.offset?..end.offset?)).collect();
         let held =
             held.ok_or_else(|| failure(consumer, topic, &KafkaError::Global(Code::OffsetNotAvailable)))?;
-        Ok(Some(Self { id: found.id, held }))
+        let leader_epochs = ends.iter().map(|end| end.leader_epoch).collect();
+        Ok(Some(Self { id: found.id, held, leader_epochs }))
     }
 }
 
@@ -34,14 +44,18 @@ pub(super) fn offsets(
     topic: &str,
     partitions: usize,
     wanted: Offset,
-) -> Result<Vec<Option<i64>>, Error> {
+) -> Result<Vec<Listed>, Error> {
     let ask = || -> KafkaResult<_> {
         let mut list = TopicPartitionList::new();
         (0..).take(partitions).try_for_each(|index| list.add_partition_offset(topic, index, wanted))?;
         let list = consumer.offsets_for_times(list, PATIENCE)?;
-        let mut answers = list.elements();
-        answers.sort_by_key(|answer| answer.partition());
-        answers.iter().map(|answer| answer.error().map(|()| number(answer.offset()))).collect()
+        let epochs = leader_epochs(&list);
+        let mut answers: Vec<_> = list.elements().into_iter().zip(epochs).collect();
+        answers.sort_by_key(|(answer, _)| answer.partition());
+        let listed = answers.into_iter().map(|(answer, leader_epoch)| {
+            answer.error().map(|()| Listed { offset: number(answer.offset()), leader_epoch })
+        });
+        listed.collect()
     };
     // A partition that is new, or is changing hands, has no leader for a moment.
     let mut answer = ask();
@@ -55,7 +69,7 @@ pub(super) fn offsets(
     answer.map_err(|error| failure(consumer, topic, &error))
 }
 
-pub(super) fn number(offset: Offset) -> Option<i64> {
+fn number(offset: Offset) -> Option<i64> {
     offset.to_raw().filter(|offset| *offset >= 0)
 }
 
