@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::context::Context;
@@ -17,6 +18,8 @@ const MAX_REFUSALS: usize = 64;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const LINGER: Duration = Duration::from_secs(2);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+/// Probes free the place of a client that has vanished, and keep a firewall from forgetting one that is idle.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -43,6 +46,8 @@ pub(super) struct Connection {
     pub stopping: Stopping,
     /// If not, it came past the limit, and its one request is refused.
     pub admitted: bool,
+    /// It was idle, and a new connection is waiting for its place.
+    pub evicted: bool,
 }
 
 pub(super) async fn accept(
@@ -66,11 +71,12 @@ pub(super) async fn accept(
                 continue;
             }
         };
-        let place = context.connections.clone().try_acquire_owned();
-        let admitted = place.is_ok();
+        let place = find_place(&context).await;
+        let admitted = place.is_some();
         context.turned_away.fetch_add(u64::from(!admitted), Ordering::Relaxed);
-        let Ok(place) = place.or_else(|_| refusals.clone().try_acquire_owned()) else { continue };
-        let connection = Connection { context: context.clone(), stopping: stopping.clone(), admitted };
+        let Some(place) = place.or_else(|| refusals.clone().try_acquire_owned().ok()) else { continue };
+        let connection =
+            Connection { context: context.clone(), stopping: stopping.clone(), admitted, evicted: false };
         let lifetime = if admitted { Duration::MAX } else { REFUSAL_TIMEOUT };
         tokio::spawn(async move {
             _ = timeout(lifetime, connection.open(protocol, stream)).await;
@@ -79,9 +85,19 @@ pub(super) async fn accept(
     }
 }
 
+async fn find_place(context: &Context) -> Option<OwnedSemaphorePermit> {
+    match context.connections.clone().try_acquire_owned() {
+        Err(_) if context.evict() => {
+            timeout(REFUSAL_TIMEOUT, context.connections.clone().acquire_owned()).await.ok()?.ok()
+        }
+        place => place.ok(),
+    }
+}
+
 impl Connection {
     async fn open(self, protocol: Protocol, stream: TcpStream) {
         _ = stream.set_nodelay(true);
+        _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
         #[cfg(feature = "tls")]
         if let (Protocol::Http, Some(tls)) = (protocol, self.context.tls.clone()) {
             // Boxed, so that plain connections do not carry room for TLS.
@@ -104,6 +120,9 @@ impl Connection {
         };
         if let Err(error) = served {
             tracing::debug!(?protocol, %error, "a connection failed");
+        }
+        if self.evicted {
+            return;
         }
         // Closing with input unread resets the connection, and a client that is still sending would never
         // see why it was refused.

@@ -104,9 +104,13 @@ impl ServerConfig {
         self
     }
 
-    /// How long a connection may stay open without starting a request. Default: 5 minutes.
+    /// How long a connection may stay open without starting a request.
+    ///
+    /// Default: 5 minutes for HTTP. Storm's client does not connect again, so a Thrift connection that has been
+    /// idle for that long is closed only when a new connection needs its place.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.limits.idle_timeout = timeout;
+        self.limits.keeps_idle_thrift = false;
         self
     }
 
@@ -139,6 +143,8 @@ pub(super) struct Limits {
     pub frame_bytes: usize,
     pub connections: usize,
     pub idle_timeout: Duration,
+    /// Whether a Thrift connection outlives the idle time-out for as long as there is room.
+    pub keeps_idle_thrift: bool,
     pub transfer_timeout: Duration,
 }
 
@@ -149,6 +155,7 @@ impl Default for Limits {
             frame_bytes: 1 << 20,
             connections: open_file_limit().map_or(4096, |files| (files / 2).min(4096) as usize),
             idle_timeout: Duration::from_secs(300),
+            keeps_idle_thrift: true,
             transfer_timeout: Duration::from_secs(10),
         }
     }

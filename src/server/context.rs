@@ -24,6 +24,8 @@ pub(super) struct Context {
     pub connections: Arc<Semaphore>,
     pub turned_away: AtomicU64,
     large_requests: Semaphore,
+    /// Idle connections queue here, and the one that gets a permit closes.
+    evictions: Semaphore,
 }
 
 impl Context {
@@ -37,6 +39,7 @@ impl Context {
             connections: Arc::new(Semaphore::new(limits.connections)),
             turned_away: AtomicU64::new(0),
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
+            evictions: Semaphore::new(0),
         }
     }
 
@@ -59,6 +62,19 @@ impl Context {
     pub fn room_for(&self, bytes: usize) -> Result<Option<SemaphorePermit<'_>>, Failure> {
         let permit = (bytes > SMALL_REQUEST_BYTES).then(|| self.large_requests.try_acquire()).transpose();
         permit.map_err(|_| Failure::overloaded("too many large requests are under way; try again later"))
+    }
+
+    /// Returns when a new connection needs the caller's place. The first to wait is the first to go.
+    pub async fn evicted(&self) {
+        if let Ok(eviction) = self.evictions.acquire().await {
+            eviction.forget();
+        }
+    }
+
+    /// Tells an idle connection to close. Returns whether there was one.
+    pub fn evict(&self) -> bool {
+        self.evictions.add_permits(1);
+        self.evictions.forget_permits(1) == 0
     }
 
     pub fn too_many_connections(&self) -> Failure {

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use super::*;
 
 const BRIEF: Duration = Duration::from_millis(50);

@@ -4,12 +4,15 @@ mod access;
 mod http;
 mod lifecycle;
 mod limits;
+mod storm;
 mod thrift;
+mod thrift_fuzz;
 #[cfg(feature = "tls")]
 mod tls;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -84,6 +87,18 @@ fn serve(config: ServerConfig) -> Serving {
         server: listeners.serve(service.clone()).unwrap(),
         service,
     }
+}
+
+/// The default settings, with a moment in place of their five idle minutes.
+fn quick_to_idle() -> ServerConfig {
+    let mut config = ServerConfig::new();
+    config.limits.idle_timeout = Duration::from_millis(200);
+    config
+}
+
+/// Returns once the idle time-out has passed, which an HTTP connection shows by closing.
+fn let_idle(serving: &Serving) {
+    assert_eq!(Client::new(serving.http).rest(), b"");
 }
 
 #[track_caller]

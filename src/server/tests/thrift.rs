@@ -22,12 +22,12 @@ fn next_frame(client: &mut Client) -> Vec<u8> {
     frame
 }
 
-fn success(value: &str) -> Vec<u8> {
+pub fn success(value: &str) -> Vec<u8> {
     [REPLY, b"\x0b\0\0", &string(value.as_bytes()), b"\0"].concat()
 }
 
 #[track_caller]
-fn assert_thrown(frame: &[u8], storm_type: u8, saying: &str) {
+pub fn assert_thrown(frame: &[u8], storm_type: u8, saying: &str) {
     let message = frame
         .strip_prefix(&*[REPLY, b"\x0c\0\x01\x0b\0\x01"].concat())
         .and_then(|rest| rest.strip_suffix(&[8, 0, 2, 0, 0, 0, storm_type, 0, 0]))
@@ -92,4 +92,31 @@ fn limits_are_exceptions_too() {
     assert_thrown(&next_frame(Client::new(serving.thrift).send(call("echo", ""))), 1, "connections");
     assert_thrown(&next_frame(client.send(call("echo", &"a".repeat(1 << 20)))), 3, "frame is over the limit");
     assert_eq!(client.rest(), b"");
+}
+
+#[test]
+fn an_idle_connection_is_kept_while_there_is_room() {
+    let serving = serve(quick_to_idle());
+    let [mut used, mut unused] = [(); 2].map(|()| Client::new(serving.thrift));
+    assert_eq!(next_frame(used.send(call("echo", "a"))), success("a"));
+    let_idle(&serving);
+    for client in [&mut used, &mut unused] {
+        assert_eq!(next_frame(client.send(call("echo", "b"))), success("b"));
+    }
+}
+
+#[test]
+fn an_idle_connection_gives_its_place_to_a_new_one_and_a_busy_one_does_not() {
+    let serving = serve(quick_to_idle().max_connections(2));
+    let [mut busy, mut idle] = [(); 2].map(|()| Client::new(serving.thrift));
+    busy.send(call("hold", ""));
+    eventually("it is held", || serving.service.held.lock().len() == 1);
+    assert_eq!(next_frame(idle.send(call("echo", "a"))), success("a"));
+
+    eventually("a new connection is served", || {
+        next_frame(Client::new(serving.thrift).send(call("echo", "b"))) == success("b")
+    });
+    assert_eq!(idle.rest(), b"");
+    serving.service.held.lock().remove(0).keep(Ok(Answer { value: "late".into(), txid: 1 }));
+    assert_eq!(next_frame(&mut busy), success("late"));
 }

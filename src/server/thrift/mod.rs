@@ -8,9 +8,9 @@ mod writer;
 use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use self::reader::{Arguments, Header, Malformed, Reader};
+use self::reader::{Arguments, Header, Malformed, Reader, TRUNCATED};
 use self::writer::ProtocolError;
 use super::accept::Connection;
 use super::context::Context;
@@ -43,6 +43,9 @@ mod field {
 /// How a strict header begins.
 const VERSION_1: [u8; 2] = [0x80, 0x01];
 
+/// How much of a refused frame is read in search of its header.
+const MAX_REFUSED_HEADER: usize = 256;
+
 const UNFRAMED: Malformed = Malformed("the client does not use the framed transport");
 
 pub(super) async fn serve(
@@ -53,15 +56,21 @@ pub(super) async fn serve(
     let limits = context.limits;
     let mut stream = BufReader::new(stream);
     loop {
-        let length = tokio::select! {
+        tokio::select! {
             biased;
             () = connection.stopping.wait() => return Ok(()),
-            length = timeout(limits.idle_timeout, stream.read_i32()) => match length {
-                Ok(Ok(length)) => usize::try_from(length).map_err(|_| UNFRAMED)?,
-                Ok(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
-                _ => return Ok(()),
-            },
-        };
+            () = idle_too_long(context) => {
+                connection.evicted = limits.keeps_idle_thrift;
+                return Ok(());
+            }
+            begun = stream.fill_buf() => {
+                if begun?.is_empty() {
+                    return Ok(());
+                }
+            }
+        }
+        let length = timeout(limits.transfer_timeout, stream.read_i32()).await??;
+        let length = usize::try_from(length).map_err(|_| UNFRAMED)?;
         let room = if !connection.admitted {
             Err(context.too_many_connections())
         } else if length > limits.frame_bytes {
@@ -71,12 +80,21 @@ pub(super) async fn serve(
         };
         let _room = match room {
             Ok(room) => room,
-            Err(failure) => return timeout(limits.transfer_timeout, refuse(&mut stream, &failure)).await?,
+            Err(failure) => {
+                return timeout(limits.transfer_timeout, refuse(&mut stream, length, &failure)).await?;
+            }
         };
         let mut frame = Vec::new();
         timeout(limits.transfer_timeout, read_frame(&mut stream, length, &mut frame)).await??;
         let reply = answer(context, &frame).await?;
         timeout(limits.transfer_timeout, stream.write_all(&reply)).await??;
+    }
+}
+
+async fn idle_too_long(context: &Context) {
+    sleep(context.limits.idle_timeout).await;
+    if context.limits.keeps_idle_thrift {
+        context.evicted().await;
     }
 }
 
@@ -91,11 +109,13 @@ async fn read_frame(stream: impl AsyncRead + Unpin, length: usize, frame: &mut V
 
 /// Fails a call without reading it: the start of its frame says whom to answer.
 async fn refuse(
-    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    length: usize,
     failure: &Failure,
 ) -> io::Result<()> {
-    let reply = writer::failure(&Reader::new(stream.fill_buf().await?).header()?, failure);
-    stream.write_all(&reply).await
+    let (mut start, mut unread) = (Vec::new(), (&mut *stream).take(length.min(MAX_REFUSED_HEADER) as u64));
+    while Reader::new(&start).header() == Err(TRUNCATED) && unread.read_buf(&mut start).await? > 0 {}
+    stream.write_all(&writer::failure(&Reader::new(&start).header()?, failure)).await
 }
 
 async fn answer(context: &Context, frame: &[u8]) -> io::Result<Vec<u8>> {

@@ -28,7 +28,7 @@ pub(super) type Arguments<'a> = (&'a [u8], &'a [u8]);
 /// Reads one frame. It only borrows, so no length in the frame can make it allocate.
 pub(super) struct Reader<'a>(&'a [u8]);
 
-const TRUNCATED: Malformed = Malformed("the message runs past the end of its frame");
+pub(super) const TRUNCATED: Malformed = Malformed("the message runs past the end of its frame");
 
 impl<'a> Reader<'a> {
     pub fn new(frame: &'a [u8]) -> Self {

@@ -51,10 +51,10 @@ fn value() -> impl Strategy<Value = (u8, Vec<u8>)> {
 }
 
 /// A call with a field that a newer client might add, and the argument in it.
-fn call() -> impl Strategy<Value = (Vec<u8>, Vec<u8>)> {
+pub fn call() -> impl Strategy<Value = (Vec<u8>, Vec<u8>)> {
     (any::<bool>(), value(), vec(any::<u8>(), 0..20)).prop_map(|(strict, (kind, extra), args)| {
         let header = if strict { strict_header("execute") } else { old_header("execute") };
-        ([header, vec![kind, 0, 9], extra, arguments(b"f", &args)].concat(), args)
+        ([header, vec![kind, 0, 9], extra, arguments(b"echo", &args)].concat(), args)
     })
 }
 
@@ -65,16 +65,22 @@ fn assert_borrows(frame: &[u8]) {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(3772),
+/// `LEISTER_SEED` picks other cases, and `LEISTER_TEST_SCALE` more.
+pub fn seeded(cases: u32) -> ProptestConfig {
+    let seed = std::env::var("LEISTER_SEED").map_or(0, |seed| seed.parse().unwrap());
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
-        ..ProptestConfig::with_cases(1000)
-    })]
+        ..ProptestConfig::with_cases(harness::scaled(cases))
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn a_whole_call_is_read_and_no_part_of_one_is((frame, args) in call()) {
-        prop_assert_eq!(read(&frame), Ok((&b"f"[..], &*args)));
+        prop_assert_eq!(read(&frame), Ok((&b"echo"[..], &*args)));
         for cut in 0..frame.len() {
             prop_assert!(read(&frame[..cut]).is_err());
         }
