@@ -8,10 +8,10 @@ use std::time::Instant;
 use anyhow::{bail, ensure};
 use harness::corpus::ZIPF;
 use harness::measure::{self, median};
-use harness::servers::Redis;
 use leister::inspect::Reader;
 use leister::prelude::*;
 use leister::store::RedisStore;
+use test_redis::Redis;
 use xxhash_rust::xxh3::xxh3_64;
 
 #[global_allocator]

@@ -7,10 +7,11 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use harness::servers::{Postgres, Redis};
 use leister::Guarantee;
 use leister::prelude::*;
 use leister::store::{MapSpec, PostgresStore, RedisStore, Scan, Store};
+use test_postgres::Postgres;
+use test_redis::Redis;
 use tokio_postgres::NoTls;
 
 const KEYS: usize = if cfg!(debug_assertions) { 20_000 } else { 500_000 };

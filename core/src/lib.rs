@@ -1,15 +1,21 @@
 //! What a connector for Leister needs: errors, text, time, and the [spout], [store] and [sink] traits.
 //!
-//! A job depends on `leister`, which re-exports all of this.
+//! A job depends on `leister`, which re-exports all of this but the helpers for connectors: [remote], and
+//! `bridge` and `tls` under the features of those names.
 
+#[cfg(feature = "bridge")]
+pub mod bridge;
 mod error;
 mod guarantee;
 mod rejected;
+pub mod remote;
 pub mod sink;
 pub mod spout;
 pub mod store;
 mod text;
 pub mod time;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use error::{Error, ErrorKind};
 pub use guarantee::Guarantee;

@@ -5,8 +5,6 @@ mod collect;
 mod file;
 #[cfg(feature = "kafka")]
 mod kafka;
-#[cfg(feature = "postgres")]
-mod postgres;
 mod stdout;
 
 pub use collect::CollectSink;
@@ -16,5 +14,5 @@ pub use file::FileSink;
 pub use kafka::{KafkaMessage, KafkaSink};
 pub use leister_core::sink::*;
 #[cfg(feature = "postgres")]
-pub use postgres::PostgresSink;
+pub use leister_postgres::PostgresSink;
 pub use stdout::StdoutSink;

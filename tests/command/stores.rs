@@ -2,9 +2,10 @@
 
 use std::net::TcpListener;
 
-use harness::servers::{Postgres, Redis};
 use leister::prelude::*;
 use leister::store::{PostgresStore, RedisStore};
+use test_postgres::Postgres;
+use test_redis::Redis;
 
 use harness::programs::{Folder, Run, eventually};
 

@@ -17,3 +17,5 @@ mod replays;
 mod restarts;
 mod spout_by_state;
 mod support;
+#[cfg(all(feature = "postgres", feature = "redis"))]
+mod two_servers;

@@ -30,14 +30,14 @@ impl Place for Embedded {
 }
 
 #[cfg(feature = "redis")]
-pub struct InRedis(harness::servers::Redis, PathBuf);
+pub struct InRedis(test_redis::Redis, PathBuf);
 
 #[cfg(feature = "redis")]
 impl Place for InRedis {
     const NAME: &str = "redis";
 
     fn open(folder: &Path) -> Self {
-        let mut redis = harness::servers::Redis::with_options("");
+        let mut redis = test_redis::Redis::with_options("");
         let dump = folder.join("dump.rdb");
         if dump.exists() {
             redis.crash();
@@ -58,14 +58,14 @@ impl Place for InRedis {
 }
 
 #[cfg(feature = "postgres")]
-pub struct InPostgres(harness::servers::Postgres, PathBuf);
+pub struct InPostgres(test_postgres::Postgres, PathBuf);
 
 #[cfg(feature = "postgres")]
 impl Place for InPostgres {
     const NAME: &str = "postgres";
 
     fn open(folder: &Path) -> Self {
-        let postgres = harness::servers::Postgres::start();
+        let postgres = test_postgres::Postgres::start();
         let dump = folder.join("dump.sql");
         if dump.exists() {
             postgres.sql(&std::fs::read_to_string(&dump).unwrap());

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use harness::servers::Redis;
 use leister::prelude::*;
 use leister::store::RedisStore;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
+use test_redis::Redis;
 
 use crate::support::{Input, assert_whole, eventually, free_address};
 

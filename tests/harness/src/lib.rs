@@ -5,8 +5,9 @@ pub mod http;
 pub mod measure;
 pub mod plain_loop;
 pub mod programs;
+pub mod proxy;
 #[cfg(unix)]
-pub mod servers;
+pub mod server;
 
 use std::net::TcpListener;
 use std::time::{Duration, Instant};

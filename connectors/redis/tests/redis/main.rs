@@ -1,0 +1,10 @@
+//! The Redis connector against a real server, which `connectors/redis/install` installs.
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod guards;
+mod jobs;
+mod layout;
+mod outages;
+mod security;
+mod support;

@@ -1,0 +1,55 @@
+//! What connectors share to set up TLS with rustls.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::error::Error;
+use crate::remote::config_error;
+
+/// The program's provider, or else `ring`, which builds with a C compiler alone. Installing one is left to the
+/// program, so rustls must never be asked for its default.
+#[allow(deprecated)]
+pub fn provider() -> Arc<CryptoProvider> {
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| rustls::crypto::ring::default_provider().into())
+}
+
+/// The authorities that the operating system trusts.
+pub fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+/// The authorities in a PEM file, and their certificates.
+pub fn read_roots(path: &Path) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), Error> {
+    let read = || {
+        let mut roots = RootCertStore::empty();
+        let certificates = read_certificates(path)?;
+        certificates
+            .iter()
+            .try_for_each(|certificate| roots.add(certificate.clone()))
+            .map_err(config_error)?;
+        Ok((roots, certificates))
+    };
+    read().map_err(|error: Error| error.at(format_args!("the CA file {}", path.display())))
+}
+
+/// The certificates in a PEM file, of which there must be at least one.
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let certificates: Vec<_> =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(config_error)?;
+    if certificates.is_empty() {
+        return Err(config_error("it holds no certificate in PEM form"));
+    }
+    Ok(certificates)
+}
+
+/// Whether an I/O error is TLS turning the peer down, which no retry mends.
+pub fn is_refusal(error: &std::io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>())
+}
