@@ -60,7 +60,7 @@ pub struct Of<F, A>(pub F, pub A);
 
 #[inline]
 fn add<T, C: Combiner<T>>(combiner: &C, total: &mut C::Value, part: C::Value) -> anyhow::Result<()> {
-    combiner.check(total, &part).map_err(|cause| Error::new(ErrorKind::Input, format_args!("{cause:#}")))?;
+    combiner.check(total, &part).map_err(|cause| Error::new(ErrorKind::Input, Error::from(cause)))?;
     combiner.combine(total, part);
     Ok(())
 }

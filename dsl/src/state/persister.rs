@@ -143,7 +143,7 @@ impl<K: Key, V: Value, T: Data, U, L: Logic<K, V, T, U>> Operator for Persister<
         let env = &*self.env;
         let txid = env.txid();
         let mut reject = |key: &K, cause: anyhow::Error| {
-            (self.rejected)(Rejected::new(key.clone(), format_args!("{:#}", L::blame(key, cause))));
+            (self.rejected)(Rejected::new(key.clone(), Error::from(L::blame(key, cause))));
         };
 
         if self.phase == Phase::Expire {

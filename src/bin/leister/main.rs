@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     done.unwrap_or_else(|error| {
-        output::note(format_args!("leister: {error:#}"));
+        output::note(format_args!("leister: {}", leister::Error::from(error)));
         ExitCode::FAILURE
     })
 }

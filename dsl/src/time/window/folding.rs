@@ -71,9 +71,7 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
 
     #[inline]
     fn merge(&self, total: &mut C::Value, later: C::Value) -> Result<(), Error> {
-        self.0
-            .check(total, &later)
-            .map_err(|cause| Error::new(ErrorKind::Input, format_args!("{cause:#}")))?;
+        self.0.check(total, &later).map_err(|cause| Error::new(ErrorKind::Input, Error::from(cause)))?;
         self.0.combine(total, later);
         Ok(())
     }
