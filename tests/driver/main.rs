@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod clock;
+mod collect_sink;
 mod failures;
 mod restarts;
 mod stepping;

@@ -4,12 +4,12 @@
 use std::ffi::CString;
 use std::ptr;
 
+use harness::eventually;
 use rdkafka::bindings as c;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use crate::broker::{BROKER, PASSWORD, USER};
 use crate::cluster::{TIMEOUT, Topic, config};
-use crate::support::eventually;
 
 #[derive(Clone, Copy)]
 pub struct Right(c::rd_kafka_AclOperation_t);

@@ -1,5 +1,7 @@
 use std::net::TcpListener;
 
+use harness::eventually;
+use harness::sinks::{Log, assert_fails, child, child_argument};
 use leister::ErrorKind;
 use leister::sink::KafkaSink;
 use leister::spout::{KafkaSpout, Positions};
@@ -8,7 +10,6 @@ use rdkafka::Offset;
 use crate::broker::{BROKER, PASSWORD, USER};
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
-use crate::support::{Log, assert_fails, child, child_argument, eventually};
 
 fn secure_spout(topic: &Topic, properties: &[(&str, &str)]) -> KafkaSpout {
     let spout = KafkaSpout::new(&BROKER.secure_address, [&topic.name]);

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
+use harness::eventually;
 use leister::Txid;
 use leister::spout::{
     Batch, Committed, KafkaRecord, KafkaSpout, Next, Open, PartitionStatus, Positions, Spout,
 };
-
-use crate::support::eventually;
 
 pub struct Feeder {
     pub spout: KafkaSpout,

@@ -3,6 +3,8 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use harness::eventually;
+use harness::sinks::{child, child_argument};
 use leister::metrics::Status;
 use leister::prelude::*;
 use leister::sink::KafkaSink;
@@ -12,7 +14,6 @@ use rdkafka::{Message, Offset};
 
 use crate::broker::BROKER;
 use crate::cluster::Topic;
-use crate::support::{child, child_argument, eventually};
 
 fn number(record: &KafkaRecord) -> anyhow::Result<u32> {
     Ok(str::from_utf8(record.value.as_deref().unwrap_or_default())?.parse()?)

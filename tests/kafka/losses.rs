@@ -1,9 +1,9 @@
+use harness::sinks::assert_fails;
 use leister::spout::Positions;
 use leister::{Error, ErrorKind};
 
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
-use crate::support::assert_fails;
 
 fn read_two(topic: &Topic) -> Feeder {
     let mut feeder = Feeder::start(topic.spout());

@@ -17,6 +17,4 @@ mod refusals;
 mod replay;
 mod sink;
 mod starting;
-#[path = "../sinks/support.rs"]
-mod support;
 mod three_brokers;

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use harness::eventually;
 use parking_lot::Mutex;
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-
-use crate::support::eventually;
 
 const CLUSTER_ID: &str = "TGVpc3RlclRlc3RCcm9rZQ";
 

@@ -1,3 +1,5 @@
+use harness::eventually;
+use harness::sinks::{Log, assert_fails};
 use leister::ErrorKind;
 use leister::sink::KafkaSink;
 use leister::spout::Positions;
@@ -6,7 +8,6 @@ use rdkafka::producer::Producer;
 use crate::broker::BROKER;
 use crate::cluster::{TIMEOUT, Topic, send};
 use crate::feeder::{Feeder, values};
-use crate::support::{Log, assert_fails, eventually};
 
 #[test]
 fn a_broker_that_goes_down_is_unavailable_until_it_is_back() {

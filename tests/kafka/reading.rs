@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
 
+use harness::eventually;
 use leister::spout::{Batch, KafkaRecord, KafkaSpout, Next, Open, PartitionStatus, Positions, Spout};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, Producer};
@@ -10,7 +11,6 @@ use rdkafka::{Message, Offset};
 use crate::broker::BROKER;
 use crate::cluster::{TIMEOUT, Topic, config, send};
 use crate::feeder::{Feeder, values};
-use crate::support::eventually;
 
 #[test]
 fn a_record_keeps_every_part_and_null_is_not_empty() {

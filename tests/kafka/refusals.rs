@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use harness::sinks::{Log, assert_fails};
 use leister::ErrorKind;
 use leister::sink::{KafkaMessage, KafkaSink};
 use leister::time::Timestamp;
@@ -11,7 +12,6 @@ use rdkafka::message::{Headers, OwnedMessage};
 use crate::acl::{Right, grant_only};
 use crate::broker::{BROKER, PASSWORD};
 use crate::cluster::Topic;
-use crate::support::{Log, assert_fails};
 
 const SMALL: [(&str, &str); 1] = [("max.message.bytes", "1000")];
 

@@ -1,3 +1,4 @@
+use harness::sinks::assert_fails;
 use leister::ErrorKind;
 use leister::spout::{KafkaRecord, KafkaSpout, Positions, StartAt};
 use leister::testing::check_spout;
@@ -5,7 +6,6 @@ use leister::testing::check_spout;
 use crate::broker::BROKER;
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
-use crate::support::assert_fails;
 
 fn conforms(options: fn(KafkaSpout) -> KafkaSpout) {
     let (first, second) = (Topic::new(2), Topic::new(2));

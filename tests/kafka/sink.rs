@@ -1,3 +1,5 @@
+use harness::eventually;
+use harness::sinks::{Log, assert_fails};
 use leister::ErrorKind;
 use leister::sink::{KafkaMessage, KafkaSink};
 use rdkafka::Message;
@@ -6,7 +8,6 @@ use rdkafka::producer::BaseProducer;
 
 use crate::broker::BROKER;
 use crate::cluster::{TIMEOUT, Topic, config, delete_group, send};
-use crate::support::{Log, assert_fails, eventually};
 
 fn numbers(topic: &Topic) -> KafkaSink<u32> {
     KafkaSink::json(&BROKER.address, &topic.name)

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
+use harness::eventually;
 use harness::free_address;
+use harness::sinks::{Log, assert_fails};
 use leister::sink::KafkaSink;
 use leister::spout::{KafkaSpout, Positions, StartAt};
 use leister::{Error, ErrorKind};
@@ -11,7 +13,6 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::cluster::Topic;
 use crate::feeder::{Feeder, values};
 use crate::node::Node;
-use crate::support::{Log, assert_fails, eventually};
 
 static NODES: LazyLock<Mutex<[Node; 3]>> = LazyLock::new(|| {
     let controller = free_address();

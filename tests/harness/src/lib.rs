@@ -1,4 +1,4 @@
-//! What the tests and benchmarks share. Nothing here depends on Leister.
+//! What the tests and benchmarks share. Nothing here depends on the engine.
 
 pub mod corpus;
 pub mod http;
@@ -8,6 +8,7 @@ pub mod programs;
 pub mod proxy;
 #[cfg(unix)]
 pub mod server;
+pub mod sinks;
 
 use std::net::TcpListener;
 use std::time::{Duration, Instant};

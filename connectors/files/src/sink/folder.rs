@@ -1,0 +1,239 @@
+//! A file sink's files on disk.
+//!
+//! ```text
+//! out/rides-00000000000000000001.csv        a finished file, named after its first commit
+//! out/.rides.leister/<log id>-<epoch>/      the staging folder: whoever renames it owns the sink
+//!     published-57                          the last commit with rows, or 0
+//!     rides-00000000000000000042.csv.open   the open file
+//! ```
+//!
+//! Every change goes through a path with the epoch in it, so renaming the staging folder fences an older run at once,
+//! even one that is frozen. The exception is a write to a file that is already open, and that can only put
+//! committed bytes where they belong.
+
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use leister_core::sink::Recover;
+use leister_core::{Error, ErrorKind, Txid};
+
+const PUBLISHED: &str = "published-";
+const OPEN: &str = ".open";
+const TXID_DIGITS: usize = 20;
+
+/// An output folder, as the run that owns it sees it.
+#[derive(Debug)]
+pub(super) struct Folder {
+    path: PathBuf,
+    /// The sink's name, made safe for file names.
+    stem: String,
+    root: PathBuf,
+    staging: PathBuf,
+    epoch: u64,
+    published: Txid,
+}
+
+impl Folder {
+    /// Checks that the folder goes with the log, and fences older runs.
+    pub fn take_over(path: &Path, context: &Recover<'_>) -> Result<Self, Error> {
+        let stem = escape(context.name);
+        let root = path.join(format!(".{stem}.leister"));
+        let staging = root.join(format!("{:016x}-{}", context.log_id, context.epoch));
+        let mut folder =
+            Self { path: path.to_owned(), stem, root, staging, epoch: context.epoch, published: 0 };
+        fs::create_dir_all(path).map_err(|cause| folder.io_error(&cause))?;
+
+        // Another run that is starting may move the staging folder between a look and the rename.
+        let mut tries = 1..5;
+        loop {
+            match folder.claim(context) {
+                Ok(Ok(())) => return Ok(folder),
+                Ok(Err(refusal)) => return Err(refusal),
+                Err(cause) if is_race(&cause) && tries.next().is_some() => {}
+                Err(cause) => return Err(folder.error(&cause)),
+            }
+        }
+    }
+
+    fn claim(&mut self, context: &Recover<'_>) -> io::Result<Result<(), Error>> {
+        let refuse = |problem: &str| {
+            let path = self.path.display();
+            let name = context.name;
+            let remedy = "restore the folder and the batch log that go together, or give the sink a new name";
+            Ok(Err(Error::new(
+                ErrorKind::Mismatch,
+                format_args!("{path}: sink `{name}` {problem}; {remedy}"),
+            )))
+        };
+        let committed = context.committed.txid;
+        let Some((old, log_id, epoch)) = self.find_staging()? else {
+            if names(&self.path)?.iter().any(|name| self.is_finished_file(name)) {
+                return refuse("finds files that this batch log is not known to have written");
+            }
+            if !context.outbox.is_empty() {
+                return refuse(&format!("has lost its hidden folder, with rows up to batch {committed}"));
+            }
+            return self.create_staging().map(Ok);
+        };
+
+        let published = published_in(&old)?;
+        if log_id != context.log_id && (published > 0 || !context.outbox.is_empty()) {
+            return refuse(
+                "finds the output of another batch log (without a `data_dir` or a store, each run has its own)",
+            );
+        }
+        if published > committed {
+            return refuse(&format!(
+                "has published batch {published}, but the log has only committed {committed}"
+            ));
+        }
+        if log_id == context.log_id && epoch > context.epoch {
+            return Ok(Err(self.fenced()));
+        }
+        fs::rename(old, &self.staging)?;
+        sync(&self.root)?;
+        self.published = published_in(&self.staging)?;
+        Ok(Ok(()))
+    }
+
+    /// The staging folder, with the log id and epoch of its owner.
+    fn find_staging(&self) -> io::Result<Option<(PathBuf, u64, u64)>> {
+        let parse = |name: &String| {
+            let (log_id, epoch) = name.split_once('-')?;
+            Some((self.root.join(name), u64::from_str_radix(log_id, 16).ok()?, epoch.parse().ok()?))
+        };
+        Ok(if self.root.try_exists()? { names(&self.root)?.iter().find_map(parse) } else { None })
+    }
+
+    /// The root appears with the staging folder already in it, so that two runs cannot each make one.
+    fn create_staging(&self) -> io::Result<()> {
+        let staging_name = self.staging.file_name().unwrap_or_default();
+        let draft = self.root.with_added_extension(staging_name);
+        let staging = draft.join(staging_name);
+        fs::create_dir_all(&staging)?;
+        File::create(staging.join(format!("{PUBLISHED}0")))?;
+        sync(&staging)?;
+        sync(&draft)?;
+        fs::rename(&draft, &self.root).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        sync(&self.path)?;
+        sync(&self.path.join(".."))
+    }
+
+    fn is_finished_file(&self, name: &str) -> bool {
+        let txid = name.strip_prefix(&self.stem).and_then(|rest| rest.strip_prefix('-')?.split_once('.'));
+        txid.is_some_and(|(txid, _)| {
+            txid.len() == TXID_DIGITS && txid.bytes().all(|byte| byte.is_ascii_digit())
+        })
+    }
+
+    /// The name of the file that starts with a commit.
+    pub fn file_name(&self, first: Txid, extension: &str) -> String {
+        format!("{}-{first:0TXID_DIGITS$}.{extension}", self.stem)
+    }
+
+    fn open_path(&self, name: &str) -> PathBuf {
+        self.staging.join(format!("{name}{OPEN}"))
+    }
+
+    /// The names under which the open files will show.
+    pub fn open_files(&self) -> io::Result<Vec<String>> {
+        Ok(names(&self.staging)?
+            .iter()
+            .filter_map(|name| name.strip_suffix(OPEN))
+            .map(String::from)
+            .collect())
+    }
+
+    /// Makes an empty open file, durably: from now on, its absence means that it has been shown.
+    pub fn create(&self, name: &str) -> io::Result<File> {
+        let file = File::create_new(self.open_path(name))?;
+        sync(&self.staging).map(|()| file)
+    }
+
+    pub fn reopen(&self, name: &str) -> io::Result<File> {
+        File::options().write(true).open(self.open_path(name))
+    }
+
+    /// Moves an open file into view, or removes it if it is empty.
+    pub fn finish(&self, name: &str) -> io::Result<()> {
+        let open = self.open_path(name);
+        if fs::metadata(&open)?.len() == 0 {
+            return fs::remove_file(open);
+        }
+        fs::rename(open, self.path.join(name))?;
+        sync(&self.path)?;
+        sync(&self.staging)
+    }
+
+    /// Notes that a commit is being published. The note only guards against a log that has gone back, so it is
+    /// not worth a sync of its own.
+    pub fn note_published(&mut self, txid: Txid) -> io::Result<()> {
+        let path = |txid| self.staging.join(format!("{PUBLISHED}{txid}"));
+        fs::rename(path(self.published), path(txid))?;
+        self.published = txid;
+        Ok(())
+    }
+
+    /// Our error for a failure in the staging folder.
+    pub fn error(&self, cause: &io::Error) -> Error {
+        if cause.kind() != io::ErrorKind::NotFound {
+            return self.io_error(cause);
+        }
+        if self.find_staging().ok().flatten().is_some_and(|(.., epoch)| epoch > self.epoch) {
+            return self.fenced();
+        }
+        let root = self.root.display();
+        let message = format!("{root} has been moved or changed; restore it, or give the sink a new name");
+        Error::new(ErrorKind::Mismatch, message)
+    }
+
+    fn fenced(&self) -> Error {
+        Error::new(
+            ErrorKind::Fenced,
+            format_args!("{}: a newer run has taken over the sink", self.path.display()),
+        )
+    }
+
+    fn io_error(&self, cause: &io::Error) -> Error {
+        use io::ErrorKind::{
+            AlreadyExists, InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem,
+        };
+        let (kind, remedy) = match cause.kind() {
+            AlreadyExists | InvalidFilename | NotADirectory | PermissionDenied | ReadOnlyFilesystem => {
+                (ErrorKind::Config, "give the sink a folder that it may write to")
+            }
+            _ => (ErrorKind::Unavailable, "check the disk and its free space"),
+        };
+        Error::new(kind, format_args!("cannot write to {}: {cause}; {remedy}", self.path.display()))
+    }
+}
+
+fn is_race(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty)
+}
+
+fn published_in(staging: &Path) -> io::Result<Txid> {
+    let txid = names(staging)?.iter().find_map(|name| name.strip_prefix(PUBLISHED)?.parse().ok());
+    txid.ok_or_else(|| io::ErrorKind::NotFound.into())
+}
+
+fn names(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Keeps a name from leaving the folder or hiding its files.
+fn escape(name: &str) -> String {
+    name.bytes().fold(String::new(), |mut stem, byte| {
+        match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' => stem.push(byte.into()),
+            _ => drop(write!(stem, "%{byte:02X}")),
+        }
+        stem
+    })
+}

@@ -1,0 +1,385 @@
+//! Fills batches from the files, between one `open` and the next.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::{HashMap, HashSet};
+use leister_core::spout::{Batch, Next, Piece, Positions};
+use leister_core::{Error, ErrorKind, Rejected};
+use leister_formats::{Format, Progress};
+
+use super::failure::Failure;
+use super::listing::Selection;
+use super::options::Settings;
+use super::position::{LastRange, Position, Refusal};
+use super::reader::{OpenFiles, Range, Reader, Request, Room};
+use super::schedule::{self, Job};
+use super::statuses::Statuses;
+use super::survey::{Survey, is_in_place};
+use super::tracked::Tracked;
+use super::warnings::Warnings;
+
+const FILES_PER_BATCH: usize = 10_000;
+
+/// With this many files, polls are spaced so that they take a tenth of the time at most.
+const MANY_FILES: usize = 1000;
+
+/// What lasts from one `open` to the next.
+pub(super) struct Source<T> {
+    pub format: Format<T>,
+    pub open_files: OpenFiles,
+}
+
+pub(super) struct Feed<T> {
+    settings: Settings,
+    selection: Arc<Selection>,
+    files: Vec<Tracked>,
+    jobs: VecDeque<Job>,
+    /// The reader of the first job.
+    reader: Option<Reader<T>>,
+    backlog: u64,
+    /// The files must be listed, again or for the first time, before the input can count as read.
+    unsettled: bool,
+    next_poll: Instant,
+    statuses: Statuses,
+    warnings: Warnings,
+}
+
+impl<T: Send + 'static> Feed<T> {
+    pub fn new(settings: Settings, selection: Arc<Selection>, positions: &Positions) -> Result<Self, Error> {
+        let mut files = Vec::new();
+        for (partition, _) in positions.iter() {
+            files.extend(positions.get(partition)?.map(|position| Tracked::stored(partition, position)));
+        }
+        Ok(Self {
+            settings,
+            selection,
+            files,
+            jobs: VecDeque::new(),
+            reader: None,
+            backlog: 0,
+            unsettled: true,
+            next_poll: Instant::now(),
+            statuses: Statuses::default(),
+            warnings: Warnings::default(),
+        })
+    }
+
+    pub fn next_batch(&mut self, source: &Source<T>, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        let follow = self.settings.options.follow;
+        self.statuses.begin(batch.txid());
+        if self.jobs.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
+            self.poll(batch)?;
+        }
+        let mut room = Room { records: batch.room(), bytes: batch.byte_room(), memory: batch.byte_room() };
+        for order in 0..FILES_PER_BATCH {
+            if self.jobs.is_empty() || !room.is_left() {
+                break;
+            }
+            self.read_first_job(source, order, &mut room, batch)?;
+        }
+        self.statuses.report(batch);
+        batch.set_backlog(self.backlog);
+        let pause = self.next_poll.saturating_duration_since(Instant::now());
+        Ok(match () {
+            () if !self.jobs.is_empty() => Next::Now,
+            () if follow || self.unsettled => Next::After(self.settings.options.poll_interval.max(pause)),
+            () => Next::Done,
+        })
+    }
+
+    fn poll(&mut self, batch: &mut Batch<T>) -> anyhow::Result<()> {
+        let began = Instant::now();
+        let findings = Survey::run(&mut self.files, &self.selection, &self.settings);
+        self.unsettled = findings.unsettled;
+        self.warnings.begin_poll();
+        findings.unreadable.into_iter().try_for_each(|failure| self.pass_over(failure))?;
+        findings.gaps.iter().for_each(|gap| self.warnings.log(gap));
+        for at in findings.vanished {
+            let file = &mut self.files[at];
+            let since = file.position.missing_since.or(Some(batch.clock().as_millis()));
+            file.update(|position| position.missing_since = since.filter(|_| !is_in_place(position)));
+            file.lost = true;
+        }
+        self.forget_lost(batch);
+
+        self.jobs = schedule::jobs(&self.files, &self.settings).into();
+        self.backlog = self.jobs.iter().map(|job| job.backlog).sum();
+        let mut has_job = vec![false; self.files.len()];
+        self.jobs.iter().for_each(|job| has_job[job.file] = true);
+        // The position of an unread file shows after a stop that the file was there. A large backlog goes without.
+        let stores_unread = self.files.len() <= FILES_PER_BATCH;
+        for (file, has_job) in self.files.iter_mut().zip(has_job) {
+            if file.is_ours(&self.settings) {
+                if has_job && !file.position.behind {
+                    file.update(|position| position.behind = true);
+                }
+                if stores_unread || !has_job || file.is_stored {
+                    file.save(batch)?;
+                }
+                self.statuses.set(file, has_job, &self.settings);
+            }
+        }
+        if findings.looked_at >= MANY_FILES && self.settings.options.follow {
+            self.next_poll = Instant::now() + 9 * began.elapsed();
+        }
+        Ok(())
+    }
+
+    /// Forgets the files that have been gone for long, and those whose positions are of no more use.
+    fn forget_lost(&mut self, batch: &mut Batch<T>) {
+        let Self { files, settings, statuses, .. } = self;
+        let is_unread = |file: &Tracked| file.lost && !file.is_started();
+        let mut vacant: HashSet<String> =
+            files.iter().filter(|file| is_unread(file)).map(|file| file.position.path.clone()).collect();
+        if !vacant.is_empty() {
+            files
+                .iter()
+                .filter(|file| file.is_listed())
+                .for_each(|file| _ = vacant.remove(&file.position.path));
+        }
+        files.retain_mut(|file| {
+            let absence =
+                file.position.missing_since.map(|since| batch.clock().as_millis().saturating_sub(since));
+            let expired = absence
+                .is_some_and(|ms| Duration::from_millis(ms.max(0) as u64) > settings.options.forget_after);
+            // Until a successor takes over, it shows that the log is watched.
+            let is_needed =
+                absence.is_some() && file.position.watched && vacant.contains(&file.position.path);
+            let is_forgotten = file.lost && (expired || (is_unread(file) && !is_needed));
+            if is_forgotten && file.is_ours(settings) {
+                statuses.set(file, false, settings);
+                if file.is_stored {
+                    batch.forget_position(&file.partition);
+                }
+            }
+            !is_forgotten
+        });
+    }
+
+    fn read_first_job(
+        &mut self,
+        source: &Source<T>,
+        order: usize,
+        room: &mut Room,
+        batch: &mut Batch<T>,
+    ) -> anyhow::Result<()> {
+        let Some(mut job) = self.jobs.pop_front() else { return Ok(()) };
+        self.backlog -= job.backlog;
+        if let Some(format) = self.files[job.file].binary {
+            let cause = format!("the file is {format}, which is not read; convert, remove or exclude it");
+            return self.refuse(&job, cause, order, room, batch);
+        }
+        let (reader, range) = match self.read(source, &job, room) {
+            Ok(Some(read)) => read,
+            Ok(None) => {
+                // The file has changed since it was listed. What follows it waits, to keep the order.
+                self.files[job.file].verified = None;
+                self.unsettled = true;
+                self.backlog += job.backlog;
+                self.jobs.clear();
+                return Ok(());
+            }
+            Err(cause) => {
+                let failure = Failure::at(&job.entry.path)(cause);
+                match failure.damage().filter(|_| self.settings.options.follow) {
+                    Some(cause) => return self.refuse(&job, cause, order, room, batch),
+                    None if failure.is_in_content() => return Err(self.error(failure).into()),
+                    None => self.pass_over(failure)?,
+                }
+                // Event time must not wait for it.
+                self.statuses.set(&mut self.files[job.file], false, &self.settings);
+                return Ok(());
+            }
+        };
+
+        let file = &mut self.files[job.file];
+        let version = job.entry.stat.version;
+        let left = reader.content.backlog(range.end.offset);
+        file.update(|position| {
+            if range.end.offset > position.read.offset {
+                position.read = range.end;
+                position.last_range = LastRange { order, checksum: range.checksum };
+                position.key = position.key.or(Some(range.end.head));
+                position.refused = None;
+            }
+            position.behind = !range.drained || !range.complete || left > 0;
+            position.finished = (range.drained && range.complete && position.compressed).then_some(version);
+        });
+        file.save(batch)?;
+        range.pieces.into_iter().for_each(|piece| batch.add(piece));
+
+        if range.drained {
+            file.drained = Some((version, job.finishes));
+            self.statuses.set(file, false, &self.settings);
+        } else {
+            job.backlog = left.max(1);
+            self.backlog += job.backlog;
+            self.jobs.push_front(job);
+            self.reader = Some(reader);
+        }
+        Ok(())
+    }
+
+    /// None if the file is no longer what it was when it was listed.
+    fn read(
+        &mut self,
+        source: &Source<T>,
+        job: &Job,
+        room: &mut Room,
+    ) -> io::Result<Option<(Reader<T>, Range<T>)>> {
+        let Tracked { partition, position, .. } = &self.files[job.file];
+        let mut reader = self.reader.take();
+        if reader.is_none() {
+            let entry = &job.entry;
+            let from = &position.read;
+            let request = Request { partition, entry, from, up_to: u64::MAX, finishes: job.finishes };
+            reader =
+                Reader::open(request, &source.format, &self.settings, &source.open_files)?.filter(|reader| {
+                    let is_same = from.offset > 0 || self.settings.key(&reader.content) == position.key;
+                    is_same && reader.content.hole == position.hole
+                });
+        }
+        let Some(mut reader) = reader else { return Ok(None) };
+        Ok(reader.read(room)?.map(|range| (reader, range)))
+    }
+
+    /// Rejects the rest of a file as one record, unless it has been rejected for the same cause.
+    fn refuse(
+        &mut self,
+        job: &Job,
+        cause: String,
+        order: usize,
+        room: &mut Room,
+        batch: &mut Batch<T>,
+    ) -> anyhow::Result<()> {
+        let file = &mut self.files[job.file];
+        if file.position.refusal_cause() != Some(&cause) {
+            batch.add(rejection(file, &cause));
+            room.records = room.records.saturating_sub(1);
+        }
+        file.update(|position| {
+            position.refused = Some(Refusal { version: job.entry.stat.version, cause });
+            position.last_range.order = order;
+            position.behind = false;
+        });
+        self.statuses.set(file, false, &self.settings);
+        file.save(batch)
+    }
+
+    /// A followed file may become readable, as when its writer sets its permissions last.
+    fn pass_over(&mut self, failure: Failure) -> Result<(), Error> {
+        if !self.settings.options.follow {
+            return Err(self.error(failure));
+        }
+        self.warnings.unreadable(&failure);
+        Ok(())
+    }
+
+    pub fn repeat_batch(
+        &mut self,
+        source: &Source<T>,
+        end: &Positions,
+        batch: &mut Batch<T>,
+    ) -> anyhow::Result<()> {
+        let mut files: HashMap<Arc<str>, Tracked> =
+            self.files.drain(..).map(|file| (file.partition.clone(), file)).collect();
+        let mut changes = Vec::new();
+        for (partition, _) in end.iter() {
+            let before = files.remove(partition);
+            let Some(position) = end.get::<Position>(partition)? else {
+                if before.is_some_and(|before| before.is_ours(&self.settings)) {
+                    batch.forget_position(partition);
+                }
+                continue;
+            };
+            let file = Tracked::stored(partition, position.clone());
+            if file.is_ours(&self.settings) {
+                batch.set_position(partition, &position)?;
+                changes.push((
+                    self.files.len(),
+                    before.map(|file| file.position).unwrap_or_default(),
+                    position,
+                ));
+            }
+            self.files.push(file);
+        }
+        self.files.extend(files.into_values());
+        self.reader = None;
+        self.unsettled = true;
+        self.jobs.clear();
+
+        let findings = Survey::run(&mut self.files, &self.selection, &self.settings);
+        findings.gaps.iter().for_each(|gap| self.warnings.log(gap));
+        changes.sort_by_key(|(.., after)| after.last_range.order);
+        for (at, before, after) in changes {
+            let from = if before.skipped { Progress::default() } else { before.read };
+            if let Some(cause) = after.refusal_cause().filter(|&cause| before.refusal_cause() != Some(cause))
+            {
+                batch.add(rejection(&self.files[at], cause));
+            } else if after.read.offset > from.offset && !after.skipped {
+                self.repeat_range(source, &self.files[at], &from, &after, batch)?;
+            }
+        }
+        self.statuses.begin(batch.txid());
+        let jobs: HashSet<_> =
+            schedule::jobs(&self.files, &self.settings).iter().map(|job| job.file).collect();
+        for (at, file) in self.files.iter_mut().enumerate().filter(|(_, file)| file.is_ours(&self.settings)) {
+            self.statuses.set(file, jobs.contains(&at), &self.settings);
+        }
+        self.statuses.report(batch);
+        Ok(())
+    }
+
+    fn repeat_range(
+        &self,
+        source: &Source<T>,
+        file: &Tracked,
+        from: &Progress,
+        position: &Position,
+        batch: &mut Batch<T>,
+    ) -> Result<(), Error> {
+        let partition = &file.partition;
+        let gone = || {
+            let message = format!(
+                "batch {} must be repeated exactly, but lines {} to {} of {} are gone or have changed; put the file back",
+                batch.txid(),
+                from.lines + 1,
+                position.read.lines,
+                position.path,
+            );
+            Error::new(ErrorKind::Input, message)
+        };
+        let entry = file.entry.as_ref().ok_or_else(gone)?;
+        let failed = |cause| self.error(Failure::at(&entry.path)(cause));
+        let request = Request { partition, entry, from, up_to: position.read.offset, finishes: true };
+        let reader = Reader::open(request, &source.format, &self.settings, &source.open_files);
+        let mut room = Room::UNLIMITED;
+        let range = reader.map_err(failed)?.ok_or_else(gone)?.read(&mut room).map_err(failed)?;
+        let range = range.filter(|range| range.checksum == position.last_range.checksum).ok_or_else(gone)?;
+        range.pieces.into_iter().for_each(|piece| batch.add(piece));
+        Ok(())
+    }
+
+    fn error(&self, failure: Failure) -> Error {
+        failure.into_error(if self.settings.options.follow {
+            ErrorKind::Unavailable
+        } else {
+            ErrorKind::Config
+        })
+    }
+}
+
+fn rejection<T>(file: &Tracked, cause: &str) -> Piece<T> {
+    let path =
+        file.entry.as_ref().map_or(file.position.path.as_str().into(), |entry| entry.path.to_string_lossy());
+    let line = file.position.read.lines + 1;
+    let rejected = Rejected::new(String::new(), cause).at(&*path, line);
+    let piece = Piece::new(file.partition.clone(), 1, move |out| {
+        out.reject(rejected);
+        Ok(())
+    });
+    piece.at(&*path, line)
+}

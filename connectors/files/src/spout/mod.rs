@@ -1,0 +1,201 @@
+//! The file spout.
+//!
+//! The feeder lists the files (`listing`), works out which is which (`survey`), puts them in order
+//! (`schedule`) and finds where records end (`reader`). The workers read and decode the records.
+
+mod beside;
+mod content;
+mod failure;
+mod feed;
+mod gaps;
+mod generations;
+mod listing;
+mod options;
+mod position;
+mod reader;
+mod record_options;
+mod rotation;
+mod schedule;
+mod stat;
+mod statuses;
+mod survey;
+mod tracked;
+mod unclosed;
+mod warnings;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leister_core::spout::{Batch, Next, Open, Positions, Spout};
+use leister_core::{Error, ErrorKind, Guarantee};
+use leister_formats::{Format, Line};
+use serde::de::DeserializeOwned;
+
+use self::feed::{Feed, Source};
+use self::listing::Selection;
+use self::options::{Options, Settings};
+use self::reader::OpenFiles;
+
+/// Reads lines, CSV or JSON from files, folders and globs, and resumes where it stopped.
+///
+/// Each file is a partition. Gzip and zstd are unpacked, and a file is known again after it is renamed,
+/// rotated, compressed or restored. A record that cannot be read is rejected with its file, line and cause.
+/// The spout is transactional.
+///
+/// ```
+/// use leister::Guarantee;
+/// use leister::spout::{FileSpout, Spout};
+///
+/// let spout = FileSpout::lines("logs/*.log").and("archive/").encoding("windows-1252").follow();
+/// assert_eq!(spout.guarantee(), Guarantee::Transactional);
+/// ```
+pub struct FileSpout<T = Line> {
+    options: Options,
+    source: Source<T>,
+    selection: Option<Arc<Selection>>,
+    feed: Option<Feed<T>>,
+}
+
+impl FileSpout {
+    /// The lines of a file, of a folder and those below it, or of the files that match a glob.
+    pub fn lines(path: impl AsRef<Path>) -> Self {
+        Self::new(path.as_ref(), Format::lines())
+    }
+
+    /// The rows of CSV files. Columns are matched to fields whatever their order, case and spacing.
+    pub fn csv<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path.as_ref(), Format::csv())
+    }
+
+    /// The values of files with one JSON value on each line. Empty lines are skipped.
+    pub fn json_lines<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path.as_ref(), Format::json_lines())
+    }
+
+    /// The objects of JSON files: in an array or one after another, on one line or on many.
+    ///
+    /// An array is read an object at a time, so it may be of any size, and may still be growing.
+    pub fn json<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path.as_ref(), Format::json())
+    }
+}
+
+impl<T> FileSpout<T> {
+    fn new(path: &Path, format: Format<T>) -> Self {
+        let options = Options::new(path.to_owned(), format.options());
+        let source = Source { format, open_files: OpenFiles::default() };
+        Self { options, source, selection: None, feed: None }
+    }
+
+    /// Also reads this file, folder or glob. A file that is named twice is read once.
+    #[must_use]
+    pub fn and(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.paths.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Leaves out a file or folder, however it is reached. It need not exist yet.
+    #[must_use]
+    pub fn exclude(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.excluded.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Keeps watching for new lines and new files. An unfinished last line waits for its line end.
+    #[must_use]
+    pub fn follow(mut self) -> Self {
+        self.options.follow = true;
+        self
+    }
+
+    /// The encoding of files without a byte order mark, such as `windows-1252`. The default is UTF-8.
+    #[must_use]
+    pub fn encoding(mut self, name: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.options.records).encoding = name.into();
+        self
+    }
+
+    /// Says that CSV files have no header, so that cells fill the fields in order.
+    #[must_use]
+    pub fn without_header(mut self) -> Self {
+        Arc::make_mut(&mut self.options.records).header = false;
+        self
+    }
+
+    /// Rejects a line, CSV row or JSON object that is longer than this. The default is 16 MiB.
+    #[must_use]
+    pub fn max_line_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_line_bytes = bytes;
+        self
+    }
+
+    /// How often followed files are looked at. The default is 100 ms.
+    #[must_use]
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.options.poll_interval = interval;
+        self
+    }
+
+    /// How long a log rotator may take between two of its steps. The default is 10 s.
+    ///
+    /// A fresh `app.log.1` that starts as `app.log` does waits this long for the original to be truncated,
+    /// before it counts as a file of its own. A rotated file's unfinished last line waits as long for its end.
+    /// A quote that is still open when its file grows after this long counts as a stray one.
+    #[must_use]
+    pub fn rotation_wait(mut self, wait: Duration) -> Self {
+        self.options.rotation_wait = wait;
+        self
+    }
+
+    /// How long the position of a missing file is kept. If it returns later, it is read again. The default
+    /// is 7 days.
+    #[must_use]
+    pub fn forget_after(mut self, absence: Duration) -> Self {
+        self.options.forget_after = absence;
+        self
+    }
+}
+
+impl<T: Send + 'static> Spout for FileSpout<T> {
+    type Item = T;
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::Transactional
+    }
+
+    fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
+        self.feed = None;
+        let settings = Settings::new(&self.options, context.process, context.processes)?;
+        // Paths are checked at the start only, since a recovery may fall in the middle of a rotation.
+        let selection = match &self.selection {
+            Some(selection) => selection,
+            None => {
+                let Options { paths, excluded, follow, .. } = &self.options;
+                let selection = Selection::new(paths, excluded, !follow && context.committed == 0);
+                self.selection.insert(Arc::new(selection.map_err(|f| f.into_error(ErrorKind::Config))?))
+            }
+        };
+        self.feed = Some(Feed::new(settings, selection.clone(), context.positions)?);
+        Ok(())
+    }
+
+    fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        self.feed.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
+    }
+
+    fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
+        self.feed.as_mut().ok_or_else(not_open)?.repeat_batch(&self.source, end, batch)
+    }
+}
+
+fn not_open() -> Error {
+    Error::new(ErrorKind::Topology, "the file spout was asked for a batch before it was opened")
+}
+
+impl<T> fmt::Debug for FileSpout<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileSpout").field("options", &self.options).finish_non_exhaustive()
+    }
+}

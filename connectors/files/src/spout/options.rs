@@ -1,0 +1,85 @@
+//! What the builders set, and what follows from it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leister_core::Error;
+use leister_formats::{Framing, MAX_RECORD_BYTES, RecordOptions};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::content::{Content, START_BYTES};
+use super::unclosed::Unclosed;
+
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub paths: Vec<PathBuf>,
+    pub excluded: Vec<PathBuf>,
+    pub follow: bool,
+    pub records: Arc<RecordOptions>,
+    pub max_line_bytes: usize,
+    pub poll_interval: Duration,
+    pub rotation_wait: Duration,
+    pub forget_after: Duration,
+}
+
+impl Options {
+    pub fn new(path: PathBuf, records: RecordOptions) -> Self {
+        Self {
+            paths: vec![path],
+            excluded: Vec::new(),
+            follow: false,
+            records: Arc::new(records),
+            max_line_bytes: MAX_RECORD_BYTES,
+            poll_interval: Duration::from_millis(100),
+            rotation_wait: Duration::from_secs(10),
+            forget_after: Duration::from_secs(7 * 24 * 60 * 60),
+        }
+    }
+}
+
+/// Options that have been checked, in one process of a job.
+pub(super) struct Settings {
+    pub options: Options,
+    pub unclosed: Unclosed,
+    framing: Framing,
+    process: u64,
+    processes: u64,
+}
+
+impl Settings {
+    pub fn new(options: &Options, process: usize, processes: usize) -> Result<Self, Error> {
+        Ok(Self {
+            options: options.clone(),
+            unclosed: Unclosed::default(),
+            framing: options.records.framing()?,
+            process: process as u64,
+            processes: processes as u64,
+        })
+    }
+
+    /// How the content divides into lines or JSON objects.
+    pub fn framing(&self, content: &Content) -> Framing {
+        self.framing.for_start(&content.start)
+    }
+
+    /// A hash of the first line or object, and of the second line after a header, once they are complete.
+    ///
+    /// Unlike a name or an inode, it is the same for every copy of a file on every machine.
+    pub fn key(&self, content: &Content) -> Option<u64> {
+        let start = &content.start[..];
+        let lines = 1 + usize::from(self.options.records.header);
+        // Keys are stored, so they stay the same when `keep_bare_cr` is set later.
+        let framing = self.framing(content).splitting_at_cr();
+        let span = framing.span(start, lines, usize::MAX, usize::MAX);
+        if span.records == lines {
+            return Some(xxh3_64(&start[..span.bytes]));
+        }
+        let is_all = start.len() == START_BYTES || !self.options.follow || content.is_compressed();
+        (is_all && !start.is_empty()).then(|| xxh3_64(start))
+    }
+
+    pub fn owns(&self, key: Option<u64>) -> bool {
+        self.processes <= 1 || key.is_some_and(|key| key % self.processes == self.process)
+    }
+}

@@ -1,0 +1,35 @@
+//! Followed files that wait at an open quote or bracket.
+//!
+//! A buffered writer may pause inside a cell for any time, but closes it with its next write. So a quote counts as
+//! stray only if the file has grown again, some time later, and it is still open.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use leister_formats::Progress;
+use parking_lot::Mutex;
+
+/// By partition, the offset of the record that waits, and since when.
+#[derive(Clone, Default)]
+pub(super) struct Unclosed(Arc<Mutex<HashMap<Arc<str>, (u64, Instant)>>>);
+
+impl Unclosed {
+    /// The offset of the file's record that has waited this long.
+    pub fn overdue(&self, partition: &str, wait: Duration) -> Option<u64> {
+        self.0.lock().get(partition).filter(|(_, since)| since.elapsed() >= wait).map(|&(offset, _)| offset)
+    }
+
+    pub fn note(&self, partition: &Arc<str>, source: &str, at: &Progress) {
+        let mut waiting = self.0.lock();
+        if waiting.get(partition).is_none_or(|&(offset, _)| offset != at.offset) {
+            waiting.insert(partition.clone(), (at.offset, Instant::now()));
+            let line = at.lines + 1;
+            tracing::warn!("{source}:{line}: a quote or bracket is still open, and the lines after it wait");
+        }
+    }
+
+    pub fn clear(&self, partition: &str) {
+        self.0.lock().remove(partition);
+    }
+}

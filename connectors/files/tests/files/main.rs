@@ -1,0 +1,27 @@
+//! The spouts and sinks, driven through their traits.
+#![allow(clippy::unwrap_used)]
+
+mod batches;
+mod cluster;
+mod compression;
+mod conformance;
+mod csv;
+mod driver;
+mod gaps;
+mod generations;
+mod holes;
+mod identity;
+mod json;
+mod json_lines;
+mod lines;
+mod options;
+mod paths;
+mod random_records;
+mod random_rotation;
+mod records;
+mod repeating;
+mod rotation;
+mod sinks;
+mod stdin;
+mod unreadable;
+mod warnings;

@@ -1,0 +1,73 @@
+//! Lines, CSV and JSON for Leister's connectors, over bytes or any reader.
+//!
+//! A spout's thread [cuts](Cutter) a stream, perhaps [decompressed](decompress), into runs of whole records without
+//! decoding them. A worker then [decodes](Chunk::decode) each run. [`CsvWriter`] and [`encode_json_lines`] go the
+//! other way.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use leister_core::spout::Piece;
+//! use leister_formats::{Chunk, Cutter, Format, Layout, MAX_RECORD_BYTES, Segment, Trail};
+//!
+//! #[derive(Debug, PartialEq, serde::Deserialize)]
+//! struct Sale {
+//!     item: String,
+//!     price: u32,
+//! }
+//!
+//! let input: &[u8] = b"Price;Item\n3;tea\nmuch;cake\n";
+//! let format = Format::<Sale>::csv();
+//! let options = Arc::new(format.options());
+//! let framing = options.framing()?.for_start(input);
+//! let layout = Layout::find(input, true, framing, &options).ok();
+//! let (decoder, framing) = format.decoder(options, framing, layout);
+//!
+//! let mut sales = Vec::new();
+//! let mut bad_lines = Vec::new();
+//! let mut cutter = Cutter::new(input, framing, MAX_RECORD_BYTES, true, Trail::default());
+//! while let Some(segment) = cutter.next(usize::MAX, usize::MAX)? {
+//!     match segment {
+//!         Segment::Records { bytes, records, first_line, continued } => {
+//!             let chunk = Chunk { framing, source: "sales.csv".into(), first_line, continued };
+//!             let bytes = bytes.to_vec();
+//!             let decoder = decoder.clone();
+//!             let piece = Piece::new("sales.csv", records, move |out| Ok(chunk.decode(&bytes, &decoder, out)));
+//!             piece.read(&mut |sale| sales.push(sale), &mut |rejected| bad_lines.push(rejected.line))?;
+//!         }
+//!         Segment::Refused { line, .. } => bad_lines.push(Some(line)),
+//!         Segment::Filler => {}
+//!     }
+//! }
+//! assert_eq!(sales, [Sale { item: "tea".into(), price: 3 }]);
+//! assert_eq!(bad_lines, [Some(3)]);
+//! assert_eq!(cutter.progress().offset, input.len() as u64);
+//! # anyhow::Ok(())
+//! ```
+
+pub mod binary;
+mod chunk;
+mod csv;
+mod cutter;
+pub mod decompress;
+mod format;
+mod framing;
+mod json;
+mod line;
+mod number;
+mod options;
+mod progress;
+mod symbols;
+mod words;
+
+pub use self::csv::header::{HEADER_BYTES, Layout, NoHeader};
+pub use self::csv::writer::{CsvWriter, Encoded};
+pub use chunk::{Chunk, RecordDecoder};
+pub use cutter::{Cutter, MAX_RECORD_BYTES, PIECE_BYTES, Segment};
+pub use format::Format;
+pub use framing::{Framing, Span};
+pub use json::writer::encode_json_lines;
+pub use line::Line;
+pub use number::Notation;
+pub use options::RecordOptions;
+pub use progress::{Ending, Progress, Trail};
