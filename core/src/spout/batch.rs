@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Piece, Positions};
+use super::piece::Piece;
+use super::positions::Positions;
 use crate::Txid;
 use crate::time::Timestamp;
 

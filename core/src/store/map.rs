@@ -1,6 +1,8 @@
 use std::ops::{ControlFlow, Range};
 
-use super::{Changes, Codec, KEY_GROUPS, Record};
+use super::changes::{Changes, Record};
+use super::codec::Codec;
+use super::key_group::KEY_GROUPS;
 use crate::{Error, ErrorKind};
 
 /// A map from encoded keys to records, with a fence and atomic, conditional writes.

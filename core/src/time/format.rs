@@ -1,12 +1,14 @@
 //! Reads times from text.
 
+use std::str::FromStr;
+
 use anyhow::{Context, anyhow, bail};
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use super::Timestamp;
+use super::timestamp::Timestamp;
 use crate::{Error, ErrorKind};
 
 const NO_ZONE: &str = "it has no offset from UTC; name its zone with `TimeFormat::zone`";
@@ -116,7 +118,31 @@ impl TimeFormat {
     }
 }
 
-pub(super) fn iso(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
+impl Timestamp {
+    /// Reads a time in a `strptime` format, which must include the offset from UTC (`%z`) or the zone (`%Q`), or be
+    /// seconds since 1970 (`%s`). For a local time, name the zone in a [`TimeFormat`].
+    ///
+    /// ```
+    /// use leister::time::Timestamp;
+    ///
+    /// let time = Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", "17/May/2015:10:05:03 +0200")?;
+    /// assert_eq!(time.to_string(), "2015-05-17T08:05:03Z");
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn strptime(format: &str, text: &str) -> Result<Self, Error> {
+        strptime(format, text, None)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        iso(text, None)
+    }
+}
+
+fn iso(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
     let text = text.trim();
     read_iso(text, zone).or_else(|cause| {
         let cause = match text.as_bytes() {
@@ -166,7 +192,7 @@ fn split_zone(text: &str) -> Option<(&str, TimeZone)> {
     Some((time, is_clear.then(|| zone_named(name))?.ok()?))
 }
 
-pub(super) fn strptime(format: &str, text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
+fn strptime(format: &str, text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
     read_strptime(format, text, zone).map_err(|cause| not_a_time(text, format, &cause))
 }
 

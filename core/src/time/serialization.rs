@@ -9,7 +9,7 @@ use std::fmt;
 use serde::de::{self, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Timestamp;
+use super::timestamp::Timestamp;
 
 thread_local! {
     /// Whether a `Codec` is at work. Serde has no way to pass this down, and stores and sinks share a serializer.

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::Result;
 use super::catalog::{Catalog, Map};
 use super::database::Database;
+use super::error::Result;
 use super::folder::{BACKUP, Folder};
 
 const STEP: usize = 8 << 20;

@@ -9,8 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use redb::{CompactionMode, ReadOnlyTable, ReadableDatabase, ReadableTable, Table, TableDefinition};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::error::{Result, damaged, disk_failed};
 use super::volume::Volume;
-use super::{Result, damaged, disk_failed};
 use crate::Error;
 
 const BLOBS: TableDefinition<u128, &[u8]> = TableDefinition::new("blobs");

@@ -3,16 +3,16 @@
 //! Every commit rewrites it, as MessagePack with structs as arrays. The order of fields is part of the format.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::blobs::{Snapshot, Writer};
+use super::error::{Result, damaged};
+use super::extent::Extent;
 use super::journal::{Journal, Tail};
 use super::run::Run;
-use super::{Result, damaged};
 use crate::store::{Fence, MapSpec, Role};
 
 const CATALOG: u64 = 0;
@@ -51,31 +51,6 @@ pub struct LaneEntry {
     pub note: Extent,
 }
 
-/// Some consecutive parts of an object.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Extent {
-    pub object: u64,
-    pub parts: Range<u64>,
-    /// Of a loose extent: alive while a scan still reads it, or a run is still being written to it.
-    #[serde(skip)]
-    pin: Weak<()>,
-}
-
-impl Extent {
-    pub fn new(object: u64, parts: Range<u64>) -> Self {
-        Self { object, parts, pin: Weak::new() }
-    }
-
-    pub fn is_pinned(&self) -> bool {
-        self.pin.strong_count() > 0
-    }
-
-    pub fn read(&self, snapshot: &Snapshot) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        snapshot.read(self.object, self.parts.clone(), &mut bytes).map(|()| bytes)
-    }
-}
-
 impl Catalog {
     pub fn read(snapshot: &Snapshot) -> Result<Self> {
         rmp_serde::from_slice(&Extent::new(CATALOG, 0..1).read(snapshot)?).map_err(damaged)
@@ -106,7 +81,7 @@ impl Catalog {
     /// Marks an extent as garbage from the moment that the last clone of `pin` is dropped.
     pub fn loosen(&mut self, extent: Extent, pin: &Arc<()>) {
         if !extent.parts.is_empty() {
-            self.loose.push(Extent { pin: Arc::downgrade(pin), ..extent });
+            self.loose.push(extent.pinned_by(pin));
         }
     }
 

@@ -8,9 +8,9 @@ use redb::StorageBackend;
 
 use super::blobs::{Blobs, Snapshot, Writer};
 use super::catalog::Catalog;
+use super::error::{Result, damaged, disk_failed};
 use super::policy::Policy;
 use super::volume::{Disk, Volume};
-use super::{Result, damaged, disk_failed};
 use crate::{Error, ErrorKind};
 
 /// The store as of one commit. Hold it only briefly (see [`Snapshot`]), and make no call on the [`Database`]
@@ -110,7 +110,8 @@ impl Database {
     }
 
     pub fn wake(&self) {
-        let _not_while_one_looks = self.latest.lock();
+        // Under the lock, so that no waiter misses it between its check and its wait.
+        let _latest = self.latest.lock();
         self.changed.notify_all();
     }
 

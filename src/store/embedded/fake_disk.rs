@@ -7,9 +7,10 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
+use super::EmbeddedStore;
 use super::database::Database;
+use super::error::Result;
 use super::policy::Policy;
-use super::{EmbeddedStore, Result};
 
 /// What a disk writes whole or not at all.
 const SECTOR: usize = 512;

@@ -3,9 +3,9 @@
 //! Words are in the order of hashes. So a filter can be written out as its run is, and halved in memory by
 //! joining neighbouring words.
 
-use super::Result;
 use super::blobs::Snapshot;
-use super::catalog::Extent;
+use super::error::Result;
+use super::extent::Extent;
 
 const BITS_PER_KEY: u64 = 10;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use redb::backends::FileBackend;
 
-use super::Result;
+use super::error::Result;
 use super::volume::Disk;
 use crate::{Error, ErrorKind};
 

@@ -6,10 +6,9 @@ use std::sync::atomic::AtomicU64;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Result;
 use super::blobs::{PART, Snapshot, Writer};
-use super::catalog::{Extent, Name};
-use super::database::{Database, Version};
+use super::error::Result;
+use super::extent::Extent;
 use super::sorted::Sorted;
 use crate::store::{Changes, key_hash};
 
@@ -18,12 +17,12 @@ const PART_WEIGHT: u64 = 64;
 
 /// A place between two lists of changes: how many parts and bytes were ever written before it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Position {
     part: u64,
     bytes: u64,
 }
 
-impl Mark {
+impl Position {
     fn weight(self) -> u64 {
         self.bytes + self.part * PART_WEIGHT
     }
@@ -32,8 +31,8 @@ impl Mark {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Journal {
     pub object: u64,
-    start: Mark,
-    end: Mark,
+    start: Position,
+    end: Position,
     #[serde(skip)]
     last_write: u64,
     /// The weight of what the last fold cut off.
@@ -71,19 +70,19 @@ impl Journal {
         Ok(())
     }
 
-    /// Cuts off everything before the mark, and gives it.
-    pub fn cut(&mut self, mark: Mark) -> Extent {
-        self.last_cut = mark.weight() - self.start.weight();
+    /// Cuts off everything before the position, and gives it.
+    pub fn cut(&mut self, position: Position) -> Extent {
+        self.last_cut = position.weight() - self.start.weight();
         self.spared_at = Arc::default();
-        Extent::new(self.object, std::mem::replace(&mut self.start, mark).part..mark.part)
+        Extent::new(self.object, std::mem::replace(&mut self.start, position).part..position.part)
     }
 
-    /// Appends the list of changes that starts at a mark to `out`, and gives the mark after it.
-    fn read_list(&self, snapshot: &Snapshot, mut at: Mark, out: &mut Vec<u8>) -> Result<Mark> {
+    /// Appends the list of changes that starts at a position to `out`, and gives the position after it.
+    fn read_list(&self, snapshot: &Snapshot, mut at: Position, out: &mut Vec<u8>) -> Result<Position> {
         loop {
             let before = out.len();
             snapshot.read(self.object, at.part..at.part + 1, out)?;
-            at = Mark { part: at.part + 1, bytes: at.bytes + (out.len() - before) as u64 };
+            at = Position { part: at.part + 1, bytes: at.bytes + (out.len() - before) as u64 };
             if out.len() - before < PART {
                 return Ok(at);
             }
@@ -121,8 +120,8 @@ impl Journal {
 /// changes of the newest run.
 #[derive(Default)]
 pub struct Tail {
-    /// Oldest first, each with the mark at which it ends.
-    tables: Vec<(Arc<Sorted>, Mark)>,
+    /// Oldest first, each with the position at which it ends.
+    tables: Vec<(Arc<Sorted>, Position)>,
 }
 
 impl Tail {
@@ -130,8 +129,18 @@ impl Tail {
         self.tables.retain(|(_, end)| *end > journal.start);
     }
 
+    pub fn newest_first(&self) -> Vec<Arc<Sorted>> {
+        self.tables.iter().rev().map(|(table, _)| table.clone()).collect()
+    }
+
     /// Loads up to the journal's end or until `limit` bytes are in memory, and says how far it got.
-    fn load(&mut self, journal: &Journal, snapshot: &Snapshot, table: usize, limit: u64) -> Result<Mark> {
+    pub fn load(
+        &mut self,
+        journal: &Journal,
+        snapshot: &Snapshot,
+        table: usize,
+        limit: u64,
+    ) -> Result<Position> {
         self.forget_folded(journal);
         let mut at = self.tables.last().map_or(journal.start, |(_, end)| *end);
         while at < journal.end && at.bytes - journal.start.bytes < limit {
@@ -148,35 +157,5 @@ impl Tail {
             self.tables.push((Arc::new(Sorted::new(bytes)?), at));
         }
         Ok(at)
-    }
-}
-
-/// A version, with one map's journal in memory as far as `end`.
-pub struct View {
-    pub version: Arc<Version>,
-    /// Newest first.
-    pub tables: Vec<Arc<Sorted>>,
-    pub end: Mark,
-}
-
-impl View {
-    /// `None` if there is no such map. With a `limit` in bytes, the newest changes may be left out.
-    pub fn of(database: &Database, name: &Name, limit: Option<u64>) -> Result<Option<Self>> {
-        loop {
-            let Some(shared) = database.version()?.catalog.maps.get(name).map(|map| map.tail.clone()) else {
-                return Ok(None);
-            };
-            let mut tail = shared.lock();
-            // Taken under the lock, so that the tail never meets a version older than its last.
-            let version = database.version()?;
-            let Some(map) = version.catalog.maps.get(name).filter(|map| Arc::ptr_eq(&map.tail, &shared))
-            else {
-                continue;
-            };
-            let limit = limit.unwrap_or(u64::MAX);
-            let end = tail.load(&map.journal, &version.snapshot, database.policy.table, limit)?;
-            let tables = tail.tables.iter().rev().map(|(table, _)| table.clone()).collect();
-            return Ok(Some(Self { version, tables, end }));
-        }
     }
 }

@@ -1,15 +1,19 @@
 //! Reading and writing one map.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
-use super::catalog::{Extent, Map, name_of};
+use super::catalog::{Map, name_of};
 use super::database::Database;
-use super::journal::View;
+use super::error::Result;
+use super::extent::Extent;
 use super::merge::merge;
 use super::run::Wanted;
-use super::{EmbeddedStore, Result, upkeep};
+use super::shared::Shared;
+use super::upkeep;
+use super::view::View;
 use crate::store::{
-    BackingMap, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Store, Write, key_hash,
+    BackingMap, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, key_hash,
 };
 use crate::{Error, ErrorKind};
 
@@ -18,13 +22,13 @@ const LARGEST_ENTRY: usize = 256 << 20;
 const LARGEST_LIST: usize = 3 << 30;
 
 pub struct EmbeddedMap {
-    pub store: EmbeddedStore,
+    pub shared: Arc<Shared>,
     pub spec: MapSpec,
 }
 
 impl EmbeddedMap {
     fn read<T>(&self, read: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        let database = self.store.database();
+        let database = self.shared.database();
         let outcome = read(&database).map_err(|error| database.fail(error));
         upkeep::nudge(&database);
         outcome
@@ -122,13 +126,13 @@ impl BackingMap for EmbeddedMap {
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {
-        let version = self.store.database().version()?;
+        let version = self.shared.database().version()?;
         Ok(version.catalog.maps.get(&name_of(&self.spec)).map(Map::fence).unwrap_or_default())
     }
 
     fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.store.check_writable(self.spec.read_only)?;
-        Ok(self.store.database().commit(|catalog, _| {
+        self.shared.check_writable(self.spec.read_only)?;
+        Ok(self.shared.database().commit(|catalog, _| {
             let map = catalog.map(name_of(&self.spec));
             if map.fence().epoch >= fence.epoch {
                 return Err(map.fence().refusal(fence.epoch));
@@ -149,7 +153,8 @@ impl BackingMap for EmbeddedMap {
     }
 
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.store.transact(&[(&self.spec, *write)])
+        self.shared.check_writable(self.spec.read_only)?;
+        Ok(transact(&self.shared.database(), &[(&self.spec, *write)])?)
     }
 
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range, RangeInclusive};
 
-use super::{Result, damaged};
+use super::error::{Result, damaged};
 use crate::store::{Changes, key_hash};
 
 /// The key of the first change in `bytes`, and all of that change.

@@ -8,6 +8,8 @@ mod backup;
 mod blobs;
 mod catalog;
 mod database;
+mod error;
+mod extent;
 #[cfg(test)]
 pub(crate) mod fake_disk;
 #[cfg(test)]
@@ -22,27 +24,29 @@ mod page_sums;
 mod policy;
 mod rewrite;
 mod run;
+mod run_cursor;
+mod run_writer;
+mod shared;
 mod sorted;
 mod upkeep;
+mod view;
 mod volume;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use leister_core::store::{BackingMap, Capabilities, MapSpec, Store, Write};
 
 use self::database::Database;
+use self::error::Result;
 use self::folder::Folder;
 use self::map::EmbeddedMap;
 use self::overlay::Overlay;
 use self::policy::Policy;
-use self::upkeep::Upkeep;
+use self::shared::Shared;
 use self::volume::Disk;
-use super::{BackingMap, Capabilities, MapSpec, Store, Write};
-use crate::{Error, ErrorKind};
-
-type Result<T, E = Error> = std::result::Result<T, E>;
+use crate::Error;
 
 const DEFAULT_CACHE: usize = 256 << 20;
 
@@ -65,22 +69,11 @@ const DEFAULT_CACHE: usize = 256 << 20;
 #[derive(Clone)]
 pub struct EmbeddedStore(Arc<Shared>);
 
-struct Shared {
-    /// Replaced when the database is reopened after a failure.
-    upkeep: RwLock<Upkeep>,
-    /// Held by a backup or a compaction.
-    chore: Mutex<()>,
-    disk: Disk,
-    read_only: bool,
-    /// Last, so that the lock is released after the database has closed.
-    _folder: Option<Folder>,
-}
-
 impl EmbeddedStore {
     /// Opens the store in `dir` with a cache of 256 MiB, creating both if need be.
     ///
-    /// Fails with [`ErrorKind::Config`] if the folder is in use or cannot be written, and with
-    /// [`ErrorKind::Corrupt`] if its data is damaged.
+    /// Fails with [`Config`](crate::ErrorKind::Config) if the folder is in use or cannot be written, and with
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) if its data is damaged.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         Self::open_with_cache(dir, DEFAULT_CACHE)
     }
@@ -113,54 +106,28 @@ impl EmbeddedStore {
     ///
     /// The copy is a data folder like any other: to restore it, open it.
     pub fn backup(&self, dest_dir: impl AsRef<Path>) -> Result<(), Error> {
-        let _alone = self.0.chore.lock();
-        backup::copy(&*self.healthy()?, dest_dir.as_ref())
+        let _alone = self.0.maintenance.lock();
+        backup::copy(&*self.0.healthy()?, dest_dir.as_ref())
     }
 
     /// Drops every superseded record and shrinks the file. The store stays in bounds without this.
     ///
     /// Reads and writes may have to wait for it.
     pub fn compact(&self) -> Result<(), Error> {
-        self.check_writable(false)?;
-        let _alone = self.0.chore.lock();
-        let database = self.healthy()?;
+        self.0.check_writable(false)?;
+        let _alone = self.0.maintenance.lock();
+        let database = self.0.healthy()?;
         upkeep::compact(&database).map_err(|error| database.fail(error))
     }
 
     fn start(database: Database, disk: Disk, folder: Option<Folder>, read_only: bool) -> Result<Self> {
-        let upkeep = RwLock::new(Upkeep::start(database)?);
-        Ok(Self(Arc::new(Shared { upkeep, chore: Mutex::new(()), disk, read_only, _folder: folder })))
-    }
-
-    fn database(&self) -> Arc<Database> {
-        self.0.upkeep.read().database.clone()
-    }
-
-    /// The database, reopened if it has failed.
-    fn healthy(&self) -> Result<Arc<Database>> {
-        if self.database().version().is_err() {
-            let mut upkeep = self.0.upkeep.write();
-            let old = upkeep.database.clone();
-            if old.version().is_err() {
-                *upkeep =
-                    Upkeep::start(Database::open(self.0.disk.clone(), old.location.clone(), old.policy)?)?;
-            }
-        }
-        Ok(self.database())
-    }
-
-    fn check_writable(&self, map_is_read_only: bool) -> Result<()> {
-        if self.0.read_only || map_is_read_only {
-            let message = format!("{} was opened to be read only", self.location());
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        Ok(())
+        Ok(Self(Arc::new(Shared::start(database, disk, folder, read_only)?)))
     }
 }
 
 impl Store for EmbeddedStore {
     fn location(&self) -> String {
-        self.database().location.clone()
+        self.0.database().location.clone()
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -172,18 +139,18 @@ impl Store for EmbeddedStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        self.healthy()?;
-        Ok(Arc::new(EmbeddedMap { store: self.clone(), spec: map.clone() }))
+        self.0.healthy()?;
+        Ok(Arc::new(EmbeddedMap { shared: self.0.clone(), spec: map.clone() }))
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
-        self.check_writable(map.read_only)?;
-        Ok(map::delete(&*self.healthy()?, map)?)
+        self.0.check_writable(map.read_only)?;
+        Ok(map::delete(&*self.0.healthy()?, map)?)
     }
 
     fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
-        self.check_writable(writes.iter().any(|(map, _)| map.read_only))?;
-        Ok(map::transact(&self.database(), writes)?)
+        self.0.check_writable(writes.iter().any(|(map, _)| map.read_only))?;
+        Ok(map::transact(&self.0.database(), writes)?)
     }
 }
 
@@ -191,13 +158,4 @@ impl fmt::Debug for EmbeddedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("EmbeddedStore").field(&self.location()).finish()
     }
-}
-
-fn damaged(what: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Corrupt, format_args!("the stored data is damaged ({what}); restore a backup"))
-}
-
-fn disk_failed(cause: impl fmt::Display) -> Error {
-    let message = format_args!("cannot read or write the disk ({cause}); check its free space and health");
-    Error::new(ErrorKind::Unavailable, message)
 }

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Result;
+use super::blobs::Snapshot;
 use super::catalog::{Catalog, Map, Name};
-use super::database::Version;
+use super::error::Result;
 
 const MIB: u64 = 1 << 20;
 
@@ -56,13 +56,13 @@ impl Policy {
     }
 
     /// While memory allows, a fold must halve the map. One that mostly gains new keys is spared the work.
-    pub fn fold_pays(&self, version: &Version, map: &Map) -> Result<bool> {
-        if self.is_crowded(&version.catalog, |map| map.journal.weight()) {
+    pub fn fold_pays(&self, catalog: &Catalog, snapshot: &Snapshot, map: &Map) -> Result<bool> {
+        if self.is_crowded(catalog, |map| map.journal.weight()) {
             return Ok(true);
         }
         let weight = map.journal.weight();
         let folded = map.folded_bytes();
-        let pays = weight + folded >= 2 * folded.max(map.journal.distinct_bytes(&version.snapshot)?);
+        let pays = weight + folded >= 2 * folded.max(map.journal.distinct_bytes(snapshot)?);
         if !pays {
             map.journal.spared_at.store(weight, Relaxed);
         }
@@ -113,8 +113,8 @@ impl Policy {
             if bytes >= ratio * run.bytes || keys >= ratio * run.keys {
                 first = Some(index);
             }
-            bytes = bytes + run.bytes;
-            keys = keys + run.keys;
+            bytes += run.bytes;
+            keys += run.keys;
         }
         first
     }

@@ -3,21 +3,23 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::Result;
 use super::catalog::Name;
 use super::database::Database;
-use super::journal::{Mark, View};
+use super::error::Result;
+use super::journal::Position;
 use super::merge::merge;
-use super::run::{Run, RunWriter};
+use super::run::Run;
+use super::run_writer::RunWriter;
 use super::sorted::Sorted;
+use super::view::View;
 
 struct Rewrite<'a> {
     name: &'a Name,
     /// The object of the map's journal, which differs if the map is deleted and made again meanwhile.
     identity: u64,
-    /// The journal's tables, newest first, and the mark at which they end.
+    /// The journal's tables, newest first, and the position at which they end.
     tables: Vec<Arc<Sorted>>,
-    end: Option<Mark>,
+    end: Option<Position>,
     /// Some of the map's runs, and how many older ones it has.
     runs: Vec<Arc<Run>>,
     older: usize,

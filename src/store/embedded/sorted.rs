@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::error::{Result, damaged};
 use super::merge::{Cursor, split_change};
-use super::{Result, damaged};
 use crate::store::key_hash;
 
 const TOP: u64 = !0 << 32;

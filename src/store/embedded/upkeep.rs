@@ -7,10 +7,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::catalog::{Catalog, Extent};
+use super::catalog::Catalog;
 use super::database::Database;
+use super::error::{Result, damaged};
+use super::extent::Extent;
 use super::rewrite::{fold, merge_runs};
-use super::{Result, damaged};
 use crate::{Error, ErrorKind};
 
 /// A database and its threads. Dropping it closes the database.
@@ -76,7 +77,7 @@ impl Job {
                 let version = database.version()?;
                 let Some(name) = database.policy.fold(&version.catalog) else { return Ok(()) };
                 let map = &version.catalog.maps[&name];
-                if !database.policy.fold_pays(&version, map)? {
+                if !database.policy.fold_pays(&version.catalog, &version.snapshot, map)? {
                     return Ok(());
                 }
                 // Runs that are smaller than the new one would be merged with it at once anyway.

@@ -11,8 +11,8 @@ use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::error::{Result, damaged, disk_failed};
 use super::page_sums::PageSums;
-use super::{Result, damaged, disk_failed};
 use crate::{Error, ErrorKind};
 
 pub type Disk = Arc<dyn StorageBackend>;

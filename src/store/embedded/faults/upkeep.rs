@@ -4,8 +4,9 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::super::blobs::Writer;
-use super::super::catalog::{Catalog, Extent, Map};
+use super::super::catalog::{Catalog, Map};
 use super::super::database::Database;
+use super::super::extent::Extent;
 use super::super::fake_disk::{FakeDisk, Fault};
 use super::super::policy::{MOST_RUNS, Policy};
 use super::workload::{Workload, specs};

@@ -1,0 +1,55 @@
+//! What the clones of a store and its maps have in common.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use super::database::Database;
+use super::error::Result;
+use super::folder::Folder;
+use super::upkeep::Upkeep;
+use super::volume::Disk;
+use crate::{Error, ErrorKind};
+
+pub struct Shared {
+    /// Replaced when the database is reopened after a failure.
+    upkeep: RwLock<Upkeep>,
+    /// Held by a backup or a compaction.
+    pub maintenance: Mutex<()>,
+    disk: Disk,
+    read_only: bool,
+    /// Last, so that the lock is released after the database has closed.
+    _folder: Option<Folder>,
+}
+
+impl Shared {
+    pub fn start(database: Database, disk: Disk, folder: Option<Folder>, read_only: bool) -> Result<Self> {
+        let upkeep = RwLock::new(Upkeep::start(database)?);
+        Ok(Self { upkeep, maintenance: Mutex::new(()), disk, read_only, _folder: folder })
+    }
+
+    pub fn database(&self) -> Arc<Database> {
+        self.upkeep.read().database.clone()
+    }
+
+    /// The database, reopened if it has failed.
+    pub fn healthy(&self) -> Result<Arc<Database>> {
+        if self.database().version().is_err() {
+            let mut upkeep = self.upkeep.write();
+            let old = upkeep.database.clone();
+            if old.version().is_err() {
+                *upkeep =
+                    Upkeep::start(Database::open(self.disk.clone(), old.location.clone(), old.policy)?)?;
+            }
+        }
+        Ok(self.database())
+    }
+
+    pub fn check_writable(&self, map_is_read_only: bool) -> Result<()> {
+        if self.read_only || map_is_read_only {
+            let message = format!("{} was opened to be read only", self.database().location);
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(())
+    }
+}
