@@ -37,8 +37,6 @@ mod config;
 mod drpc;
 mod executor;
 pub mod inspect;
-#[cfg(feature = "kafka")]
-mod kafka;
 #[cfg(doctest)]
 mod manual;
 pub mod metrics;

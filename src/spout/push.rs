@@ -20,7 +20,8 @@ const PARTITION: &str = "pushed";
 /// ```
 /// use leister::prelude::*;
 ///
-/// let (topology, (spout, pusher)) = (Topology::new("sales"), PushSpout::<u32>::bounded(1024));
+/// let topology = Topology::new("sales");
+/// let (spout, pusher) = PushSpout::<u32>::bounded(1024);
 /// let total = topology.new_stream("amounts", spout).persistent_aggregate("total", Opaque::memory(), Sum);
 /// let running = topology.start(Config::new())?;
 ///
@@ -40,7 +41,8 @@ pub struct PushSpout<T>(Arc<Mutex<Queue<T>>>);
 ///
 /// ```
 /// # use leister::prelude::*;
-/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let topology = Topology::new("words");
+/// # let (spout, pusher) = PushSpout::<String>::bounded(64);
 /// # let words = topology.new_stream("words", spout).group_by(String::clone);
 /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
 /// # let running = topology.start(Config::new())?;
@@ -197,7 +199,8 @@ impl<T> Pusher<T> {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;

@@ -9,7 +9,8 @@ const PARTITION: &str = "tuples";
 ///
 /// ```
 /// # use leister::{prelude::*, sink::CollectSink};
-/// let (topology, sizes) = (Topology::new("sizes"), CollectSink::new());
+/// let topology = Topology::new("sizes");
+/// let sizes = CollectSink::new();
 /// topology.new_stream("numbers", FixedBatchSpout::new(2, 1..=5)).aggregate(Count).sink("sizes", sizes.clone());
 /// topology.start(Config::new())?.wait()?;
 /// assert_eq!(sizes.rows().iter().sum::<u64>(), 5);

@@ -1,0 +1,19 @@
+//! The Kafka spout and sink, against real brokers. `connectors/kafka/install` installs them.
+#![allow(clippy::unwrap_used)]
+
+mod acl;
+mod broker;
+mod cluster;
+mod command;
+mod connecting;
+mod feeder;
+mod in_a_topology;
+mod losses;
+mod node;
+mod outage;
+mod reading;
+mod refusals;
+mod replay;
+mod sink;
+mod starting;
+mod three_brokers;
