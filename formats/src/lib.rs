@@ -1,6 +1,6 @@
 //! Lines, CSV and JSON for Leister's connectors, over bytes or any reader.
 //!
-//! A spout's thread [cuts](Cutter) a stream, perhaps [decompressed](decompress), into runs of whole records without
+//! A spout's thread [splits](Splitter) a stream, perhaps [decompressed](decompress), into runs of whole records without
 //! decoding them. A worker then [decodes](Chunk::decode) each run. [`CsvWriter`] and [`encode_json_lines`] go the
 //! other way.
 //!
@@ -8,7 +8,7 @@
 //! use std::sync::Arc;
 //!
 //! use leister_core::spout::Piece;
-//! use leister_formats::{Chunk, Cutter, Format, Layout, MAX_RECORD_BYTES, Segment, Trail};
+//! use leister_formats::{Chunk, Splitter, Format, Layout, MAX_RECORD_BYTES, Segment, ProgressTracker};
 //!
 //! #[derive(Debug, PartialEq, serde::Deserialize)]
 //! struct Sale {
@@ -25,8 +25,8 @@
 //!
 //! let mut sales = Vec::new();
 //! let mut bad_lines = Vec::new();
-//! let mut cutter = Cutter::new(input, framing, MAX_RECORD_BYTES, true, Trail::default());
-//! while let Some(segment) = cutter.next(usize::MAX, usize::MAX)? {
+//! let mut splitter = Splitter::new(input, framing, MAX_RECORD_BYTES, true, ProgressTracker::default());
+//! while let Some(segment) = splitter.next(usize::MAX, usize::MAX)? {
 //!     match segment {
 //!         Segment::Records { bytes, records, first_line, continued } => {
 //!             let chunk = Chunk { framing, source: "sales.csv".into(), first_line, continued };
@@ -41,14 +41,13 @@
 //! }
 //! assert_eq!(sales, [Sale { item: "tea".into(), price: 3 }]);
 //! assert_eq!(bad_lines, [Some(3)]);
-//! assert_eq!(cutter.progress().offset, input.len() as u64);
+//! assert_eq!(splitter.progress().offset, input.len() as u64);
 //! # anyhow::Ok(())
 //! ```
 
 pub mod binary;
 mod chunk;
 mod csv;
-mod cutter;
 pub mod decompress;
 mod format;
 mod framing;
@@ -57,17 +56,18 @@ mod line;
 mod number;
 mod options;
 mod progress;
+mod splitter;
 mod symbols;
 mod words;
 
 pub use self::csv::header::{HEADER_BYTES, Layout, NoHeader};
 pub use self::csv::writer::{CsvWriter, Encoded};
 pub use chunk::{Chunk, RecordDecoder};
-pub use cutter::{Cutter, MAX_RECORD_BYTES, PIECE_BYTES, Segment};
 pub use format::Format;
 pub use framing::{Framing, Span};
 pub use json::writer::encode_json_lines;
 pub use line::Line;
 pub use number::Notation;
 pub use options::RecordOptions;
-pub use progress::{Ending, Progress, Trail};
+pub use progress::{Ending, Progress, ProgressTracker};
+pub use splitter::{MAX_RECORD_BYTES, PIECE_BYTES, Segment, Splitter};

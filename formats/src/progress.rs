@@ -53,7 +53,7 @@ impl Progress {
 
 /// Follows the bytes that are read, to give a [`Progress`] at any point.
 #[derive(Clone, Default)]
-pub struct Trail {
+pub struct ProgressTracker {
     pub(crate) offset: u64,
     pub(crate) lines: u64,
     pub(crate) ending: Ending,
@@ -62,7 +62,7 @@ pub struct Trail {
     checksum: Xxh3Default,
 }
 
-impl Trail {
+impl ProgressTracker {
     /// Goes on from a stored place, given the bytes that its two fingerprints cover.
     pub fn resume(from: &Progress, head: &[u8], tail: Vec<u8>) -> Self {
         let Progress { offset, lines, ending, .. } = *from;

@@ -10,7 +10,8 @@ use std::task::Waker;
 use leister_core::spout::{Batch, Committed, Next, Open, PartitionStatus, Piece, Spout};
 use leister_core::{Error, ErrorKind, Guarantee, Rejected, Txid};
 use leister_formats::{
-    Chunk, Cutter, Format, Framing, Line, MAX_RECORD_BYTES, RecordDecoder, RecordOptions, Segment, Trail,
+    Chunk, Format, Framing, Line, MAX_RECORD_BYTES, ProgressTracker, RecordDecoder, RecordOptions, Segment,
+    Splitter,
 };
 use parking_lot::{Condvar, Mutex};
 
@@ -203,9 +204,10 @@ impl Shared {
             input.by_ref().take(2).read_to_end(&mut start)?;
         }
         let framing = framing.for_start(&start);
-        let mut cutter = Cutter::new(start.chain(input), framing, longest, true, Trail::default());
+        let mut splitter =
+            Splitter::new(start.chain(input), framing, longest, true, ProgressTracker::default());
         let source: Arc<str> = SOURCE.into();
-        while let Some(segment) = cutter.next(usize::MAX, usize::MAX)? {
+        while let Some(segment) = splitter.next(usize::MAX, usize::MAX)? {
             let run = match segment {
                 Segment::Filler => continue,
                 Segment::Refused { sample, line, cause } => {

@@ -25,12 +25,12 @@ const NO_ZONE: &str = "it has no offset from UTC; name its zone with `TimeFormat
 /// ```
 #[derive(Clone, Debug)]
 pub struct TimeFormat {
-    spelling: Spelling,
+    spelling: Representation,
     zone: Result<Option<TimeZone>, Error>,
 }
 
 #[derive(Clone, Debug)]
-enum Spelling {
+enum Representation {
     Iso,
     Strptime(String),
     /// The unit is ten to this power, in milliseconds.
@@ -43,35 +43,35 @@ enum Spelling {
 impl TimeFormat {
     /// ISO 8601, such as `2026-03-01 14:00:00`, with or without an offset. A date alone means the start of its day.
     pub fn iso() -> Self {
-        Self::new(Spelling::Iso)
+        Self::new(Representation::Iso)
     }
 
     /// A `strptime` format, such as `%d/%m/%Y %H:%M`. A date alone means the start of its day.
     pub fn strptime(format: impl Into<String>) -> Self {
-        Self::new(Spelling::Strptime(format.into()))
+        Self::new(Representation::Strptime(format.into()))
     }
 
     /// A number of seconds since 1970, which may have a fraction.
     pub fn epoch_seconds() -> Self {
-        Self::new(Spelling::Epoch { power: 3, unit: "seconds" })
+        Self::new(Representation::Epoch { power: 3, unit: "seconds" })
     }
 
     /// A number of milliseconds since 1970.
     pub fn epoch_millis() -> Self {
-        Self::new(Spelling::Epoch { power: 0, unit: "milliseconds" })
+        Self::new(Representation::Epoch { power: 0, unit: "milliseconds" })
     }
 
     /// A number of microseconds since 1970.
     pub fn epoch_micros() -> Self {
-        Self::new(Spelling::Epoch { power: -3, unit: "microseconds" })
+        Self::new(Representation::Epoch { power: -3, unit: "microseconds" })
     }
 
     /// A number of nanoseconds since 1970.
     pub fn epoch_nanos() -> Self {
-        Self::new(Spelling::Epoch { power: -6, unit: "nanoseconds" })
+        Self::new(Representation::Epoch { power: -6, unit: "nanoseconds" })
     }
 
-    fn new(spelling: Spelling) -> Self {
+    fn new(spelling: Representation) -> Self {
         Self { spelling, zone: Ok(None) }
     }
 
@@ -92,7 +92,7 @@ impl TimeFormat {
     /// Fails if no time could be read: the zone is unknown, or the format is invalid or lacks a date or a zone.
     pub fn check(&self) -> Result<(), Error> {
         let zone = self.zone.as_ref().map_err(Error::clone)?;
-        let Spelling::Strptime(format) = &self.spelling else { return Ok(()) };
+        let Representation::Strptime(format) = &self.spelling else { return Ok(()) };
         // Every field of this time has its full width, so a format without separators reads it back.
         let sample = Timestamp(1_795_355_130_123).strftime(format, "Asia/Kolkata");
         sample.and_then(|sample| strptime(format, &sample, zone.as_ref())).map(drop).map_err(|cause| {
@@ -104,9 +104,9 @@ impl TimeFormat {
     pub fn parse(&self, text: &str) -> Result<Timestamp, Error> {
         let zone = self.zone.as_ref().map_err(Error::clone)?.as_ref();
         match &self.spelling {
-            Spelling::Iso => iso(text, zone),
-            Spelling::Strptime(format) => strptime(format, text.trim(), zone),
-            Spelling::Epoch { power, unit } => {
+            Representation::Iso => iso(text, zone),
+            Representation::Strptime(format) => strptime(format, text.trim(), zone),
+            Representation::Epoch { power, unit } => {
                 let time = scaled(text.trim(), *power).map(Timestamp).filter(|time| time.is_on_calendar());
                 time.ok_or_else(|| {
                     let message =

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use self::deserializer::Cells;
 use self::dialect::Dialect;
 use self::header::{Layout, Row};
-use self::names::likeness;
+use self::names::name_match;
 use crate::chunk::Block;
 use crate::options::RecordOptions;
 
@@ -61,7 +61,10 @@ impl Columns {
             let by_name = match &header {
                 Some(header) => {
                     let alike = header.names.iter().enumerate();
-                    alike.filter_map(|(at, name)| Some((likeness(name, field)?, at))).min().map(|(_, at)| at)
+                    alike
+                        .filter_map(|(at, name)| Some((name_match(name, field)?, at)))
+                        .min()
+                        .map(|(_, at)| at)
                 }
                 None => options.shape.fields.iter().position(|name| *name == field),
             };

@@ -17,52 +17,53 @@ pub(crate) struct Shape {
 
 /// How closely a column's name matches a field's, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Likeness {
+pub(crate) enum NameMatch {
     Exact,
     CaseAndSpacing,
     Punctuation,
 }
 
-pub(crate) fn likeness(column: &str, field: &str) -> Option<Likeness> {
+pub(crate) fn name_match(column: &str, field: &str) -> Option<NameMatch> {
     fn letters(name: &str, keep: fn(&char) -> bool) -> impl Iterator<Item = char> {
         name.chars().filter(keep).flat_map(char::to_lowercase)
     }
     let alike =
         |keep| letters(field, keep).next().is_some() && letters(column, keep).eq(letters(field, keep));
     if column == field {
-        Some(Likeness::Exact)
+        Some(NameMatch::Exact)
     } else if alike(|&c| !c.is_whitespace() && c != '_' && c != '-') {
-        Some(Likeness::CaseAndSpacing)
+        Some(NameMatch::CaseAndSpacing)
     } else {
-        alike(|&c| c.is_alphanumeric() || MEANINGFUL.contains(c)).then_some(Likeness::Punctuation)
+        alike(|&c| c.is_alphanumeric() || MEANINGFUL.contains(c)).then_some(NameMatch::Punctuation)
     }
 }
 
 impl Shape {
     pub fn of<T: DeserializeOwned>() -> Self {
         let mut shape = Self::default();
-        let _ = T::deserialize(Spy(&mut shape));
+        let _ = T::deserialize(FieldCollector(&mut shape));
         shape
     }
 
     /// The field of each column. A field goes to its closest column, or to all that are equally close.
     pub(crate) fn fields_of(&self, header: &StringRecord) -> Vec<Option<&'static str>> {
         let closest = |column| {
-            let alike = self.fields.iter().enumerate().filter_map(|(at, f)| Some((likeness(column, f)?, at)));
+            let alike =
+                self.fields.iter().enumerate().filter_map(|(at, f)| Some((name_match(column, f)?, at)));
             alike.min()
         };
         let matches: Vec<_> = header.iter().map(closest).collect();
-        let mut best = vec![Likeness::Punctuation; self.fields.len()];
-        matches.iter().flatten().for_each(|&(likeness, at)| best[at] = best[at].min(likeness));
-        let field = |(likeness, at): (Likeness, usize)| (likeness == best[at]).then(|| self.fields[at]);
+        let mut best = vec![NameMatch::Punctuation; self.fields.len()];
+        matches.iter().flatten().for_each(|&(name_match, at)| best[at] = best[at].min(name_match));
+        let field = |(name_match, at): (NameMatch, usize)| (name_match == best[at]).then(|| self.fields[at]);
         matches.into_iter().map(|found| found.and_then(field)).collect()
     }
 }
 
 /// Notes what a type asks for, and gives it nothing.
-struct Spy<'a>(&'a mut Shape);
+struct FieldCollector<'a>(&'a mut Shape);
 
-impl<'de> de::Deserializer<'de> for Spy<'_> {
+impl<'de> de::Deserializer<'de> for FieldCollector<'_> {
     type Error = de::value::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {

@@ -4,13 +4,13 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::catalog::{Map, name_of};
+use super::compaction;
 use super::database::Database;
 use super::error::Result;
 use super::extent::Extent;
 use super::merge::merge;
-use super::run::Wanted;
+use super::run::Lookup;
 use super::shared::Shared;
-use super::upkeep;
 use super::view::View;
 use crate::store::{
     BackingMap, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, key_hash,
@@ -30,7 +30,7 @@ impl EmbeddedMap {
     fn read<T>(&self, read: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
         let database = self.shared.database();
         let outcome = read(&database).map_err(|error| database.fail(error));
-        upkeep::nudge(&database);
+        compaction::wake(&database);
         outcome
     }
 
@@ -47,7 +47,7 @@ impl EmbeddedMap {
             changes.extend_from_slice(change);
         };
         let mut wanted: Vec<_> =
-            keys.iter().enumerate().map(|(index, key)| Wanted { hash: key_hash(key), key, index }).collect();
+            keys.iter().enumerate().map(|(index, key)| Lookup { hash: key_hash(key), key, index }).collect();
         wanted.sort_unstable_by_key(|one| one.hash);
         for table in tables {
             wanted
@@ -173,7 +173,7 @@ pub fn transact(database: &Database, writes: &[(&MapSpec, Write<'_>)]) -> Result
         let message = "one worker's changes in a commit are over the limit of 3 GiB; cut smaller batches";
         return Err(Error::new(ErrorKind::Input, message).at(&database.location));
     }
-    upkeep::make_room(database)?;
+    compaction::make_room(database)?;
     database.commit(|catalog, writer| {
         for (spec, write) in writes {
             let map = catalog.map(name_of(spec));
@@ -195,7 +195,7 @@ pub fn transact(database: &Database, writes: &[(&MapSpec, Write<'_>)]) -> Result
         }
         Ok(())
     })?;
-    upkeep::nudge(database);
+    compaction::wake(database);
     Ok(())
 }
 

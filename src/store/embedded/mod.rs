@@ -1,12 +1,13 @@
 //! The durable store that needs no server: a small log-structured merge tree inside one redb file.
 //!
-//! A commit appends its changes to each map's `journal`. In the background, `upkeep` folds journals into
+//! A commit appends its changes to each map's `journal`. In the background, `compaction` folds journals into
 //! sorted `run`s and merges those. The `catalog` says which `blobs` make up each map. `docs/embedded.md`
 //! describes the stored layout.
 
 mod backup;
 mod blobs;
 mod catalog;
+mod compaction;
 mod database;
 mod error;
 mod extent;
@@ -28,7 +29,6 @@ mod run_cursor;
 mod run_writer;
 mod shared;
 mod sorted;
-mod upkeep;
 mod view;
 mod volume;
 
@@ -117,7 +117,7 @@ impl EmbeddedStore {
         self.0.check_writable(false)?;
         let _alone = self.0.maintenance.lock();
         let database = self.0.healthy()?;
-        upkeep::compact(&database).map_err(|error| database.fail(error))
+        compaction::compact(&database).map_err(|error| database.fail(error))
     }
 
     fn start(database: Database, disk: Disk, folder: Option<Folder>, read_only: bool) -> Result<Self> {

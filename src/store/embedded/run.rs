@@ -34,7 +34,7 @@ pub struct Run {
 }
 
 /// A key that is being looked for, and its place in the caller's list.
-pub struct Wanted<'a> {
+pub struct Lookup<'a> {
     pub hash: u64,
     pub key: &'a [u8],
     pub index: usize,
@@ -83,7 +83,7 @@ impl Run {
         &self,
         snapshot: &Snapshot,
         filter_limit: u64,
-        wanted: &mut Vec<Wanted<'_>>,
+        wanted: &mut Vec<Lookup<'_>>,
         mut found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
         let filter = self.filter(snapshot, filter_limit, wanted.len())?;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::compaction::Compactor;
 use super::database::Database;
 use super::error::Result;
 use super::folder::Folder;
-use super::upkeep::Upkeep;
 use super::volume::Disk;
 use crate::{Error, ErrorKind};
 
 pub struct Shared {
     /// Replaced when the database is reopened after a failure.
-    upkeep: RwLock<Upkeep>,
+    compactor: RwLock<Compactor>,
     /// Held by a backup or a compaction.
     pub maintenance: Mutex<()>,
     disk: Disk,
@@ -24,22 +24,22 @@ pub struct Shared {
 
 impl Shared {
     pub fn start(database: Database, disk: Disk, folder: Option<Folder>, read_only: bool) -> Result<Self> {
-        let upkeep = RwLock::new(Upkeep::start(database)?);
-        Ok(Self { upkeep, maintenance: Mutex::new(()), disk, read_only, _folder: folder })
+        let compactor = RwLock::new(Compactor::start(database)?);
+        Ok(Self { compactor, maintenance: Mutex::new(()), disk, read_only, _folder: folder })
     }
 
     pub fn database(&self) -> Arc<Database> {
-        self.upkeep.read().database.clone()
+        self.compactor.read().database.clone()
     }
 
     /// The database, reopened if it has failed.
     pub fn healthy(&self) -> Result<Arc<Database>> {
         if self.database().version().is_err() {
-            let mut upkeep = self.upkeep.write();
-            let old = upkeep.database.clone();
+            let mut compactor = self.compactor.write();
+            let old = compactor.database.clone();
             if old.version().is_err() {
-                *upkeep =
-                    Upkeep::start(Database::open(self.disk.clone(), old.location.clone(), old.policy)?)?;
+                *compactor =
+                    Compactor::start(Database::open(self.disk.clone(), old.location.clone(), old.policy)?)?;
             }
         }
         Ok(self.database())

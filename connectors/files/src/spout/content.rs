@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leister_formats::binary;
 use leister_formats::decompress::{self, Decoder, skip, skip_zeros};
-use leister_formats::{Progress, Trail};
+use leister_formats::{Progress, ProgressTracker};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::listing::Entry;
@@ -74,7 +74,7 @@ impl Content {
         Ok(Some(content))
     }
 
-    /// Damage is left for the reader to meet.
+    /// Damaged content is not an error here; the reader reports it.
     fn read_start(&mut self) -> io::Result<()> {
         let mut start = Vec::with_capacity(START_BYTES);
         match self.stream(0).and_then(|stream| stream.take(START_BYTES as u64).read_to_end(&mut start)) {
@@ -158,7 +158,7 @@ impl Content {
     }
 
     /// The rest of the content, if it begins with what `from` has read.
-    pub fn resume(&self, from: &Progress) -> io::Result<Option<(Stream, Trail)>> {
+    pub fn resume(&self, from: &Progress) -> io::Result<Option<(Stream, ProgressTracker)>> {
         if !from.has_head(&self.start) {
             return Ok(None);
         }
@@ -169,7 +169,7 @@ impl Content {
         let tail = read_up_to(&mut stream, from.fingerprint_len())?;
         Ok(from
             .has_tail(&tail)
-            .then(|| (stream, Trail::resume(from, &self.start[..from.fingerprint_len()], tail))))
+            .then(|| (stream, ProgressTracker::resume(from, &self.start[..from.fingerprint_len()], tail))))
     }
 
     /// Whether a file that may have been truncated since it was opened still holds what was read.

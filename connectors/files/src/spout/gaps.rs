@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::matching::{Matcher, is_in_place};
 use super::rotation::{earlier_names, file_name};
-use super::survey::{Survey, is_in_place};
 use super::tracked::Tracked;
 
-/// The state of the files after a survey.
+/// The state of the files after a scan.
 struct Gaps<'a> {
     known: &'a [Tracked],
     /// The paths among the input.
@@ -21,10 +21,10 @@ struct Gaps<'a> {
     rotated: HashSet<PathBuf>,
 }
 
-impl Survey<'_> {
+impl Matcher<'_> {
     pub(super) fn find_gaps(&mut self) {
         let (known, new) = self.files.split_at(self.known);
-        let vanished = self.findings.vanished.iter().map(|&at| &self.files[at]);
+        let vanished = self.matches.vanished.iter().map(|&at| &self.files[at]);
         let is_news = |Tracked { position, .. }: &&Tracked| {
             position.missing_since.is_none()
                 && !position.skipped
@@ -54,10 +54,10 @@ impl Survey<'_> {
         for file in vanished {
             if let Some(gap) = gaps.in_file(file) {
                 changed.remove(Path::new(&file.position.path));
-                self.findings.gaps.extend(file.is_ours(self.settings).then_some(gap));
+                self.matches.gaps.extend(file.is_ours(self.settings).then_some(gap));
             }
         }
-        self.findings.gaps.extend(gaps.without_known_generation(changed).iter().map(|log| {
+        self.matches.gaps.extend(gaps.without_known_generation(changed).iter().map(|log| {
             format!("{} has rotated, and its oldest generations may have been deleted unread", log.display())
         }));
     }

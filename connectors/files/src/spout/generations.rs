@@ -11,9 +11,9 @@ use hashbrown::{HashMap, HashSet};
 use super::content::Content;
 use super::failure::Failure;
 use super::listing::Entry;
+use super::matching::{Candidate, Matcher};
 use super::position::Position;
 use super::rotation::{Stamp, earlier_names, file_name, stamp, uncompressed};
-use super::survey::{Candidate, Survey};
 use super::tracked::Tracked;
 
 /// A log with more old generations than this is not watched, since each would cost a position.
@@ -56,7 +56,7 @@ impl Log {
 /// By the path that the log has, after any link.
 type Logs = HashMap<PathBuf, Log>;
 
-impl Survey<'_> {
+impl Matcher<'_> {
     /// Searches the folders of the logs that are new or may have rotated.
     pub(super) fn find_generations(&mut self) {
         let due: Vec<usize> = (0..self.files.len()).filter(|&at| self.is_due(at)).collect();
@@ -64,7 +64,7 @@ impl Survey<'_> {
             due.iter().flat_map(|&at| self.files[at].position.folders()).map(Path::to_owned).collect();
         let mut unknown = Vec::new();
         for folder in &folders {
-            unknown.extend(self.beside.files_in(folder).iter().cloned());
+            unknown.extend(self.siblings.files_in(folder).iter().cloned());
         }
         let mut is_settled = true;
         let mut crowded = HashSet::new();
@@ -180,7 +180,7 @@ impl Survey<'_> {
                 return false;
             }
             Err(cause) if is_input => {
-                self.findings.unreadable.push(Failure::at(&entry.path)(cause));
+                self.matches.unreadable.push(Failure::at(&entry.path)(cause));
                 return false;
             }
             Err(_) => None,
@@ -196,7 +196,7 @@ impl Survey<'_> {
 
         if !is_input && self.known > 0 && !log.is_intact && (log.is_watched || log.stamps.is_empty()) {
             let path = entry.path.display();
-            self.findings.gaps.push(format!(
+            self.matches.gaps.push(format!(
                 "{path} is named like a rotated log, but is not read; if its lines are input, name it as input"
             ));
         }

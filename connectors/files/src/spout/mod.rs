@@ -1,24 +1,24 @@
 //! The file spout.
 //!
-//! The feeder lists the files (`listing`), works out which is which (`survey`), puts them in order
+//! The feeder lists the files (`listing`), works out which is which (`matching`), puts them in order
 //! (`schedule`) and finds where records end (`reader`). The workers read and decode the records.
 
-mod beside;
+mod batcher;
 mod content;
 mod failure;
-mod feed;
 mod gaps;
 mod generations;
 mod listing;
+mod matching;
 mod options;
 mod position;
 mod reader;
 mod record_options;
 mod rotation;
 mod schedule;
+mod siblings;
 mod stat;
 mod statuses;
-mod survey;
 mod tracked;
 mod unclosed;
 mod warnings;
@@ -33,16 +33,16 @@ use leister_core::{Error, ErrorKind, Guarantee};
 use leister_formats::{Format, Line};
 use serde::de::DeserializeOwned;
 
-use self::feed::{Feed, Source};
+use self::batcher::{Batcher, Source};
 use self::listing::Selection;
 use self::options::{Options, Settings};
 use self::reader::OpenFiles;
 
 /// Reads lines, CSV or JSON from files, folders and globs, and resumes where it stopped.
 ///
-/// Each file is a partition. Gzip and zstd are unpacked, and a file is known again after it is renamed,
-/// rotated, compressed or restored. A record that cannot be read is rejected with its file, line and cause.
-/// The spout is transactional.
+/// Each file is a partition. Gzip, zstd, xz, bzip2 and lz4 are unpacked, and a file is known again
+/// after it is renamed, rotated, compressed or restored. A record that cannot be read is rejected with its file,
+/// line and cause. The spout is transactional.
 ///
 /// ```
 /// use leister::Guarantee;
@@ -55,7 +55,7 @@ pub struct FileSpout<T = Line> {
     options: Options,
     source: Source<T>,
     selection: Option<Arc<Selection>>,
-    feed: Option<Feed<T>>,
+    batcher: Option<Batcher<T>>,
 }
 
 impl FileSpout {
@@ -86,7 +86,7 @@ impl<T> FileSpout<T> {
     fn new(path: &Path, format: Format<T>) -> Self {
         let options = Options::new(path.to_owned(), format.options());
         let source = Source { format, open_files: OpenFiles::default() };
-        Self { options, source, selection: None, feed: None }
+        Self { options, source, selection: None, batcher: None }
     }
 
     /// Also reads this file, folder or glob. A file that is named twice is read once.
@@ -166,7 +166,7 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
-        self.feed = None;
+        self.batcher = None;
         let settings = Settings::new(&self.options, context.process, context.processes)?;
         // Paths are checked at the start only, since a recovery may fall in the middle of a rotation.
         let selection = match &self.selection {
@@ -177,16 +177,16 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
                 self.selection.insert(Arc::new(selection.map_err(|f| f.into_error(ErrorKind::Config))?))
             }
         };
-        self.feed = Some(Feed::new(settings, selection.clone(), context.positions)?);
+        self.batcher = Some(Batcher::new(settings, selection.clone(), context.positions)?);
         Ok(())
     }
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
-        self.feed.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
+        self.batcher.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
-        self.feed.as_mut().ok_or_else(not_open)?.repeat_batch(&self.source, end, batch)
+        self.batcher.as_mut().ok_or_else(not_open)?.repeat_batch(&self.source, end, batch)
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use leister_core::spout::Piece;
 use leister_formats::{
-    Chunk, Cutter, Format, Framing, HEADER_BYTES, Layout, NoHeader, PIECE_BYTES, Progress, RecordDecoder,
-    Segment,
+    Chunk, Format, Framing, HEADER_BYTES, Layout, NoHeader, PIECE_BYTES, Progress, RecordDecoder, Segment,
+    Splitter,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,7 +24,7 @@ const MAX_OPEN_FILES: usize = 128;
 #[derive(Clone, Default)]
 pub(super) struct OpenFiles(Arc<()>);
 
-struct Held {
+struct OpenFile {
     file: Arc<File>,
     _counted: OpenFiles,
 }
@@ -34,15 +34,13 @@ struct Held {
 pub(super) struct Room {
     pub records: usize,
     pub bytes: usize,
-    /// For the bytes that pieces carry.
-    pub memory: usize,
 }
 
 impl Room {
-    pub const UNLIMITED: Self = Self { records: usize::MAX, bytes: usize::MAX, memory: usize::MAX };
+    pub const UNLIMITED: Self = Self { records: usize::MAX, bytes: usize::MAX };
 
     pub fn is_left(&self) -> bool {
-        self.records > 0 && self.bytes > 0 && self.memory > 0
+        self.records > 0 && self.bytes > 0
     }
 }
 
@@ -69,12 +67,12 @@ pub(super) struct Request<'a> {
 
 pub(super) struct Reader<T> {
     pub content: Arc<Content>,
-    cutter: Cutter<io::Take<Stream>>,
+    splitter: Splitter<io::Take<Stream>>,
     framing: Framing,
     decoder: RecordDecoder<T>,
     partition: Arc<str>,
     source: Arc<str>,
-    held: Option<Arc<Held>>,
+    held: Option<Arc<OpenFile>>,
     follow: bool,
     unclosed: Unclosed,
 }
@@ -89,7 +87,7 @@ impl<T: Send + 'static> Reader<T> {
     ) -> io::Result<Option<Self>> {
         let Request { partition, entry, from, mut up_to, finishes } = request;
         let Some(content) = Content::open(entry)? else { return Ok(None) };
-        let Some((stream, trail)) = content.resume(from)? else { return Ok(None) };
+        let Some((stream, tracker)) = content.resume(from)? else { return Ok(None) };
         let layout = if format.has_layout() { layout(&content, settings, finishes)? } else { None };
         // Nothing is read until the header has come.
         if format.has_layout() && layout.is_none() {
@@ -100,7 +98,8 @@ impl<T: Send + 'static> Reader<T> {
         let lazy = !content.is_compressed()
             && content.left_after(from.offset) >= LAZY_BYTES
             && Arc::strong_count(&open_files.0) <= MAX_OPEN_FILES;
-        let held = lazy.then(|| Arc::new(Held { file: content.file.clone(), _counted: open_files.clone() }));
+        let held =
+            lazy.then(|| Arc::new(OpenFile { file: content.file.clone(), _counted: open_files.clone() }));
         let longest = settings.options.max_line_bytes;
         let content = Arc::new(content);
         let unclosed = settings.unclosed.clone();
@@ -108,18 +107,18 @@ impl<T: Send + 'static> Reader<T> {
             let content = content.clone();
             move |at: &Progress| Ok(content.resume(at)?.map(|(stream, _)| stream.take(up_to - at.offset)))
         };
-        let cutter = Cutter::new(stream.take(up_to - from.offset), framing, longest, finishes, trail)
+        let splitter = Splitter::new(stream.take(up_to - from.offset), framing, longest, finishes, tracker)
             .reopening(Box::new(reopen))
             .overdue(unclosed.overdue(partition, settings.options.rotation_wait));
         let partition = partition.clone();
         let source = entry.path.to_string_lossy().into();
         let follow = settings.options.follow;
-        Ok(Some(Self { content, cutter, framing, decoder, partition, source, held, follow, unclosed }))
+        Ok(Some(Self { content, splitter, framing, decoder, partition, source, held, follow, unclosed }))
     }
 
     /// The next range, which uses up `room`. None if the file was truncated meanwhile.
     pub fn read(&mut self, room: &mut Room) -> io::Result<Option<Range<T>>> {
-        let start = self.cutter.progress();
+        let start = self.splitter.progress();
         let mut pieces = Vec::new();
         let mut complete = true;
         let drained = loop {
@@ -127,7 +126,7 @@ impl<T: Send + 'static> Reader<T> {
             let more = if fits {
                 self.next_piece(room, &mut pieces)
             } else {
-                self.cutter.is_drained().map(|drained| !drained)
+                self.splitter.is_drained().map(|drained| !drained)
             };
             match more {
                 Ok(true) if fits => {}
@@ -141,21 +140,21 @@ impl<T: Send + 'static> Reader<T> {
                 Err(error) => return Err(error),
             }
         };
-        let end = self.cutter.progress();
-        if self.cutter.is_unclosed() {
+        let end = self.splitter.progress();
+        if self.splitter.is_unclosed() {
             self.unclosed.note(&self.partition, &self.source, &end);
         } else if end.offset > start.offset {
             self.unclosed.clear(&self.partition);
         }
         let intact = self.content.still_holds(&start)? && self.content.still_holds(&end)?;
-        Ok(intact.then(|| Range { pieces, end, checksum: self.cutter.take_checksum(), drained, complete }))
+        Ok(intact.then(|| Range { pieces, end, checksum: self.splitter.take_checksum(), drained, complete }))
     }
 
     fn next_piece(&mut self, room: &mut Room, pieces: &mut Vec<Piece<T>>) -> io::Result<bool> {
-        let offset = self.cutter.offset();
+        let offset = self.splitter.offset();
         let partition = self.partition.clone();
         let source = self.source.clone();
-        let (piece, line, records, bytes) = match self.cutter.next(room.records, room.bytes)? {
+        let (piece, line, records, bytes) = match self.splitter.next(room.records, room.bytes)? {
             None => return Ok(false),
             Some(Segment::Filler) => return Ok(true),
             Some(Segment::Refused { sample, line, cause }) => {
@@ -164,7 +163,6 @@ impl<T: Send + 'static> Reader<T> {
                     out.reject(rejected);
                     Ok(())
                 });
-                room.memory = room.memory.saturating_sub(sample.len());
                 (piece, line, 1, sample.len())
             }
             Some(Segment::Records { bytes, records, first_line, continued }) => {
@@ -175,10 +173,7 @@ impl<T: Send + 'static> Reader<T> {
                         len: bytes.len(),
                         checksum: xxh3_64(bytes),
                     },
-                    None => {
-                        room.memory = room.memory.saturating_sub(bytes.len());
-                        Payload::Carried(bytes.to_vec())
-                    }
+                    None => Payload::Carried(bytes.to_vec()),
                 };
                 let chunk = Chunk { framing: self.framing, source, first_line, continued };
                 let decoder = self.decoder.clone();
@@ -199,7 +194,7 @@ impl<T: Send + 'static> Reader<T> {
 
 enum Payload {
     Carried(Vec<u8>),
-    InFile { held: Arc<Held>, offset: u64, len: usize, checksum: u64 },
+    InFile { held: Arc<OpenFile>, offset: u64, len: usize, checksum: u64 },
 }
 
 impl Payload {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::path::Path;
 
-const JOINTS: [char; 3] = ['.', '-', '_'];
+const SEPARATORS: [char; 3] = ['.', '-', '_'];
 const COMPRESSED: [&str; 5] = [".gz", ".zst", ".xz", ".bz2", ".lz4"];
 
 /// A stamp with this many digits is taken for a date.
@@ -62,13 +62,13 @@ impl Stamp {
 /// The names that a file could have had before a rotator numbered, dated or compressed it, shortest first.
 pub(super) fn earlier_names(name: &str) -> Vec<(String, Stamp)> {
     let plain = uncompressed(name);
-    let is_stamp = |c: char| c.is_ascii_digit() || JOINTS.contains(&c) || c == 'T';
+    let is_stamp = |c: char| c.is_ascii_digit() || SEPARATORS.contains(&c) || c == 'T';
     let (stem, extension) = match plain.rfind('.') {
         Some(dot) if !plain[dot..].ends_with(is_stamp) => plain.split_at(dot),
         _ => (plain, ""),
     };
     let stamp = stem.trim_end_matches(is_stamp).len();
-    let cuts = stem.match_indices(JOINTS).map(|(at, _)| at).filter(|&at| at >= stamp.max(1));
+    let cuts = stem.match_indices(SEPARATORS).map(|(at, _)| at).filter(|&at| at >= stamp.max(1));
     let mut names: Vec<_> =
         cuts.map(|at| (format!("{}{extension}", &stem[..at]), Stamp(stem[at..].to_owned()))).collect();
     names.extend((plain != name).then(|| (plain.to_owned(), Stamp::default())));

@@ -11,7 +11,7 @@ use super::rotation::{Age, earlier_names, file_name};
 use super::tracked::Tracked;
 
 /// A file with something to read.
-pub(super) struct Job {
+pub(super) struct Task {
     pub file: usize,
     pub entry: Entry,
     /// Whether an unfinished last line counts, since no more is expected.
@@ -19,12 +19,12 @@ pub(super) struct Job {
     pub backlog: u64,
 }
 
-/// The jobs of this process by path, except that rotated files come just before their successor, oldest first.
-pub(super) fn jobs(files: &[Tracked], settings: &Settings) -> Vec<Job> {
+/// The tasks of this process by path, except that rotated files come just before their successor, oldest first.
+pub(super) fn tasks(files: &[Tracked], settings: &Settings) -> Vec<Task> {
     let options = &settings.options;
     let now = SystemTime::now();
     let mut present: Option<HashSet<&Path>> = None;
-    let mut jobs = Vec::new();
+    let mut tasks = Vec::new();
     for (at, file) in files.iter().enumerate().filter(|(_, file)| is_readable(file, settings)) {
         let (Some(entry), position) = (&file.entry, &file.position) else { continue };
         let left = if position.compressed {
@@ -52,11 +52,11 @@ pub(super) fn jobs(files: &[Tracked], settings: &Settings) -> Vec<Job> {
             let place = successor.unwrap_or_else(|| position.path.clone().into());
             let age = if is_current { Age::Unstamped } else { age(file, entry, &place) };
             let order = (place, is_current, age);
-            jobs.push((order, Job { file: at, entry: entry.clone(), finishes, backlog: left }));
+            tasks.push((order, Task { file: at, entry: entry.clone(), finishes, backlog: left }));
         }
     }
-    jobs.sort_by(|(a, first), (b, second)| a.cmp(b).then_with(|| first.entry.path.cmp(&second.entry.path)));
-    jobs.into_iter().map(|(_, job)| job).collect()
+    tasks.sort_by(|(a, first), (b, second)| a.cmp(b).then_with(|| first.entry.path.cmp(&second.entry.path)));
+    tasks.into_iter().map(|(_, task)| task).collect()
 }
 
 /// A file without a key waits for its first line, unless it is compressed and may be too damaged to have one.

@@ -26,9 +26,9 @@ pub(super) struct Tracked {
     pub drained: Option<(u64, bool)>,
     /// The binary format that it was last seen to be in.
     pub binary: Option<&'static str>,
-    /// It is missing, and its folder was searched for it in vain.
+    /// It is missing, and its folder was searched without finding it.
     pub lost: bool,
-    /// Its folder was searched in this survey.
+    /// Its folder was searched in this scan.
     pub was_sought: bool,
     /// Its folder is to be searched for generations, although the file is not missing.
     pub may_have_rotated: bool,

@@ -1,4 +1,4 @@
-//! Logs what the job goes on in spite of.
+//! Logs the problems that do not stop the job.
 
 use std::path::PathBuf;
 

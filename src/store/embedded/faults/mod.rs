@@ -1,6 +1,6 @@
 //! The store on a disk that fails. The outcome is every acknowledged write, or a clear error.
 
-mod upkeep;
+mod compaction;
 mod workload;
 
 use std::cell::Cell;

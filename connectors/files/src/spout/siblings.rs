@@ -8,8 +8,8 @@ use hashbrown::{HashMap, HashSet};
 use super::listing::{Entry, children};
 use super::stat::Stat;
 
-/// Reads each folder once in a survey.
-pub(super) struct Beside {
+/// Reads each folder once in a scan.
+pub(super) struct Siblings {
     /// The files that are listed, or were met under another name.
     seen: HashSet<(u64, u64)>,
     folders: HashMap<PathBuf, Vec<Entry>>,
@@ -18,7 +18,7 @@ pub(super) struct Beside {
     pub raced: bool,
 }
 
-impl Beside {
+impl Siblings {
     pub fn new(listed: &[Entry]) -> Self {
         let seen = listed.iter().map(|entry| entry.stat.node).collect();
         Self { seen, folders: HashMap::new(), looked_at: 0, raced: false }

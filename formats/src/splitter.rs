@@ -1,9 +1,9 @@
-//! Cuts a stream of bytes into runs of whole records, through one reused buffer.
+//! Splits a stream of bytes into runs of whole records, through one reused buffer.
 
 use std::io::{self, Read};
 
 use crate::framing::{Framing, Search, Span};
-use crate::progress::{Ending, Progress, Trail};
+use crate::progress::{Ending, Progress, ProgressTracker};
 use crate::symbols::{End, Kind};
 
 /// About how many bytes of records a [`Segment`] holds.
@@ -41,8 +41,8 @@ pub enum Segment<'a> {
 /// Opens the input again at an earlier place. None if it has changed.
 type Reopen<R> = Box<dyn Fn(&Progress) -> io::Result<Option<R>> + Send>;
 
-/// Cuts any reader into runs of whole records, without decoding them.
-pub struct Cutter<R> {
+/// Splits any reader into runs of whole records, without decoding them.
+pub struct Splitter<R> {
     input: R,
     reopen: Option<Reopen<R>>,
     framing: Framing,
@@ -55,21 +55,21 @@ pub struct Cutter<R> {
     buffer: Vec<u8>,
     start: usize,
     filled: usize,
-    trail: Trail,
+    tracker: ProgressTracker,
 }
 
 /// What is kept of the part of a record that is too long to hold.
 struct Dropped {
     bytes: usize,
     sample: Vec<u8>,
-    /// The cutter's own trail moves only once the record is known to end.
-    trail: Trail,
+    /// The splitter's own tracker moves only once the record is known to end.
+    tracker: ProgressTracker,
 }
 
-impl<R: Read> Cutter<R> {
-    /// Goes on from `trail`, which is where `input` stands, and refuses records of more than `longest` bytes.
+impl<R: Read> Splitter<R> {
+    /// Goes on from `tracker`, which is where `input` stands, and refuses records of more than `longest` bytes.
     /// `finishes` says that the end of the input also ends a record.
-    pub fn new(input: R, framing: Framing, longest: usize, finishes: bool, trail: Trail) -> Self {
+    pub fn new(input: R, framing: Framing, longest: usize, finishes: bool, tracker: ProgressTracker) -> Self {
         Self {
             input,
             reopen: None,
@@ -81,7 +81,7 @@ impl<R: Read> Cutter<R> {
             buffer: Vec::new(),
             start: 0,
             filled: 0,
-            trail,
+            tracker,
         }
     }
 
@@ -97,17 +97,17 @@ impl<R: Read> Cutter<R> {
 
     /// How many bytes have been cut.
     pub fn offset(&self) -> u64 {
-        self.trail.offset
+        self.tracker.offset
     }
 
     /// The place after what has been cut, to store as a position.
     pub fn progress(&self) -> Progress {
-        self.trail.progress()
+        self.tracker.progress()
     }
 
     /// A checksum of what was cut since the last call.
     pub fn take_checksum(&mut self) -> u64 {
-        self.trail.take_checksum()
+        self.tracker.take_checksum()
     }
 
     /// Whether every byte of the input has been cut. It may read.
@@ -120,20 +120,20 @@ impl<R: Read> Cutter<R> {
         self.is_unclosed
     }
 
-    /// Up to `room` records. It reads only when it holds no whole record. After `None` the cutter is spent.
+    /// Up to `room` records. It reads only when it holds no whole record. After `None` the splitter is spent.
     pub fn next(&mut self, room: usize, byte_room: usize) -> io::Result<Option<Segment<'_>>> {
         if self.start == self.filled && !self.fill()? {
             return Ok(None);
         }
-        if self.trail.ending == Ending::Cr {
+        if self.tracker.ending == Ending::Cr {
             while self.held().len() < self.framing.symbols.width() && self.fill()? {}
             if self.framing.symbols.is_lf(self.held(), 0) {
-                self.consume(self.framing.symbols.width(), self.trail.lines, Ending::Whole);
+                self.consume(self.framing.symbols.width(), self.tracker.lines, Ending::Whole);
                 return Ok(Some(Segment::Filler));
             }
         }
-        let continued = self.trail.ending == Ending::Open;
-        let first_line = self.trail.lines + u64::from(!continued);
+        let continued = self.tracker.ending == Ending::Open;
+        let first_line = self.tracker.lines + u64::from(!continued);
 
         let mut dropped = None;
         let Some(end) = self.find_end(&mut dropped)? else { return Ok(None) };
@@ -150,7 +150,7 @@ impl<R: Read> Cutter<R> {
         if is_filler || end.kind == Kind::Malformed || end.text > self.longest {
             let kept = if end.text > self.longest { end.text.min(SAMPLE_BYTES) } else { end.text };
             let (mut sample, passed) = dropped.map_or((Vec::new(), 0), |dropped| {
-                self.trail = dropped.trail;
+                self.tracker = dropped.tracker;
                 (dropped.sample, dropped.bytes)
             });
             sample.extend_from_slice(&self.held()[..kept.saturating_sub(passed)]);
@@ -192,7 +192,7 @@ impl<R: Read> Cutter<R> {
             if self.finishes {
                 return Ok(self.framing.find_end(self.held(), &mut search, true));
             }
-            let end = search.unclosed().filter(|_| self.overdue == Some(self.trail.offset));
+            let end = search.unclosed().filter(|_| self.overdue == Some(self.tracker.offset));
             self.is_unclosed = end.is_none() && search.unclosed().is_some();
             return Ok(end);
         }
@@ -200,7 +200,7 @@ impl<R: Read> Cutter<R> {
 
     /// Reads again from the start of the record up to its `end`, and says whether it could.
     fn go_back(&mut self, end: End, dropped: &mut Option<Dropped>) -> io::Result<bool> {
-        let reopened = self.reopen.as_ref().map(|reopen| reopen(&self.trail.progress())).transpose()?;
+        let reopened = self.reopen.as_ref().map(|reopen| reopen(&self.tracker.progress())).transpose()?;
         let Some(input) = reopened.flatten() else { return Ok(false) };
         self.input = input;
         self.start = self.filled;
@@ -220,14 +220,14 @@ impl<R: Read> Cutter<R> {
 
     fn drop_bytes(&mut self, count: usize, dropped: &mut Option<Dropped>) {
         let passed = &self.held()[..count];
-        let Dropped { bytes, sample, trail } = dropped.get_or_insert_with(|| Dropped {
+        let Dropped { bytes, sample, tracker } = dropped.get_or_insert_with(|| Dropped {
             bytes: 0,
             sample: Vec::new(),
-            trail: self.trail.clone(),
+            tracker: self.tracker.clone(),
         });
         *bytes += count;
         sample.extend_from_slice(&passed[..count.min(SAMPLE_BYTES - sample.len())]);
-        trail.pass(passed);
+        tracker.pass(passed);
         self.start += count;
     }
 
@@ -238,9 +238,9 @@ impl<R: Read> Cutter<R> {
     fn consume(&mut self, bytes: usize, lines: u64, ending: Ending) -> &[u8] {
         let passed = &self.buffer[self.start..self.start + bytes];
         self.start += bytes;
-        self.trail.pass(passed);
-        self.trail.lines = lines;
-        self.trail.ending = ending;
+        self.tracker.pass(passed);
+        self.tracker.lines = lines;
+        self.tracker.ending = ending;
         passed
     }
 

@@ -15,7 +15,7 @@ use super::rewrite::{fold, merge_runs};
 use crate::{Error, ErrorKind};
 
 /// A database and its threads. Dropping it closes the database.
-pub struct Upkeep {
+pub struct Compactor {
     pub database: Arc<Database>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -26,22 +26,24 @@ enum Job {
     Merge,
 }
 
-impl Upkeep {
+impl Compactor {
     pub fn start(database: Database) -> Result<Self> {
-        let mut upkeep = Self { database: Arc::new(database), threads: Vec::new() };
-        if upkeep.database.policy.in_background {
+        let mut compactor = Self { database: Arc::new(database), threads: Vec::new() };
+        if compactor.database.policy.in_background {
             for (name, job) in [("leister-fold", Job::Fold), ("leister-merge", Job::Merge)] {
-                let database = upkeep.database.clone();
+                let database = compactor.database.clone();
                 let thread = thread::Builder::new().name(name.into()).spawn(move || job.serve(&database));
                 let message = |cause| format!("cannot start a thread for the embedded store: {cause}");
-                upkeep.threads.push(thread.map_err(|cause| Error::new(ErrorKind::Config, message(cause)))?);
+                compactor
+                    .threads
+                    .push(thread.map_err(|cause| Error::new(ErrorKind::Config, message(cause)))?);
             }
         }
-        Ok(upkeep)
+        Ok(compactor)
     }
 }
 
-impl Drop for Upkeep {
+impl Drop for Compactor {
     fn drop(&mut self) {
         self.database.stop();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
@@ -105,7 +107,7 @@ fn due_job(database: &Database) -> Option<Job> {
 }
 
 /// To be called after a commit, and after a read, which may have been the last to pin some garbage.
-pub fn nudge(database: &Database) {
+pub fn wake(database: &Database) {
     if database.policy.in_background && due_job(database).is_some() {
         database.wake();
     }

@@ -12,12 +12,12 @@ use leister_formats::{Format, Progress};
 
 use super::failure::Failure;
 use super::listing::Selection;
+use super::matching::{Matcher, is_in_place};
 use super::options::Settings;
 use super::position::{LastRange, Position, Refusal};
 use super::reader::{OpenFiles, Range, Reader, Request, Room};
-use super::schedule::{self, Job};
+use super::schedule::{self, Task};
 use super::statuses::Statuses;
-use super::survey::{Survey, is_in_place};
 use super::tracked::Tracked;
 use super::warnings::Warnings;
 
@@ -26,18 +26,18 @@ const FILES_PER_BATCH: usize = 10_000;
 /// With this many files, polls are spaced so that they take a tenth of the time at most.
 const MANY_FILES: usize = 1000;
 
-/// What lasts from one `open` to the next.
+/// The state that is kept across calls to `open`.
 pub(super) struct Source<T> {
     pub format: Format<T>,
     pub open_files: OpenFiles,
 }
 
-pub(super) struct Feed<T> {
+pub(super) struct Batcher<T> {
     settings: Settings,
     selection: Arc<Selection>,
     files: Vec<Tracked>,
-    jobs: VecDeque<Job>,
-    /// The reader of the first job.
+    tasks: VecDeque<Task>,
+    /// The reader of the first task.
     reader: Option<Reader<T>>,
     backlog: u64,
     /// The files must be listed, again or for the first time, before the input can count as read.
@@ -47,7 +47,7 @@ pub(super) struct Feed<T> {
     warnings: Warnings,
 }
 
-impl<T: Send + 'static> Feed<T> {
+impl<T: Send + 'static> Batcher<T> {
     pub fn new(settings: Settings, selection: Arc<Selection>, positions: &Positions) -> Result<Self, Error> {
         let mut files = Vec::new();
         for (partition, _) in positions.iter() {
@@ -57,7 +57,7 @@ impl<T: Send + 'static> Feed<T> {
             settings,
             selection,
             files,
-            jobs: VecDeque::new(),
+            tasks: VecDeque::new(),
             reader: None,
             backlog: 0,
             unsettled: true,
@@ -70,21 +70,21 @@ impl<T: Send + 'static> Feed<T> {
     pub fn next_batch(&mut self, source: &Source<T>, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         let follow = self.settings.options.follow;
         self.statuses.begin(batch.txid());
-        if self.jobs.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
+        if self.tasks.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
             self.poll(batch)?;
         }
-        let mut room = Room { records: batch.room(), bytes: batch.byte_room(), memory: batch.byte_room() };
+        let mut room = Room { records: batch.room(), bytes: batch.byte_room() };
         for order in 0..FILES_PER_BATCH {
-            if self.jobs.is_empty() || !room.is_left() {
+            if self.tasks.is_empty() || !room.is_left() {
                 break;
             }
-            self.read_first_job(source, order, &mut room, batch)?;
+            self.read_first_task(source, order, &mut room, batch)?;
         }
         self.statuses.report(batch);
         batch.set_backlog(self.backlog);
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
-            () if !self.jobs.is_empty() => Next::Now,
+            () if !self.tasks.is_empty() => Next::Now,
             () if follow || self.unsettled => Next::After(self.settings.options.poll_interval.max(pause)),
             () => Next::Done,
         })
@@ -92,12 +92,12 @@ impl<T: Send + 'static> Feed<T> {
 
     fn poll(&mut self, batch: &mut Batch<T>) -> anyhow::Result<()> {
         let began = Instant::now();
-        let findings = Survey::run(&mut self.files, &self.selection, &self.settings);
-        self.unsettled = findings.unsettled;
+        let matches = Matcher::run(&mut self.files, &self.selection, &self.settings);
+        self.unsettled = matches.unsettled;
         self.warnings.begin_poll();
-        findings.unreadable.into_iter().try_for_each(|failure| self.pass_over(failure))?;
-        findings.gaps.iter().for_each(|gap| self.warnings.log(gap));
-        for at in findings.vanished {
+        matches.unreadable.into_iter().try_for_each(|failure| self.pass_over(failure))?;
+        matches.gaps.iter().for_each(|gap| self.warnings.log(gap));
+        for at in matches.vanished {
             let file = &mut self.files[at];
             let since = file.position.missing_since.or(Some(batch.clock().as_millis()));
             file.update(|position| position.missing_since = since.filter(|_| !is_in_place(position)));
@@ -105,11 +105,11 @@ impl<T: Send + 'static> Feed<T> {
         }
         self.forget_lost(batch);
 
-        self.jobs = schedule::jobs(&self.files, &self.settings).into();
-        self.backlog = self.jobs.iter().map(|job| job.backlog).sum();
+        self.tasks = schedule::tasks(&self.files, &self.settings).into();
+        self.backlog = self.tasks.iter().map(|task| task.backlog).sum();
         let mut has_job = vec![false; self.files.len()];
-        self.jobs.iter().for_each(|job| has_job[job.file] = true);
-        // The position of an unread file shows after a stop that the file was there. A large backlog goes without.
+        self.tasks.iter().for_each(|task| has_job[task.file] = true);
+        // The position of an unread file shows after a stop that the file was there. With a large backlog, it is not written.
         let stores_unread = self.files.len() <= FILES_PER_BATCH;
         for (file, has_job) in self.files.iter_mut().zip(has_job) {
             if file.is_ours(&self.settings) {
@@ -122,7 +122,7 @@ impl<T: Send + 'static> Feed<T> {
                 self.statuses.set(file, has_job, &self.settings);
             }
         }
-        if findings.looked_at >= MANY_FILES && self.settings.options.follow {
+        if matches.looked_at >= MANY_FILES && self.settings.options.follow {
             self.next_poll = Instant::now() + 9 * began.elapsed();
         }
         Ok(())
@@ -159,44 +159,44 @@ impl<T: Send + 'static> Feed<T> {
         });
     }
 
-    fn read_first_job(
+    fn read_first_task(
         &mut self,
         source: &Source<T>,
         order: usize,
         room: &mut Room,
         batch: &mut Batch<T>,
     ) -> anyhow::Result<()> {
-        let Some(mut job) = self.jobs.pop_front() else { return Ok(()) };
-        self.backlog -= job.backlog;
-        if let Some(format) = self.files[job.file].binary {
+        let Some(mut task) = self.tasks.pop_front() else { return Ok(()) };
+        self.backlog -= task.backlog;
+        if let Some(format) = self.files[task.file].binary {
             let cause = format!("the file is {format}, which is not read; convert, remove or exclude it");
-            return self.refuse(&job, cause, order, room, batch);
+            return self.refuse(&task, cause, order, room, batch);
         }
-        let (reader, range) = match self.read(source, &job, room) {
+        let (reader, range) = match self.read(source, &task, room) {
             Ok(Some(read)) => read,
             Ok(None) => {
                 // The file has changed since it was listed. What follows it waits, to keep the order.
-                self.files[job.file].verified = None;
+                self.files[task.file].verified = None;
                 self.unsettled = true;
-                self.backlog += job.backlog;
-                self.jobs.clear();
+                self.backlog += task.backlog;
+                self.tasks.clear();
                 return Ok(());
             }
             Err(cause) => {
-                let failure = Failure::at(&job.entry.path)(cause);
+                let failure = Failure::at(&task.entry.path)(cause);
                 match failure.damage().filter(|_| self.settings.options.follow) {
-                    Some(cause) => return self.refuse(&job, cause, order, room, batch),
+                    Some(cause) => return self.refuse(&task, cause, order, room, batch),
                     None if failure.is_in_content() => return Err(self.error(failure).into()),
                     None => self.pass_over(failure)?,
                 }
                 // Event time must not wait for it.
-                self.statuses.set(&mut self.files[job.file], false, &self.settings);
+                self.statuses.set(&mut self.files[task.file], false, &self.settings);
                 return Ok(());
             }
         };
 
-        let file = &mut self.files[job.file];
-        let version = job.entry.stat.version;
+        let file = &mut self.files[task.file];
+        let version = task.entry.stat.version;
         let left = reader.content.backlog(range.end.offset);
         file.update(|position| {
             if range.end.offset > position.read.offset {
@@ -212,12 +212,12 @@ impl<T: Send + 'static> Feed<T> {
         range.pieces.into_iter().for_each(|piece| batch.add(piece));
 
         if range.drained {
-            file.drained = Some((version, job.finishes));
+            file.drained = Some((version, task.finishes));
             self.statuses.set(file, false, &self.settings);
         } else {
-            job.backlog = left.max(1);
-            self.backlog += job.backlog;
-            self.jobs.push_front(job);
+            task.backlog = left.max(1);
+            self.backlog += task.backlog;
+            self.tasks.push_front(task);
             self.reader = Some(reader);
         }
         Ok(())
@@ -227,15 +227,15 @@ impl<T: Send + 'static> Feed<T> {
     fn read(
         &mut self,
         source: &Source<T>,
-        job: &Job,
+        task: &Task,
         room: &mut Room,
     ) -> io::Result<Option<(Reader<T>, Range<T>)>> {
-        let Tracked { partition, position, .. } = &self.files[job.file];
+        let Tracked { partition, position, .. } = &self.files[task.file];
         let mut reader = self.reader.take();
         if reader.is_none() {
-            let entry = &job.entry;
+            let entry = &task.entry;
             let from = &position.read;
-            let request = Request { partition, entry, from, up_to: u64::MAX, finishes: job.finishes };
+            let request = Request { partition, entry, from, up_to: u64::MAX, finishes: task.finishes };
             reader =
                 Reader::open(request, &source.format, &self.settings, &source.open_files)?.filter(|reader| {
                     let is_same = from.offset > 0 || self.settings.key(&reader.content) == position.key;
@@ -249,19 +249,19 @@ impl<T: Send + 'static> Feed<T> {
     /// Rejects the rest of a file as one record, unless it has been rejected for the same cause.
     fn refuse(
         &mut self,
-        job: &Job,
+        task: &Task,
         cause: String,
         order: usize,
         room: &mut Room,
         batch: &mut Batch<T>,
     ) -> anyhow::Result<()> {
-        let file = &mut self.files[job.file];
+        let file = &mut self.files[task.file];
         if file.position.refusal_cause() != Some(&cause) {
             batch.add(rejection(file, &cause));
             room.records = room.records.saturating_sub(1);
         }
         file.update(|position| {
-            position.refused = Some(Refusal { version: job.entry.stat.version, cause });
+            position.refused = Some(Refusal { version: task.entry.stat.version, cause });
             position.last_range.order = order;
             position.behind = false;
         });
@@ -309,10 +309,10 @@ impl<T: Send + 'static> Feed<T> {
         self.files.extend(files.into_values());
         self.reader = None;
         self.unsettled = true;
-        self.jobs.clear();
+        self.tasks.clear();
 
-        let findings = Survey::run(&mut self.files, &self.selection, &self.settings);
-        findings.gaps.iter().for_each(|gap| self.warnings.log(gap));
+        let matches = Matcher::run(&mut self.files, &self.selection, &self.settings);
+        matches.gaps.iter().for_each(|gap| self.warnings.log(gap));
         changes.sort_by_key(|(.., after)| after.last_range.order);
         for (at, before, after) in changes {
             let from = if before.skipped { Progress::default() } else { before.read };
@@ -324,10 +324,10 @@ impl<T: Send + 'static> Feed<T> {
             }
         }
         self.statuses.begin(batch.txid());
-        let jobs: HashSet<_> =
-            schedule::jobs(&self.files, &self.settings).iter().map(|job| job.file).collect();
+        let tasks: HashSet<_> =
+            schedule::tasks(&self.files, &self.settings).iter().map(|task| task.file).collect();
         for (at, file) in self.files.iter_mut().enumerate().filter(|(_, file)| file.is_ours(&self.settings)) {
-            self.statuses.set(file, jobs.contains(&at), &self.settings);
+            self.statuses.set(file, tasks.contains(&at), &self.settings);
         }
         self.statuses.report(batch);
         Ok(())

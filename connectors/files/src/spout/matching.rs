@@ -11,40 +11,40 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use hashbrown::{HashMap, HashSet};
-use leister_formats::{Progress, Trail};
+use leister_formats::{Progress, ProgressTracker};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::beside::Beside;
 use super::content::Content;
 use super::failure::Failure;
 use super::listing::{Entry, Listing, Selection, is_gone};
 use super::options::Settings;
 use super::position::Position;
 use super::rotation::{earlier_names, file_name, is_renumbered, stamp};
+use super::siblings::Siblings;
 use super::stat::{Stat, link_target};
 use super::tracked::Tracked;
 
 /// File times are this coarse at worst, so a younger file can change again without its time changing.
-const TIME_GRAIN: Duration = Duration::from_secs(2);
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 
-pub(super) struct Survey<'a> {
+pub(super) struct Matcher<'a> {
     pub files: &'a mut Vec<Tracked>,
-    /// How many of them were tracked before this survey.
+    /// How many of them were tracked before this scan.
     pub known: usize,
     pub selection: &'a Selection,
     pub settings: &'a Settings,
-    pub beside: Beside,
+    pub siblings: Siblings,
     pub now: SystemTime,
     /// A file moved between being listed and being opened.
     pub raced: bool,
-    pub findings: Findings,
+    pub matches: Matches,
 }
 
 #[derive(Default)]
-pub(super) struct Findings {
-    /// Some file has to wait for another survey.
+pub(super) struct Matches {
+    /// Some file has to wait for another scan.
     pub unsettled: bool,
-    /// The tracked files that were sought in vain, and not before.
+    /// The tracked files that have gone missing since the last scan.
     pub vanished: Vec<usize>,
     pub unreadable: Vec<Failure>,
     /// Where lines are lost, or may be.
@@ -59,46 +59,46 @@ pub(super) struct Candidate {
     pub listed: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Matcher<'a> {
     /// Sets the entry of every tracked file and adds the new ones.
-    pub fn run(files: &'a mut Vec<Tracked>, selection: &'a Selection, settings: &'a Settings) -> Findings {
+    pub fn run(files: &'a mut Vec<Tracked>, selection: &'a Selection, settings: &'a Settings) -> Matches {
         files.iter_mut().for_each(|file| (file.entry, file.was_sought) = (None, !file.position.skipped));
         let Listing { entries, unreadable } = selection.list();
-        let mut survey = Self {
+        let mut matcher = Self {
             known: files.len(),
             files,
             selection,
             settings,
-            beside: Beside::new(&entries),
+            siblings: Siblings::new(&entries),
             now: SystemTime::now(),
             raced: false,
-            findings: Findings { unreadable, ..Findings::default() },
+            matches: Matches { unreadable, ..Matches::default() },
         };
-        let mut rest = survey.by_inode(entries.into_iter().map(|entry| Candidate { entry, listed: true }));
-        survey.find_renamed();
+        let mut rest = matcher.by_inode(entries.into_iter().map(|entry| Candidate { entry, listed: true }));
+        matcher.find_renamed();
         if !rest.is_empty() {
             for parts in [usize::MAX, 4, 2, 1] {
-                rest = survey.by_path_end(rest, parts);
+                rest = matcher.by_path_end(rest, parts);
             }
-            let rest = survey.by_content(rest);
-            survey.add_new(rest);
+            let rest = matcher.by_content(rest);
+            matcher.add_new(rest);
         }
-        survey.find_generations();
+        matcher.find_generations();
 
         let is_missing = |file: &Tracked| file.entry.is_none() && !file.lost && file.was_sought;
-        let missing: Vec<_> = (0..survey.files.len()).filter(|&at| is_missing(&survey.files[at])).collect();
-        if survey.has_raced() {
-            survey.findings.unsettled |= survey.raced || !missing.is_empty();
+        let missing: Vec<_> = (0..matcher.files.len()).filter(|&at| is_missing(&matcher.files[at])).collect();
+        if matcher.has_raced() {
+            matcher.matches.unsettled |= matcher.raced || !missing.is_empty();
         } else {
-            survey.findings.vanished = missing;
-            survey.find_gaps();
+            matcher.matches.vanished = missing;
+            matcher.find_gaps();
         }
-        Findings { looked_at: survey.files.len() + survey.beside.looked_at, ..survey.findings }
+        Matches { looked_at: matcher.files.len() + matcher.siblings.looked_at, ..matcher.matches }
     }
 
-    /// If so, a file that was not found may just have been on the move.
+    /// If so, a file that was not found may have been renamed during the scan.
     pub fn has_raced(&self) -> bool {
-        self.raced || self.beside.raced
+        self.raced || self.siblings.raced
     }
 
     pub fn by_inode(&mut self, all: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
@@ -153,7 +153,7 @@ impl<'a> Survey<'a> {
         let mut found = Vec::new();
         for folder in folders {
             found.extend(
-                self.beside.files_in(folder).iter().filter(|entry| ids.contains(&entry.stat.id)).cloned(),
+                self.siblings.files_in(folder).iter().filter(|entry| ids.contains(&entry.stat.id)).cloned(),
             );
         }
         self.by_inode(found.into_iter().map(|entry| Candidate { entry, listed: false }));
@@ -268,10 +268,10 @@ impl<'a> Survey<'a> {
         self.claim(self.files.len() - 1, candidate, content);
     }
 
-    /// A rotator copies first, and truncates or deletes after. In between, the copy looks like a twin.
+    /// A rotator copies first, and truncates or deletes after. In between, the copy looks like a second file with the same content.
     fn hold_back_copies(&mut self) {
         let options = &self.settings.options;
-        // The first run of a bounded job does not keep its user waiting.
+        // The first run of a bounded job does not wait for the rotator.
         if !options.follow && self.known == 0 {
             return;
         }
@@ -286,7 +286,7 @@ impl<'a> Survey<'a> {
             entry.as_ref().is_some_and(|entry| !entry.stat.is_quiet(self.now, options.rotation_wait))
                 && names.any(|(name, _)| originals.contains(&(name, position.key)))
         };
-        self.findings.unsettled |= self.files.extract_if(self.known.., is_fresh_copy).count() > 0;
+        self.matches.unsettled |= self.files.extract_if(self.known.., is_fresh_copy).count() > 0;
     }
 
     /// The files that have no entry yet, those read furthest first.
@@ -310,7 +310,7 @@ impl<'a> Survey<'a> {
                 content
             }
             Err(cause) => {
-                self.findings.unreadable.extend(listed.then(|| Failure::at(&entry.path)(cause)));
+                self.matches.unreadable.extend(listed.then(|| Failure::at(&entry.path)(cause)));
                 None
             }
         }
@@ -356,7 +356,7 @@ impl<'a> Survey<'a> {
                 }
                 // It may be the file, and must not be read from its start.
                 Err(cause) => {
-                    self.findings.unreadable.push(Failure::at(&candidate.entry.path)(cause));
+                    self.matches.unreadable.push(Failure::at(&candidate.entry.path)(cause));
                     return None;
                 }
             }
@@ -391,13 +391,13 @@ impl<'a> Survey<'a> {
                 position.key = self.settings.key(content);
             }
             if position.skipped {
-                let mut start = Trail::default();
+                let mut start = ProgressTracker::default();
                 start.pass(&content.start);
                 position.read = start.progress();
             }
         });
         if let Some(content) = content {
-            let lasts = content.is_compressed() || entry.stat.is_quiet(self.now, TIME_GRAIN);
+            let lasts = content.is_compressed() || entry.stat.is_quiet(self.now, TIME_RESOLUTION);
             file.verified = lasts.then_some(entry.stat.version);
             file.binary = content.binary;
             if !file.is_started() {
