@@ -1,0 +1,59 @@
+//! Which crates of the workspace a connector may depend on.
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The workspace's packages, as `cargo metadata` describes them.
+fn packages() -> Vec<Value> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
+    let output = cargo.current_dir(ROOT).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    metadata["packages"].as_array().unwrap().clone()
+}
+
+/// The names of the dependencies of `package` that are crates of the workspace, and not among `allowed`.
+/// A dev-dependency is allowed if it has no version, since publishing then leaves it out.
+fn forbidden<'a>(package: &'a Value, allowed: &[&str]) -> Vec<&'a str> {
+    let dependencies = package["dependencies"].as_array().unwrap().iter();
+    dependencies
+        .filter(|dependency| dependency["path"].is_string())
+        .filter(|dependency| !(dependency["kind"] == "dev" && dependency["req"] == "*"))
+        .map(|dependency| dependency["name"].as_str().unwrap())
+        .filter(|name| !allowed.contains(name))
+        .collect()
+}
+
+#[track_caller]
+fn assert_depends_only_on(packages: &[Value], name: &str, allowed: &[&str]) {
+    let package = packages.iter().find(|package| package["name"] == name);
+    let package = package.unwrap_or_else(|| panic!("the workspace has no package {name}"));
+    let forbidden = forbidden(package, allowed);
+    assert!(forbidden.is_empty(), "{name} depends on {forbidden:?}, and may depend only on {allowed:?}");
+}
+
+#[test]
+fn a_connector_depends_on_the_core_and_the_formats_alone() {
+    let packages = packages();
+    assert_depends_only_on(&packages, "leister-core", &[]);
+    assert_depends_only_on(&packages, "leister-formats", &["leister-core"]);
+    for folder in Path::new(ROOT).join("connectors").read_dir().unwrap() {
+        let name = format!("leister-{}", folder.unwrap().file_name().display());
+        assert_depends_only_on(&packages, &name, &["leister-core", "leister-formats"]);
+    }
+}
+
+#[test]
+fn the_engine_is_allowed_only_as_a_dev_dependency_without_a_version() {
+    let with_engine = |kind: Option<&str>, version: &str| json!({ "dependencies": [{ "name": "leister", "path": ROOT, "kind": kind, "req": version }] });
+    assert_eq!(forbidden(&with_engine(None, "*"), &[]), ["leister"]);
+    assert_eq!(forbidden(&with_engine(Some("build"), "*"), &[]), ["leister"]);
+    assert_eq!(forbidden(&with_engine(Some("dev"), "=0.1.0"), &[]), ["leister"]);
+    assert!(forbidden(&with_engine(Some("dev"), "*"), &[]).is_empty());
+}
