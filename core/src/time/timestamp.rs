@@ -71,7 +71,7 @@ impl Timestamp {
     }
 
     /// The instants of `jiff` stop 26 hours before its calendar does, so they lack the usual "no end", 9999-12-31.
-    fn instant(self) -> Option<jiff::Timestamp> {
+    pub(super) fn instant(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_millisecond(self.0).ok()
     }
 

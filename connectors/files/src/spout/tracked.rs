@@ -1,11 +1,9 @@
 //! What is known about one file: its stored position, and where it was last seen.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use leister_core::spout::{Batch, PartitionStatus};
-use leister_formats::Progress;
 
 use super::listing::Entry;
 use super::options::Settings;

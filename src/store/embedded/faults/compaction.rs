@@ -14,7 +14,7 @@ use crate::store::{Changes, EmbeddedStore, Fence, Record, Scan, Store, Write, ke
 use crate::testing::check_store;
 
 fn catalog(store: &EmbeddedStore) -> Catalog {
-    store.database().version().unwrap().catalog.clone()
+    store.0.database().version().unwrap().catalog.clone()
 }
 
 fn assert_no_blob_is_leaked(store: &EmbeddedStore) {
@@ -24,7 +24,7 @@ fn assert_no_blob_is_leaked(store: &EmbeddedStore) {
         assert_eq!(writer.count(), used as u64 + 1);
         Ok(())
     };
-    store.database().commit(count).unwrap();
+    store.0.database().commit(count).unwrap();
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn the_store_conforms_while_it_folds_and_merges() {
 fn journals_and_runs_stay_bounded() {
     let store = FakeDisk::new(0).open(true).unwrap();
     let mut workload = Workload::new(1);
-    let policy = store.database().policy;
+    let policy = store.0.database().policy;
     for _ in 0..100 {
         workload.commit(&store).unwrap();
         let maps = catalog(&store).maps;
@@ -129,7 +129,7 @@ fn the_stored_layout_is_pinned() {
     put_keys(&store, 3, 0, 0..30);
     store.compact().unwrap();
     put_keys(&store, 3, 1, 0..2);
-    let version = store.database().version().unwrap();
+    let version = store.0.database().version().unwrap();
     let extents =
         [Extent::new(0, 0..1)].into_iter().chain(version.catalog.maps.values().flat_map(Map::extents));
     let blobs: Vec<_> = extents.flat_map(|extent| extent.read(&version.snapshot).unwrap()).collect();
