@@ -37,6 +37,7 @@ mod config;
 mod drpc;
 mod executor;
 pub mod inspect;
+mod lifecycle;
 #[cfg(doctest)]
 mod manual;
 pub mod metrics;

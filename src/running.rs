@@ -2,20 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use crossbeam_channel::Receiver;
-use leister_dsl::__private::Connectors;
 use parking_lot::Mutex;
 
-use crate::cluster::Endpoint;
-use crate::compile::{Job, Schedule, Stores};
-use crate::metrics::Status;
-use crate::panics::contain;
-use crate::pending::{Promise, pending};
-use crate::runtime::{Control, Shared, Supervisor, deadlines};
-#[cfg(feature = "server")]
-use crate::server::Listeners;
+use crate::lifecycle::{self, Started};
+use crate::pending::pending;
+use crate::runtime::{Control, Shared};
 use crate::threads::{no_thread, thread};
-use crate::{Answer, Client, Config, Error, ErrorKind, Pending, Topology};
+use crate::{Answer, Client, Config, Error, Pending, Topology};
 
 /// Starts a [`Topology`]. It is in the prelude.
 pub trait Start: Sized + sealed::Sealed {
@@ -62,8 +55,16 @@ impl Start for Topology {
         let (promise, pending) = pending();
         let span = tracing::info_span!("topology", name = self.edit(|plan| plan.name.clone()));
         let main = MainThread::default();
-        let starter = Starter { promise, main: main.clone() };
-        match thread("main").spawn(move || span.in_scope(|| live(self, config, starter))) {
+        let own_thread = main.clone();
+        let on_start = Box::new(move |started: Result<Started, Error>| {
+            promise.keep(started.map(|started| Running {
+                client: started.client,
+                main: own_thread,
+                #[cfg(feature = "server")]
+                addresses: started.addresses,
+            }));
+        });
+        match thread("main").spawn(move || span.in_scope(|| lifecycle::run(self, config, on_start))) {
             Ok(thread) => {
                 *main.lock() = Some(thread);
                 pending
@@ -75,12 +76,6 @@ impl Start for Topology {
 
 /// The supervisor's thread, which outlives the topology's others.
 type MainThread = Arc<Mutex<Option<JoinHandle<()>>>>;
-
-/// Whoever waits for the start.
-struct Starter {
-    promise: Promise<Running>,
-    main: MainThread,
-}
 
 /// A topology that is running. Dropping it shuts the topology down, and waits for that: in async code, await
 /// [`Client::stop`] first.
@@ -174,114 +169,4 @@ impl fmt::Debug for Running {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Running").field(&self.client).finish()
     }
-}
-
-/// The whole life of a topology, on the supervisor's thread.
-fn live(topology: Topology, config: Config, starter: Starter) {
-    // The spouts are taken whatever is wrong, so that nothing goes on waiting to push to them.
-    let checked = topology.take_parts().and_then(|(mut plan, connectors)| {
-        config.check()?;
-        plan.wire_codecs.extend(config.wire_codecs.iter().cloned());
-        let schedule = Job::schedule(&plan)?;
-        Ok((Arc::new(plan), connectors, schedule))
-    });
-    let (plan, connectors, schedule) = match checked {
-        Ok(parts) => parts,
-        Err(error) => return starter.promise.keep(Err(error)),
-    };
-    let (control, controls) = crossbeam_channel::unbounded();
-    let shared = Arc::new(Shared::new(topology, plan, config.settings.clone(), control));
-
-    let mut starter = Some(starter);
-    let result = contain(|| serve(&shared, config, connectors, schedule, controls, &mut starter));
-    // Everything is closed by now, so whoever is woken here can reuse the folder and the ports.
-    shared.recorder.set_status(Status::Stopped);
-    shared.drained.set(Err(result.clone().err().unwrap_or_else(|| stopped(&Ok(())))));
-    shared.stopped.set(result.clone());
-    if let (Some(Starter { promise, .. }), Err(error)) = (starter, result) {
-        promise.keep(Err(error));
-    }
-}
-
-fn serve(
-    shared: &Arc<Shared>,
-    config: Config,
-    connectors: Connectors,
-    schedule: Schedule,
-    controls: Receiver<Control>,
-    starter: &mut Option<Starter>,
-) -> Result<(), Error> {
-    let client = Client { shared: shared.clone() };
-    #[cfg(feature = "server")]
-    let listeners = Listeners::bind(&config.server)?;
-    #[cfg(feature = "server")]
-    let addresses = [listeners.http_addr(), listeners.thrift_addr()];
-    #[cfg(feature = "server")]
-    let _server = listeners.serve(Arc::new(client.clone()))?;
-    let for_deadlines = shared.clone();
-    let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
-
-    let result = contain(|| {
-        let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
-        let job = open_job(shared, config, &connectors, schedule)?;
-        let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
-        let started = || {
-            if let Some(Starter { promise, main }) = starter.take() {
-                promise.keep(Ok(Running {
-                    client,
-                    main,
-                    #[cfg(feature = "server")]
-                    addresses,
-                }));
-            }
-        };
-        let supervisor = Supervisor::new(job, connectors, shared.clone(), controls);
-        let Some(endpoint) = endpoint else { return supervisor.run(started) };
-        started();
-        supervisor.run_in_cluster(endpoint)
-    });
-    if let Err(error) = &result {
-        tracing::error!(%error, "stopped");
-    }
-    shared.queries.close(&stopped(&result));
-    shared.subscribers.lock().close(stopped(&result));
-    #[cfg(feature = "embedded")]
-    shared.backups.close();
-    let _ = deadlines.join();
-    result
-}
-
-fn open_job(
-    shared: &Shared,
-    config: Config,
-    connectors: &Connectors,
-    schedule: Schedule,
-) -> Result<Job, Error> {
-    #[cfg(not(feature = "embedded"))]
-    let settings = config.settings;
-    #[cfg(not(feature = "embedded"))]
-    let embedded = None;
-    #[cfg(feature = "embedded")]
-    let (settings, embedded, own) = {
-        let mut settings = config.settings;
-        let share = if config.data_dir.is_some() { settings.cache_bytes / 4 } else { 0 };
-        settings.cache_bytes -= share;
-        let store = config
-            .data_dir
-            .map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share))
-            .transpose()?;
-        (settings, store.clone().map(|store| Arc::new(store) as _), store)
-    };
-    let stores = Stores::new(config.store, embedded);
-    let job = Job::new(shared.plan.clone(), schedule, connectors, settings, &stores)?;
-    #[cfg(feature = "embedded")]
-    if let Some(store) = own.filter(|_| stores.embedded.as_ref().is_some_and(|store| job.is_all_in(store))) {
-        shared.backups.open(store);
-    }
-    Ok(job)
-}
-
-fn stopped(result: &Result<(), Error>) -> Error {
-    let cause = result.as_ref().err().map(|error| format!(": {error}")).unwrap_or_default();
-    Error::new(ErrorKind::Stopped, format!("the topology has stopped{cause}"))
 }

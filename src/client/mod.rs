@@ -165,11 +165,6 @@ impl Client {
         self.call(&state.reads().1, ())
     }
 
-    /// A snapshot of the state, and then the changes of each commit. [`Subscription`] has an example.
-    pub fn subscribe<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Subscription<K, V> {
-        Subscription::new(self.clone(), state.clone())
-    }
-
     /// The names of the DRPC functions.
     pub fn functions(&self) -> Vec<String> {
         self.shared.plan.functions.iter().filter_map(|def| def.name.clone()).collect()

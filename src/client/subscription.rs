@@ -49,8 +49,15 @@ pub enum Update<K, V> {
     Changes(Answer<Vec<(K, Option<V>)>>),
 }
 
+impl Client {
+    /// A snapshot of the state, and then the changes of each commit. [`Subscription`] has an example.
+    pub fn subscribe<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Subscription<K, V> {
+        Subscription::new(self.clone(), state.clone())
+    }
+}
+
 impl<K: Key, V: Value> Subscription<K, V> {
-    pub(super) fn new(client: Client, state: MapState<K, V>) -> Self {
+    fn new(client: Client, state: MapState<K, V>) -> Self {
         let id = client.shared.subscribers.lock().subscribe(state.id());
         Self { client, state, id, snapshot: Some(0), scan: None }
     }

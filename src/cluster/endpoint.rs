@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use socket2::SockRef;
 
+use super::Mesh;
 use super::handshake::{self, Failure, Identity};
-use super::link::HEARTBEAT;
-use super::{Membership, Mesh, SILENCE};
+use super::link::{HEARTBEAT, SILENCE, configure};
 use crate::compile::Job;
+use crate::config::Membership;
 use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind};
 
@@ -27,16 +28,17 @@ pub(crate) struct Endpoint {
     connections: Arc<Connections>,
     listener: TcpListener,
     listener_thread: Option<std::thread::JoinHandle<()>>,
-    /// Once it has been part of the job, a refusal means that the other side is the one set up wrongly.
+    /// Whether all processes have ever been connected. After that, a refusal is blamed on the other side.
     has_joined: bool,
 }
 
+/// What the endpoint shares with its listener thread.
 struct Connections {
     membership: Membership,
     identity: Identity,
     /// By process, the latest connection that has passed the handshake.
     waiting: Mutex<Vec<Option<TcpStream>>>,
-    /// Why the latest caller was refused, since the processes last met.
+    /// Why the latest caller was refused, since all processes were last connected.
     refusal: Mutex<Option<String>>,
     closed: AtomicBool,
 }
@@ -63,7 +65,7 @@ impl Endpoint {
         });
         let for_listener = connections.clone();
         let listener_thread =
-            thread("listen").spawn(move || for_listener.admit(&accepting)).map_err(no_thread)?;
+            thread("listen").spawn(move || for_listener.listen(&accepting)).map_err(no_thread)?;
         Ok(Self { connections, listener, listener_thread: Some(listener_thread), has_joined: false })
     }
 
@@ -135,7 +137,7 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.connections.closed.store(true, Ordering::Relaxed);
-        // On Linux this ends the wait in `accept`; elsewhere a last caller has to.
+        // On Linux a shutdown ends the wait in `accept`. Elsewhere it takes one more connection.
         let woken = SockRef::from(&self.listener).shutdown(Shutdown::Both).is_ok()
             || self
                 .listener
@@ -149,7 +151,7 @@ impl Drop for Endpoint {
 }
 
 impl Connections {
-    fn admit(self: Arc<Self>, listener: &TcpListener) {
+    fn listen(self: Arc<Self>, listener: &TcpListener) {
         while !self.closed.load(Ordering::Relaxed) {
             let Ok((mut socket, from)) = listener.accept() else {
                 std::thread::sleep(if self.closed.load(Ordering::Relaxed) { Duration::ZERO } else { POLL });
@@ -160,13 +162,13 @@ impl Connections {
             }
             let connections = self.clone();
             let greet = move || {
-                let greeted = prepare(&socket, CALL_TIMEOUT).map_err(Failure::Io);
+                let greeted = configure(&socket, CALL_TIMEOUT).map_err(Failure::Io);
                 match greeted.and_then(|()| {
                     handshake::answer(&mut socket, &connections.membership.secret, &connections.identity)
                 }) {
                     Ok(process) => connections.waiting.lock()[process] = Some(socket),
                     Err(Failure::Refused(cause)) => {
-                        // A process that has been part of the job calls many times a second.
+                        // A refused process may call many times a second, so each cause is logged once.
                         if connections.refusal.lock().replace(cause.clone()).as_ref() != Some(&cause) {
                             tracing::warn!("refused a process from {from}: {cause}");
                         }
@@ -185,19 +187,13 @@ impl Connections {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CALL_TIMEOUT));
         }
         let mut socket = connected?;
-        prepare(&socket, CALL_TIMEOUT)?;
+        configure(&socket, CALL_TIMEOUT)?;
         handshake::call(&mut socket, &self.membership.secret, &self.identity, callee)?;
         Ok(socket)
     }
 }
 
-pub(super) fn prepare(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(timeout))?;
-    socket.set_write_timeout(Some(timeout))
-}
-
-/// Whether a connection that has not been used is still open. Heartbeats may stand before its end.
+/// Whether an unused connection is still open. Heartbeats are skipped, since its end may lie behind them.
 fn is_alive(mut socket: &TcpStream) -> bool {
     let mut next = [0];
     let _ = socket.set_nonblocking(true);

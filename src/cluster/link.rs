@@ -5,11 +5,15 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Message, SILENCE};
+use super::Message;
 use crate::store::Codec;
+
+/// A peer that sends nothing for this long, not even a heartbeat, is taken to be gone.
+pub(super) const SILENCE: Duration = Duration::from_secs(6);
 
 pub(super) const HEARTBEAT: u8 = 0;
 const TIMELY: u8 = 1;
@@ -30,7 +34,7 @@ pub(super) enum Frame {
 
 impl Link {
     pub(super) fn new(socket: TcpStream, bytes_sent: Arc<AtomicU64>) -> io::Result<Self> {
-        super::endpoint::prepare(&socket, SILENCE)?;
+        configure(&socket, SILENCE)?;
         Ok(Self { socket, buffer: Mutex::default(), bytes_sent, ended: AtomicBool::new(false) })
     }
 
@@ -45,8 +49,8 @@ impl Link {
         self.send(MESSAGE, |buffer| Codec::MessagePack.encode(message, buffer));
     }
 
-    /// Skipped while a frame is on its way, which says as much. A broken connection is the reader's to find.
-    pub(super) fn beat(&self) {
+    /// Skipped while a frame is being sent, which also shows life. The reader reports a broken connection.
+    pub(super) fn send_heartbeat(&self) {
         if let Some(_writing) = self.buffer.try_lock() {
             let _ = (&self.socket).write_all(&[HEARTBEAT]);
         }
@@ -99,6 +103,12 @@ impl Link {
             self.close(Shutdown::Both);
         }
     }
+}
+
+pub(super) fn configure(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
 }
 
 /// `None` for a heartbeat.

@@ -11,13 +11,14 @@ use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Hooks};
 
+use super::Message;
 use super::link::{Frame, Link};
 use super::timely_stream::{Assembler, TimelyStream};
-use super::{Membership, Message};
+use crate::config::Membership;
 use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind};
 
-const BEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the peers get to read the last message.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -42,7 +43,7 @@ impl Mesh {
         sockets: Vec<Option<TcpStream>>,
         bytes_sent: Arc<AtomicU64>,
     ) -> Result<Self, Error> {
-        let (post, inbox) = crossbeam_channel::unbounded();
+        let (to_inbox, inbox) = crossbeam_channel::unbounded();
         let (beating, until_dropped) = crossbeam_channel::bounded(0);
         let mut mesh = Self { peers: Vec::new(), inbox, _beating: beating };
         for (process, socket) in sockets.into_iter().enumerate() {
@@ -54,15 +55,15 @@ impl Mesh {
             let Some(Some(Peer { link, for_timely })) = mesh.peers.last() else { continue };
 
             let reader = link.clone();
-            let post = post.clone();
+            let to_inbox = to_inbox.clone();
             let name = membership.name(process);
             let mut assembler = Assembler::new(for_timely.0.clone());
             let read = move || {
                 let cause = reader.read(&name, |frame| match frame {
                     Frame::Timely(bytes) => assembler.take(bytes),
-                    Frame::Message(message) => drop(post.send((process, Ok(*message)))),
+                    Frame::Message(message) => drop(to_inbox.send((process, Ok(*message)))),
                 });
-                let _ = post.send((
+                let _ = to_inbox.send((
                     process,
                     Err(Error::new(ErrorKind::Unavailable, format!("lost {name}: {cause}"))),
                 ));
@@ -72,9 +73,9 @@ impl Mesh {
         let links = mesh.links();
         let beat = move || {
             // The others may have been waiting for this process for some time.
-            links.iter().for_each(|link| link.beat());
-            while until_dropped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
-                links.iter().for_each(|link| link.beat());
+            links.iter().for_each(|link| link.send_heartbeat());
+            while until_dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                links.iter().for_each(|link| link.send_heartbeat());
             }
         };
         thread("beat").spawn(beat).map_err(no_thread)?;
@@ -85,7 +86,7 @@ impl Mesh {
         self.peers[process].iter().for_each(|peer| peer.link.send_message(message));
     }
 
-    /// Whether a letter from `process` may still come, or be in the inbox.
+    /// Whether a message from `process` may still come, or be in the inbox.
     pub(crate) fn may_hear_from(&self, process: usize) -> bool {
         self.peers[process].iter().any(|peer| !peer.link.has_ended()) || !self.inbox.is_empty()
     }

@@ -15,10 +15,3 @@ mod timely_stream;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use mesh::Mesh;
 pub(crate) use message::{Begin, Message, Part};
-
-use std::time::Duration;
-
-use crate::config::Membership;
-
-/// A peer that sends nothing for this long, not even a heartbeat, is taken to be gone.
-const SILENCE: Duration = Duration::from_secs(6);

@@ -1,7 +1,7 @@
 //! A [`Link`] as the socket that timely wants.
 //!
-//! Timely panics at any socket error, and at an end without its farewell. So this socket never fails: it gives
-//! timely whole messages only, and the farewell when the attempt is over. The mesh reports a lost peer by itself.
+//! Timely panics at any socket error, and at an end without its end marker. So this socket never fails: it gives
+//! timely whole messages only, and the end marker when the attempt is over. The mesh reports a lost peer by itself.
 
 use std::io::{self, Cursor, Read, Write};
 use std::net::Shutdown;
@@ -47,7 +47,7 @@ impl Assembler {
         } else {
             self.partial.extend_from_slice(&bytes);
         }
-        // The peer's farewell is its last message, and stays behind: this side says when the stream ends.
+        // The peer's end marker, of length 0, is not passed on: this side decides when the stream ends.
         let mut end = 0;
         while let Some(header) =
             MessageHeader::try_read(&self.partial[end..]).filter(|header| header.length > 0)
@@ -67,7 +67,7 @@ impl Read for TimelyStream {
             let mut next = self.incoming.recv().unwrap_or_default();
             if next.is_empty() {
                 self.ended = true;
-                let farewell = MessageHeader {
+                let end_marker = MessageHeader {
                     channel: 0,
                     source: 0,
                     target_lower: 0,
@@ -75,7 +75,7 @@ impl Read for TimelyStream {
                     length: 0,
                     seqno: 0,
                 };
-                farewell.write_to(&mut next)?;
+                end_marker.write_to(&mut next)?;
             }
             self.current = Cursor::new(next);
         }

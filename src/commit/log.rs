@@ -30,6 +30,11 @@ impl Ownership {
     pub(crate) fn new(run: u64) -> Self {
         Self { run: (run >> 11).max(1), expected_fence: None, epoch: 0, seen: None }
     }
+
+    /// Notes an attempt's last commit, so that the next recovery refuses a log that has lost it.
+    pub(crate) fn saw_commit(&mut self, txid: Txid) {
+        self.seen = self.seen.map(|(log, _)| (log, txid));
+    }
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]

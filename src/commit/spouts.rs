@@ -48,6 +48,11 @@ impl BatchInput {
         self.input.moves.is_empty() && self.records() == 0 && self.pieces.iter().all(Vec::is_empty)
     }
 
+    /// Whether the coordinator gets it. If not, the spouts are asked again later.
+    pub(super) fn answers(&self, request: &BatchRequest) -> bool {
+        request.hurry || !self.is_empty() || self.input.end_of_input
+    }
+
     pub(crate) fn records(&self) -> u64 {
         self.sizes.iter().map(|size| size.records).sum()
     }
@@ -141,7 +146,7 @@ impl Spouts {
             partition: partition.clone(),
             status,
         };
-        if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
+        if fetched.answers(request) {
             fetched.partitions = self.statuses.iter().map(update).collect();
         }
         Ok(fetched)

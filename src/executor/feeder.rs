@@ -1,4 +1,4 @@
-//! The part that asks the spouts for batches.
+//! The feeder, with the queue and the waker that its thread would have.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -6,101 +6,83 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 
-use leister_dsl::__private::AnySpout;
-
 use super::Move;
-use crate::commit::{BatchInput, BatchRequest, LogContents, Spouts};
-use crate::compile::Job;
+use crate::commit::{BatchInput, Feeder, FeederTask, LogContents, Polled, Spouts};
 use crate::{Error, Txid};
 
-pub(super) enum Feed {
-    Fetch(BatchRequest),
-    Hurry,
-    Committed(Txid),
-}
-
-pub(super) struct Feeder {
-    spouts: RefCell<Spouts>,
-    feeds: RefCell<VecDeque<Feed>>,
-    wanted: RefCell<Option<BatchRequest>>,
+pub(super) struct SteppedFeeder {
+    feeder: RefCell<Feeder>,
+    tasks: RefCell<VecDeque<FeederTask>>,
     retry_at: Cell<Option<i64>>,
-    bell: Arc<Bell>,
+    woken: Arc<FlagWaker>,
 }
 
 #[derive(Default)]
-struct Bell(AtomicBool);
+struct FlagWaker(AtomicBool);
 
-impl Wake for Bell {
+impl Wake for FlagWaker {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Ordering::Release);
     }
 }
 
-impl Feeder {
-    pub(super) fn new(job: Arc<Job>, spouts: Vec<Box<dyn AnySpout>>) -> Self {
+impl SteppedFeeder {
+    pub(super) fn new(spouts: Spouts) -> Self {
+        let woken = Arc::new(FlagWaker::default());
         Self {
-            spouts: RefCell::new(Spouts::new(job, spouts)),
-            feeds: RefCell::default(),
-            wanted: RefCell::default(),
+            feeder: RefCell::new(Feeder::new(spouts, woken.clone().into())),
+            tasks: RefCell::default(),
             retry_at: Cell::default(),
-            bell: Arc::default(),
+            woken,
         }
     }
 
     pub(super) fn open(&self, committed: Txid, contents: &LogContents) -> Result<(), Error> {
-        self.feeds.take();
-        self.wanted.take();
-        self.spouts.borrow_mut().open(committed, contents, &self.bell.clone().into())
+        self.tasks.take();
+        self.feeder.borrow_mut().open(committed, contents)
     }
 
-    pub(super) fn send(&self, feed: Feed) {
-        self.feeds.borrow_mut().push_back(feed);
+    pub(super) fn send(&self, task: FeederTask) {
+        self.tasks.borrow_mut().push_back(task);
     }
 
-    pub(super) fn ring(&self) {
-        self.bell.0.store(true, Ordering::Release);
+    pub(super) fn wake(&self) {
+        self.woken.0.store(true, Ordering::Release);
     }
 
+    /// Whether it is in the middle of a move.
     pub(super) fn is_busy(&self) -> bool {
-        self.spouts.try_borrow_mut().is_err()
+        self.feeder.try_borrow().is_err()
     }
 
     pub(super) fn next_move(&self, now: i64) -> Option<Move> {
-        if self.is_busy() {
-            return None;
+        let feeder = self.feeder.try_borrow().ok()?;
+        if !self.tasks.borrow().is_empty() {
+            return Some(Move::Feed);
         }
-        if !self.feeds.borrow().is_empty() {
-            return Some(Move::Listen);
-        }
-        let woken = self.bell.0.load(Ordering::Acquire) || self.retry_at.get().is_some_and(|at| at <= now);
-        (woken && self.wanted.borrow().is_some()).then_some(Move::Fetch)
+        let woken = self.woken.0.load(Ordering::Acquire) || self.retry_at.get().is_some_and(|at| at <= now);
+        (woken && feeder.has_request()).then_some(Move::Fetch)
     }
 
-    pub(super) fn listen(&self) -> Result<(), Error> {
-        self.ring();
-        let feed = self.feeds.borrow_mut().pop_front();
-        match feed {
-            Some(Feed::Fetch(request)) => drop(self.wanted.replace(Some(request))),
-            Some(Feed::Hurry) => self.wanted.borrow_mut().iter_mut().for_each(|request| request.hurry = true),
-            Some(Feed::Committed(txid)) => self.spouts.borrow_mut().committed(txid)?,
+    pub(super) fn perform_task(&self) -> Result<(), Error> {
+        self.wake();
+        let task = self.tasks.borrow_mut().pop_front();
+        task.map_or(Ok(()), |task| self.feeder.borrow_mut().perform(task))
+    }
+
+    /// Gives the batch, unless there is nothing to tell the coordinator yet.
+    pub(super) fn fetch(&self, now: i64) -> Result<Option<BatchInput>, Error> {
+        self.woken.0.store(false, Ordering::Release);
+        match self.feeder.borrow_mut().poll(now)? {
+            Some(Polled::Ready(fetched)) => return Ok(Some(fetched)),
+            Some(Polled::Empty(BatchInput { retry_after, .. })) => {
+                // At least a millisecond, so that a spout that has nothing cannot keep the caller busy for ever.
+                let millis =
+                    retry_after.map(|wait| i64::try_from(wait.as_millis().max(1)).unwrap_or(i64::MAX));
+                self.retry_at.set(millis.map(|millis| now.saturating_add(millis)));
+            }
             None => {}
         }
-        Ok(())
-    }
-
-    /// Returns the cut, unless there is nothing to tell the coordinator yet.
-    pub(super) fn fetch(&self, now: i64) -> Result<Option<BatchInput>, Error> {
-        let Some(request) = self.wanted.take() else { return Ok(None) };
-        self.bell.0.store(false, Ordering::Release);
-        let fetched = self.spouts.borrow_mut().fetch(&request, now)?;
-        if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
-            return Ok(Some(fetched));
-        }
-        // At least a millisecond, so that a spout that has nothing cannot keep the caller busy for ever.
-        let millis =
-            fetched.retry_after.map(|wait| i64::try_from(wait.as_millis().max(1)).unwrap_or(i64::MAX));
-        self.retry_at.set(millis.map(|millis| now.saturating_add(millis)));
-        self.wanted.replace(Some(request));
         Ok(None)
     }
 }

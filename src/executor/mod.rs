@@ -1,11 +1,13 @@
 //! One run of a topology with no thread and no clock. What the runtime's threads would do at once is offered as
-//! [`Move`]s, and the caller picks their order.
+//! [`Move`]s, and the caller picks their order. The test driver and the simulation are built on it.
 //!
 //! A move may be made from inside another, for example from a store that is being written. Whatever is in the middle
 //! of a move offers none.
 
 mod attempt;
 mod feeder;
+mod moves;
+mod run;
 mod workers;
 
 use std::cell::{Cell, RefCell};
@@ -14,50 +16,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leister_dsl::__private::AnyValue;
-use leister_dsl::__private::{AnySink, FunctionId};
+use leister_dsl::__private::FunctionId;
 
 use self::attempt::Attempt;
-use self::feeder::Feeder;
-pub(crate) use self::workers::StageId;
+pub(crate) use self::moves::Move;
+use self::run::Run;
 use crate::commit::{Event, Ownership, recover};
 use crate::compile::{Job, Stores};
 use crate::config::Settings;
-use crate::drpc::{QueryQueue, Request};
+use crate::drpc::Request;
 use crate::panics::contain;
-use crate::{Answer, Error, Topology, Txid};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Move {
-    /// Begins an attempt.
-    Recover,
-    /// The coordinator handles one event.
-    Coordinate,
-    /// The feeder takes one message.
-    Listen,
-    /// The feeder asks the spouts for a batch.
-    Fetch,
-    /// The committer does one task.
-    Write,
-    /// A worker does one slice of a stage.
-    Work(StageId),
-    /// Ends an attempt that has its result.
-    End,
-}
+use crate::{Answer, Error, Topology};
 
 pub(crate) struct Executor {
-    pub job: Arc<Job>,
-    /// Milliseconds since 1970.
-    pub now: Cell<i64>,
-    /// Attempts that have failed since the last commit. The caller counts them.
-    pub failures: Cell<u32>,
-    /// The last batch that this run knows to have committed.
-    pub committed: Cell<Txid>,
-    /// What each commit is said to have taken.
-    pub commit_time: Cell<Duration>,
+    pub run: Run,
+    /// Borrowed for as long as a recovery is under way.
     ownership: RefCell<Ownership>,
-    feeder: Feeder,
-    sinks: RefCell<Vec<Box<dyn AnySink>>>,
-    queue: RefCell<QueryQueue>,
     attempt: RefCell<Option<Rc<Attempt>>>,
     stopping: Cell<bool>,
 }
@@ -74,24 +48,17 @@ impl Executor {
         let schedule = Job::schedule(&plan)?;
         let job = Arc::new(Job::new(Arc::new(plan), schedule, &connectors, settings, stores)?);
         Ok(Self {
-            now: Cell::new(0),
-            failures: Cell::new(0),
-            committed: Cell::new(0),
-            commit_time: Cell::default(),
+            run: Run::new(job, connectors),
             ownership: RefCell::new(Ownership::new(run)),
-            feeder: Feeder::new(job.clone(), connectors.spouts),
-            sinks: RefCell::new(connectors.sinks),
-            queue: RefCell::new(QueryQueue::new(&job.plan, job.settings.max_queued_queries)),
             attempt: RefCell::default(),
             stopping: Cell::new(false),
-            job,
         })
     }
 
     /// Offers every move that can be made now.
     pub(crate) fn moves(&self, offer: &mut impl FnMut(Move)) {
         match &*self.attempt.borrow() {
-            Some(attempt) => attempt.moves(self, offer),
+            Some(attempt) => attempt.moves(&self.run, offer),
             None if self.ownership.try_borrow_mut().is_ok() => offer(Move::Recover),
             None => {}
         }
@@ -100,12 +67,16 @@ impl Executor {
     /// Makes a move that has just been offered. Returns the attempt's result, if that ended it.
     pub(crate) fn make(&self, chosen: Move) -> Option<Result<(), Error>> {
         let Some(attempt) = self.attempt() else { return self.recover().err().map(Err) };
-        let result = attempt.make(self, chosen)?;
-        let ownership = &mut *self.ownership.borrow_mut();
-        ownership.seen = ownership.seen.map(|(log, _)| (log, self.committed.get()));
-        self.queue.borrow_mut().disconnect();
+        let result = attempt.make(&self.run, chosen)?;
+        self.ownership.borrow_mut().saw_commit(self.run.committed.get());
+        self.run.queries.borrow_mut().disconnect();
         self.attempt.take();
         Some(result)
+    }
+
+    /// Counts the error that ended an attempt. Gives the wait before the next one, or the error to stop with.
+    pub(crate) fn backoff(&self, error: &Error) -> Result<Duration, Error> {
+        self.run.retry.borrow_mut().backoff(error, self.run.monotonic())
     }
 
     /// Queues a query. It has no deadline.
@@ -117,8 +88,12 @@ impl Executor {
     ) {
         let args = Box::new(args);
         let answer = Box::new(answer);
-        let submitted =
-            self.queue.borrow_mut().submit(Request { function, args, answer, deadline: Instant::now() });
+        let submitted = self.run.queries.borrow_mut().submit(Request {
+            function,
+            args,
+            answer,
+            deadline: Instant::now(),
+        });
         if let Err((request, error)) = submitted {
             (request.answer)(Err(error));
         }
@@ -126,10 +101,10 @@ impl Executor {
 
     /// Has the spouts asked again, as if one had called its waker.
     pub(crate) fn wake(&self) {
-        self.feeder.ring();
+        self.run.feeder.wake();
     }
 
-    /// Has the committer do what it does after a quiet second.
+    /// Has the writer do what it does after a quiet second.
     pub(crate) fn tick(&self) {
         self.attempt().inspect(|attempt| attempt.tick());
     }
@@ -151,10 +126,10 @@ impl Executor {
 
     fn recover(&self) -> Result<(), Error> {
         let ownership = &mut *self.ownership.borrow_mut();
-        let recovered = contain(|| recover(&self.job, ownership, &mut self.sinks.borrow_mut()))?;
-        self.committed.set(recovered.committer.head().committed.txid);
-        self.feeder.open(self.committed.get(), &recovered.contents)?;
-        self.attempt.replace(Some(Rc::new(Attempt::begin(self, recovered))));
+        let recovered = contain(|| recover(&self.run.job, ownership, &mut self.run.sinks.borrow_mut()))?;
+        self.run.committed.set(recovered.committer.head().committed.txid);
+        self.run.feeder.open(self.run.committed.get(), &recovered.contents)?;
+        self.attempt.replace(Some(Rc::new(Attempt::begin(&self.run, recovered))));
         if self.stopping.get() {
             self.tell(Event::Stop);
         }

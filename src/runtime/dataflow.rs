@@ -19,7 +19,7 @@ const SLICE: Duration = Duration::from_micros(200);
 const LONGEST_SLICE: Duration = Duration::from_millis(500);
 
 /// What the dataflows of one worker share.
-pub(super) struct Host {
+pub(super) struct Scheduler {
     pub report: Box<dyn Fn(FlowId, Outcome)>,
     /// Time that queries have taken since batches last ran. Batches get as much, so queries cannot starve them.
     pub owed_to_batches: Cell<Duration>,
@@ -31,7 +31,12 @@ pub(super) struct Dataflow {
 }
 
 impl Dataflow {
-    pub(super) fn build(scope: Scope<'_, u64>, flow: FlowId, pipeline: Pipeline, host: &Rc<Host>) -> Self {
+    pub(super) fn build(
+        scope: Scope<'_, u64>,
+        flow: FlowId,
+        pipeline: Pipeline,
+        scheduler: &Rc<Scheduler>,
+    ) -> Self {
         let count = pipeline.stages();
         let dataflow = Self { pipeline: Rc::new(RefCell::new(pipeline)), activators: Rc::default() };
         let mut upstream = None;
@@ -46,7 +51,7 @@ impl Dataflow {
 
             let pipeline = dataflow.pipeline.clone();
             let activators = dataflow.activators.clone();
-            let host = host.clone();
+            let scheduler = scheduler.clone();
             builder.build_reschedule(move |mut capabilities| {
                 let mut capability = capabilities.pop().filter(|_| pipeline.borrow().runs(stage));
                 move |frontiers| {
@@ -60,7 +65,7 @@ impl Dataflow {
                     }
                     let has_all_mail = |time| frontiers.iter().all(|frontier| !frontier.less_equal(&time));
                     let before = pipeline.next_time(stage);
-                    let unfinished = host.work(pipeline, flow, stage, has_all_mail);
+                    let unfinished = scheduler.work(pipeline, flow, stage, has_all_mail);
 
                     if let (Some(output), Some(capability)) = (&mut output, &mut capability) {
                         if !pipeline.outbox.is_empty() {
@@ -69,7 +74,7 @@ impl Dataflow {
                         }
                         capability.downgrade(&pipeline.next_time(stage));
                     }
-                    pipeline.outcomes.drain(..).for_each(|outcome| (host.report)(flow, outcome));
+                    pipeline.outcomes.drain(..).for_each(|outcome| (scheduler.report)(flow, outcome));
                     // Some stages wait for the last one to finish the batch before.
                     if flow == BATCHES && stage + 1 == count && pipeline.next_time(stage) != before {
                         activators.borrow().iter().for_each(Activator::activate);
@@ -91,7 +96,7 @@ impl Dataflow {
     }
 }
 
-impl Host {
+impl Scheduler {
     /// Steps a stage for one slice of time. Returns whether it could go on.
     fn work(
         &self,

@@ -1,67 +1,70 @@
 //! The thread that asks the spouts for batches, since they may be slow to answer.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Wake;
 
 use crossbeam_channel::{Receiver, Sender, after, never, select};
 
-use super::attempt::Notice;
-use super::{Shared, now};
-use crate::commit::{BatchRequest, Event, Spouts};
+use super::events::EventSender;
+use super::{Shared, clock};
+use crate::commit::{Event, Feeder, FeederTask, LogContents, Polled, Spouts};
 use crate::{Error, Txid};
 
-pub(super) enum Feed {
-    Fetch(BatchRequest),
-    Hurry,
-    Committed(Txid),
+/// A [`Feeder`] that sleeps until a spout calls its waker.
+pub(super) struct BlockingFeeder {
+    feeder: Feeder,
+    wakeups: Receiver<()>,
 }
 
-/// The waker that spouts get, and where its calls arrive.
-pub(super) fn bell() -> (Waker, Receiver<()>) {
-    struct Bell(Sender<()>);
+struct ChannelWaker(Sender<()>);
 
-    impl Wake for Bell {
-        fn wake(self: Arc<Self>) {
-            // One ring that has not been heard is as good as many.
-            let _ = self.0.try_send(());
-        }
+impl Wake for ChannelWaker {
+    fn wake(self: Arc<Self>) {
+        // If the channel is full, a wake-up is pending already.
+        let _ = self.0.try_send(());
+    }
+}
+
+impl BlockingFeeder {
+    pub(super) fn new(spouts: Spouts) -> Self {
+        let (sender, wakeups) = crossbeam_channel::bounded(1);
+        Self { feeder: Feeder::new(spouts, Arc::new(ChannelWaker(sender)).into()), wakeups }
     }
 
-    let (ring, rung) = crossbeam_channel::bounded(1);
-    (Arc::new(Bell(ring)).into(), rung)
-}
+    pub(super) fn open(&mut self, committed: Txid, contents: &LogContents) -> Result<(), Error> {
+        self.feeder.open(committed, contents)
+    }
 
-/// Runs until `feeds` is disconnected.
-pub(super) fn run(
-    spouts: &mut Spouts,
-    feeds: &Receiver<Feed>,
-    rung: &Receiver<()>,
-    notices: &Sender<Notice>,
-    shared: &Shared,
-) -> Result<(), Error> {
-    let mut wanted = None::<BatchRequest>;
-    let silent = never();
-    loop {
-        let mut retry = never();
-        if let Some(request) = wanted.take() {
-            let fetched = spouts.fetch(&request, now())?;
-            shared.recorder.backlog(&fetched.sizes);
-            if request.hurry || !fetched.is_empty() || fetched.input.end_of_input {
-                let _ = notices.send(Notice::Event(Event::Fetched(fetched)));
-            } else {
-                retry = fetched.retry_after.map_or(retry, after);
-                wanted = Some(request);
+    /// Runs until `tasks` is disconnected.
+    pub(super) fn run(
+        &mut self,
+        tasks: &Receiver<FeederTask>,
+        events: &EventSender,
+        shared: &Shared,
+    ) -> Result<(), Error> {
+        let no_wakeups = never();
+        loop {
+            let mut retry = never();
+            match self.feeder.poll(clock::now())? {
+                Some(Polled::Ready(fetched)) => {
+                    shared.recorder.backlog(&fetched.sizes);
+                    events.send(Event::Fetched(fetched));
+                }
+                Some(Polled::Empty(fetched)) => {
+                    shared.recorder.backlog(&fetched.sizes);
+                    retry = fetched.retry_after.map_or(retry, after);
+                }
+                None => {}
             }
-        }
-        select! {
-            recv(feeds) -> feed => match feed {
-                Ok(Feed::Fetch(request)) => wanted = Some(request),
-                Ok(Feed::Hurry) => wanted.iter_mut().for_each(|request| request.hurry = true),
-                Ok(Feed::Committed(txid)) => spouts.committed(txid)?,
-                Err(_) => return Ok(()),
-            },
-            recv(if wanted.is_some() { rung } else { &silent }) -> _ => {}
-            recv(retry) -> _ => {}
+            let wakeups = if self.feeder.has_request() { &self.wakeups } else { &no_wakeups };
+            select! {
+                recv(tasks) -> task => match task {
+                    Ok(task) => self.feeder.perform(task)?,
+                    Err(_) => return Ok(()),
+                },
+                recv(wakeups) -> _ => {}
+                recv(retry) -> _ => {}
+            }
         }
     }
 }

@@ -8,20 +8,19 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, never, select};
 use leister_dsl::__private::{Header, StateReport};
 
-use super::attempt::Notice;
-use super::feeder::{self, Feed};
-use super::supervisor::Supervisor;
+use super::events::{self, Events};
 use super::worker::{Setup, Workers};
-use super::{Control, Shared, no_thread, thread};
+use super::{Control, Run, Shared};
 use crate::cluster::{Begin, Mesh, Message, Part};
-use crate::commit::{BatchInput, Event, Lanes, recover_custom};
+use crate::commit::{BatchInput, Event, FeederTask, Lanes, recover_custom};
 use crate::metrics::Status;
 use crate::panics::contain;
-use crate::pending::Promise;
+use crate::threads::{no_thread, thread};
+
 use crate::sink::CommitId;
 use crate::{Error, ErrorKind, Txid};
 
-/// How long a process that is stopped at the end of the input lets process 0, which closes the sinks, go first.
+/// A process that is stopped after the end of the input waits this long for process 0, so that the sinks close cleanly.
 const CLOSING_GRACE: Duration = Duration::from_secs(3);
 
 /// How an attempt ended. Only process 0 counts failures and gives up.
@@ -30,17 +29,17 @@ pub(super) enum Ending {
     Attempt(Error),
 }
 
-pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
-    supervisor.wishes.pausing.drain(..).for_each(refuse_pause);
-    let error = match contain(|| follow(supervisor, mesh)) {
+pub(super) fn run(run: &mut Run, mesh: &Mesh) -> Ending {
+    run.controls.answer_pauses(&Err(cannot_pause()));
+    let error = match contain(|| follow(run, mesh)) {
         Ok(result) => return Ending::Job(result),
         Err(error) => error,
     };
-    supervisor.shared.recorder.set_status(Status::Failing);
+    run.shared.recorder.set_status(Status::Failing);
     mesh.send(0, &Message::AttemptFailed(error.clone()));
-    // Process 0 now ends the job or hangs up. Another peer may have gone only because the job is over.
+    // The error may only be that a peer left because the job is over. Process 0 either says so or disconnects.
     while mesh.may_hear_from(0) {
-        match next(mesh, &supervisor.controls, &never()) {
+        match next(mesh, &run.controls.inbox, &never()) {
             Ok(Next::Message(Message::End(result))) => return Ending::Job(result),
             Ok(Next::Stop) => return Ending::Job(Ok(())),
             _ => {}
@@ -50,8 +49,10 @@ pub(super) fn run(supervisor: &mut Supervisor, mesh: &Mesh) -> Ending {
 }
 
 /// Gives the job's result, or the error that ends the attempt.
-fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
-    let Supervisor { job, shared, spouts, controls, rung, waker, .. } = supervisor;
+fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
+    let job = &run.job;
+    let shared = &*run.shared;
+    let controls = &run.controls.inbox;
     let Begin { log_id, epoch, committed, contents, emptiness } = loop {
         match next(mesh, controls, &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
@@ -61,7 +62,7 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
         }
     };
     let mut lanes = match Lanes::join(job, log_id, epoch) {
-        // This process is the one that is set up wrongly, so it leaves, and the others wait for a better one.
+        // This process is set up wrongly, so it ends. The others wait for it to be started again.
         Err(error) if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) => {
             return Ok(Err(error));
         }
@@ -69,75 +70,61 @@ fn follow(supervisor: &mut Supervisor, mesh: &Mesh) -> Result<Result<(), Error>,
     };
     let floor = Arc::new(AtomicU64::new(committed));
     recover_custom(job, CommitId::new(committed, epoch), log_id)?;
-    spouts.open(committed, &contents, waker)?;
+    run.feeder.open(committed, &contents)?;
 
-    let (notify, notices) = crossbeam_channel::unbounded();
+    let (sender, events) = events::channel();
     let bindings = lanes.bind(&emptiness, epoch, &floor);
     let job = job.clone();
     let saved = contents.saved;
     let setup =
-        Setup { job, shared: shared.clone(), bindings, saved, committed, epoch, notices: notify.clone() };
+        Setup { job, shared: run.shared.clone(), bindings, saved, committed, epoch, events: sender.clone() };
     let workers = Workers::spawn(setup, Some(mesh))?;
     shared.recorder.set_status(Status::Running);
 
-    let (feeds, feeds_in) = crossbeam_channel::unbounded();
-    let (applies, applies_in) = crossbeam_channel::unbounded();
+    let (feeder, feeder_tasks) = crossbeam_channel::unbounded();
+    let (writer, writer_tasks) = crossbeam_channel::unbounded();
+    let feed = || sender.report_failure(|| run.feeder.run(&feeder_tasks, &sender, shared));
+    let apply = |(id, reports)| lanes.apply(id, reports).map(|()| mesh.send(0, &Message::Applied));
+    let write = || sender.report_failure(|| writer_tasks.iter().try_for_each(apply));
     std::thread::scope(|scope| {
-        let shared = &**shared;
-        let notify = &notify;
-        let rung = &*rung;
-        let feed =
-            move || Notice::on_failure(notify, || feeder::run(spouts, &feeds_in, rung, notify, shared));
-        let write = move || {
-            Notice::on_failure(notify, || {
-                applies_in.iter().try_for_each(|(id, reports)| {
-                    lanes.apply(id, reports).map(|()| mesh.send(0, &Message::Applied))
-                })
-            })
-        };
         thread("feed").spawn_scoped(scope, feed).map_err(no_thread)?;
         thread("commit").spawn_scoped(scope, write).map_err(no_thread)?;
 
-        let workers = &workers;
-        let floor = &*floor;
         let mut follower = Follower {
             shared,
             mesh,
-            workers,
-            floor,
-            feeds,
-            applies,
+            workers: &workers,
+            floor: &floor,
+            feeder,
+            writer,
             fetched: None,
             changes: BTreeMap::new(),
         };
-        // A store that is cut off too can keep the threads waiting for much longer.
-        follower.drive(controls, &notices).inspect_err(|_| shared.recorder.set_status(Status::Failing))
+        // Shown before the threads are joined, which takes long if the store is out of reach too.
+        follower.drive(controls, &events).inspect_err(|_| shared.recorder.set_status(Status::Failing))
     })
 }
 
 enum Next {
     Message(Message),
     Event(Event),
-    /// The other processes will wait for this one to come back.
+    /// This process is asked to stop. The others will wait for it to come back.
     Stop,
 }
 
-fn refuse_pause(promise: Promise<Txid>) {
-    promise.keep(Err(Error::new(ErrorKind::Config, "a cluster is paused from process 0")));
+fn cannot_pause() -> Error {
+    Error::new(ErrorKind::Config, "a cluster is paused from process 0")
 }
 
-fn next(mesh: &Mesh, controls: &Receiver<Control>, notices: &Receiver<Notice>) -> Result<Next, Error> {
+fn next(mesh: &Mesh, controls: &Receiver<Control>, events: &Events) -> Result<Next, Error> {
     let gone = || Error::new(ErrorKind::Unavailable, "the attempt was dropped");
     loop {
         select! {
-            recv(mesh.inbox) -> letter => return letter.map_err(|_| gone())?.1.map(Next::Message),
-            recv(notices) -> notice => match notice.map_err(|_| gone())? {
-                Notice::Event(event) => return Ok(Next::Event(event)),
-                Notice::Broken(error) => return Err(error),
-            },
+            recv(mesh.inbox) -> received => return received.map_err(|_| gone())?.1.map(Next::Message),
+            recv(events) -> event => return event.map_err(|_| gone())?.map(Next::Event),
             recv(controls) -> control => match control {
                 Ok(Control::Stop) | Err(_) => return Ok(Next::Stop),
-                Ok(Control::Pause(promise)) => refuse_pause(promise),
+                Ok(Control::Pause(promise)) => promise.keep(Err(cannot_pause())),
                 Ok(Control::Resume | Control::Stuck) => {}
             },
         }
@@ -149,24 +136,20 @@ struct Follower<'a> {
     mesh: &'a Mesh,
     workers: &'a Workers,
     floor: &'a AtomicU64,
-    feeds: Sender<Feed>,
-    applies: Sender<(CommitId, Vec<StateReport>)>,
+    feeder: Sender<FeederTask>,
+    writer: Sender<(CommitId, Vec<StateReport>)>,
     /// This process's share of the next batch.
     fetched: Option<BatchInput>,
     changes: BTreeMap<Txid, Vec<StateReport>>,
 }
 
 impl Follower<'_> {
-    fn drive(
-        &mut self,
-        controls: &Receiver<Control>,
-        notices: &Receiver<Notice>,
-    ) -> Result<Result<(), Error>, Error> {
+    fn drive(&mut self, controls: &Receiver<Control>, events: &Events) -> Result<Result<(), Error>, Error> {
         loop {
-            match next(self.mesh, controls, notices)? {
+            match next(self.mesh, controls, events)? {
                 Next::Message(Message::End(result)) => return Ok(result),
-                Next::Message(message) => self.obey(message)?,
-                Next::Event(event) => self.pass_on(event),
+                Next::Message(message) => self.on_message(message)?,
+                Next::Event(event) => self.on_event(event),
                 Next::Stop if self.shared.recorder.status() == Status::Finished => {
                     let _ = self.mesh.inbox.recv_timeout(CLOSING_GRACE);
                     return Ok(Ok(()));
@@ -176,11 +159,11 @@ impl Follower<'_> {
         }
     }
 
-    fn obey(&mut self, message: Message) -> Result<(), Error> {
+    fn on_message(&mut self, message: Message) -> Result<(), Error> {
         let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
         match message {
-            Message::Fetch(request) => drop(self.feeds.send(Feed::Fetch(request))),
-            Message::Hurry => drop(self.feeds.send(Feed::Hurry)),
+            Message::Fetch(request) => drop(self.feeder.send(FeederTask::Fetch(request))),
+            Message::Hurry => drop(self.feeder.send(FeederTask::Hurry)),
             Message::Open(header) => {
                 let fetched = self
                     .fetched
@@ -191,12 +174,12 @@ impl Follower<'_> {
             }
             Message::Permit(txid) => self.workers.permit(txid),
             Message::Apply(id) => {
-                drop(self.applies.send((id, self.changes.remove(&id.txid).ok_or_else(out_of_turn)?)))
+                drop(self.writer.send((id, self.changes.remove(&id.txid).ok_or_else(out_of_turn)?)))
             }
             Message::Announce { committed, floor } => {
                 self.floor.store(floor, Ordering::Release);
                 self.shared.recorder.announced(committed);
-                let _ = self.feeds.send(Feed::Committed(committed));
+                let _ = self.feeder.send(FeederTask::Committed(committed));
             }
             Message::Drained(txid) => {
                 self.shared.recorder.set_status(Status::Finished);
@@ -207,7 +190,7 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn pass_on(&mut self, event: Event) {
+    fn on_event(&mut self, event: Event) {
         match event {
             Event::Fetched(fetched) => {
                 let sizes = fetched.sizes.iter().map(|size| (size.records, size.bytes)).collect();

@@ -2,7 +2,7 @@
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::now;
+use super::clock;
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
@@ -104,7 +104,7 @@ impl<'a> Leader<'a> {
             }
             // Spouts that have ended answer at once, which may be long before another process has input.
             if !self.repeats {
-                fetched.input.clock = now();
+                fetched.input.clock = clock::now();
             }
             return Reaction::Event(Event::Fetched(fetched));
         }

@@ -1,34 +1,37 @@
-//! The threads of a running topology.
+//! The threads of a running topology. Each row uses only the rows below it.
 //!
-//! The *supervisor* runs one *attempt* after another. In an attempt it drives the coordinator, while the *feeder*
-//! asks the spouts, the *workers* run the timely dataflows, and the *writer* commits. The *deadline thread* times queries out.
+//! | Files | Job |
+//! |---|---|
+//! | `supervisor`, `standby` | Run one *attempt* after another, until one stops cleanly or may not be retried |
+//! | `attempt`, `follower` | One attempt's event loop: in process 0, and in a cluster's other processes |
+//! | `effects`, `leader` | Pass the controller's commands on: to this process's threads, and to the other processes |
+//! | `run`, `controls` | What lasts from one attempt to the next |
+//! | `feeder`, `worker`, `dataflow`, `writer`, `deadlines` | The threads: spouts, timely, commits and query time-outs |
+//! | `shared`, with `queries`, `subscribers`, `backups` and `latch` | What clients share with those threads |
+//! | `events`, `clock` | How the threads report to the event loop, and the time |
 
 mod attempt;
 #[cfg(feature = "embedded")]
 mod backups;
+mod clock;
+mod controls;
 mod dataflow;
 pub(crate) mod deadlines;
+mod effects;
+mod events;
 mod feeder;
 mod follower;
 mod latch;
 mod leader;
+mod queries;
+mod run;
 mod shared;
 mod standby;
 mod subscribers;
-mod supervisor;
+pub(crate) mod supervisor;
 mod worker;
 mod writer;
 
-#[cfg(feature = "embedded")]
-pub(crate) use backups::Backups;
+pub(crate) use run::Run;
 pub(crate) use shared::{Control, Shared};
-pub(crate) use subscribers::{NextUpdate, Subscribers};
-pub(crate) use supervisor::Supervisor;
-
-use crate::threads::{no_thread, thread};
-use crate::time::Timestamp;
-
-/// Milliseconds since 1970.
-fn now() -> i64 {
-    Timestamp::from(std::time::SystemTime::now()).as_millis()
-}
+pub(crate) use subscribers::NextUpdate;

@@ -4,9 +4,9 @@ use crossbeam_channel::Sender;
 use leister_dsl::__private::Plan;
 use parking_lot::Mutex;
 
-use super::Subscribers;
-use super::deadlines::Queries;
 use super::latch::Latch;
+use super::queries::Queries;
+use super::subscribers::Subscribers;
 use crate::config::Settings;
 use crate::metrics::Recorder;
 use crate::pending::Promise;
@@ -25,7 +25,7 @@ pub(crate) struct Shared {
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
     #[cfg(feature = "embedded")]
-    pub backups: super::Backups,
+    pub backups: super::backups::Backups,
 }
 
 /// What the supervisor is asked from outside an attempt.
@@ -33,7 +33,7 @@ pub(crate) enum Control {
     Pause(Promise<Txid>),
     Resume,
     Stop,
-    /// A worker has been in a query for far too long.
+    /// From the deadline thread: a query is still running `batch_timeout` after its deadline.
     Stuck,
 }
 

@@ -1,21 +1,49 @@
+//! Waits for another run to stop writing to the log, and then takes over from it.
+
 use std::time::{Duration, Instant};
 
-use crate::Error;
-use crate::commit::Head;
+use super::Run;
+use crate::commit::{Head, Recovered};
 use crate::compile::Job;
+use crate::panics::contain;
 use crate::store::{Fence, MapSpec};
+use crate::{Error, ErrorKind};
 
-/// Watches another run write to the log.
+const POLL: Duration = Duration::from_millis(200);
+
+/// The first recovery, once the writer is gone; `None` if this run is stopped first.
+pub(super) fn take_over(run: &mut Run, silence: Duration) -> Option<Result<Recovered, Error>> {
+    tracing::info!("standing by");
+    let mut watch = LogWatch::default();
+    loop {
+        match contain(|| watch.poll(&run.job, silence)) {
+            Ok(Some(fence)) => {
+                run.ownership.expected_fence = Some(fence);
+                match run.recover() {
+                    // Another standby was quicker.
+                    Err(error) if error.kind() == ErrorKind::Fenced && run.ownership.epoch == 0 => {}
+                    recovered => return Some(recovered),
+                }
+            }
+            Err(error) if error.kind() != ErrorKind::Unavailable => return Some(Err(error)),
+            _ => {}
+        }
+        if !run.controls.sleep(POLL) {
+            return None;
+        }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Standby {
-    /// The log's fence and sequence, and since when they have been so.
+struct LogWatch {
+    /// The log's fence and sequence, and since when they have been unchanged.
     seen: Option<((Fence, u64), Instant)>,
 }
 
-impl Standby {
+impl LogWatch {
     /// The writer's fence, once it has stopped or has been silent for long enough.
-    pub(super) fn look(&mut self, job: &Job, silence: Duration) -> Result<Option<Fence>, Error> {
-        // Silence counts only while the store can be seen.
+    fn poll(&mut self, job: &Job, silence: Duration) -> Result<Option<Fence>, Error> {
+        // Taken, so that an error below starts the wait over: silence counts only while the store can be read.
         let earlier = self.seen.take();
         let log = job.log_store.open(&MapSpec::log(&job.plan.name))?;
         let fence = log.fence()?;

@@ -13,21 +13,22 @@ use leister_dsl::__private::{Chunk, Header, Resources, Site};
 use timely::communication::{Allocator, WorkerGuards, initialize_from};
 use timely::worker::Worker;
 
-use super::attempt::Notice;
-use super::dataflow::{Dataflow, Host};
-use super::{Shared, now, thread};
+use super::dataflow::{Dataflow, Scheduler};
+use super::events::EventSender;
+use super::{Shared, clock};
 use crate::cluster::Mesh;
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job, Outcome, Pipeline};
 use crate::drpc::Dispatch;
 use crate::panics::contain_panic;
 use crate::spout::Positions;
+use crate::threads::thread;
 use crate::{Answer, Error, ErrorKind, Txid};
 
 /// How long workers get to leave the user's code at the end of an attempt before they are abandoned.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub(super) enum Work {
+enum Work {
     Batch(Arc<Header>, Vec<Chunk>),
     Permit(Txid),
     Query(Dispatch),
@@ -35,14 +36,14 @@ pub(super) enum Work {
 }
 
 #[derive(Clone)]
-pub(super) struct WorkerHandle {
+struct WorkerHandle {
     work: Sender<Work>,
     thread: Thread,
 }
 
 impl WorkerHandle {
-    pub(super) fn send(&self, work: Work) {
-        // A worker that is gone has said why.
+    fn send(&self, work: Work) {
+        // A worker that has ended has reported why.
         let _ = self.work.send(work);
         self.thread.unpark();
     }
@@ -50,7 +51,7 @@ impl WorkerHandle {
 
 /// Dropping this stops the workers. One that hangs is left behind; it can write nothing.
 pub(super) struct Workers {
-    pub handles: Vec<WorkerHandle>,
+    handles: Vec<WorkerHandle>,
     threads: Option<WorkerGuards<()>>,
     /// Disconnects once every worker has ended.
     gone: Receiver<()>,
@@ -64,7 +65,7 @@ pub(super) struct Setup {
     pub saved: Positions,
     pub committed: Txid,
     pub epoch: u64,
-    pub notices: Sender<Notice>,
+    pub events: EventSender,
 }
 
 impl Workers {
@@ -81,14 +82,14 @@ impl Workers {
         let (alive, gone) = crossbeam_channel::bounded(0);
         let first = setup.job.settings.local_workers().start;
         let owned = (Arc::new(setup), inboxes, alive);
-        let life = move |allocator: Allocator| {
+        let worker_main = move |allocator: Allocator| {
             let index = allocator.index();
             let (setup, inboxes, _alive) = &owned;
             if let Err(error) = contain_panic(|| run(allocator, setup, &inboxes[index - first])) {
-                let _ = setup.notices.send(Notice::Broken(error.at(format_args!("worker {index}"))));
+                setup.events.fail(error.at(format_args!("worker {index}")));
             }
         };
-        let threads = initialize_from(allocators, network, life).map_err(refused)?;
+        let threads = initialize_from(allocators, network, worker_main).map_err(refused)?;
         let handles = senders.into_iter().zip(threads.guards());
         let handles =
             handles.map(|(work, guard)| WorkerHandle { work, thread: guard.thread().clone() }).collect();
@@ -102,6 +103,12 @@ impl Workers {
             .iter()
             .zip(pieces)
             .for_each(|(worker, pieces)| worker.send(Work::Batch(header.clone(), pieces)));
+    }
+
+    /// Sends queries to worker 0, where every function's dataflow begins.
+    pub(super) fn query_sender(&self) -> impl Fn(Dispatch) + Send + use<> {
+        let first = self.handles[0].clone();
+        move |query| first.send(Work::Query(query))
     }
 
     pub(super) fn permit(&self, txid: Txid) {
@@ -137,7 +144,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
     };
     let resources = Rc::new(Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch));
     let reporter = setup.clone();
-    let host = Rc::new(Host {
+    let scheduler = Rc::new(Scheduler {
         report: Box::new(move |flow, outcome| reporter.report(flow, outcome)),
         owed_to_batches: Cell::default(),
     });
@@ -151,7 +158,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
                 flow,
                 first,
             );
-            worker.dataflow(|scope| Dataflow::build(scope, flow, pipeline, &host))
+            worker.dataflow(|scope| Dataflow::build(scope, flow, pipeline, &scheduler))
         })
         .collect();
 
@@ -167,8 +174,12 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
                     flows[BATCHES].wake(true);
                 }
                 Work::Query(Dispatch { function, time, stamp, args, deadline }) => {
-                    let header =
-                        Arc::new(Header { txid: stamp, is_query: true, clock: now(), ..Header::default() });
+                    let header = Arc::new(Header {
+                        txid: stamp,
+                        is_query: true,
+                        clock: clock::now(),
+                        ..Header::default()
+                    });
                     flows[function + 1].pipeline.borrow_mut().open_query(time, header, args, Some(deadline));
                     flows[function + 1].wake(false);
                 }
@@ -192,6 +203,6 @@ impl Setup {
                 return;
             }
         };
-        let _ = self.notices.send(Notice::Event(event));
+        self.events.send(event);
     }
 }

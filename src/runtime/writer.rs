@@ -2,70 +2,59 @@
 
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use leister_dsl::__private::AnySink;
 
 use super::Shared;
-use super::attempt::Notice;
+use super::events::EventSender;
 use crate::Error;
-use crate::commit::{Committer, Event, Prepared, Sealed};
+use crate::commit::{Event, Writer, WriterTask};
 use crate::metrics::Status;
 
 const TICK: Duration = Duration::from_secs(1);
 
-pub(super) enum Task {
-    Prepare(Prepared),
-    Commit(Vec<Sealed>),
-    Publish,
-    /// Says that the input is drained, once all before has been published.
-    Drained,
-    Release,
-}
-
-/// Runs until `tasks` is disconnected.
+/// Runs until `tasks` is disconnected, or the log is released.
 pub(super) fn run(
-    mut committer: Committer,
+    mut writer: Writer,
     sinks: &mut [Box<dyn AnySink>],
-    tasks: &Receiver<Task>,
-    notices: &Sender<Notice>,
+    tasks: &Receiver<WriterTask>,
+    events: &EventSender,
     shared: &Shared,
 ) -> Result<(), Error> {
-    let tell = |event| drop(notices.send(Notice::Event(event)));
-    // Between a commit and its publication, a sink must be left alone.
-    let mut unpublished = false;
     loop {
-        let ticks = !unpublished && committer.wants_ticks(sinks);
-        let task = if ticks { tasks.recv_timeout(TICK) } else { tasks.recv().map_err(Into::into) };
-        match task {
-            Ok(Task::Prepare(input)) => {
-                committer.prepare(&input)?;
-                tell(Event::Prepared);
-            }
-            Ok(Task::Commit(batches)) => {
-                let began = Instant::now();
-                let txid = committer.head().committed.txid + batches.len() as u64;
-                let _span = tracing::debug_span!("commit", txid, batches = batches.len()).entered();
-                shared.recorder.commit_began(txid);
-                committer
-                    .commit(batches, sinks)
-                    .map_err(|error| error.at(format_args!("committing batch {txid}")))?;
-                shared.recorder.committed(txid, began.elapsed());
-                unpublished = true;
-                tell(Event::Committed(began.elapsed()));
-            }
-            Ok(Task::Publish) => {
-                let began = Instant::now();
-                committer.publish(sinks)?;
-                unpublished = false;
-                tell(Event::Published(began.elapsed()));
-            }
-            Ok(Task::Drained) => {
-                shared.recorder.set_status(Status::Finished);
-                shared.drained.set(Ok(committer.head().committed.txid));
-            }
-            Ok(Task::Release) => return committer.release(sinks),
-            Err(RecvTimeoutError::Timeout) => committer.tick(sinks)?,
+        let received = if writer.wants_ticks(sinks) {
+            tasks.recv_timeout(TICK)
+        } else {
+            tasks.recv().map_err(Into::into)
+        };
+        let task = match received {
+            Ok(task) => task,
+            Err(RecvTimeoutError::Timeout) => WriterTask::Tick,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        };
+        let began = Instant::now();
+        let mut span = tracing::Span::none();
+        match &task {
+            WriterTask::Commit(batches) => {
+                let txid = writer.committed() + batches.len() as u64;
+                span = tracing::debug_span!("commit", txid, batches = batches.len());
+                shared.recorder.commit_began(txid);
+            }
+            WriterTask::Drained => {
+                shared.recorder.set_status(Status::Finished);
+                shared.drained.set(Ok(writer.committed()));
+            }
+            _ => {}
+        }
+        let is_last = matches!(task, WriterTask::Release);
+        if let Some(event) = span.in_scope(|| writer.perform(task, sinks, || began.elapsed()))? {
+            if let Event::Committed(took) = event {
+                shared.recorder.committed(writer.committed(), took);
+            }
+            events.send(event);
+        }
+        if is_last {
+            return Ok(());
         }
     }
 }

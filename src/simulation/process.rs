@@ -40,6 +40,12 @@ pub(super) struct Process {
     /// The newest commit that its user can know of.
     pub seen: Cell<Txid>,
     pub unanswered: Cell<u32>,
+    /// Its failed attempts, outages aside.
+    failures: Cell<u32>,
+    /// Those of them with no commit and no move of the clock in between, either of which may start the count over.
+    failures_in_a_row: Cell<u32>,
+    /// The committed txid and the clock at its last failure.
+    last_failure: Cell<(Txid, i64)>,
 }
 
 impl Process {
@@ -55,7 +61,7 @@ impl World {
 
         let scenario = &self.scenario;
         let id = self.processes.borrow().len();
-        let earlier = self.processes.borrow().last().map(|process| process.executor.job.settings.workers);
+        let earlier = self.processes.borrow().last().map(|process| process.executor.run.job.settings.workers);
         // The engine refuses to replay a batch into other partitions of such a state.
         let fixed = earlier.filter(|_| scenario.kind(Table::Own) == Some(Guarantee::Transactional));
         let workers = fixed.unwrap_or_else(|| [1, 1, 2, 2, 2, 3][self.below(6)]);
@@ -66,6 +72,7 @@ impl World {
             workers,
             max_pending: 1 + self.below(4),
             cache_bytes: [0, 0, 500, 1 << 20][self.below(4)],
+            max_retries: [1, 5][self.below(2)],
             general_path: !scenario.fast_path,
             encode_exchanges: self.one_in(4),
             ..DEFAULTS.with(Settings::clone)
@@ -76,11 +83,11 @@ impl World {
         let stores = Stores { memory: log.clone(), log, embedded: None };
         let (topology, questions) = topology::build(scenario, id);
         let executor = Executor::new(&topology, settings, &stores, (id as u64 + 1) << 32).unwrap();
-        assert_eq!(executor.job.fast_path, scenario.fast_path);
-        executor.now.set(self.clock.get());
+        assert_eq!(executor.run.job.fast_path, scenario.fast_path);
+        executor.run.now.set(self.clock.get());
         if self.one_in(4) {
             self.note(Case::SlowCommits);
-            executor.commit_time.set(Duration::from_millis([40, 300, 700, 20_000][self.below(4)]));
+            executor.run.commit_time.set(Duration::from_millis([40, 300, 700, 20_000][self.below(4)]));
         }
         let process = Rc::new(Process {
             id,
@@ -95,6 +102,9 @@ impl World {
             epoch: Cell::default(),
             seen: Cell::new(self.disk.borrow().oracle.committed()),
             unanswered: Cell::default(),
+            failures: Cell::default(),
+            failures_in_a_row: Cell::default(),
+            last_failure: Cell::default(),
         });
         self.processes.borrow_mut().push(process.clone());
         process
@@ -128,13 +138,40 @@ impl World {
         }
     }
 
+    /// Asks the retry policy, and checks that it gives up neither too soon nor too late.
+    fn retry(&self, process: &Process, error: &Error) {
+        let is_outage = error.kind() == ErrorKind::Unavailable;
+        let committed = process.executor.run.committed.get();
+        let moment = (committed, self.clock.get());
+        if process.last_failure.replace(moment) != moment {
+            process.failures_in_a_row.set(0);
+        }
+        process.failures.update(|count| count + u32::from(!is_outage));
+        process.failures_in_a_row.update(|count| count + u32::from(!is_outage));
+
+        let limit = process.executor.run.job.settings.max_retries;
+        match process.executor.backoff(error) {
+            Ok(_) if process.failures_in_a_row.get() > limit => {
+                self.broken("limited retries", format!("run {} went on after {limit} retries", process.id));
+            }
+            Ok(_) => {}
+            Err(last) if is_outage || process.failures.get() <= limit => {
+                self.broken("limited retries", format!("run {} stopped too soon: {last}", process.id));
+            }
+            Err(_) => {
+                self.note(Case::GaveUp);
+                process.dead.set(true);
+            }
+        }
+    }
+
     fn judge(&self, process: &Process, error: &Error) {
         self.trace(format_args!("run {} fails: {error:?}", process.id));
         if error.kind() == ErrorKind::Fenced && self.disk.borrow().owner != process.id {
             self.note(Case::OldRunFenced);
             process.dead.set(true);
         } else if error.to_string().contains(INJECTED) {
-            process.executor.failures.update(|count| count + u32::from(error.kind() == ErrorKind::Failed));
+            self.retry(process, error);
         } else {
             self.broken("no error without a cause", format!("run {} failed: {error:?}", process.id));
         }

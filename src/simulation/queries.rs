@@ -28,7 +28,7 @@ impl World {
         let keys: Vec<u8> = (0..KEYS).filter(|_| self.one_in(2)).collect();
         let id = process.id;
         let asked = keys.clone();
-        let seen = process.seen.get().max(process.executor.committed.get());
+        let seen = process.seen.get().max(process.executor.run.committed.get());
         let args = move || match question {
             Question::Scan(_) => Box::new(()) as AnyValue,
             Question::Pair(_) => Box::new(keys.clone()),

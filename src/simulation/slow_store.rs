@@ -53,15 +53,15 @@ fn batches_grow_to_their_limit_on_both_paths() {
         let delay = Duration::from_millis([40, 200, 300, 700, 3000][seed as usize % 5]);
 
         let mut largest = 0;
-        while executor.committed.get() < 80 {
-            executor.commit_time.set(delay.mul_f64(1.0 + rng.f64() / 10.0));
+        while executor.run.committed.get() < 80 {
+            executor.run.commit_time.set(delay.mul_f64(1.0 + rng.f64() / 10.0));
             let mut moves = Vec::new();
             executor.moves(&mut |offered| moves.push(offered));
             assert!(executor.make(moves[rng.usize(..moves.len())]).is_none(), "the attempt has ended");
             largest = largest.max(size.load(Ordering::Relaxed));
         }
         let last = size.load(Ordering::Relaxed);
-        let limit = executor.job.settings.batch_records;
+        let limit = executor.run.job.settings.batch_records;
         assert_eq!((largest, last), (limit, limit), "seed {seed}, with commits of {delay:?}");
     }
 }

@@ -33,6 +33,7 @@ cases! {
     FunctionPanicked,
     SpoutFailed,
     ReadFailed,
+    GaveUp,
     Killed,
     StoppedCleanly,
     Paused,

@@ -207,7 +207,7 @@ impl World {
                 let part = match offered {
                     Move::Recover | Move::End => 0,
                     Move::Coordinate => 1,
-                    Move::Listen | Move::Fetch => 2,
+                    Move::Feed | Move::Fetch => 2,
                     Move::Write => 3,
                     Move::Work(stage) if stage.flow != BATCHES => 4,
                     Move::Work(stage) => 5 + stage.worker,
@@ -230,7 +230,7 @@ impl World {
         match self.below(22) {
             20 | 21 => {
                 self.clock.update(|clock| clock + TICK);
-                living.iter().for_each(|process| process.executor.now.set(self.clock.get()));
+                living.iter().for_each(|process| process.executor.run.now.set(self.clock.get()));
             }
             0..6 => self.maybe_ask(process),
             6..9 => self.add_input(),

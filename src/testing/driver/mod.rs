@@ -11,6 +11,7 @@ use std::time::Duration;
 pub use self::fault::Fault;
 use self::fault::{FaultInjector, FaultyStore};
 pub use self::spout::TestSpout;
+use crate::commit::RetryPolicy;
 use crate::compile::Stores;
 use crate::config::Settings;
 use crate::executor::{Executor, Move};
@@ -107,9 +108,9 @@ impl<'a> Driver<'a> {
     /// error, and then tries the batch again.
     pub fn step(&mut self) -> Result<Option<Txid>, Error> {
         let executor = self.executor()?;
-        let before = executor.committed.get();
+        let before = executor.run.committed.get();
         executor.wake();
-        let after = self.work_until(|executor| executor.committed.get() > before)?;
+        let after = self.work_until(|executor| executor.run.committed.get() > before)?;
         Ok((after > before).then_some(after))
     }
 
@@ -117,7 +118,7 @@ impl<'a> Driver<'a> {
     pub fn run(&mut self) -> Result<Txid, Error> {
         for _ in 0..MAX_BATCHES {
             if self.step()?.is_none() {
-                return Ok(self.executor()?.committed.get());
+                return Ok(self.executor()?.run.committed.get());
             }
         }
         let message =
@@ -130,7 +131,7 @@ impl<'a> Driver<'a> {
         self.now = self.now.saturating_add(i64::try_from(time.as_millis()).unwrap_or(i64::MAX));
         let now = self.now;
         let executor = self.executor()?;
-        executor.now.set(now);
+        executor.run.now.set(now);
         executor.tick();
         self.run()
     }
@@ -191,15 +192,15 @@ impl<'a> Driver<'a> {
 
     fn launch(&self, topology: &Topology) -> Result<Executor, Error> {
         let executor = Executor::new(topology, self.settings.clone(), &self.stores, fastrand::u64(..))?;
-        executor.now.set(self.now);
+        executor.run.now.set(self.now);
         Ok(executor)
     }
 
-    /// Makes moves until there are none, and gives the committed txid. It takes more input only when everything else
-    /// has been done and that was not `enough`.
+    /// Makes moves until there are none, and gives the committed txid. It fetches input only when no other move is
+    /// left, and `enough` is still false.
     fn work_until(&mut self, enough: impl Fn(&Executor) -> bool) -> Result<Txid, Error> {
         let injector = self.injector.clone();
-        let mut retries = 0;
+        let mut outages = 0;
         loop {
             let executor = self.executor()?;
             let mut next = None;
@@ -209,27 +210,32 @@ impl<'a> Driver<'a> {
                 _ => next = next.or(Some(offered)),
             });
             let Some(next) = next.or_else(|| (can_fetch && !enough(executor)).then_some(Move::Fetch)) else {
-                return Ok(executor.committed.get());
+                // Waits are ignored, so being idle is enough to pass a probation.
+                executor.run.retry.borrow_mut().end_probation();
+                return Ok(executor.run.committed.get());
             };
             let error = match executor.make(next) {
                 None => continue,
-                Some(Ok(())) => return Ok(executor.committed.get()),
+                Some(Ok(())) => return Ok(executor.run.committed.get()),
                 Some(Err(error)) => error,
             };
             match (injector.take_fired(), error.kind()) {
                 (Some(fault), _) if fault.is_crash() => self.executor = None,
                 (Some(_), _) => {}
-                (None, ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unavailable) => {
-                    if retries == executor.job.settings.max_retries {
-                        executor.failures.set(0);
-                        return Err(error.at(format_args!("gave up after {retries} retries")));
-                    }
-                    retries += 1;
-                    executor
-                        .failures
-                        .update(|count| count + u32::from(error.kind() != ErrorKind::Unavailable));
+                // The retry policy waits out an outage, but this clock stands still, so here the tries are counted.
+                (None, ErrorKind::Unavailable) if outages < executor.run.job.settings.max_retries => {
+                    outages += 1
                 }
-                (None, _) => return Err(error),
+                (None, ErrorKind::Unavailable) => {
+                    return Err(error.at(format_args!("gave up after {outages} retries")));
+                }
+                (None, _) => {
+                    if let Err(last) = executor.backoff(&error) {
+                        // The test may mend the cause and go on.
+                        executor.run.retry.replace(RetryPolicy::new(&executor.run.job.settings));
+                        return Err(last);
+                    }
+                }
             }
         }
     }

@@ -24,7 +24,7 @@ impl Driver<'_> {
 
     /// Calls a typed DRPC function.
     pub fn call<A: Value, R: Data>(&mut self, function: &Function<A, R>, args: A) -> Result<Vec<R>, Error> {
-        let count = self.executor()?.job.plan.functions.len();
+        let count = self.executor()?.run.job.plan.functions.len();
         let id = function.id_in(&self.original).filter(|&id| id < count).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "the state or function is not of this topology")
         })?;
@@ -33,7 +33,7 @@ impl Driver<'_> {
 
     /// Calls a DRPC function by name. The reply is a JSON array of rows.
     pub fn execute(&mut self, function: &str, args: &str) -> Result<String, Error> {
-        let job = self.executor()?.job.clone();
+        let job = self.executor()?.run.job.clone();
         let mut functions = job.plan.functions.iter().enumerate();
         let (id, def) =
             functions.find(|(_, def)| def.name.as_deref() == Some(function)).ok_or_else(|| {

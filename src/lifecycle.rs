@@ -1,0 +1,135 @@
+//! A topology's main thread: it checks the plan, opens the ports and stores, supervises the run, and closes it all.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+use leister_dsl::__private::Connectors;
+
+use crate::cluster::Endpoint;
+use crate::compile::{Job, Schedule, Stores};
+use crate::metrics::Status;
+use crate::panics::contain;
+use crate::runtime::{Control, Run, Shared, deadlines, supervisor};
+#[cfg(feature = "server")]
+use crate::server::Listeners;
+use crate::threads::{no_thread, thread};
+use crate::{Client, Config, Error, ErrorKind, Topology};
+
+pub(crate) struct Started {
+    pub client: Client,
+    /// Of HTTP, and of Thrift.
+    #[cfg(feature = "server")]
+    pub addresses: [Option<std::net::SocketAddr>; 2],
+}
+
+/// Called once the topology runs, or has failed to start and is closed.
+pub(crate) type OnStart = Box<dyn FnOnce(Result<Started, Error>) + Send>;
+
+/// Returns once the topology has stopped.
+pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
+    // The spouts are taken first, so that any error drops them and releases whoever waits to push.
+    let checked = topology.take_parts().and_then(|(mut plan, connectors)| {
+        config.check()?;
+        plan.wire_codecs.extend(config.wire_codecs.iter().cloned());
+        let schedule = Job::schedule(&plan)?;
+        Ok((Arc::new(plan), connectors, schedule))
+    });
+    let (plan, connectors, schedule) = match checked {
+        Ok(parts) => parts,
+        Err(error) => return on_start(Err(error)),
+    };
+    let (control, controls) = crossbeam_channel::unbounded();
+    let shared = Arc::new(Shared::new(topology, plan, config.settings.clone(), control));
+
+    let mut on_start = Some(on_start);
+    let result = contain(|| serve(&shared, config, connectors, schedule, controls, &mut on_start));
+    // Everything is closed by now, so whoever is woken here can reuse the folder and the ports.
+    shared.recorder.set_status(Status::Stopped);
+    shared.drained.set(Err(result.clone().err().unwrap_or_else(|| stopped(&Ok(())))));
+    shared.stopped.set(result.clone());
+    if let (Some(on_start), Err(error)) = (on_start, result) {
+        on_start(Err(error));
+    }
+}
+
+fn serve(
+    shared: &Arc<Shared>,
+    config: Config,
+    connectors: Connectors,
+    schedule: Schedule,
+    controls: Receiver<Control>,
+    on_start: &mut Option<OnStart>,
+) -> Result<(), Error> {
+    let client = Client { shared: shared.clone() };
+    #[cfg(feature = "server")]
+    let listeners = Listeners::bind(&config.server)?;
+    #[cfg(feature = "server")]
+    let addresses = [listeners.http_addr(), listeners.thrift_addr()];
+    #[cfg(feature = "server")]
+    let _server = listeners.serve(Arc::new(client.clone()))?;
+    let for_deadlines = shared.clone();
+    let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
+
+    let result = contain(|| {
+        let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
+        let job = open_job(shared, config, &connectors, schedule)?;
+        let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
+        let started = || {
+            if let Some(on_start) = on_start.take() {
+                on_start(Ok(Started {
+                    client,
+                    #[cfg(feature = "server")]
+                    addresses,
+                }));
+            }
+        };
+        let run = Run::new(job, connectors, shared.clone(), controls);
+        let Some(endpoint) = endpoint else { return supervisor::run_alone(run, started) };
+        started();
+        supervisor::run_in_cluster(run, endpoint)
+    });
+    if let Err(error) = &result {
+        tracing::error!(%error, "stopped");
+    }
+    shared.queries.close(&stopped(&result));
+    shared.subscribers.lock().close(stopped(&result));
+    #[cfg(feature = "embedded")]
+    shared.backups.close();
+    let _ = deadlines.join();
+    result
+}
+
+fn open_job(
+    shared: &Shared,
+    config: Config,
+    connectors: &Connectors,
+    schedule: Schedule,
+) -> Result<Job, Error> {
+    #[cfg(not(feature = "embedded"))]
+    let settings = config.settings;
+    #[cfg(not(feature = "embedded"))]
+    let embedded = None;
+    #[cfg(feature = "embedded")]
+    let (settings, embedded, own) = {
+        let mut settings = config.settings;
+        let share = if config.data_dir.is_some() { settings.cache_bytes / 4 } else { 0 };
+        settings.cache_bytes -= share;
+        let store = config
+            .data_dir
+            .map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share))
+            .transpose()?;
+        (settings, store.clone().map(|store| Arc::new(store) as _), store)
+    };
+    let stores = Stores::new(config.store, embedded);
+    let job = Job::new(shared.plan.clone(), schedule, connectors, settings, &stores)?;
+    #[cfg(feature = "embedded")]
+    if let Some(store) = own.filter(|_| stores.embedded.as_ref().is_some_and(|store| job.is_all_in(store))) {
+        shared.backups.open(store);
+    }
+    Ok(job)
+}
+
+fn stopped(result: &Result<(), Error>) -> Error {
+    let cause = result.as_ref().err().map(|error| format!(": {error}")).unwrap_or_default();
+    Error::new(ErrorKind::Stopped, format!("the topology has stopped{cause}"))
+}

@@ -1,0 +1,54 @@
+//! The clients' requests to pause, resume and stop, which hold over any number of attempts.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+
+use super::Control;
+use crate::pending::Promise;
+use crate::{Error, ErrorKind, Txid};
+
+pub(super) struct Controls {
+    pub inbox: Receiver<Control>,
+    pub paused: bool,
+    pub stopping: bool,
+    /// The callers who wait for the pause to take effect.
+    pausing: Vec<Promise<Txid>>,
+}
+
+impl Controls {
+    pub(super) fn new(inbox: Receiver<Control>) -> Self {
+        Self { inbox, paused: false, stopping: false, pausing: Vec::new() }
+    }
+
+    pub(super) fn apply(&mut self, control: Control) {
+        match control {
+            Control::Pause(promise) => {
+                self.paused = true;
+                self.pausing.push(promise);
+            }
+            Control::Resume => {
+                self.paused = false;
+                let resumed = Error::new(ErrorKind::Failed, "the topology was resumed before it had paused");
+                self.answer_pauses(&Err(resumed));
+            }
+            Control::Stop => self.stopping = true,
+            Control::Stuck => {}
+        }
+    }
+
+    pub(super) fn answer_pauses(&mut self, result: &Result<Txid, Error>) {
+        self.pausing.drain(..).for_each(|promise| promise.keep(result.clone()));
+    }
+
+    /// Waits between attempts. Returns false, and at once, if the topology is asked to stop.
+    pub(super) fn sleep(&mut self, time: Duration) -> bool {
+        let end = Instant::now() + time;
+        while !self.stopping
+            && let Ok(control) = self.inbox.recv_deadline(end)
+        {
+            self.apply(control);
+        }
+        !self.stopping
+    }
+}
