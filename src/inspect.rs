@@ -29,7 +29,8 @@ const LONGEST_PAUSE_MS: u64 = 40;
 /// use leister::inspect::Reader;
 /// use leister::store::MemoryStore;
 ///
-/// let (store, topology) = (MemoryStore::new(), Topology::new("orders"));
+/// let store = MemoryStore::new();
+/// let topology = Topology::new("orders");
 /// let drinks = topology.new_stream("drinks", FixedBatchSpout::new(2, ["tea", "cola", "tea"]));
 /// drinks.group_by(|drink| drink.to_string()).persistent_aggregate("counts", Opaque::with_log(), Count);
 /// topology.start(Config::new().store(store.clone()))?.wait()?;
@@ -286,14 +287,14 @@ fn undo_records(head: &Head, lanes: Vec<Lane>) -> Result<Result<Vec<Changes>, Un
         return Ok(Err(Unreadable::Mismatched(0)));
     }
     for lane in lanes {
-        let Note { log_id, mark, undo: record, .. } = Note::decode(lane.note)?;
-        let retired = lane.index >= head.lanes && mark.txid <= committed.txid;
+        let Note { log_id, commit, undo: record, .. } = Note::decode(lane.note)?;
+        let retired = lane.index >= head.lanes && commit.txid <= committed.txid;
         match record {
-            _ if log_id != head.id => return Ok(Err(Unreadable::Mismatched(mark.txid))),
-            _ if mark == committed || retired => {}
-            _ if mark.txid != committed.txid + 1 => return Ok(Err(Unreadable::Mismatched(mark.txid))),
+            _ if log_id != head.id => return Ok(Err(Unreadable::Mismatched(commit.txid))),
+            _ if commit == committed || retired => {}
+            _ if commit.txid != committed.txid + 1 => return Ok(Err(Unreadable::Mismatched(commit.txid))),
             Some(record) => undo.push(record),
-            None => return Ok(Err(Unreadable::HalfApplied(mark.txid))),
+            None => return Ok(Err(Unreadable::HalfApplied(commit.txid))),
         }
     }
     Ok(Ok(undo))

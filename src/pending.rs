@@ -13,7 +13,8 @@ use crate::{Error, ErrorKind};
 ///
 /// ```
 /// # use leister::prelude::*;
-/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let topology = Topology::new("words");
+/// # let (spout, pusher) = PushSpout::<String>::bounded(64);
 /// # let words = topology.new_stream("words", spout).group_by(String::clone);
 /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
 /// # let running = topology.start(Config::new())?;

@@ -32,7 +32,8 @@ pub trait Start: Sized + sealed::Sealed {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// pollster::block_on(async {
@@ -82,7 +83,8 @@ type MainThread = Arc<Mutex<Option<JoinHandle<()>>>>;
 ///
 /// ```
 /// # use leister::prelude::*;
-/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let topology = Topology::new("words");
+/// # let (spout, pusher) = PushSpout::<String>::bounded(64);
 /// # let words = topology.new_stream("words", spout).group_by(String::clone);
 /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
 /// let running = topology.start(Config::new())?;
@@ -128,7 +130,8 @@ impl Running {
     /// ```
     /// use leister::prelude::*;
     ///
-    /// let (topology, seen) = (Topology::new("copy"), leister::sink::CollectSink::new());
+    /// let topology = Topology::new("copy");
+    /// let seen = leister::sink::CollectSink::new();
     /// topology.new_stream("numbers", FixedBatchSpout::new(1, [1, 2, 3])).sink("seen", seen.clone());
     /// topology.start(Config::new())?.wait()?;
     /// assert_eq!(seen.rows(), [1, 2, 3]);

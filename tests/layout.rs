@@ -13,7 +13,26 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, Item, Meta, UseTree, Visibility};
 
 /// A circle fails the test if one of its files is under one of these. `--nocapture` shows the other circles.
-const CHECKED: &[&str] = &["src/commit", "src/config", "src/drpc", "src/metrics"];
+const CHECKED: &[&str] = &[
+    "src/bin",
+    "src/client",
+    "src/cluster",
+    "src/commit",
+    "src/config",
+    "src/drpc",
+    "src/executor",
+    "src/inspect.rs",
+    "src/lib.rs",
+    "src/lifecycle.rs",
+    "src/metrics",
+    "src/panics.rs",
+    "src/pending.rs",
+    "src/running.rs",
+    "src/runtime",
+    "src/server",
+    "src/testing",
+    "src/threads.rs",
+];
 
 /// The most re-exports that a path is followed through, since globs may import each other.
 const MAX_HOPS: usize = 8;

@@ -11,7 +11,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;
@@ -41,15 +42,18 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
-    /// # let (data, copy) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    /// # let data = tempfile::tempdir()?;
+    /// # let copy = tempfile::tempdir()?;
     /// let running = topology.start(Config::new().data_dir(data.path()))?;
     /// pusher.send("cat".into()).wait()?;
     /// running.client().backup(copy.path()).wait()?;
     ///
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// let restored = topology.start(Config::new().data_dir(copy.path()))?;
@@ -67,7 +71,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;
@@ -88,7 +93,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;
@@ -119,7 +125,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;

@@ -27,7 +27,8 @@ use crate::{Answer, Data, Error, ErrorKind, Function, Key, Pending, Value};
 ///
 /// ```
 /// # use leister::prelude::*;
-/// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+/// # let topology = Topology::new("words");
+/// # let (spout, pusher) = PushSpout::<String>::bounded(64);
 /// # let words = topology.new_stream("words", spout).group_by(String::clone);
 /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
 /// # let running = topology.start(Config::new())?;
@@ -48,7 +49,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// topology.new_drpc_stream("count").state_query(&counts, MapGet).reply();
@@ -84,7 +86,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// let at_least = topology.new_function("at_least", |least: Stream<u64>| {
@@ -107,7 +110,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;
@@ -126,7 +130,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;
@@ -151,7 +156,8 @@ impl Client {
     ///
     /// ```
     /// # use leister::prelude::*;
-    /// # let (topology, (spout, pusher)) = (Topology::new("words"), PushSpout::<String>::bounded(64));
+    /// # let topology = Topology::new("words");
+    /// # let (spout, pusher) = PushSpout::<String>::bounded(64);
     /// # let words = topology.new_stream("words", spout).group_by(String::clone);
     /// # let counts = words.persistent_aggregate("counts", Opaque::with_log(), Count);
     /// # let running = topology.start(Config::new())?;

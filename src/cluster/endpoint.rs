@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind};
 const POLL: Duration = Duration::from_millis(25);
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const REMIND_EVERY: Duration = Duration::from_secs(10);
-/// More callers than this at once are turned away until some are through.
+/// The most handshakes at once. Further callers are refused.
 const MAX_HANDSHAKES: usize = 256;
 
 /// This process's port, open for as long as the topology runs.

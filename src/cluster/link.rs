@@ -49,7 +49,7 @@ impl Link {
         self.send(MESSAGE, |buffer| Codec::MessagePack.encode(message, buffer));
     }
 
-    /// Skipped while a frame is being sent, which also shows life. The reader reports a broken connection.
+    /// Skipped while a frame is being sent, since that too shows the peer that this process is alive. The reader reports a broken connection.
     pub(super) fn send_heartbeat(&self) {
         if let Some(_writing) = self.buffer.try_lock() {
             let _ = (&self.socket).write_all(&[HEARTBEAT]);

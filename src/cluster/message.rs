@@ -13,7 +13,7 @@ pub(crate) enum Message {
     Begin(Begin),
     Fetch(BatchRequest),
     Hurry,
-    /// Give the last cut to the workers.
+    /// Give the input that was last fetched to the workers.
     Open(Header),
     Permit(Txid),
     /// Write this process's changes.

@@ -24,7 +24,7 @@ pub(super) struct TimelyStream {
     ended: bool,
 }
 
-/// Cuts what arrives into whole messages.
+/// Splits what arrives into whole messages.
 pub(super) struct Assembler {
     partial: Vec<u8>,
     whole: Sender<Vec<u8>>,

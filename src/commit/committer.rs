@@ -105,7 +105,8 @@ impl Committer {
         self.each_sink(sinks, |index, sink| sink.publish(&Publish::new(id, &self.outboxes[index])))
     }
 
-    /// What is done about once a second while nothing commits.
+    /// Called about once a second while nothing commits: lets sinks do timed work, and shows a standby that this run
+    /// is alive.
     pub(crate) fn tick(&mut self, sinks: &mut [Box<dyn AnySink>]) -> Result<(), Error> {
         if self.job.log_store.capabilities().shared {
             self.log.heartbeat()?;

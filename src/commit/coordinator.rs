@@ -69,7 +69,7 @@ pub(crate) struct Coordinator {
     batches: VecDeque<InFlight>,
     /// How many of those are being committed.
     committing: usize,
-    /// The records of the last commit.
+    /// How many records the last commit had.
     announced: u64,
     /// The oldest batch's permit is on its way, or given.
     permit_asked: bool,
@@ -103,7 +103,7 @@ enum Input {
         hurried: bool,
         last: bool,
     },
-    /// A cut that came during a pause.
+    /// Input that came during a pause.
     Held(Box<BatchInput>),
     /// No more batches open. `drained` says that the spouts have ended.
     Closed {
@@ -112,7 +112,7 @@ enum Input {
 }
 
 impl Coordinator {
-    /// `failures` counts the attempts that have failed since the last commit.
+    /// `failures` counts the attempts that have failed since the run was last healthy.
     pub(crate) fn new(job: &Job, head: &Head, failures: u32, paused: bool) -> Self {
         let settings = &job.settings;
         Self {
@@ -146,7 +146,7 @@ impl Coordinator {
         self.due.filter(|_| self.batches.is_empty())
     }
 
-    /// The batch that everything waits for, if it waits for the workers.
+    /// The oldest open batch, while the workers are not done with it.
     pub(crate) fn awaited(&self) -> Option<Txid> {
         self.batches.front().filter(|batch| batch.reports < self.workers).map(|batch| batch.txid)
     }

@@ -16,7 +16,7 @@ use crate::store::Changes;
 pub(crate) struct Lanes {
     job: Arc<Job>,
     log_id: u64,
-    /// As the job's stored states.
+    /// In the order of the job's stored states.
     pub(super) maps: Vec<StateMap>,
 }
 
@@ -59,7 +59,7 @@ impl Lanes {
         Ok(Self::new(job.clone(), log_id, job.stored.iter().map(open).collect::<Result<_, _>>()?))
     }
 
-    /// What the workers need of each state, by state. `emptiness` is as the job's stored states.
+    /// What the workers need of each state, by state. `emptiness` is in the order of the job's stored states.
     pub(crate) fn bind(&self, emptiness: &[bool], epoch: u64, floor: &Arc<AtomicU64>) -> Vec<Binding> {
         let job = &self.job;
         let floor = floor.clone();
@@ -86,7 +86,7 @@ impl Lanes {
         bindings
     }
 
-    /// Writes a batch's changes and its mark to every state, touched or not.
+    /// Writes a batch's changes and its note to every state, touched or not.
     pub(crate) fn apply(&mut self, id: CommitId, reports: Vec<StateReport>) -> Result<(), Error> {
         let writes = self.sort(reports);
         for ((state, map), write) in self.job.stored.iter().zip(&mut self.maps).zip(&writes) {

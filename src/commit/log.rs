@@ -73,7 +73,7 @@ impl BatchLog {
             let contents = LogContents::read(&*map)?;
             let head = match head {
                 Some(head) => head,
-                // The run's own number is as good an id as any.
+                // A new log needs a random id, and the run's number is random.
                 None if contents.positions.is_empty() => Head::new(ownership.run, topology),
                 None => return Err(Error::new(ErrorKind::Corrupt, "it holds positions but no txid")),
             };
@@ -123,7 +123,7 @@ fn raise(map: &dyn BackingMap, ownership: &Ownership) -> Result<Fence, Error> {
     let mut tries = 0;
     loop {
         let current = map.fence()?;
-        // The run's number tells its own fence, even one whose raising seemed to fail, from another run's.
+        // A fence holds the run's number, so a run recognises its own even if the call that raised it gave an error.
         if current.run != ownership.run {
             if ownership.epoch > current.epoch {
                 return Err(went_back(ownership));

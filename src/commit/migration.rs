@@ -181,7 +181,7 @@ fn has_spout(job: &Job, name: &str) -> bool {
     job.plan.spouts.iter().any(|spout| spout.name == name)
 }
 
-/// The declared renames that apply now. One that is done, or has a typo in either name, excuses nothing.
+/// The declared renames that apply now. One that is already done, or has a typo in either name, is left out.
 fn spout_renames<'a>(job: &'a Job, head: &Head) -> Vec<&'a (String, String)> {
     let mut renames = Vec::<&(String, String)>::new();
     for rename @ (old, new) in &job.plan.declarations.renamed_spouts {

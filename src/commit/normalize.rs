@@ -80,7 +80,7 @@ fn apply(
     })?;
     for Move { from, to, mut record } in moves {
         if let Some(other) = present.get(&to) {
-            // A replay tells by a record's txid whether it has had the batch.
+            // A replay needs each record's txid, to know whether the record already includes the batch.
             let agree = (Some(other.txid) == half_applied) == (Some(record.txid) == half_applied);
             let merge = state.merge.as_ref().filter(|_| agree);
             let Some(Ok(value)) = merge.map(|merge| merge(state, codec, [&other.value, &record.value]))

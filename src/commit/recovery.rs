@@ -129,7 +129,7 @@ struct CheckedState {
 impl CheckedState {
     fn check(mut map: StateMap, head: &Head, existing: bool) -> Result<Self, Error> {
         let notes = map.read_notes()?;
-        check_marks(&map, &notes, head, existing)?;
+        check_notes(&map, &notes, head, existing)?;
         Ok(Self { map, existing })
     }
 
@@ -140,12 +140,12 @@ impl CheckedState {
         map.raise_fence(log.fence)?;
         // An older run could write until the fence rose, so only this reading is final.
         let mut notes = map.read_notes()?;
-        check_marks(map, &notes, head, self.existing)?;
+        check_notes(map, &notes, head, self.existing)?;
 
         let committed = Note::encode(head.id, head.committed, 0, None);
         let in_use = if self.existing { head.lanes as usize } else { 0 };
         for (lane, note) in (0..).zip(notes.drain(..).take(in_use)) {
-            if let Some(undo) = note.filter(|note| note.mark != head.committed).and_then(|note| note.undo) {
+            if let Some(undo) = note.filter(|note| note.commit != head.committed).and_then(|note| note.undo) {
                 map.undo(lane, &committed, undo)?;
             }
         }
@@ -155,7 +155,7 @@ impl CheckedState {
     }
 }
 
-fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bool) -> Result<(), Error> {
+fn check_notes(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bool) -> Result<(), Error> {
     let committed = head.committed.txid;
     let refuse = |problem: String| {
         let remedy =
@@ -163,7 +163,7 @@ fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bo
         Err(map.blame(Error::new(ErrorKind::Mismatch, format!("{problem}; {remedy}"))))
     };
     if let Some(note) = notes.iter().flatten().find(|note| note.log_id != head.id) {
-        let txid = note.mark.txid;
+        let txid = note.commit.txid;
         return refuse(format!(
             "it is at txid {txid} of another batch log, and this one is at txid {committed}"
         ));
@@ -172,21 +172,21 @@ fn check_marks(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bo
         return refuse("it holds keys that no batch log has written".to_owned());
     }
     for lane in 0..if existing { head.lanes as usize } else { notes.len() } {
-        let Some(note @ Note { mark, .. }) = notes.get(lane).and_then(Option::as_ref) else {
+        let Some(note @ Note { commit, .. }) = notes.get(lane).and_then(Option::as_ref) else {
             return refuse(format!(
                 "it has been lost or reset (txid 0), and the batch log is at txid {committed}"
             ));
         };
-        if existing && *mark == head.committed && !map.is_whole(lane, note) {
+        if existing && *commit == head.committed && !map.is_whole(lane, note) {
             return refuse(format!(
                 "it has only a part of txid {committed}, which the batch log has committed"
             ));
         }
-        let prepared = head.prepared.as_ref().is_some_and(|prepared| prepared.txid == mark.txid);
-        if !(*mark == head.committed || prepared || !existing && mark.txid <= committed) {
+        let prepared = head.prepared.as_ref().is_some_and(|prepared| prepared.txid == commit.txid);
+        if !(*commit == head.committed || prepared || !existing && commit.txid <= committed) {
             return refuse(format!(
                 "it is at txid {} (epoch {}), and the batch log is at txid {committed} (epoch {})",
-                mark.txid, mark.epoch, head.committed.epoch
+                commit.txid, commit.epoch, head.committed.epoch
             ));
         }
     }

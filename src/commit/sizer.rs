@@ -14,9 +14,9 @@ const FIRST: usize = 4096;
 const MAX_GROWTH: f64 = 64.0;
 /// Records may take this many times the fixed cost, which is then a fifth of the whole.
 const SPREAD: f64 = 4.0;
-/// They take no more than this share of `batch_timeout` for it.
+/// But they may not take more than this share of `batch_timeout`.
 const TIMEOUT_SHARE: f64 = 0.125;
-/// Two batches tell the two costs apart if one is this many times the other.
+/// The fixed cost is estimated only from two batches whose sizes differ by at least this factor.
 const APART: f64 = 1.5;
 const SAMPLES: usize = 32;
 /// How many samples count as recent: a few more than there are batches in flight.
@@ -55,7 +55,7 @@ struct Cost {
     samples: VecDeque<Sample>,
     /// Of the fixed cost, each from two samples. Newest first.
     estimates: VecDeque<f64>,
-    /// To how many times the newest sample's size the model is trusted.
+    /// The model is trusted up to this multiple of the newest sample's size.
     reach: f64,
 }
 
@@ -97,7 +97,7 @@ impl Sizer {
 impl Cost {
     fn learn(&mut self, new: Sample) {
         let ratio = |old: &Sample| (old.records / new.records).max(new.records / old.records);
-        // Noise tilts a line through two close samples most.
+        // The closer two samples are in size, the more noise distorts the line through them.
         let recent = self.samples.iter().take(RECENT).max_by(|a, b| ratio(a).total_cmp(&ratio(b)));
         let other = recent.into_iter().chain(&self.samples).find(|old| ratio(old) >= APART);
         self.reach = other.map_or(2.0, |old| ratio(old).powi(2));

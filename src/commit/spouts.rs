@@ -48,7 +48,7 @@ impl BatchInput {
         self.input.moves.is_empty() && self.records() == 0 && self.pieces.iter().all(Vec::is_empty)
     }
 
-    /// Whether the coordinator gets it. If not, the spouts are asked again later.
+    /// Whether this input goes to the coordinator. If not, the spouts are asked again later.
     pub(super) fn answers(&self, request: &BatchRequest) -> bool {
         request.hurry || !self.is_empty() || self.input.end_of_input
     }
@@ -159,8 +159,8 @@ impl Spouts {
         let local = settings.local_workers();
         let mut dealt = 0;
         for (piece, weight) in part.pieces {
-            let turn = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
-            let worker = Site::worker_at(&local, turn, fetched.input.txid);
+            let index = ((dealt + weight / 2) * local.len() / records.max(1)).min(local.len() - 1);
+            let worker = Site::worker_at(&local, index, fetched.input.txid);
             fetched.pieces[worker - local.start].push(Chunk {
                 worker,
                 node: def.node,

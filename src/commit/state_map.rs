@@ -19,30 +19,30 @@ const WRITE_BYTES: usize = 16 << 20;
 pub(crate) struct Note {
     pub log_id: u64,
     /// The last batch that the lane has begun to apply.
-    pub mark: CommitId,
-    /// The lane's sequence once it has all of that batch; 0 if the note says so by being there.
+    pub commit: CommitId,
+    /// The lane's sequence once it has all of that batch; 0 if the note is written only then.
     pub whole_at: u64,
-    /// What takes that batch back.
+    /// The changes that undo that batch.
     pub undo: Option<Changes>,
 }
 
 impl Note {
-    pub(crate) fn encode(log_id: u64, mark: CommitId, whole_at: u64, undo: Option<&[Changes]>) -> Vec<u8> {
-        let mut bytes = [log_id, mark.txid, mark.epoch, whole_at].map(u64::to_be_bytes).concat();
+    pub(crate) fn encode(log_id: u64, commit: CommitId, whole_at: u64, undo: Option<&[Changes]>) -> Vec<u8> {
+        let mut bytes = [log_id, commit.txid, commit.epoch, whole_at].map(u64::to_be_bytes).concat();
         bytes.push(u8::from(undo.is_some()));
         undo.into_iter().flatten().for_each(|undo| bytes.extend_from_slice(undo.as_bytes()));
         bytes
     }
 
     pub(crate) fn decode(mut bytes: Vec<u8>) -> Result<Self, Error> {
-        let damaged = || Error::new(ErrorKind::Corrupt, "its mark is damaged");
+        let damaged = || Error::new(ErrorKind::Corrupt, "its note is damaged");
         let (&[id, txid, epoch, whole_at], &[has_undo]) = bytes.get(..33).ok_or_else(damaged)?.as_chunks()
         else {
             return Err(damaged());
         };
-        let mark = CommitId::new(u64::from_be_bytes(txid), u64::from_be_bytes(epoch));
+        let commit = CommitId::new(u64::from_be_bytes(txid), u64::from_be_bytes(epoch));
         let undo = (has_undo == 1).then(|| Changes::from_bytes(bytes.split_off(33))).transpose()?;
-        Ok(Self { log_id: u64::from_be_bytes(id), mark, whole_at: u64::from_be_bytes(whole_at), undo })
+        Ok(Self { log_id: u64::from_be_bytes(id), commit, whole_at: u64::from_be_bytes(whole_at), undo })
     }
 }
 
@@ -74,7 +74,7 @@ impl StateMap {
         Ok(notes)
     }
 
-    /// Whether the lane, as last read, has taken every write of the batch that its note marks.
+    /// Whether the lane, as last read, has taken every write of the batch that its note names.
     pub(crate) fn is_whole(&self, lane: usize, note: &Note) -> bool {
         self.sequences.get(lane).is_some_and(|&sequence| sequence >= note.whole_at)
     }
@@ -88,13 +88,13 @@ impl StateMap {
         &mut self,
         lane: u32,
         log_id: u64,
-        mark: CommitId,
+        commit: CommitId,
         undo: Option<&[Changes]>,
         changes: &[Changes],
     ) -> Result<(), Error> {
         let lengths = self.write_lengths(changes);
         let writes = lengths.len().max(1);
-        let note = Note::encode(log_id, mark, *self.sequence(lane) + writes as u64, undo);
+        let note = Note::encode(log_id, commit, *self.sequence(lane) + writes as u64, undo);
         if writes == 1 {
             return self.write(lane, Some(&note), changes);
         }
@@ -102,7 +102,7 @@ impl StateMap {
         split(changes, &lengths, |part| self.write(lane, note.take(), part))
     }
 
-    /// Takes a batch back. The note, and with it the undo record, is replaced only after the last value.
+    /// Undoes a batch. The note, and with it the undo record, is replaced only after the last value.
     pub(crate) fn undo(&mut self, lane: u32, note: &[u8], undo: Changes) -> Result<(), Error> {
         let undo = [undo];
         split(&undo, &self.write_lengths(&undo), |part| self.write(lane, None, part))?;

@@ -13,13 +13,13 @@ pub(crate) enum WriterTask {
     Publish,
     /// Nothing has been written for about a second.
     Tick,
-    /// Writes nothing. Its turn comes once all of a bounded input has been published.
+    /// Writes nothing. It is reached once all of a bounded input has been published.
     Drained,
     /// Records a clean stop. It is the last task.
     Release,
 }
 
-/// After any error it must be thrown away, as its committer must.
+/// After any error it must be dropped, since what the stores hold is then unknown.
 pub(crate) struct Writer {
     committer: Committer,
     /// Between a commit and its publication, a sink must be left alone.

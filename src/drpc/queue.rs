@@ -61,13 +61,13 @@ pub(crate) struct QueryQueue {
 struct FunctionQueue {
     waiting: VecDeque<u64>,
     /// Answers come in this order.
-    running: VecDeque<Running>,
+    running: VecDeque<RunningQuery>,
     dispatched: u64,
     /// The function reads a state of the user's own, which has no old versions.
     unversioned: bool,
 }
 
-struct Running {
+struct RunningQuery {
     id: u64,
     stamp: Txid,
     deadline: Instant,
@@ -158,7 +158,7 @@ impl QueryQueue {
     /// An abandoned worker of an earlier `epoch` gets nothing.
     pub(crate) fn finish(&mut self, epoch: u64, function: FunctionId) -> Option<(Request, Txid)> {
         self.dispatcher.as_ref().filter(|dispatcher| dispatcher.epoch == epoch)?;
-        let Running { id, stamp, .. } = self.queues[function].running.pop_front()?;
+        let RunningQuery { id, stamp, .. } = self.queues[function].running.pop_front()?;
         if Some(stamp) != self.stamp {
             self.raise_floor();
         }
@@ -199,18 +199,16 @@ impl QueryQueue {
     }
 
     fn dispatch(&mut self, function: FunctionId) {
-        let (queue, (Some(dispatcher), Some(stamp))) =
-            (&mut self.queues[function], (&self.dispatcher, self.stamp))
-        else {
-            return;
-        };
+        let Some(dispatcher) = &self.dispatcher else { return };
+        let Some(stamp) = self.stamp else { return };
+        let queue = &mut self.queues[function];
         while queue.running.len() < MAX_RUNNING
             && !(queue.unversioned && self.hold != Hold::None)
             && let Some(id) = queue.waiting.pop_front()
         {
             let Some(request) = self.requests.get(&id) else { continue };
             let deadline = request.deadline;
-            queue.running.push_back(Running { id, stamp, deadline });
+            queue.running.push_back(RunningQuery { id, stamp, deadline });
             (dispatcher.dispatch)(Dispatch {
                 function,
                 time: queue.dispatched,

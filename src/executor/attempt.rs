@@ -168,7 +168,7 @@ impl Attempt {
     fn work(&self, run: &Run, stage: StageId) {
         for outcome in self.workers.step(stage) {
             match outcome {
-                // The real time that it took is dropped, since it would size the next batches differently in each run.
+                // Measured times are dropped, since they would size the next batches differently in each run.
                 Outcome::Processed(txid, report) => {
                     self.tell(Event::Processed(txid, Report { busy: Duration::ZERO, ..report }));
                 }

@@ -29,7 +29,7 @@ impl Backups {
         *self.0.lock() = Some(Source { store, busy: Arc::default(), threads: Vec::new() });
     }
 
-    /// Lets go of the store. It waits for a backup under way, which keeps the folder locked.
+    /// Releases the store. It waits for a backup under way, which keeps the folder locked.
     pub(crate) fn close(&self) {
         let source = self.0.lock().take();
         source.into_iter().flat_map(|source| source.threads).for_each(|thread| drop(thread.join()));

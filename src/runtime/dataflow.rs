@@ -14,7 +14,7 @@ use timely::scheduling::Activator;
 
 use crate::compile::{BATCHES, FlowId, Letter, Outcome, Pipeline};
 
-/// How long a stage works before it lets the others, and queries, have the worker.
+/// How long a stage works before it yields to other stages and to queries.
 const SLICE: Duration = Duration::from_micros(200);
 const LONGEST_SLICE: Duration = Duration::from_millis(500);
 

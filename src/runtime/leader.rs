@@ -1,4 +1,4 @@
-//! Process 0's dealings with the other processes during an attempt.
+//! How process 0 directs the other processes during an attempt.
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -27,7 +27,7 @@ struct Followers {
     applied: Receiver<()>,
 }
 
-/// What a message, or this process's own cut, leads to.
+/// What a message, or this process's own input, leads to.
 pub(super) enum Reaction {
     Event(Event),
     /// Hurry this process's spouts.
@@ -36,7 +36,7 @@ pub(super) enum Reaction {
 }
 
 impl<'a> Leader<'a> {
-    /// Also gives what the committer needs, which fails once the leader is dropped.
+    /// Also gives the other processes' lanes, for the committer. Their writes fail once the leader is dropped.
     pub(super) fn new(mesh: &'a Mesh, processes: usize) -> (Self, Box<dyn OtherLanes>) {
         let (applied, acknowledged) = crossbeam_channel::unbounded();
         let others = processes - 1;
@@ -47,7 +47,7 @@ impl<'a> Leader<'a> {
         (leader, Box::new(followers))
     }
 
-    /// Orders the other processes' shares of a batch, and returns the order for this one's.
+    /// Requests each other process's share of a batch, and returns the request for this one's.
     pub(super) fn share(&mut self, request: &BatchRequest) -> BatchRequest {
         // Rounded up, since a process without room could be the only one with input.
         let share = BatchRequest { records: request.records.div_ceil(self.others + 1), ..request.clone() };

@@ -26,7 +26,7 @@ pub(crate) struct Subscribers {
 
 struct Queue {
     state: StateId,
-    /// The last batch that may have been opened without knowing of this subscriber.
+    /// The last batch that may have opened before this subscriber came, and so may not report its changes.
     unwatched: Txid,
     stale: bool,
     commits: VecDeque<(Txid, Arc<[u8]>)>,

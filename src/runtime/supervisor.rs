@@ -1,4 +1,4 @@
-//! Runs attempts until one stops cleanly, or fails in a way that trying again cannot mend.
+//! Runs attempts until one stops cleanly, or fails in a way that may not be retried.
 
 use std::ops::ControlFlow;
 use std::time::Duration;

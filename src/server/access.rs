@@ -38,7 +38,7 @@ impl Access {
 
     /// Keeps out web pages that point their own name at this machine. A token does that by itself.
     pub fn check_host(&self, headers: &HeaderMap) -> Result<(), Failure> {
-        let (None, Some(given)) = (&self.token, headers.get(HOST)) else { return Ok(()) };
+        let Some(given) = headers.get(HOST).filter(|_| self.token.is_none()) else { return Ok(()) };
         if host_of(given.as_bytes()).is_some_and(|host| self.is_own(&host)) {
             return Ok(());
         }

@@ -16,7 +16,7 @@ const KEYS: u64 = 40;
 const BATCH: usize = 25;
 
 /// Notes each acknowledgement, and refuses to be opened at an earlier batch.
-struct Witness {
+struct AcknowledgedSpout {
     numbers: FixedBatchSpout<u64>,
     acknowledged: Arc<AtomicU64>,
     disk: FakeDisk,
@@ -24,7 +24,7 @@ struct Witness {
     fault: Option<(u64, Fault)>,
 }
 
-impl Spout for Witness {
+impl Spout for AcknowledgedSpout {
     type Item = u64;
 
     fn guarantee(&self) -> Guarantee {
@@ -89,8 +89,12 @@ impl Job {
         let acknowledged = self.acknowledged.clone();
         let disk = self.disk.clone();
         let fault = self.next_fault.take();
-        let spout =
-            Witness { numbers: FixedBatchSpout::new(BATCH, 0..self.numbers), acknowledged, disk, fault };
+        let spout = AcknowledgedSpout {
+            numbers: FixedBatchSpout::new(BATCH, 0..self.numbers),
+            acknowledged,
+            disk,
+            fault,
+        };
         let numbers = topology.new_stream("numbers", spout);
         let states = [("opaque", Opaque::with_log()), ("transactional", Transactional::with_log())].map(
             |(name, spec)| {

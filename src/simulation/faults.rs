@@ -81,7 +81,7 @@ impl Site {
 type Change = Box<dyn FnOnce(&mut Disk, &World) -> Result<(), Error>>;
 
 /// Writes that are still on their way. Each is made only if the one before it succeeded.
-pub(super) type Stragglers = VecDeque<Change>;
+pub(super) type LateWrites = VecDeque<Change>;
 
 fn injected() -> Error {
     Error::new(ErrorKind::Unavailable, INJECTED)
@@ -139,7 +139,7 @@ impl World {
         match fault {
             Fault::CrashBefore | Fault::Refused => {}
             Fault::CrashAfter | Fault::AppliedButFailed => drop(change(&mut self.disk.borrow_mut(), self)),
-            Fault::Late => self.stragglers.borrow_mut().push([Box::new(change) as Change].into()),
+            Fault::Late => self.late_writes.borrow_mut().push([Box::new(change) as Change].into()),
             Fault::Frozen => {
                 process.frozen.replace(Some([Box::new(change) as Change].into()));
                 return Ok(());
@@ -160,16 +160,16 @@ impl World {
 
     /// Lets one late write arrive. Returns whether there was one.
     pub(super) fn deliver_straggler(&self) -> bool {
-        let count = self.stragglers.borrow().len();
+        let count = self.late_writes.borrow().len();
         if count == 0 {
             return false;
         }
-        let mut writes = self.stragglers.borrow_mut().swap_remove(self.below(count));
+        let mut writes = self.late_writes.borrow_mut().swap_remove(self.below(count));
         let landed =
             writes.pop_front().is_some_and(|change| change(&mut self.disk.borrow_mut(), self).is_ok());
         self.note(if landed { Case::LateWriteLanded } else { Case::LateWriteRefused });
         if landed && !writes.is_empty() {
-            self.stragglers.borrow_mut().push(writes);
+            self.late_writes.borrow_mut().push(writes);
         }
         true
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use leister_dsl::__private::FunctionId;
 
-use super::faults::{INJECTED, Stragglers};
-use super::queries::Question;
+use super::faults::{INJECTED, LateWrites};
+use super::queries::Query;
 use super::scenario::Table;
 use super::store::FakeStore;
 use super::tally::Case;
@@ -25,11 +25,11 @@ pub(super) type ProcessId = usize;
 pub(super) struct Process {
     pub id: ProcessId,
     pub executor: Executor,
-    pub questions: Vec<(Question, FunctionId)>,
+    pub queries: Vec<(Query, FunctionId)>,
     /// It makes no more moves, and what it is in the middle of fails.
     pub dead: Cell<bool>,
     /// What it writes after it froze in a commit.
-    pub frozen: RefCell<Option<Stragglers>>,
+    pub frozen: RefCell<Option<LateWrites>>,
     /// Until this step it moves only if nothing else can.
     pub asleep_until: Cell<u64>,
     pub recovering: Cell<bool>,
@@ -81,7 +81,7 @@ impl World {
 
         let log: Arc<dyn Store> = Arc::new(FakeStore { process: id, number: 0 });
         let stores = Stores { memory: log.clone(), log, embedded: None };
-        let (topology, questions) = topology::build(scenario, id);
+        let (topology, queries) = topology::build(scenario, id);
         let executor = Executor::new(&topology, settings, &stores, (id as u64 + 1) << 32).unwrap();
         assert_eq!(executor.run.job.fast_path, scenario.fast_path);
         executor.run.now.set(self.clock.get());
@@ -92,7 +92,7 @@ impl World {
         let process = Rc::new(Process {
             id,
             executor,
-            questions,
+            queries,
             dead: Cell::default(),
             frozen: RefCell::default(),
             asleep_until: Cell::default(),
@@ -121,7 +121,7 @@ impl World {
         flag.inspect(|flag| flag.set(true));
         let ended = process.executor.make(chosen);
         flag.inspect(|flag| flag.set(false));
-        self.stragglers.borrow_mut().extend(process.frozen.take());
+        self.late_writes.borrow_mut().extend(process.frozen.take());
 
         match ended {
             _ if process.dead.get() => {}

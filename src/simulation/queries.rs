@@ -13,7 +13,7 @@ use crate::{Answer, Error, ErrorKind, Txid};
 const PROMISE: &str = "whole batches";
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Question {
+pub(super) enum Query {
     Scan(Table),
     /// Some keys of `Trails`, and then of this state.
     Pair(Table),
@@ -24,23 +24,23 @@ pub(super) type Pair = ((u8, Option<u64>), Option<u64>);
 
 impl World {
     pub(super) fn ask(&self, process: &Process) {
-        let (question, function) = process.questions[self.below(process.questions.len())];
+        let (query, function) = process.queries[self.below(process.queries.len())];
         let keys: Vec<u8> = (0..KEYS).filter(|_| self.one_in(2)).collect();
         let id = process.id;
         let asked = keys.clone();
         let seen = process.seen.get().max(process.executor.run.committed.get());
-        let args = move || match question {
-            Question::Scan(_) => Box::new(()) as AnyValue,
-            Question::Pair(_) => Box::new(keys.clone()),
+        let args = move || match query {
+            Query::Scan(_) => Box::new(()) as AnyValue,
+            Query::Pair(_) => Box::new(keys.clone()),
         };
-        self.trace(format_args!("run {id} is asked {question:?}"));
+        self.trace(format_args!("run {id} is asked {query:?}"));
         process.unanswered.update(|count| count + 1);
         process.executor.query(function, args, move |answer| {
             let world = world();
             let process = world.process(id);
             process.unanswered.update(|count| count - 1);
             if !process.dead.get() {
-                world.require(PROMISE, world.check_answer(&process, question, &asked, seen, answer));
+                world.require(PROMISE, world.check_answer(&process, query, &asked, seen, answer));
             }
         });
     }
@@ -48,7 +48,7 @@ impl World {
     fn check_answer(
         &self,
         process: &Process,
-        question: Question,
+        query: Query,
         keys: &[u8],
         seen: Txid,
         answer: Result<Answer<AnyValue>, Error>,
@@ -58,35 +58,35 @@ impl World {
             Ok(answer) => answer,
             Err(error) if error.kind() == ErrorKind::Fenced && disk.owner != process.id => return Ok(()),
             Err(error) if error.to_string().contains(INJECTED) => return Ok(()),
-            Err(error) => return Err(format!("{question:?} failed: {error:?}")),
+            Err(error) => return Err(format!("{query:?} failed: {error:?}")),
         };
         if txid < seen {
-            return Err(format!("{question:?} read batch {txid}, after {seen} had been seen"));
+            return Err(format!("{query:?} read batch {txid}, after {seen} had been seen"));
         }
         process.saw(txid);
-        self.note(match question {
-            Question::Pair(Table::Own) => Case::AnswerFromOwnState,
+        self.note(match query {
+            Query::Pair(Table::Own) => Case::AnswerFromOwnState,
             _ if process.writing.get() => Case::AnswerDuringCommit,
             _ if txid < disk.oracle.committed() => Case::AnswerBehindTheLog,
             _ => Case::Answer,
         });
 
         let check = |table, entry| disk.oracle.check(&self.scenario, txid, table, entry).map(drop);
-        match question {
-            Question::Scan(table) => {
+        match query {
+            Query::Scan(table) => {
                 let mut values = Values::default();
                 for (key, value) in unbox::<Vec<(u8, u64)>>(value) {
                     if values[usize::from(key)].replace(value).is_some() {
-                        return Err(format!("{question:?} gave key {key} twice"));
+                        return Err(format!("{query:?} gave key {key} twice"));
                     }
                 }
                 (0..).zip(values).try_for_each(|entry| check(table, entry))
             }
-            Question::Pair(table) => {
+            Query::Pair(table) => {
                 let mut rows: Vec<Pair> = unbox(value);
                 rows.sort_unstable();
                 if !rows.iter().map(|((key, _), _)| key).eq(keys) {
-                    return Err(format!("{question:?} gave {rows:?} for {keys:?}"));
+                    return Err(format!("{query:?} gave {rows:?} for {keys:?}"));
                 }
                 rows.into_iter().try_for_each(|(trail, other)| {
                     check(Table::Trails, trail).and(check(table, (trail.0, other)))

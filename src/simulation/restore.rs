@@ -19,7 +19,7 @@ pub(super) struct Backup {
 impl World {
     /// Copies every map, unless some commit is under way.
     pub(super) fn back_up(&self) {
-        if self.stragglers.borrow().is_empty() {
+        if self.late_writes.borrow().is_empty() {
             let disk = self.disk.borrow();
             let maps = disk.maps.clone();
             let committed = disk.oracle.committed();
@@ -48,7 +48,7 @@ impl World {
             (_, false) => Case::StateRestored,
         });
         self.processes.borrow().iter().for_each(|process| process.dead.set(true));
-        self.stragglers.take();
+        self.late_writes.take();
 
         let mut swap = || std::mem::swap(self.disk.borrow_mut().maps.get(id), backup.maps.get(id));
         swap();

@@ -6,7 +6,7 @@ use super::faults::INJECTED;
 use super::oracle::{digest, extend_trail, toggle_key};
 use super::own_state::OwnState;
 use super::process::ProcessId;
-use super::queries::{Pair, Question};
+use super::queries::{Pair, Query};
 use super::scenario::{Scenario, StateChoice, Table, Tuple};
 use super::sinks::{FakeSink, OUTBOX, STAGING};
 use super::spout::FakeSpout;
@@ -17,8 +17,8 @@ use crate::aggregate::{Count, Sum, fold};
 use crate::state::{MapGet, MapState, NonTransactional, Opaque, Slot, StateSpec, Transactional};
 use crate::{Emitter, Guarantee, Stream, Topology};
 
-/// Returns the topology, and the function that answers each question.
-pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(Question, FunctionId)>) {
+/// Returns the topology, and the function that answers each query.
+pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(Query, FunctionId)>) {
     let topology = Topology::new("simulation");
     if scenario.may_over_count(Table::Counts) {
         topology.accept_inexact();
@@ -38,7 +38,7 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
     let look_up =
         |keys: Stream<Vec<u8>>| keys.flat_map(|keys| keys).state_query(&trails, MapGet).try_each(unreliable);
 
-    let mut questions = Vec::new();
+    let mut queries = Vec::new();
     for choice in &scenario.states {
         let table = choice.table;
         let name = choice.table.name();
@@ -70,15 +70,15 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
                 };
                 let pair =
                     topology.new_function::<_, Pair>(name, |keys| look_up(keys).bulk_query(&own, read));
-                questions.push((Question::Pair(table), pair.id_in(&topology).unwrap()));
+                queries.push((Query::Pair(table), pair.id_in(&topology).unwrap()));
                 continue;
             }
         };
-        questions.push((Question::Scan(table), state.reads().1.id_in(&topology).unwrap()));
+        queries.push((Query::Scan(table), state.reads().1.id_in(&topology).unwrap()));
         if scenario.states.last().is_some_and(|last| last.table == table) {
             let pair = topology
                 .new_function::<_, Pair>(name, |keys| look_up(keys).state_query_by(&state, |row| row.0));
-            questions.push((Question::Pair(table), pair.id_in(&topology).unwrap()));
+            queries.push((Query::Pair(table), pair.id_in(&topology).unwrap()));
         }
     }
 
@@ -92,7 +92,7 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
             .sink("outbox", FakeSink { process, index: OUTBOX });
     }
     super::timed::add(scenario, process, &tuples, &trails);
-    (topology, questions)
+    (topology, queries)
 }
 
 fn spec(choice: &StateChoice, process: ProcessId) -> StateSpec {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::disk::Disk;
-use super::faults::Stragglers;
+use super::faults::LateWrites;
 use super::process::{Process, ProcessId};
 use super::restore::Backup;
 use super::scenario::{Offsets, Scenario};
@@ -36,7 +36,7 @@ pub(super) struct World {
     pub scenario: Scenario,
     pub disk: RefCell<Disk>,
     pub processes: RefCell<Vec<Rc<Process>>>,
-    pub stragglers: RefCell<Vec<Stragglers>>,
+    pub late_writes: RefCell<Vec<LateWrites>>,
     pub backup: RefCell<Backup>,
     /// How much of the input the spout can read yet.
     pub arrived: Cell<Offsets>,
@@ -62,7 +62,7 @@ impl World {
         let world = Rc::new(Self {
             disk: RefCell::new(Disk::new()),
             processes: RefCell::default(),
-            stragglers: RefCell::default(),
+            late_writes: RefCell::default(),
             backup: RefCell::default(),
             arrived: Cell::new(scenario.ends().map(|end| end.min(rng.usize(..12)))),
             clock: Cell::new(TICK),

@@ -45,7 +45,8 @@ fn a_query_that_fails_or_panics_fails_alone() {
 
 #[test]
 fn a_port_in_use_stops_the_start_before_a_store_is_touched() {
-    let (taken, folder) = (TcpListener::bind(ANY_PORT).unwrap(), tempfile::tempdir().unwrap());
+    let taken = TcpListener::bind(ANY_PORT).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let data = folder.path().join("data");
     let config = Config::new().data_dir(&data).http(taken.local_addr().unwrap().to_string());
     let error = word_count(&pets()).start(config).err().unwrap();

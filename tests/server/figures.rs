@@ -9,8 +9,8 @@ fn the_pages_show_the_librarys_figures() {
     eventually("the figures are in", || serving.running.client().metrics().spouts[0].records == 10);
     assert_eq!(get(serving.addr, "/readyz").ok(), "running");
 
-    let (page, own) =
-        (get(serving.addr, "/metrics").body, serving.running.client().metrics().to_prometheus());
+    let page = get(serving.addr, "/metrics").body;
+    let own = serving.running.client().metrics().to_prometheus();
     for sample in [
         r#"leister_spout_records_total{topology="wordcount",spout="lines"} 10"#,
         r#"leister_state_keys{topology="wordcount",state="counts"} 2"#,

@@ -6,20 +6,20 @@ use crate::PATIENCE;
 
 /// Holds up the threads that come to it until it is opened, and counts them.
 #[derive(Clone, Default)]
-pub struct Gate(Arc<(Mutex<Passage>, Condvar)>);
+pub struct Gate(Arc<(Mutex<GateState>, Condvar)>);
 
 #[derive(Default)]
-struct Passage {
+struct GateState {
     open: bool,
     arrivals: usize,
 }
 
 impl Gate {
     pub fn pass(&self) {
-        let mut passage = self.0.0.lock();
-        passage.arrivals += 1;
+        let mut state = self.0.0.lock();
+        state.arrivals += 1;
         // Bounded, so that a test that fails with the gate shut still ends.
-        self.0.1.wait_while_for(&mut passage, |passage| !passage.open, PATIENCE);
+        self.0.1.wait_while_for(&mut state, |state| !state.open, PATIENCE);
     }
 
     pub fn open(&self) {

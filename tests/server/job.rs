@@ -54,7 +54,8 @@ impl Spout for Cycle {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<&'static str>) -> anyhow::Result<Next> {
-        let (lines, mut flow) = (self.lines, self.flow.lock());
+        let lines = self.lines;
+        let mut flow = self.flow.lock();
         while flow.position < flow.limit && batch.room() > 0 {
             let count = LINES_PER_PIECE.min(flow.limit - flow.position).min(batch.room() as u64) as usize;
             let first = (flow.position % lines.len() as u64) as usize;

@@ -5,7 +5,8 @@ use crate::*;
 
 /// A word count on one worker, which the function `stall` holds at the gate.
 fn stalling(gate: &Gate, adjust: impl FnOnce(Config) -> Config) -> Serving {
-    let (topology, gate) = (word_count(&pets()), gate.clone());
+    let topology = word_count(&pets());
+    let gate = gate.clone();
     topology.new_drpc_stream("stall").map(move |_| gate.pass()).map(|()| 1).reply();
     serve(topology, |config| adjust(config.workers(1)))
 }
@@ -51,7 +52,8 @@ fn a_flood_of_queries_does_not_starve_commits() {
     let input = pets();
     let serving = serve(word_count(&input), |config| config);
     let done = AtomicBool::new(false);
-    let (heavy, deadline) = ("cat ".repeat(500), std::time::Instant::now() + PATIENCE);
+    let heavy = "cat ".repeat(500);
+    let deadline = std::time::Instant::now() + PATIENCE;
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| {

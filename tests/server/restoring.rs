@@ -31,7 +31,8 @@ impl Store for Gated {
 
 #[test]
 fn a_query_during_a_restore_waits_and_finds_its_key() {
-    let (data, gate) = (tempfile::tempdir().unwrap(), Gate::default());
+    let data = tempfile::tempdir().unwrap();
+    let gate = Gate::default();
     let input = pets();
     let first = word_count(&input).start(Config::new().data_dir(data.path()).http(ANY_PORT)).unwrap();
     input.flow_until(10);

@@ -26,7 +26,8 @@ pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: &mut Connection,
 ) -> io::Result<()> {
-    let (context, admitted) = (&*connection.context, connection.admitted);
+    let context = &*connection.context;
+    let admitted = connection.admitted;
     let service = service_fn(|request: Request<Incoming>| async move {
         // A server that is only busy must not be restarted for it, and its metrics are wanted most then.
         let reply = if admitted || matches!(request.uri().path(), "/healthz" | "/metrics") {

@@ -58,7 +58,7 @@ async fn read(body: Incoming, limit: usize) -> Result<Vec<u8>, Failure> {
 fn stamped(context: &Context, result: Result<Answer<String>, Failure>) -> Reply {
     let (txid, mut reply) = match result {
         Ok(answer) => (answer.txid, reply::ok(reply::JSON, answer.value)),
-        // Turning a flood away must not compete with the engine for its figures.
+        // Reading the txid takes the metrics' lock, which an overloaded engine must not have to wait for.
         Err(failure) if failure.status == StatusCode::SERVICE_UNAVAILABLE => return reply::failure(failure),
         Err(failure) => (context.service.metrics().committed, reply::failure(failure)),
     };

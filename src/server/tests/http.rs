@@ -64,7 +64,8 @@ fn the_probes_follow_the_status() {
         (Status::Stopped, 503, 503),
     ] {
         *serving.service.status.lock() = status;
-        let (healthy, ready) = (get(serving.http, "/healthz"), get(serving.http, "/readyz"));
+        let healthy = get(serving.http, "/healthz");
+        let ready = get(serving.http, "/readyz");
         assert_eq!((healthy.status, ready.status), (health, readiness), "{status:?}");
         assert_eq!(ready.body, serde_json::to_value(status).unwrap());
     }

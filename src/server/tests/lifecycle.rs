@@ -25,7 +25,9 @@ fn with_no_address_nothing_runs() {
 #[test]
 fn stopping_closes_idle_connections_and_finishes_replies_under_way() {
     let Serving { http, thrift, service, server } = serve(ServerConfig::new());
-    let (mut idle, mut waiting, mut calling) = (Client::new(http), Client::new(http), Client::new(thrift));
+    let mut idle = Client::new(http);
+    let mut waiting = Client::new(http);
+    let mut calling = Client::new(thrift);
     idle.get("/healthz").ok();
     waiting.begin_get("/drpc/hold");
     calling.send(thrift::call("hold", ""));

@@ -26,7 +26,8 @@ fn replies(config: &ServerConfig, input: &[u8], sip: usize) -> Vec<Vec<u8>> {
         evicted: false,
     };
     let (client, server) = tokio::io::duplex(sip);
-    let ((mut from_server, mut to_server), mut output) = (tokio::io::split(client), Vec::new());
+    let (mut from_server, mut to_server) = tokio::io::split(client);
+    let mut output = Vec::new();
     let send = async {
         to_server.write_all(input).await?;
         to_server.shutdown().await
@@ -36,7 +37,8 @@ fn replies(config: &ServerConfig, input: &[u8], sip: usize) -> Vec<Vec<u8>> {
         tokio::join!(serve(server, &mut connection), send, from_server.read_to_end(&mut output))
     });
 
-    let (mut frames, mut rest) = (Vec::new(), &*output);
+    let mut frames = Vec::new();
+    let mut rest = &*output;
     while let Some((length, after)) = rest.split_first_chunk() {
         let frame;
         (frame, rest) = after.split_at(u32::from_be_bytes(*length) as usize);

@@ -9,7 +9,8 @@ use super::*;
 
 fn make_certificate(folder: &Path, name: &str) -> (PathBuf, PathBuf, CertificateDer<'static>) {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let (certificate, key) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
+    let certificate = folder.join(format!("{name}.crt"));
+    let key = folder.join(format!("{name}.key"));
     std::fs::write(&certificate, made.cert.pem().replace('\n', "\r\n")).unwrap();
     std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
     (certificate, key, made.cert.der().clone())

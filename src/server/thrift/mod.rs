@@ -113,7 +113,8 @@ async fn refuse(
     length: usize,
     failure: &Failure,
 ) -> io::Result<()> {
-    let (mut start, mut unread) = (Vec::new(), (&mut *stream).take(length.min(MAX_REFUSED_HEADER) as u64));
+    let mut start = Vec::new();
+    let mut unread = (&mut *stream).take(length.min(MAX_REFUSED_HEADER) as u64);
     while Reader::new(&start).header() == Err(TRUNCATED) && unread.read_buf(&mut start).await? > 0 {}
     stream.write_all(&writer::failure(&Reader::new(&start).header()?, failure)).await
 }

@@ -38,7 +38,8 @@ impl<'a> Reader<'a> {
     /// A strict header starts with the version, whose top bit is set, and an old one with a length.
     pub fn header(&mut self) -> Result<Header<'a>, Malformed> {
         if self.0.first().is_some_and(|byte| byte & 0x80 == 0) {
-            let (method, [kind]) = (self.string()?, self.array()?);
+            let method = self.string()?;
+            let [kind] = self.array()?;
             return Ok(Header { kind, method, sequence: self.array()? });
         }
         let [major, minor, _, kind] = self.array()?;
@@ -50,7 +51,8 @@ impl<'a> Reader<'a> {
 
     /// An argument that a client left null is empty, and unknown fields are skipped.
     pub fn execute_arguments(&mut self) -> Result<Arguments<'a>, Malformed> {
-        let (mut function, mut args): (&[u8], &[u8]) = (&[], &[]);
+        let mut function: &[u8] = &[];
+        let mut args: &[u8] = &[];
         while let Some(field) = self.field()? {
             match field {
                 (field::STRING, 1) => function = self.string()?,

@@ -12,7 +12,8 @@ use super::options::Kind;
 
 /// `addresses` are the URLs without their scheme.
 pub fn lines(topology: &Topology, addresses: &[&str], options: &Options) -> anyhow::Result<Lines> {
-    let (mut brokers, mut topics) = (None, Vec::new());
+    let mut brokers = None;
+    let mut topics = Vec::new();
     for address in addresses {
         ensure!(
             !address.contains('@'),
