@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{Error, ErrorKind};
@@ -9,9 +10,10 @@ pub(crate) fn contain<T, E: Into<Error>>(work: impl FnOnce() -> Result<T, E>) ->
 
 /// Like [`contain`], for work that gives no error of its own.
 pub(crate) fn contain_panic<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Error::new(ErrorKind::Failed, format_args!("panicked: {}", text.unwrap_or("with no message")))
-    })
+    catch_unwind(AssertUnwindSafe(work)).map_err(panicked)
+}
+
+fn panicked(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Error::new(ErrorKind::Failed, format_args!("panicked: {}", text.unwrap_or("with no message")))
 }

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -57,6 +57,22 @@ pub(crate) fn enlist<T>(waiters: &mut Vec<Promise<T>>) -> Pending<T> {
     pending
 }
 
+/// Blocks the thread on a future. The waiting itself is compiled once, and not for each type of future.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    fn poll_until_ready(poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+        pollster::block_on(std::future::poll_fn(poll));
+    }
+
+    let mut future = pin!(future);
+    let mut output = Poll::Pending;
+    poll_until_ready(&mut |context| {
+        output = future.as_mut().poll(context);
+        if output.is_ready() { Poll::Ready(()) } else { Poll::Pending }
+    });
+    let Poll::Ready(output) = output else { unreachable!("polling ends only once the future is ready") };
+    output
+}
+
 impl<T> Pending<T> {
     pub(crate) fn ready(result: Result<T, Error>) -> Self {
         let (promise, pending) = pending();
@@ -66,7 +82,7 @@ impl<T> Pending<T> {
 
     /// Blocks the thread until the result is there.
     pub fn wait(self) -> Result<T, Error> {
-        pollster::block_on(self)
+        block_on(self)
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
@@ -96,7 +112,7 @@ impl<T> fmt::Debug for Pending<T> {
 
 impl<T> Promise<T> {
     pub(crate) fn keep(mut self, result: Result<T, Error>) {
-        self.fill(|| result);
+        self.fill(result);
     }
 
     /// Whether the [`Pending`] still exists.
@@ -104,11 +120,11 @@ impl<T> Promise<T> {
         self.0.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1)
     }
 
-    fn fill(&mut self, result: impl FnOnce() -> Result<T, Error>) {
+    fn fill(&mut self, result: Result<T, Error>) {
         let Some(shared) = self.0.take() else { return };
         let waker = {
             let mut slot = shared.lock();
-            slot.result = Some(result());
+            slot.result = Some(result);
             slot.waker.take()
         };
         if let Some(waker) = waker {
@@ -119,6 +135,8 @@ impl<T> Promise<T> {
 
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
-        self.fill(|| Err(stopped()));
+        if self.0.is_some() {
+            self.fill(Err(stopped()));
+        }
     }
 }

@@ -11,7 +11,7 @@ use leister_dsl::__private::FunctionId;
 use leister_dsl::__private::{AnyValue, unbox};
 pub use subscription::{Subscription, Update};
 
-use crate::drpc::Request;
+use crate::drpc::{MakeArgs, Reply, Request};
 #[cfg(feature = "server")]
 use crate::metrics::{Graph, Metrics, Status};
 use crate::panics::contain;
@@ -63,23 +63,7 @@ impl Client {
     /// ```
     #[must_use = "wait for it, or await it"]
     pub fn execute(&self, function: &str, args: impl Into<String>) -> Pending<Answer<String>> {
-        let functions = &self.shared.plan.functions;
-        let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
-            let message = format!(
-                "there is no function `{function:.64}`; the functions are: {}",
-                self.functions().join(", ")
-            );
-            return self.refuse(Error::new(ErrorKind::NotFound, message));
-        };
-        let parse = functions[id].parse;
-        let reply = functions[id].reply;
-        let args = args.into();
-        if let Err(error) = contain(|| parse(&args)) {
-            return self.refuse(error);
-        }
-        let max_bytes = self.shared.settings.max_reply_bytes;
-        let args = move || parse(&args).expect("the argument has been parsed before");
-        self.submit(id, args, move |rows| (reply.expect("every function replies").to_json)(rows, max_bytes))
+        self.execute_by_name(function, args.into())
     }
 
     /// Calls a typed DRPC function.
@@ -176,59 +160,99 @@ impl Client {
         self.shared.plan.functions.iter().filter_map(|def| def.name.clone()).collect()
     }
 
+    /// It is compiled into the user's program for each state and function, so it only erases and restores types.
     fn call_then<A: Value, R: Data, T: Send + 'static>(
         &self,
         function: &Function<A, R>,
         args: A,
         finish: impl FnOnce(Vec<R>) -> T + Send + 'static,
     ) -> Pending<Answer<T>> {
-        match function.id_in(&self.shared.topology).filter(|&id| id < self.shared.plan.functions.len()) {
-            Some(id) => self.submit(id, move || Box::new(args.clone()), move |rows| Ok(finish(unbox(rows)))),
-            None => {
-                let message = "the state or function is not of this topology, or was added after its start; \
-                               use the client of the topology that made it";
-                self.refuse(Error::new(ErrorKind::NotFound, message))
-            }
-        }
+        let (reply, pending) = typed_reply();
+        self.submit(
+            function.id_in(&self.shared.topology),
+            Box::new(move || Box::new(args.clone())),
+            Box::new(move |rows| Ok(Box::new(finish(unbox(rows))))),
+            reply,
+        );
+        pending
     }
 
-    fn submit<T: Send + 'static>(
-        &self,
-        function: FunctionId,
-        args: impl Fn() -> AnyValue + Send + 'static,
-        finish: impl FnOnce(AnyValue) -> Result<T, Error> + Send + 'static,
-    ) -> Pending<Answer<T>> {
-        if self.shared.settings.process != 0 {
-            return self.refuse(Error::new(
-                ErrorKind::Config,
-                "only process 0 of a cluster answers queries; ask it",
-            ));
+    fn execute_by_name(&self, function: &str, args: String) -> Pending<Answer<String>> {
+        let (reply, pending) = typed_reply();
+        match self.parse_call(function, &args) {
+            Ok(id) => {
+                let def = &self.shared.plan.functions[id];
+                let parse = def.parse;
+                let to_json = def.reply.expect("every function replies").to_json;
+                let max_bytes = self.shared.settings.max_reply_bytes;
+                let args = Box::new(move || parse(&args).expect("the argument has been parsed before"));
+                self.submit(
+                    Some(id),
+                    args,
+                    Box::new(move |rows| Ok(Box::new(to_json(rows, max_bytes)?))),
+                    reply,
+                );
+            }
+            Err(error) => self.refuse(error, reply),
         }
-        let (promise, pending) = pending();
+        pending
+    }
+
+    /// Finds a function by name, and checks that it can parse the argument.
+    fn parse_call(&self, function: &str, args: &str) -> Result<FunctionId, Error> {
+        let functions = &self.shared.plan.functions;
+        let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
+            let message = format!(
+                "there is no function `{function:.64}`; the functions are: {}",
+                self.functions().join(", ")
+            );
+            return Err(Error::new(ErrorKind::NotFound, message));
+        };
+        contain(|| (functions[id].parse)(args)).map(|_| id)
+    }
+
+    /// `function` is `None` if it is of another topology.
+    fn submit(&self, function: Option<FunctionId>, args: MakeArgs, finish: Finish, reply: Reply) {
+        let Some(function) = function.filter(|&id| id < self.shared.plan.functions.len()) else {
+            let message = "the state or function is not of this topology, or was added after its start; \
+                           use the client of the topology that made it";
+            return self.refuse(Error::new(ErrorKind::NotFound, message), reply);
+        };
+        if self.shared.settings.process != 0 {
+            let message = "only process 0 of a cluster answers queries; ask it";
+            return self.refuse(Error::new(ErrorKind::Config, message), reply);
+        }
         let arrived = Instant::now();
         let shared = self.shared.clone();
         let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());
-        let answer = move |rows: Result<Answer<AnyValue>, Error>| {
+        let answer = Box::new(move |rows: Result<Answer<AnyValue>, Error>| {
             let answer = rows
                 .and_then(|Answer { value, txid }| Ok(Answer { value: contain(|| finish(value))?, txid }));
             shared.recorder.query(arrived.elapsed(), answer.is_ok());
             drop(span);
-            promise.keep(answer);
-        };
-        let deadline = arrived + self.shared.settings.query_timeout;
-        self.shared.queries.submit(Request {
-            function,
-            args: Box::new(args),
-            answer: Box::new(answer),
-            deadline,
+            reply(answer);
         });
-        pending
+        let deadline = arrived + self.shared.settings.query_timeout;
+        self.shared.queries.submit(Request { function, args, answer, deadline });
     }
 
-    fn refuse<T>(&self, error: Error) -> Pending<T> {
+    fn refuse(&self, error: Error, reply: Reply) {
         self.shared.recorder.query(std::time::Duration::ZERO, false);
-        Pending::ready(Err(error))
+        reply(Err(error));
     }
+}
+
+/// Turns a function's rows into the value that the caller asked for.
+type Finish = Box<dyn FnOnce(AnyValue) -> Result<AnyValue, Error> + Send>;
+
+/// A reply that takes a boxed `T`, and where the caller receives it.
+fn typed_reply<T: Send + 'static>() -> (Reply, Pending<Answer<T>>) {
+    let (promise, pending) = pending();
+    let reply: Reply = Box::new(move |answer| match answer {
+        Ok(Answer { value, txid }) => promise.keep(Ok(Answer { value: unbox(value), txid })),
+        Err(error) => promise.keep(Err(error)),
+    });
+    (reply, pending)
 }
 
 impl fmt::Debug for Client {

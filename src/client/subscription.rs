@@ -3,6 +3,7 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::Client;
+use crate::pending::block_on;
 use crate::runtime::NextUpdate;
 use crate::state::MapState;
 use crate::{Answer, Error, ErrorKind, Key, Pending, Txid, Value};
@@ -66,7 +67,7 @@ impl<K: Key, V: Value> Subscription<K, V> {
     /// Blocks until the next update. Once the topology has stopped and every update is taken, it gives an error.
     /// After any other error, such as a snapshot's time-out, the next call takes a new snapshot.
     pub fn recv(&mut self) -> Result<Update<K, V>, Error> {
-        pollster::block_on(self.recv_async())
+        block_on(self.recv_async())
     }
 
     /// Like [`recv`](Self::recv), under any executor. Dropping the future loses nothing.
@@ -79,8 +80,8 @@ impl<K: Key, V: Value> Subscription<K, V> {
                 self.snapshot = Some(answer.txid);
                 return Ok(Update::Snapshot(answer));
             };
-            let turn = self.client.shared.subscribers.lock().next(self.id)?;
-            match turn {
+            let next = self.client.shared.subscribers.lock().next(self.id)?;
+            match next {
                 NextUpdate::TakeSnapshot => self.snapshot = None,
                 NextUpdate::Decode(txid, _) if txid <= snapshot => {}
                 NextUpdate::Decode(txid, changes) => {
@@ -97,12 +98,15 @@ fn decode<K: Key, V: Value>(mut bytes: &[u8]) -> Result<Vec<(K, Option<V>)>, Err
     let mut changes = Vec::new();
     while !bytes.is_empty() {
         let mut reader = rmp_serde::Deserializer::new(&mut bytes).with_human_readable();
-        let (key, mut value) = <(K, Vec<V>)>::deserialize(&mut reader).map_err(|cause| {
-            Error::new(ErrorKind::Topology, format!("a change cannot be read back: {cause}; make its key and value deserialize as they serialize"))
-        })?;
+        let (key, mut value) = <(K, Vec<V>)>::deserialize(&mut reader).map_err(unreadable)?;
         changes.push((key, value.pop()));
     }
     Ok(changes)
+}
+
+fn unreadable(cause: rmp_serde::decode::Error) -> Error {
+    let remedy = "make its key and value deserialize as they serialize";
+    Error::new(ErrorKind::Topology, format!("a change cannot be read back: {cause}; {remedy}"))
 }
 
 impl<K, V> Drop for Subscription<K, V> {

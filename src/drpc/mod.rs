@@ -4,7 +4,7 @@ mod queue;
 #[cfg(feature = "server")]
 mod service;
 
-pub(crate) use queue::{Dispatch, Dispatcher, QueryQueue, Request};
+pub(crate) use queue::{Dispatch, Dispatcher, MakeArgs, QueryQueue, Reply, Request};
 #[cfg(feature = "server")]
 pub(crate) use service::Service;
 

@@ -16,12 +16,17 @@ use crate::{Answer, Error, ErrorKind, Txid};
 /// How many requests to one function the workers hold at once. The rest wait here, where they can time out.
 const MAX_RUNNING: usize = 64;
 
+/// Makes a query's argument, once for each attempt.
+pub(crate) type MakeArgs = Box<dyn Fn() -> AnyValue + Send>;
+
+/// Takes a query's answer.
+pub(crate) type Reply = Box<dyn FnOnce(Result<Answer<AnyValue>, Error>) + Send>;
+
 pub(crate) struct Request {
     pub function: FunctionId,
-    /// Makes the argument, once for each attempt.
-    pub args: Box<dyn Fn() -> AnyValue + Send>,
+    pub args: MakeArgs,
     /// Takes a `Vec` of the function's rows.
-    pub answer: Box<dyn FnOnce(Result<Answer<AnyValue>, Error>) + Send>,
+    pub answer: Reply,
     pub deadline: Instant,
 }
 

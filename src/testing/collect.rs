@@ -44,8 +44,13 @@ where
     let topology = Topology::new("collect");
     let sink = CollectSink::new();
     build(topology.new_stream("batches", FixedBatchSpout::from_batches(batches))).sink("rows", sink.clone());
+    run_to_end(topology, config)?;
+    Ok(sink.rows())
+}
+
+fn run_to_end(topology: Topology, config: Config) -> Result<(), Error> {
     let running = topology.start(config)?;
     let drained = running.client().drained().wait();
     running.shutdown()?;
-    drained.map(|_| sink.rows())
+    drained.map(drop)
 }

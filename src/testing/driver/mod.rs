@@ -71,6 +71,13 @@ impl<'a> Driver<'a> {
     /// Like [`start`](Self::start), with other settings; begin with [`Driver::config`]. A [`Config::store`] is used
     /// for the log. The data folder, cluster, ports, time-outs and waits are ignored.
     pub fn start_with<H>(config: Config, build: impl FnMut(&Topology) -> H + 'a) -> Result<(Self, H), Error> {
+        let mut driver = Self::new(&config);
+        let handles = driver.restart_with(config, build)?;
+        Ok((driver, handles))
+    }
+
+    /// A driver with stores, and no topology yet.
+    fn new(config: &Config) -> Self {
         let injector = Arc::new(FaultInjector::default());
         let own: Arc<dyn Store> = Arc::new(FaultyStore::in_memory(injector.clone()));
         let stores = match &config.store {
@@ -79,7 +86,7 @@ impl<'a> Driver<'a> {
             }
             None => Stores { log: own.clone(), embedded: Some(own.clone()), memory: own },
         };
-        let mut driver = Self {
+        Self {
             build: Box::new(|_| ()),
             original: Topology::new(NAME),
             settings: config.settings.clone(),
@@ -87,9 +94,7 @@ impl<'a> Driver<'a> {
             injector,
             executor: None,
             now: 0,
-        };
-        let handles = driver.restart_with(config, build)?;
-        Ok((driver, handles))
+        }
     }
 
     /// Adds a batch to a spout, and [runs](Self::run).
@@ -159,16 +164,27 @@ impl<'a> Driver<'a> {
         config: Config,
         mut build: impl FnMut(&Topology) -> H + 'a,
     ) -> Result<H, Error> {
+        self.reset(config)?;
+        let handles = build(&self.original);
+        self.launch_original(Box::new(move |topology| drop(build(topology))))?;
+        Ok(handles)
+    }
+
+    /// Crashes the topology, and leaves an empty one to be built.
+    fn reset(&mut self, config: Config) -> Result<(), Error> {
         // A test may want a cache so small that every key is evicted.
         config.clone().cache_bytes(usize::MAX).check()?;
         self.executor = None;
         self.original = Topology::new(NAME);
         self.settings = Settings { process: 0, processes: 1, ..config.settings };
-        let handles = build(&self.original);
-        self.build = Box::new(move |topology| drop(build(topology)));
+        Ok(())
+    }
+
+    /// Starts the topology that has just been built. `build` builds it again after a crash.
+    fn launch_original(&mut self, build: Box<dyn FnMut(&Topology) + 'a>) -> Result<(), Error> {
+        self.build = build;
         self.executor = Some(self.launch(&self.original)?);
-        self.work_until(|_| true)?;
-        Ok(handles)
+        self.work_until(|_| true).map(drop)
     }
 
     /// Stops cleanly, as [`Running::shutdown`](crate::Running::shutdown) does, which closes the sinks.

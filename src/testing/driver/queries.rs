@@ -4,6 +4,7 @@ use leister_dsl::__private::FunctionId;
 use leister_dsl::__private::{AnyValue, unbox};
 
 use super::Driver;
+use crate::drpc::MakeArgs;
 use crate::panics::contain;
 use crate::pending::pending;
 use crate::state::MapState;
@@ -24,11 +25,7 @@ impl Driver<'_> {
 
     /// Calls a typed DRPC function.
     pub fn call<A: Value, R: Data>(&mut self, function: &Function<A, R>, args: A) -> Result<Vec<R>, Error> {
-        let count = self.executor()?.run.job.plan.functions.len();
-        let id = function.id_in(&self.original).filter(|&id| id < count).ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, "the state or function is not of this topology")
-        })?;
-        Ok(unbox(self.query(id, move || Box::new(args.clone()))?))
+        Ok(unbox(self.query(function.id_in(&self.original), Box::new(move || Box::new(args.clone())))?))
     }
 
     /// Calls a DRPC function by name. The reply is a JSON array of rows.
@@ -42,15 +39,17 @@ impl Driver<'_> {
         let parse = def.parse;
         let args = args.to_owned();
         contain(|| parse(&args))?;
-        let rows = self.query(id, move || parse(&args).expect("the argument has been parsed before"))?;
+        let rows = self
+            .query(Some(id), Box::new(move || parse(&args).expect("the argument has been parsed before")))?;
         (def.reply.expect("every function replies").to_json)(rows, job.settings.max_reply_bytes)
     }
 
-    fn query(
-        &mut self,
-        id: FunctionId,
-        args: impl Fn() -> AnyValue + Send + 'static,
-    ) -> Result<AnyValue, Error> {
+    /// `id` is `None` if the function is of another topology.
+    fn query(&mut self, id: Option<FunctionId>, args: MakeArgs) -> Result<AnyValue, Error> {
+        let count = self.executor()?.run.job.plan.functions.len();
+        let id = id.filter(|&id| id < count).ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "the state or function is not of this topology")
+        })?;
         let (promise, rows) = pending();
         self.executor()?.query(id, args, move |answer| promise.keep(answer.map(|answer| answer.value)));
         // A state that shows a failed attempt cannot be read until its batch has been replayed.
