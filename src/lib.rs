@@ -22,11 +22,10 @@
 //!
 //! | For | See |
 //! |---|---|
+//! | A first job, and the rest of the manual | [`manual::tutorial`] and [`manual`] |
 //! | The verbs | [`Stream`], [`GroupedStream`], [`aggregate`] and [`time`] |
 //! | Where and how a job runs | [`Config`] and [`store`] |
 //! | Testing a topology or a connector | [`testing`] |
-//!
-//! The manual, with a tutorial, is the `docs` folder of this crate's source.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod client;
@@ -38,8 +37,8 @@ mod drpc;
 mod executor;
 pub mod inspect;
 mod lifecycle;
-#[cfg(doctest)]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 pub mod metrics;
 mod panics;
 mod pending;

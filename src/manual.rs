@@ -1,34 +1,44 @@
-//! Compiles and runs the code in the README and the manual.
+//! The manual: the pages of the `docs` folder. This module exists only in the documentation.
+//!
+//! Begin with the [tutorial].
 
+/// Makes a module of each page. A page's code is tested if the features behind its name are enabled.
 macro_rules! pages {
-    ($($name:ident $path:literal $($feature:literal)*;)*) => {$(
-        #[cfg(all($(feature = $feature),*))]
-        #[doc = include_str!(concat!("../", $path))]
-        mod $name {}
+    ($($name:ident $file:literal $($feature:literal)*;)*) => {$(
+        #[cfg(any(not(doctest), all($(feature = $feature),*)))]
+        #[doc = include_str!(concat!("../docs/", $file))]
+        #[doc = concat!("\n<script>\n", include_str!("manual.js"), "</script>")]
+        pub mod $name {}
     )*};
 }
 
 pages! {
-    readme "README.md" "embedded" "files" "server";
-    changing "docs/changing.md" "embedded";
-    cluster "docs/cluster.md";
-    command "docs/command.md" "embedded";
-    configuration "docs/configuration.md" "embedded";
-    drpc "docs/drpc.md" "embedded" "files" "server";
-    embedded "docs/embedded.md" "embedded";
-    embedding "docs/embedding.md";
-    files "docs/files.md" "files";
-    from_trident "docs/from-trident.md";
-    kafka "docs/kafka.md" "kafka";
-    operations "docs/operations.md" "embedded" "server";
-    performance "docs/performance.md" "files";
-    postgres "docs/postgres.md" "postgres";
-    records "docs/records.md" "files";
-    redis "docs/redis.md" "redis";
-    sinks "docs/sinks.md" "embedded" "files";
-    testing "docs/testing.md";
-    time "docs/time.md";
-    tutorial "docs/tutorial.md" "embedded" "files" "server";
-    verbs "docs/verbs.md";
-    views "docs/views.md" "views";
+    architecture "architecture.md";
+    changing "changing.md" "embedded";
+    cluster "cluster.md";
+    command "command.md" "embedded";
+    configuration "configuration.md" "embedded";
+    drpc "drpc.md" "embedded" "files" "server";
+    embedded "embedded.md" "embedded";
+    embedding "embedding.md";
+    files "files.md" "files";
+    format "format.md";
+    from_trident "from-trident.md";
+    guarantees "guarantees.md";
+    kafka "kafka.md" "kafka";
+    operations "operations.md" "embedded" "server";
+    performance "performance.md" "files";
+    postgres "postgres.md" "postgres";
+    records "records.md" "files";
+    redis "redis.md" "redis";
+    sinks "sinks.md" "embedded" "files";
+    testing "testing.md";
+    time "time.md";
+    tutorial "tutorial.md" "embedded" "files" "server";
+    verbs "verbs.md";
+    views "views.md" "views";
 }
+
+#[cfg(all(doctest, feature = "embedded", feature = "files", feature = "server"))]
+#[doc = include_str!("../README.md")]
+mod readme {}
