@@ -120,8 +120,8 @@ fn a_bounded_run_gives_up_on_a_disk_that_stays_full_and_resumes_later() {
     folder.append("a.txt", "word\n");
     folder.leister("wordcount a.txt --data-dir data").ok();
     folder.append("a.txt", (0..400_000).map(|number| format!("word {number}\n")).collect::<String>());
-    // The limit is in blocks of 512 bytes, and leaves the store no room to grow.
-    let blocks = std::fs::metadata(folder.path("data/leister.db")).unwrap().len() / 512 + 1;
+    // 1 MiB, in blocks of 512 bytes. A start needs about 150 KiB, and the new words over 4 MiB.
+    let blocks = 2048;
     let script = format!(
         r#"trap '' XFSZ; ulimit -f {blocks}; exec "$0" wordcount a.txt --data-dir data --max-outage 1"#
     );
@@ -129,9 +129,7 @@ fn a_bounded_run_gives_up_on_a_disk_that_stays_full_and_resumes_later() {
     limited.current_dir(folder.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_leister")]);
     let output = limited.output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.code() == Some(1) && said.contains("gave up") && said.contains("too large"),
-        "{said}"
-    );
+    assert_eq!(output.status.code(), Some(1), "{said}");
+    assert!(said.contains("gave up after an outage of 1s") && said.contains("too large"), "{said}");
     assert_eq!(folder.leister("wordcount a.txt --data-dir data --top 1").ok(), "word\t400001\n");
 }
