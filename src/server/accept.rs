@@ -7,9 +7,10 @@ use std::time::Duration;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
+use super::connection::{Connection, Stopping};
 use super::context::Context;
 use super::{http, thrift};
 
@@ -25,29 +26,6 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_sec
 pub(super) enum Protocol {
     Http,
     Thrift,
-}
-
-/// Tells a task that the server is stopping. The server waits for all of these to be dropped.
-#[derive(Clone)]
-pub(super) struct Stopping(watch::Receiver<bool>);
-
-impl Stopping {
-    pub fn new(stop: &watch::Sender<bool>) -> Self {
-        Self(stop.subscribe())
-    }
-
-    pub async fn wait(&mut self) {
-        _ = self.0.wait_for(|&stop| stop).await;
-    }
-}
-
-pub(super) struct Connection {
-    pub context: Arc<Context>,
-    pub stopping: Stopping,
-    /// If not, it came past the limit, and its one request is refused.
-    pub admitted: bool,
-    /// It was idle, and a new connection is waiting for its place.
-    pub evicted: bool,
 }
 
 pub(super) async fn accept(
@@ -79,7 +57,7 @@ pub(super) async fn accept(
             Connection { context: context.clone(), stopping: stopping.clone(), admitted, evicted: false };
         let lifetime = if admitted { Duration::MAX } else { REFUSAL_TIMEOUT };
         tokio::spawn(async move {
-            _ = timeout(lifetime, connection.open(protocol, stream)).await;
+            _ = timeout(lifetime, open(connection, protocol, stream)).await;
             drop(place);
         });
     }
@@ -94,45 +72,47 @@ async fn find_place(context: &Context) -> Option<OwnedSemaphorePermit> {
     }
 }
 
-impl Connection {
-    async fn open(self, protocol: Protocol, stream: TcpStream) {
-        _ = stream.set_nodelay(true);
-        _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
-        #[cfg(feature = "tls")]
-        if let (Protocol::Http, Some(tls)) = (protocol, self.context.tls.clone()) {
-            // Boxed, so that plain connections do not carry room for TLS.
-            return Box::pin(async move {
-                match timeout(self.context.limits.transfer_timeout, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => self.serve(protocol, stream).await,
-                    Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
-                    Err(_) => tracing::debug!("a TLS handshake timed out"),
-                }
-            })
-            .await;
-        }
-        self.serve(protocol, stream).await;
+async fn open(connection: Connection, protocol: Protocol, stream: TcpStream) {
+    _ = stream.set_nodelay(true);
+    _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
+    #[cfg(feature = "tls")]
+    if let (Protocol::Http, Some(tls)) = (protocol, connection.context.tls.clone()) {
+        // Boxed, so that plain connections do not carry room for TLS.
+        return Box::pin(async move {
+            match timeout(connection.context.limits.transfer_timeout, tls.accept(stream)).await {
+                Ok(Ok(stream)) => serve(connection, protocol, stream).await,
+                Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+                Err(_) => tracing::debug!("a TLS handshake timed out"),
+            }
+        })
+        .await;
     }
+    serve(connection, protocol, stream).await;
+}
 
-    async fn serve(mut self, protocol: Protocol, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let served = match protocol {
-            Protocol::Http => http::serve(&mut stream, &mut self).await,
-            Protocol::Thrift => thrift::serve(&mut stream, &mut self).await,
-        };
-        if let Err(error) = served {
-            tracing::debug!(?protocol, %error, "a connection failed");
-        }
-        if self.evicted {
-            return;
-        }
-        // Closing with input unread resets the connection, and a client that is still sending would never
-        // see why it was refused.
-        let linger = timeout(LINGER, async {
-            stream.shutdown().await?;
-            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
-        });
-        tokio::select! {
-            _ = linger => {}
-            () = self.stopping.wait() => {}
-        }
+async fn serve(
+    mut connection: Connection,
+    protocol: Protocol,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+) {
+    let served = match protocol {
+        Protocol::Http => http::serve(&mut stream, &mut connection).await,
+        Protocol::Thrift => thrift::serve(&mut stream, &mut connection).await,
+    };
+    if let Err(error) = served {
+        tracing::debug!(?protocol, %error, "a connection failed");
+    }
+    if connection.evicted {
+        return;
+    }
+    // Closing with input unread resets the connection, and a client that is still sending would never
+    // see why it was refused.
+    let linger = timeout(LINGER, async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    });
+    tokio::select! {
+        _ = linger => {}
+        () = connection.stopping.wait() => {}
     }
 }

@@ -5,6 +5,7 @@
 mod accept;
 mod access;
 mod config;
+mod connection;
 mod context;
 mod dashboard;
 mod failure;

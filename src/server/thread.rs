@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use super::accept::{Protocol, Stopping, accept};
+use super::accept::{Protocol, accept};
+use super::connection::Stopping;
 use super::context::Context;
 
 /// How long replies under way get to finish once the server stops.

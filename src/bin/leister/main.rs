@@ -1,5 +1,7 @@
 //! The `leister` command. It uses the library's public API and nothing else.
 
+#[cfg(not(all(feature = "kafka", feature = "postgres", feature = "redis", feature = "tls")))]
+mod features;
 mod inspect;
 mod json;
 mod output;
@@ -49,9 +51,4 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "leister", &mut script);
     output::print(|out| io::Write::write_all(out, &script))
-}
-
-#[cfg(not(all(feature = "kafka", feature = "postgres", feature = "redis", feature = "tls")))]
-fn missing_feature(feature: &str) -> anyhow::Error {
-    anyhow::anyhow!("this build lacks the `{feature}` feature; build it again with `--features {feature}`")
 }

@@ -70,7 +70,7 @@ fn agent(url: &Uri, options: &Options) -> anyhow::Result<Agent> {
         #[cfg(feature = "tls")]
         Some("https") => config = config.tls_config(trust(options.ca_file.as_deref())?),
         #[cfg(not(feature = "tls"))]
-        Some("https") => return Err(crate::missing_feature("tls")),
+        Some("https") => return Err(crate::features::missing("tls")),
         _ => ensure!(options.ca_file.is_none(), "--ca-file needs a --url that starts with https://"),
     }
     Ok(config.build().into())

@@ -11,11 +11,11 @@ pub fn at(url: &str) -> anyhow::Result<Arc<dyn Store>> {
         #[cfg(feature = "redis")]
         Some("redis" | "rediss" | "redis+unix") => Ok(Arc::new(leister::store::RedisStore::new(url)?)),
         #[cfg(not(feature = "redis"))]
-        Some("redis" | "rediss" | "redis+unix") => Err(crate::missing_feature("redis")),
+        Some("redis" | "rediss" | "redis+unix") => Err(crate::features::missing("redis")),
         #[cfg(feature = "postgres")]
         Some("postgres" | "postgresql") => Ok(Arc::new(leister::store::PostgresStore::new(url)?)),
         #[cfg(not(feature = "postgres"))]
-        Some("postgres" | "postgresql") => Err(crate::missing_feature("postgres")),
+        Some("postgres" | "postgresql") => Err(crate::features::missing("postgres")),
         _ => bail!("--store takes a URL that starts with redis://, rediss:// or postgres://"),
     }
 }

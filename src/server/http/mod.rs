@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::write_deadline::WriteDeadline;
-use super::accept::Connection;
+use super::connection::Connection;
 
 /// The request line and the headers together, and so the longest argument in a URL.
 const MAX_HEAD_BYTES: usize = 64 << 10;

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 
 use super::thrift::{assert_thrown, success};
 use super::{Arc, Scripted, ServerConfig};
-use crate::server::accept::{Connection, Stopping};
 use crate::server::access::Access;
+use crate::server::connection::{Connection, Stopping};
 use crate::server::context::Context;
 use crate::server::thrift::serve;
 use crate::server::thrift::tests::{call, seeded, string};

@@ -1,5 +1,6 @@
 //! Storm's `DistributedRPC` service: Thrift's binary protocol, in frames.
 
+mod codes;
 mod reader;
 #[cfg(test)]
 pub(super) mod tests;
@@ -10,38 +11,12 @@ use std::io;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::{sleep, timeout};
 
+use self::codes::message;
 use self::reader::{Arguments, Header, Malformed, Reader, TRUNCATED};
 use self::writer::ProtocolError;
-use super::accept::Connection;
+use super::connection::Connection;
 use super::context::Context;
 use super::failure::Failure;
-
-/// The kinds of message.
-mod message {
-    pub const CALL: u8 = 1;
-    pub const REPLY: u8 = 2;
-    pub const EXCEPTION: u8 = 3;
-}
-
-/// The types of a field.
-mod field {
-    pub const STOP: u8 = 0;
-    pub const BOOL: u8 = 2;
-    pub const BYTE: u8 = 3;
-    pub const DOUBLE: u8 = 4;
-    pub const I16: u8 = 6;
-    pub const I32: u8 = 8;
-    pub const I64: u8 = 10;
-    pub const STRING: u8 = 11;
-    pub const STRUCT: u8 = 12;
-    pub const MAP: u8 = 13;
-    pub const SET: u8 = 14;
-    pub const LIST: u8 = 15;
-    pub const UUID: u8 = 16;
-}
-
-/// How a strict header begins.
-const VERSION_1: [u8; 2] = [0x80, 0x01];
 
 /// How much of a refused frame is read in search of its header.
 const MAX_REFUSED_HEADER: usize = 256;

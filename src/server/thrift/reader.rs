@@ -1,6 +1,6 @@
 use std::io;
 
-use super::{VERSION_1, field};
+use super::codes::{VERSION_1, field};
 
 /// How deep the fields that are skipped may nest. Thrift's own libraries allow as much.
 const MAX_DEPTH: usize = 64;

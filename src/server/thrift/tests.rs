@@ -5,8 +5,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
+use super::codes::field;
+use super::read_frame;
 use super::reader::{Malformed, Reader};
-use super::{field, read_frame};
 
 pub fn string(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()

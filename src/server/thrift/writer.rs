@@ -1,7 +1,7 @@
 //! Replies, each a whole frame with a strict header.
 
+use super::codes::{VERSION_1, field, message};
 use super::reader::Header;
-use super::{VERSION_1, field, message};
 use crate::server::failure::{Failure, StormType};
 
 /// A frame's length is a signed 32-bit number, and the header needs some of it.

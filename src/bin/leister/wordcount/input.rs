@@ -10,15 +10,15 @@ use leister::prelude::*;
 use leister::spout::{Open, Positions, Spout, StdinSpout};
 
 use super::Options;
+use super::names::{FILES, NAME};
 
-/// Lines, and those that could not be read.
-pub type Lines = (Stream<Line>, Stream<Rejected<String>>);
-
-/// The name of the file spout.
-pub const FILES: &str = "files";
-
-/// Checks the paths and the encoding, which the engine would do only after it has opened the store.
-pub fn lines(topology: &Topology, options: &Options) -> anyhow::Result<Lines> {
+/// Gives the lines, and those that could not be read.
+///
+/// It checks the paths and the encoding, which the engine would do only after it has opened the store.
+pub fn lines(
+    topology: &Topology,
+    options: &Options,
+) -> anyhow::Result<(Stream<Line>, Stream<Rejected<String>>)> {
     let mut files = Vec::new();
     let mut topics = Vec::new();
     let mut stdin = options.paths.is_empty();
@@ -53,7 +53,7 @@ pub fn lines(topology: &Topology, options: &Options) -> anyhow::Result<Lines> {
         #[cfg(feature = "kafka")]
         sources.push(super::kafka::lines(topology, &topics, options)?);
         #[cfg(not(feature = "kafka"))]
-        return Err(crate::missing_feature("kafka"));
+        return Err(crate::features::missing("kafka"));
     }
     sources.into_iter().reduce(|a, b| (a.0.merge(b.0), a.1.merge(b.1))).context("there is no input")
 }
@@ -66,5 +66,5 @@ fn file_spout(first: &Path, rest: &[&PathBuf], options: &Options) -> FileSpout {
 
 /// Opens a spout and throws it away. A glob may match nothing in a run that `resumes`.
 fn try_out(mut spout: impl Spout, resumes: bool) -> anyhow::Result<()> {
-    spout.open(&Open::new(super::NAME, "trial", resumes.into(), &Positions::default(), Waker::noop()))
+    spout.open(&Open::new(NAME, "trial", resumes.into(), &Positions::default(), Waker::noop()))
 }

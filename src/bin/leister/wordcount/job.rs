@@ -9,6 +9,7 @@ use leister::{Emitter, Function};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::bad_lines::BadLines;
+use super::names::NAME;
 use super::options::Kind;
 use super::{Options, input};
 
@@ -35,7 +36,7 @@ pub fn rank(a: &Row, b: &Row) -> Ordering {
 }
 
 pub fn build(options: &Options, bad_lines: BadLines) -> anyhow::Result<Job> {
-    let topology = Topology::new(super::NAME);
+    let topology = Topology::new(NAME);
     if options.state == Kind::NonTransactional {
         topology.accept_inexact();
     }

@@ -7,11 +7,14 @@ use leister::prelude::*;
 use leister::spout::{KafkaRecord, KafkaSpout};
 
 use super::Options;
-use super::input::Lines;
 use super::options::Kind;
 
-/// `addresses` are the URLs without their scheme.
-pub fn lines(topology: &Topology, addresses: &[&str], options: &Options) -> anyhow::Result<Lines> {
+/// Gives the lines, and those that could not be read. `addresses` are the URLs without their scheme.
+pub fn lines(
+    topology: &Topology,
+    addresses: &[&str],
+    options: &Options,
+) -> anyhow::Result<(Stream<Line>, Stream<Rejected<String>>)> {
     let mut brokers = None;
     let mut topics = Vec::new();
     for address in addresses {

@@ -5,6 +5,7 @@ mod input;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod names;
 mod options;
 mod progress;
 mod signals;
@@ -20,12 +21,10 @@ use leister::{Client, Error, ErrorKind, Running, Start};
 
 use self::bad_lines::BadLines;
 use self::job::{Job, Row};
+pub use self::names::NAME;
 pub use self::options::Options;
 use self::progress::Progress;
 use crate::output::{note, print};
-
-/// The topology's name.
-pub const NAME: &str = "wordcount";
 
 pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = options.config()?;

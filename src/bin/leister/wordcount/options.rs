@@ -178,7 +178,7 @@ impl Server {
             #[cfg(feature = "tls")]
             Some((certificates, key)) => Ok(server.tls(certificates, key)),
             #[cfg(not(feature = "tls"))]
-            Some(_) => Err(crate::missing_feature("tls")),
+            Some(_) => Err(crate::features::missing("tls")),
             None => Ok(server),
         }
     }

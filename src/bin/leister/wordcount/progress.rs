@@ -7,7 +7,7 @@ use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 use leister::Client;
 use leister::metrics::{Metrics, SpoutMetrics};
 
-use super::input::FILES;
+use super::names::FILES;
 use crate::output::TERMINAL;
 
 const REDRAW: Duration = Duration::from_millis(100);
