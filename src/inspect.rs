@@ -159,7 +159,7 @@ impl Reader {
             let codec = map.codec();
             let keys = keys
                 .iter()
-                .map(|key| leister_dsl::__private::key_to_vec(codec, key))
+                .map(|key| (key as &dyn leister_dsl::__private::Encode).key_bytes(codec))
                 .collect::<Result<Vec<_>, _>>()?;
             let keys: Vec<&[u8]> = keys.iter().map(Vec::as_slice).collect();
             let mut values: Vec<Option<V>> = keys.iter().map(|_| None).collect();

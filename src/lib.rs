@@ -42,6 +42,7 @@ pub mod manual;
 pub mod metrics;
 mod panics;
 mod pending;
+mod pipeline;
 mod running;
 mod runtime;
 #[cfg(feature = "server")]
@@ -54,7 +55,7 @@ pub mod store;
 pub mod testing;
 mod threads;
 #[cfg(feature = "views")]
-pub mod view;
+pub use leister_dsl::view;
 
 pub use client::{Client, Subscription, Update};
 pub use config::Config;

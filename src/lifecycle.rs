@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
-use leister_dsl::__private::Connectors;
+use leister_dsl::__private::{Runnable, take_parts};
 
 use crate::cluster::Endpoint;
 use crate::compile::{Job, Schedule, Stores};
@@ -28,13 +28,13 @@ pub(crate) type OnStart = Box<dyn FnOnce(Result<Started, Error>) + Send>;
 /// Returns once the topology has stopped.
 pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
     // The spouts are taken first, so that any error drops them and releases whoever waits to push.
-    let checked = topology.take_parts().and_then(|(mut plan, connectors)| {
+    let checked = take_parts(&topology).and_then(|(mut plan, runnable)| {
         config.check()?;
-        plan.wire_codecs.extend(config.wire_codecs.iter().cloned());
+        plan.wire_codecs.extend(config.wire_codecs.iter().map(|codec| (codec.tuple, *codec)));
         let schedule = Job::schedule(&plan)?;
-        Ok((Arc::new(plan), connectors, schedule))
+        Ok((Arc::new(plan), runnable, schedule))
     });
-    let (plan, connectors, schedule) = match checked {
+    let (plan, runnable, schedule) = match checked {
         Ok(parts) => parts,
         Err(error) => return on_start(Err(error)),
     };
@@ -42,7 +42,7 @@ pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
     let shared = Arc::new(Shared::new(topology, plan, config.settings.clone(), control));
 
     let mut on_start = Some(on_start);
-    let result = contain(|| serve(&shared, config, connectors, schedule, controls, &mut on_start));
+    let result = contain(|| serve(&shared, config, runnable, schedule, controls, &mut on_start));
     // Everything is closed by now, so whoever is woken here can reuse the folder and the ports.
     shared.recorder.set_status(Status::Stopped);
     shared.drained.set(Err(result.clone().err().unwrap_or_else(|| stopped(&Ok(())))));
@@ -55,7 +55,7 @@ pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
 fn serve(
     shared: &Arc<Shared>,
     config: Config,
-    connectors: Connectors,
+    runnable: Runnable,
     schedule: Schedule,
     controls: Receiver<Control>,
     on_start: &mut Option<OnStart>,
@@ -72,7 +72,7 @@ fn serve(
 
     let result = contain(|| {
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
-        let job = open_job(shared, config, &connectors, schedule)?;
+        let job = open_job(shared, config, &runnable, schedule)?;
         let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
         let started = || {
             if let Some(on_start) = on_start.take() {
@@ -83,7 +83,7 @@ fn serve(
                 }));
             }
         };
-        let run = Run::new(job, connectors, shared.clone(), controls);
+        let run = Run::new(job, runnable, shared.clone(), controls);
         let Some(endpoint) = endpoint else { return supervisor::run_alone(run, started) };
         started();
         supervisor::run_in_cluster(run, endpoint)
@@ -99,12 +99,7 @@ fn serve(
     result
 }
 
-fn open_job(
-    shared: &Shared,
-    config: Config,
-    connectors: &Connectors,
-    schedule: Schedule,
-) -> Result<Job, Error> {
+fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Schedule) -> Result<Job, Error> {
     #[cfg(not(feature = "embedded"))]
     let settings = config.settings;
     #[cfg(not(feature = "embedded"))]
@@ -121,7 +116,7 @@ fn open_job(
         (settings, store.clone().map(|store| Arc::new(store) as _), store)
     };
     let stores = Stores::new(config.store, embedded);
-    let job = Job::new(shared.plan.clone(), schedule, connectors, settings, &stores)?;
+    let job = Job::new(shared.plan.clone(), schedule, runnable, settings, &stores)?;
     #[cfg(feature = "embedded")]
     if let Some(store) = own.filter(|_| stores.embedded.as_ref().is_some_and(|store| job.is_all_in(store))) {
         shared.backups.open(store);

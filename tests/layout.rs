@@ -2,6 +2,7 @@
 //!
 //! A file imports another if it names an item that the other defines, however many re-exports lie between. A
 //! re-export alone imports nothing. Test code and doc comments do not count, and nor do method calls.
+#![allow(clippy::unwrap_used)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -11,28 +12,6 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, Meta, UseTree, Visibility};
-
-/// A circle fails the test if one of its files is under one of these. `--nocapture` shows the other circles.
-const CHECKED: &[&str] = &[
-    "src/bin",
-    "src/client",
-    "src/cluster",
-    "src/commit",
-    "src/config",
-    "src/drpc",
-    "src/executor",
-    "src/inspect.rs",
-    "src/lib.rs",
-    "src/lifecycle.rs",
-    "src/metrics",
-    "src/panics.rs",
-    "src/pending.rs",
-    "src/running.rs",
-    "src/runtime",
-    "src/server",
-    "src/testing",
-    "src/threads.rs",
-];
 
 /// The most re-exports that a path is followed through, since globs may import each other.
 const MAX_HOPS: usize = 8;
@@ -284,10 +263,7 @@ fn no_files_import_each_other_in_a_circle() {
         .collect();
     assert!(roots.len() >= packages.len(), "some package was not read: {roots:?}");
 
-    let is_checked = |line: &String| CHECKED.iter().any(|folder| line.starts_with(folder));
-    let (failures, others): (Vec<_>, Vec<_>) =
-        roots.iter().flat_map(|root| circles(root, base)).partition(|circle| circle.iter().any(is_checked));
-    println!("circles outside of the checked folders: {others:#?}");
+    let failures: Vec<_> = roots.iter().flat_map(|root| circles(root, base)).collect();
     assert!(failures.is_empty(), "these files import each other: {failures:#?}");
 }
 

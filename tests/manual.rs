@@ -1,4 +1,5 @@
 //! The manual's links, which must work both in the repository and in rustdoc.
+#![allow(clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
 use std::path::Path;

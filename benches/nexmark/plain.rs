@@ -85,7 +85,7 @@ pub fn q11(bids: &[Bid]) -> Digest {
             if session[2] <= bid.time {
                 closed.push(row(bid.bidder, std::mem::replace(session, [0, bid.time, 0])));
             }
-            session[0] = session[0] + 1;
+            session[0] += 1;
             session[2] = bid.time + WINDOW;
         }
         digest(open.into_iter().map(|(bidder, session)| row(bidder, session)).chain(closed))

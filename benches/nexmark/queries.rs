@@ -129,6 +129,6 @@ impl Combiner<u64> for Summarize {
         total.ranks = [0, 1, 2].map(|rank| total.ranks[rank] + part.ranks[rank]);
         total.min = total.min.min(part.min);
         total.max = total.max.max(part.max);
-        total.sum = total.sum + part.sum;
+        total.sum += part.sum;
     }
 }

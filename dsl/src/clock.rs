@@ -2,36 +2,34 @@
 
 use std::time::Duration;
 
-use crate::exec::{Env, Wiring};
-use crate::plan::Draft;
+use crate::Error;
+use crate::draft::Draft;
+use crate::exec::Env;
 
 /// Its name in the batch log. No state can have it.
 const SAVED_AS: &str = ".clock";
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 
-/// The latest clock reading of any batch so far. Its holder must [`save`](Self::save) it in every batch.
-pub(crate) struct Now(i64);
+/// The time of the current batch: its clock, or a later one that an earlier batch had.
+#[derive(Default)]
+pub(crate) struct Now(Option<i64>);
 
 impl Now {
-    pub(crate) fn new(wiring: &Wiring<'_>) -> Self {
-        let saved = wiring.resources.saved.get(SAVED_AS).unwrap_or_else(|error| {
-            wiring.probe().fail(error);
-            None
-        });
-        Self(saved.unwrap_or(i64::MIN))
+    pub(crate) fn read(&mut self, env: &Env) -> Result<i64, Error> {
+        let before = match self.0 {
+            Some(before) => before,
+            None => env.resources.saved.get(SAVED_AS)?.unwrap_or(i64::MIN),
+        };
+        Ok(*self.0.insert(before.max(env.clock())))
     }
 
-    #[inline]
-    pub(crate) fn read(&self, env: &Env) -> i64 {
-        self.0.max(env.header.borrow().clock)
-    }
-
-    pub(crate) fn save(&mut self, env: &Env) -> i64 {
-        self.0 = self.read(env);
+    /// Reads it, and has it commit with the batch.
+    pub(crate) fn save(&mut self, env: &Env) -> Result<i64, Error> {
+        let now = self.read(env)?;
         if env.site.worker == 0 {
-            env.report.borrow_mut().saved.set_json(SAVED_AS, Some(self.0.to_string()));
+            env.report.borrow_mut().saved.set_json(SAVED_AS, Some(now.to_string()));
         }
-        self.0
+        Ok(now)
     }
 }
 

@@ -8,32 +8,58 @@ mod clock;
 mod compile_fail;
 mod data;
 mod emitter;
-#[allow(missing_docs)]
-mod encoding;
-#[doc(hidden)]
-pub mod exec;
 mod grouped;
-#[doc(hidden)]
-pub mod plan;
+mod partition;
 pub mod state;
 mod stream;
 pub mod time;
 mod topology;
 mod verbs;
+#[cfg(feature = "views")]
+pub mod view;
+
+// The engine's side. What is `pub` in these is reached only through `__private`.
+#[allow(missing_docs)]
+mod draft;
+#[allow(missing_docs)]
+mod encoding;
+#[allow(missing_docs)]
+mod exec;
+#[allow(missing_docs)]
+mod ids;
+mod keys;
+#[allow(missing_docs)]
+mod plan;
+#[allow(missing_docs)]
+mod request;
+#[allow(missing_docs)]
+mod shard;
+#[allow(missing_docs)]
+mod state_spec;
+#[allow(missing_docs)]
+mod tuples;
 
 pub use data::{Data, Key, Value};
 pub use emitter::Emitter;
 pub use grouped::{GroupedStream, KeyRef, KeyedEmitter};
 use leister_core::{Error, ErrorKind, Guarantee, Rejected, Text, Txid, sink, spout, store};
+pub use partition::Partition;
 pub use stream::Stream;
 pub use topology::Topology;
-pub use verbs::{Function, Partition};
+pub use verbs::Function;
 
-/// What the engine needs of this crate. No part of the API.
+/// All that joins this crate to the engine in `leister`. No part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::encoding::{WideIntegers, key_to_vec};
-    pub use crate::exec::*;
+    pub use crate::encoding::{Encode, WideIntegers};
+    pub use crate::exec::{
+        Chunk, Header, Operator, PartitionUpdate, Payload, Report, Resources, Site, Stage, Step,
+    };
+    pub use crate::ids::*;
     pub use crate::plan::*;
-    pub use crate::state::{Binding, CustomStates, CustomTraits, Placement, StoredState};
+    pub use crate::request::{AnyRequest, TypedRequest, state_id};
+    pub use crate::shard::{Binding, StateReport, StoredEntries};
+    pub use crate::state_spec::Placement;
+    pub use crate::topology::{Runnable, take_parts, topology_name};
+    pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
 }

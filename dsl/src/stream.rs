@@ -1,9 +1,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::exec::{Outlet, Poster, Router, Step, Wiring};
-use crate::plan::{Draft, Hosts, Mail, NodeRole, StreamId};
-use crate::{Data, Emitter, Topology};
+use crate::draft::Draft;
+use crate::exec::Forward;
+use crate::ids::StreamId;
+use crate::plan::{Hosts, Port, Verb};
+use crate::topology::Topology;
+use crate::tuples::{Fork, WireCodec, no_tuples};
 
 /// Tuples of type `T`, in batches, spread over the workers.
 ///
@@ -27,86 +30,75 @@ impl<T: Send + 'static> Stream<T> {
         self.source.topology.clone()
     }
 
-    /// Adds a node that takes this stream where it is.
-    #[doc(hidden)]
+    /// Adds a node that reads this stream.
     #[track_caller]
-    pub fn node(self, verb: &'static str) -> Draft {
-        let draft = Draft::new(&self.source.topology, verb, self.source.flow());
-        let home = self.source.edit(|node| node.home);
-        draft.edit(|node| {
-            node.inputs.push(self.id);
-            node.home = home;
-        });
-        draft
+    pub(crate) fn node(self, verb: Verb) -> Draft {
+        self.source.reader(self.id, verb)
     }
 
-    /// Adds a node whose output for a tuple depends on that tuple alone.
-    #[track_caller]
-    pub(crate) fn per_tuple<U: Send + 'static>(
-        self,
-        verb: &'static str,
-        take: impl Fn(T, &mut Emitter<'_, U>) + Send + Sync + 'static,
-    ) -> Stream<U> {
-        let node = self.node(verb).per_tuple();
-        let take = std::sync::Arc::new(take);
-        node.build(move |wiring| {
-            let take = take.clone();
-            let mut out: Outlet<U> = wiring.output(0);
-            wiring.inlet(move |tuple| take(tuple, &mut Emitter::new(&mut *out)));
-        });
-        node.output()
-    }
-
-    /// Leaves the node that made this stream out of the drawn graph.
-    #[doc(hidden)]
-    pub fn hidden(self) -> Self {
-        self.source.edit(|node| node.role = NodeRole::Hidden);
+    /// Says that the user did not write the verb that made this stream.
+    pub(crate) fn internal(self) -> Self {
+        self.source.lock().internal = true;
         self
-    }
-
-    pub(crate) fn hosts(&self) -> Hosts {
-        self.source.topology.edit(|plan| plan.nodes[plan.nodes[self.source.id].home].hosts)
-    }
-
-    /// Adds a node that hands each tuple to `route`, to be posted to some of `hosts`.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn post<M: Data, R>(
-        self,
-        verb: &'static str,
-        hosts: Hosts,
-        route: impl Fn(&Wiring<'_>) -> R + Send + Sync + 'static,
-    ) -> Mail<M>
-    where
-        R: FnMut(T, &mut Poster<M>, &mut Router) + 'static,
-    {
-        let node = self.node(verb).role(NodeRole::Hidden);
-        node.build(move |wiring| {
-            let mut route = route(wiring);
-            let mut router = wiring.router();
-            wiring.gather(
-                wiring.poster::<M>(),
-                move |poster, tuple| route(tuple, poster, &mut router),
-                |poster| {
-                    poster.flush();
-                    Ok(Step::Done)
-                },
-            );
-        });
-        node.posts(hosts)
     }
 }
 
 impl<T: Clone + Send + 'static> Clone for Stream<T> {
     /// Forks the stream: each copy gets every tuple.
     fn clone(&self) -> Self {
-        self.source.topology.edit(|plan| plan.streams[self.id].tuples.allow_forks::<T>());
+        self.source.topology.plan().streams[self.id].fork = Some(Fork::of::<T>());
         Self::new(self.source.clone(), self.id)
     }
 }
 
 impl<T> fmt::Debug for Stream<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.source.edit(|node| write!(f, "Stream(from {node})"))
+        self.source.describe(f, "Stream(from ")
+    }
+}
+
+impl Draft {
+    /// Adds the next output: the stream for the user, and the port for the operator.
+    pub(crate) fn output<T: Send + 'static>(&self) -> (Stream<T>, Port<T>) {
+        let (stream, index) = self.add_output(no_tuples::<T>);
+        (Stream::new(self.clone(), stream), Port::new(index))
+    }
+
+    /// The same, for tuples that are rejected or late.
+    pub(crate) fn side_output<T: Send + 'static>(&self) -> (Stream<T>, Port<T>) {
+        let (stream, port) = self.output();
+        self.topology.plan().streams[stream.id].is_side_output = true;
+        (stream, port)
+    }
+}
+
+/// The tuples that a node sends to other workers, before a node to receive them is added.
+pub struct Exchange<T> {
+    sender: Draft,
+    hosts: Hosts,
+    codec: WireCodec,
+    tuples: PhantomData<fn() -> T>,
+}
+
+impl<T: Send + 'static> Exchange<T> {
+    /// `codec` is for `T`.
+    pub(crate) fn new(sender: Draft, hosts: Hosts, codec: WireCodec) -> Self {
+        Self { sender, hosts, codec, tuples: PhantomData }
+    }
+
+    /// Adds the node that receives the tuples.
+    #[track_caller]
+    pub(crate) fn receiver(self, verb: Verb) -> Draft {
+        self.sender.receiver(verb, self.hosts, self.codec)
+    }
+
+    /// The tuples as a stream on the workers that they went to.
+    #[track_caller]
+    pub(crate) fn into_stream(self, verb: Verb) -> Stream<T> {
+        let takes_hint = self.hosts == Hosts::All;
+        let receiver = self.receiver(verb);
+        receiver.lock().takes_hint = takes_hint;
+        receiver.run(Box::new(Forward));
+        receiver.output().0
     }
 }

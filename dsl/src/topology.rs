@@ -1,10 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::plan::{Connectors, Plan, check_name};
+use crate::exec::Operator;
+use crate::plan::{AnySink, AnySpout, Plan};
 use crate::{Error, ErrorKind};
+
+const MAX_NAME_BYTES: usize = 48;
 
 /// A job under construction: spouts, the streams that flow from them, states, sinks and DRPC functions.
 ///
@@ -16,7 +19,7 @@ pub struct Topology(Arc<Shared>);
 struct Shared {
     plan: Mutex<Plan>,
     /// `None` once the topology has been started.
-    connectors: Mutex<Option<Connectors>>,
+    runnable: Mutex<Option<Runnable>>,
 }
 
 impl Topology {
@@ -27,13 +30,13 @@ impl Topology {
         let error = check_name(name).err().map(|cause| Error::new(ErrorKind::Topology, cause));
         let errors = error.map(|error| error.at(format_args!("topology \"{name}\""))).into_iter().collect();
         let plan = Plan { name: name.to_owned(), errors, ..Plan::default() };
-        Self(Arc::new(Shared { plan: Mutex::new(plan), connectors: Mutex::new(Some(Connectors::default())) }))
+        Self(Arc::new(Shared { plan: Mutex::new(plan), runnable: Mutex::new(Some(Runnable::default())) }))
     }
 
     /// Lets the topology start although a failure could make it count a tuple twice or miss one: with a
     /// non-transactional spout, a non-transactional state outside the log's store, or a store that cannot fence.
     pub fn accept_inexact(&self) -> &Self {
-        self.edit(|plan| plan.declarations.inexact = true);
+        self.plan().declarations.inexact = true;
         self
     }
 
@@ -42,13 +45,13 @@ impl Topology {
     /// Without this a new name is refused, since a typo would restart a count at zero. Like the other
     /// declarations it does nothing once it has been carried out, so it can stay in the code.
     pub fn add_state(&self, name: &str) -> &Self {
-        self.edit(|plan| plan.declarations.added_states.insert(name.to_owned()));
+        self.plan().declarations.added_states.insert(name.to_owned());
         self
     }
 
     /// Declares that a stored state is no longer wanted. If it is in the log's store, its data is deleted.
     pub fn drop_state(&self, name: &str) -> &Self {
-        self.edit(|plan| plan.declarations.dropped_states.insert(name.to_owned()));
+        self.plan().declarations.dropped_states.insert(name.to_owned());
         self
     }
 
@@ -74,7 +77,7 @@ impl Topology {
     /// # anyhow::Ok(())
     /// ```
     pub fn rename_state(&self, old: &str, new: &str) -> &Self {
-        self.edit(|plan| plan.declarations.renamed_states.push((old.to_owned(), new.to_owned())));
+        self.plan().declarations.renamed_states.push((old.to_owned(), new.to_owned()));
         self
     }
 
@@ -82,49 +85,68 @@ impl Topology {
     ///
     /// This is needed only when another spout goes at the same time, which looks like a change of name.
     pub fn add_spout(&self, name: &str) -> &Self {
-        self.edit(|plan| plan.declarations.added_spouts.insert(name.to_owned()));
+        self.plan().declarations.added_spouts.insert(name.to_owned());
         self
     }
 
     /// Declares that the spout whose positions are stored as `old` is now called `new`.
     pub fn rename_spout(&self, old: &str, new: &str) -> &Self {
-        self.edit(|plan| plan.declarations.renamed_spouts.push((old.to_owned(), new.to_owned())));
+        self.plan().declarations.renamed_spouts.push((old.to_owned(), new.to_owned()));
         self
     }
 
     /// Declares that a sink is gone, with whatever it had not yet published. After a clean stop a sink can be
     /// removed without this.
     pub fn drop_sink(&self, name: &str) -> &Self {
-        self.edit(|plan| plan.declarations.dropped_sinks.insert(name.to_owned()));
+        self.plan().declarations.dropped_sinks.insert(name.to_owned());
         self
     }
 
-    #[doc(hidden)]
-    pub fn edit<R>(&self, edit: impl FnOnce(&mut Plan) -> R) -> R {
-        edit(&mut self.0.plan.lock())
+    pub(crate) fn plan(&self) -> MutexGuard<'_, Plan> {
+        self.0.plan.lock()
     }
 
-    pub(crate) fn edit_connectors(&self, edit: impl FnOnce(&mut Connectors)) {
-        self.0.connectors.lock().as_mut().map(edit);
+    /// `None` once the topology has started.
+    pub(crate) fn runnable(&self) -> MutexGuard<'_, Option<Runnable>> {
+        self.0.runnable.lock()
     }
 
-    #[doc(hidden)]
-    pub fn is(&self, other: &Topology) -> bool {
+    pub(crate) fn is(&self, other: &Topology) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    /// The plan and the connectors, for the one run that a topology has.
-    #[doc(hidden)]
-    pub fn take_parts(&self) -> Result<(Plan, Connectors), Error> {
-        let connectors = self.0.connectors.lock().take().ok_or_else(|| {
-            Error::new(ErrorKind::Topology, "this topology has already been started; build another")
-        })?;
-        Ok((self.edit(|plan| plan.clone()), connectors))
     }
 }
 
 impl fmt::Debug for Topology {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.edit(|plan| f.debug_struct("Topology").field("name", &plan.name).finish_non_exhaustive())
+        f.debug_struct("Topology").field("name", &self.plan().name).finish_non_exhaustive()
     }
+}
+
+/// The code and connectors of a topology, which only one run can have. Indexed as the plan's nodes, spouts and sinks.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct Runnable {
+    pub operators: Vec<Arc<dyn Operator>>,
+    pub spouts: Vec<Box<dyn AnySpout>>,
+    pub sinks: Vec<Box<dyn AnySink>>,
+}
+
+/// Takes a topology apart to run it. That can be done once.
+pub fn take_parts(topology: &Topology) -> Result<(Plan, Runnable), Error> {
+    let started = || Error::new(ErrorKind::Topology, "this topology has already been started; build another");
+    let runnable = topology.runnable().take().ok_or_else(started)?;
+    Ok((topology.plan().clone(), runnable))
+}
+
+/// Names become table names, key prefixes and metric labels, so they are kept plain.
+pub fn topology_name(topology: &Topology) -> String {
+    topology.plan().name.clone()
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if plain && (1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(format!("a name must be 1 to {MAX_NAME_BYTES} ASCII letters, digits, `_` or `-`"))
 }

@@ -7,8 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use leister_dsl::__private::FunctionId;
-use leister_dsl::__private::{AnyValue, unbox};
+use leister_dsl::__private::{AnyRequest, AnyValue, FunctionId, TypedRequest, unbox};
 pub use subscription::{Subscription, Update};
 
 use crate::drpc::{MakeArgs, Reply, Request};
@@ -87,7 +86,7 @@ impl Client {
     /// ```
     #[must_use = "wait for it, or await it"]
     pub fn call<A: Value, R: Data>(&self, function: &Function<A, R>, args: A) -> Pending<Answer<Vec<R>>> {
-        self.call_then(function, args, |rows| rows)
+        self.request(TypedRequest::call(function, args))
     }
 
     /// The value of a key.
@@ -107,7 +106,7 @@ impl Client {
     /// ```
     #[must_use = "wait for it, or await it"]
     pub fn get<K: Key, V: Value>(&self, state: &MapState<K, V>, key: K) -> Pending<Answer<Option<V>>> {
-        self.call_then(&state.reads().0, vec![key], |mut rows| rows.pop().and_then(|(_, value)| value))
+        self.request(TypedRequest::get(state, &key))
     }
 
     /// The values of several keys, in their order.
@@ -130,10 +129,7 @@ impl Client {
         state: &MapState<K, V>,
         keys: impl IntoIterator<Item = K>,
     ) -> Pending<Answer<Vec<Option<V>>>> {
-        self.call_then(&state.reads().0, keys.into_iter().collect(), |mut rows| {
-            rows.sort_unstable_by_key(|(index, _)| *index);
-            rows.into_iter().map(|(_, value)| value).collect()
-        })
+        self.request(TypedRequest::get_many(state, &Vec::from_iter(keys)))
     }
 
     /// Every key and value, in no particular order. To pick from a large state, scan it in a DRPC function instead.
@@ -152,7 +148,7 @@ impl Client {
     /// ```
     #[must_use = "wait for it, or await it"]
     pub fn scan<K: Key, V: Value>(&self, state: &MapState<K, V>) -> Pending<Answer<Vec<(K, V)>>> {
-        self.call(&state.reads().1, ())
+        self.request(TypedRequest::scan(state))
     }
 
     /// The names of the DRPC functions.
@@ -161,20 +157,20 @@ impl Client {
     }
 
     /// It is compiled into the user's program for each state and function, so it only erases and restores types.
-    fn call_then<A: Value, R: Data, T: Send + 'static>(
-        &self,
-        function: &Function<A, R>,
-        args: A,
-        finish: impl FnOnce(Vec<R>) -> T + Send + 'static,
-    ) -> Pending<Answer<T>> {
+    fn request<T: Send + 'static>(&self, typed: TypedRequest<T>) -> Pending<Answer<T>> {
         let (reply, pending) = typed_reply();
-        self.submit(
-            function.id_in(&self.shared.topology),
-            Box::new(move || Box::new(args.clone())),
-            Box::new(move |rows| Ok(Box::new(finish(unbox(rows))))),
-            reply,
-        );
+        self.submit_typed(typed.request, reply);
         pending
+    }
+
+    fn submit_typed(&self, request: Result<AnyRequest, Error>, reply: Reply) {
+        match request {
+            Ok(request) => {
+                let function = request.function_in(&self.shared.topology);
+                self.submit(function, request.argument, request.finish, reply);
+            }
+            Err(error) => self.refuse(error, reply),
+        }
     }
 
     fn execute_by_name(&self, function: &str, args: String) -> Pending<Answer<String>> {

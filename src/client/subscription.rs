@@ -60,7 +60,7 @@ impl Client {
 
 impl<K: Key, V: Value> Subscription<K, V> {
     fn new(client: Client, state: MapState<K, V>) -> Self {
-        let id = client.shared.subscribers.lock().subscribe(state.id());
+        let id = client.shared.subscribers.lock().subscribe(leister_dsl::__private::state_id(&state));
         Self { client, state, id, snapshot: Some(0), scan: None }
     }
 

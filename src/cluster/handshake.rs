@@ -49,10 +49,10 @@ impl Identity {
         let nodes = plan
             .nodes
             .iter()
-            .map(|node| format!("{:?}", (node.verb, &node.name, &node.inputs, node.hosts, &node.settings)));
+            .map(|node| format!("{:?}", (node.verb, &node.name, &node.inputs, node.hosts, &node.parameters)));
         let states = job.stored.iter().map(|state| format!("{:?} {:?}", state.map, state.replay));
         let shape = xxh3_64(nodes.chain(states).collect::<String>().as_bytes());
-        let mut raw_types: Vec<_> = plan.wire_codecs.iter().map(|(id, _)| format!("{id:?}")).collect();
+        let mut raw_types: Vec<_> = plan.wire_codecs.keys().map(|id| format!("{id:?}")).collect();
         raw_types.sort();
         let program =
             (!plan.wire_codecs.is_empty()).then(|| std::fs::read(std::env::current_exe()?)).transpose()?;

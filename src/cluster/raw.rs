@@ -1,10 +1,9 @@
 //! Tuples as raw memory between identical binaries, for those who measure that the default codec is their limit.
 
-use std::any::TypeId;
-use std::sync::Arc;
+use std::any::{TypeId, type_name};
 
 use abomonation::Abomonation;
-use leister_dsl::__private::WireCodec;
+use leister_dsl::__private::{Tuples, WireCodec};
 
 use crate::{Config, Data};
 
@@ -27,13 +26,14 @@ impl Config {
     #[allow(unsafe_code)]
     pub unsafe fn abomonate<T: Data + Copy + Abomonation>(mut self) -> Self {
         const { assert!(align_of::<T>() <= ALIGNMENT, "abomonation cannot align this type") };
-        let encode = |tuples: Vec<T>| {
-            let mut bytes = Vec::with_capacity(abomonation::measure(&tuples));
+        let encode = |tuples: &mut dyn Tuples| {
+            let tuples = &*tuples.typed::<T>();
+            let mut bytes = Vec::with_capacity(abomonation::measure(tuples));
             // SAFETY: the caller has promised that `T` has no padding, so every byte that is read is initialised.
-            unsafe { abomonation::encode(&tuples, &mut bytes) }?;
+            unsafe { abomonation::encode(tuples, &mut bytes) }?;
             Ok(bytes)
         };
-        let decode = |mut bytes: Vec<u8>| {
+        let decode = |mut bytes: Vec<u8>, _| {
             let length = bytes.len();
             bytes.resize(length + ALIGNMENT, 0);
             let start = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
@@ -41,10 +41,10 @@ impl Config {
             // SAFETY: the bytes are aligned, and come unaltered from `encode` for this `T` in an identical binary.
             let decoded = unsafe { abomonation::decode::<Vec<T>>(&mut bytes[start..start + length]) };
             decoded
-                .map(|(tuples, _)| tuples.clone())
+                .map(|(tuples, _)| Box::new(tuples.clone()) as Box<dyn Tuples>)
                 .ok_or_else(|| anyhow::anyhow!("the tuples are cut short"))
         };
-        self.wire_codecs.push((TypeId::of::<T>(), Arc::new(WireCodec { encode, decode })));
+        self.wire_codecs.push(WireCodec { tuple: TypeId::of::<T>(), name: type_name::<T>(), encode, decode });
         self
     }
 }

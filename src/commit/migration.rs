@@ -41,7 +41,7 @@ impl Migration {
         for state in &job.stored {
             let elsewhere =
                 Some(state.store.location()).filter(|location| *location != job.log_store.location());
-            let entry = StateEntry::new(state.def.spec.kind, false, elsewhere);
+            let entry = StateEntry::new(state.def.kind, false, elsewhere);
             let origin = migration.admit(job, head, &state.map.name, entry)?;
             migration.origins.push(origin);
         }

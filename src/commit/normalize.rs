@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use leister_dsl::__private::StoredState;
+use leister_dsl::__private::StoredEntries;
 
 use super::state_map::StateMap;
 use crate::store::{Changes, Record, Scan};
@@ -34,24 +34,24 @@ struct Move {
 /// can be cut short and run again.
 pub(super) fn normalize_keys(
     map: &mut StateMap,
-    state: &StoredState,
+    entries: &mut StoredEntries,
     half_applied: Option<Txid>,
 ) -> Result<u64, Error> {
     let backing = map.map.clone();
     let mut moves = Vec::new();
     backing.scan(&Scan::all(), &mut |key, record| {
-        let to = (state.normalize)(backing.codec(), key)?;
+        let to = entries.normalize(key)?;
         if to != key {
             // A key of another type than the job's is refused, not moved.
-            (state.trial)(backing.codec(), key, record.value)?;
+            entries.check(key, record.value)?;
             moves.push(Move { from: key.to_vec(), to, record: Stored::of(record) });
         }
         if moves.len() == MOVES {
-            apply(map, state, half_applied, std::mem::take(&mut moves))?;
+            apply(map, entries, half_applied, std::mem::take(&mut moves))?;
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    apply(map, state, half_applied, moves)?;
+    apply(map, entries, half_applied, moves)?;
 
     let mut keys = 0;
     backing.scan(&Scan::all(), &mut |_, _| {
@@ -63,14 +63,13 @@ pub(super) fn normalize_keys(
 
 fn apply(
     map: &mut StateMap,
-    state: &StoredState,
+    entries: &mut StoredEntries,
     half_applied: Option<Txid>,
     moves: Vec<Move>,
 ) -> Result<(), Error> {
     if moves.is_empty() {
         return Ok(());
     }
-    let codec = map.map.codec();
     let mut changes = Changes::new();
     let mut present = HashMap::new();
     let keys: Vec<&[u8]> = moves.iter().map(|moved| &moved.to[..]).collect();
@@ -82,9 +81,7 @@ fn apply(
         if let Some(other) = present.get(&to) {
             // A replay needs each record's txid, to know whether the record already includes the batch.
             let agree = (Some(other.txid) == half_applied) == (Some(record.txid) == half_applied);
-            let merge = state.merge.as_ref().filter(|_| agree);
-            let Some(Ok(value)) = merge.map(|merge| merge(state, codec, [&other.value, &record.value]))
-            else {
+            let Some(value) = entries.merge(&to, [&other.value, &record.value]).filter(|_| agree) else {
                 tracing::warn!(
                     "state \"{}\" has two records for one key, which cannot be added up; the job uses the one without \
                      trailing zeros, and `leister inspect` shows the other, {}",

@@ -4,8 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use leister_dsl::__private::AnySink;
-use leister_dsl::__private::Binding;
+use leister_dsl::__private::{AnySink, Binding, StoredEntries};
 use leister_dsl::state::StateRecover;
 
 use super::log::{BatchLog, Entries};
@@ -92,17 +91,18 @@ fn take_over(
             seeded.map_err(|error| error.at(format_args!("the seed of state \"{}\"", state.map.name)))?;
             migration.states.entry(state.map.name.clone()).and_modify(|entry| entry.keys = keys);
         }
+        let mut entries = StoredEntries::new(job.plan.states[state.id].entry_type(), map.map.codec());
         if cfg!(feature = "decimal")
             && let Some(entry) = migration.states.get_mut(&state.map.name)
             && !std::mem::replace(&mut entry.normalized, true)
         {
             let half_applied = log.head.prepared.as_ref().map(|prepared| prepared.txid);
             entry.keys =
-                normalize_keys(&mut map, &state.def, half_applied).map_err(|error| map.blame(error))?;
+                normalize_keys(&mut map, &mut entries, half_applied).map_err(|error| map.blame(error))?;
         }
         let sample = map.sample()?;
         if let Some((key, value)) = &sample {
-            (state.def.trial)(map.map.codec(), key, value).map_err(|error| map.blame(error))?;
+            entries.check(key, value).map_err(|error| map.blame(error))?;
         }
         emptiness.push(sample.is_none());
         maps.push(map);

@@ -165,7 +165,7 @@ impl Spouts {
                 worker,
                 node: def.node,
                 rank: 0,
-                payload: Payload::Typed(piece),
+                payload: Payload::input(piece),
             });
             dealt += weight;
         }

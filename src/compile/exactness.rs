@@ -10,15 +10,15 @@ use crate::{Error, ErrorKind, Guarantee};
 /// Skipping is right only if the replay gives every key the same tuples in the same order, and nothing needs the
 /// value from before the batch. A transactional state that cannot count on that keeps an undo record instead.
 pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
-    let fed_per_tuple = plan.ancestors(plan.states[state.id].node).iter().all(|&node| {
+    let repeatable = plan.ancestors(plan.states[state.id].node).iter().all(|&node| {
         let node = &plan.nodes[node];
-        node.per_tuple || node.posts_to.is_some()
+        node.traits.repeatable || node.sends_to.is_some()
     });
     let skips = state.def.replayable
-        && fed_per_tuple
+        && repeatable
         && !used_by_batches(plan, state.id)
         && !plan.is_read(state.def.rejected);
-    match state.def.spec.kind {
+    match state.def.kind {
         Guarantee::NonTransactional => Replay::ApplyAgain,
         Guarantee::Transactional if skips => Replay::Skip,
         _ => Replay::Undo,
@@ -39,7 +39,7 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
     }
     for state in &job.stored {
         let store = state.store.capabilities();
-        check_state(job, state.id, state.def.spec.kind, store.durable)?;
+        check_state(job, state.id, state.def.kind, store.durable)?;
         if !store.fencing {
             let name = &state.map.name;
             let location = state.store.location();

@@ -1,11 +1,11 @@
-//! From a plan to what runs: its checks, its stages, and one worker's copy of them.
+//! From a plan to a job: its checks, its stages and its stores.
 
+mod bind;
 mod exactness;
+mod fingerprint;
 mod job;
-mod pipeline;
 mod schedule;
-mod stage;
 
-pub(crate) use job::{Job, Replay, Stored, Stores};
-pub(crate) use pipeline::{Letter, Outcome, Pipeline};
+pub(crate) use bind::Stores;
+pub(crate) use job::{Job, Replay, Stored};
 pub(crate) use schedule::{BATCHES, FlowId, Schedule};

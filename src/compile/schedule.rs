@@ -60,7 +60,7 @@ impl Schedule {
     }
 }
 
-/// A node is in the stage of its latest input, and after every node that it gets mail from or waits for.
+/// A node is in the stage of its latest input, and after every node that it receives from or waits for.
 fn earliest_stages(plan: &Plan) -> Result<Vec<usize>, Error> {
     let mut stage_of = vec![0; plan.nodes.len()];
     // One pass settles everything but the waits on nodes that were added later.
@@ -71,8 +71,8 @@ fn earliest_stages(plan: &Plan) -> Result<Vec<usize>, Error> {
             // A batch that reads a view waits for it, since an attempt's first batch is what fills it.
             let view = node.uses.filter(|&state| node.flow == Flow::Batches && plan.is_derived(state));
             let view = view.map(|state| &plan.states[state].node);
-            let after =
-                node.mail_from.iter().chain(&node.after).chain(view).map(|&earlier| stage_of[earlier] + 1);
+            let sender = node.inbound.map(|inbound| inbound.sender);
+            let after = sender.iter().chain(&node.after).chain(view).map(|&earlier| stage_of[earlier] + 1);
             let stage = with.chain(after).max().unwrap_or(0);
             if stage > plan.nodes.len() && !node.after.is_empty() {
                 let message = "a batch must read or correct this state before it updates it, but here that step is \

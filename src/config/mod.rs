@@ -21,7 +21,7 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Config {
     pub(crate) settings: Settings,
     pub(crate) store: Option<Arc<dyn Store>>,
-    pub(crate) wire_codecs: Vec<(std::any::TypeId, Arc<dyn std::any::Any + Send + Sync>)>,
+    pub(crate) wire_codecs: Vec<leister_dsl::__private::WireCodec>,
     pub(crate) cluster: Option<Membership>,
     #[cfg(feature = "embedded")]
     pub(crate) data_dir: Option<std::path::PathBuf>,

@@ -14,10 +14,10 @@ use super::workers::{StageId, Workers};
 use crate::commit::{
     BatchInput, Controller, Effects, Event, FeederTask, Progress, Recovered, Writer, WriterTask,
 };
-use crate::compile::Outcome;
 use crate::drpc::{Dispatch, Dispatcher};
 use crate::metrics::SpoutMetrics;
 use crate::panics::contain;
+use crate::pipeline::Outcome;
 use crate::{Answer, Error, Txid};
 
 pub(super) struct Attempt {

@@ -15,8 +15,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leister_dsl::__private::AnyValue;
-use leister_dsl::__private::FunctionId;
+use leister_dsl::__private::{AnyValue, FunctionId, take_parts};
 
 use self::attempt::Attempt;
 pub(crate) use self::moves::Move;
@@ -44,11 +43,11 @@ impl Executor {
         stores: &Stores,
         run: u64,
     ) -> Result<Self, Error> {
-        let (plan, connectors) = topology.take_parts()?;
+        let (plan, runnable) = take_parts(topology)?;
         let schedule = Job::schedule(&plan)?;
-        let job = Arc::new(Job::new(Arc::new(plan), schedule, &connectors, settings, stores)?);
+        let job = Arc::new(Job::new(Arc::new(plan), schedule, &runnable, settings, stores)?);
         Ok(Self {
-            run: Run::new(job, connectors),
+            run: Run::new(job, runnable),
             ownership: RefCell::new(Ownership::new(run)),
             attempt: RefCell::default(),
             stopping: Cell::new(false),

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
-use leister_dsl::__private::{AnySink, Connectors};
+use leister_dsl::__private::{AnySink, Runnable};
 
 use super::feeder::SteppedFeeder;
 use crate::Txid;
@@ -27,14 +27,14 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(job: Arc<Job>, connectors: Connectors) -> Self {
+    pub(super) fn new(job: Arc<Job>, runnable: Runnable) -> Self {
         Self {
             now: Cell::new(0),
             committed: Cell::new(0),
             commit_time: Cell::default(),
             retry: RefCell::new(RetryPolicy::new(&job.settings)),
-            feeder: SteppedFeeder::new(Spouts::new(job.clone(), connectors.spouts)),
-            sinks: RefCell::new(connectors.sinks),
+            feeder: SteppedFeeder::new(Spouts::new(job.clone(), runnable.spouts)),
+            sinks: RefCell::new(runnable.sinks),
             queries: RefCell::new(QueryQueue::new(&job.plan, job.settings.max_queued_queries)),
             job,
         }

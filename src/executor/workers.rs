@@ -1,4 +1,4 @@
-//! The workers of one attempt. This plays timely's part: it carries letters, and knows when a stage has all of them.
+//! The workers of one attempt. This plays timely's part: it carries messages, and knows when a stage has all of them.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,8 +9,9 @@ use leister_dsl::__private::Binding;
 use leister_dsl::__private::{Chunk, Header, Resources, Site};
 
 use crate::Txid;
-use crate::compile::{BATCHES, FlowId, Job, Letter, Outcome, Pipeline};
+use crate::compile::{BATCHES, FlowId, Job};
 use crate::drpc::Dispatch;
+use crate::pipeline::{Outcome, Pipeline, WorkerMessage};
 use crate::spout::Positions;
 
 /// One stage of one flow on one worker.
@@ -25,7 +26,7 @@ enum Work {
     Batch(Arc<Header>, Vec<Chunk>),
     Permit(Txid),
     Query(Dispatch, i64),
-    Letter(FlowId, Letter),
+    Message(FlowId, WorkerMessage),
 }
 
 pub(super) struct Workers {
@@ -126,8 +127,8 @@ impl Workers {
         let outcomes = {
             let pipeline = &mut own.pipelines.borrow_mut()[flow];
             pipeline.step(stage);
-            for letter in pipeline.outbox.drain(..) {
-                self.workers[letter.worker].send(Work::Letter(flow, letter));
+            for message in pipeline.outbox.drain(..) {
+                self.workers[message.worker].send(Work::Message(flow, message));
             }
             self.flows[flow].next[stage][worker].set(pipeline.next_time(stage));
             std::mem::take(&mut pipeline.outcomes)
@@ -149,7 +150,7 @@ impl Worker {
                 let header = Arc::new(Header { txid: stamp, is_query: true, clock, ..Header::default() });
                 pipelines[function + 1].open_query(time, header, args, None);
             }
-            Work::Letter(flow, letter) => pipelines[flow].deliver(letter.time, letter.content),
+            Work::Message(flow, message) => pipelines[flow].deliver(message.time, message.body),
         }
     }
 }

@@ -11,7 +11,7 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
         _ => None,
     };
     let shown: Vec<NodeId> = (0..plan.nodes.len())
-        .filter(|&node| plan.nodes[node].role != NodeRole::Hidden && function_of(node) != Some(None))
+        .filter(|&node| !plan.nodes[node].internal && function_of(node) != Some(None))
         .collect();
 
     let mut graph = Graph::default();
@@ -23,12 +23,12 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
             NodeRole::Source => NodeKind::Spout,
             NodeRole::State => NodeKind::State,
             NodeRole::Output => NodeKind::Output,
-            NodeRole::Operator | NodeRole::Hidden => NodeKind::Operator,
+            NodeRole::Operator => NodeKind::Operator,
         };
         let location = format!("{}:{}", node.location.file(), node.location.line());
         graph.nodes.push(GraphNode {
             kind,
-            verb: node.verb.into(),
+            verb: node.verb.name().into(),
             name: node.name.clone(),
             location,
             function,
@@ -36,7 +36,7 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
 
         let mut open = vec![(id, false)];
         while let Some((node, exchange)) = open.pop() {
-            let exchange = exchange || !plan.nodes[node].mail_from.is_empty();
+            let exchange = exchange || plan.nodes[node].inbound.is_some();
             for parent in plan.parents(node) {
                 match shown.binary_search(&parent) {
                     Ok(from) => graph.edges.push(GraphEdge { from, to, exchange, read: false }),

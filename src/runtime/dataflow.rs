@@ -12,7 +12,8 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::scheduling::Activator;
 
-use crate::compile::{BATCHES, FlowId, Letter, Outcome, Pipeline};
+use crate::compile::{BATCHES, FlowId};
+use crate::pipeline::{Outcome, Pipeline, WorkerMessage};
 
 /// How long a stage works before it yields to other stages and to queries.
 const SLICE: Duration = Duration::from_micros(200);
@@ -43,10 +44,10 @@ impl Dataflow {
         for stage in 0..count {
             let mut builder = OperatorBuilder::new(format!("stage {stage}"), scope);
             dataflow.activators.borrow_mut().push(scope.activator_for(builder.operator_info().address));
-            let by_worker = || Exchange::new(|letter: &Letter| letter.worker as u64);
+            let by_worker = || Exchange::new(|message: &WorkerMessage| message.worker as u64);
             let mut input = upstream.take().map(|stream| builder.new_input(stream, by_worker()));
             let (mut output, stream) =
-                (stage + 1 < count).then(|| builder.new_output::<Vec<Letter>>()).unzip();
+                (stage + 1 < count).then(|| builder.new_output::<Vec<WorkerMessage>>()).unzip();
             upstream = stream;
 
             let pipeline = dataflow.pipeline.clone();
@@ -57,15 +58,15 @@ impl Dataflow {
                 move |frontiers| {
                     let pipeline = &mut *pipeline.borrow_mut();
                     if let Some(input) = &mut input {
-                        input.for_each(|_, letters: &mut Vec<Letter>| {
-                            letters
+                        input.for_each(|_, messages: &mut Vec<WorkerMessage>| {
+                            messages
                                 .drain(..)
-                                .for_each(|letter| pipeline.deliver(letter.time, letter.content));
+                                .for_each(|message| pipeline.deliver(message.time, message.body));
                         });
                     }
-                    let has_all_mail = |time| frontiers.iter().all(|frontier| !frontier.less_equal(&time));
+                    let has_all_input = |time| frontiers.iter().all(|frontier| !frontier.less_equal(&time));
                     let before = pipeline.next_time(stage);
-                    let unfinished = scheduler.work(pipeline, flow, stage, has_all_mail);
+                    let unfinished = scheduler.work(pipeline, flow, stage, has_all_input);
 
                     if let (Some(output), Some(capability)) = (&mut output, &mut capability) {
                         if !pipeline.outbox.is_empty() {
@@ -103,10 +104,10 @@ impl Scheduler {
         pipeline: &mut Pipeline,
         flow: FlowId,
         stage: usize,
-        has_all_mail: impl Fn(u64) -> bool,
+        has_all_input: impl Fn(u64) -> bool,
     ) -> bool {
         let can_work = |pipeline: &Pipeline| {
-            pipeline.runs(stage) && pipeline.is_ready(stage) && has_all_mail(pipeline.next_time(stage))
+            pipeline.runs(stage) && pipeline.is_ready(stage) && has_all_input(pipeline.next_time(stage))
         };
         if !can_work(pipeline) {
             return false;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
-use leister_dsl::__private::{AnySink, Connectors};
+use leister_dsl::__private::{AnySink, Runnable};
 
 use super::controls::Controls;
 use super::feeder::BlockingFeeder;
@@ -27,14 +27,14 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn new(
         job: Job,
-        connectors: Connectors,
+        runnable: Runnable,
         shared: Arc<Shared>,
         controls: Receiver<Control>,
     ) -> Self {
         let job = Arc::new(job);
         Self {
-            feeder: BlockingFeeder::new(Spouts::new(job.clone(), connectors.spouts)),
-            sinks: connectors.sinks,
+            feeder: BlockingFeeder::new(Spouts::new(job.clone(), runnable.spouts)),
+            sinks: runnable.sinks,
             ownership: Ownership::new(fastrand::u64(..)),
             retry: RetryPolicy::new(&job.settings),
             controls: Controls::new(controls),

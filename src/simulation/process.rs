@@ -5,11 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leister_dsl::__private::FunctionId;
-
 use super::faults::{INJECTED, LateWrites};
-use super::queries::Query;
 use super::scenario::Table;
+use super::scenario::{NewRequest, Query};
 use super::store::FakeStore;
 use super::tally::Case;
 use super::topology;
@@ -25,7 +23,7 @@ pub(super) type ProcessId = usize;
 pub(super) struct Process {
     pub id: ProcessId,
     pub executor: Executor,
-    pub queries: Vec<(Query, FunctionId)>,
+    pub queries: Vec<(Query, NewRequest)>,
     /// It makes no more moves, and what it is in the middle of fails.
     pub dead: Cell<bool>,
     /// What it writes after it froze in a commit.

@@ -5,37 +5,27 @@ use leister_dsl::__private::{AnyValue, unbox};
 use super::faults::INJECTED;
 use super::oracle::Values;
 use super::process::Process;
-use super::scenario::{KEYS, Table};
+use super::scenario::{KEYS, Pair, Query, Table};
 use super::tally::Case;
 use super::world::{World, world};
 use crate::{Answer, Error, ErrorKind, Txid};
 
 const PROMISE: &str = "whole batches";
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Query {
-    Scan(Table),
-    /// Some keys of `Trails`, and then of this state.
-    Pair(Table),
-}
-
-/// A key with its trail, and its value in another state.
-pub(super) type Pair = ((u8, Option<u64>), Option<u64>);
-
 impl World {
     pub(super) fn ask(&self, process: &Process) {
-        let (query, function) = process.queries[self.below(process.queries.len())];
+        let (query, new_request) = &process.queries[self.below(process.queries.len())];
+        let query = *query;
         let keys: Vec<u8> = (0..KEYS).filter(|_| self.one_in(2)).collect();
         let id = process.id;
         let asked = keys.clone();
         let seen = process.seen.get().max(process.executor.run.committed.get());
-        let args = move || match query {
-            Query::Scan(_) => Box::new(()) as AnyValue,
-            Query::Pair(_) => Box::new(keys.clone()),
-        };
+        let (function, request) = new_request(keys);
         self.trace(format_args!("run {id} is asked {query:?}"));
         process.unanswered.update(|count| count + 1);
-        process.executor.query(function, args, move |answer| {
+        process.executor.query(function, request.argument, move |answer| {
+            let answer = answer
+                .and_then(|Answer { value, txid }| Ok(Answer { value: (request.finish)(value)?, txid }));
             let world = world();
             let process = world.process(id);
             process.unanswered.update(|count| count - 1);

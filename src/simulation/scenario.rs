@@ -1,6 +1,7 @@
 //! What stays the same throughout one schedule.
 
 use fastrand::Rng;
+use leister_dsl::__private::{AnyRequest, FunctionId};
 use serde::{Deserialize, Serialize};
 
 use super::timed::{DISORDER, FIRST_TIME, Verb};
@@ -152,3 +153,16 @@ impl Scenario {
         self.input.each_ref().map(Vec::len)
     }
 }
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Query {
+    Scan(Table),
+    /// Some keys of `Trails`, and then of this state.
+    Pair(Table),
+}
+
+/// A key with its trail, and its value in another state.
+pub(super) type Pair = ((u8, Option<u64>), Option<u64>);
+
+/// Makes a query for some keys.
+pub(super) type NewRequest = Box<dyn Fn(Vec<u8>) -> (FunctionId, AnyRequest)>;

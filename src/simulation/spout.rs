@@ -80,8 +80,8 @@ impl Spout for FakeSpout {
         let mut room = batch.room();
         for (end, arrived) in ends.iter_mut().zip(arrived) {
             let count = world.below(4).min(arrived - *end).min(room);
-            *end = *end + count;
-            room = room - count;
+            *end += count;
+            room -= count;
         }
         let ended = ends == world.scenario.ends() && world.scenario.bounded;
         self.read_to(&world, ends, ended, batch)?;

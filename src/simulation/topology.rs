@@ -1,12 +1,12 @@
 //! Builds a scenario's topology, with the public verbs.
 
-use leister_dsl::__private::FunctionId;
+use leister_dsl::__private::TypedRequest;
 
 use super::faults::INJECTED;
 use super::oracle::{digest, extend_trail, toggle_key};
 use super::own_state::OwnState;
 use super::process::ProcessId;
-use super::queries::{Pair, Query};
+use super::scenario::{NewRequest, Pair, Query};
 use super::scenario::{Scenario, StateChoice, Table, Tuple};
 use super::sinks::{FakeSink, OUTBOX, STAGING};
 use super::spout::FakeSpout;
@@ -18,7 +18,7 @@ use crate::state::{MapGet, MapState, NonTransactional, Opaque, Slot, StateSpec, 
 use crate::{Emitter, Guarantee, Stream, Topology};
 
 /// Returns the topology, and the function that answers each query.
-pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(Query, FunctionId)>) {
+pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(Query, NewRequest)>) {
     let topology = Topology::new("simulation");
     if scenario.may_over_count(Table::Counts) {
         topology.accept_inexact();
@@ -70,15 +70,22 @@ pub(super) fn build(scenario: &Scenario, process: ProcessId) -> (Topology, Vec<(
                 };
                 let pair =
                     topology.new_function::<_, Pair>(name, |keys| look_up(keys).bulk_query(&own, read));
-                queries.push((Query::Pair(table), pair.id_in(&topology).unwrap()));
+                queries.push((
+                    Query::Pair(table),
+                    new_request(&topology, move |keys| TypedRequest::call(&pair, keys)),
+                ));
                 continue;
             }
         };
-        queries.push((Query::Scan(table), state.reads().1.id_in(&topology).unwrap()));
+        let scanned = state.clone();
+        queries.push((Query::Scan(table), new_request(&topology, move |_| TypedRequest::scan(&scanned))));
         if scenario.states.last().is_some_and(|last| last.table == table) {
             let pair = topology
                 .new_function::<_, Pair>(name, |keys| look_up(keys).state_query_by(&state, |row| row.0));
-            queries.push((Query::Pair(table), pair.id_in(&topology).unwrap()));
+            queries.push((
+                Query::Pair(table),
+                new_request(&topology, move |keys| TypedRequest::call(&pair, keys)),
+            ));
         }
     }
 
@@ -112,4 +119,12 @@ fn toggle(_: &u8, slot: &mut Slot<'_, u8, u64>, tuple: Tuple, _: &mut Emitter<'_
     if slot.remove().is_none() {
         slot.set(tuple.id);
     }
+}
+
+fn new_request<T>(topology: &Topology, make: impl Fn(Vec<u8>) -> TypedRequest<T> + 'static) -> NewRequest {
+    let topology = topology.clone();
+    Box::new(move |keys| {
+        let request = make(keys).request.unwrap();
+        (request.function_in(&topology).unwrap(), request)
+    })
 }

@@ -164,7 +164,7 @@ impl<S: Spout, K: Ord + Clone + Debug> Suite<'_, S, K> {
                 all.extend(taken);
             }
             if all.len() > before {
-                txid = txid + 1;
+                txid += 1;
                 deadline = Instant::now() + TIMEOUT;
             } else {
                 wait(Next::After(Duration::from_millis(5)), deadline)?;

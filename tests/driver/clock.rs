@@ -1,7 +1,8 @@
 use std::time::Duration;
 
+use leister::prelude::*;
 use leister::sink::CollectSink;
-use leister::testing::Driver;
+use leister::testing::{Driver, TestSpout};
 
 #[test]
 fn ticks_follow_the_clock_through_a_restart() {
@@ -24,22 +25,13 @@ fn ticks_follow_the_clock_through_a_restart() {
 
 #[test]
 fn an_operator_that_is_due_gets_a_batch_without_input() {
-    use leister_dsl::exec::Step;
-
-    let input = leister::testing::TestSpout::<u8>::new();
+    let input = TestSpout::<u8>::new();
     let (mut driver, ()) = Driver::start(|topology| {
-        topology.edit(|plan| plan.timed = true);
-        topology.new_stream("input", input.clone()).node("alarm").build(|wiring| {
-            let env = wiring.env();
-            wiring.operator(move || {
-                if env.header.borrow().clock < 500 {
-                    env.report.borrow_mut().wake_at(500);
-                }
-                Ok(Step::Done)
-            });
-        });
+        let numbers = topology.new_stream("input", input.clone()).group_by(|number| *number);
+        numbers.persistent_aggregate("counts", Opaque::memory(), Count).ttl(Duration::from_millis(500));
     })
     .unwrap();
-    let txids = [0, 499, 1, 1000].map(|millis| driver.advance(Duration::from_millis(millis)).unwrap());
-    assert_eq!(txids, [1, 1, 2, 2]);
+    let first = driver.feed(&input, [7]).unwrap();
+    let later = [499, 1, 1000].map(|millis| driver.advance(Duration::from_millis(millis)).unwrap() - first);
+    assert_eq!(later, [0, 1, 1]);
 }

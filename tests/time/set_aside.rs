@@ -29,12 +29,15 @@ impl Combiner<f64> for Fragile {
     }
 }
 
-/// The start, revision and value of each row, and the causes of rejections.
+/// A window's start, revision and value.
+type Row<V> = (i64, u32, V);
+
+/// The rows, and the causes of rejections.
 fn run<C: Combiner<f64>>(
     windows: Windows,
     combiner: fn() -> C,
     batches: &[&[Input]],
-) -> (Vec<(i64, u32, C::Value)>, Vec<String>) {
+) -> (Vec<Row<C::Value>>, Vec<String>) {
     let input = TestSpout::<Input>::new();
     let rows = CollectSink::new();
     let causes = CollectSink::new();

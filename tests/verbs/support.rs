@@ -14,7 +14,7 @@ pub const CODECS: [Codec; 2] = [Codec::MessagePack, Codec::Json];
 pub trait Row: Value + Sync + Ord + Debug {}
 impl<T: Value + Sync + Ord + Debug> Row for T {}
 
-/// One worker, and three whose mail is serialized.
+/// One worker, and three whose exchanges are serialized.
 pub fn configs() -> [(usize, Config); 2] {
     [1, 3].map(|workers| (workers, config(workers)))
 }

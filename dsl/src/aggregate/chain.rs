@@ -10,7 +10,8 @@ use super::{
     Aggregation, Append, AsCombiner, BatchAggregation, Combiner, Combining, Marker, NamedMembers, Of,
     PersistentAggregation,
 };
-use crate::state::{MapState, StateSpec, ValueFormat};
+use crate::shard::ValueFormat;
+use crate::state::{MapState, StateSpec};
 use crate::store::Codec;
 use crate::{GroupedStream, Key, Stream};
 
@@ -29,6 +30,8 @@ pub struct Chain<S, T, Members, Kind> {
 impl<T: Send + 'static> Stream<T> {
     /// Starts a [`Chain`] of aggregations over each batch.
     ///
+    /// Cost: one pass for all members. If all are combiners, so is the chain.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
     /// let totals = collect([[('a', 10_u32), ('b', 5)]], |hits| {
@@ -45,6 +48,8 @@ impl<T: Send + 'static> Stream<T> {
 
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Starts a [`Chain`] of aggregations over each key's tuples.
+    ///
+    /// Cost: one pass for all members. If all are combiners, so is the chain.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};

@@ -4,11 +4,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::adapters::Partials;
-use super::{Aggregator, Combiner, Combining, Merging, Reducer, Reducing};
-use crate::plan::NodeRole;
+use super::adapters::{Combining, Merging, Partials, Reducing};
+use super::traits::{Aggregator, Combiner, Reducer};
+use crate::encoding::Encode;
+use crate::plan::{Traits, Verb};
+use crate::shard::Merge;
 use crate::state::{MapState, Slot, StateSpec, persist};
-use crate::{Data, Emitter, GroupedStream, Key, Stream, Value};
+use crate::stream::Exchange;
+use crate::{Data, GroupedStream, Key, Stream, Value};
 
 #[doc(hidden)]
 pub enum AsCombiner {}
@@ -96,7 +99,7 @@ pub trait PersistentAggregation<T: Send + 'static, Kind>: Aggregation<T, Kind, O
     #[track_caller]
     fn persist_batch(self, stream: Stream<T>, name: &str, spec: StateSpec) -> MapState<(), Self::Output> {
         let groups = stream.group_by(|_| ());
-        groups.node.edit(|node| node.role = NodeRole::Hidden);
+        groups.node.lock().internal = true;
         self.persist_groups(groups, name, spec)
     }
 }
@@ -131,14 +134,14 @@ impl<T, A: Aggregator<T>> Aggregation<T, AsAggregator> for A {
 impl<T: Send + 'static, C: Combiner<T>> BatchAggregation<T, AsCombiner> for C {
     fn over_batch(self, stream: Stream<T>) -> Stream<C::Value> {
         let combiner = Arc::new(self);
-        let partials = stream.fold("aggregate", Combining(combiner.clone())).hidden();
+        let partials = stream.fold(Verb::Aggregate, Combining(combiner.clone())).internal();
         Merging(combiner, PhantomData).over_batch(partials)
     }
 
     fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, C::Value)> {
         let combiner = Arc::new(self);
-        let partials = groups.post_combined(combiner.clone()).into_stream("aggregate", NodeRole::Hidden);
-        partials.fold_groups("aggregate", Merging(combiner, PhantomData))
+        let partials = groups.exchange_combined(combiner.clone()).into_stream(Verb::Aggregate).internal();
+        partials.fold_groups(Verb::Aggregate, Merging(combiner, PhantomData))
     }
 }
 
@@ -154,11 +157,11 @@ impl<T: Data, R: Reducer<T>> BatchAggregation<T, AsReducer> for R {
 
 impl<T: Data, A: Aggregator<T>> BatchAggregation<T, AsAggregator> for A {
     fn over_batch(self, stream: Stream<T>) -> Stream<A::Output> {
-        stream.gather_batch("aggregate", NodeRole::Hidden).fold("aggregate", self)
+        stream.gather_batch(Verb::Aggregate, true).fold(Verb::Aggregate, self)
     }
 
     fn over_groups<K: Key>(self, groups: GroupedStream<K, T>) -> Stream<(K, A::Output)> {
-        groups.post().into_stream("aggregate", NodeRole::Hidden).fold_groups("aggregate", self)
+        groups.exchange().into_stream(Verb::Aggregate).internal().fold_groups(Verb::Aggregate, self)
     }
 }
 
@@ -170,38 +173,38 @@ impl<T: Send + 'static, C: Combiner<T>> PersistentAggregation<T, AsCombiner> for
         spec: StateSpec,
     ) -> MapState<K, C::Value> {
         let combiner = Arc::new(self);
-        persist_partials(groups.post_combined(combiner.clone()), combiner, name, spec)
+        persist_partials(groups.exchange_combined(combiner.clone()), combiner, name, spec)
     }
 
     /// Unlike a reducer, a combiner writes and emits its value for an empty batch too.
     fn persist_batch(self, stream: Stream<T>, name: &str, spec: StateSpec) -> MapState<(), C::Value> {
         let combiner = Arc::new(self);
-        let partials = stream.fold("persistent_aggregate", Partials(combiner.clone())).hidden();
+        let partials = stream.fold(Verb::PersistentAggregate, Partials(combiner.clone())).internal();
         // However the batch is spread, the partial values add up to the same.
-        partials.source.edit(|node| node.per_tuple = true);
-        let mail = partials.map(|partial| ((), partial)).hidden().post_by_key("persistent_aggregate", |_| ());
-        persist_partials(mail, combiner, name, spec)
+        partials.source.lock().traits = Traits::REPEATABLE;
+        let exchange = partials
+            .map(|partial| ((), partial))
+            .internal()
+            .exchange_by_key(Verb::PersistentAggregate, |_| ());
+        persist_partials(exchange, combiner, name, spec)
     }
 }
 
 #[track_caller]
-fn persist_partials<K: Key, T, C: Combiner<T>>(
-    partials: crate::plan::Mail<(K, C::Value)>,
+fn persist_partials<K: Key, T: 'static, C: Combiner<T>>(
+    partials: Exchange<(K, C::Value)>,
     combiner: Arc<C>,
     name: &str,
     spec: StateSpec,
 ) -> MapState<K, C::Value> {
-    let merger = combiner.clone();
-    let add = move |slot: &mut Slot<'_, K, C::Value>, part: C::Value, _: &mut Emitter<'_, ()>| {
+    let merge = Box::new(Merging(combiner.clone(), PhantomData));
+    let add = move |slot: &mut Slot<'_, K, C::Value>, part: C::Value| {
         let checked = match slot.get() {
             Some(total) => combiner.check(total, &part),
             None => combiner.check(&combiner.zero(), &part),
         };
         if let Err(cause) = checked {
-            let part = serde_json::to_string(&part).unwrap_or_default();
-            // JSON would show a NaN as null.
-            let part = if part.contains("null") { "a value" } else { &part };
-            return Err(cause.context(format!("{part:.200} cannot be added")));
+            return Err(not_added(&part, cause));
         }
         match slot.value_mut() {
             Some(total) => combiner.combine(total, part),
@@ -209,9 +212,9 @@ fn persist_partials<K: Key, T, C: Combiner<T>>(
         }
         Ok(())
     };
-    let (state, _) = persist("persistent_aggregate", partials, name, spec, add);
-    state.merged_by(move |total, part| merger.check(total, &part).map(|()| merger.combine(total, part)));
-    state.replayable()
+    let state = persist(Verb::PersistentAggregate, partials, name, spec, add);
+    state.merged_by(merge);
+    state
 }
 
 impl<T: Data, R: Reducer<T>> PersistentAggregation<T, AsReducer> for R {
@@ -221,10 +224,24 @@ impl<T: Data, R: Reducer<T>> PersistentAggregation<T, AsReducer> for R {
         name: &str,
         spec: StateSpec,
     ) -> MapState<K, R::Value> {
-        let reduce = move |slot: &mut Slot<'_, K, R::Value>, tuple: T, _: &mut Emitter<'_, ()>| {
+        let reduce = move |slot: &mut Slot<'_, K, R::Value>, tuple: T| {
             self.reduce(slot.get_or_insert_with(|| self.init()), tuple);
             Ok(())
         };
-        persist("persistent_aggregate", groups.post(), name, spec, reduce).0.replayable()
+        persist(Verb::PersistentAggregate, groups.exchange(), name, spec, reduce)
+    }
+}
+
+fn not_added(part: &dyn Encode, cause: anyhow::Error) -> anyhow::Error {
+    let part = part.shown();
+    // JSON would show a NaN as null.
+    cause.context(format!("{} cannot be added", if part.contains("null") { "a value" } else { &part }))
+}
+
+impl<T, C: Combiner<T>> Merge<C::Value> for Merging<C, T> {
+    fn merge_values(&self, total: &mut C::Value, part: C::Value) -> anyhow::Result<()> {
+        self.0.check(total, &part)?;
+        self.0.combine(total, part);
+        Ok(())
     }
 }

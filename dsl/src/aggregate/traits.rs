@@ -131,8 +131,7 @@ impl BatchInfo {
         Self { txid, partition: Partition::new(0, 1) }
     }
 
-    #[doc(hidden)]
-    pub fn of(env: &Env) -> Self {
+    pub(crate) fn of(env: &Env) -> Self {
         Self { txid: env.txid(), partition: Partition::of(&env.site) }
     }
 }

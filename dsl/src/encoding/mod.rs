@@ -5,8 +5,8 @@ mod key;
 mod round_trip;
 
 pub use fingerprint::WideIntegers;
+pub use key::Encode;
 #[cfg(feature = "decimal")]
 pub(crate) use key::in_key;
 pub(crate) use key::{COMPARED, require_same_bytes};
-pub use key::{encode_key, key_to_vec};
-pub(crate) use round_trip::RoundTrip;
+pub use round_trip::RoundTrip;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::fingerprint::{Findings, Paths, WideIntegers};
-use crate::Key;
+use crate::data::Key;
 use crate::store::Codec;
 
 /// Checks the keys, or the values, of one state.
@@ -11,7 +11,7 @@ use crate::store::Codec;
 /// JSON loses values of a sound shape, such as a NaN, so each is read back. MessagePack keeps every number and text,
 /// so a value is read back only if it has a part that no value before it had.
 #[derive(Default)]
-pub(crate) struct RoundTrip {
+pub struct RoundTrip {
     known: Paths,
     pub wide: WideIntegers,
 }
@@ -23,7 +23,7 @@ impl RoundTrip {
         &mut self,
         codec: Codec,
         value: &T,
-        read_back: impl FnOnce() -> anyhow::Result<T>,
+        read_back: &dyn Fn() -> anyhow::Result<T>,
     ) -> anyhow::Result<()> {
         if codec == Codec::MessagePack {
             let found = Findings::of(value, Some(&mut self.known));
@@ -32,15 +32,20 @@ impl RoundTrip {
                 return Ok(());
             }
         }
-        self.compare(codec, &Findings::of(value, None), read_back().map(|copy| Findings::of(&copy, None)))
+        let copy = match read_back() {
+            Ok(copy) => Ok(Findings::of(&copy, None)),
+            Err(cause) => Err(cause),
+        };
+        self.compare(codec, &Findings::of(value, None), copy)
     }
 
     /// Like [`check`](Self::check), for a key and its encoding.
     #[inline]
     pub fn check_key<K: Key>(&mut self, codec: Codec, key: &K, bytes: &[u8]) -> anyhow::Result<()> {
         // A key may come back in another spelling.
-        self.check(codec, key, || {
-            codec.decode(bytes).map(|copy| if copy == *key { key.clone() } else { copy })
+        self.check(codec, key, &|| {
+            let copy = codec.decode(bytes)?;
+            Ok(if copy == *key { key.clone() } else { copy })
         })
     }
 
@@ -84,7 +89,7 @@ mod tests {
     /// What one checker says to each of the values in turn.
     fn verdicts<T: Serialize + DeserializeOwned>(codec: Codec, values: &[T]) -> Vec<bool> {
         let mut round_trip = RoundTrip::default();
-        let passes = |value| round_trip.check(codec, value, || codec.decode(&codec.to_vec(value)?)).is_ok();
+        let passes = |value| round_trip.check(codec, value, &|| codec.decode(&codec.to_vec(value)?)).is_ok();
         values.iter().map(passes).collect()
     }
 

@@ -1,39 +1,19 @@
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AnyValue, Chunk, Payload, Report};
-use crate::plan::{Hosts, NodeId, SpoutId, StateId};
+use super::message::{Chunk, Payload};
+use super::report::Report;
+use super::resources::{Resources, Site};
+use crate::ids::{NodeId, SpoutId, StateId};
+use crate::plan::{Hosts, Plan};
+use crate::shard::SharedShard;
 use crate::spout::PartitionStatus;
+use crate::tuples::AnyValue;
 use crate::{Error, Txid};
-
-/// A worker's place among all workers.
-#[derive(Clone, Debug)]
-pub struct Site {
-    pub worker: usize,
-    pub workers: usize,
-    /// The workers of this process.
-    pub local: Range<usize>,
-    /// Encode even the mail that stays in this process, so that tests find types that cannot leave it.
-    pub encode_all: bool,
-}
-
-impl Site {
-    /// The worker's turn in a batch. Input is dealt in contiguous runs by rank, and mail is read by its sender's
-    /// rank, which keeps tuples in order. Ranks rotate so that small batches do not all land on one worker.
-    pub fn rank(&self, txid: Txid) -> usize {
-        let count = self.local.len();
-        self.local.start + (self.worker - self.local.start + count - txid as usize % count) % count
-    }
-
-    /// The worker of this process that has the `turn`th rank in it.
-    pub fn worker_at(local: &Range<usize>, turn: usize, txid: Txid) -> usize {
-        local.start + (turn + txid as usize) % local.len()
-    }
-}
 
 /// What every worker knows of a batch or a query.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,56 +40,68 @@ pub struct PartitionUpdate {
 
 /// The piece whose tuples are passing through the stage.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub(crate) struct Reading {
     pub spout: SpoutId,
-    pub partition: Arc<str>,
-    pub origin: Option<(Arc<str>, u64)>,
+    pub partition: String,
+    pub origin: Option<(String, u64)>,
     pub records: usize,
 }
 
 /// What the operators of one stage on one worker share.
 pub struct Env {
-    pub site: Site,
-    pub header: RefCell<Arc<Header>>,
-    /// Mail for the current batch, by node.
-    pub inbox: RefCell<Vec<VecDeque<Payload>>>,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) resources: Rc<Resources>,
+    pub(crate) site: Site,
+    pub(crate) header: RefCell<Arc<Header>>,
     pub outbox: RefCell<Vec<Chunk>>,
     pub report: RefCell<Report>,
-    pub reading: RefCell<Option<Reading>>,
     /// The rows that answer the current query.
     pub reply: RefCell<Option<AnyValue>>,
-    /// The innermost node that a panic unwound through.
-    pub culprit: Cell<Option<NodeId>>,
-    failure: RefCell<Option<(NodeId, Error)>>,
+    pub(crate) reading: RefCell<Option<Reading>>,
+    /// The node whose operator is running. A panic leaves it at the innermost.
+    pub(super) running: Cell<NodeId>,
+    /// Some output may hold tuples that its readers have not had.
+    pub(super) unflushed: Cell<bool>,
+    pub(super) failure: RefCell<Option<(NodeId, Error)>>,
 }
 
 impl Env {
-    pub fn new(site: Site, nodes: usize) -> Self {
+    pub(super) fn new(plan: Arc<Plan>, resources: Rc<Resources>) -> Self {
         Self {
-            site,
+            plan,
+            site: resources.site.clone(),
+            resources,
             header: RefCell::default(),
-            inbox: RefCell::new((0..nodes).map(|_| VecDeque::new()).collect()),
             outbox: RefCell::default(),
             report: RefCell::default(),
-            reading: RefCell::default(),
             reply: RefCell::default(),
-            culprit: Cell::default(),
+            reading: RefCell::default(),
+            running: Cell::default(),
+            unflushed: Cell::default(),
             failure: RefCell::default(),
         }
     }
 
-    pub fn txid(&self) -> Txid {
+    pub(crate) fn txid(&self) -> Txid {
         self.header.borrow().txid
     }
 
+    pub(crate) fn clock(&self) -> i64 {
+        self.header.borrow().clock
+    }
+
     /// The batch whose states this batch or query reads.
-    pub fn read_txid(&self) -> Txid {
+    pub(crate) fn read_txid(&self) -> Txid {
         let header = self.header.borrow();
         header.txid - u64::from(!header.is_query)
     }
 
+    pub(crate) fn shard(&self, state: StateId) -> SharedShard {
+        self.resources.shard(&self.plan, state)
+    }
+
     /// The workers that tuples are on, or go to.
-    pub fn hosts(&self, hosts: Hosts) -> Range<usize> {
+    pub(crate) fn workers(&self, hosts: Hosts) -> Range<usize> {
         match hosts {
             Hosts::All => 0..self.site.workers,
             Hosts::AtMost(count) => 0..count.min(self.site.workers),
@@ -121,17 +113,18 @@ impl Env {
         }
     }
 
-    /// Fails the batch or query after the current slice of work. The first failure is kept.
-    #[cold]
-    pub fn fail(&self, node: NodeId, error: impl Into<Error>) {
-        self.failure.borrow_mut().get_or_insert_with(|| (node, error.into()));
-    }
-
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.failure.borrow().is_some()
     }
 
-    pub fn take_failure(&self) -> Option<(NodeId, Error)> {
-        self.failure.take()
+    /// Fails the batch or query after the current slice of work. The first failure is kept.
+    #[cold]
+    pub(super) fn fail_at(&self, node: NodeId, error: Error) {
+        self.failure.borrow_mut().get_or_insert((node, error));
+    }
+
+    pub(super) fn post(&self, worker: usize, node: NodeId, payload: Payload) {
+        let rank = self.site.rank(self.txid());
+        self.outbox.borrow_mut().push(Chunk { worker, node, rank, payload });
     }
 }

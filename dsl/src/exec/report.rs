@@ -2,11 +2,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::AnyValue;
-use crate::encoding::WideIntegers;
-use crate::plan::{SinkId, StateId};
+use crate::ids::SinkId;
+use crate::shard::StateReport;
 use crate::spout::Positions;
-use crate::store::Changes;
+use crate::tuples::AnyValue;
 
 /// What a batch left to be committed, from one worker or from several.
 ///
@@ -25,24 +24,6 @@ pub struct Report {
     pub late: u64,
     /// Time spent in operators.
     pub busy: Duration,
-}
-
-/// What one worker changed in one state.
-#[derive(Serialize, Deserialize)]
-pub struct StateReport {
-    pub state: StateId,
-    #[serde(skip)]
-    pub changes: Vec<Changes>,
-    /// What puts every changed key back, if the state keeps an undo record.
-    #[serde(skip)]
-    pub undo: Changes,
-    /// If the state is watched: each key with a list of one value or none, in MessagePack, one after another.
-    #[serde(with = "serde_bytes")]
-    pub for_subscribers: Vec<u8>,
-    pub keys_added: i64,
-    pub cache_bytes: usize,
-    /// In its keys, and in its values.
-    pub wide: [WideIntegers; 2],
 }
 
 impl Report {

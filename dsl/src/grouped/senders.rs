@@ -1,18 +1,26 @@
 //! What can follow a [`KeyedEmitter`](super::KeyedEmitter).
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::emitter::Target;
+use crate::Key;
 use crate::aggregate::Combiner;
-use crate::exec::{Outlet, Poster, Router, Wiring};
-use crate::{Data, Key};
+use crate::exec::{Context, KeyEncoder, Sender};
+use crate::plan::Port;
 
 /// Puts the keys back, and stays on the worker.
-pub(super) struct Rekey<K, T>(pub Outlet<(K, T)>);
+pub(super) struct Rekey<K, T> {
+    pub cx: Rc<Context>,
+    pub out: Port<(K, T)>,
+}
 
-impl<K: Key, T> Target<K, T> for Rekey<K, T> {
+impl<K: Key, T: Send + 'static> Target<K, T> for Rekey<K, T> {
     fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
-        rows.drain(..).for_each(|(number, tuple)| self.0((keys[number as usize].clone(), tuple)));
+        let mut out = self.cx.output(self.out);
+        for (number, tuple) in rows.drain(..) {
+            out.emit((keys[number as usize].clone(), tuple));
+        }
     }
 
     fn release(&mut self, _: &[K], _: bool) {}
@@ -20,34 +28,37 @@ impl<K: Key, T> Target<K, T> for Rekey<K, T> {
     fn flush(&mut self) {}
 }
 
-/// Posts every tuple to its key's owner, which it works out once per key.
+/// Sends every tuple to its key's owner, which it works out once per key.
 pub(super) struct SendAll<K, T> {
-    poster: Poster<(K, T)>,
-    router: Router,
+    sender: Sender<(K, T)>,
+    routing_key: KeyEncoder<K>,
     owners: Vec<u32>,
 }
 
-impl<K: Key, T: Data> SendAll<K, T> {
-    pub(super) fn new(wiring: &Wiring<'_>) -> Self {
-        Self { poster: wiring.poster(), router: wiring.router(), owners: Vec::new() }
+impl<K: Key, T: Send + 'static> SendAll<K, T> {
+    pub(super) fn new(cx: &Rc<Context>, routing_key: KeyEncoder<K>) -> Self {
+        Self { sender: Sender::new(cx), routing_key, owners: Vec::new() }
     }
 
     fn learn(&mut self, keys: &[K]) {
-        let workers = self.poster.hosts().len();
-        let new = &keys[self.owners.len()..];
-        self.owners.extend(new.iter().map(|key| self.router.owner(key, workers) as u32));
+        let workers = self.sender.cx.receivers().len();
+        for key in &keys[self.owners.len()..] {
+            self.owners.push(self.sender.owner((self.routing_key)(key), workers) as u32);
+        }
     }
 
     #[inline]
-    fn post(&mut self, keys: &[K], number: u32, tuple: T) {
-        self.poster.post(self.owners[number as usize] as usize, (keys[number as usize].clone(), tuple));
+    fn send(&mut self, keys: &[K], number: u32, tuple: T) {
+        self.sender.send(self.owners[number as usize] as usize, (keys[number as usize].clone(), tuple));
     }
 }
 
-impl<K: Key, T: Data> Target<K, T> for SendAll<K, T> {
+impl<K: Key, T: Send + 'static> Target<K, T> for SendAll<K, T> {
     fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
         self.learn(keys);
-        rows.drain(..).for_each(|(number, tuple)| self.post(keys, number, tuple));
+        for (number, tuple) in rows.drain(..) {
+            self.send(keys, number, tuple);
+        }
     }
 
     fn release(&mut self, _: &[K], forget: bool) {
@@ -57,11 +68,11 @@ impl<K: Key, T: Data> Target<K, T> for SendAll<K, T> {
     }
 
     fn flush(&mut self) {
-        self.poster.flush();
+        self.sender.flush();
     }
 }
 
-/// Keeps a partial value for each key, and posts those.
+/// Keeps a partial value for each key, and sends those.
 pub(super) struct PreCombine<K, T, C: Combiner<T>> {
     combiner: Arc<C>,
     partials: Vec<Option<C::Value>>,
@@ -70,17 +81,23 @@ pub(super) struct PreCombine<K, T, C: Combiner<T>> {
 }
 
 impl<K: Key, T, C: Combiner<T>> PreCombine<K, T, C> {
-    pub(super) fn new(combiner: Arc<C>, wiring: &Wiring<'_>) -> Self {
-        Self { combiner, partials: Vec::new(), touched: Vec::new(), sender: SendAll::new(wiring) }
+    pub(super) fn new(combiner: Arc<C>, sender: SendAll<K, C::Value>) -> Self {
+        Self { combiner, partials: Vec::new(), touched: Vec::new(), sender }
     }
 }
 
 impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
     fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
         self.sender.learn(keys);
-        self.partials.resize_with(keys.len(), || None);
+        while self.partials.len() < keys.len() {
+            self.partials.push(None);
+        }
         // Without a branch between them, the cache misses overlap.
-        std::hint::black_box(rows.iter().filter(|row| self.partials[row.0 as usize].is_some()).count());
+        let mut present = 0;
+        for (number, _) in &*rows {
+            present += usize::from(self.partials[*number as usize].is_some());
+        }
+        std::hint::black_box(present);
         for (number, tuple) in rows.drain(..) {
             let part = self.combiner.init(&tuple);
             match &mut self.partials[number as usize] {
@@ -88,7 +105,7 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
                     self.combiner.combine(partial, part)
                 }
                 // Whether this is an overflow is for the key's owner to say, who knows the total.
-                Some(partial) => self.sender.post(keys, number, std::mem::replace(partial, part)),
+                Some(partial) => self.sender.send(keys, number, std::mem::replace(partial, part)),
                 untouched => {
                     *untouched = Some(part);
                     self.touched.push(number);
@@ -100,7 +117,7 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
     fn release(&mut self, keys: &[K], forget: bool) {
         for number in self.touched.drain(..) {
             if let Some(partial) = self.partials[number as usize].take() {
-                self.sender.post(keys, number, partial);
+                self.sender.send(keys, number, partial);
             }
         }
         self.sender.release(keys, forget);

@@ -3,17 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::exec::{AnyValue, unbox};
 use crate::sink::{Publish, Recover, Sink, Stage};
 use crate::spout::{Batch, Committed, Next, Open, PartitionStatus, Positions, Spout};
+use crate::tuples::{AnyValue, unbox};
 use crate::{Guarantee, Txid};
-
-/// The parts of a topology that only one run can have. Indexed as the plan's spouts and sinks are.
-#[derive(Default)]
-pub struct Connectors {
-    pub spouts: Vec<Box<dyn AnySpout>>,
-    pub sinks: Vec<Box<dyn AnySink>>,
-}
 
 /// What to ask a spout for.
 #[derive(Clone, Copy)]

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::BulkSource;
-use super::static_state::Reader;
-use crate::exec::Step;
-use crate::plan::{Draft, NodeRole, StateDef, StateId, Storage};
+use super::static_state::{BulkSource, Reader};
+use crate::draft::Draft;
+use crate::exec::{Collect, Context};
+use crate::ids::StateId;
+use crate::plan::{CustomStates, CustomTraits, StateRecover, Storage, Verb};
+use crate::tuples::{Tuples, no_tuples, unbox};
 use crate::{Emitter, Error, ErrorKind, Guarantee, Partition, Stream, Txid};
 
 /// How long to wait for a partition that an abandoned worker still holds.
@@ -56,25 +58,6 @@ pub trait State: Send + 'static {
     }
 }
 
-/// What a [`State`] recovers with.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct StateRecover {
-    /// The last batch that committed. Only the one after it can have been applied without committing.
-    pub committed: Txid,
-    /// The epoch that starts now.
-    pub epoch: u64,
-    /// The random id of the batch log.
-    pub log_id: u64,
-}
-
-impl StateRecover {
-    /// The context of a recovery.
-    pub fn new(log_id: u64, epoch: u64, committed: Txid) -> Self {
-        Self { committed, epoch, log_id }
-    }
-}
-
 /// What a [`State`] commits with.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -97,22 +80,6 @@ pub struct CustomState<S> {
     node: Draft,
     id: StateId,
     partitions: Arc<Partitions<S>>,
-}
-
-#[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
-pub struct CustomTraits {
-    pub guarantee: Guarantee,
-    pub durable: bool,
-    pub survives_rescaling: bool,
-}
-
-/// This process's partitions of a [`State`], with the type erased.
-#[doc(hidden)]
-pub trait CustomStates: Send + Sync {
-    fn open(&self, workers: Range<usize>, of: usize) -> anyhow::Result<CustomTraits>;
-    fn recover(&self, context: &StateRecover) -> anyhow::Result<()>;
-    fn close(&self);
 }
 
 struct Partitions<S> {
@@ -160,6 +127,9 @@ impl<T: Send + 'static> Stream<T> {
     ///
     /// No tuple moves, so partition the stream first.
     ///
+    /// Cost: each worker holds its tuples until the batch before has committed, and the job takes the general commit
+    /// path.
+    ///
     /// ```
     /// # use leister::{Guarantee, state::{State, StateRecover}, testing::collect};
     /// /// The total after each batch, so that a failed one is easy to undo.
@@ -195,37 +165,27 @@ impl<T: Send + 'static> Stream<T> {
         update: impl Fn(&mut S, Vec<T>, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> (CustomState<S>, Stream<U>) {
         let feeder = self.source.id;
-        let node = self.node("partition_persist").role(NodeRole::State);
+        let node = self.node(Verb::PartitionPersist);
         node.batches_only();
         // In a stage of its own, so that what feeds it does not wait for the commit before.
-        node.edit(|node| node.after.push(feeder));
-        node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
+        node.after(feeder);
         let partitions = Arc::new(Partitions { open: Box::new(open), by_worker: RwLock::default() });
-        let id = node.topology.edit(|plan| {
-            let storage = Storage::Custom(partitions.clone());
-            plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage });
-            plan.states.len() - 1
-        });
-        let shared = Arc::new((partitions.clone(), update));
-        node.build(move |wiring| {
-            let shared = shared.clone();
-            let env = wiring.env();
-            let epoch = wiring.resources.epoch;
-            let mut out = wiring.output::<U>(0);
-            wiring.gather(Vec::<T>::new(), Vec::push, move |tuples| {
-                let (partitions, update) = &*shared;
-                let mut emitted = Vec::new();
-                let context = StateCommit::new(env.txid(), epoch);
-                partitions.with(env.site.worker, |state| {
-                    state.begin_commit(&context)?;
-                    update(state, std::mem::take(tuples), &mut Emitter::new(&mut |made| emitted.push(made)))?;
-                    state.commit(&context)
-                })?;
-                emitted.into_iter().for_each(&mut out);
-                Ok(Step::Done)
-            });
-        });
-        (CustomState { node: node.clone(), id, partitions }, node.output())
+        let id = node.add_state(name, Storage::Custom(partitions.clone()), None);
+        let (stream, out) = node.output();
+        let own = partitions.clone();
+        let finish = move |cx: &Context, tuples: Box<dyn Tuples>| {
+            let context = StateCommit::new(cx.txid(), cx.resources.epoch);
+            let mut emitted = Vec::new();
+            own.with(cx.site.worker, |state| {
+                state.begin_commit(&context)?;
+                update(state, unbox(tuples), &mut Emitter::new(&mut |made| emitted.push(made)))?;
+                state.commit(&context)
+            })?;
+            emitted.into_iter().for_each(cx.output(out).outlet());
+            Ok(())
+        };
+        node.run(Box::new(Collect { new_list: no_tuples::<T>, finish }));
+        (CustomState { node, id, partitions }, stream)
     }
 }
 
@@ -233,13 +193,9 @@ impl<S: State> BulkSource for CustomState<S> {
     type State = S;
 
     fn attach(&self, query: &Draft) {
-        if !query.shares_topology(&self.node) {
-            return;
-        }
-        query.edit(|node| node.uses = Some(self.id));
         // The state has one version only, so a batch must read it before it writes it.
-        if query.flow() == self.node.flow() {
-            self.node.edit(|state| state.after.push(query.id));
+        if query.uses(&self.node, self.id) && query.flow() == self.node.flow() {
+            self.node.after(query.id);
         }
     }
 
@@ -262,6 +218,6 @@ impl<S> Clone for CustomState<S> {
 
 impl<S> fmt::Debug for CustomState<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.node.edit(|node| write!(f, "CustomState({node})"))
+        self.node.describe(f, "CustomState(")
     }
 }

@@ -1,20 +1,22 @@
 //! A state that lives in the workers' memory, and is worked out anew from other states in every attempt.
 
-use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-
-use super::shard::Sealer;
-use super::{MapState, Shard, Slot, shard};
-use crate::exec::{CHUNK, Env, Groups, Mailbox, Operator, Outlet, Step};
-use crate::plan::{Flow, NodeRole, Plan, StateDef, StateId, Storage};
-use crate::{Error, ErrorKind, Key, Stream, Value};
+use super::handle::MapState;
+use super::persister::{KeyRejects, seal};
+use crate::exec::{Context, Local, Operator, Step};
+use crate::ids::StateId;
+use crate::keys::Groups;
+use crate::plan::{Storage, Verb};
+use crate::shard::Sealer;
+use crate::stream::Exchange;
+use crate::tuples::{CHUNK, Parts, Reader, Tuples, WireCodec, pack, unpack};
+use crate::{Error, ErrorKind, Key, Stream, Txid, Value};
 
 /// Rows that come or go.
-#[doc(hidden)]
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Delta<K, V> {
+#[derive(Clone)]
+pub(crate) struct Delta<K, V> {
     pub key: K,
     pub value: V,
     /// How many copies come, or go if it is negative.
@@ -23,70 +25,65 @@ pub struct Delta<K, V> {
     pub restored: bool,
 }
 
-impl Plan {
-    /// Whether the state is complete, even as of the batch before, only once an attempt's first batch has filled it.
-    pub fn is_derived(&self, state: StateId) -> bool {
-        let state = &self.states[state];
-        matches!(state.storage, Storage::Memory) && self.nodes[state.node].flow == Flow::Batches
-    }
-
-    /// Whether every attempt needs a batch before it answers queries.
-    pub fn rebuilds(&self) -> bool {
-        (0..self.states.len()).any(|state| self.is_derived(state))
-    }
-}
-
 /// Adds a state that holds the rows. In one batch, a key may lose the row that it has and gain at most one.
 #[track_caller]
-pub fn derive<K: Key, V: Value + PartialEq>(
-    verb: &'static str,
+pub(crate) fn derive<K: Key, V: Value + PartialEq>(
+    verb: Verb,
     deltas: Stream<Delta<K, V>>,
     name: &str,
 ) -> MapState<K, V> {
-    let node = deltas.post_by_key(verb, |delta| delta.key.clone()).receiver(verb).role(NodeRole::State);
-    node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
-    let changes = node.output();
-    let table = node.output();
-    let never_rejected = node.output();
-    let state = node.topology.edit(|plan| {
-        plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage: Storage::Memory });
-        plan.states.len() - 1
-    });
-    node.build(move |wiring| {
-        let deriver = Deriver::<K, V> {
-            state,
-            shard: shard(wiring, state),
-            env: wiring.env(),
-            mailbox: wiring.mailbox(),
-            phase: Phase::Read,
-            edits: Groups::default(),
-            sealer: Sealer::default(),
-            keys_restored: 0,
-            changes: wiring.output_if_read(0),
-            table: wiring.output_if_read(1),
-        };
-        wiring.operator(deriver);
-    });
-    MapState::new(state, changes, table, never_rejected)
+    let node = deltas.exchange_deltas(verb).receiver(verb);
+    let (never_rejected, _) = KeyRejects::new(&node);
+    let state = MapState::new(&node, name, Storage::Memory, never_rejected);
+    let ports = [state.handle.changes_port, state.handle.table_port];
+    node.run(Box::new(Derive::<K, V> { state: state.handle.id, ports, rows: PhantomData }));
+    state
 }
 
-struct Deriver<K, V> {
+impl<K: Key, V: Value> Stream<Delta<K, V>> {
+    /// Sends each delta to its key's owner.
+    #[track_caller]
+    pub(crate) fn exchange_deltas(self, verb: Verb) -> Exchange<Delta<K, V>> {
+        let codec = WireCodec::of_parts::<Delta<K, V>>();
+        self.exchange_with(verb, codec, |delta, sender, receivers, _| {
+            let owner = sender.owner(&delta.key, receivers.len());
+            sender.send(owner, delta);
+        })
+    }
+}
+
+impl<K: Key, V: Value> Parts for Delta<K, V> {
+    fn pack(&self, out: &mut Vec<u8>) -> anyhow::Result<()> {
+        pack(&self.key, out)?;
+        pack(&self.value, out)?;
+        pack(&(self.diff, self.restored), out)
+    }
+
+    fn unpack(from: &mut Reader<'_>) -> anyhow::Result<Self> {
+        let key = unpack(from)?;
+        let value = unpack(from)?;
+        let (diff, restored) = unpack(from)?;
+        Ok(Self { key, value, diff, restored })
+    }
+}
+
+struct Derive<K, V> {
     state: StateId,
-    shard: Rc<RefCell<Shard<K, V>>>,
-    env: Rc<Env>,
-    mailbox: Mailbox<Delta<K, V>>,
-    phase: Phase<K, V>,
-    edits: Groups<K, Edit<V>>,
-    sealer: Sealer,
-    keys_restored: i64,
-    changes: Option<Outlet<(K, Option<V>)>>,
-    table: Option<Outlet<(K, V)>>,
+    ports: [usize; 2],
+    rows: PhantomData<fn(K, V)>,
 }
 
-enum Phase<K, V> {
-    Read,
-    Apply(std::vec::IntoIter<(K, Edit<V>)>),
-    Seal,
+struct Progress<K, V> {
+    edits: Groups<K, Edit<V>>,
+    /// The edits that are left, last first, once the restored rows have been sealed.
+    applying: Option<Vec<(K, Edit<V>)>>,
+    sealer: Sealer,
+}
+
+impl<K, V> Default for Progress<K, V> {
+    fn default() -> Self {
+        Self { edits: Groups::default(), applying: None, sealer: Sealer::default() }
+    }
 }
 
 /// What a batch does to one key.
@@ -95,84 +92,68 @@ struct Edit<V> {
     diff: isize,
 }
 
-impl<K: Key, V: Value + PartialEq> Operator for Deriver<K, V> {
-    fn drain(&mut self) -> Result<Step, Error> {
-        match &mut self.phase {
-            Phase::Read => self.read()?,
-            Phase::Apply(edits) if edits.len() == 0 => self.phase = Phase::Seal,
-            Phase::Apply(edits) => {
-                let edits = edits.take(CHUNK).collect();
-                self.apply(edits, self.env.txid())?;
-            }
-            Phase::Seal => return self.seal(),
-        }
-        Ok(Step::More)
-    }
-}
-
-impl<K: Key, V: Value + PartialEq> Deriver<K, V> {
-    fn read(&mut self) -> Result<(), Error> {
-        let Some(deltas) = self.mailbox.next()? else {
-            // What was restored is no change, so neither the streams nor a subscriber hear of it.
-            let shard = &mut *self.shard.borrow_mut();
-            if let Some(report) = shard.seal(self.state, false, &mut self.sealer, |_, _| {}, |_, _, _| {})? {
-                self.keys_restored = report.keys_added;
-                self.phase = Phase::Apply(self.edits.take().into_iter());
-            }
-            return Ok(());
-        };
+impl<K: Key, V: Value + PartialEq> Operator for Derive<K, V> {
+    fn push(&self, cx: &Rc<Context>, local: &mut Local, deltas: &mut dyn Tuples) -> Result<(), Error> {
+        let progress = local.get::<Progress<K, V>>();
         let mut earlier = Vec::new();
-        for Delta { key, value, diff, restored } in deltas {
+        for Delta { key, value, diff, restored } in deltas.typed::<Delta<K, V>>().drain(..) {
             if restored {
                 earlier.push((key, Edit { value: Some(value), diff }));
                 continue;
             }
-            let (_, edit) = self.edits.entry(key, || Edit { value: None, diff: 0 });
+            let (_, edit) = progress.edits.entry(key, || Edit { value: None, diff: 0 });
             edit.diff += diff;
             if diff > 0 {
                 edit.value = Some(value);
             }
         }
-        self.apply(earlier, self.env.read_txid())
+        self.apply(cx, &mut earlier, cx.read_txid())
     }
 
-    fn apply(&self, edits: Vec<(K, Edit<V>)>, txid: u64) -> Result<(), Error> {
-        let shard = &mut *self.shard.borrow_mut();
-        let mut places = Vec::new();
-        let (keys, edits): (Vec<K>, Vec<Edit<V>>) = edits.into_iter().unzip();
-        shard.locate(keys.into_iter(), &mut places)?;
-        for (place, Edit { value, diff }) in places.into_iter().zip(edits) {
-            let mut slot = Slot::new(shard, place as usize, txid);
-            if isize::from(slot.get().is_some()) + diff != isize::from(value.is_some()) {
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let progress = local.get::<Progress<K, V>>();
+        match &mut progress.applying {
+            None if seal_restored(cx, self.state, &mut progress.sealer)? => {
+                progress.applying.insert(progress.edits.take()).reverse();
+            }
+            None => {}
+            Some(edits) if !edits.is_empty() => {
+                let mut some = edits.split_off(edits.len().saturating_sub(CHUNK));
+                some.reverse();
+                self.apply(cx, &mut some, cx.txid())?;
+            }
+            Some(_) => {
+                let step = seal(cx, self.state, self.ports, &mut progress.sealer, &mut |_, _, _| {})?;
+                progress.applying.take_if(|_| step == Step::Done);
+                return Ok(step);
+            }
+        }
+        Ok(Step::More)
+    }
+}
+
+impl<K: Key, V: Value + PartialEq> Derive<K, V> {
+    fn apply(&self, cx: &Context, edits: &mut Vec<(K, Edit<V>)>, txid: Txid) -> Result<(), Error> {
+        let shard = cx.shard(self.state);
+        let mut shard = shard.typed::<K, V>();
+        let places = shard.locate(edits)?;
+        for (&place, (_, Edit { value, diff })) in places.iter().zip(edits) {
+            let latest = shard.latest(place as usize);
+            if isize::from(latest.is_some()) + *diff != isize::from(value.is_some()) {
                 let message = "a function under this view gave two results for one row; \
                                make it depend on its arguments alone";
                 return Err(Error::new(ErrorKind::Topology, message));
             }
-            if slot.get() != value.as_ref() {
-                *slot.value_mut() = value;
+            if latest != value.as_ref() {
+                *shard.change(place as usize, txid) = value.take();
             }
         }
         Ok(())
     }
+}
 
-    fn seal(&mut self) -> Result<Step, Error> {
-        let shard = &mut *self.shard.borrow_mut();
-        let changed = |key: &K, value: Option<&V>| {
-            if let Some(changes) = &mut self.changes {
-                changes((key.clone(), value.cloned()));
-            }
-        };
-        let watched = self.env.header.borrow().watched.contains(&self.state);
-        let Some(mut report) = shard.seal(self.state, watched, &mut self.sealer, changed, |_, _, _| {})?
-        else {
-            return Ok(Step::More);
-        };
-        report.keys_added += self.keys_restored;
-        self.env.report.borrow_mut().states.push(report);
-        if let Some(table) = &mut self.table {
-            shard.scan(self.env.txid(), &mut |key, value| table((key.clone(), value.clone())))?;
-        }
-        self.phase = Phase::Read;
-        Ok(Step::Done)
-    }
+/// What was restored is no change, so neither the streams nor a subscriber hear of it. Returns whether it is done.
+fn seal_restored(cx: &Context, state: StateId, sealer: &mut Sealer) -> Result<bool, Error> {
+    let report = cx.shard(state).erased().seal(state, false, sealer, &mut |_, _| {}, &mut |_, _, _| {})?;
+    Ok(report.map(|report| sealer.count_keys(report.keys_added)).is_some())
 }

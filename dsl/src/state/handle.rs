@@ -1,50 +1,51 @@
-use std::cell::RefCell;
+use std::any::Any;
 use std::fmt;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::binding::WithSerde;
-use super::persister::blame_key;
-use super::{Dues, MapScan, Shard, Slot, StoredState, ValueFormat};
-use crate::encoding::RoundTrip;
-use crate::exec::{Router, Step, Wiring};
-use crate::plan::{Draft, StateId, Storage};
-use crate::{Function, Key, Rejected, Stream, Value};
+use super::reads::Reads;
+use crate::draft::Draft;
+use crate::encoding::{Encode, RoundTrip};
+use crate::ids::StateId;
+use crate::plan::{Dues, Seed, Storage, StoredState, Verb};
+use crate::shard::{EntryType, MapType, Merge, ValueFormat, WithSerde};
+use crate::tuples::mismatch;
+use crate::{Key, Rejected, Stream, Value};
 
 /// A state that maps keys to values. Streams query it with `state_query`, and a client reads it directly.
 #[doc(alias = "TridentState")]
 pub struct MapState<K, V> {
-    id: StateId,
+    pub(crate) handle: StateHandle,
     changes: Stream<(K, Option<V>)>,
     table: Stream<(K, V)>,
     rejected: Stream<Rejected<K>>,
-    /// The functions behind a client's typed reads.
-    #[allow(clippy::type_complexity)]
-    reads: Option<(Function<Vec<K>, (usize, Option<V>)>, Function<(), (K, V)>)>,
+}
+
+/// A [`MapState`] without its types.
+#[derive(Clone)]
+pub(crate) struct StateHandle {
+    pub node: Draft,
+    pub id: StateId,
+    pub changes_port: usize,
+    pub table_port: usize,
+    pub reads: Reads,
 }
 
 impl<K: Key, V: Value> MapState<K, V> {
-    #[doc(hidden)]
+    /// Makes `node` the owner of a new map.
     #[track_caller]
-    pub fn new(
-        id: StateId,
-        changes: Stream<(K, Option<V>)>,
-        table: Stream<(K, V)>,
-        rejected: Stream<Rejected<K>>,
-    ) -> Self {
-        let state = Self { id, changes, table, rejected, reads: None };
-        let topology = &state.node().topology;
-        let get = topology.add_function(None, |keys: Stream<Vec<K>>| {
-            let numbered = keys.flat_map(|keys| keys.into_iter().enumerate());
-            numbered.state_query_by(&state, |(_, key)| key.clone()).map(|((index, _), value)| (index, value))
-        });
-        let scan = topology
-            .add_function(None, |all| all.state_query(&state, MapScan).map(|((), key, value)| (key, value)));
-        Self { reads: Some((get, scan)), ..state }
+    pub(super) fn new(node: &Draft, name: &str, storage: Storage, rejected: Stream<Rejected<K>>) -> Self {
+        let (changes, changes_port) = node.output();
+        let (table, table_port) = node.output();
+        let entries =
+            Box::new(MapType::<K, V> { format: Arc::new(WithSerde), merge: None, routing_key: None });
+        let handle = StateHandle::new(node, name, storage, entries, [changes_port.index, table_port.index]);
+        Self { handle, changes, table, rejected }
     }
 
     /// For each batch, each key that it wrote, with the new value.
+    ///
+    /// Cost: a copy of each changed key and value.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
@@ -58,11 +59,16 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[doc(alias = "newValuesStream")]
     #[track_caller]
     pub fn new_values_stream(&self) -> Stream<(K, V)> {
-        self.changes_stream()
-            .per_tuple("new_values_stream", |(key, value), out| out.emit_all(value.map(|value| (key, value))))
+        self.changes_stream().per_tuple(Verb::NewValuesStream, |(key, value), out| {
+            if let Some(value) = value {
+                out.emit((key, value));
+            }
+        })
     }
 
     /// For each batch, each key that it wrote or removed, with the new value or `None`.
+    ///
+    /// Cost: a copy of each changed key and value.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
@@ -126,75 +132,22 @@ impl<K: Key, V: Value> MapState<K, V> {
     where
         I: IntoIterator<Item = (K, V)>,
     {
-        self.edit_stored("seed_with", |stored| {
-            let format = stored.format::<V>();
-            stored.seed = Some(Arc::new(move |codec, put| {
-                let mut bytes = Vec::new();
-                let [mut keys, mut values]: [RoundTrip; 2] = Default::default();
-                for (key, value) in entries()? {
-                    let key_bytes = crate::encoding::key_to_vec(codec, &key)?;
-                    bytes.clear();
-                    format.encode(codec, &value, &mut bytes)?;
-                    keys.check_key(codec, &key, &key_bytes)
-                        .and_then(|()| values.check(codec, &value, || format.decode(codec, &bytes)))
-                        .map_err(|cause| blame_key(&key, cause))?;
-                    put(&key_bytes, &bytes)?;
-                }
-                Ok(())
-            }));
+        let format = self.map_type().format;
+        let seed: Seed = Arc::new(move |codec, put| {
+            let mut bytes = Vec::new();
+            let [mut keys, mut values]: [RoundTrip; 2] = Default::default();
+            for (key, value) in entries()? {
+                let key_bytes = (&key as &dyn Encode).key_bytes(codec)?;
+                bytes.clear();
+                format.encode(codec, &value, &mut bytes)?;
+                keys.check_key(codec, &key, &key_bytes)
+                    .and_then(|()| values.check(codec, &value, &|| format.decode(codec, &bytes)))
+                    .map_err(|cause| (&key as &dyn Encode).blame(cause))?;
+                put(&key_bytes, &bytes)?;
+            }
+            Ok(())
         });
-        self
-    }
-
-    /// Overwrites keys from another stream, or removes them with `None`, as part of an ordinary commit. A batch's
-    /// corrections apply before its own tuples. Feed it from a `PushSpout` to mend a key while the job runs.
-    ///
-    /// ```
-    /// # use leister::{prelude::*, testing::*};
-    /// let fixes = TestSpout::<(char, Option<u64>)>::new();
-    /// let input = TestSpout::<char>::new();
-    /// let (mut driver, counts) = Driver::start(|topology| {
-    ///     let letters = topology.new_stream("letters", input.clone()).group_by(|letter| *letter);
-    ///     let counts = letters.persistent_aggregate("counts", Opaque::memory(), Count);
-    ///     counts.correct_from(topology.new_stream("fixes", fixes.clone()));
-    ///     counts
-    /// })?;
-    /// driver.feed(&input, ['a'])?;
-    /// driver.feed(&fixes, [('a', Some(7))])?;
-    /// assert_eq!(driver.get(&counts, 'a')?, Some(7));
-    /// # anyhow::Ok(())
-    /// ```
-    #[track_caller]
-    pub fn correct_from(&self, corrections: Stream<(K, Option<V>)>) -> &Self {
-        let node = corrections.post_by_key("correct_from", |(key, _)| key.clone()).receiver("correct_from");
-        node.batches_only();
-        if !node.shares_topology(self.node()) {
-            return self;
-        }
-        self.edit_stored("correct_from", |stored| stored.replayable = false);
-        let state = self.id;
-        node.edit(|node| node.uses = Some(state));
-        self.node().edit(|state| state.after.push(node.id));
-        node.build(move |wiring| {
-            let shard = shard::<K, V>(wiring, state);
-            let mailbox = wiring.mailbox::<(K, Option<V>)>();
-            let env = wiring.env();
-            wiring.operator(move || {
-                let Some(corrections) = mailbox.next()? else { return Ok(Step::Done) };
-                let shard = &mut *shard.borrow_mut();
-                let mut places = Vec::new();
-                shard.locate(corrections.iter().map(|(key, _)| key.clone()), &mut places)?;
-                for (place, (_, value)) in places.into_iter().zip(corrections) {
-                    let mut slot = Slot::new(shard, place as usize, env.txid());
-                    match value {
-                        Some(value) => slot.set(value),
-                        None => slot.remove(),
-                    };
-                    shard.save(place as usize);
-                }
-                Ok(Step::More)
-            });
-        });
+        self.handle.edit_stored("seed_with", &mut |stored| stored.seed = Some(seed.clone()));
         self
     }
 
@@ -202,6 +155,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     /// batch, which opens for it if there is no input, and shows in [`changes_stream`](Self::changes_stream).
     ///
     /// Keys that were stored without a `ttl` are written once more, and live from then.
+    ///
+    /// Cost: a timer for each key.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
@@ -223,103 +178,99 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[doc(alias("expire", "time_to_live"))]
     #[track_caller]
     pub fn ttl(&self, ttl: Duration) -> &Self {
-        self.set_dues("ttl", Dues::Ttl(crate::clock::millis(self.node(), "the `ttl`", ttl, 1)));
+        self.handle.set_dues("ttl", Dues::Ttl(crate::clock::millis(self.node(), "the `ttl`", ttl, 1)));
         self
     }
 
-    pub(crate) fn set_dues(&self, verb: &str, dues: Dues) {
-        let mut before = Dues::Unused;
-        self.edit_stored(verb, |stored| {
-            stored.replayable = false;
-            before = std::mem::replace(&mut stored.dues, dues);
-        });
-        self.node().edit(|node| node.settings = format!("{dues:?}"));
-        self.node().topology.edit(|plan| plan.timed = true);
-        if before == Dues::Timers {
-            self.node()
-                .misuse("a state with timers cannot have a `ttl`; remove the key when its timer fires");
-        }
-    }
-
-    #[doc(hidden)]
-    pub fn id(&self) -> StateId {
-        self.id
-    }
-
-    #[doc(hidden)]
-    pub fn node(&self) -> &Draft {
-        &self.changes.source
-    }
-
-    #[doc(hidden)]
-    #[allow(clippy::type_complexity)]
-    pub fn reads(&self) -> &(Function<Vec<K>, (usize, Option<V>)>, Function<(), (K, V)>) {
-        self.reads.as_ref().expect("they are added before the handle is given out")
-    }
-
-    pub(crate) fn replayable(self) -> Self {
-        self.edit_stored("persistent_aggregate", |stored| stored.replayable = true);
-        self
+    pub(crate) fn node(&self) -> &Draft {
+        &self.handle.node
     }
 
     /// Says how two values become one, should their keys turn out to be equal.
-    pub(crate) fn merged_by(&self, merge: impl Fn(&mut V, V) -> anyhow::Result<()> + Send + Sync + 'static) {
-        self.edit_stored("persistent_aggregate", |stored| {
-            stored.merge = Some(Arc::new(move |stored, codec, [total, part]| {
-                let format = stored.format::<V>();
-                let mut merged = Vec::new();
-                let mut total = format.decode(codec, total)?;
-                merge(&mut total, format.decode(codec, part)?)?;
-                format.encode(codec, &total, &mut merged).map(|()| merged)
-            }));
-        });
+    pub(crate) fn merged_by(&self, merge: Box<dyn Merge<V>>) {
+        self.handle.set_entries(Box::new(MapType { merge: Some(merge.into()), ..self.map_type() }));
+    }
+
+    /// Places keys by a part of them.
+    pub(crate) fn routed_by(&self, part: fn(&K) -> &dyn Encode) {
+        self.handle.set_entries(Box::new(MapType { routing_key: Some(part), ..self.map_type() }));
     }
 
     pub(crate) fn stored_as(self, format: impl ValueFormat<V> + 'static) -> Self {
-        self.edit_stored("persistent_aggregate", |stored| stored.set_format::<K, V>(Arc::new(format)));
+        self.handle.set_entries(Box::new(MapType { format: Arc::new(format), ..self.map_type() }));
         self
     }
 
-    fn edit_stored(&self, verb: &str, edit: impl FnOnce(&mut StoredState)) {
-        let edited = self.node().topology.edit(|plan| match &mut plan.states[self.id].storage {
-            Storage::Engine(stored) => {
-                edit(stored);
-                true
-            }
-            _ => false,
-        });
-        if !edited {
-            self.node().misuse(format_args!("`{verb}` needs a stored state, and this one is derived"));
+    fn map_type(&self) -> MapType<K, V> {
+        match (&*self.handle.entries() as &dyn Any).downcast_ref::<MapType<K, V>>() {
+            Some(map_type) => map_type.clone(),
+            None => mismatch(),
         }
     }
 }
 
-/// This worker's share of a state.
-#[doc(hidden)]
-pub fn shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> Rc<RefCell<Shard<K, V>>> {
-    wiring.state_value(state, || {
-        let site = &wiring.resources.site;
-        let binding = wiring.resources.bindings[state].clone();
-        let (format, dues) = match &wiring.plan.states[state].storage {
-            Storage::Engine(stored) => (stored.format(), stored.dues),
-            _ => (Arc::new(WithSerde) as _, Dues::Unused),
-        };
-        let shard = Shard::new(binding, format, Router::groups_of(site.worker, site.workers));
-        if dues == Dues::Unused { shard } else { shard.with_agenda() }
-    })
+impl StateHandle {
+    #[track_caller]
+    fn new(
+        node: &Draft,
+        name: &str,
+        storage: Storage,
+        entries: Box<dyn EntryType>,
+        [changes_port, table_port]: [usize; 2],
+    ) -> Self {
+        let id = node.add_state(name, storage, Some(entries));
+        Self { node: node.clone(), id, changes_port, table_port, reads: Reads::add(&node.topology, id) }
+    }
+
+    pub(crate) fn entries(&self) -> Arc<dyn EntryType> {
+        self.node.topology.plan().states[self.id].entries.clone().expect("a map has entries")
+    }
+
+    fn set_entries(&self, entries: Box<dyn EntryType>) {
+        self.node.topology.plan().states[self.id].entries = Some(entries.into());
+    }
+
+    pub(crate) fn set_replayable(&self, replayable: bool) {
+        self.edit_stored("persistent_aggregate", &mut |stored| stored.replayable = replayable);
+    }
+
+    /// Makes the state one that follows time.
+    pub(crate) fn set_dues(&self, verb: &str, dues: Dues) {
+        let mut before = Dues::Unused;
+        self.edit_stored(verb, &mut |stored| {
+            stored.replayable = false;
+            before = std::mem::replace(&mut stored.dues, dues);
+        });
+        self.node.lock().parameters = format!("{dues:?}");
+        self.node.topology.plan().timed = true;
+        if before == Dues::Timers {
+            self.node.misuse("a state with timers cannot have a `ttl`; remove the key when its timer fires");
+        }
+    }
+
+    pub(super) fn edit_stored(&self, verb: &str, edit: &mut dyn FnMut(&mut StoredState)) {
+        let mut plan = self.node.topology.plan();
+        if let Storage::Engine(stored) = &mut plan.states[self.id].storage {
+            return edit(stored);
+        }
+        drop(plan);
+        self.node.misuse(format_args!("`{verb}` needs a stored state, and this one is derived"));
+    }
 }
 
 impl<K: Key, V: Value> Clone for MapState<K, V> {
     fn clone(&self) -> Self {
-        let changes = self.changes.clone();
-        let table = self.table.clone();
-        let rejected = self.rejected.clone();
-        Self { id: self.id, changes, table, rejected, reads: self.reads.clone() }
+        Self {
+            handle: self.handle.clone(),
+            changes: self.changes.clone(),
+            table: self.table.clone(),
+            rejected: self.rejected.clone(),
+        }
     }
 }
 
 impl<K, V> fmt::Debug for MapState<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.changes.source.edit(|node| write!(f, "MapState({node})"))
+        self.changes.source.describe(f, "MapState(")
     }
 }

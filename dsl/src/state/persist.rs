@@ -1,15 +1,19 @@
 //! The verbs that write a [`MapState`] tuple by tuple.
 
-use std::sync::Arc;
-
-use super::{Logic, MapState, Slot, StateSpec, Turn, persist_with};
+use super::handle::MapState;
+use super::machine::persist_each;
+use super::slot::Slot;
 use crate::aggregate::PersistentAggregation;
-use crate::plan::Mail;
-use crate::{Data, Emitter, Error, GroupedStream, Key, Stream, Value};
+use crate::plan::Verb;
+use crate::state_spec::StateSpec;
+use crate::{Data, Emitter, GroupedStream, Key, Stream, Value};
 
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// Keeps a value for each key over all batches, with a combiner or a reducer. `name` ties the state to its
     /// stored data.
+    ///
+    /// Cost: a combiner sends one value for each key and worker, and a reducer every tuple. Each key that a batch
+    /// changes is written whole, once.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
@@ -37,6 +41,8 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     /// A state machine for each key. `step` gets each tuple, in order, with the key's [`Slot`]. Returns the state
     /// and the stream of what `step` emits.
     ///
+    /// Cost: an exchange of every tuple. Each key that a batch changes is copied and written whole, once.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
     /// let rises = collect([[('a', 3), ('a', 5)], [('b', 1), ('a', 9)]], |prices| {
@@ -58,17 +64,19 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     where
         T: Data,
     {
-        let machine = move |slot: &mut Slot<'_, K, V>, tuple: T, out: &mut Emitter<'_, U>| {
-            step(&slot.key().clone(), slot, tuple, out);
+        persist_each(Verb::PersistentEach, self.exchange(), name, spec, move |slot, tuple, out| {
+            step(&slot.key().clone(), slot, tuple, &mut Emitter::new(&mut out.outlet()));
             Ok(())
-        };
-        persist("persistent_each", self.post(), name, spec, machine)
+        })
     }
 }
 
 impl<T: Send + 'static> Stream<T> {
     /// Keeps one value over all batches, with a combiner or a reducer, under the key `()`. Query it with
     /// [`SnapshotGet`](super::SnapshotGet).
+    ///
+    /// Cost: a combiner sends one value from each worker, and a reducer every tuple to one worker. The value is
+    /// written whole, once in each batch.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
@@ -90,51 +98,5 @@ impl<T: Send + 'static> Stream<T> {
         A: PersistentAggregation<T, Kind>,
     {
         aggregation.persist_batch(self, name, spec)
-    }
-}
-
-/// Applies one tuple to its key. An error sets the tuple aside, and must leave the slot as it was.
-pub trait Machine<K, V, T, U>:
-    Fn(&mut Slot<'_, K, V>, T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static
-{
-}
-
-impl<K, V, T, U, F> Machine<K, V, T, U> for F where
-    F: Fn(&mut Slot<'_, K, V>, T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static
-{
-}
-
-/// Adds a stored state that `machine` keeps from the mail.
-#[track_caller]
-pub fn persist<K: Key, V: Value, T: Data, U: Send + 'static>(
-    verb: &'static str,
-    mail: Mail<(K, T)>,
-    name: &str,
-    spec: StateSpec,
-    machine: impl Machine<K, V, T, U>,
-) -> (MapState<K, V>, Stream<U>) {
-    let machine = Arc::new(machine);
-    persist_with(verb, mail, name, spec, move |_, _| EachTuple {
-        machine: machine.clone(),
-        places: Vec::new(),
-    })
-}
-
-struct EachTuple<M> {
-    machine: Arc<M>,
-    places: Vec<u32>,
-}
-
-impl<K: Key, V: Value, T, U, M: Machine<K, V, T, U>> Logic<K, V, T, U> for EachTuple<M> {
-    fn take(&mut self, turn: Turn<'_, K, V, U>, mail: Vec<(K, T)>) -> Result<(), Error> {
-        let Turn { shard, txid, out, reject, .. } = turn;
-        for (place, tuple) in shard.locate_mail(mail, &mut self.places)? {
-            if !shard.skips(place, txid) {
-                let applied =
-                    (self.machine)(&mut Slot::new(shard, place, txid), tuple, &mut Emitter::new(out));
-                applied.unwrap_or_else(|cause| reject(shard.key(place), cause));
-            }
-        }
-        Ok(())
     }
 }

@@ -1,10 +1,16 @@
 //! Reading a [`MapState`] from a stream.
 
+use std::marker::PhantomData;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{MapState, Shard, shard};
-use crate::exec::{Outlet, Step};
-use crate::plan::Mail;
+use super::handle::MapState;
+use crate::exec::{Context, Local, Operator, Output};
+use crate::ids::StateId;
+use crate::plan::{Port, Verb};
+use crate::shard::Shard;
+use crate::stream::Exchange;
+use crate::tuples::Tuples;
 use crate::{Data, Error, GroupedStream, Key, Stream, Txid, Value};
 
 /// A way to read a state of type `S` with tuples of type `T`, for [`state_query`](Stream::state_query).
@@ -79,6 +85,9 @@ impl<T: Send + 'static> Stream<T> {
     ///
     /// A DRPC request reads every state as of one committed batch. A batch reads it as of the batch before.
     ///
+    /// Cost: an exchange and a lookup for each tuple, and a read from the store for each key that is not cached.
+    /// `MapScan` reads the whole state.
+    ///
     /// ```
     /// # use leister::prelude::*;
     /// let topology = Topology::new("words");
@@ -98,6 +107,8 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Like [`state_query`](Self::state_query) with [`MapGet`], for a key that is only a part of each tuple.
+    ///
+    /// Cost: as `state_query`.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -119,17 +130,23 @@ impl<T: Send + 'static> Stream<T> {
     {
         let key = Arc::new(key);
         let route = key.clone();
-        let mail = self.post_by_key("state_query", move |tuple| route(tuple));
-        read(mail, state, move |shard, txid, tuples, out| {
-            let found = shard.get(tuples.iter().map(&*key).collect(), txid)?;
-            tuples.into_iter().zip(found).for_each(|(tuple, (_, value))| out((tuple, value)));
-            Ok(())
-        })
+        read(
+            self.exchange_by_key(Verb::StateQuery, move |tuple| route(tuple)),
+            state,
+            move |shard, txid, tuples, out| {
+                let keys: Vec<K> = tuples.iter().map(&*key).collect();
+                let values = shard.get(keys.len(), &|index| &keys[index], txid)?;
+                tuples.drain(..).zip(values).for_each(out.outlet());
+                Ok(())
+            },
+        )
     }
 }
 
 impl<K: Key, T: Data> GroupedStream<K, T> {
     /// Looks each tuple's key up in a state, and gives `(key, tuple, value)`.
+    ///
+    /// Cost: an exchange and a lookup for each tuple, and a read from the store for each key that is not cached.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -143,13 +160,9 @@ impl<K: Key, T: Data> GroupedStream<K, T> {
     #[doc(alias = "stateQuery")]
     #[track_caller]
     pub fn state_query<V: Value>(self, state: &MapState<K, V>, _: MapGet) -> Stream<(K, T, Option<V>)> {
-        read(self.post(), state, |shard, txid, pairs, out| {
-            let (keys, tuples): (Vec<K>, Vec<T>) = pairs.into_iter().unzip();
-            shard
-                .get(keys, txid)?
-                .into_iter()
-                .zip(tuples)
-                .for_each(|((key, value), tuple)| out((key, tuple, value)));
+        read(self.exchange(), state, |shard, txid, pairs, out| {
+            let values = shard.get(pairs.len(), &|index| &pairs[index].0, txid)?;
+            pairs.drain(..).zip(values).for_each(|((key, tuple), value)| out.emit((key, tuple, value)));
             Ok(())
         })
     }
@@ -159,8 +172,9 @@ impl<K: Key, V: Value> Query<K, MapState<K, V>> for MapGet {
     type Output = (K, Option<V>);
 
     fn apply(self, keys: Stream<K>, state: &MapState<K, V>) -> Stream<Self::Output> {
-        read(keys.post_by_key("state_query", K::clone), state, |shard, txid, keys, out| {
-            shard.get(keys, txid)?.into_iter().for_each(out);
+        read(keys.exchange_by_key(Verb::StateQuery, K::clone), state, |shard, txid, keys, out| {
+            let values = shard.get(keys.len(), &|index| &keys[index], txid)?;
+            keys.drain(..).zip(values).for_each(out.outlet());
             Ok(())
         })
     }
@@ -178,41 +192,51 @@ impl<T: Value, K: Key, V: Value> Query<T, MapState<K, V>> for MapScan {
     type Output = (T, K, V);
 
     fn apply(self, stream: Stream<T>, state: &MapState<K, V>) -> Stream<Self::Output> {
-        read(stream.post_to_all("state_query"), state, |shard, txid, tuples: Vec<T>, out| {
+        read(stream.exchange_to_all(Verb::StateQuery), state, |shard, txid, tuples, out| {
             shard.scan(txid, &mut |key, value| {
-                tuples.iter().for_each(|tuple| out((tuple.clone(), key.clone(), value.clone())));
+                tuples.iter().for_each(|tuple| out.emit((tuple.clone(), key.clone(), value.clone())));
             })
         })
     }
 }
 
-/// Adds a node that answers each chunk of mail from this worker's shard.
+/// Adds a node that answers each chunk from this worker's shard.
 #[track_caller]
-fn read<T: Data, K: Key, V: Value, U: Send + 'static>(
-    mail: Mail<T>,
+fn read<T: Send + 'static, K: Key, V: Value, U: Send + 'static>(
+    input: Exchange<T>,
     state: &MapState<K, V>,
-    answer: impl Fn(&mut Shard<K, V>, Txid, Vec<T>, &mut dyn FnMut(U)) -> Result<(), Error>
+    answer: impl Fn(&mut Shard<K, V>, Txid, &mut Vec<T>, &mut Output<'_, U>) -> Result<(), Error>
     + Send
     + Sync
     + 'static,
 ) -> Stream<U> {
-    let node = mail.receiver("state_query");
-    let answer = Arc::new(answer);
-    let id = state.id();
-    if node.shares_topology(state.node()) {
-        node.edit(|node| node.uses = Some(id));
+    let node = input.receiver(Verb::StateQuery);
+    node.uses(state.node(), state.handle.id);
+    let (stream, out) = node.output();
+    node.run(Box::new(Read { state: state.handle.id, answer, out, types: PhantomData }));
+    stream
+}
+
+struct Read<T, K, V, U, F> {
+    state: StateId,
+    answer: F,
+    out: Port<U>,
+    types: PhantomData<fn(T, K, V)>,
+}
+
+impl<T: 'static, K: Key, V: Value, U: Send + 'static, F> Operator for Read<T, K, V, U, F>
+where
+    F: Fn(&mut Shard<K, V>, Txid, &mut Vec<T>, &mut Output<'_, U>) -> Result<(), Error>
+        + Send
+        + Sync
+        + 'static,
+{
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        (self.answer)(
+            &mut cx.shard(self.state).typed(),
+            cx.read_txid(),
+            tuples.typed(),
+            &mut cx.output(self.out),
+        )
     }
-    node.build(move |wiring| {
-        let shard = shard::<K, V>(wiring, id);
-        let mailbox = wiring.mailbox::<T>();
-        let env = wiring.env();
-        let answer = answer.clone();
-        let mut out: Outlet<U> = wiring.output(0);
-        wiring.operator(move || {
-            let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };
-            answer(&mut shard.borrow_mut(), env.read_txid(), tuples, &mut *out)?;
-            Ok(Step::More)
-        });
-    });
-    node.output()
 }

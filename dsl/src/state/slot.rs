@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::Shard;
+use crate::shard::Shard;
 use crate::{Key, Txid, Value};
 
 /// One key's value in a state, for [`persistent_each`](crate::GroupedStream::persistent_each).
@@ -13,14 +13,12 @@ pub struct Slot<'a, K, V> {
 }
 
 impl<'a, K: Key, V: Value> Slot<'a, K, V> {
-    #[doc(hidden)]
     #[inline]
-    pub fn new(shard: &'a mut Shard<K, V>, index: usize, txid: Txid) -> Self {
+    pub(crate) fn new(shard: &'a mut Shard<K, V>, index: usize, txid: Txid) -> Self {
         Self { shard, index, txid }
     }
 
-    #[doc(hidden)]
-    pub fn key(&self) -> &K {
+    pub(crate) fn key(&self) -> &K {
         self.shard.key(self.index)
     }
 

@@ -3,11 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{MapGet, Query};
-use crate::exec::{CHUNK, Outlet, Step, Wiring};
-use crate::plan::{Draft, Flow, NodeRole, StateDef, StateId, Storage};
+use super::query::{MapGet, Query};
+use crate::draft::Draft;
+use crate::exec::{Context, Local, Operator, Step};
+use crate::ids::StateId;
+use crate::plan::{Flow, Port, Storage, Verb};
+use crate::tuples::{CHUNK, Tuples};
 use crate::{Error, ErrorKind, Stream, Topology};
 
 /// Data that streams query and never change, such as a lookup table or a client of another service.
@@ -33,12 +37,8 @@ impl Topology {
     #[doc(alias = "newStaticState")]
     #[track_caller]
     pub fn new_static_state<S: Send + Sync + 'static>(&self, name: &str, value: S) -> StaticState<S> {
-        let node = Draft::new(self, "new_static_state", Flow::None).role(NodeRole::State);
-        node.store_name(name, |plan| plan.states.iter().any(|state| state.name == name));
-        let id = self.edit(|plan| {
-            plan.states.push(StateDef { name: name.to_owned(), node: node.id, storage: Storage::Memory });
-            plan.states.len() - 1
-        });
+        let node = Draft::new(self, Verb::NewStaticState, Flow::None);
+        let id = node.add_state(name, Storage::Memory, None);
         StaticState { node, id, value: Arc::new(value) }
     }
 }
@@ -62,9 +62,7 @@ impl<S: Send + Sync + 'static> BulkSource for StaticState<S> {
     type State = S;
 
     fn attach(&self, query: &Draft) {
-        if query.shares_topology(&self.node) {
-            query.edit(|node| node.uses = Some(self.id));
-        }
+        query.uses(&self.node, self.id);
     }
 
     fn reader(&self) -> Reader<S> {
@@ -82,6 +80,8 @@ impl<T: Send + 'static> Stream<T> {
     ///
     /// No tuple moves, so partition the stream as the state's own stream was.
     ///
+    /// Cost: one call for each 2,048 tuples, during which the worker does nothing else.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
     /// let rows = collect([[1, 2]], |ids| {
@@ -98,40 +98,55 @@ impl<T: Send + 'static> Stream<T> {
         state: &S,
         query: impl Fn(&S::State, &[T]) -> anyhow::Result<Vec<R>> + Send + Sync + 'static,
     ) -> Stream<(T, R)> {
-        let node = self.node("bulk_query");
-        let query = Arc::new(query);
-        let reader = state.reader();
+        let node = self.node(Verb::BulkQuery);
         state.attach(&node);
-        node.build(move |wiring: &mut Wiring<'_>| {
-            let query = query.clone();
-            let reader = reader.clone();
-            let probe = wiring.probe();
-            let worker = probe.env.site.worker;
-            let ask = move |(tuples, out): &mut (Vec<T>, Outlet<(T, R)>)| {
-                let mut results = Ok(Vec::new());
-                if !tuples.is_empty() {
-                    reader(worker, &mut |state| results = query(state, tuples))?;
-                }
-                let results = results?;
-                if results.len() != tuples.len() {
-                    let message =
-                        format!("the query gave {} results for {} tuples", results.len(), tuples.len());
-                    return Err(Error::new(ErrorKind::Topology, message));
-                }
-                tuples.drain(..).zip(results).for_each(out);
-                Ok(Step::Done)
-            };
-            let ask_early = ask.clone();
-            let held = (Vec::new(), wiring.output(0));
-            let take = move |held: &mut (Vec<T>, Outlet<(T, R)>), tuple| {
-                held.0.push(tuple);
-                if held.0.len() == CHUNK {
-                    ask_early(held).map_or_else(|error| probe.fail(error), drop);
-                }
-            };
-            wiring.gather(held, take, ask);
-        });
-        node.output()
+        let (stream, out) = node.output();
+        node.run(Box::new(BulkQuery { reader: state.reader(), query, out }));
+        stream
+    }
+}
+
+struct BulkQuery<S, T, R, F> {
+    reader: Reader<S>,
+    query: F,
+    out: Port<(T, R)>,
+}
+
+impl<S, T: Send + 'static, R: Send + 'static, F: Fn(&S, &[T]) -> anyhow::Result<Vec<R>>>
+    BulkQuery<S, T, R, F>
+{
+    /// Asks about the first `count` of the tuples that wait.
+    fn ask(&self, cx: &Context, waiting: &mut Vec<T>, count: usize) -> Result<(), Error> {
+        let mut results = Ok(Vec::new());
+        if count > 0 {
+            (self.reader)(cx.site.worker, &mut |state| results = (self.query)(state, &waiting[..count]))?;
+        }
+        let results = results?;
+        if results.len() != count {
+            let message = format!("the query gave {} results for {count} tuples", results.len());
+            return Err(Error::new(ErrorKind::Topology, message));
+        }
+        waiting.drain(..count).zip(results).for_each(cx.output(self.out).outlet());
+        Ok(())
+    }
+}
+
+impl<S: 'static, T: Send + 'static, R: Send + 'static, F> Operator for BulkQuery<S, T, R, F>
+where
+    F: Fn(&S, &[T]) -> anyhow::Result<Vec<R>> + Send + Sync + 'static,
+{
+    fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let waiting = local.get::<Vec<T>>();
+        waiting.append(tuples.typed());
+        while waiting.len() >= CHUNK {
+            self.ask(cx, waiting, CHUNK)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let waiting = local.get::<Vec<T>>();
+        self.ask(cx, waiting, waiting.len()).map(|()| Step::Done)
     }
 }
 
@@ -166,6 +181,6 @@ impl<S> Clone for StaticState<S> {
 
 impl<S> fmt::Debug for StaticState<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.node.edit(|node| write!(f, "StaticState({node})"))
+        self.node.describe(f, "StaticState(")
     }
 }

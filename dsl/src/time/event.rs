@@ -1,15 +1,21 @@
 //! The verbs that give tuples a time.
 
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::progress::{News, Patience};
+use leister_core::time::Timestamp;
+
+use super::generator::{ProcessingClock, WatermarkGenerator};
+use super::progress::WatermarkStrategy;
+use super::stream::TimedStream;
 use super::watermark::Source;
-use super::{Now, TimedStream, Timestamp, millis};
-use crate::exec::{Env, Outlet, Step};
-use crate::plan::{Draft, NodeRole, Plan, SpoutId};
-use crate::verbs::rejects;
-use crate::{Rejected, Stream, Text};
+use crate::clock::millis;
+use crate::draft::Draft;
+use crate::exec::{Context, Local, Operator, Step};
+use crate::plan::{Port, Traits, Verb};
+use crate::tuples::Tuples;
+use crate::verbs::Rejects;
+use crate::{Error, Rejected, Stream};
 
 /// The years 1 to 8999, which leaves room for the longest window on either side.
 const EVENT_TIMES: std::ops::Range<i64> = -62_135_596_800_000..221_845_392_000_000;
@@ -51,6 +57,8 @@ impl<T: Send + 'static> Stream<T> {
     /// The second stream has the tuples whose time is outside the years 1 to 8999, or
     /// [too far ahead](EventTime::max_ahead). If nothing reads it, such a tuple stops the job.
     ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
     /// # let ms = std::time::Duration::from_millis;
@@ -68,51 +76,17 @@ impl<T: Send + 'static> Stream<T> {
         rule: EventTime,
         time: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
     ) -> (TimedStream<T>, Stream<Rejected<T>>) {
-        let node = self.node("event_time");
-        let time = Arc::new(time);
-        node.batches_only();
-        refuse_unless_in_partitions(&node);
-        let patience = Patience {
-            lateness: millis(&node, "the lateness", rule.lateness, 0),
-            idle_after: rule.idle_after.map(|quiet| millis(&node, "`idle_after`", quiet, 1)),
-            resumable: false,
-        };
-        let max_ahead = rule.max_ahead.map(|ahead| millis(&node, "`max_ahead`", ahead, 0));
-        node.build(move |wiring| {
-            let time = time.clone();
-            let env = wiring.env();
-            let mut out = wiring.output::<(i64, T)>(0);
-            let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `event_time`");
-            let lookout = Lookout {
-                env: wiring.env(),
-                spouts: spouts_above(wiring.plan, wiring.probe().node),
-                current: None,
-                news: wiring.output(2),
-            };
-            let take = move |lookout: &mut Lookout, tuple: T| {
-                let time = time(&tuple);
-                if !EVENT_TIMES.contains(&time.as_millis()) {
-                    let cause = format!("the time {time} is not in the years 1 to 8999; check its unit");
-                    return reject(Rejected::new(tuple, cause));
-                }
-                if max_ahead.is_some_and(|ahead| time.as_millis() - ahead > env.header.borrow().clock) {
-                    return reject(Rejected::new(tuple, format!("the time {time} is too far in the future")));
-                }
-                lookout.see(time.as_millis());
-                out((time.as_millis(), tuple));
-            };
-            wiring.gather(lookout, take, |lookout| {
-                lookout.report();
-                Ok(Step::Done)
-            });
-        });
-        let stream = node.output();
-        let rejected = node.output();
-        let news = node.output();
-        (TimedStream { stream, sources: vec![Source { news, patience }], ordered: false }, rejected)
+        let node = self.node(Verb::EventTime).traits(Traits::KEEPS_PARTITIONS);
+        let (source, generator, max_ahead) = rule.apply(&node);
+        let (stream, out) = node.output();
+        let (rejected, rejects) = Rejects::new(&node, "read the rejected stream of `event_time`");
+        node.run(Box::new(AssignEventTimes { time, max_ahead, generator, out, rejects }));
+        (TimedStream { stream, sources: vec![source], ordered: false }, rejected)
     }
 
     /// Gives each tuple the time at which its batch was cut. That time never goes back, even if the clock does.
+    ///
+    /// Cost: none to speak of.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -123,45 +97,39 @@ impl<T: Send + 'static> Stream<T> {
     /// ```
     #[track_caller]
     pub fn processing_time(self) -> TimedStream<T> {
-        let node = self.node("processing_time");
+        let node = self.node(Verb::ProcessingTime);
         node.batches_only();
-        node.build(|wiring| {
-            let env = wiring.env();
-            let mut out = wiring.output::<(i64, T)>(0);
-            let mut news = wiring.output(1);
-            let closing = wiring.env();
-            wiring.gather(
-                (Now::new(wiring), false),
-                move |(now, used), tuple| {
-                    *used = true;
-                    out((now.read(&env), tuple));
-                },
-                move |(now, used)| {
-                    let now = now.save(&closing);
-                    let used = std::mem::take(used);
-                    if used || closing.site.worker == 0 {
-                        news(News::Clock(now, used));
-                    }
-                    Ok(Step::Done)
-                },
-            );
-        });
-        let stream = node.output();
-        let news = node.output();
-        TimedStream { stream, sources: vec![Source { news, patience: Patience::default() }], ordered: true }
+        let (updates, clock) = ProcessingClock::new(&node);
+        let (stream, out) = node.output();
+        node.run(Box::new(AssignProcessingTimes { clock, out }));
+        let source = Source { updates, strategy: WatermarkStrategy::default() };
+        TimedStream { stream, sources: vec![source], ordered: true }
     }
 }
 
-/// Which partition a tuple is from is known only while the spout's own call is still under way.
-fn refuse_unless_in_partitions(node: &Draft) {
-    let culprit = node.topology.edit(|plan| {
-        let above = plan.ancestors(node.id).into_iter().map(|id| &plan.nodes[id]);
-        let passes_on = |verb: &str, per_tuple| {
-            (per_tuple || matches!(verb, "each_with" | "event_time")) && !verb.starts_with("group")
+impl EventTime {
+    /// Checks the rule and its node. Gives `max_ahead` in milliseconds too.
+    fn apply(self, node: &Draft) -> (Source, WatermarkGenerator, Option<i64>) {
+        node.batches_only();
+        refuse_unless_in_partitions(node);
+        let strategy = WatermarkStrategy {
+            lateness: millis(node, "the lateness", self.lateness, 0),
+            idle_after: self.idle_after.map(|quiet| millis(node, "`idle_after`", quiet, 1)),
+            resumable: false,
         };
-        let mixing = above.filter(|above| !passes_on(above.verb, above.per_tuple));
-        mixing.min_by_key(|above| above.role == NodeRole::Hidden).map(ToString::to_string)
-    });
+        let (updates, generator) = WatermarkGenerator::new(node);
+        let max_ahead = self.max_ahead.map(|ahead| millis(node, "`max_ahead`", ahead, 0));
+        (Source { updates, strategy }, generator, max_ahead)
+    }
+}
+
+/// Which partition a tuple is from is known only while its piece is being read.
+fn refuse_unless_in_partitions(node: &Draft) {
+    let plan = node.topology.plan();
+    let above = plan.ancestors(node.id).into_iter().map(|id| &plan.nodes[id]);
+    let mixing = above.filter(|above| !above.traits.keeps_partitions);
+    let culprit = mixing.min_by_key(|above| above.internal).map(ToString::to_string);
+    drop(plan);
     if let Some(culprit) = culprit {
         node.misuse(format_args!(
             "event time follows each spout partition, and {culprit} has mixed them; put `event_time` before it"
@@ -169,59 +137,70 @@ fn refuse_unless_in_partitions(node: &Draft) {
     }
 }
 
-/// By spout: its name, if its tuples reach the node.
-fn spouts_above(plan: &Plan, node: usize) -> Vec<Option<String>> {
-    let above = plan.ancestors(node);
-    plan.spouts.iter().map(|spout| above.contains(&spout.node).then(|| spout.name.clone())).collect()
+struct AssignEventTimes<T, F> {
+    time: F,
+    max_ahead: Option<i64>,
+    generator: WatermarkGenerator,
+    out: Port<(i64, T)>,
+    rejects: Rejects<T>,
 }
 
-/// Notes the latest time in each run of tuples from one partition.
-struct Lookout {
-    env: std::rc::Rc<Env>,
-    spouts: Vec<Option<String>>,
-    current: Option<(SpoutId, Arc<str>, i64)>,
-    news: Outlet<News>,
+impl<T: Send + 'static, F: Fn(&T) -> Timestamp + Send + Sync + 'static> Operator for AssignEventTimes<T, F> {
+    fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let end = end_of_accepted(cx, self.max_ahead);
+        let mut latest = i64::MIN;
+        let mut out = cx.output(self.out);
+        for tuple in tuples.typed().drain(..) {
+            let time = (self.time)(&tuple).as_millis();
+            if EVENT_TIMES.start <= time && time < end {
+                latest = latest.max(time);
+                out.emit((time, tuple));
+            } else {
+                self.rejects.emit(cx, Rejected::new(tuple, refusal(time)));
+            }
+        }
+        if latest > i64::MIN {
+            self.generator.see(cx, local, latest);
+        }
+        Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        self.generator.report(cx, local);
+        Ok(Step::Done)
+    }
 }
 
-impl Lookout {
-    #[inline]
-    fn see(&mut self, time: i64) {
-        let reading = self.env.reading.borrow();
-        let piece = reading.as_ref().expect("the plan lets only a spout's own tuples come here");
-        match &mut self.current {
-            Some((spout, partition, latest)) if *spout == piece.spout && *partition == piece.partition => {
-                *latest = time.max(*latest);
-            }
-            _ => {
-                let next = (piece.spout, piece.partition.clone(), time);
-                drop(reading);
-                self.end_run();
-                self.current = Some(next);
-            }
+fn end_of_accepted(cx: &Context, max_ahead: Option<i64>) -> i64 {
+    max_ahead.map_or(EVENT_TIMES.end, |ahead| cx.clock().saturating_add(ahead + 1).min(EVENT_TIMES.end))
+}
+
+#[cold]
+fn refusal(millis: i64) -> String {
+    let time = Timestamp::from_millis(millis);
+    if EVENT_TIMES.contains(&millis) {
+        format!("the time {time} is too far in the future")
+    } else {
+        format!("the time {time} is not in the years 1 to 8999; check its unit")
+    }
+}
+
+struct AssignProcessingTimes<T> {
+    clock: ProcessingClock,
+    out: Port<(i64, T)>,
+}
+
+impl<T: Send + 'static> Operator for AssignProcessingTimes<T> {
+    fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let now = self.clock.read(cx, local)?;
+        let mut out = cx.output(self.out);
+        for tuple in tuples.typed().drain(..) {
+            out.emit((now, tuple));
         }
+        Ok(())
     }
 
-    fn end_run(&mut self) {
-        if let Some((spout, partition, latest)) = self.current.take()
-            && let Some(name) = self.name(spout, &partition)
-        {
-            (self.news)(News::Seen(name, latest));
-        }
-    }
-
-    fn report(&mut self) {
-        self.end_run();
-        if self.env.site.worker == self.env.site.local.start {
-            let header = self.env.header.borrow().clone();
-            for update in &header.partitions {
-                if let Some(name) = self.name(update.spout, &update.partition) {
-                    (self.news)(News::Status(name, update.status));
-                }
-            }
-        }
-    }
-
-    fn name(&self, spout: SpoutId, partition: &str) -> Option<Text> {
-        self.spouts[spout].as_ref().map(|spout| format!("{spout}/{partition}").into())
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        self.clock.report(cx, local).map(|()| Step::Done)
     }
 }

@@ -1,15 +1,18 @@
 //! Joining two streams across batches.
 
 use std::time::Duration;
+use std::vec::Drain;
 
 use serde::{Deserialize, Serialize};
 
 use super::late::Late;
-use super::stream::{post, union};
-use super::watermark::{Marks, Tracker, stay};
-use super::{TimedGroups, millis};
-use crate::exec::Step;
-use crate::state::{Logic, StateSpec, Turn, persist_with};
+use super::stream::{TimedGroups, all_sources, exchange_pairs};
+use super::watermark::{Tracker, WatermarkId, unforced_end};
+use crate::clock::millis;
+use crate::exec::{Context, Step};
+use crate::plan::{Dues, Port, Verb};
+use crate::shard::Shard;
+use crate::state::{KeyRejects, Logic, MapState, Places, StateSpec, Update};
 use crate::{Error, Key, Stream, Value};
 
 /// What [`join_within`](TimedGroups::join_within) gives. `M` is `R`, or `Option<R>` in a left join.
@@ -28,6 +31,8 @@ pub struct Joined<K, L, R, M> {
 impl<K: Key, L: Value> TimedGroups<K, L> {
     /// Pairs each tuple with every tuple of `other` that has the same key, and a time from `before` earlier to
     /// `after` later, both included. Tuples wait in a state called `name` until no partner can come.
+    ///
+    /// Cost: an exchange of both streams. Each tuple is stored while it waits, and copied for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -53,11 +58,13 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         after: Duration,
     ) -> Joined<K, L, R, R> {
         let Joined { pairs, late_left, late_right } = self.join(name, spec, other, (before, after), false);
-        let pairs = pairs.filter_map(|(key, left, right)| Some((key, left, right?))).hidden();
+        let pairs = pairs.filter_map(|(key, left, right)| Some((key, left, right?))).internal();
         Joined { pairs, late_left, late_right }
     }
 
     /// [`join_within`](Self::join_within), and also each left tuple that found no partner, once none can come.
+    ///
+    /// Cost: an exchange of both streams. Each tuple is stored while it waits, and copied for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -93,25 +100,32 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         (before, after): (Duration, Duration),
         outer: bool,
     ) -> Joined<K, L, R, Option<R>> {
-        let left = self.stream.map(|(key, (time, left))| (key, (time, Side::Left(left)))).hidden();
-        let right = other.stream.map(|(key, (time, right))| (key, (time, Side::Right(right)))).hidden();
-        let verb = if outer { "left_join_within" } else { "join_within" };
-        let both = left.merge(right).hidden();
-        both.source.edit(|node| node.verb = verb);
+        let left = self.stream.map(|(key, (time, left))| (key, (time, Side::Left(left)))).internal();
+        let right = other.stream.map(|(key, (time, right))| (key, (time, Side::Right(right)))).internal();
+        let verb = if outer { Verb::LeftJoinWithin } else { Verb::JoinWithin };
+        let both = left.union(right).internal();
+        both.source.lock().verb = verb;
         let before = millis(&both.source, "`before`", before, 0);
         let after = millis(&both.source, "`after`", after, 0);
-        let tracker = Tracker::new(&union(self.sources, other.sources), name);
+        let tracker = Tracker::new(&all_sources(self.sources, other.sources), name);
+        let (state, rejects) = MapState::stored(verb, exchange_pairs(both), name, spec);
+        let (pairs, out) = state.node().output();
+        let (late_left, left) = Late::new(state.node(), &tracker.watermark);
+        let (late_right, right) = Late::new(state.node(), &tracker.watermark);
         let watermark = tracker.watermark.clone();
-        let (state, pairs) = persist_with(verb, post(both), name, spec, move |wiring, _| Joiner::<K, L, R> {
-            marks: watermark.marks(wiring),
+        state.keep_with(Joiner {
+            watermark,
             before,
             after,
             outer,
-            late_left: Late::new(wiring, 4, watermark.marks(wiring)),
-            late_right: Late::new(wiring, 5, watermark.marks(wiring)),
+            out,
+            late_left: left,
+            late_right: right,
+            rejects,
         });
-        tracker.serve(&state, format!("a join from {before} ms before to {after} ms after"), stay);
-        Joined { pairs, late_left: state.node().output(), late_right: state.node().output() }
+        let shape = format!("a join from {before} ms before to {after} ms after");
+        tracker.serve(&state.handle, Dues::Timers, shape, unforced_end());
+        Joined { pairs, late_left, late_right }
     }
 }
 
@@ -137,28 +151,36 @@ enum Fate {
 }
 
 struct Joiner<K, L, R> {
-    marks: Marks,
+    watermark: WatermarkId,
     before: i64,
     after: i64,
     outer: bool,
+    out: Port<(K, L, Option<R>)>,
     late_left: Late<(K, L)>,
     late_right: Late<(K, R)>,
+    rejects: KeyRejects<K>,
 }
 
-type JoinTurn<'a, K, L, R> = Turn<'a, K, Waiting<L, R>, (K, L, Option<R>)>;
+impl<K: Key, L: Value, R: Value> Logic for Joiner<K, L, R> {
+    type Key = K;
+    type Value = Waiting<L, R>;
+    type Input = (i64, Side<L, R>);
 
-impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, L, Option<R>)>
-    for Joiner<K, L, R>
-{
-    fn take(&mut self, turn: JoinTurn<'_, K, L, R>, mail: Vec<(K, (i64, Side<L, R>))>) -> Result<(), Error> {
-        let Turn { shard, txid, out, .. } = turn;
-        let watermark = self.marks.before(txid);
-        for (place, (time, side)) in shard.locate_mail(mail, &mut Vec::new())? {
-            let key = shard.key(place).clone();
+    fn apply(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, Waiting<L, R>>,
+        tuples: Drain<'_, (K, Self::Input)>,
+        mut places: Places<'_>,
+    ) -> Result<(), Error> {
+        let watermark = self.watermark.on(cx).before(txid);
+        let mut out = cx.output(self.out);
+        for (key, (time, side)) in tuples {
+            let place = places.take();
             if time < watermark {
                 match side {
-                    Side::Left(left) => self.late_left.emit(time, (key, left)),
-                    Side::Right(right) => self.late_right.emit(time, (key, right)),
+                    Side::Left(left) => self.late_left.emit(cx, time, (key, left)),
+                    Side::Right(right) => self.late_right.emit(cx, time, (key, right)),
                 }
                 continue;
             }
@@ -167,33 +189,29 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
                 .get_or_insert_with(|| Waiting { left: Vec::new(), right: Vec::new() });
             let last_partner = match side {
                 Side::Left(left) => {
-                    let first = rights.partition_point(|right| right.0 < time - self.before);
                     let mut fate = Fate::Open;
-                    for (_, right) in rights[first..].iter().take_while(|right| right.0 <= time + self.after)
-                    {
+                    for (_, right) in &rights[between(rights, time - self.before, time + self.after)] {
                         fate = Fate::Paired;
-                        out((key.clone(), left.clone(), Some(right.clone())));
+                        out.emit((key.clone(), left.clone(), Some(right.clone())));
                     }
-                    lefts.insert(lefts.partition_point(|left| left.0 <= time), (time, left, fate));
+                    lefts.insert(count_before(lefts, time + 1), (time, left, fate));
                     time + self.after
                 }
                 Side::Right(right) => {
-                    let first = lefts.partition_point(|left| left.0 < time - self.after);
+                    let partners = between(lefts, time - self.after, time + self.before);
                     let mut missed = false;
-                    for (_, left, fate) in
-                        lefts[first..].iter_mut().take_while(|left| left.0 <= time + self.before)
-                    {
+                    for (_, left, fate) in &mut lefts[partners] {
                         if *fate == Fate::Alone {
                             missed = true;
                         } else {
                             *fate = Fate::Paired;
-                            out((key.clone(), left.clone(), Some(right.clone())));
+                            out.emit((key.clone(), left.clone(), Some(right.clone())));
                         }
                     }
                     if missed {
-                        self.late_right.emit(time, (key, right.clone()));
+                        self.late_right.emit(cx, time, (key, right.clone()));
                     }
-                    rights.insert(rights.partition_point(|right| right.0 <= time), (time, right));
+                    rights.insert(count_before(rights, time + 1), (time, right));
                     time + self.before
                 }
             };
@@ -202,34 +220,74 @@ impl<K: Key, L: Value, R: Value> Logic<K, Waiting<L, R>, (i64, Side<L, R>), (K, 
         Ok(())
     }
 
-    fn close(&mut self, turn: JoinTurn<'_, K, L, R>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, .. } = turn;
-        let mark = self.marks.after(txid);
-        let before = self.before;
-        let after = self.after;
-        let through = if self.outer { mark.through() } else { mark.time };
-        let step = shard.visit_due(through, |shard, place| {
+    fn close(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, Waiting<L, R>>,
+    ) -> Result<Step, Error> {
+        let watermark = self.watermark.on(cx).after(txid);
+        let &Self { before, after, outer, .. } = self;
+        let through = if outer { watermark.through() } else { watermark.time };
+        let mut out = cx.output(self.out);
+        let done = shard.visit_due(through, |shard, place| {
             let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };
-            for (_, left, fate) in
-                waiting.left.iter_mut().take_while(|left| self.outer && left.0 + after < through)
-            {
+            let settled = if outer { count_before(&waiting.left, through.saturating_sub(after)) } else { 0 };
+            for (_, left, fate) in &mut waiting.left[..settled] {
                 if *fate == Fate::Open {
                     *fate = Fate::Alone;
-                    out((shard.key(place).clone(), left.clone(), None));
+                    out.emit((shard.key(place).clone(), left.clone(), None));
                 }
             }
-            waiting.left.retain(|left| left.0 + after >= mark.time);
-            waiting.right.retain(|right| right.0 + before >= mark.time);
-            let firsts = [
-                waiting.left.first().map(|left| left.0 + after),
-                waiting.right.first().map(|right| right.0 + before),
-            ];
-            let due = firsts.into_iter().flatten().min().map(|last_partner| last_partner + 1);
-            *shard.change(place, txid) = due.map(|_| waiting);
-            shard.set_due(place, txid, due);
+            waiting.left.drain(..count_before(&waiting.left, watermark.time.saturating_sub(after)));
+            waiting.right.drain(..count_before(&waiting.right, watermark.time.saturating_sub(before)));
+            let last_partner = match (&waiting.left[..], &waiting.right[..]) {
+                ([left, ..], [right, ..]) => (left.0 + after).min(right.0 + before),
+                ([left, ..], []) => left.0 + after,
+                ([], [right, ..]) => right.0 + before,
+                ([], []) => {
+                    shard.set_due(place, txid, None);
+                    return Ok(());
+                }
+            };
+            *shard.change(place, txid) = Some(waiting);
+            shard.set_due(place, txid, Some(last_partner + 1));
             Ok(())
         })?;
-        mark.wake_for(shard.next_due(), env);
-        Ok(step)
+        watermark.wake_for(shard.next_due(), cx);
+        Ok(Step::done_if(done))
     }
+
+    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+        self.rejects.emit(cx, key, cause);
+    }
+
+    fn rejected_port(&self) -> usize {
+        self.rejects.port()
+    }
+}
+
+/// A waiting tuple of either side.
+trait Timed {
+    fn time(&self) -> i64;
+}
+
+impl<L> Timed for (i64, L, Fate) {
+    fn time(&self) -> i64 {
+        self.0
+    }
+}
+
+impl<R> Timed for (i64, R) {
+    fn time(&self) -> i64 {
+        self.0
+    }
+}
+
+fn count_before<T: Timed>(sorted: &[T], time: i64) -> usize {
+    sorted.partition_point(|tuple| tuple.time() < time)
+}
+
+/// Both ends are included.
+fn between<T: Timed>(sorted: &[T], first: i64, last: i64) -> std::ops::Range<usize> {
+    count_before(sorted, first)..count_before(sorted, last + 1)
 }

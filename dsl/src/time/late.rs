@@ -1,39 +1,44 @@
 //! Where late tuples go.
 
-use std::rc::Rc;
+use leister_core::time::Timestamp;
 
-use super::Timestamp;
-use super::watermark::Marks;
-use crate::exec::{Outlet, Probe, Wiring};
-use crate::{Error, ErrorKind};
+use super::watermark::WatermarkId;
+use crate::draft::Draft;
+use crate::exec::Context;
+use crate::plan::Port;
+use crate::{Error, ErrorKind, Stream};
 
 /// A node's output for late tuples.
 pub(super) struct Late<T> {
-    probe: Rc<Probe>,
-    marks: Marks,
-    reader: Option<Outlet<T>>,
+    port: Port<T>,
+    watermark: WatermarkId,
 }
 
-impl<T: 'static> Late<T> {
-    pub fn new(wiring: &mut Wiring<'_>, port: usize, marks: Marks) -> Self {
-        Self { probe: wiring.probe(), marks, reader: wiring.output_if_read(port) }
+impl<T: Send + 'static> Late<T> {
+    pub fn new(node: &Draft, watermark: &WatermarkId) -> (Stream<T>, Self) {
+        let (stream, port) = node.side_output();
+        (stream, Self { port, watermark: watermark.clone() })
     }
 
-    pub fn emit(&mut self, time: i64, tuple: T) {
-        self.probe.env.report.borrow_mut().late += 1;
-        match &mut self.reader {
-            Some(reader) => reader(tuple),
-            // The user agreed to lose what is later than the lateness, and nothing else.
-            None if self.marks.is_punctual(self.probe.env.txid(), time) => {
-                let message = format!(
-                    "a tuple of {} is late only because an earlier run came to the end of its input, which closed \
-                     all that was open; to carry on past it, read the late stream; for a job that is run again on \
-                     more input, make the timed stream `resumable`",
-                    Timestamp::from_millis(time)
-                );
-                self.probe.fail(Error::new(ErrorKind::Input, message));
-            }
-            None => {}
+    #[cold]
+    pub fn emit(&self, cx: &Context, time: i64, tuple: T) {
+        if is_wanted(cx, self.port.index, &self.watermark, time) {
+            cx.output(self.port).emit(tuple);
         }
     }
+}
+
+fn is_wanted(cx: &Context, port: usize, watermark: &WatermarkId, time: i64) -> bool {
+    cx.report.borrow_mut().late += 1;
+    // The user agreed to lose what is later than the lateness, and nothing else.
+    if !cx.is_read(port) && watermark.on(cx).is_punctual(cx.txid(), time) {
+        let message = format!(
+            "a tuple of {} is late only because an earlier run came to the end of its input, which closed \
+             all that was open; to carry on past it, read the late stream; for a job that is run again on \
+             more input, make the timed stream `resumable`",
+            Timestamp::from_millis(time)
+        );
+        cx.fail(Error::new(ErrorKind::Input, message));
+    }
+    cx.is_read(port)
 }

@@ -6,6 +6,7 @@
 
 mod dedup;
 mod event;
+mod generator;
 mod in_order;
 mod join;
 mod late;
@@ -21,5 +22,4 @@ pub use stream::{TimedGroups, TimedStream};
 pub use timers::Timer;
 pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};
 
-use crate::clock::{Now, millis};
 pub use leister_core::time::{TimeFormat, Timestamp};

@@ -9,7 +9,7 @@ use crate::spout::PartitionStatus;
 
 /// What a worker tells every worker at the end of a batch. Partitions are named `spout/partition`.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum News {
+pub(super) enum ProgressUpdate {
     /// The latest time among some tuples of a partition.
     Seen(Text, i64),
     Status(Text, PartitionStatus),
@@ -19,7 +19,7 @@ pub(super) enum News {
 
 /// In milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Patience {
+pub(super) struct WatermarkStrategy {
     pub lateness: i64,
     pub idle_after: Option<i64>,
     /// The end of the input is not the end of time.
@@ -93,21 +93,21 @@ fn without_resting<S: serde::Serializer>(all: &BTreeMap<Text, Partition>, out: S
 }
 
 impl Progress {
-    /// Takes all of one batch's news.
-    pub fn learn(&mut self, news: Vec<News>, idle_after: Option<i64>, clock: i64) {
+    /// Takes all of one batch's updates.
+    pub fn learn(&mut self, updates: Vec<ProgressUpdate>, idle_after: Option<i64>, clock: i64) {
         let mut statuses = Vec::new();
         let new = || Partition { heard: clock, ..Partition::default() };
-        for news in news {
-            match news {
-                News::Seen(name, time) => {
+        for update in updates {
+            match update {
+                ProgressUpdate::Seen(name, time) => {
                     let partition = self.partitions.entry(name).or_insert_with(new);
                     partition.latest = partition.latest.max(Some(time));
                     partition.heard = clock;
                     self.latest = self.latest.max(Some(time));
                     self.heard = clock;
                 }
-                News::Status(name, status) => statuses.push((name, status)),
-                News::Clock(now, used) => {
+                ProgressUpdate::Status(name, status) => statuses.push((name, status)),
+                ProgressUpdate::Clock(now, used) => {
                     self.clock = Some(now);
                     self.latest = self.latest.max(used.then_some(now));
                 }
@@ -147,7 +147,11 @@ impl Progress {
         }
     }
 
-    pub fn vote(&self, Patience { lateness, idle_after, .. }: Patience, clock: i64) -> Vote {
+    pub fn vote(
+        &self,
+        WatermarkStrategy { lateness, idle_after, .. }: WatermarkStrategy,
+        clock: i64,
+    ) -> Vote {
         if let Some(time) = self.clock {
             return Vote { holds: Some(Reached { time, moving: true }), ..Vote::default() };
         }

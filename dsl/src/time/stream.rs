@@ -3,10 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Timestamp;
+use leister_core::time::Timestamp;
+
 use super::watermark::Source;
-use crate::plan::{Draft, Mail, NodeRole};
+use crate::draft::Draft;
+use crate::plan::{Traits, Verb};
 use crate::state::StateSpec;
+use crate::stream::Exchange;
 use crate::{Data, Emitter, Key, Stream};
 
 /// Tuples of type `T` that each have a time, and a watermark that says which times are complete.
@@ -33,6 +36,8 @@ pub struct TimedGroups<K: Key, T: Send + 'static> {
 
 impl<T: Send + 'static> TimedStream<T> {
     /// Calls `function` on each tuple with its time, which emits any number of tuples in its place.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -61,6 +66,8 @@ impl<T: Send + 'static> TimedStream<T> {
 
     /// Replaces each tuple.
     ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
     /// # let ms = std::time::Duration::from_millis;
@@ -78,6 +85,8 @@ impl<T: Send + 'static> TimedStream<T> {
     }
 
     /// Replaces each tuple by any number of others.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -102,6 +111,8 @@ impl<T: Send + 'static> TimedStream<T> {
 
     /// Keeps the tuples that `keep` accepts. The others still move the watermark on.
     ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
     /// # let ms = std::time::Duration::from_millis;
@@ -118,6 +129,8 @@ impl<T: Send + 'static> TimedStream<T> {
     }
 
     /// Replaces each tuple, or drops it.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -140,6 +153,8 @@ impl<T: Send + 'static> TimedStream<T> {
 
     /// The tuples of both streams. The watermark waits for the partitions of both.
     ///
+    /// Cost: as [`Stream::merge`].
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
     /// # let ms = std::time::Duration::from_millis;
@@ -154,7 +169,7 @@ impl<T: Send + 'static> TimedStream<T> {
     pub fn merge(self, other: Self) -> Self {
         Self {
             stream: self.stream.merge(other.stream),
-            sources: union(self.sources, other.sources),
+            sources: all_sources(self.sources, other.sources),
             ordered: self.ordered && other.ordered,
         }
     }
@@ -202,11 +217,13 @@ impl<T: Send + 'static> TimedStream<T> {
     /// # anyhow::Ok(())
     /// ```
     pub fn resumable(mut self) -> Self {
-        self.sources.iter_mut().for_each(|source| source.patience.resumable = true);
+        self.sources.iter_mut().for_each(|source| source.strategy.resumable = true);
         self
     }
 
     /// Gives each tuple a key.
+    ///
+    /// Cost: a key for each tuple.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -222,8 +239,8 @@ impl<T: Send + 'static> TimedStream<T> {
     pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> TimedGroups<K, T> {
         let stream = self
             .stream
-            .per_tuple("group_by", move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
-        TimedGroups { stream, sources: self.sources, ordered: self.ordered }
+            .per_tuple(Verb::GroupBy, move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
+        TimedGroups::new(stream, self.sources, self.ordered)
     }
 
     /// The tuples with their times.
@@ -240,7 +257,7 @@ impl<T: Send + 'static> TimedStream<T> {
     /// ```
     #[track_caller]
     pub fn into_stream(self) -> Stream<(Timestamp, T)> {
-        self.stream.map(|(time, tuple)| (Timestamp::from_millis(time), tuple)).hidden()
+        self.stream.map(|(time, tuple)| (Timestamp::from_millis(time), tuple)).internal()
     }
 }
 
@@ -258,13 +275,20 @@ impl<K: Key, T: Send + 'static> TimedStream<(K, T)> {
     #[track_caller]
     pub fn group_by_key(self) -> TimedGroups<K, T> {
         let stream =
-            self.stream.per_tuple("group_by", |(time, (key, tuple)), out| out.emit((key, (time, tuple))));
-        TimedGroups { stream, sources: self.sources, ordered: self.ordered }
+            self.stream.per_tuple(Verb::GroupBy, |(time, (key, tuple)), out| out.emit((key, (time, tuple))));
+        TimedGroups::new(stream, self.sources, self.ordered)
     }
 }
 
 impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
+    fn new(stream: Stream<(K, (i64, T))>, sources: Vec<Source>, ordered: bool) -> Self {
+        stream.source.lock().traits = Traits::REPEATABLE;
+        Self { stream, sources, ordered }
+    }
+
     /// Replaces each tuple, and keeps its key and time.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
@@ -299,22 +323,22 @@ impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
     /// ```
     #[track_caller]
     pub fn into_stream(self) -> Stream<(K, Timestamp, T)> {
-        self.stream.map(|(key, (time, tuple))| (key, Timestamp::from_millis(time), tuple)).hidden()
+        self.stream.map(|(key, (time, tuple))| (key, Timestamp::from_millis(time), tuple)).internal()
     }
 }
 
-/// Posts every tuple to its key's owner.
+/// Sends every tuple to its key's owner.
 #[track_caller]
-pub(super) fn post<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Mail<(K, T)> {
+pub(super) fn exchange_pairs<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Exchange<(K, T)> {
     let groups = pairs.group_by_key();
-    groups.node.edit(|node| node.role = NodeRole::Hidden);
-    groups.post()
+    groups.node.lock().internal = true;
+    groups.exchange()
 }
 
-pub(super) fn union(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {
+pub(super) fn all_sources(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {
     for new in more {
-        match sources.iter_mut().find(|known| known.news.id == new.news.id) {
-            Some(known) => known.patience.resumable |= new.patience.resumable,
+        match sources.iter_mut().find(|known| known.updates.id == new.updates.id) {
+            Some(known) => known.strategy.resumable |= new.strategy.resumable,
             None => sources.push(new),
         }
     }
@@ -330,12 +354,12 @@ pub(super) fn require_order(node: &Draft, ordered: bool) {
 
 impl<T: Send + 'static> fmt::Debug for TimedStream<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.stream.source.edit(|node| write!(f, "TimedStream(from {node})"))
+        self.stream.source.describe(f, "TimedStream(from ")
     }
 }
 
 impl<K: Key, T: Send + 'static> fmt::Debug for TimedGroups<K, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.stream.source.edit(|node| write!(f, "TimedGroups(from {node})"))
+        self.stream.source.describe(f, "TimedGroups(from ")
     }
 }

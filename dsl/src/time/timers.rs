@@ -1,12 +1,16 @@
 //! A keyed state machine with a timer for each key.
 
-use std::sync::Arc;
+use std::marker::PhantomData;
+use std::vec::Drain;
 
-use super::stream::{post, require_order};
-use super::watermark::{Marks, Tracker, stay};
-use super::{TimedGroups, Timestamp};
-use crate::exec::Step;
-use crate::state::{Logic, MapState, Shard, Slot, StateSpec, Turn, persist_with};
+use leister_core::time::Timestamp;
+
+use super::stream::{TimedGroups, exchange_pairs, require_order};
+use super::watermark::{Tracker, WatermarkId, unforced_end};
+use crate::exec::{Context, Step};
+use crate::plan::{Dues, Port, Verb};
+use crate::shard::Shard;
+use crate::state::{KeyRejects, Logic, MapState, Places, Slot, StateSpec, Update};
 use crate::{Data, Emitter, Error, ErrorKind, Key, Stream, Txid, Value};
 
 /// A key's one timer, in [`TimedGroups::persistent_each`]. It is stored with the key's value, and goes with it.
@@ -49,6 +53,8 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
     ///
     /// At the end of a bounded input, each timer that is still set fires, and cannot be set again.
     ///
+    /// Cost: an exchange of every tuple. Each key that a batch changes is copied and written whole, once.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
     /// # let ms = std::time::Duration::from_millis;
@@ -80,110 +86,154 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
         on_timer: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> (MapState<K, V>, Stream<U>) {
         let tracker = Tracker::new(&self.sources, name);
-        let watermark = tracker.watermark.clone();
-        let step = Arc::new(step);
-        let on_timer = Arc::new(on_timer);
-        let (state, emitted) =
-            persist_with("persistent_each", post(self.stream), name, spec, move |wiring, _| Machine {
-                marks: watermark.marks(wiring),
-                step: step.clone(),
-                on_timer: on_timer.clone(),
-            });
+        let (state, rejects) =
+            MapState::stored(Verb::PersistentEach, exchange_pairs(self.stream), name, spec);
+        let (emitted, out) = state.node().output();
+        let timers = Timers { watermark: tracker.watermark.clone(), on_timer: Box::new(on_timer), rejects };
+        state.keep_with(TimedMachine { step, timers, out, input: PhantomData });
         require_order(state.node(), self.ordered);
-        tracker.serve(&state, "a state machine".to_owned(), stay);
+        tracker.serve(&state.handle, Dues::Timers, "a state machine".to_owned(), unforced_end());
         (state, emitted)
     }
 }
 
-type OnTimer<K, V, U> = dyn Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>);
-
-struct Machine<K, V, U, S> {
-    marks: Marks,
-    step: Arc<S>,
-    on_timer: Arc<OnTimer<K, V, U>>,
+struct TimedMachine<K, V, T, U, S> {
+    step: S,
+    timers: Timers<K, V, U>,
+    out: Port<U>,
+    input: PhantomData<fn(T)>,
 }
 
-/// Runs a user's function at time `now` on a key whose timer is `due`, and gives the timer that it leaves.
-fn call<K: Key, V: Value>(
-    (shard, place, txid): (&mut Shard<K, V>, usize, Txid),
-    now: i64,
-    due: Option<i64>,
-    function: impl FnOnce(&K, &mut Slot<'_, K, V>, &mut Timer),
-) -> Result<Option<i64>, Error> {
-    let key = shard.key(place).clone();
-    let had_value = shard.latest(place).is_some();
-    let mut timer = Timer { now: Timestamp::from_millis(now), due: due.map(Timestamp::from_millis) };
-    function(&key, &mut Slot::new(shard, place, txid), &mut timer);
-    if timer.due.is_some() && !had_value && shard.latest(place).is_none() {
-        let message = "a timer was set for a key that has no value; give the slot one, if only `()`";
-        return Err(Error::new(ErrorKind::Topology, message));
+type OnTimer<K, V, U> = dyn Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync;
+
+struct Timers<K, V, U> {
+    watermark: WatermarkId,
+    on_timer: Box<OnTimer<K, V, U>>,
+    rejects: KeyRejects<K>,
+}
+
+impl Timer {
+    fn at(now: i64, due: Option<i64>) -> Self {
+        Self { now: Timestamp::from_millis(now), due: due.map(Timestamp::from_millis) }
     }
-    Ok(shard.latest(place).and(timer.due).map(Timestamp::as_millis))
+
+    /// The due time that a user's function leaves, given whether the key had a value before it, and has one now.
+    #[inline]
+    fn outcome(self, had_value: bool, has_value: bool) -> Result<Option<i64>, Error> {
+        if self.due.is_some() && !had_value && !has_value {
+            let message = "a timer was set for a key that has no value; give the slot one, if only `()`";
+            return Err(Error::new(ErrorKind::Topology, message));
+        }
+        Ok(self.due.filter(|_| has_value).map(Timestamp::as_millis))
+    }
 }
 
-impl<K: Key, V: Value, U, S> Machine<K, V, U, S> {
+#[inline]
+fn is_due(due: Option<i64>, through: i64) -> bool {
+    due.is_some_and(|due| due <= through)
+}
+
+impl<K: Key, V: Value, U> Timers<K, V, U> {
     /// Fires a key's timer for as long as it is due by `through`, and gives the timer that is left.
     fn fire(
         &self,
+        cx: &Context,
         (shard, place, txid): (&mut Shard<K, V>, usize, Txid),
         mut due: Option<i64>,
         through: i64,
-        out: &mut dyn FnMut(U),
-        reject: &mut dyn FnMut(&K, anyhow::Error),
+        out: &mut Emitter<'_, U>,
     ) -> Result<Option<i64>, Error> {
-        if due.is_some_and(|due| due <= through)
-            && let Err(cause) = shard.check(place, txid)
-        {
-            reject(shard.key(place), cause);
+        if !is_due(due, through) {
+            return Ok(due);
+        }
+        let key = shard.key(place).clone();
+        if let Err(cause) = shard.check(place, txid) {
+            self.rejects.emit(cx, &key, cause);
             due = shard.due(place);
         }
-        while let Some(now) = due.filter(|&due| due <= through) {
-            shard.save_as(place, |value, _| (value.cloned(), None));
-            let next = call((shard, place, txid), now, None, |key, slot, timer| {
-                (self.on_timer)(key, slot, timer, &mut Emitter::new(out));
-            })?;
-            due = next.filter(|&next| next > now);
+        while let Some(now) = due
+            && now <= through
+        {
+            shard.save(place, None);
+            let had_value = shard.latest(place).is_some();
+            let mut timer = Timer::at(now, None);
+            (self.on_timer)(&key, &mut Slot::new(shard, place, txid), &mut timer, out);
+            due = timer.outcome(had_value, shard.latest(place).is_some())?;
+            if is_due(due, now) {
+                due = None;
+            }
             if let Err(cause) = shard.check(place, txid) {
-                reject(shard.key(place), cause);
+                self.rejects.emit(cx, &key, cause);
                 return Ok(None);
             }
-            shard.save_as(place, |value, _| (value.cloned(), due));
+            shard.save(place, due);
         }
         Ok(due)
     }
 }
 
-impl<K: Key, V: Value, T, U: 'static, S> Logic<K, V, (i64, T), U> for Machine<K, V, U, S>
+impl<K: Key, V: Value, T: 'static, U: Send + 'static, S> Logic for TimedMachine<K, V, T, U, S>
 where
-    S: Fn(&K, &mut Slot<'_, K, V>, &mut Timer, T, &mut Emitter<'_, U>) + 'static,
+    S: Fn(&K, &mut Slot<'_, K, V>, &mut Timer, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
 {
-    fn take(&mut self, turn: Turn<'_, K, V, U>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, out, reject, .. } = turn;
-        for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
+    type Key = K;
+    type Value = V;
+    type Input = (i64, T);
+
+    fn apply(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, V>,
+        tuples: Drain<'_, (K, (i64, T))>,
+        mut places: Places<'_>,
+    ) -> Result<(), Error> {
+        let mut out = cx.output(self.out);
+        let mut outlet = out.outlet();
+        let out = &mut Emitter::new(&mut outlet);
+        for (key, (time, tuple)) in tuples {
+            let place = places.take();
             let due = shard.due(place);
-            let due = self.fire((shard, place, txid), due, time, out, reject)?;
-            let due = call((shard, place, txid), time, due, |key, slot, timer| {
-                (self.step)(key, slot, timer, tuple, &mut Emitter::new(out));
-            })?;
+            let due = self.timers.fire(cx, (shard, place, txid), due, time, out)?;
+            let had_value = shard.latest(place).is_some();
+            let mut timer = Timer::at(time, due);
+            (self.step)(&key, &mut Slot::new(shard, place, txid), &mut timer, tuple, out);
+            let due = timer.outcome(had_value, shard.latest(place).is_some())?;
             shard.set_due(place, txid, due);
         }
         Ok(())
     }
 
-    fn close(&mut self, turn: Turn<'_, K, V, U>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, reject } = turn;
-        let mark = self.marks.after(txid);
-        let through = if mark.has_ended() { mark.time.max(mark.latest) } else { mark.time };
-        let step = shard.visit_due(mark.through(), |shard, place| {
+    fn close(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, V>,
+    ) -> Result<Step, Error> {
+        let watermark = self.timers.watermark.on(cx).after(txid);
+        let through =
+            if watermark.has_ended() { watermark.time.max(watermark.latest) } else { watermark.time };
+        let mut out = cx.output(self.out);
+        let mut outlet = out.outlet();
+        let out = &mut Emitter::new(&mut outlet);
+        let done = shard.visit_due(watermark.through(), |shard, place| {
             let due = shard.due(place);
-            let mut due = self.fire((shard, place, txid), due, through, out, reject)?;
-            if let Some(last) = due.take_if(|_| mark.has_ended()) {
-                self.fire((shard, place, txid), Some(last), last, out, reject)?;
+            let mut due = self.timers.fire(cx, (shard, place, txid), due, through, out)?;
+            if let Some(last) = due
+                && watermark.has_ended()
+            {
+                self.timers.fire(cx, (shard, place, txid), due.take(), last, out)?;
             }
             shard.set_due(place, txid, due);
             Ok(())
         })?;
-        mark.wake_for(shard.next_due(), env);
-        Ok(step)
+        watermark.wake_for(shard.next_due(), cx);
+        Ok(Step::done_if(done))
+    }
+
+    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+        self.timers.rejects.emit(cx, key, cause);
+    }
+
+    fn rejected_port(&self) -> usize {
+        self.timers.rejects.port()
     }
 }

@@ -1,4 +1,4 @@
-//! The watermark of one state. Every worker works out the same one from the same news, and the first saves it in
+//! The watermark of one state. Every worker works out the same one from the same updates, and the first saves it in
 //! the batch log, under the state's name.
 
 use std::cell::RefCell;
@@ -8,22 +8,25 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{News, Patience, Progress};
-use crate::exec::{Env, Step, Wiring};
-use crate::plan::{Draft, NodeId, NodeRole, Plan};
-use crate::state::{Dues, MapState};
-use crate::{Error, ErrorKind, Key, Stream, Txid, Value};
+use super::progress::{Progress, ProgressUpdate, WatermarkStrategy};
+use crate::draft::Draft;
+use crate::exec::{Context, Env, Local, Operator, Step};
+use crate::ids::{NodeId, StateId};
+use crate::plan::{Dues, Plan, Verb};
+use crate::state::StateHandle;
+use crate::tuples::Tuples;
+use crate::{Error, ErrorKind, Stream, Txid};
 
 /// A node that gives tuples their times.
 #[derive(Clone)]
 pub(super) struct Source {
-    pub news: Stream<News>,
-    pub patience: Patience,
+    pub updates: Stream<ProgressUpdate>,
+    pub strategy: WatermarkStrategy,
 }
 
 /// Where a batch leaves time.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct Watermark {
     pub time: i64,
     /// The latest time of any tuple so far.
     pub latest: i64,
@@ -36,7 +39,7 @@ pub(super) struct Mark {
     ended: bool,
 }
 
-impl Mark {
+impl Watermark {
     pub fn has_ended(self) -> bool {
         self.ended
     }
@@ -68,14 +71,14 @@ struct Saved {
     sources: BTreeMap<String, Progress>,
 }
 
-/// One worker's marks of the batches that can still be asked about, oldest first.
+/// One worker's watermarks of the batches that can still be asked about, oldest first.
 #[derive(Clone)]
-pub(super) struct Marks(Rc<RefCell<VecDeque<(Txid, Mark)>>>);
+pub(super) struct Watermarks(Rc<RefCell<VecDeque<(Txid, Watermark)>>>);
 
-impl Marks {
-    pub fn after(&self, txid: Txid) -> Mark {
-        let marks = self.0.borrow();
-        marks[marks.partition_point(|&(batch, _)| batch <= txid).saturating_sub(1)].1
+impl Watermarks {
+    pub fn after(&self, txid: Txid) -> Watermark {
+        let recent = self.0.borrow();
+        recent[recent.partition_point(|&(batch, _)| batch <= txid).saturating_sub(1)].1
     }
 
     /// Whether a tuple of this time, in this batch, keeps within the stated lateness.
@@ -95,36 +98,36 @@ impl Marks {
     }
 }
 
-/// The node that tracks a watermark, for the verb that adds the state.
+/// How a state's operators find its watermark.
 #[derive(Clone)]
-pub(super) struct Watermark {
+pub(super) struct WatermarkId {
     node: NodeId,
     name: String,
 }
 
-/// A [`Watermark`] that waits for its state.
+/// The node that tracks a watermark, while its state is being added.
 pub(super) struct Tracker {
     node: Draft,
-    /// The node and the patience of each source.
-    sources: Vec<(NodeId, Patience)>,
-    pub watermark: Watermark,
+    /// The node and the strategy of each source.
+    sources: Vec<(NodeId, WatermarkStrategy)>,
+    pub watermark: WatermarkId,
     /// How long the state keeps what the watermark has passed.
     pub retention: i64,
 }
 
-impl Watermark {
-    pub fn marks(&self, wiring: &Wiring<'_>) -> Marks {
-        Marks(wiring.resources.of(self.node, || {
+impl WatermarkId {
+    pub fn on(&self, env: &Env) -> Watermarks {
+        Watermarks(env.resources.of(self.node, &|| {
             // If it cannot be read, the tracker fails the first batch.
-            let saved = self.saved(wiring).ok().flatten();
+            let saved = self.saved(env).ok().flatten();
             let [time, unforced, gone] =
                 saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
-            VecDeque::from([(0, Mark { time, latest: time, unforced, gone, lag: None, ended: false })])
+            VecDeque::from([(0, Watermark { time, latest: time, unforced, gone, lag: None, ended: false })])
         }))
     }
 
-    fn saved(&self, wiring: &Wiring<'_>) -> Result<Option<Saved>, Error> {
-        wiring.resources.saved.get(&self.name)
+    fn saved(&self, env: &Env) -> Result<Option<Saved>, Error> {
+        env.resources.saved.get(&self.name)
     }
 }
 
@@ -135,72 +138,98 @@ impl Tracker {
         let numbered = sources
             .iter()
             .enumerate()
-            .map(|(number, source)| source.news.clone().map(move |news| (number, news)).hidden());
-        let all = numbered.reduce(|all, more| all.merge(more).hidden()).expect("a timed stream has a source");
-        let node = all.post_to_all("watermark").receiver("watermark").role(NodeRole::Hidden);
-        let watermark = Watermark { node: node.id, name: name.to_owned() };
-        let sources = sources.iter().map(|source| (source.news.source.id, source.patience)).collect();
+            .map(|(number, source)| source.updates.clone().map(move |updates| (number, updates)).internal());
+        let all =
+            numbered.reduce(|all, more| all.union(more).internal()).expect("a timed stream has a source");
+        let node = all.exchange_to_all(Verb::Watermark).receiver(Verb::Watermark).internal();
+        let watermark = WatermarkId { node: node.id, name: name.to_owned() };
+        let sources = sources.iter().map(|source| (source.updates.source.id, source.strategy)).collect();
         Self { node, sources, watermark, retention: 0 }
     }
 
     /// The node to refuse if the verb's arguments are wrong.
-    pub fn node_for(&self, verb: &'static str) -> &Draft {
-        self.node.edit(|node| (node.verb, node.name) = (verb, Some(self.watermark.name.clone())));
+    pub fn node_for(&self, verb: Verb) -> &Draft {
+        let mut node = self.node.lock();
+        node.verb = verb;
+        node.name = Some(self.watermark.name.clone());
         &self.node
     }
 
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
     /// At the end of the input, the watermark goes at least to `finish` of the latest time.
-    pub fn serve<K: Key, V: Value>(self, state: &MapState<K, V>, shape: String, finish: impl Finish) {
+    pub fn serve(self, state: &StateHandle, dues: Dues, shape: String, finish: Finish) {
         let Self { node, sources, watermark, retention } = self;
-        node.edit(|node| node.settings = format!("{shape} {retention} {sources:?}"));
-        let id = state.id();
-        let senders = node.edit(|node| node.mail_from.clone());
-        state.node().edit(|state| state.after.extend(senders));
-        state.set_dues("watermark", Dues::Timers);
-        node.build(move |wiring| {
-            let marks = watermark.marks(wiring);
-            let mailbox = wiring.mailbox::<(usize, News)>();
-            let env = wiring.env();
-            let floor = wiring.resources.bindings[id].floor.clone();
-            let name = watermark.name.clone();
-            let sources = named(wiring.plan, &sources);
-            let finish = finish.clone();
-            let mut saved = restore(watermark.saved(wiring), &shape, &sources)
-                .map_err(|error| error.at(format_args!("state \"{name}\"")));
-            wiring.operator(move || {
-                let saved = saved.as_mut().map_err(|error| error.clone())?;
-                let mut news = vec![Vec::new(); sources.len()];
-                while let Some(chunk) = mailbox.next()? {
-                    chunk.into_iter().for_each(|(source, item)| news[source].push(item));
-                }
-                let mark = advance(saved, news, &sources, retention, &finish, &env);
-                let mut marks = marks.0.borrow_mut();
-                marks.push_back((env.txid(), mark));
-                while marks.get(1).is_some_and(|&(txid, _)| txid <= floor.load(Ordering::Acquire)) {
-                    marks.pop_front();
-                }
-                if env.site.worker == 0 {
-                    env.report.borrow_mut().saved.set(&name, saved)?;
-                }
-                Ok(Step::Done)
-            });
-        });
+        node.lock().parameters = format!("{shape} {retention} {sources:?}");
+        let sender = node.lock().inbound.map(|inbound| inbound.sender);
+        sender.into_iter().for_each(|sender| state.node.after(sender));
+        state.set_dues("watermark", dues);
+        let sources = named(&node.topology.plan(), &sources);
+        node.run(Box::new(Track { watermark, state: state.id, shape, sources, retention, finish }));
     }
 }
 
-pub(super) trait Finish: Fn(i64) -> i64 + Clone + Send + Sync + 'static {}
-impl<F: Fn(i64) -> i64 + Clone + Send + Sync + 'static> Finish for F {}
+pub(super) type Finish = Box<dyn Fn(i64) -> i64 + Send + Sync>;
+
+struct Track {
+    watermark: WatermarkId,
+    state: StateId,
+    shape: String,
+    sources: Vec<(String, WatermarkStrategy)>,
+    retention: i64,
+    finish: Finish,
+}
+
+#[derive(Default)]
+struct Tracking {
+    /// `None` before the attempt's first batch.
+    saved: Option<Saved>,
+    /// With the number of each one's source.
+    updates: Vec<(usize, ProgressUpdate)>,
+}
+
+impl Operator for Track {
+    fn push(&self, _: &Rc<Context>, local: &mut Local, updates: &mut dyn Tuples) -> Result<(), Error> {
+        local.get::<Tracking>().updates.append(updates.typed());
+        Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let name = &self.watermark.name;
+        let tracking = local.get::<Tracking>();
+        let saved = match &mut tracking.saved {
+            Some(saved) => saved,
+            unread => unread.insert(
+                restore(self.watermark.saved(cx), &self.shape, &self.sources)
+                    .map_err(|error| error.at(format_args!("state \"{name}\"")))?,
+            ),
+        };
+        let mut updates = vec![Vec::new(); self.sources.len()];
+        tracking.updates.drain(..).for_each(|(source, update)| updates[source].push(update));
+        let reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
+
+        let recent = self.watermark.on(cx);
+        let mut recent = recent.0.borrow_mut();
+        recent.push_back((cx.txid(), reached));
+        let floor = cx.resources.bindings[self.state].floor.load(Ordering::Acquire);
+        while recent.get(1).is_some_and(|&(txid, _)| txid <= floor) {
+            recent.pop_front();
+        }
+        if cx.site.worker == 0 {
+            cx.report.borrow_mut().saved.set(name, saved)?;
+        }
+        Ok(Step::Done)
+    }
+}
 
 /// For a state that remembers by key what the end of the input has closed.
-pub(super) fn stay(_latest: i64) -> i64 {
-    i64::MIN
+pub(super) fn unforced_end() -> Finish {
+    Box::new(|_| i64::MIN)
 }
 
 /// Names each source after its spouts, so that its progress does not depend on its place in the graph.
-fn named(plan: &Plan, sources: &[(NodeId, Patience)]) -> Vec<(String, Patience)> {
-    let mut named = Vec::<(String, Patience)>::new();
-    for &(node, patience) in sources {
+fn named(plan: &Plan, sources: &[(NodeId, WatermarkStrategy)]) -> Vec<(String, WatermarkStrategy)> {
+    let mut named = Vec::<(String, WatermarkStrategy)>::new();
+    for &(node, strategy) in sources {
         let above = plan.ancestors(node);
         let spouts = plan.spouts.iter().filter(|spout| above.contains(&spout.node));
         let mut spouts: Vec<&str> = spouts.map(|spout| &*spout.name).collect();
@@ -209,7 +238,7 @@ fn named(plan: &Plan, sources: &[(NodeId, Patience)]) -> Vec<(String, Patience)>
         while named.iter().any(|(taken, _)| *taken == name) {
             name.push('\'');
         }
-        named.push((name, patience));
+        named.push((name, strategy));
     }
     named
 }
@@ -217,7 +246,7 @@ fn named(plan: &Plan, sources: &[(NodeId, Patience)]) -> Vec<(String, Patience)>
 fn restore(
     saved: Result<Option<Saved>, Error>,
     shape: &str,
-    sources: &[(String, Patience)],
+    sources: &[(String, WatermarkStrategy)],
 ) -> Result<Saved, Error> {
     let fresh = || Saved {
         shape: shape.to_owned(),
@@ -241,19 +270,19 @@ fn restore(
 
 fn advance(
     saved: &mut Saved,
-    news: Vec<Vec<News>>,
-    sources: &[(String, Patience)],
+    updates: Vec<Vec<ProgressUpdate>>,
+    sources: &[(String, WatermarkStrategy)],
     retention: i64,
-    finish: &impl Finish,
+    finish: &dyn Fn(i64) -> i64,
     env: &Env,
-) -> Mark {
+) -> Watermark {
     let clock = env.header.borrow().clock;
-    let ended = env.header.borrow().end_of_input && !sources.iter().any(|(_, patience)| patience.resumable);
+    let ended = env.header.borrow().end_of_input && !sources.iter().any(|(_, strategy)| strategy.resumable);
     let mut votes = Vec::new();
-    for ((name, patience), news) in sources.iter().zip(news) {
+    for ((name, strategy), updates) in sources.iter().zip(updates) {
         let progress = saved.sources.entry(name.clone()).or_default();
-        progress.learn(news, patience.idle_after, clock);
-        votes.push(progress.vote(*patience, clock));
+        progress.learn(updates, strategy.idle_after, clock);
+        votes.push(progress.vote(*strategy, clock));
         saved.latest = saved.latest.max(progress.latest);
     }
     votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
@@ -266,5 +295,5 @@ fn advance(
     saved.gone = saved.gone.max(saved.watermark.saturating_sub(retention));
     let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
     let &mut Saved { watermark: time, unforced, gone, .. } = saved;
-    Mark { time, latest: latest.unwrap_or(i64::MIN), unforced, gone, lag, ended }
+    Watermark { time, latest: latest.unwrap_or(i64::MIN), unforced, gone, lag, ended }
 }

@@ -1,8 +1,12 @@
 //! The verbs of [`Topology`](crate::Topology) and [`Stream`](crate::Stream), a family to a file.
 
 mod drpc;
+mod exchange;
+mod fold;
 mod per_batch;
+mod per_group;
 mod per_tuple;
+mod rejects;
 mod routing;
 mod select;
 mod several;
@@ -11,5 +15,6 @@ mod sources;
 mod tick;
 
 pub use drpc::Function;
-pub use per_tuple::rejects;
-pub use routing::Partition;
+#[cfg(feature = "views")]
+pub(crate) use per_tuple::each_of;
+pub(crate) use rejects::Rejects;

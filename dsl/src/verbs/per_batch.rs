@@ -1,12 +1,12 @@
-use std::sync::Arc;
-
-use crate::aggregate::{Aggregation, Aggregator, BatchAggregation, BatchInfo};
-use crate::exec::Step;
-use crate::{Emitter, Stream};
+use crate::Stream;
+use crate::aggregate::{Aggregation, BatchAggregation};
+use crate::plan::Verb;
 
 impl<T: Send + 'static> Stream<T> {
     /// Aggregates each batch as a whole, with a combiner, a reducer or an aggregator. It runs once per batch, even
     /// an empty one. A combiner runs on each worker first, so only its partial values travel.
+    ///
+    /// Cost: a combiner sends one value from each worker. Anything else sends every tuple to one worker.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -20,6 +20,8 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Like [`aggregate`](Self::aggregate), over a part of each tuple.
     ///
+    /// Cost: as [`aggregate`](Self::aggregate), and one call for each tuple.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
     /// assert_eq!(collect([["ox", "cat"]], |words| words.aggregate_of(|word| word.len(), Sum))?, [5]);
@@ -32,10 +34,12 @@ impl<T: Send + 'static> Stream<T> {
         F: Fn(&T) -> U + Send + Sync + 'static,
         A: BatchAggregation<U, Kind>,
     {
-        self.map(move |tuple| part(&tuple)).hidden().aggregate(aggregation)
+        self.map(move |tuple| part(&tuple)).internal().aggregate(aggregation)
     }
 
     /// Aggregates each worker's share of each batch, even an empty share. No tuple moves.
+    ///
+    /// Cost: one call for each tuple. No tuple moves.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect_with};
@@ -46,36 +50,6 @@ impl<T: Send + 'static> Stream<T> {
     #[doc(alias = "partitionAggregate")]
     #[track_caller]
     pub fn partition_aggregate<A: Aggregation<T, Kind>, Kind>(self, aggregation: A) -> Stream<A::Output> {
-        self.fold("partition_aggregate", aggregation.into_aggregator())
-    }
-
-    #[track_caller]
-    pub(crate) fn fold<A: Aggregator<T>>(self, verb: &'static str, aggregator: A) -> Stream<A::Output> {
-        let node = self.node(verb);
-        let aggregator = Arc::new(aggregator);
-        node.build(move |wiring| {
-            let taker = aggregator.clone();
-            let probe = wiring.probe();
-            let completer = aggregator.clone();
-            let env = wiring.env();
-            let hosts = wiring.hosts();
-            let held = (None::<A::State>, wiring.output::<A::Output>(0));
-            wiring.gather(
-                held,
-                move |(state, out), tuple| {
-                    let state = state.get_or_insert_with(|| taker.init(&BatchInfo::of(&probe.env)));
-                    let taken = taker.aggregate(state, tuple, &mut Emitter::new(&mut **out));
-                    taken.unwrap_or_else(|error| probe.fail(error));
-                },
-                move |(state, out)| {
-                    if state.is_some() || env.hosts(hosts).contains(&env.site.worker) {
-                        let state = state.take().unwrap_or_else(|| completer.init(&BatchInfo::of(&env)));
-                        completer.complete(state, &mut Emitter::new(&mut **out))?;
-                    }
-                    Ok(Step::Done)
-                },
-            );
-        });
-        node.output()
+        self.fold(Verb::PartitionAggregate, aggregation.into_aggregator())
     }
 }

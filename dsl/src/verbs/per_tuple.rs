@@ -1,12 +1,18 @@
 use std::fmt::Display;
-use std::sync::Arc;
+use std::marker::PhantomData;
+use std::rc::Rc;
 
-use super::Partition;
-use crate::exec::{Outlet, Wiring};
-use crate::{Emitter, Error, ErrorKind, Rejected, Stream};
+use super::rejects::Rejects;
+use crate::draft::Draft;
+use crate::exec::{Context, Local, Operator, Output};
+use crate::plan::{Port, Traits, Verb};
+use crate::tuples::Tuples;
+use crate::{Emitter, Error, Partition, Rejected, Stream};
 
 impl<T: Send + 'static> Stream<T> {
     /// Calls `function` on each tuple, which emits any number of tuples in its place.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -21,13 +27,15 @@ impl<T: Send + 'static> Stream<T> {
         self,
         function: impl Fn(T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.per_tuple("each", function)
+        self.per_tuple(Verb::Each, move |tuple, out| function(tuple, &mut Emitter::new(&mut out.outlet())))
     }
 
     /// Like [`each`](Self::each), where an error means "try this batch again", as when a database is down.
     /// On a DRPC stream it fails that request alone.
     ///
-    /// Retries are bounded, unless the error holds an [`Error`] of kind [`ErrorKind::Unavailable`].
+    /// Retries are bounded, unless the error holds an [`Error`] of kind [`Unavailable`](crate::ErrorKind::Unavailable).
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -42,13 +50,14 @@ impl<T: Send + 'static> Stream<T> {
         self,
         function: impl Fn(T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Stream<U> {
-        let stream = self.each_with(|_| Ok(()), move |(), tuple, out| function(tuple, out));
-        stream.source.edit(|node| (node.verb, node.per_tuple) = ("try_each", true));
-        stream
+        let node = self.node(Verb::TryEach).traits(Traits::PER_TUPLE);
+        each_of(&node, move |_, tuple, out| Ok(function(tuple, &mut Emitter::new(&mut out.outlet()))?))
     }
 
     /// Like [`try_each`](Self::try_each), with a resource, such as a connection, that each worker opens before its
     /// first tuple and again after a batch has failed.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -66,33 +75,15 @@ impl<T: Send + 'static> Stream<T> {
         open: impl Fn(Partition) -> anyhow::Result<R> + Send + Sync + 'static,
         function: impl Fn(&mut R, T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Stream<U> {
-        let node = self.node("each_with");
-        let functions = Arc::new((open, function));
-        node.build(move |wiring| {
-            let functions = functions.clone();
-            let probe = wiring.probe();
-            let mut out = wiring.output::<U>(0);
-            let resource = wiring.resources.of(probe.node, || None::<R>);
-            wiring.inlet(move |tuple| {
-                if probe.env.has_failed() {
-                    return;
-                }
-                let (open, function) = &*functions;
-                let attempt = || {
-                    let mut resource = resource.borrow_mut();
-                    let resource = match &mut *resource {
-                        Some(resource) => resource,
-                        unopened => unopened.insert(open(Partition::of(&probe.env.site))?),
-                    };
-                    function(resource, tuple, &mut Emitter::new(&mut *out))
-                };
-                attempt().unwrap_or_else(|error| probe.fail(error));
-            });
-        });
-        node.output()
+        let node = self.node(Verb::EachWith).traits(Traits::KEEPS_PARTITIONS);
+        let (stream, out) = node.output();
+        node.run(Box::new(EachWith { open, function, out, types: PhantomData::<fn(T) -> R> }));
+        stream
     }
 
     /// Replaces each tuple.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -102,11 +93,13 @@ impl<T: Send + 'static> Stream<T> {
     #[doc(alias = "project")]
     #[track_caller]
     pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
-        self.per_tuple("map", move |tuple, out| out.emit(function(tuple)))
+        self.per_tuple(Verb::Map, move |tuple, out| out.emit(function(tuple)))
     }
 
     /// Replaces each tuple, where an error means "this tuple is bad". Returns the good stream, and the bad tuples
     /// with their causes, to be sunk as dead letters. If nothing reads the second stream, a bad tuple stops the job.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -122,21 +115,21 @@ impl<T: Send + 'static> Stream<T> {
         self,
         function: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static,
     ) -> (Stream<U>, Stream<Rejected<T>>) {
-        let node = self.node("try_map").per_tuple();
-        let function = Arc::new(function);
-        node.build(move |wiring| {
-            let function = function.clone();
-            let mut out = wiring.output::<U>(0);
-            let mut reject = rejects::<T>(wiring, 1, "read the rejected stream of `try_map`");
-            wiring.inlet(move |tuple: T| match function(&tuple) {
-                Ok(good) => out(good),
-                Err(cause) => reject(Rejected::new(tuple, format_args!("{cause:#}"))),
-            });
+        let node = self.node(Verb::TryMap).traits(Traits::PER_TUPLE);
+        let (rejected, rejects) = Rejects::new(&node, "read the rejected stream of `try_map`");
+        let good = each_of(&node, move |cx, tuple: T, out| {
+            match function(&tuple) {
+                Ok(good) => out.emit(good),
+                Err(cause) => rejects.emit(cx, Rejected::new(tuple, format_args!("{cause:#}"))),
+            }
+            Ok(())
         });
-        (node.output(), node.output())
+        (good, rejected)
     }
 
     /// Keeps the tuples that `keep` accepts.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -145,10 +138,16 @@ impl<T: Send + 'static> Stream<T> {
     /// ```
     #[track_caller]
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Stream<T> {
-        self.per_tuple("filter", move |tuple, out| out.emit_all(Some(tuple).filter(&keep)))
+        self.per_tuple(Verb::Filter, move |tuple, out| {
+            if keep(&tuple) {
+                out.emit(tuple);
+            }
+        })
     }
 
     /// Replaces each tuple, or drops it.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -161,11 +160,17 @@ impl<T: Send + 'static> Stream<T> {
         self,
         function: impl Fn(T) -> Option<U> + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.per_tuple("filter_map", move |tuple, out| out.emit_all(function(tuple)))
+        self.per_tuple(Verb::FilterMap, move |tuple, out| {
+            if let Some(made) = function(tuple) {
+                out.emit(made);
+            }
+        })
     }
 
     /// Replaces each tuple by any number of others. To emit parts that borrow from the tuple, use
     /// [`each`](Self::each).
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -178,10 +183,16 @@ impl<T: Send + 'static> Stream<T> {
     where
         I: IntoIterator<Item: Send + 'static>,
     {
-        self.per_tuple("flat_map", move |tuple, out| out.emit_all(function(tuple)))
+        self.per_tuple(Verb::FlatMap, move |tuple, out| {
+            for made in function(tuple) {
+                out.emit(made);
+            }
+        })
     }
 
     /// Shows each tuple to `look`, and passes it on. It also sees attempts that fail; a sink does not.
+    ///
+    /// Cost: one call for each tuple. No tuple moves, and none is kept.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -193,7 +204,7 @@ impl<T: Send + 'static> Stream<T> {
     #[doc(alias = "Debug")]
     #[track_caller]
     pub fn peek(self, look: impl Fn(&T) + Send + Sync + 'static) -> Stream<T> {
-        self.per_tuple("peek", move |tuple, out| {
+        self.per_tuple(Verb::Peek, move |tuple, out| {
             look(&tuple);
             out.emit(tuple);
         })
@@ -209,31 +220,95 @@ impl<T: Send + 'static> Stream<T> {
     /// # anyhow::Ok(())
     /// ```
     pub fn name(self, name: &str) -> Stream<T> {
-        self.source.edit(|node| {
-            node.name.get_or_insert_with(|| name.to_owned());
-        });
+        self.source.lock().name.get_or_insert_with(|| name.to_owned());
         self
+    }
+
+    /// Adds a node whose output depends on each tuple alone.
+    #[track_caller]
+    pub(crate) fn per_tuple<U: Send + 'static>(
+        self,
+        verb: Verb,
+        function: impl Fn(T, &mut Output<'_, U>) + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let node = self.node(verb).traits(Traits::PER_TUPLE);
+        let (stream, out) = node.output();
+        node.run(Box::new(Each { function, out, input: PhantomData::<fn(T)> }));
+        stream
     }
 }
 
-/// The outlet for what a node sets aside. With no reader it stops the job, since the tuple would be lost.
-#[doc(hidden)]
-pub fn rejects<T: 'static>(
-    wiring: &mut Wiring<'_>,
-    port: usize,
-    remedy: &'static str,
-) -> Outlet<Rejected<T>> {
-    let probe = wiring.probe();
-    let mut reader = wiring.output_if_read::<Rejected<T>>(port);
-    Box::new(move |rejected| match &mut reader {
-        Some(reader) => {
-            probe.env.report.borrow_mut().rejected += 1;
-            reader(rejected);
+struct Each<T, U, F> {
+    function: F,
+    out: Port<U>,
+    input: PhantomData<fn(T)>,
+}
+
+impl<T: 'static, U: Send + 'static, F: Fn(T, &mut Output<'_, U>) + Send + Sync + 'static> Operator
+    for Each<T, U, F>
+{
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let mut out = cx.output(self.out);
+        for tuple in tuples.typed().drain(..) {
+            (self.function)(tuple, &mut out);
         }
-        None if probe.env.header.borrow().is_query => probe.fail(Error::new(ErrorKind::Failed, rejected)),
-        None => {
-            let message = format!("{rejected}; to carry on past it, {remedy}");
-            probe.fail(Error::new(ErrorKind::Input, message));
+        Ok(())
+    }
+}
+
+/// Has a node call a function that can fail on each tuple, and adds its output.
+pub(crate) fn each_of<T: 'static, U: Send + 'static>(
+    node: &Draft,
+    function: impl Fn(&Context, T, &mut Output<'_, U>) -> Result<(), Error> + Send + Sync + 'static,
+) -> Stream<U> {
+    let (stream, out) = node.output();
+    node.run(Box::new(TryEach { function, out, input: PhantomData::<fn(T)> }));
+    stream
+}
+
+struct TryEach<T, U, F> {
+    function: F,
+    out: Port<U>,
+    input: PhantomData<fn(T)>,
+}
+
+impl<T: 'static, U: Send + 'static, F> Operator for TryEach<T, U, F>
+where
+    F: Fn(&Context, T, &mut Output<'_, U>) -> Result<(), Error> + Send + Sync + 'static,
+{
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let mut out = cx.output(self.out);
+        for tuple in tuples.typed().drain(..) {
+            (self.function)(cx, tuple, &mut out)?;
         }
-    })
+        Ok(())
+    }
+}
+
+struct EachWith<T, R, U, O, F> {
+    open: O,
+    function: F,
+    out: Port<U>,
+    types: PhantomData<fn(T) -> R>,
+}
+
+impl<T: 'static, R: 'static, U: Send + 'static, O, F> Operator for EachWith<T, R, U, O, F>
+where
+    O: Fn(Partition) -> anyhow::Result<R> + Send + Sync + 'static,
+    F: Fn(&mut R, T, &mut Emitter<'_, U>) -> anyhow::Result<()> + Send + Sync + 'static,
+{
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        // It outlives the stage, which a failed query throws away.
+        let resource = cx.resources.of(cx.node, &|| None::<R>);
+        let mut resource = resource.borrow_mut();
+        let resource = match &mut *resource {
+            Some(resource) => resource,
+            unopened => unopened.insert((self.open)(Partition::of(&cx.site))?),
+        };
+        let mut out = cx.output(self.out);
+        for tuple in tuples.typed().drain(..) {
+            (self.function)(resource, tuple, &mut Emitter::new(&mut out.outlet()))?;
+        }
+        Ok(())
+    }
 }

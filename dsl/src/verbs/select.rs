@@ -4,12 +4,14 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use crate::aggregate::{Aggregator, BatchInfo};
-use crate::plan::NodeRole;
+use crate::plan::Verb;
 use crate::{Data, Emitter, Key, Stream};
 
 impl<T: Data> Stream<T> {
     /// Each batch's first `n` tuples in the given order, in that order, on one worker. Of equal tuples, the earlier
     /// comes first, so `|_, _| Ordering::Equal` gives the first to arrive.
+    ///
+    /// Cost: each worker holds up to twice `n` tuples, and sends `n` to one worker.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -19,10 +21,12 @@ impl<T: Data> Stream<T> {
     #[doc(alias("FirstN", "applyAssembly"))]
     #[track_caller]
     pub fn first_n(self, n: usize, order: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static) -> Stream<T> {
-        self.select("first_n", FirstN { n, order: Arc::new(order) })
+        self.select(Verb::FirstN, FirstN { n, order: Arc::new(order) })
     }
 
     /// Each batch in the given order, on one worker. Equal tuples keep their order.
+    ///
+    /// Cost: one worker holds and sorts the whole batch.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -31,11 +35,13 @@ impl<T: Data> Stream<T> {
     /// ```
     #[track_caller]
     pub fn sorted_by(self, order: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static) -> Stream<T> {
-        self.select("sorted_by", FirstN { n: usize::MAX, order: Arc::new(order) })
+        self.select(Verb::SortedBy, FirstN { n: usize::MAX, order: Arc::new(order) })
     }
 
     /// Each batch's tuple with the least key; of several, the last. A NaN is skipped, and an empty batch
     /// gives nothing.
+    ///
+    /// Cost: one call for each tuple. Each worker sends one tuple.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -45,11 +51,13 @@ impl<T: Data> Stream<T> {
     #[doc(alias("minBy", "min"))]
     #[track_caller]
     pub fn min_by<K: PartialOrd + 'static>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Stream<T> {
-        self.select("min_by", Best { key: Arc::new(key), end: Ordering::Less })
+        self.select(Verb::MinBy, Best { key: Arc::new(key), end: Ordering::Less })
     }
 
     /// Each batch's tuple with the greatest key; of several, the last. A NaN is skipped, and an empty batch
     /// gives nothing.
+    ///
+    /// Cost: one call for each tuple. Each worker sends one tuple.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -59,11 +67,13 @@ impl<T: Data> Stream<T> {
     #[doc(alias("maxBy", "max"))]
     #[track_caller]
     pub fn max_by<K: PartialOrd + 'static>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Stream<T> {
-        self.select("max_by", Best { key: Arc::new(key), end: Ordering::Greater })
+        self.select(Verb::MaxBy, Best { key: Arc::new(key), end: Ordering::Greater })
     }
 
     /// Sees one batch only: drops the tuples that equal another in the same batch. To drop repeats across batches,
     /// use `dedup`.
+    ///
+    /// Cost: a lookup for each tuple, and an exchange and memory for each distinct one.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -75,14 +85,14 @@ impl<T: Data> Stream<T> {
     where
         T: Key,
     {
-        let groups = self.group_each_as("distinct", |tuple, out| out.emit_owned(tuple, ()));
-        groups.aggregate(crate::aggregate::Count).hidden().map(|(tuple, _)| tuple).hidden()
+        let groups = self.group_each_as(Verb::Distinct, |tuple, out| out.emit_owned(tuple, ()));
+        groups.aggregate(crate::aggregate::Count).internal().map(|(tuple, _)| tuple).internal()
     }
 
     /// Selects on each worker, and then among the workers' selections.
     #[track_caller]
-    fn select<A: Aggregator<T, Output = T> + Clone>(self, verb: &'static str, selector: A) -> Stream<T> {
-        self.fold(verb, selector.clone()).hidden().gather_batch(verb, NodeRole::Hidden).fold(verb, selector)
+    fn select<A: Aggregator<T, Output = T> + Clone>(self, verb: Verb, selector: A) -> Stream<T> {
+        self.fold(verb, selector.clone()).internal().gather_batch(verb, true).fold(verb, selector)
     }
 }
 

@@ -1,12 +1,17 @@
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::{Aggregator, BatchInfo};
-use crate::plan::NodeRole;
+use crate::draft::Draft;
+use crate::exec::Forward;
+use crate::ids::StreamId;
+use crate::plan::{Traits, Verb};
 use crate::{Data, Emitter, GroupedStream, Key, Stream};
 
 impl<T: Send + 'static> Stream<T> {
     /// The tuples of both streams. No tuple moves. Where both are per-tuple branches of one stream, the tuples
     /// keep that stream's order.
+    ///
+    /// Cost: none, except that two branches of one stream then run a tuple at a time, which is slower.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -16,27 +21,33 @@ impl<T: Send + 'static> Stream<T> {
     /// ```
     #[track_caller]
     pub fn merge(self, other: Stream<T>) -> Stream<T> {
-        let node = self.node("merge").per_tuple();
-        if node.shares_topology(&other.source) {
-            if node.flow() != other.source.flow() {
-                node.misuse(
-                    "a DRPC stream can meet only streams of the same function; query a state instead",
-                );
-            }
-            let other_home = other.source.edit(|source| source.home);
-            let id = node.id;
-            node.edit(|node| {
-                node.inputs.push(other.id);
-                if node.home != other_home {
-                    node.home = id;
-                }
-            });
-        }
-        node.build(|wiring| {
-            let out = wiring.output::<T>(0);
-            wiring.inlet(out);
-        });
-        node.output()
+        let merged = self.union(other);
+        merged.source.lock().keeps_fork_order = true;
+        merged
+    }
+
+    /// Like [`merge`](Self::merge), but faster, since the order between the two streams does not matter.
+    #[track_caller]
+    pub(crate) fn union(self, other: Stream<T>) -> Stream<T> {
+        let node = self.node(Verb::Merge).traits(Traits::PER_TUPLE);
+        add_input(&node, &other.source, other.id);
+        node.output().0
+    }
+}
+
+fn add_input(merge: &Draft, source: &Draft, stream: StreamId) {
+    merge.run(Box::new(Forward));
+    if !merge.shares_topology(source) {
+        return;
+    }
+    if merge.flow() != source.flow() {
+        merge.misuse("a DRPC stream can meet only streams of the same function; query a state instead");
+    }
+    let placed_by = source.lock().placed_by;
+    let mut node = merge.lock();
+    node.inputs.push(stream);
+    if node.placed_by != placed_by {
+        node.placed_by = merge.id;
     }
 }
 
@@ -80,6 +91,8 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     /// Sees one batch only: for each key on either side, all of that key's tuples from both. To relate tuples of
     /// different batches, use `join_within`, or persist one side and query it.
     ///
+    /// Cost: an exchange of both streams, which are held for the batch.
+    ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
     /// let mut rows = collect([[(1, 'a'), (2, 'b')]], |orders| {
@@ -93,16 +106,18 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     #[doc(alias = "multiReduce")]
     #[track_caller]
     pub fn cogroup<R: Data>(self, other: GroupedStream<K, R>) -> Stream<(K, Vec<L>, Vec<R>)> {
-        let left = self.into_stream().map(|(key, left)| (key, Side::Left(left))).hidden();
-        let right = other.into_stream().map(|(key, right)| (key, Side::Right(right))).hidden();
-        let both = left.merge(right).hidden().group_by_key();
-        both.node.edit(|node| node.role = NodeRole::Hidden);
-        let sides = both.aggregate(BothSides).hidden();
-        sides.per_tuple("cogroup", |(key, (left, right)), out| out.emit((key, left, right)))
+        let left = self.into_stream().map(|(key, left)| (key, Side::Left(left))).internal();
+        let right = other.into_stream().map(|(key, right)| (key, Side::Right(right))).internal();
+        let both = left.union(right).internal().group_by_key();
+        both.node.lock().internal = true;
+        let sides = both.aggregate(BothSides).internal();
+        sides.per_tuple(Verb::Cogroup, |(key, (left, right)), out| out.emit((key, left, right)))
     }
 
     /// Sees one batch only: every pair of a left and a right tuple with equal keys. To match tuples of different
     /// batches, use `join_within`, or persist one side and query it.
+    ///
+    /// Cost: an exchange of both streams, which are held for the batch, and copies for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -119,10 +134,12 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     where
         L: Clone,
     {
-        self.pair_up("join", other, |key, left, right| Some((key, left?, right?)))
+        self.pair_up(Verb::Join, other, |key, left, right| Some((key, left?, right?)))
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each left tuple that has no match.
+    ///
+    /// Cost: an exchange of both streams, which are held for the batch, and copies for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -139,10 +156,12 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     where
         L: Clone,
     {
-        self.pair_up("left_join", other, |key, left, right| Some((key, left?, right)))
+        self.pair_up(Verb::LeftJoin, other, |key, left, right| Some((key, left?, right)))
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each right tuple that has no match.
+    ///
+    /// Cost: an exchange of both streams, which are held for the batch, and copies for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -159,10 +178,12 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     where
         L: Clone,
     {
-        self.pair_up("right_join", other, |key, left, right| Some((key, left, right?)))
+        self.pair_up(Verb::RightJoin, other, |key, left, right| Some((key, left, right?)))
     }
 
     /// Sees one batch only: [`join`](Self::join), and also each tuple of either side that has no match.
+    ///
+    /// Cost: an exchange of both streams, which are held for the batch, and copies for each pair.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -179,14 +200,14 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
     where
         L: Clone,
     {
-        self.pair_up("outer_join", other, |key, left, right| Some((key, left, right)))
+        self.pair_up(Verb::OuterJoin, other, |key, left, right| Some((key, left, right)))
     }
 
     /// An outer join, of whose rows `keep` picks those that it wants.
     #[track_caller]
     fn pair_up<R: Data + Clone, U: Send + 'static>(
         self,
-        verb: &'static str,
+        verb: Verb,
         other: GroupedStream<K, R>,
         keep: fn(K, Option<L>, Option<R>) -> Option<U>,
     ) -> Stream<U>
@@ -196,9 +217,11 @@ impl<K: Key, L: Data> GroupedStream<K, L> {
         fn or_missing<T: Clone>(side: &[T]) -> impl Iterator<Item = Option<T>> {
             side.iter().cloned().map(Some).chain(side.is_empty().then_some(None))
         }
-        self.cogroup(other).hidden().per_tuple(verb, move |(key, lefts, rights), out| {
+        self.cogroup(other).internal().per_tuple(verb, move |(key, lefts, rights), out| {
             for left in or_missing(&lefts) {
-                out.emit_all(or_missing(&rights).filter_map(|right| keep(key.clone(), left.clone(), right)));
+                or_missing(&rights)
+                    .filter_map(|right| keep(key.clone(), left.clone(), right))
+                    .for_each(out.outlet());
             }
         })
     }

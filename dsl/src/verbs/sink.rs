@@ -1,17 +1,22 @@
 use std::marker::PhantomData;
 
-use crate::exec::Step;
-use crate::plan::{ErasedSink, Hosts, Named, NodeRole};
+use crate::draft::Draft;
+use crate::exec::{Collect, Context};
+use crate::plan::{AnySink, ErasedSink, Hosts, Named, NodeRole, Verb};
 use crate::sink::Sink;
+use crate::tuples::{Tuples, no_tuples};
 use crate::{Data, Stream};
 
 impl<T: Data> Stream<T> {
     /// Appends the tuples to an output, which shows each batch only after its commit, in order.
     /// `name` ties the sink to what it has staged.
     ///
+    /// Cost: every row goes to the first worker, and is held until its batch commits.
+    ///
     /// ```
     /// # use leister::{prelude::*, sink::CollectSink};
-    /// let (topology, output) = (Topology::new("copy"), CollectSink::new());
+    /// let topology = Topology::new("copy");
+    /// let output = CollectSink::new();
     /// topology.new_stream("numbers", FixedBatchSpout::new(2, 1..=3)).sink("output", output.clone());
     /// topology.start(Config::new())?.wait()?;
     /// assert_eq!(output.rows(), [1, 2, 3]);
@@ -19,23 +24,25 @@ impl<T: Data> Stream<T> {
     /// ```
     #[track_caller]
     pub fn sink(self, name: &str, sink: impl Sink<T>) {
-        let node = self.gather_on("sink", Hosts::First, NodeRole::Hidden).node("sink").role(NodeRole::Output);
-        node.batches_only();
-        node.store_name(name, |plan| plan.sinks.iter().any(|sink| sink.name == name));
-        let id = node.topology.edit(|plan| {
-            plan.sinks.push(Named { name: name.to_owned(), node: node.id });
-            let sink = Box::new(ErasedSink(sink, PhantomData));
-            node.topology.edit_connectors(|connectors| connectors.sinks.push(sink));
-            plan.sinks.len() - 1
-        });
-        node.build(move |wiring| {
-            let env = wiring.env();
-            wiring.gather(Vec::<T>::new(), Vec::push, move |rows| {
-                if !rows.is_empty() {
-                    env.report.borrow_mut().rows.push((id, Box::new(std::mem::take(rows))));
-                }
-                Ok(Step::Done)
-            });
-        });
+        let node = self.gather_on(Verb::Sink, Hosts::First, true).node(Verb::Sink);
+        add_sink(node, name, Box::new(ErasedSink(sink, PhantomData)), no_tuples::<T>);
     }
+}
+
+fn add_sink(node: Draft, name: &str, sink: Box<dyn AnySink>, new_list: fn() -> Box<dyn Tuples>) {
+    let node = node.role(NodeRole::Output);
+    node.batches_only();
+    node.store_name(name);
+    let id = node.topology.plan().sinks.len();
+    node.topology.plan().sinks.push(Named { name: name.to_owned(), node: node.id });
+    if let Some(runnable) = &mut *node.topology.runnable() {
+        runnable.sinks.push(sink);
+    }
+    let finish = move |cx: &Context, rows: Box<dyn Tuples>| {
+        if rows.count() > 0 {
+            cx.report.borrow_mut().rows.push((id, rows));
+        }
+        Ok(())
+    };
+    node.run(Box::new(Collect { new_list, finish }));
 }

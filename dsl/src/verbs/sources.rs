@@ -1,9 +1,14 @@
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::rejects::Rejects;
 use super::tick::TickSpout;
-use crate::exec::{Reading, Step};
-use crate::plan::{Draft, ErasedSpout, Flow, Named, NodeRole};
+use crate::draft::Draft;
+use crate::exec::{Context, Local, Operator, Reading};
+use crate::ids::SpoutId;
+use crate::plan::{AnySpout, ErasedSpout, Flow, Named, NodeRole, Port, Traits, Verb};
 use crate::spout::{Piece, Spout};
+use crate::tuples::{AnyValue, Tuples, unbox};
 use crate::{Error, Rejected, Stream, Topology};
 
 impl Topology {
@@ -14,7 +19,8 @@ impl Topology {
     ///
     /// ```
     /// # use leister::{prelude::*, sink::CollectSink};
-    /// let (topology, sums) = (Topology::new("sums"), CollectSink::new());
+    /// let topology = Topology::new("sums");
+    /// let sums = CollectSink::new();
     /// topology.new_stream("numbers", FixedBatchSpout::from_batches([[1_u32, 2]])).aggregate(Sum).sink("sums", sums.clone());
     /// topology.start(Config::new())?.wait()?;
     /// assert_eq!(sums.rows(), [3]);
@@ -31,7 +37,9 @@ impl Topology {
     ///
     /// ```
     /// # use leister::{prelude::*, sink::CollectSink};
-    /// let (topology, good, bad) = (Topology::new("copy"), CollectSink::new(), CollectSink::new());
+    /// let topology = Topology::new("copy");
+    /// let good = CollectSink::new();
+    /// let bad = CollectSink::new();
     /// let (numbers, rejected) = topology.new_stream_with_rejects("numbers", FixedBatchSpout::new(2, 1..=3));
     /// numbers.sink("good", good.clone());
     /// rejected.sink("dead-letters", bad.clone());
@@ -45,38 +53,25 @@ impl Topology {
         name: &str,
         spout: S,
     ) -> (Stream<S::Item>, Stream<Rejected<String>>) {
-        let node = Draft::new(self, "new_stream", Flow::Batches).role(NodeRole::Source).per_tuple();
-        node.store_name(name, |plan| plan.spouts.iter().any(|spout| spout.name == name));
-        let id = self.edit(|plan| {
-            plan.spouts.push(Named { name: name.to_owned(), node: node.id });
-            self.edit_connectors(|connectors| connectors.spouts.push(Box::new(ErasedSpout(spout))));
-            plan.spouts.len() - 1
-        });
-        node.build(move |wiring| {
-            let mailbox = wiring.mailbox::<Piece<S::Item>>();
-            let probe = wiring.probe();
-            let mut out = wiring.output::<S::Item>(0);
-            let mut reject =
-                super::per_tuple::rejects(wiring, 1, "read the rejected stream of `new_stream_with_rejects`");
-            wiring.operator(move || {
-                let Some(piece) = mailbox.next_local() else { return Ok(Step::Done) };
-                probe.count(piece.records());
-                let partition = piece.partition().into();
-                let origin = piece.origin().map(|(source, first)| (source.into(), first));
-                probe.env.reading.replace(Some(Reading {
-                    spout: id,
-                    partition,
-                    origin,
-                    records: piece.records(),
-                }));
-                piece.read(&mut *out, &mut *reject)?;
-                if !probe.env.has_failed() {
-                    probe.env.reading.take();
-                }
-                Ok::<_, Error>(Step::More)
-            });
-        });
-        (node.output(), node.output())
+        let (node, spout) = self.add_spout_node(name, Box::new(ErasedSpout(spout)));
+        let (stream, out) = node.output();
+        let (rejected, rejects) =
+            Rejects::new(&node, "read the rejected stream of `new_stream_with_rejects`");
+        node.run(Box::new(ReadPieces { spout, out, rejects }));
+        (stream, rejected)
+    }
+
+    #[track_caller]
+    fn add_spout_node(&self, name: &str, spout: Box<dyn AnySpout>) -> (Draft, SpoutId) {
+        let node =
+            Draft::new(self, Verb::NewStream, Flow::Batches).role(NodeRole::Source).traits(Traits::PER_TUPLE);
+        node.store_name(name);
+        let id = self.plan().spouts.len();
+        self.plan().spouts.push(Named { name: name.to_owned(), node: node.id });
+        if let Some(runnable) = &mut *self.runnable() {
+            runnable.spouts.push(spout);
+        }
+        (node, id)
     }
 
     /// A stream with one tuple every `period`: the time. Ticks that are missed while
@@ -99,4 +94,25 @@ impl Topology {
         }
         stream
     }
+}
+
+struct ReadPieces<T> {
+    spout: SpoutId,
+    out: Port<T>,
+    rejects: Rejects<String>,
+}
+
+impl<T: Send + 'static> Operator for ReadPieces<T> {
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, input: &mut dyn Tuples) -> Result<(), Error> {
+        let Some(piece) = input.typed::<AnyValue>().pop() else { return Ok(()) };
+        let piece: Piece<T> = unbox(piece);
+        begin_reading(cx, self.spout, piece.partition(), piece.origin(), piece.records());
+        Ok(piece.read(&mut cx.output(self.out).outlet(), &mut |rejected| self.rejects.emit(cx, rejected))?)
+    }
+}
+
+fn begin_reading(cx: &Context, spout: SpoutId, partition: &str, origin: Option<(&str, u64)>, records: usize) {
+    cx.count(records);
+    let origin = origin.map(|(source, first)| (source.to_owned(), first));
+    cx.reading.replace(Some(Reading { spout, partition: partition.to_owned(), origin, records }));
 }

@@ -1,7 +1,6 @@
 //! Reading what a driver has committed.
 
-use leister_dsl::__private::FunctionId;
-use leister_dsl::__private::{AnyValue, unbox};
+use leister_dsl::__private::{AnyRequest, AnyValue, FunctionId, TypedRequest, unbox};
 
 use super::Driver;
 use crate::drpc::MakeArgs;
@@ -13,19 +12,19 @@ use crate::{Data, Error, ErrorKind, Function, Key, Value};
 impl Driver<'_> {
     /// The value of a key.
     pub fn get<K: Key, V: Value>(&mut self, state: &MapState<K, V>, key: K) -> Result<Option<V>, Error> {
-        Ok(self.call(&state.reads().0, vec![key])?.pop().and_then(|(_, value)| value))
+        self.request(TypedRequest::get(state, &key))
     }
 
     /// Every key and value, in the order of the keys.
     pub fn scan<K: Key + Ord, V: Value>(&mut self, state: &MapState<K, V>) -> Result<Vec<(K, V)>, Error> {
-        let mut entries = self.call(&state.reads().1, ())?;
+        let mut entries = self.request(TypedRequest::scan(state))?;
         entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         Ok(entries)
     }
 
     /// Calls a typed DRPC function.
     pub fn call<A: Value, R: Data>(&mut self, function: &Function<A, R>, args: A) -> Result<Vec<R>, Error> {
-        Ok(unbox(self.query(function.id_in(&self.original), Box::new(move || Box::new(args.clone())))?))
+        self.request(TypedRequest::call(function, args))
     }
 
     /// Calls a DRPC function by name. The reply is a JSON array of rows.
@@ -45,6 +44,15 @@ impl Driver<'_> {
     }
 
     /// `id` is `None` if the function is of another topology.
+    fn request<T: 'static>(&mut self, typed: TypedRequest<T>) -> Result<T, Error> {
+        Ok(unbox(self.answer(typed.request?)?))
+    }
+
+    fn answer(&mut self, request: AnyRequest) -> Result<AnyValue, Error> {
+        let rows = self.query(request.function_in(&self.original), request.argument)?;
+        (request.finish)(rows)
+    }
+
     fn query(&mut self, id: Option<FunctionId>, args: MakeArgs) -> Result<AnyValue, Error> {
         let count = self.executor()?.run.job.plan.functions.len();
         let id = id.filter(|&id| id < count).ok_or_else(|| {

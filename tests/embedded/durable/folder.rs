@@ -69,7 +69,8 @@ fn a_path_that_cannot_be_a_data_folder_is_refused_untouched() {
 #[test]
 fn a_cut_or_foreign_data_file_is_never_taken_for_a_new_store() {
     let dir = tempfile::tempdir().unwrap();
-    let (dir, data) = (dir.path(), dir.path().join("leister.db"));
+    let dir = dir.path();
+    let data = dir.join("leister.db");
     commit(&EmbeddedStore::open(dir).unwrap(), 1, 1000, 8);
     let whole = fs::read(&data).unwrap();
     let zeroed = [&whole[..4096], &vec![0; whole.len() - 4096]].concat();

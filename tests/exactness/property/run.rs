@@ -67,7 +67,7 @@ fn inject_faults(case: &Case, rig: &Rig, source: &Source, queries: &Arc<Mutex<Qu
     let queries = queries.clone();
     rig.judge(move |step| {
         let call = calls.fetch_add(1, Ordering::Relaxed);
-        if matches!(step, Step::Commit(_)) || step != Step::Read && call % 5 == 0 {
+        if matches!(step, Step::Commit(_)) || step != Step::Read && call.is_multiple_of(5) {
             let known = source.seen().acknowledged;
             let queries = &mut *queries.lock();
             queries

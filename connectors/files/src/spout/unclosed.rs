@@ -10,9 +10,12 @@ use hashbrown::HashMap;
 use leister_formats::Progress;
 use parking_lot::Mutex;
 
-/// By partition, the offset of the record that waits, and since when.
+/// The offset of the record that waits, and since when.
+type Waiting = (u64, Instant);
+
+/// By partition.
 #[derive(Clone, Default)]
-pub(super) struct Unclosed(Arc<Mutex<HashMap<Arc<str>, (u64, Instant)>>>);
+pub(super) struct Unclosed(Arc<Mutex<HashMap<Arc<str>, Waiting>>>);
 
 impl Unclosed {
     /// The offset of the file's record that has waited this long.

@@ -284,8 +284,8 @@ fn every_line_is_read_once_or_the_gap_is_reported() {
             }
         }
         model.catch_up();
-        read = read + model.read.len();
-        lost = lost + model.lost.len();
+        read += model.read.len();
+        lost += model.lost.len();
     }
     assert!(read > 0 && lost > 0, "{read} lines were read and {lost} lost");
 }

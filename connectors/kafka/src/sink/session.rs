@@ -119,8 +119,8 @@ impl Session {
                     break;
                 };
                 self.writer.send(&routed, next)?;
-                next = next + 1;
-                bytes = bytes + routed.message.record_size();
+                next += 1;
+                bytes += routed.message.record_size();
                 if let Some(cause) = routed.cause {
                     dead_letters.get_or_insert((0, cause)).0 += 1;
                 }

@@ -5,15 +5,17 @@ use std::fmt;
 
 use short_text::{ShortText, ShortTexts};
 
-use super::KeyRef;
+use super::key_ref::KeyRef;
 use crate::encoding::{COMPARED, require_same_bytes};
-use crate::exec::{KeyIndex, Operator, Step};
+use crate::keys::KeyIndex;
 use crate::{Error, Key, Text};
 
 /// How many tuples are numbered before the target sees them.
 const ROWS: usize = 512;
 /// The most keys that are remembered.
 const MAX_KEYS: usize = 1 << 18;
+/// Fewer keys than this are not worth forgetting early.
+const MIN_FORGOTTEN: usize = 4096;
 /// For how many tuples keys go unremembered, after most have turned out to be new.
 const FIRST_PAUSE: usize = 16 * MAX_KEYS;
 
@@ -32,6 +34,7 @@ pub struct KeyedEmitter<K, T> {
     /// Tuples for which lookups stay off.
     paused: usize,
     next_pause: usize,
+    generation: i64,
     /// Whether the equal keys that were compared have had equal bytes.
     compared: Result<(), Error>,
     scratch: Vec<u8>,
@@ -63,6 +66,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             seen: 0,
             paused: 0,
             next_pause: FIRST_PAUSE,
+            generation: i64::MIN,
             compared: Ok(()),
             scratch: Vec::new(),
             target,
@@ -148,25 +152,40 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             } else {
                 self.next_pause = FIRST_PAUSE;
             }
-            self.index.clear();
-            self.short_texts.clear();
             self.forget();
         }
     }
 
     fn forget(&mut self) {
+        if self.seen > 0 {
+            self.index.clear();
+            self.short_texts.clear();
+        }
         self.target.release(&self.keys, true);
         self.keys.clear();
         self.seen = 0;
     }
 }
 
-impl<K: Key, T> Operator for KeyedEmitter<K, T> {
-    fn drain(&mut self) -> Result<Step, Error> {
+impl<K: Key, T> KeyedEmitter<K, T> {
+    /// Says that keys of this generation are coming. Those of earlier ones will get few more tuples, and without them
+    /// the dictionary stays in the processor's cache.
+    pub(crate) fn enter_generation(&mut self, generation: i64) {
+        if generation > self.generation {
+            self.generation = generation;
+            if self.keys.len() >= MIN_FORGOTTEN {
+                self.hand_over();
+                self.forget();
+            }
+        }
+    }
+
+    /// Ends the batch.
+    pub(super) fn finish(&mut self) -> Result<(), Error> {
         self.hand_over();
         self.target.release(&self.keys, false);
         self.target.flush();
-        std::mem::replace(&mut self.compared, Ok(())).map(|()| Step::Done)
+        std::mem::replace(&mut self.compared, Ok(()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use hashbrown::DefaultHashBuilder;
 
 use crate::Text;
-use crate::exec::table::{Cell, Table, spread};
+use crate::keys::table::{Cell, Table, spread};
 
 const LONGEST: usize = 12;
 /// The bits of an entry's tag that hold its number. The rest hold the text's length.

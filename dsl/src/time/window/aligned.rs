@@ -2,295 +2,352 @@
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::rc::Rc;
 use std::sync::Arc;
+use std::vec::Drain;
 
-use super::folding::total;
+use leister_core::time::Timestamp;
+
+use super::assign::{AssignCells, CellKey};
+use super::closed::Closed;
+use super::directory::{Directory, Job, Task, packed};
+use super::folding::{Folding, total};
 use super::grid::{Grid, Span};
-use super::panes::{self, Cell, CellKey, Directory, PaneView, cell_shard};
-use super::sender::{Part, Sender};
-use super::{Closed, Folding, OpenWindows, Parts, Windowed, shape};
-use crate::exec::{CHUNK, Groups, Outlet, Step, Wiring};
-use crate::plan::{Hosts, NodeRole};
-use crate::state::{Logic, Shard, Turn, WAY_PAST, blame_key, persist_with};
-use crate::time::Timestamp;
-use crate::time::watermark::Marks;
-use crate::verbs::rejects;
-use crate::{Error, Key, Rejected, Txid, Value};
+use super::open::OpenWindows;
+use super::panes::{self, Cell, CellShard, Panes};
+use super::windowed::{WindowSpec, Windowed, shape};
+use crate::encoding::Encode;
+use crate::exec::{Context, Local, Step};
+use crate::keys::Groups;
+use crate::plan::{Dues, Port, Traits, Verb};
+use crate::state::{KeyRejects, Logic, MapState, Places, Update};
+use crate::time::late::Late;
+use crate::time::watermark::Finish;
+use crate::tuples::CHUNK;
+use crate::{Error, GroupedStream, Key, Txid, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    parts: Parts<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker } = parts;
     let retention = tracker.retention;
-    let sender = groups.stream.node("window").role(NodeRole::Hidden);
-    let late = sender.output();
-    let owner = sender.id;
-    let shared = (tracker.watermark.clone(), grid.clone(), folding);
-
-    let (watermark, windows, folding) = shared.clone();
-    sender.build(move |wiring| {
-        let marks = watermark.marks(wiring);
-        Sender::<K, T, F>::wire(wiring, windows.clone(), retention, folding.clone(), marks);
-    });
-
-    let (watermark, windows, folding) = shared.clone();
-    let (state, closed) =
-        persist_with("window", sender.clone().posts(Hosts::All), name, spec, move |wiring, id| {
-            cell_shard::<K, F::Value>(wiring, id);
-            Closer {
-                grid: windows.clone(),
-                retention,
-                folding: folding.clone(),
-                marks: watermark.marks(wiring),
-                directory: Directory::<K>::of(wiring, owner),
-                behind: Groups::default(),
-                closed: i64::MIN,
-                job: None,
-                tuples: PhantomData::<fn(T)>,
-            }
-        });
+    let watermark = tracker.watermark.clone();
+    let sender = groups.stream.node(Verb::Window).internal();
+    let (late_stream, late) = Late::new(&sender, &watermark);
+    let assign =
+        AssignCells { grid: grid.clone(), retention, shared: F::MERGES, watermark: watermark.clone(), late };
+    let by_cell = GroupedStream::new(sender.clone(), Box::new(assign)).routed_by(user_key::<K>);
+    let (state, rejected, rejects) =
+        MapState::stored_for::<_, K>(Verb::Window, folding.exchange(by_cell), name, spec);
+    state.routed_by(user_key::<K>);
     // What is late depends on the watermark of the batch before, so the sender waits for that batch.
-    sender.edit(|node| node.uses = Some(state.id()));
-    let merger = shared.2.clone();
-    if F::MERGES {
-        state.merged_by(move |cell, other| {
-            cell.corrections.extend(other.corrections);
-            Ok(merger.merge(&mut cell.value, other.value)?)
-        });
-    }
-    tracker.serve(&state, shape::<T, F>(&grid), move |latest| grid.last(latest).end);
+    sender.uses(state.node(), state.handle.id);
+    let owner = sender.traits(Traits::default()).id;
+    tracker.serve(&state.handle, Dues::Unused, shape(&grid, F::MERGES), end_of_last_window(&grid));
 
-    let (watermark, windows, folding) = shared;
-    let open = OpenWindows::new(&state, move |wiring, id| {
-        PaneView::<K, T, F>::new(wiring, (id, owner), &watermark, windows.clone(), folding.clone())
+    let panes = Arc::new(Panes {
+        state: state.handle.id,
+        owner,
+        grid,
+        retention,
+        watermark,
+        folding,
+        tuples: PhantomData,
     });
-    Windowed { open, closed, late, rejected: state.node().output() }
+    if F::MERGES {
+        state.merged_by(Box::new(panes.clone()));
+    }
+    let (closed, out) = state.node().output();
+    state.keep_with(Aligned { panes: panes.clone(), out, rejects });
+    Windowed { open: OpenWindows::new(&state.handle, panes), closed, late: late_stream, rejected }
 }
 
-struct Closer<K, T, F: Folding<T>> {
-    grid: Grid,
-    retention: i64,
-    folding: Arc<F>,
-    marks: Marks,
-    directory: Rc<RefCell<Directory<K>>>,
-    /// The cells behind the watermark that this batch has changed.
-    behind: Groups<CellKey<K>, ()>,
+fn user_key<K: Key>(cell: &CellKey<K>) -> &dyn Encode {
+    &cell.0
+}
+
+fn end_of_last_window(grid: &Grid) -> Finish {
+    let grid = grid.clone();
+    Box::new(move |latest| grid.last(latest).end)
+}
+
+struct Aligned<K, T, F: Folding<T>> {
+    panes: Arc<Panes<T, F>>,
+    out: Port<Closed<K, F::Value>>,
+    rejects: KeyRejects<K>,
+}
+
+#[derive(Default)]
+struct Progress {
+    behind: Behind,
     /// The end of the last window that this attempt has closed.
-    closed: i64,
-    job: Option<Job<K, F::Value>>,
-    tuples: PhantomData<fn(T)>,
+    closed: Option<i64>,
+    job: Option<Job>,
+    /// The [`Totals`] of a job that merges.
+    totals: Local,
 }
 
-/// Cells to go through, a slice at a time.
-struct Job<K, V> {
-    cells: std::vec::IntoIter<CellKey<K>>,
-    task: Task<K, V>,
+type Totals<K, V> = Groups<K, Option<Result<V, Error>>>;
+
+/// The cells behind the watermark that this batch has changed.
+#[derive(Default)]
+struct Behind {
+    places: Vec<usize>,
+    known: hashbrown::HashSet<usize>,
 }
 
-enum Task<K, V> {
-    /// The window has one cell for each key.
-    Emit(Span),
-    Join(Span, Groups<K, Option<Result<V, Error>>>),
-    Remove,
+impl Behind {
+    fn add(&mut self, place: usize) {
+        if self.known.insert(place) {
+            self.places.push(place);
+        }
+    }
 }
 
-type CellTurn<'a, K, V> = Turn<'a, CellKey<K>, Cell<V>, Closed<K, V>>;
+/// The closed windows that this batch has changed. Each is counted in one of its cells.
+#[derive(Default)]
+struct Corrected {
+    /// With the place of that cell.
+    windows: Vec<(usize, Span)>,
+    known: hashbrown::HashSet<(Vec<u8>, Span)>,
+}
 
-impl<K: Key, T: Value, F: Folding<T>>
-    Logic<CellKey<K>, Cell<F::Value>, Part<T, F::Value>, Closed<K, F::Value>> for Closer<K, T, F>
-{
-    fn take(
-        &mut self,
-        turn: CellTurn<'_, K, F::Value>,
-        mail: Vec<(CellKey<K>, Part<T, F::Value>)>,
-    ) -> Result<(), Error> {
-        let Turn { shard, txid, reject, .. } = turn;
-        let directory = &mut *self.directory.borrow_mut();
-        let watermark = self.marks.before(txid);
-        directory.load(shard, txid)?;
-        for (place, part) in shard.locate_mail(mail, &mut Vec::new())? {
-            let add = |value: &mut F::Value| match part {
-                Part::Tuple(tuple) => self.folding.add(value, tuple),
-                Part::Total(total) => self.folding.merge(value, total),
-            };
-            let added = match shard.change(place, txid) {
-                Some(cell) => add(&mut cell.value).map(|()| false),
-                absent => {
-                    let mut value = self.folding.zero();
-                    add(&mut value)
-                        .map(|()| absent.replace(Cell { value, corrections: Vec::new() }).is_none())
-                }
-            };
-            let cell = shard.key(place);
-            match added {
-                Ok(true) => directory.add(cell),
-                Ok(false) => {}
-                Err(overflow) => {
-                    reject(cell, overflow.into());
-                    continue;
-                }
+impl Corrected {
+    /// Counts, in a cell's `corrections`, those of its windows that are new here, and gives them.
+    fn count(&self, key: &[u8], windows: Vec<Span>, corrections: &mut Vec<(i64, u32)>) -> Vec<Span> {
+        let new: Vec<_> =
+            windows.into_iter().filter(|&window| !self.known.contains(&(key.to_vec(), window))).collect();
+        for window in &new {
+            match corrections.iter_mut().find(|(end, _)| *end == window.end) {
+                Some((_, count)) => *count += 1,
+                None => corrections.push((window.end, 1)),
             }
-            if self.retention > 0 && cell.1 < watermark {
-                self.behind.entry(cell.clone(), || ());
+        }
+        new
+    }
+
+    fn add(&mut self, place: usize, key: &[u8], windows: Vec<Span>) {
+        self.known.extend(windows.iter().map(|&window| (key.to_vec(), window)));
+        self.windows.extend(windows.into_iter().map(|window| (place, window)));
+    }
+}
+
+/// The windows of a cell that end after `horizon` and by `watermark`.
+fn retained_windows(grid: &Grid, shared: bool, start: i64, horizon: i64, watermark: i64) -> Vec<Span> {
+    let closed = grid.windows(start).take_while(|window| window.end <= watermark);
+    closed.filter(|window| window.end > horizon && window.cells(shared).contains(&start)).collect()
+}
+
+fn corrections_of(window: Span, corrections: &[(i64, u32)]) -> u32 {
+    corrections.iter().filter(|&&(end, _)| end == window.end).map(|&(_, count)| count).sum()
+}
+
+fn in_window(start: i64, cause: anyhow::Error) -> anyhow::Error {
+    cause.context(format!("the window from {}", Timestamp::from_millis(start)))
+}
+
+impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
+    type Key = CellKey<K>;
+    type Value = Cell<F::Value>;
+    type Input = F::Part<T>;
+
+    fn begin(&self, update: &mut Update<'_>, shard: &mut CellShard<K, F::Value>) -> Result<(), Error> {
+        self.panes.directory(update.cx, shard, update.txid).map(drop)
+    }
+
+    fn apply(
+        &self,
+        Update { cx, txid, local }: &mut Update<'_>,
+        shard: &mut CellShard<K, F::Value>,
+        parts: Drain<'_, (CellKey<K>, F::Part<T>)>,
+        mut places: Places<'_>,
+    ) -> Result<(), Error> {
+        let Panes { folding, watermark, retention, owner, .. } = &*self.panes;
+        let watermark = watermark.on(cx).before(*txid);
+        let directory = Directory::of(cx, *owner);
+        let directory = &mut *directory.borrow_mut();
+        let behind = &mut local.get::<Progress>().behind;
+        for (key, part) in parts {
+            let place = places.take();
+            let record = shard.change(place, *txid);
+            let is_new = record.is_none();
+            let cell = record.get_or_insert_with(|| Cell { value: folding.zero(), corrections: Vec::new() });
+            if let Err(overflow) = folding.add_part(&mut cell.value, part) {
+                if is_new {
+                    *record = None;
+                }
+                self.reject(cx, &key.0, key.1, overflow.into());
+                continue;
+            }
+            if is_new {
+                panes::list(directory, &key);
+            }
+            if *retention > 0 && key.1 < watermark {
+                behind.add(place);
             }
         }
         Ok(())
     }
 
-    fn close(&mut self, mut turn: CellTurn<'_, K, F::Value>) -> Result<Step, Error> {
-        self.directory.borrow_mut().load(turn.shard, turn.txid)?;
-        self.emit_corrections(&mut turn)?;
-        let Some(mut job) = self.job.take().or_else(|| self.next_job(&turn)) else { return Ok(Step::Done) };
-        let Turn { shard, txid, out, reject, .. } = turn;
-        let mut emit =
-            |key, span: Span, value| out(Closed { key, window: span.window(), value, revision: 0 });
+    fn close(
+        &self,
+        &mut Update { cx, txid, ref mut local }: &mut Update<'_>,
+        shard: &mut CellShard<K, F::Value>,
+    ) -> Result<Step, Error> {
+        let Panes { grid, watermark, retention, owner, .. } = &*self.panes;
+        let directory = Directory::of(cx, *owner);
+        let Progress { behind, closed, job, totals } = local.get();
+        if !behind.places.is_empty() {
+            self.emit_corrections(cx, shard, txid, &directory, &std::mem::take(behind).places)?;
+        }
+        if job.is_none() {
+            let watermarks = watermark.on(cx);
+            let closed = watermarks.before(txid).max(closed.unwrap_or(i64::MIN));
+            *job = directory.borrow().next_job(
+                cx,
+                (grid, F::MERGES, *retention),
+                closed,
+                watermarks.after(txid),
+            );
+        }
+        let Some(Job { task, starts, done }) = job else {
+            directory.borrow_mut().forget_retired(shard.floor());
+            return Ok(Step::Done);
+        };
 
-        let mut places = Vec::new();
-        shard.locate(job.cells.by_ref().take(CHUNK), &mut places)?;
-        for place in places.into_iter().map(|place| place as usize) {
-            if !matches!(job.task, Task::Remove) {
-                self.check(shard, place, txid, reject);
+        if let Some(&start) = starts.front() {
+            let mut listed = directory.borrow_mut();
+            let keys = &listed.keys(start).typed::<CellKey<K>>()[*done..];
+            let places = shard.locate_keys(keys.len().min(CHUNK), &|index| &keys[index])?;
+            *done += places.len();
+            if places.len() == keys.len() {
+                starts.pop_front();
+                *done = 0;
             }
-            let (Some(cell), (key, _)) = (shard.latest(place), shard.key(place)) else { continue };
-            match &mut job.task {
-                Task::Emit(span) => emit(key.clone(), *span, cell.value.clone()),
-                Task::Join(_, totals) => {
-                    let total = &mut totals.entry(key.clone(), || None).1;
-                    let part = cell.value.clone();
-                    *total = Some(match total.take() {
-                        Some(sum) => sum.and_then(|mut sum| self.folding.merge(&mut sum, part).map(|()| sum)),
-                        None => Ok(part),
-                    });
-                }
-                Task::Remove => *shard.change(place, txid) = None,
-            }
+            drop(listed);
+            self.visit(cx, (shard, txid), *task, &places, totals.get());
+            return Ok(Step::More);
         }
-        if job.cells.len() > 0 {
-            self.job = Some(job);
-        } else if let Task::Join(span, mut totals) = job.task {
-            for (key, total) in totals.take().into_iter().filter_map(|(key, total)| Some((key, total?))) {
-                match total {
-                    Ok(total) => emit(key, span, total),
-                    Err(overflow) => reject(&(key, span.start), overflow.into()),
+        match *task {
+            Task::Emit(span) => *closed = Some(span.end),
+            Task::Merge(span) => {
+                *closed = Some(span.end);
+                for (key, total) in totals.get::<Totals<K, F::Value>>().take() {
+                    if let Some(total) = total {
+                        self.emit(cx, key, span, total, 0);
+                    }
                 }
             }
+            Task::Remove(start) => directory.borrow_mut().retire(start, txid),
         }
+        *job = None;
         Ok(Step::More)
     }
 
-    fn refused(&mut self, cell: &CellKey<K>) {
-        self.directory.borrow_mut().refused.insert(cell.clone());
+    fn refused(&self, cx: &Context, cell: &CellKey<K>, absent: bool, cause: anyhow::Error) {
+        if absent {
+            Directory::of(cx, self.panes.owner).borrow_mut().refuse(cell.1, cell);
+        }
+        self.reject(cx, &cell.0, cell.1, cause);
     }
 
-    fn blame((key, start): &CellKey<K>, cause: anyhow::Error) -> anyhow::Error {
-        blame_key(key, cause.context(format!("the window from {}", Timestamp::from_millis(*start))))
-    }
-
-    const REJECTED: usize = 4;
-
-    fn rejects(wiring: &mut Wiring<'_>) -> Outlet<Rejected<CellKey<K>>> {
-        let mut out = rejects::<K>(wiring, Self::REJECTED, WAY_PAST);
-        Box::new(move |rejected| out(rejected.map(|(key, _)| key)))
+    fn rejected_port(&self) -> usize {
+        self.rejects.port()
     }
 }
 
-impl<K: Key, T, F: Folding<T>> Closer<K, T, F> {
-    /// Takes back what this batch did to a cell, if the store would refuse it. Returns whether the cell stands.
-    fn check(
-        &self,
-        shard: &mut Shard<CellKey<K>, Cell<F::Value>>,
-        place: usize,
-        txid: Txid,
-        reject: &mut dyn FnMut(&CellKey<K>, anyhow::Error),
-    ) -> bool {
-        let Err(cause) = shard.check(place, txid) else { return true };
-        if shard.latest(place).is_none() {
-            self.directory.borrow_mut().refused.insert(shard.key(place).clone());
+impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
+    fn reject(&self, cx: &Context, key: &K, start: i64, cause: anyhow::Error) {
+        self.rejects.emit(cx, key, in_window(start, cause));
+    }
+
+    fn emit(&self, cx: &Context, key: K, span: Span, value: Result<F::Value, Error>, revision: u32) {
+        match value {
+            Ok(value) => cx.output(self.out).emit(Closed { key, window: span.window(), value, revision }),
+            Err(overflow) => self.reject(cx, &key, span.start, overflow.into()),
         }
-        reject(shard.key(place), cause);
+    }
+
+    /// Takes back what this batch did to a cell, if the store would refuse it. Returns whether the cell stands.
+    fn check(&self, cx: &Context, shard: &mut CellShard<K, F::Value>, place: usize, txid: Txid) -> bool {
+        let Err(cause) = shard.check(place, txid) else { return true };
+        self.refused(cx, shard.key(place), shard.latest(place).is_none(), cause);
         false
     }
 
-    /// The closed windows that this batch has changed. Each is noted in one of its cells.
-    fn note_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<Vec<(K, Span)>, Error> {
-        let txid = turn.txid;
-        let mut places = Vec::new();
-        let watermark = self.marks.before(txid);
-        let horizon = self.marks.horizon(txid, self.retention);
-        let mut corrected = Vec::new();
-        let mut noted = hashbrown::HashSet::new();
-        turn.shard.locate(self.behind.take().into_iter().map(|(cell, ())| cell), &mut places)?;
-        for place in places.into_iter().map(|place| place as usize) {
-            let (key, start) = turn.shard.key(place).clone();
-            let closed = self.grid.windows(start).take_while(|window| window.end <= watermark);
-            let windows: Vec<(K, Span)> = closed
-                .filter(|window| window.end > horizon && window.cells(F::MERGES).contains(&start))
-                .map(|window| (key.clone(), window))
-                .filter(|window| !noted.contains(window))
-                .collect();
-            if let Some(cell) = turn.shard.change(place, txid) {
-                windows.iter().for_each(|(_, window)| cell.note_correction(window.end));
+    /// Does a task for some cells.
+    fn visit(
+        &self,
+        cx: &Context,
+        (shard, txid): (&mut CellShard<K, F::Value>, Txid),
+        task: Task,
+        places: &[u32],
+        totals: &mut Totals<K, F::Value>,
+    ) {
+        for &place in places {
+            let place = place as usize;
+            if !matches!(task, Task::Remove(_)) {
+                self.check(cx, shard, place, txid);
             }
-            if self.check(turn.shard, place, txid, turn.reject) {
-                noted.extend(windows.iter().cloned());
-                corrected.extend(windows);
+            let Some(cell) = shard.latest(place) else { continue };
+            let key = &shard.key(place).0;
+            match task {
+                Task::Emit(span) => self.emit(cx, key.clone(), span, Ok(cell.value.clone()), 0),
+                Task::Merge(_) => match &mut totals.entry(key.clone(), || None).1 {
+                    Some(Err(_)) => {}
+                    total @ Some(Ok(_)) => {
+                        if let Some(Ok(sum)) = total
+                            && let Err(overflow) = self.panes.folding.merge(sum, cell.value.clone())
+                        {
+                            *total = Some(Err(overflow));
+                        }
+                    }
+                    first => *first = Some(Ok(cell.value.clone())),
+                },
+                Task::Remove(_) => *shard.change(place, txid) = None,
             }
         }
-        Ok(corrected)
     }
 
-    fn emit_corrections(&mut self, turn: &mut CellTurn<'_, K, F::Value>) -> Result<(), Error> {
-        let corrected = self.note_corrections(turn)?;
-        let directory = self.directory.borrow();
-        for (key, span) in corrected {
-            let starts = directory.keys_by_start.range(span.cells(F::MERGES)).map(|(&start, _)| start);
-            let cells = panes::read(turn.shard, &key, starts, turn.txid)?;
-            let counts = cells.iter().flat_map(|(_, cell)| &cell.corrections);
-            let revision = counts.filter(|&&(end, _)| end == span.end).map(|&(_, count)| count).sum();
-            match total(&*self.folding, cells.into_iter().map(|(_, cell)| cell.value)) {
-                Ok(value) => (turn.out)(Closed { key, window: span.window(), value, revision }),
-                Err(overflow) => (turn.reject)(&(key, span.start), overflow.into()),
+    #[cold]
+    fn emit_corrections(
+        &self,
+        cx: &Context,
+        shard: &mut CellShard<K, F::Value>,
+        txid: Txid,
+        directory: &RefCell<Directory>,
+        behind: &[usize],
+    ) -> Result<(), Error> {
+        let Panes { grid, watermark, retention, folding, .. } = &*self.panes;
+        let watermarks = watermark.on(cx);
+        let horizon = watermarks.horizon(txid, *retention);
+        let mut corrected = Corrected::default();
+        for &place in behind {
+            let (key, start) = shard.key(place);
+            let windows = retained_windows(grid, F::MERGES, *start, horizon, watermarks.before(txid));
+            let key = packed(key);
+            let Some(cell) = shard.change(place, txid) else { continue };
+            let windows = corrected.count(&key, windows, &mut cell.corrections);
+            if self.check(cx, shard, place, txid) {
+                corrected.add(place, &key, windows);
             }
+        }
+        for &(place, span) in &corrected.windows {
+            let key = shard.key(place).0.clone();
+            let cells =
+                panes::read(shard, &key, &mut directory.borrow().starts_in(span.cells(F::MERGES)), txid)?;
+            let mut revision = 0;
+            for cell in &cells {
+                revision += corrections_of(span, &cell.corrections);
+            }
+            self.emit(
+                cx,
+                key,
+                span,
+                total(&**folding, 0..cells.len(), &|index| &cells[index].value),
+                revision,
+            );
         }
         Ok(())
-    }
-
-    /// The next window to close, or else the next cells to let go. If there is neither, it asks to be woken.
-    fn next_job(&mut self, turn: &CellTurn<'_, K, F::Value>) -> Option<Job<K, F::Value>> {
-        let mark = self.marks.after(turn.txid);
-        let directory = &mut *self.directory.borrow_mut();
-        let by_start = &mut directory.keys_by_start;
-        let closed = self.closed.max(self.marks.before(turn.txid));
-        let next =
-            self.grid.next(closed, F::MERGES, |time| by_start.range(time..).next().map(|(&start, _)| start));
-        if let Some(span) = next.filter(|span| span.end <= mark.time) {
-            self.closed = span.end;
-            let panes = by_start.range(span.cells(F::MERGES));
-            let task = if panes.clone().nth(1).is_some() {
-                Task::Join(span, Groups::default())
-            } else {
-                Task::Emit(span)
-            };
-            let cells: Vec<_> =
-                panes.flat_map(|(&start, keys)| keys.iter().map(move |key| (key.clone(), start))).collect();
-            return Some(Job { cells: cells.into_iter(), task });
-        }
-
-        let expiry = by_start.first_key_value().map(|(&start, _)| self.grid.last(start).end + self.retention);
-        if expiry.is_some_and(|expiry| expiry <= mark.time) {
-            let (start, keys) = by_start.pop_first()?;
-            directory.retired.push_back((turn.txid, start));
-            directory.refused.retain(|cell| cell.1 > start);
-            let cells: Vec<_> = keys.into_iter().map(|key| (key, start)).collect();
-            return Some(Job { cells: cells.into_iter(), task: Task::Remove });
-        }
-
-        let floor = turn.shard.floor();
-        directory.retired.retain(|&(txid, _)| txid > floor);
-        mark.wake_for(next.map(|span| span.end).into_iter().chain(expiry).min(), turn.env);
-        None
     }
 }

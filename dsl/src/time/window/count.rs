@@ -1,39 +1,44 @@
 //! Count windows: a grid over each key's tuples, numbered from 0.
 
-use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::vec::Drain;
 
 use serde::{Deserialize, Serialize};
 
-use super::folding::total;
+use super::closed::{Closed, Window};
+use super::folding::{Folding, total};
 use super::grid::Grid;
-use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
-use crate::exec::{CHUNK, Step};
-use crate::state::{Logic, Turn, persist_with, shard};
-use crate::time::stream::{post, require_order};
-use crate::time::watermark::{Marks, stay};
+use super::open::OpenWindows;
+use super::windowed::{WindowSpec, Windowed, shape};
+use crate::exec::{Context, Step};
+use crate::plan::{Dues, Port, Verb};
+use crate::shard::Shard;
+use crate::state::{KeyRejects, Logic, MapState, Places, Update};
+use crate::time::stream::{exchange_pairs, require_order};
+use crate::time::watermark::{WatermarkId, unforced_end};
+use crate::tuples::CHUNK;
 use crate::{Error, Key, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    parts: Parts<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker } = parts;
-    let shape = shape::<T, F>(&grid);
-    let counter = Arc::new(Counter { grid, folding, tuples: PhantomData::<fn(T)> });
-    let for_batches = counter.clone();
-    let watermark = tracker.watermark.clone();
-    let (state, closed) = persist_with("window", post(groups.stream), name, spec, move |wiring, id| {
-        shard::<K, Tally<F::Value>>(wiring, id).borrow_mut().forgo_agenda();
-        Tallies { counter: for_batches.clone(), marks: watermark.marks(wiring), unfinished: None }
-    });
+    let shape = shape(&grid, F::MERGES);
+    let counter = Counter { grid, folding, tuples: PhantomData };
+    let (state, rejects) = MapState::stored(Verb::Window, exchange_pairs(groups.stream), name, spec);
+    let (closed, out) = state.node().output();
+    state.keep_with(Tallies { counter: counter.clone(), watermark: tracker.watermark.clone(), out, rejects });
     require_order(state.node(), groups.ordered);
-    tracker.serve(&state, shape, stay);
-    let open =
-        OpenWindows::of_records(&state, move |tally| Ok(counter.next_result(tally)?.into_iter().collect()));
-    Windowed { open, closed, late: state.node().output(), rejected: state.rejected_stream() }
+    tracker.serve(&state.handle, Dues::Unused, shape, unforced_end());
+    let open = OpenWindows::of_records(&state, move |tally, visit| {
+        if let Some((window, value)) = counter.next_result(tally)? {
+            visit(window, value);
+        }
+        Ok(())
+    });
+    Windowed { open, closed, late: state.node().output().0, rejected: state.rejected_stream() }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,7 +46,7 @@ struct Tally<V> {
     /// The number of the next tuple.
     seen: i64,
     /// A combiner's panes, or a reducer's windows, in order. All belong to the next window to close, or to later ones.
-    cells: VecDeque<Cell<V>>,
+    cells: Vec<Cell<V>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,34 +64,48 @@ struct Counter<T, F> {
     tuples: PhantomData<fn(T)>,
 }
 
+impl<T, F> Clone for Counter<T, F> {
+    fn clone(&self) -> Self {
+        Self { grid: self.grid.clone(), folding: self.folding.clone(), tuples: PhantomData }
+    }
+}
+
+type Outcome<V> = Result<Option<(Window, V)>, Error>;
+
 impl<T: Value, F: Folding<T>> Counter<T, F> {
     /// The result so far of the next window to close.
-    fn next_result(&self, tally: &Tally<F::Value>) -> Result<Option<(Window, F::Value)>, Error> {
-        let (Some(first), Some(last)) = (tally.cells.front(), tally.cells.back()) else { return Ok(None) };
-        let parts = tally.cells.iter().take(if F::MERGES { usize::MAX } else { 1 });
-        let value = total(&*self.folding, parts.map(|cell| cell.value.clone()))?;
+    fn next_result(&self, Tally { cells, .. }: &Tally<F::Value>) -> Outcome<F::Value> {
+        let (Some(first), Some(last)) = (cells.first(), cells.last()) else { return Ok(None) };
+        let parts = if F::MERGES { cells.len() } else { 1 };
+        let value = total(&*self.folding, 0..parts, &|index| &cells[index].value)?;
         Ok(Some((Window::of(first.times.0, last.times.1 + 1), value)))
     }
 
     /// A tuple that does not fit leaves the tally as it was.
-    fn add(&self, tally: &mut Tally<F::Value>, time: i64, tuple: T) -> Result<(), Error> {
-        let Tally { seen, cells } = tally;
+    fn add(&self, Tally { seen, cells }: &mut Tally<F::Value>, time: i64, tuple: T) -> Result<(), Error> {
         let known = cells.len();
         let mut begin = |from| {
-            if cells.back().is_none_or(|cell| cell.from < from) {
-                cells.push_back(Cell { from, times: (time, time), value: self.folding.zero() });
+            if !matches!(cells.last(), Some(cell) if cell.from >= from) {
+                cells.push(Cell { from, times: (time, time), value: self.folding.zero() });
             }
         };
         if F::MERGES {
             begin(self.grid.pane(*seen).start);
         } else {
-            self.grid.windows(*seen).for_each(|window| begin(window.start));
+            for window in self.grid.windows(*seen) {
+                begin(window.start);
+            }
         }
-        let mut open = cells.iter_mut().rev().take(if F::MERGES { 1 } else { usize::MAX });
-        let added = open.try_for_each(|cell| {
-            self.folding.add(&mut cell.value, tuple.clone()).map(|()| cell.times.1 = time)
-        });
-        added.map(|()| *seen += 1).inspect_err(|_| cells.truncate(known))
+        let first_open = if F::MERGES { cells.len() - 1 } else { 0 };
+        for cell in &mut cells[first_open..] {
+            if let Err(overflow) = self.folding.add(&mut cell.value, tuple.clone()) {
+                cells.truncate(known);
+                return Err(overflow);
+            }
+            cell.times.1 = time;
+        }
+        *seen += 1;
+        Ok(())
     }
 
     fn has_just_closed(&self, tally: &Tally<F::Value>) -> bool {
@@ -94,80 +113,108 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
     }
 }
 
-struct Tallies<K, T, F> {
-    counter: Arc<Counter<T, F>>,
-    marks: Marks,
-    /// At the end of the input, the keys whose last window is still to be emitted.
-    unfinished: Option<std::vec::IntoIter<K>>,
+struct Tallies<K, T, F: Folding<T>> {
+    counter: Counter<T, F>,
+    watermark: WatermarkId,
+    out: Port<Closed<K, F::Value>>,
+    rejects: KeyRejects<K>,
 }
 
-type CountTurn<'a, K, V> = Turn<'a, K, Tally<V>, Closed<K, V>>;
+impl<K: Key, T: Value, F: Folding<T>> Tallies<K, T, F> {
+    fn emit(&self, cx: &Context, key: &K, result: Outcome<F::Value>) {
+        match result {
+            Ok(Some((window, value))) => {
+                cx.output(self.out).emit(Closed { key: key.clone(), window, value, revision: 0 })
+            }
+            Ok(None) => {}
+            Err(overflow) => self.rejects.emit(cx, key, overflow.into()),
+        }
+    }
+}
 
-impl<K: Key, T: Value, F: Folding<T>> Logic<K, Tally<F::Value>, (i64, T), Closed<K, F::Value>>
-    for Tallies<K, T, F>
-{
-    fn take(&mut self, turn: CountTurn<'_, K, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, out, reject, .. } = turn;
-        for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
+impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
+    type Key = K;
+    type Value = Tally<F::Value>;
+    type Input = (i64, T);
+
+    fn apply(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, Self::Value>,
+        tuples: Drain<'_, (K, (i64, T))>,
+        mut places: Places<'_>,
+    ) -> Result<(), Error> {
+        for (key, (time, tuple)) in tuples {
+            let place = places.take();
             let record = shard.change(place, txid);
-            let tally = record.get_or_insert_with(|| Tally { seen: 0, cells: VecDeque::new() });
+            let tally = record.get_or_insert_with(|| Tally { seen: 0, cells: Vec::new() });
             if let Err(overflow) = self.counter.add(tally, time, tuple) {
-                record.take_if(|tally| tally.cells.is_empty());
-                reject(shard.key(place), overflow.into());
+                if tally.cells.is_empty() {
+                    *record = None;
+                }
+                self.rejects.emit(cx, &key, overflow.into());
                 continue;
             }
             if !self.counter.has_just_closed(tally) {
                 continue;
             }
             if let Err(cause) = shard.check(place, txid) {
-                reject(shard.key(place), cause);
+                self.rejects.emit(cx, &key, cause);
                 continue;
             }
             let record = shard.change(place, txid);
             let Some(tally) = record else { continue };
             let result = self.counter.next_result(tally);
             let next = self.counter.grid.first(tally.seen);
-            tally.cells.retain(|cell| cell.from >= next.start);
-            record.take_if(|tally| tally.cells.is_empty());
-            shard.save(place);
-            report(shard.key(place), result, out, reject);
+            tally.cells.drain(..tally.cells.partition_point(|cell| cell.from < next.start));
+            if tally.cells.is_empty() {
+                *record = None;
+            }
+            shard.save(place, None);
+            self.emit(cx, &key, result);
         }
         Ok(())
     }
 
-    fn close(&mut self, turn: CountTurn<'_, K, F::Value>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, reject, .. } = turn;
-        if !self.marks.after(txid).has_ended() {
+    fn close(
+        &self,
+        &mut Update { cx, txid, ref mut local }: &mut Update<'_>,
+        shard: &mut Shard<K, Self::Value>,
+    ) -> Result<Step, Error> {
+        if !self.watermark.on(cx).after(txid).has_ended() {
             return Ok(Step::Done);
         }
-        let Some(keys) = &mut self.unfinished else {
-            let mut keys = Vec::new();
+        // The keys whose last window is to be emitted, and how many of them are done.
+        let (keys, done) = local.get::<(Vec<K>, usize)>();
+        if *done == 0 {
             shard.scan(txid, &mut |key, _| keys.push(key.clone()))?;
-            self.unfinished = Some(keys.into_iter());
-            return Ok(Step::More);
-        };
-        let mut places = Vec::new();
-        shard.locate(keys.take(CHUNK), &mut places)?;
-        for place in places.into_iter().map(|place| place as usize) {
-            shard.check(place, txid).unwrap_or_else(|cause| reject(shard.key(place), cause));
-            let unreported =
-                shard.change(place, txid).take().filter(|tally| !self.counter.has_just_closed(tally));
-            let result = unreported.map_or(Ok(None), |tally| self.counter.next_result(&tally));
-            report(shard.key(place), result, out, reject);
         }
-        Ok(if self.unfinished.take_if(|keys| keys.len() == 0).is_some() { Step::Done } else { Step::More })
+        let places = shard.locate_keys(CHUNK.min(keys.len() - *done), &|index| &keys[*done + index])?;
+        *done += places.len();
+        for place in places {
+            let place = place as usize;
+            if let Err(cause) = shard.check(place, txid) {
+                self.rejects.emit(cx, shard.key(place), cause);
+            }
+            if let Some(tally) = shard.change(place, txid).take()
+                && !self.counter.has_just_closed(&tally)
+            {
+                self.emit(cx, shard.key(place), self.counter.next_result(&tally));
+            }
+        }
+        if *done < keys.len() {
+            return Ok(Step::More);
+        }
+        *keys = Vec::new();
+        *done = 0;
+        Ok(Step::Done)
     }
-}
 
-fn report<K: Key, V>(
-    key: &K,
-    result: Result<Option<(Window, V)>, Error>,
-    out: &mut dyn FnMut(Closed<K, V>),
-    reject: &mut dyn FnMut(&K, anyhow::Error),
-) {
-    match result {
-        Ok(Some((window, value))) => out(Closed { key: key.clone(), window, value, revision: 0 }),
-        Ok(None) => {}
-        Err(overflow) => reject(key, overflow.into()),
+    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+        self.rejects.emit(cx, key, cause);
+    }
+
+    fn rejected_port(&self) -> usize {
+        self.rejects.port()
     }
 }

@@ -1,7 +1,10 @@
 //! Combiners and reducers, as windows use them.
 
+use std::sync::Arc;
+
 use crate::aggregate::{AsCombiner, AsReducer, Combiner, Reducer};
-use crate::{Error, ErrorKind, Value};
+use crate::stream::Exchange;
+use crate::{Error, ErrorKind, GroupedStream, Key, Value};
 
 /// A [`Combiner`] or a [`Reducer`] of tuples of type `T`. A tuple of combiners is one too.
 #[diagnostic::on_unimplemented(message = "`{Self}` is no combiner or reducer of `{T}`")]
@@ -19,6 +22,8 @@ pub trait WindowAggregation<T, Kind> {
 /// It cannot be named outside, which seals [`WindowAggregation`].
 pub trait Folding<T>: Send + Sync + 'static {
     type Value: Value;
+    /// What crosses the exchange for tuples of type `U`.
+    type Part<U: Value>: Value;
     /// Whether [`merge`](Self::merge) can be called.
     const MERGES: bool;
 
@@ -26,11 +31,17 @@ pub trait Folding<T>: Send + Sync + 'static {
     fn add(&self, total: &mut Self::Value, tuple: T) -> Result<(), Error>;
     fn merge(&self, total: &mut Self::Value, later: Self::Value) -> Result<(), Error>;
 
-    /// Like [`add`](Self::add), but gives back a tuple that does not fit.
-    fn try_add(&self, total: &mut Self::Value, tuple: T) -> Option<T>;
+    /// Sends each key's tuples, or what they add up to, to its owner.
+    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, Self::Part<T>)>
+    where
+        T: Value;
+
+    fn add_part(&self, total: &mut Self::Value, part: Self::Part<T>) -> Result<(), Error>
+    where
+        T: Value;
 }
 
-pub struct ByCombiner<C>(C);
+pub struct ByCombiner<C>(Arc<C>);
 pub struct ByReducer<R>(R);
 
 impl<T, C: Combiner<T>> WindowAggregation<T, AsCombiner> for C {
@@ -38,7 +49,7 @@ impl<T, C: Combiner<T>> WindowAggregation<T, AsCombiner> for C {
     type Folding = ByCombiner<C>;
 
     fn into_folding(self) -> ByCombiner<C> {
-        ByCombiner(self)
+        ByCombiner(Arc::new(self))
     }
 }
 
@@ -53,6 +64,7 @@ impl<T, R: Reducer<T>> WindowAggregation<T, AsReducer> for R {
 
 impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
     type Value = C::Value;
+    type Part<U: Value> = C::Value;
     const MERGES: bool = true;
 
     fn zero(&self) -> C::Value {
@@ -64,14 +76,26 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
         self.merge(total, self.0.init(&tuple))
     }
 
+    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, C::Value)>
+    where
+        T: Value,
+    {
+        groups.exchange_combined(self.0.clone())
+    }
+
     #[inline]
-    fn try_add(&self, total: &mut C::Value, tuple: T) -> Option<T> {
-        self.merge(total, self.0.init(&tuple)).err().map(|_| tuple)
+    fn add_part(&self, total: &mut C::Value, part: C::Value) -> Result<(), Error>
+    where
+        T: Value,
+    {
+        self.merge(total, part)
     }
 
     #[inline]
     fn merge(&self, total: &mut C::Value, later: C::Value) -> Result<(), Error> {
-        self.0.check(total, &later).map_err(|cause| Error::new(ErrorKind::Input, Error::from(cause)))?;
+        if let Err(cause) = self.0.check(total, &later) {
+            return Err(overflow(cause));
+        }
         self.0.combine(total, later);
         Ok(())
     }
@@ -79,6 +103,7 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
 
 impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
     type Value = R::Value;
+    type Part<U: Value> = U;
     const MERGES: bool = false;
 
     fn zero(&self) -> R::Value {
@@ -91,9 +116,19 @@ impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
         Ok(())
     }
 
-    fn try_add(&self, total: &mut R::Value, tuple: T) -> Option<T> {
-        self.0.reduce(total, tuple);
-        None
+    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, T)>
+    where
+        T: Value,
+    {
+        groups.exchange()
+    }
+
+    #[inline]
+    fn add_part(&self, total: &mut R::Value, tuple: T) -> Result<(), Error>
+    where
+        T: Value,
+    {
+        self.add(total, tuple)
     }
 
     fn merge(&self, _: &mut R::Value, _: R::Value) -> Result<(), Error> {
@@ -101,12 +136,21 @@ impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
     }
 }
 
-/// The total of one window's parts, in order. A reducer has only one.
-pub(super) fn total<T, F: Folding<T>>(
+#[cold]
+fn overflow(cause: anyhow::Error) -> Error {
+    Error::new(ErrorKind::Input, Error::from(cause))
+}
+
+/// The total of one window's parts, which `part` gives by their indexes. A reducer has only one.
+pub(super) fn total<'a, T, F: Folding<T>>(
     folding: &F,
-    mut parts: impl Iterator<Item = F::Value>,
+    mut indexes: std::ops::Range<usize>,
+    part: &dyn Fn(usize) -> &'a F::Value,
 ) -> Result<F::Value, Error> {
-    let mut total = parts.next().unwrap_or_else(|| folding.zero());
-    parts.try_for_each(|part| folding.merge(&mut total, part))?;
+    let Some(first) = indexes.next() else { return Ok(folding.zero()) };
+    let mut total = part(first).clone();
+    for index in indexes {
+        folding.merge(&mut total, part(index).clone())?;
+    }
     Ok(total)
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
+use super::closed::Window;
+
 /// From `start` up to, but not including, `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Span {
@@ -89,8 +91,8 @@ impl Span {
         self.start..if shared { self.end } else { self.start + 1 }
     }
 
-    pub fn window(self) -> super::Window {
-        super::Window::of(self.start, self.end)
+    pub fn window(self) -> Window {
+        Window::of(self.start, self.end)
     }
 }
 

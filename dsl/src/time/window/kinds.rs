@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::grid::Grid;
 use crate::clock::millis;
-use crate::plan::Draft;
+use crate::draft::Draft;
 
 /// The most windows that one tuple can be in.
 const MAX_OVERLAP: i64 = 100_000;
@@ -30,7 +30,7 @@ enum Kind {
 }
 
 /// A [`Windows`] that has been checked.
-pub(super) enum Cut {
+pub(super) enum Assigner {
     Aligned(Grid),
     Session {
         gap: i64,
@@ -183,16 +183,16 @@ impl Windows {
     }
 
     /// The cut and the retention. What is wrong refuses the node.
-    pub(super) fn check(self, node: &Draft) -> (Cut, i64) {
+    pub(super) fn check(self, node: &Draft) -> (Assigner, i64) {
         let retention = millis(node, "the retention", self.retention, 0);
-        let cut = match self.kind {
+        let assigner = match self.kind {
             Kind::Sliding { length, slide } => {
                 let length = millis(node, "the length", length, 1);
                 let slide = millis(node, "the slide", slide, 1);
                 check_slide(node, length, slide);
-                Cut::Aligned(Grid::Regular { length, slide, origin: 0 })
+                Assigner::Aligned(Grid::Regular { length, slide, origin: 0 })
             }
-            Kind::Session { gap } => Cut::Session { gap: millis(node, "the gap", gap, 1) },
+            Kind::Session { gap } => Assigner::Session { gap: millis(node, "the gap", gap, 1) },
             Kind::Count { length, slide } => {
                 if length.min(slide) == 0 || length > MAX_COUNT {
                     node.misuse("the length and the slide must be from 1 to 2^60 tuples");
@@ -202,7 +202,7 @@ impl Windows {
                 let length = length.clamp(1, MAX_COUNT) as i64;
                 let slide = slide.clamp(1, MAX_COUNT + 1) as i64;
                 check_slide(node, length, slide);
-                Cut::Count(Grid::Regular { length, slide, origin: -length })
+                Assigner::Count(Grid::Regular { length, slide, origin: -length })
             }
             Kind::Calendar { zone, months } => {
                 let zone = TimeZone::get(&zone)
@@ -214,10 +214,10 @@ impl Windows {
                         ));
                         TimeZone::UTC
                     });
-                Cut::Aligned(Grid::Calendar { zone, months })
+                Assigner::Aligned(Grid::Calendar { zone, months })
             }
         };
-        (cut, retention)
+        (assigner, retention)
     }
 }
 

@@ -1,15 +1,19 @@
 //! Querying open windows, whatever their records look like.
 
-use std::cell::RefCell;
 use std::fmt;
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Window;
-use crate::exec::{Step, Wiring};
-use crate::plan::{Draft, Mail, StateId};
-use crate::state::{MapGet, MapScan, MapState, Query, Shard, SnapshotGet, shard};
-use crate::{Data, Error, Key, Stream, Txid, Value};
+use super::closed::Window;
+use crate::draft::Draft;
+use crate::exec::{Context, Local, Operator, Output};
+use crate::ids::StateId;
+use crate::plan::{Port, Verb};
+use crate::state::{MapGet, MapScan, MapState, Query, SnapshotGet, StateHandle};
+use crate::stream::Exchange;
+use crate::tuples::Tuples;
+use crate::{Data, Error, Key, Stream, Value};
 
 /// The windows that have tuples and have not closed, for [`state_query`](Stream::state_query).
 ///
@@ -39,91 +43,91 @@ use crate::{Data, Error, Key, Stream, Txid, Value};
 pub struct OpenWindows<K, V> {
     state: StateId,
     node: Draft,
-    view: Arc<MakeView<K, V>>,
+    view: Arc<dyn View<K, V>>,
 }
 
-type MakeView<K, V> = dyn Fn(&Wiring<'_>) -> Box<dyn View<K, V>> + Send + Sync;
-
-/// One worker's open windows, as of a batch.
-pub(super) trait View<K, V> {
-    fn get(&self, key: &K, txid: Txid) -> Result<Vec<(Window, V)>, Error>;
-    fn scan(&self, txid: Txid, visit: &mut dyn FnMut(&K, Window, V)) -> Result<(), Error>;
+/// One worker's open windows, as of the batch that the context reads.
+pub(super) trait View<K, V>: Send + Sync {
+    fn get(&self, cx: &Context, key: &K) -> Result<Vec<(Window, V)>, Error>;
+    fn scan(&self, cx: &Context, visit: &mut dyn FnMut(&K, Window, V)) -> Result<(), Error>;
 }
 
 /// The view of a state that has one record for each key.
-struct Records<K, R, F> {
-    shard: Rc<RefCell<Shard<K, R>>>,
-    open: Arc<F>,
+struct Records<R, F> {
+    state: StateId,
+    open: F,
+    records: PhantomData<fn(R)>,
 }
 
-impl<K: Key, R: Value, V, F: Fn(&R) -> Result<Vec<(Window, V)>, Error>> View<K, V> for Records<K, R, F> {
-    fn get(&self, key: &K, txid: Txid) -> Result<Vec<(Window, V)>, Error> {
-        let record =
-            self.shard.borrow_mut().get(vec![key.clone()], txid)?.pop().and_then(|(_, record)| record);
-        record.map_or(Ok(Vec::new()), |record| (self.open)(&record))
+impl<K: Key, R: Value, V, F> View<K, V> for Records<R, F>
+where
+    F: Fn(&R, &mut dyn FnMut(Window, V)) -> Result<(), Error> + Send + Sync,
+{
+    fn get(&self, cx: &Context, key: &K) -> Result<Vec<(Window, V)>, Error> {
+        let mut open = Vec::new();
+        if let [Some(record)] = &cx.shard(self.state).typed().get(1, &|_| key, cx.read_txid())?[..] {
+            (self.open)(record, &mut |window, value| open.push((window, value)))?;
+        }
+        Ok(open)
     }
 
-    fn scan(&self, txid: Txid, visit: &mut dyn FnMut(&K, Window, V)) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        self.shard.borrow_mut().scan(txid, &mut |key, record| match (self.open)(record) {
-            Ok(open) => open.into_iter().for_each(|(window, value)| visit(key, window, value)),
-            Err(error) => outcome = Err(error),
-        })?;
-        outcome
+    fn scan(&self, cx: &Context, visit: &mut dyn FnMut(&K, Window, V)) -> Result<(), Error> {
+        cx.shard(self.state).typed().scan(cx.read_txid(), &mut |key, record| {
+            if let Err(error) = (self.open)(record, &mut |window, value| visit(key, window, value)) {
+                cx.fail(error);
+            }
+        })
     }
 }
 
 impl<K: Key, V: Value> OpenWindows<K, V> {
-    pub(super) fn new<S: Key, R: Value, W: View<K, V> + 'static>(
-        state: &MapState<S, R>,
-        view: impl Fn(&Wiring<'_>, StateId) -> W + Send + Sync + 'static,
-    ) -> Self {
-        let id = state.id();
-        Self {
-            state: id,
-            node: state.node().clone(),
-            view: Arc::new(move |wiring| Box::new(view(wiring, id))),
-        }
+    pub(super) fn new(state: &StateHandle, view: Arc<dyn View<K, V>>) -> Self {
+        Self { state: state.id, node: state.node.clone(), view }
     }
 
+    /// `open` shows a record's open windows to its second argument.
     pub(super) fn of_records<R: Value>(
         state: &MapState<K, R>,
-        open: impl Fn(&R) -> Result<Vec<(Window, V)>, Error> + Send + Sync + 'static,
+        open: impl Fn(&R, &mut dyn FnMut(Window, V)) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        let open = Arc::new(open);
-        Self::new(state, move |wiring, id| Records { shard: shard::<K, R>(wiring, id), open: open.clone() })
+        Self::new(&state.handle, Arc::new(Records { state: state.handle.id, open, records: PhantomData }))
     }
 
     /// Adds a node that answers each chunk from this worker's view.
     #[track_caller]
-    fn read<T: Data, U: Send + 'static>(&self, mail: Mail<T>, answer: Answer<K, V, T, U>) -> Stream<U> {
-        let node = mail.receiver("state_query");
-        let view = self.view.clone();
-        if node.shares_topology(&self.node) {
-            node.edit(|node| node.uses = Some(self.state));
-        }
-        node.build(move |wiring| {
-            let view = view(wiring);
-            let mailbox = wiring.mailbox::<T>();
-            let env = wiring.env();
-            let mut out = wiring.output(0);
-            wiring.operator(move || {
-                let Some(tuples) = mailbox.next()? else { return Ok(Step::Done) };
-                answer(&*view, env.read_txid(), tuples, &mut *out).map(|()| Step::More)
-            });
-        });
-        node.output()
+    fn read<T: Data, U: Send + 'static>(&self, input: Exchange<T>, answer: Answer<K, V, T, U>) -> Stream<U> {
+        let node = input.receiver(Verb::StateQuery);
+        node.uses(&self.node, self.state);
+        let (stream, out) = node.output();
+        node.run(Box::new(Read { view: self.view.clone(), answer, out }));
+        stream
     }
 }
 
-type Answer<K, V, T, U> = fn(&dyn View<K, V>, Txid, Vec<T>, &mut dyn FnMut(U)) -> Result<(), Error>;
+type Answer<K, V, T, U> = fn(&dyn View<K, V>, &Context, &mut Vec<T>, &mut Output<'_, U>) -> Result<(), Error>;
+
+struct Read<K, V, T, U> {
+    view: Arc<dyn View<K, V>>,
+    answer: Answer<K, V, T, U>,
+    out: Port<U>,
+}
+
+impl<K: Key, V: Value, T: 'static, U: Send + 'static> Operator for Read<K, V, T, U> {
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        (self.answer)(&*self.view, cx, tuples.typed(), &mut cx.output(self.out))
+    }
+}
 
 impl<K: Key, V: Value> Query<K, OpenWindows<K, V>> for MapGet {
     type Output = (K, Vec<(Window, V)>);
 
     fn apply(self, keys: Stream<K>, open: &OpenWindows<K, V>) -> Stream<Self::Output> {
-        open.read(keys.post_by_key("state_query", K::clone), |view, txid, keys, out| {
-            keys.into_iter().try_for_each(|key| view.get(&key, txid).map(|windows| out((key, windows))))
+        open.read(keys.exchange_by_key(Verb::StateQuery, K::clone), |view, cx, keys, out| {
+            for key in keys.drain(..) {
+                let windows = view.get(cx, &key)?;
+                out.emit((key, windows));
+            }
+            Ok(())
         })
     }
 }
@@ -132,9 +136,11 @@ impl<T: Data, V: Value> Query<T, OpenWindows<(), V>> for SnapshotGet {
     type Output = (T, Vec<(Window, V)>);
 
     fn apply(self, stream: Stream<T>, open: &OpenWindows<(), V>) -> Stream<Self::Output> {
-        open.read(stream.post_by_key("state_query", |_| ()), |view, txid, tuples, out| {
-            let windows = view.get(&(), txid)?;
-            tuples.into_iter().for_each(|tuple| out((tuple, windows.clone())));
+        open.read(stream.exchange_by_key(Verb::StateQuery, |_| ()), |view, cx, tuples, out| {
+            let windows = view.get(cx, &())?;
+            for tuple in tuples.drain(..) {
+                out.emit((tuple, windows.clone()));
+            }
             Ok(())
         })
     }
@@ -144,9 +150,11 @@ impl<T: Value, K: Key, V: Value> Query<T, OpenWindows<K, V>> for MapScan {
     type Output = (T, K, Window, V);
 
     fn apply(self, stream: Stream<T>, open: &OpenWindows<K, V>) -> Stream<Self::Output> {
-        open.read(stream.post_to_all("state_query"), |view, txid, tuples, out| {
-            view.scan(txid, &mut |key, window, value| {
-                tuples.iter().for_each(|tuple| out((tuple.clone(), key.clone(), window, value.clone())));
+        open.read(stream.exchange_to_all(Verb::StateQuery), |view, cx, tuples, out| {
+            view.scan(cx, &mut |key, window, value| {
+                for tuple in &*tuples {
+                    out.emit((tuple.clone(), key.clone(), window, value.clone()));
+                }
             })
         })
     }
@@ -154,6 +162,6 @@ impl<T: Value, K: Key, V: Value> Query<T, OpenWindows<K, V>> for MapScan {
 
 impl<K, V> fmt::Debug for OpenWindows<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.node.edit(|node| write!(f, "OpenWindows({node})"))
+        self.node.describe(f, "OpenWindows(")
     }
 }

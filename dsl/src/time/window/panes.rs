@@ -4,26 +4,26 @@
 //! reducer cannot join panes, so its cells are whole windows. All cells of a key live on the key's worker.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::folding::total;
-use super::grid::Grid;
+use super::assign::CellKey;
+use super::closed::Window;
+use super::directory::Directory;
+use super::folding::{Folding, total};
+use super::grid::{Grid, Span};
 use super::open::View;
-use super::{Folding, Window};
-use crate::exec::{Groups, Wiring};
-use crate::plan::{NodeId, StateId};
-use crate::state::{Shard, shard};
-use crate::store::Codec;
-use crate::time::watermark::{Marks, Watermark};
+use crate::exec::Context;
+use crate::ids::{NodeId, StateId};
+use crate::keys::Groups;
+use crate::shard::{Merge, Shard};
+use crate::time::watermark::WatermarkId;
+use crate::tuples::no_tuples;
 use crate::{Error, Key, Txid, Value};
-
-/// A key, and the start of a cell.
-pub(super) type CellKey<K> = (K, i64);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Cell<V> {
@@ -33,136 +33,140 @@ pub(super) struct Cell<V> {
     pub corrections: Vec<(i64, u32)>,
 }
 
-impl<V> Cell<V> {
-    pub fn note_correction(&mut self, window_end: i64) {
-        match self.corrections.iter_mut().find(|(end, _)| *end == window_end) {
-            Some((_, count)) => *count += 1,
-            None => self.corrections.push((window_end, 1)),
-        }
-    }
+pub(super) type CellShard<K, V> = Shard<CellKey<K>, Cell<V>>;
+
+/// One aligned window's state, for both its batches and its queries.
+pub(super) struct Panes<T, F> {
+    pub state: StateId,
+    /// The node that the directory is kept under.
+    pub owner: NodeId,
+    pub grid: Grid,
+    pub retention: i64,
+    pub watermark: WatermarkId,
+    pub folding: Arc<F>,
+    pub tuples: PhantomData<fn(T)>,
 }
 
-/// Which cells one worker has.
-pub(super) struct Directory<K> {
-    pub keys_by_start: BTreeMap<i64, Vec<K>>,
-    /// Cells that are listed, but were refused by the store.
-    pub refused: hashbrown::HashSet<CellKey<K>>,
-    /// Starts whose cells a batch removed, while queries can still ask for the batch before.
-    pub retired: VecDeque<(Txid, i64)>,
-    loaded: bool,
-}
-
-impl<K: Key> Directory<K> {
-    pub fn of(wiring: &Wiring<'_>, owner: NodeId) -> Rc<RefCell<Self>> {
-        wiring.resources.of(owner, || Self {
-            keys_by_start: BTreeMap::new(),
-            refused: hashbrown::HashSet::new(),
-            retired: VecDeque::new(),
-            loaded: false,
-        })
-    }
-
-    /// Lists a cell that has just got its first value.
-    pub fn add(&mut self, cell: &CellKey<K>) {
-        if self.refused.is_empty() || !self.refused.remove(cell) {
-            self.keys_by_start.entry(cell.1).or_default().push(cell.0.clone());
-        }
-    }
-
-    /// Reads the store, once. No batch changes the shard before that.
-    pub fn load<V: Value>(
-        &mut self,
-        shard: &mut Shard<CellKey<K>, Cell<V>>,
+impl<T, F: Folding<T>> Panes<T, F> {
+    /// The directory, which is read from the store once. No batch changes the shard before that.
+    pub fn directory<K: Key>(
+        &self,
+        cx: &Context,
+        shard: &mut CellShard<K, F::Value>,
         txid: Txid,
+    ) -> Result<Rc<RefCell<Directory>>, Error> {
+        let shared = Directory::of(cx, self.owner);
+        let mut directory = shared.borrow_mut();
+        if !directory.loaded {
+            directory.clear();
+            shard.scan(txid, &mut |cell, _| list(&mut directory, cell))?;
+            directory.loaded = true;
+        }
+        drop(directory);
+        Ok(shared)
+    }
+
+    /// Shows each open window to `visit`. `starts` are those of one key's cells, in order.
+    fn open_windows<'a>(
+        &self,
+        closed: i64,
+        starts: &[i64],
+        value: &dyn Fn(usize) -> &'a F::Value,
+        visit: &mut dyn FnMut(Window, F::Value),
     ) -> Result<(), Error> {
-        if !self.loaded {
-            self.keys_by_start.clear();
-            shard.scan(txid, &mut |(key, start), _| {
-                self.keys_by_start.entry(*start).or_default().push(key.clone())
-            })?;
-            self.loaded = true;
+        for (span, cells) in windows_over(&self.grid, F::MERGES, closed, starts) {
+            visit(span.window(), total(&*self.folding, cells, value)?);
         }
         Ok(())
     }
 }
 
-pub(super) type CellShard<K, V> = Rc<RefCell<Shard<CellKey<K>, Cell<V>>>>;
-
-pub(super) fn cell_shard<K: Key, V: Value>(wiring: &Wiring<'_>, state: StateId) -> CellShard<K, V> {
-    let cells = shard::<CellKey<K>, Cell<V>>(wiring, state);
-    cells.borrow_mut().set_home(|(key, _), out| crate::encoding::encode_key(Codec::MessagePack, key, out));
-    cells.borrow_mut().forgo_agenda();
-    cells
-}
-
-/// Those of a key's cells with these starts that exist as of a batch.
-pub(super) fn read<K: Key, V: Value>(
-    shard: &mut Shard<CellKey<K>, Cell<V>>,
-    key: &K,
-    starts: impl IntoIterator<Item = i64>,
-    txid: Txid,
-) -> Result<Vec<(i64, Cell<V>)>, Error> {
-    let cells = shard.get(starts.into_iter().map(|start| (key.clone(), start)).collect(), txid)?;
-    Ok(cells.into_iter().filter_map(|((_, start), cell)| Some((start, cell?))).collect())
-}
-
-/// Puts whole windows together for queries.
-pub(super) struct PaneView<K, T, F: Folding<T>> {
-    shard: CellShard<K, F::Value>,
-    directory: Rc<RefCell<Directory<K>>>,
-    marks: Marks,
-    grid: Grid,
-    folding: Arc<F>,
-    tuples: PhantomData<fn(T)>,
-}
-
-impl<K: Key, T, F: Folding<T>> PaneView<K, T, F> {
-    pub fn new(
-        wiring: &Wiring<'_>,
-        (state, owner): (StateId, NodeId),
-        watermark: &Watermark,
-        grid: Grid,
-        folding: Arc<F>,
-    ) -> Self {
-        let shard = cell_shard(wiring, state);
-        let directory = Directory::of(wiring, owner);
-        Self { shard, directory, marks: watermark.marks(wiring), grid, folding, tuples: PhantomData }
+/// Lists a cell that has just got its first value.
+pub(super) fn list<K: Key>(directory: &mut Directory, cell: &CellKey<K>) {
+    if let Some(list) = directory.list_for(cell.1, cell, no_tuples::<CellKey<K>>) {
+        list.typed().push(cell.clone());
     }
+}
 
-    /// `cells` are one key's, in order.
-    fn windows(&self, cells: &[(i64, Cell<F::Value>)], txid: Txid) -> Result<Vec<(Window, F::Value)>, Error> {
-        let from = |time: i64| &cells[cells.partition_point(|&(start, _)| start < time)..];
-        let mut open = Vec::new();
-        let mut closed = self.marks.after(txid).time;
-        while let Some(span) = self.grid.next(closed, F::MERGES, |time| from(time).first().map(|cell| cell.0))
-        {
-            let parts = from(span.start).iter().take_while(|cell| span.cells(F::MERGES).contains(&cell.0));
-            open.push((span.window(), total(&*self.folding, parts.map(|(_, cell)| cell.value.clone()))?));
-            closed = span.end;
+/// Those of a key's cells with these starts that exist as of a batch. Only their starts stay in the list.
+pub(super) fn read<K: Key, V: Value>(
+    shard: &mut CellShard<K, V>,
+    key: &K,
+    starts: &mut Vec<i64>,
+    txid: Txid,
+) -> Result<Vec<Cell<V>>, Error> {
+    let mut keys = Vec::new();
+    for start in starts.drain(..) {
+        keys.push((key.clone(), start));
+    }
+    let mut cells = Vec::new();
+    let mut found = shard.get(keys.len(), &|index| &keys[index], txid)?;
+    for index in 0..keys.len() {
+        if let Some(cell) = found[index].take() {
+            starts.push(keys[index].1);
+            cells.push(cell);
         }
+    }
+    Ok(cells)
+}
+
+/// The windows that end after `closed` and have some of these cells, with the indexes of those.
+fn windows_over(grid: &Grid, shared: bool, mut closed: i64, starts: &[i64]) -> Vec<(Span, Range<usize>)> {
+    let index_from = |time: i64| starts.partition_point(|&start| start < time);
+    let mut windows = Vec::new();
+    while let Some(span) = grid.next(closed, shared, |time| starts.get(index_from(time)).copied()) {
+        windows.push((span, index_from(span.start)..index_from(span.cells(shared).end)));
+        closed = span.end;
+    }
+    windows
+}
+
+/// Sorts one key's starts, which come with the indexes of their cells.
+fn sort_starts(cells: &mut [(i64, usize)]) -> Vec<i64> {
+    cells.sort_unstable();
+    cells.iter().map(|&(start, _)| start).collect()
+}
+
+impl<K: Key, T: 'static, F: Folding<T>> View<K, F::Value> for Panes<T, F> {
+    fn get(&self, cx: &Context, key: &K) -> Result<Vec<(Window, F::Value)>, Error> {
+        let txid = cx.read_txid();
+        let shard = cx.shard(self.state);
+        let shard = &mut *shard.typed();
+        let mut starts = self.directory(cx, shard, txid)?.borrow().readable_starts();
+        let cells = read(shard, key, &mut starts, txid)?;
+        let mut open = Vec::new();
+        let closed = self.watermark.on(cx).after(txid).time;
+        self.open_windows(closed, &starts, &|index| &cells[index].value, &mut |window, value| {
+            open.push((window, value))
+        })?;
         Ok(open)
     }
-}
 
-impl<K: Key, T, F: Folding<T>> View<K, F::Value> for PaneView<K, T, F> {
-    fn get(&self, key: &K, txid: Txid) -> Result<Vec<(Window, F::Value)>, Error> {
-        let shard = &mut *self.shard.borrow_mut();
-        let directory = &mut *self.directory.borrow_mut();
-        directory.load(shard, txid)?;
-        let retired = directory.retired.iter().map(|&(_, start)| start);
-        let starts: BTreeSet<i64> = directory.keys_by_start.keys().copied().chain(retired).collect();
-        self.windows(&read(shard, key, starts, txid)?, txid)
-    }
-
-    fn scan(&self, txid: Txid, visit: &mut dyn FnMut(&K, Window, F::Value)) -> Result<(), Error> {
-        let mut by_key = Groups::<K, Vec<_>>::default();
-        self.shard.borrow_mut().scan(txid, &mut |(key, start), cell| {
-            by_key.entry(key.clone(), Vec::new).1.push((*start, cell.clone()));
-        })?;
-        for (key, mut cells) in by_key.take() {
-            cells.sort_unstable_by_key(|&(start, _)| start);
-            self.windows(&cells, txid)?.into_iter().for_each(|(window, value)| visit(&key, window, value));
+    fn scan(&self, cx: &Context, visit: &mut dyn FnMut(&K, Window, F::Value)) -> Result<(), Error> {
+        let txid = cx.read_txid();
+        let mut values = Vec::new();
+        let mut by_key = Groups::<K, Vec<(i64, usize)>>::default();
+        cx.shard(self.state).typed::<CellKey<K>, Cell<F::Value>>().scan(
+            txid,
+            &mut |(key, start), cell| {
+                by_key.entry(key.clone(), Vec::new).1.push((*start, values.len()));
+                values.push(cell.value.clone());
+            },
+        )?;
+        let closed = self.watermark.on(cx).after(txid).time;
+        for (key, cells) in &mut by_key.take() {
+            let starts = sort_starts(cells);
+            self.open_windows(closed, &starts, &|index| &values[cells[index].1], &mut |window, value| {
+                visit(key, window, value)
+            })?;
         }
         Ok(())
+    }
+}
+
+impl<T, F: Folding<T>> Merge<Cell<F::Value>> for Arc<Panes<T, F>> {
+    fn merge_values(&self, cell: &mut Cell<F::Value>, mut other: Cell<F::Value>) -> anyhow::Result<()> {
+        cell.corrections.append(&mut other.corrections);
+        Ok(self.folding.merge(&mut cell.value, other.value)?)
     }
 }

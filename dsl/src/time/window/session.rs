@@ -1,43 +1,45 @@
 //! Session windows. A key's record is its sessions, in order.
 
 use std::sync::Arc;
+use std::vec::Drain;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Closed, Folding, OpenWindows, Parts, Window, Windowed, shape};
-use crate::exec::Step;
-use crate::state::{Logic, Turn, persist_with};
+use super::closed::{Closed, Window};
+use super::folding::Folding;
+use super::open::OpenWindows;
+use super::windowed::{WindowSpec, Windowed, shape};
+use crate::exec::{Context, Step};
+use crate::plan::{Dues, Port, Verb};
+use crate::shard::Shard;
+use crate::state::{KeyRejects, Logic, MapState, Places, Update};
 use crate::time::late::Late;
-use crate::time::stream::post;
-use crate::time::watermark::{Marks, stay};
-use crate::{Error, Key, Value};
+use crate::time::stream::exchange_pairs;
+use crate::time::watermark::{WatermarkId, unforced_end};
+use crate::{Error, Key, Txid, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    parts: Parts<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
     gap: i64,
 ) -> Windowed<K, T, F::Value> {
-    let Parts { groups, name, spec, folding, tracker } = parts;
-    let retention = tracker.retention;
+    let (state, rejects) = MapState::stored(Verb::Window, exchange_pairs(groups.stream), name, spec);
+    let (closed, out) = state.node().output();
+    let (late_stream, late) = Late::new(state.node(), &tracker.watermark);
     let watermark = tracker.watermark.clone();
-    let for_queries = folding.clone();
-    let (state, closed) =
-        persist_with("window", post(groups.stream), name, spec, move |wiring, _| Sessions {
-            gap,
-            retention,
-            folding: folding.clone(),
-            marks: watermark.marks(wiring),
-            late: Late::<(K, T)>::new(wiring, 4, watermark.marks(wiring)),
-        });
-    tracker.serve(&state, shape::<T, F>(format_args!("sessions with a gap of {gap} ms")), stay);
-    let open = OpenWindows::of_records(&state, move |sessions| {
-        sessions
-            .iter()
-            .filter(|session| !session.closed)
-            .map(|session| session.result(&*for_queries))
-            .collect()
+    let retention = tracker.retention;
+    state.keep_with(Sessions { gap, retention, folding: folding.clone(), watermark, out, late, rejects });
+    let shape = shape(&format_args!("sessions with a gap of {gap} ms"), F::MERGES);
+    tracker.serve(&state.handle, Dues::Timers, shape, unforced_end());
+    let open = OpenWindows::of_records(&state, move |sessions, visit| {
+        for session in sessions {
+            if !session.closed {
+                visit(Window::of(session.start, session.end), session.result(&*folding)?);
+            }
+        }
+        Ok(())
     });
-    Windowed { open, closed, late: state.node().output(), rejected: state.rejected_stream() }
+    Windowed { open, closed, late: late_stream, rejected: state.rejected_stream() }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,10 +63,12 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl<T: Value, V: Value> Session<T, V> {
-    fn result<F: Folding<T, Value = V>>(&self, folding: &F) -> Result<(Window, V), Error> {
+    fn result<F: Folding<T, Value = V>>(&self, folding: &F) -> Result<V, Error> {
         let mut value = self.value.clone();
-        self.waiting.iter().try_for_each(|(_, tuple)| folding.add(&mut value, tuple.clone()))?;
-        Ok((Window::of(self.start, self.end), value))
+        for (_, tuple) in &self.waiting {
+            folding.add(&mut value, tuple.clone())?;
+        }
+        Ok(value)
     }
 
     /// `later` starts after a tuple that was accepted, so a reducer has folded nothing of it.
@@ -85,76 +89,98 @@ impl<T: Value, V: Value> Session<T, V> {
     ) -> Result<(), Error> {
         self.waiting.insert(self.waiting.partition_point(|waiting| waiting.0 <= time), (time, tuple));
         let settled = self.waiting.partition_point(|waiting| waiting.0 < horizon);
-        self.waiting.drain(..settled).try_for_each(|(_, tuple)| folding.add(&mut self.value, tuple))
+        for (_, tuple) in self.waiting.drain(..settled) {
+            folding.add(&mut self.value, tuple)?;
+        }
+        Ok(())
     }
 }
 
-struct Sessions<K, T, F> {
+struct Sessions<K, T, F: Folding<T>> {
     gap: i64,
     retention: i64,
     folding: Arc<F>,
-    marks: Marks,
+    watermark: WatermarkId,
+    out: Port<Closed<K, F::Value>>,
     late: Late<(K, T)>,
+    rejects: KeyRejects<K>,
 }
 
 type Record<T, V> = Vec<Session<T, V>>;
-type SessionTurn<'a, K, T, V> = Turn<'a, K, Record<T, V>, Closed<K, V>>;
 
-impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Closed<K, F::Value>>
-    for Sessions<K, T, F>
-{
-    fn take(&mut self, turn: SessionTurn<'_, K, T, F::Value>, mail: Vec<(K, (i64, T))>) -> Result<(), Error> {
-        let Turn { shard, txid, reject, .. } = turn;
-        let horizon = self.marks.horizon(txid, self.retention);
+impl<K: Key, T: Value, F: Folding<T>> Logic for Sessions<K, T, F> {
+    type Key = K;
+    type Value = Record<T, F::Value>;
+    type Input = (i64, T);
+
+    fn apply(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, Self::Value>,
+        tuples: Drain<'_, (K, (i64, T))>,
+        mut places: Places<'_>,
+    ) -> Result<(), Error> {
+        let horizon = self.watermark.on(cx).horizon(txid, self.retention);
         let folding = &*self.folding;
-        let mut overflows = Vec::new();
-        for (place, (time, tuple)) in shard.locate_mail(mail, &mut Vec::new())? {
+        for (key, (time, tuple)) in tuples {
+            let place = places.take();
             let known = shard.latest(place).map_or(&[][..], Vec::as_slice);
             let end = time + self.gap;
             let first = known.partition_point(|session| session.end <= time);
-            let touched =
-                &known[first..first + known[first..].partition_point(|session| session.start < end)];
+            let mut touched = 0;
+            let mut touches_closed = false;
+            while first + touched < known.len() && known[first + touched].start < end {
+                touches_closed |= known[first + touched].closed;
+                touched += 1;
+            }
             // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
-            if time < horizon || self.retention == 0 && touched.iter().any(|session| session.closed) {
-                self.late.emit(time, (shard.key(place).clone(), tuple));
+            if time < horizon || self.retention == 0 && touches_closed {
+                self.late.emit(cx, time, (key, tuple));
                 continue;
             }
 
-            let touched = touched.len();
             let record = shard.change(place, txid);
             let sessions = record.get_or_insert_with(|| Vec::with_capacity(1));
             if touched == 0 {
                 let value = folding.zero();
-                let waiting = Vec::new();
-                sessions
-                    .insert(first, Session { start: time, end, value, waiting, emitted: 0, closed: false });
+                sessions.insert(
+                    first,
+                    Session { start: time, end, value, waiting: Vec::new(), emitted: 0, closed: false },
+                );
             }
             // A combiner takes the tuple first, so that one that does not fit begins, extends and joins nothing.
-            let mut tuple = Some(tuple);
-            if let Some(tuple) = tuple.take_if(|_| F::MERGES)
-                && let Err(overflow) = folding.add(&mut sessions[first + touched.max(1) - 1].value, tuple)
+            let waiting = if !F::MERGES {
+                Some(tuple)
+            } else if let Err(overflow) = folding.add(&mut sessions[first + touched.max(1) - 1].value, tuple)
             {
                 if touched == 0 {
                     sessions.remove(first);
-                    record.take_if(|sessions| sessions.is_empty());
                 }
-                reject(shard.key(place), overflow.into());
+                if sessions.is_empty() {
+                    *record = None;
+                }
+                self.rejects.emit(cx, &key, overflow.into());
                 continue;
-            }
+            } else {
+                None
+            };
             for _ in 1..touched {
                 let later = sessions.remove(first + 1);
-                overflows.extend(sessions[first].absorb(later, folding).err());
+                if let Err(overflow) = sessions[first].absorb(later, folding) {
+                    self.rejects.emit(cx, &key, overflow.into());
+                }
             }
             let only = sessions.len() == 1;
             let session = &mut sessions[first];
             session.start = session.start.min(time);
             session.end = session.end.max(end);
             session.closed = false;
-            overflows.extend(tuple.and_then(|tuple| session.wait(time, tuple, horizon, folding).err()));
-            let end = session.end;
-            while let Some(overflow) = overflows.pop() {
-                reject(shard.key(place), overflow.into());
+            if !F::MERGES
+                && let Some(tuple) = waiting
+            {
+                session.wait(time, tuple, horizon, folding)?;
             }
+            let end = session.end;
             if only {
                 shard.set_due(place, txid, Some(end));
             } else {
@@ -164,35 +190,106 @@ impl<K: Key, T: Value, F: Folding<T>> Logic<K, Record<T, F::Value>, (i64, T), Cl
         Ok(())
     }
 
-    fn close(&mut self, turn: SessionTurn<'_, K, T, F::Value>) -> Result<Step, Error> {
-        let Turn { shard, txid, out, env, reject } = turn;
-        let mark = self.marks.after(txid);
-        let retention = self.retention;
-        let step = shard.visit_due(mark.through(), |shard, place| {
-            let covers =
-                |new: &Session<T, _>, old: &Session<T, _>| new.start <= old.start && old.end <= new.end;
-            shard.check_items(place, txid, covers).unwrap_or_else(|cause| reject(shard.key(place), cause));
+    fn close(
+        &self,
+        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        shard: &mut Shard<K, Self::Value>,
+    ) -> Result<Step, Error> {
+        let watermark = self.watermark.on(cx).after(txid);
+        let mut out = cx.output(self.out);
+        let done = shard.visit_due(watermark.through(), |shard, place| {
+            if let Err(cause) = shard.verify(place, txid) {
+                take_back_refused(shard, place, txid);
+                self.rejects.emit(cx, shard.key(place), cause);
+            }
             let mut sessions = shard.change(place, txid).take().unwrap_or_default();
-            for session in sessions.iter_mut().take_while(|session| session.end <= mark.through()) {
-                if !std::mem::replace(&mut session.closed, true) {
-                    let (window, value) = session.result(&*self.folding)?;
-                    out(Closed { key: shard.key(place).clone(), window, value, revision: session.emitted });
+            let mut expired = 0;
+            let mut due = None;
+            for session in &mut sessions {
+                if session.end <= watermark.through() && !std::mem::replace(&mut session.closed, true) {
+                    let key = shard.key(place).clone();
+                    let window = Window::of(session.start, session.end);
+                    out.emit(Closed {
+                        key,
+                        window,
+                        value: session.result(&*self.folding)?,
+                        revision: session.emitted,
+                    });
                     session.emitted += 1;
                 }
+                if session.end + self.retention <= watermark.time {
+                    expired += 1;
+                } else {
+                    let own = session.end + if session.closed { self.retention } else { 0 };
+                    due = Some(own.min(due.unwrap_or(own)));
+                }
             }
-            sessions.retain(|session| session.end + retention > mark.time);
-            let due =
-                sessions.iter().map(|session| session.end + if session.closed { retention } else { 0 }).min();
-            *shard.change(place, txid) = due.map(|_| sessions);
+            sessions.drain(..expired);
+            if shard.expects_refusals() {
+                save_open(shard, (place, txid), &sessions, due);
+            }
+            *shard.change(place, txid) = record_of(sessions);
             shard.set_due(place, txid, due);
-            // Marking a session as closed lengthens the record, perhaps past the store's limit.
-            shard.save_as(place, |sessions, due| {
-                let open: Vec<_> = sessions.into_iter().flatten().filter(|it| !it.closed).cloned().collect();
-                (Some(open).filter(|open| !open.is_empty()), due)
-            });
             Ok(())
         })?;
-        mark.wake_for(shard.next_due(), env);
-        Ok(step)
+        watermark.wake_for(shard.next_due(), cx);
+        Ok(Step::done_if(done))
+    }
+
+    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+        self.rejects.emit(cx, key, cause);
+    }
+
+    fn rejected_port(&self) -> usize {
+        self.rejects.port()
+    }
+}
+
+fn record_of<T, V>(sessions: Record<T, V>) -> Option<Record<T, V>> {
+    if sessions.is_empty() { None } else { Some(sessions) }
+}
+
+/// Sets a savepoint without the closed sessions. Marking one as closed lengthens the record, perhaps past the store's
+/// limit.
+fn save_open<K: Key, T: Value, V: Value>(
+    shard: &mut Shard<K, Record<T, V>>,
+    (place, txid): (usize, Txid),
+    sessions: &[Session<T, V>],
+    due: Option<i64>,
+) {
+    let mut open = Vec::new();
+    for session in sessions {
+        if !session.closed {
+            open.push(session.clone());
+        }
+    }
+    *shard.change(place, txid) = record_of(open);
+    shard.save(place, due);
+}
+
+/// Each session that the store would refuse gives way to those from before the batch that it covers.
+#[cold]
+fn take_back_refused<K: Key, T: Value, V: Value>(
+    shard: &mut Shard<K, Record<T, V>>,
+    place: usize,
+    txid: Txid,
+) {
+    let before = shard.fallback(place).cloned().unwrap_or_default();
+    let mut kept = Vec::new();
+    for session in &shard.change(place, txid).take().unwrap_or_default() {
+        *shard.change(place, txid) = Some(vec![session.clone()]);
+        if shard.verify(place, txid).is_ok() {
+            kept.push(session.clone());
+            continue;
+        }
+        for old in &before {
+            if session.start <= old.start && old.end <= session.end {
+                kept.push(old.clone());
+            }
+        }
+    }
+    *shard.change(place, txid) = record_of(kept);
+    if shard.verify(place, txid).is_err() {
+        *shard.change(place, txid) = record_of(before);
     }
 }

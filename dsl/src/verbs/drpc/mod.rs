@@ -2,15 +2,19 @@ mod rows;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
-use crate::exec::{AnyValue, Step};
-use crate::plan::{Draft, Flow, FunctionDef, FunctionId, Hosts, NodeRole, Reply};
+use crate::draft::Draft;
+use crate::exec::{Collect, Context, Local, Operator};
+use crate::ids::FunctionId;
+use crate::plan::{Flow, FunctionDef, Hosts, NodeRole, Port, Reply, Verb};
+use crate::tuples::{AnyValue, Tuples, no_tuples, unbox};
 use crate::{Data, Error, ErrorKind, Stream, Topology, Value};
 
 /// A DRPC function that a client calls with an `A`, and that answers with rows of `R`.
 pub struct Function<A, R> {
-    topology: Topology,
-    id: FunctionId,
+    pub(crate) topology: Topology,
+    pub(crate) id: FunctionId,
     types: PhantomData<fn(A) -> R>,
 }
 
@@ -53,9 +57,8 @@ impl Topology {
         self.add_function(Some(name), query)
     }
 
-    #[doc(hidden)]
     #[track_caller]
-    pub fn add_function<A: Value, R: Data>(
+    pub(crate) fn add_function<A: Value, R: Data>(
         &self,
         name: Option<&str>,
         query: impl FnOnce(Stream<A>) -> Stream<R>,
@@ -76,41 +79,29 @@ impl Topology {
         name: Option<&str>,
         parse: fn(&str) -> Result<AnyValue, Error>,
     ) -> (Stream<A>, FunctionId) {
-        let node = Draft::new(self, "new_drpc_stream", Flow::None).role(NodeRole::Source);
+        let id = self.plan().functions.len();
+        let node = Draft::new(self, Verb::NewDrpcStream, Flow::Function(id)).role(NodeRole::Source);
+        node.lock().hosts = Hosts::First;
         if let Some(name) = name {
-            node.store_name(name, |plan| {
-                plan.functions.iter().any(|other| other.name.as_deref() == Some(name))
-            });
+            node.store_name(name);
         }
-        let id = self.edit(|plan| {
-            plan.functions.push(FunctionDef {
-                name: name.map(str::to_owned),
-                node: node.id,
-                parse,
-                reply: None,
-            });
-            plan.functions.len() - 1
+        self.plan().functions.push(FunctionDef {
+            name: name.map(str::to_owned),
+            node: node.id,
+            parse,
+            reply: None,
         });
-        node.edit(|node| (node.flow, node.hosts) = (Flow::Function(id), Hosts::First));
-        node.build(|wiring| {
-            let mailbox = wiring.mailbox::<A>();
-            let probe = wiring.probe();
-            let mut out = wiring.output::<A>(0);
-            wiring.operator(move || {
-                if let Some(args) = mailbox.next_local() {
-                    probe.count(1);
-                    out(args);
-                }
-                Ok(Step::Done)
-            });
-        });
-        (node.output(), id)
+        let (stream, out) = node.output();
+        node.run(Box::new(Argument(out)));
+        (stream, id)
     }
 }
 
 impl<T: Data> Stream<T> {
     /// Ends a DRPC function: the stream's tuples answer the request, as a JSON array of rows.
     /// A Rust tuple is a row, and any other value is a row of one.
+    ///
+    /// Cost: every row goes to the first worker, and is held until the answer is whole.
     ///
     /// ```
     /// # use leister::prelude::*;
@@ -121,31 +112,41 @@ impl<T: Data> Stream<T> {
     /// ```
     #[track_caller]
     pub fn reply(self) {
-        let node =
-            self.gather_on("reply", Hosts::First, NodeRole::Hidden).node("reply").role(NodeRole::Output);
-        let Flow::Function(function) = node.flow() else {
-            return node.misuse("only a stream that comes from `new_drpc_stream` can reply");
-        };
-        let reply = Reply { node: node.id, to_json: rows::to_json::<T> };
-        if node.topology.edit(|plan| plan.functions[function].reply.replace(reply)).is_some() {
-            node.misuse("the function already replies; merge the two streams");
-        }
-        node.build(|wiring| {
-            let env = wiring.env();
-            wiring.gather(Vec::<T>::new(), Vec::push, move |rows| {
-                env.reply.replace(Some(Box::new(std::mem::take(rows))));
-                Ok(Step::Done)
-            });
-        });
+        let node = self.gather_on(Verb::Reply, Hosts::First, true).node(Verb::Reply);
+        add_reply(node, rows::to_json::<T>, no_tuples::<T>);
     }
 }
 
-impl<A, R> Function<A, R> {
-    /// The function's number, if it is of this topology.
-    #[doc(hidden)]
-    pub fn id_in(&self, topology: &Topology) -> Option<FunctionId> {
-        self.topology.is(topology).then_some(self.id)
+struct Argument<A>(Port<A>);
+
+impl<A: Send + 'static> Operator for Argument<A> {
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, input: &mut dyn Tuples) -> Result<(), Error> {
+        if let Some(argument) = input.typed::<AnyValue>().pop() {
+            cx.count(1);
+            cx.output(self.0).emit(unbox(argument));
+        }
+        Ok(())
     }
+}
+
+fn add_reply(
+    node: Draft,
+    to_json: fn(AnyValue, usize) -> Result<String, Error>,
+    new_list: fn() -> Box<dyn Tuples>,
+) {
+    let node = node.role(NodeRole::Output);
+    let Flow::Function(function) = node.flow() else {
+        return node.misuse("only a stream that comes from `new_drpc_stream` can reply");
+    };
+    let earlier = node.topology.plan().functions[function].reply.replace(Reply { node: node.id, to_json });
+    if earlier.is_some() {
+        node.misuse("the function already replies; merge the two streams");
+    }
+    let finish = |cx: &Context, rows: Box<dyn Tuples>| {
+        cx.reply.replace(Some(rows));
+        Ok(())
+    };
+    node.run(Box::new(Collect { new_list, finish }));
 }
 
 impl<A, R> Clone for Function<A, R> {
@@ -156,6 +157,6 @@ impl<A, R> Clone for Function<A, R> {
 
 impl<A, R> fmt::Debug for Function<A, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.topology.edit(|plan| f.debug_tuple("Function").field(&plan.functions[self.id].name).finish())
+        f.debug_tuple("Function").field(&self.topology.plan().functions[self.id].name).finish()
     }
 }

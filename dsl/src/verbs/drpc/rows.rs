@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::ser::{self, Impossible};
 
-use crate::exec::{AnyValue, unbox};
+use crate::tuples::{AnyValue, unbox};
 use crate::{Error, ErrorKind};
 
 pub(super) fn to_json<T: Serialize + 'static>(rows: AnyValue, max_bytes: usize) -> Result<String, Error> {

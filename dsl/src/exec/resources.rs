@@ -1,0 +1,95 @@
+//! What one worker keeps for a whole attempt, and shares between its stages.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::Txid;
+use crate::ids::{NodeId, StateId};
+use crate::plan::{Dues, Plan, Storage};
+use crate::shard::{Binding, SharedShard};
+use crate::spout::Positions;
+use crate::store::{KEY_GROUPS, key_group};
+
+/// A worker's place among all workers.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub worker: usize,
+    pub workers: usize,
+    /// The workers of this process.
+    pub local: Range<usize>,
+    /// Encode even the tuples that stay in this process, so that tests find types that cannot leave it.
+    pub encode_all: bool,
+}
+
+impl Site {
+    /// The worker's turn in a batch. Input is dealt in contiguous runs by rank, and chunks are read by their sender's
+    /// rank, which keeps tuples in order. Ranks rotate so that small batches do not all land on one worker.
+    pub fn rank(&self, txid: Txid) -> usize {
+        let count = self.local.len();
+        self.local.start + (self.worker - self.local.start + count - txid as usize % count) % count
+    }
+
+    /// The worker of this process that has the `turn`th rank in it.
+    pub fn worker_at(local: &Range<usize>, turn: usize, txid: Txid) -> usize {
+        local.start + (turn + txid as usize) % local.len()
+    }
+
+    /// The owner of an encoded key among the first `workers`.
+    #[inline]
+    pub(crate) fn owner(key: &[u8], workers: usize) -> usize {
+        key_group(key) as usize * workers / KEY_GROUPS as usize
+    }
+
+    /// Whether tuples for `worker` must be encoded.
+    pub(crate) fn is_remote(&self, worker: usize) -> bool {
+        self.encode_all || !self.local.contains(&worker)
+    }
+
+    /// The key groups that this worker owns.
+    fn groups(&self) -> Range<u32> {
+        let first = |worker: usize| (worker * KEY_GROUPS as usize).div_ceil(self.workers) as u32;
+        first(self.worker)..first(self.worker + 1)
+    }
+}
+
+pub struct Resources {
+    pub site: Site,
+    /// By state.
+    pub(crate) bindings: Vec<Binding>,
+    /// What operators had saved in the batch log when the attempt began.
+    pub(crate) saved: Positions,
+    pub(crate) epoch: u64,
+    shards: RefCell<hashbrown::HashMap<StateId, SharedShard>>,
+    by_node: RefCell<hashbrown::HashMap<NodeId, Rc<dyn Any>>>,
+}
+
+impl Resources {
+    pub fn new(site: Site, bindings: Vec<Binding>, saved: Positions, epoch: u64) -> Self {
+        Self { site, bindings, saved, epoch, shards: RefCell::default(), by_node: RefCell::default() }
+    }
+
+    /// The value that `node` keeps on this worker, made on first use.
+    pub(crate) fn of<R: 'static>(&self, node: NodeId, make: &dyn Fn() -> R) -> Rc<RefCell<R>> {
+        let value = self.erased(node, &|| Rc::new(RefCell::new(make())));
+        value.downcast().unwrap_or_else(|_| crate::tuples::mismatch())
+    }
+
+    fn erased(&self, node: NodeId, make: &dyn Fn() -> Rc<dyn Any>) -> Rc<dyn Any> {
+        self.by_node.borrow_mut().entry(node).or_insert_with(make).clone()
+    }
+
+    /// This worker's share of a state.
+    pub(crate) fn shard(&self, plan: &Plan, state: StateId) -> SharedShard {
+        let make = || {
+            let def = &plan.states[state];
+            let shard = def.entry_type().new_shard(self.bindings[state].clone(), self.site.groups());
+            if matches!(&def.storage, Storage::Engine(stored) if stored.dues != Dues::Unused) {
+                shard.erased().keep_due_times();
+            }
+            shard
+        };
+        self.shards.borrow_mut().entry(state).or_insert_with(make).clone()
+    }
+}

@@ -1,0 +1,124 @@
+use std::any::TypeId;
+use std::collections::BTreeSet;
+
+use super::node::{Flow, Hosts, Node};
+use super::state::{StateDef, Storage};
+use crate::Error;
+use crate::ids::{NodeId, StateId, StreamId};
+use crate::tuples::{AnyValue, Fork, Tuples, WireCodec};
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub name: String,
+    /// In order of creation, so a stream always runs from an earlier node to a later one.
+    pub nodes: Vec<Node>,
+    pub streams: Vec<StreamDef>,
+    pub spouts: Vec<Named>,
+    pub states: Vec<StateDef>,
+    pub sinks: Vec<Named>,
+    pub functions: Vec<FunctionDef>,
+    pub declarations: Declarations,
+    /// Some operator follows the clock or event time, and so needs batches that hold no input.
+    pub timed: bool,
+    /// By the type of the tuples, a codec that replaces the default.
+    pub wire_codecs: hashbrown::HashMap<TypeId, WireCodec>,
+    /// Misuse that types could not catch. `start` reports it.
+    pub errors: Vec<Error>,
+}
+
+#[derive(Clone)]
+pub struct StreamDef {
+    pub source: NodeId,
+    pub new_list: fn() -> Box<dyn Tuples>,
+    pub fork: Option<Fork>,
+    /// It holds only the tuples that its node rejects or finds late.
+    pub is_side_output: bool,
+}
+
+#[derive(Clone)]
+pub struct Named {
+    pub name: String,
+    pub node: NodeId,
+}
+
+#[derive(Clone)]
+pub struct FunctionDef {
+    /// `None` for the functions behind typed reads.
+    pub name: Option<String>,
+    pub node: NodeId,
+    pub parse: fn(&str) -> Result<AnyValue, Error>,
+    pub reply: Option<Reply>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reply {
+    pub node: NodeId,
+    /// Turns a `Vec` of rows into JSON of at most so many bytes.
+    pub to_json: fn(AnyValue, usize) -> Result<String, Error>,
+}
+
+/// What the user has said about differences between this topology and its stored data, and about its guarantee.
+#[derive(Clone, Default)]
+pub struct Declarations {
+    pub added_states: BTreeSet<String>,
+    pub dropped_states: BTreeSet<String>,
+    /// Old name, new name.
+    pub renamed_states: Vec<(String, String)>,
+    pub added_spouts: BTreeSet<String>,
+    pub renamed_spouts: Vec<(String, String)>,
+    pub dropped_sinks: BTreeSet<String>,
+    pub inexact: bool,
+}
+
+impl Plan {
+    /// Whether any node reads the stream.
+    pub fn is_read(&self, stream: StreamId) -> bool {
+        self.readers(stream).next().is_some()
+    }
+
+    /// The nodes that read a stream, in the order that they were added. One that reads it twice comes twice.
+    pub fn readers(&self, stream: StreamId) -> impl Iterator<Item = NodeId> {
+        let inputs =
+            self.nodes.iter().enumerate().flat_map(|(id, node)| node.inputs.iter().map(move |it| (id, *it)));
+        inputs.filter_map(move |(id, input)| (input == stream).then_some(id))
+    }
+
+    /// The nodes that feed `node` directly, by a stream or an exchange.
+    pub fn parents(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        let node = &self.nodes[node];
+        let sender = node.inbound.map(|inbound| inbound.sender);
+        node.inputs.iter().map(|&stream| self.streams[stream].source).chain(sender)
+    }
+
+    /// Every node whose tuples can reach `node`.
+    pub fn ancestors(&self, node: NodeId) -> BTreeSet<NodeId> {
+        let mut found = BTreeSet::new();
+        let mut open = vec![node];
+        while let Some(node) = open.pop() {
+            open.extend(self.parents(node).filter(|&parent| found.insert(parent)));
+        }
+        found
+    }
+
+    /// The workers that a node's input is on.
+    pub fn hosts(&self, node: NodeId) -> Hosts {
+        self.nodes[self.nodes[node].placed_by].hosts
+    }
+
+    /// The codec of the exchange that a node receives from.
+    pub(crate) fn wire_codec(&self, node: NodeId) -> Option<WireCodec> {
+        let default = self.nodes[node].inbound?.codec;
+        Some(self.wire_codecs.get(&default.tuple).copied().unwrap_or(default))
+    }
+
+    /// Whether the state is complete, even as of the batch before, only once an attempt's first batch has filled it.
+    pub fn is_derived(&self, state: StateId) -> bool {
+        let state = &self.states[state];
+        matches!(state.storage, Storage::Memory) && self.nodes[state.node].flow == Flow::Batches
+    }
+
+    /// Whether every attempt needs a batch before it answers queries.
+    pub fn rebuilds(&self) -> bool {
+        (0..self.states.len()).any(|state| self.is_derived(state))
+    }
+}

@@ -1,0 +1,24 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crate::store::BackingMap;
+
+/// A state's store, as one attempt's workers know it.
+#[derive(Clone)]
+pub struct Binding {
+    /// `None` for a state that lives only in the workers' memory.
+    pub map: Option<Arc<dyn BackingMap>>,
+    /// The store held no key when the attempt began.
+    pub empty: bool,
+    /// Another process could take the store over, so the fence is confirmed after each read.
+    pub shared: bool,
+    pub epoch: u64,
+    /// Changes come with what undoes them.
+    pub undo: bool,
+    /// A key that carries the current txid has already had this batch.
+    pub skip_replayed: bool,
+    /// For one worker.
+    pub cache_bytes: usize,
+    /// No batch or query will read at a txid below this, and everything up to it is in the store.
+    pub floor: Arc<AtomicU64>,
+}
