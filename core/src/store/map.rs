@@ -2,6 +2,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::changes::{Changes, Record};
 use super::codec::Codec;
+use super::cursor::Cursor;
 use super::key_group::KEY_GROUPS;
 use crate::{Error, ErrorKind};
 
@@ -28,6 +29,20 @@ pub trait BackingMap: Send + Sync + 'static {
         scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()>;
+
+    /// Visits the next `limit` entries or so of a scan, which may be none, and moves the cursor past them. Over all
+    /// pages, it visits what [`scan`](Self::scan) would. The default gives everything as one page.
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let _ = limit;
+        cursor.done = true;
+        self.scan(scan, &mut |key, record| visit(key, record).map(ControlFlow::Continue))
+    }
 
     /// The current fence.
     fn fence(&self) -> anyhow::Result<Fence>;

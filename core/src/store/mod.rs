@@ -5,6 +5,7 @@
 
 mod changes;
 mod codec;
+mod cursor;
 mod key_group;
 mod map;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use changes::{Changes, Record};
 pub use codec::Codec;
+pub use cursor::Cursor;
 pub use key_group::{KEY_GROUPS, key_group, key_hash};
 pub use map::{BackingMap, Fence, Lane, Scan, Write};
 
