@@ -256,6 +256,7 @@ impl Reader {
             return Err(Error::new(ErrorKind::NotFound, format!("there is none; the states are {known:?}")));
         };
         let store = match (self.elsewhere.get(name), &state.elsewhere) {
+            _ if state.rows => Err("it holds rows, which only its own job can read".to_owned()),
             _ if state.custom => Err("it is a custom `State`, which only its own code can read".to_owned()),
             (None, Some(location)) => {
                 Err(format!("it is kept in {location}; name that with `Reader::state_in`"))

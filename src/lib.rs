@@ -77,7 +77,9 @@ pub mod prelude {
     #[cfg(feature = "files")]
     pub use crate::spout::{FileSpout, Line};
     pub use crate::spout::{FixedBatchSpout, PushSpout};
-    pub use crate::state::{MapGet, MapScan, MapState, NonTransactional, Opaque, SnapshotGet, Transactional};
+    pub use crate::state::{
+        MapGet, MapScan, MapState, NonTransactional, Opaque, RowRange, RowState, SnapshotGet, Transactional,
+    };
     #[cfg(feature = "views")]
     pub use crate::view::ToView;
     pub use crate::{Config, GroupedStream, Start, Stream, Text, Topology};

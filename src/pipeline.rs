@@ -150,6 +150,13 @@ impl Pipeline {
             && (!plan.needs_permit || self.permit >= time)
     }
 
+    /// Whether the stage waits for a batch or a scan of another flow.
+    pub(crate) fn is_blocked(&self, stage: usize) -> bool {
+        let progress = &self.stages[stage];
+        let has_failed = || self.work.get(&progress.next).is_some_and(|work| work.failure.is_some());
+        progress.begun && progress.stage.as_ref().is_some_and(Stage::is_blocked) && !has_failed()
+    }
+
     /// Does one slice of a ready stage's work.
     pub(crate) fn step(&mut self, index: usize) {
         let began = Instant::now();

@@ -5,6 +5,7 @@
 
 #[cfg(feature = "bridge")]
 pub mod bridge;
+pub mod companion;
 mod error;
 mod guarantee;
 mod rejected;

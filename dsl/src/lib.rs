@@ -33,6 +33,8 @@ mod plan;
 #[allow(missing_docs)]
 mod request;
 #[allow(missing_docs)]
+mod rows;
+#[allow(missing_docs)]
 mod shard;
 #[allow(missing_docs)]
 mod state_spec;
@@ -57,7 +59,8 @@ pub mod __private {
     };
     pub use crate::ids::*;
     pub use crate::plan::*;
-    pub use crate::request::{AnyRequest, TypedRequest, state_id};
+    pub use crate::request::{AnyRequest, DirectGet, TypedRequest, state_id};
+    pub use crate::rows::{IndexBuilder, Upgrade, Upgrader};
     pub use crate::shard::{Binding, StateReport, StoredEntries};
     pub use crate::state_spec::Placement;
     pub use crate::topology::{Runnable, take_parts, topology_name};

@@ -5,11 +5,17 @@ use std::marker::PhantomData;
 use serde_bytes::ByteBuf;
 
 use crate::encoding::Encode;
+use crate::exec::{Resources, Site};
 use crate::ids::{FunctionId, StateId};
-use crate::state::{Found, MapState, StateHandle, gather_found};
+use crate::plan::Plan;
+use crate::rows::{SortKey, decode_row};
+use crate::state::{
+    Found, KeyRows, MapState, PageRequest, RangeRequest, Reads, RowRange, RowState, ScanCursor, ScanPage,
+    StateHandle, decode_rows, gather_found, get_directly, pages_of,
+};
 use crate::store::Codec;
 use crate::tuples::{AnyValue, Tuples, unbox};
-use crate::{Data, Error, ErrorKind, Function, Key, Topology, Value};
+use crate::{Data, Error, ErrorKind, Function, Key, Topology, Txid, Value};
 
 /// A request whose answer is a `T`.
 pub struct TypedRequest<T> {
@@ -23,7 +29,38 @@ pub struct AnyRequest {
     /// A query that is started again needs its argument again.
     pub argument: Argument,
     /// Makes the answer from the reply's rows.
-    pub finish: Box<dyn FnOnce(AnyValue) -> Result<AnyValue, Error> + Send>,
+    pub finish: Finish,
+    /// A quicker way to the same rows.
+    pub direct: Option<DirectGet>,
+}
+
+/// A read of one key, which its owner can answer alone.
+#[derive(Clone)]
+pub struct DirectGet {
+    state: StateId,
+    key: ByteBuf,
+}
+
+impl DirectGet {
+    pub fn owner(&self, workers: usize) -> usize {
+        Site::owner(&self.key, workers)
+    }
+
+    pub fn read(&self, plan: &Plan, resources: &Resources, txid: Txid) -> Result<AnyValue, Error> {
+        let found = get_directly((plan, resources), self.state, &self.key, txid);
+        Ok(Box::new(vec![found.map_err(|error| error.at(&plan.nodes[plan.states[self.state].node]))?]))
+    }
+}
+
+type Finish = Box<dyn FnOnce(AnyValue) -> Result<AnyValue, Error> + Send>;
+
+fn reads(state: &StateHandle) -> Reads {
+    state.reads.expect("a state that users see can be read")
+}
+
+fn pack_key(key: &dyn Encode) -> Result<ByteBuf, Error> {
+    let refused = |cause| Error::new(ErrorKind::Failed, format_args!("a key cannot be serialized: {cause}"));
+    key.key_bytes(Codec::MessagePack).map(ByteBuf::from).map_err(refused)
 }
 
 type Argument = Box<dyn Fn() -> AnyValue + Send>;
@@ -43,11 +80,23 @@ impl AnyRequest {
             let (rows, indexes) = gather_found(&*entries, unbox::<Vec<Found>>(reply))?;
             Ok(from_rows(rows, indexes))
         };
-        Self { topology: state.node.topology.clone(), function, argument, finish: Box::new(finish) }
+        Self::of(state, function, argument, Box::new(finish))
+    }
+
+    fn of(state: &StateHandle, function: FunctionId, argument: Argument, finish: Finish) -> Self {
+        Self { topology: state.node.topology.clone(), function, argument, finish, direct: None }
+    }
+
+    fn page(state: &StateHandle, request: PageRequest, finish: Finish) -> Self {
+        Self::of(state, reads(state).page, Box::new(move || Box::new(request.clone())), finish)
+    }
+
+    fn range(state: &StateHandle, function: FunctionId, request: RangeRequest, finish: Finish) -> Self {
+        Self::of(state, function, Box::new(move || Box::new(request.clone())), finish)
     }
 
     fn scan(state: &StateHandle) -> Self {
-        Self::read(state, state.reads.scan, Box::new(|| Box::new(())), Box::new(|rows, _| rows))
+        Self::read(state, reads(state).scan, Box::new(|| Box::new(())), Box::new(|rows, _| rows))
     }
 
     fn get<'k>(
@@ -56,11 +105,11 @@ impl AnyRequest {
         key: &dyn Fn(usize) -> &'k dyn Encode,
         from_rows: FromRows,
     ) -> Result<Self, Error> {
-        let keys = (0..count).map(|index| key(index).key_bytes(Codec::MessagePack).map(ByteBuf::from));
-        let keys: Vec<ByteBuf> = keys.collect::<anyhow::Result<_>>().map_err(|cause| {
-            Error::new(ErrorKind::Failed, format_args!("a key cannot be serialized: {cause}"))
-        })?;
-        Ok(Self::read(state, state.reads.get, Box::new(move || Box::new(keys.clone())), from_rows))
+        let keys: Vec<ByteBuf> = (0..count).map(|index| pack_key(key(index))).collect::<Result<_, _>>()?;
+        let direct =
+            keys.first().filter(|_| count == 1).map(|key| DirectGet { state: state.id, key: key.clone() });
+        let argument: Argument = Box::new(move || Box::new(keys.clone()));
+        Ok(Self { direct, ..Self::read(state, reads(state).get, argument, from_rows) })
     }
 }
 
@@ -77,6 +126,7 @@ impl<R: Data> TypedRequest<Vec<R>> {
             function: function.id,
             argument: Box::new(move || Box::new(argument.clone())),
             finish: Box::new(Ok),
+            direct: None,
         }))
     }
 }
@@ -105,6 +155,39 @@ impl<V: Value> TypedRequest<Vec<Option<V>>> {
             Box::new(values)
         });
         Self::new(AnyRequest::get(&state.handle, keys.len(), &|index| &keys[index], in_order))
+    }
+}
+
+impl<K: Key, V: Value> TypedRequest<ScanPage<K, V>> {
+    pub fn scan_page(state: &MapState<K, V>, cursor: ScanCursor, limit: usize) -> Self {
+        let entries = state.handle.entries();
+        let finish: Finish =
+            Box::new(move |reply| Ok(Box::new(pages_of::<K, V>(&*entries, unbox(reply))?.remove(0))));
+        Self::new(Ok(AnyRequest::page(&state.handle, cursor.request(limit), finish)))
+    }
+}
+
+impl<R: SortKey, V: Value> TypedRequest<Vec<(R, V)>> {
+    pub fn range<K: Key>(state: &RowState<K, R, V>, key: &K, range: RowRange<R>) -> Self {
+        let finish: Finish = Box::new(|reply| {
+            let rows = unbox::<Vec<KeyRows>>(reply).pop().map(|found| found.rows).unwrap_or_default();
+            Ok(Box::new(decode_rows::<R, V>(&rows)?))
+        });
+        let request = |key| AnyRequest::range(&state.handle, state.reads, (Some(key), range.bounds), finish);
+        Self::new(pack_key(key).map(request))
+    }
+}
+
+impl<K: Key, R: SortKey, V: Value> TypedRequest<Vec<(K, Vec<(R, V)>)>> {
+    pub fn scan_rows(state: &RowState<K, R, V>, range: RowRange<R>) -> Self {
+        let finish: Finish = Box::new(|reply| {
+            let mut all = Vec::new();
+            for KeyRows { key, rows } in unbox::<Vec<KeyRows>>(reply) {
+                all.push((decode_row::<K>(&key)?, decode_rows::<R, V>(&rows)?));
+            }
+            Ok(Box::new(all))
+        });
+        Self::new(Ok(AnyRequest::range(&state.handle, state.reads, (None, range.bounds), finish)))
     }
 }
 

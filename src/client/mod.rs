@@ -16,7 +16,7 @@ use crate::metrics::{Graph, Metrics, Status};
 use crate::panics::contain;
 use crate::pending::pending;
 use crate::runtime::Shared;
-use crate::state::MapState;
+use crate::state::{MapState, RowRange, RowState, ScanCursor, ScanPage, SortKey};
 use crate::{Answer, Data, Error, ErrorKind, Function, Key, Pending, Value};
 
 /// A handle to a running topology, for any number of threads and tasks. No method blocks.
@@ -151,6 +151,58 @@ impl Client {
         self.request(TypedRequest::scan(state))
     }
 
+    /// About `limit` entries of a stored state, from 1 to 1,000,000, and the cursor for the next ones.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, state::ScanCursor};
+    /// # let topology = Topology::new("counts");
+    /// # let numbers = topology.new_stream("numbers", FixedBatchSpout::new(50, 0..100)).group_by(|number| *number);
+    /// # let counts = numbers.persistent_aggregate("counts", Opaque::memory(), Count);
+    /// # let running = topology.start(Config::new())?;
+    /// # let client = running.client();
+    /// # client.drained().wait()?;
+    /// let mut keys = 0;
+    /// let mut next = Some(ScanCursor::default());
+    /// while let Some(cursor) = next {
+    ///     let page = client.scan_page(&counts, cursor, 30).wait()?.value;
+    ///     keys += page.entries.len();
+    ///     next = page.next;
+    /// }
+    /// assert_eq!(keys, 100);
+    /// # anyhow::Ok(())
+    /// ```
+    #[must_use = "wait for it, or await it"]
+    pub fn scan_page<K: Key, V: Value>(
+        &self,
+        state: &MapState<K, V>,
+        cursor: ScanCursor,
+        limit: usize,
+    ) -> Pending<Answer<ScanPage<K, V>>> {
+        self.request(TypedRequest::scan_page(state, cursor, limit))
+    }
+
+    /// Some rows of a key.
+    #[must_use = "wait for it, or await it"]
+    pub fn range<K: Key, R: SortKey, V: Value>(
+        &self,
+        state: &RowState<K, R, V>,
+        key: K,
+        range: RowRange<R>,
+    ) -> Pending<Answer<Vec<(R, V)>>> {
+        self.request(TypedRequest::range(state, &key, range))
+    }
+
+    /// Each key that has rows in a range, with those rows. The keys are in no particular order.
+    #[must_use = "wait for it, or await it"]
+    #[allow(clippy::type_complexity)]
+    pub fn scan_rows<K: Key, R: SortKey, V: Value>(
+        &self,
+        state: &RowState<K, R, V>,
+        range: RowRange<R>,
+    ) -> Pending<Answer<Vec<(K, Vec<(R, V)>)>>> {
+        self.request(TypedRequest::scan_rows(state, range))
+    }
+
     /// The names of the DRPC functions.
     pub fn functions(&self) -> Vec<String> {
         self.shared.plan.functions.iter().filter_map(|def| def.name.clone()).collect()
@@ -166,8 +218,18 @@ impl Client {
     fn submit_typed(&self, request: Result<AnyRequest, Error>, reply: Reply) {
         match request {
             Ok(request) => {
-                let function = request.function_in(&self.shared.topology);
-                self.submit(function, request.argument, request.finish, reply);
+                let plan = &self.shared.plan;
+                let settings = &self.shared.settings;
+                let function =
+                    request.function_in(&self.shared.topology).filter(|&id| id < plan.functions.len());
+                let direct = request.direct.map(|get| (get.owner(settings.total_workers()), get));
+                match direct.filter(|(owner, _)| *owner < settings.workers && !settings.encode_exchanges) {
+                    Some((owner, get)) => {
+                        let function = function.map(|_| plan.functions.len() + owner);
+                        self.submit(function, Box::new(move || Box::new(get.clone())), request.finish, reply);
+                    }
+                    None => self.submit(function, request.argument, request.finish, reply),
+                }
             }
             Err(error) => self.refuse(error, reply),
         }
@@ -209,7 +271,7 @@ impl Client {
 
     /// `function` is `None` if it is of another topology.
     fn submit(&self, function: Option<FunctionId>, args: MakeArgs, finish: Finish, reply: Reply) {
-        let Some(function) = function.filter(|&id| id < self.shared.plan.functions.len()) else {
+        let Some(function) = function else {
             let message = "the state or function is not of this topology, or was added after its start; \
                            use the client of the topology that made it";
             return self.refuse(Error::new(ErrorKind::NotFound, message), reply);
@@ -220,7 +282,8 @@ impl Client {
         }
         let arrived = Instant::now();
         let shared = self.shared.clone();
-        let span = tracing::debug_span!("query", function = shared.plan.functions[function].name.as_deref());
+        let name = shared.plan.functions.get(function).and_then(|def| def.name.as_deref());
+        let span = tracing::debug_span!("query", function = name);
         let answer = Box::new(move |rows: Result<Answer<AnyValue>, Error>| {
             let answer = rows
                 .and_then(|Answer { value, txid }| Ok(Answer { value: contain(|| finish(value))?, txid }));

@@ -42,8 +42,8 @@ pub(crate) struct Begin {
     pub epoch: u64,
     pub committed: Txid,
     pub contents: LogContents,
-    /// By stored state, whether it holds no key.
-    pub emptiness: Vec<bool>,
+    /// For each of the job's maps, about how many keys it has, unless it is empty.
+    pub sizes: Vec<Option<u64>>,
 }
 
 /// One process's share of a batch. Its pieces stay with it.

@@ -26,8 +26,8 @@ pub(crate) trait Effects {
     /// Keeps queries off custom states until the next announcement.
     fn hold_queries(&mut self);
 
-    /// Moves queries to a new commit.
-    fn announce(&mut self, txid: Txid);
+    /// Moves queries to a new commit, or has them wait if it is not `readable`.
+    fn announce(&mut self, txid: Txid, readable: bool);
 
     /// A pause has taken effect.
     fn paused(&mut self, _committed: Txid) {}
@@ -139,9 +139,9 @@ impl Controller {
             Command::HoldQueries => effects.hold_queries(),
             Command::Permit(txid) => effects.permit(txid),
             Command::Commit(batches) => effects.write(WriterTask::Commit(batches)),
-            Command::Announce(txid) => {
+            Command::Announce(txid, readable) => {
                 self.committed = txid;
-                effects.announce(txid);
+                effects.announce(txid, readable);
                 effects.feed(FeederTask::Committed(txid));
                 effects.write(WriterTask::Publish);
                 if retry.committed(txid) {

@@ -46,7 +46,7 @@ pub(crate) enum Command {
     Permit(Txid),
     Commit(Vec<Sealed>),
     /// In this order: stamp queries with the txid, acknowledge it to the spouts, and publish it.
-    Announce(Txid),
+    Announce(Txid, Readable),
     /// No batch is in flight, and none will open while the pause lasts.
     Paused,
     /// The bounded input has all been committed.
@@ -54,6 +54,9 @@ pub(crate) enum Command {
     /// The last command. After an error, recovery starts the next attempt.
     End(Result<(), Error>),
 }
+
+/// Whether queries can read a commit. They cannot while a durable view is being rebuilt.
+pub(crate) type Readable = bool;
 
 pub(crate) struct Coordinator {
     workers: usize,
@@ -80,6 +83,9 @@ pub(crate) struct Coordinator {
     /// The next batch opens even if it holds nothing.
     must_open: bool,
     due: Option<i64>,
+    /// The last batch to be committed has left work for another.
+    unfinished: bool,
+    readable: Readable,
     paused: bool,
     stopping: bool,
     failure: Option<Error>,
@@ -95,6 +101,7 @@ struct InFlight {
     reports: usize,
     report: Report,
     slowest: Duration,
+    changed_bytes: usize,
 }
 
 enum Input {
@@ -133,6 +140,8 @@ impl Coordinator {
             // Timed operators say when they are next due only at the end of a batch.
             must_open: head.prepared.is_some() || job.plan.timed || job.plan.rebuilds(),
             due: None,
+            unfinished: false,
+            readable: true,
             paused,
             stopping: false,
             failure: None,
@@ -169,6 +178,8 @@ impl Coordinator {
                 if let Some(batch) = self.batches.iter_mut().find(|batch| batch.txid == txid) {
                     batch.reports += 1;
                     batch.slowest = batch.slowest.max(report.busy);
+                    batch.changed_bytes +=
+                        report.states.iter().map(|state| state.changed_bytes).sum::<usize>();
                     batch.report.absorb(report);
                 }
             }
@@ -210,6 +221,7 @@ impl Coordinator {
                 reports: 0,
                 report,
                 slowest,
+                changed_bytes: 0,
             });
             self.replaying = false;
             commands.push(Command::Open(fetched));
@@ -230,13 +242,14 @@ impl Coordinator {
         self.announced = 0;
         for batch in self.batches.drain(..count) {
             self.sizer.learn(Step::Process, batch.records, batch.slowest);
+            self.sizer.learn_memory(batch.records, batch.changed_bytes);
             self.announced += batch.records;
             self.committed = batch.txid;
         }
         self.sizer.learn(Step::Commit, self.announced, took);
         self.sizer.resize();
         self.permit_asked = false;
-        commands.push(Command::Announce(self.committed));
+        commands.push(Command::Announce(self.committed, self.readable));
     }
 
     /// A replay that queries wait for is not held up by a pause.
@@ -245,6 +258,17 @@ impl Coordinator {
     }
 
     fn advance(&mut self, commands: &mut Vec<Command>) {
+        if self.batches.is_empty()
+            && !self.stopping
+            && self.failure.is_none()
+            && std::mem::take(&mut self.unfinished)
+        {
+            self.must_open = true;
+            self.replaying = !self.readable;
+            if matches!(self.input, Input::Closed { .. }) {
+                self.input = Input::Idle;
+            }
+        }
         self.advance_input(commands);
         self.advance_commit(commands);
         if !self.batches.is_empty() {
@@ -254,7 +278,7 @@ impl Coordinator {
             commands.push(Command::Paused);
         }
         if let Input::Closed { drained } = self.input {
-            if drained && !std::mem::replace(&mut self.said_drained, true) {
+            if drained && !self.unfinished && !std::mem::replace(&mut self.said_drained, true) {
                 commands.push(Command::Drained);
             }
             if self.stopping || self.failure.is_some() {
@@ -312,6 +336,8 @@ impl Coordinator {
         self.committing = sealed.len();
         if let Some(last) = sealed.last() {
             self.due = last.report.due;
+            self.unfinished = last.report.unfinished;
+            self.readable = !last.report.rebuilding;
             commands.push(Command::Commit(sealed));
         }
     }

@@ -10,7 +10,7 @@ use crate::spout::Positions;
 use crate::store::KEY_GROUPS;
 use crate::{Error, ErrorKind, Guarantee, Txid};
 
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 const KEY_HASH: &str = "xxh3-64 of MessagePack";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub(crate) struct Head {
     pub sinks: BTreeSet<String>,
     /// The epoch of the last run, if that run stopped cleanly.
     pub released: Option<u64>,
+    /// Maps of the log's own store that are yet to be deleted, with their kinds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub garbage: Vec<(String, Guarantee)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,11 +51,30 @@ pub(crate) struct StateEntry {
     /// The 128-bit integers that have been written in its keys, and in its values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wide: [WideIntegers; 2],
+    /// Its records are pages of rows, in a map of their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rows: bool,
+    /// It has a time index, which is for so many workers; 0 while that is being rebuilt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub indexed_for: Option<usize>,
+    /// The durable view that it is a part of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub view: Option<String>,
 }
 
 impl StateEntry {
     pub(super) fn new(kind: Guarantee, custom: bool, elsewhere: Option<String>) -> Self {
-        Self { kind, keys: 0, custom, elsewhere, normalized: false, wide: Default::default() }
+        Self {
+            kind,
+            keys: 0,
+            custom,
+            elsewhere,
+            normalized: false,
+            wide: Default::default(),
+            rows: false,
+            indexed_for: None,
+            view: None,
+        }
     }
 }
 
@@ -88,6 +110,7 @@ impl Head {
             states: BTreeMap::new(),
             sinks: BTreeSet::new(),
             released: None,
+            garbage: Vec::new(),
         }
     }
 

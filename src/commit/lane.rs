@@ -59,29 +59,28 @@ impl Lanes {
         Ok(Self::new(job.clone(), log_id, job.stored.iter().map(open).collect::<Result<_, _>>()?))
     }
 
-    /// What the workers need of each state, by state. `emptiness` is in the order of the job's stored states.
-    pub(crate) fn bind(&self, emptiness: &[bool], epoch: u64, floor: &Arc<AtomicU64>) -> Vec<Binding> {
+    /// What the workers need of each state, by state. `sizes` are as the recovery found them.
+    pub(crate) fn bind(&self, sizes: &[Option<u64>], epoch: u64, floor: &Arc<AtomicU64>) -> Vec<Binding> {
         let job = &self.job;
-        let floor = floor.clone();
-        let cache_bytes = job.settings.cache_bytes / job.settings.workers / job.stored.len().max(1);
-        let in_memory = Binding {
-            map: None,
-            empty: true,
-            shared: false,
-            epoch,
-            undo: false,
-            skip_replayed: false,
-            cache_bytes,
-            floor,
-        };
-        let mut bindings = vec![in_memory; job.plan.states.len()];
-        for ((state, map), &empty) in job.stored.iter().zip(&self.maps).zip(emptiness) {
-            let binding = &mut bindings[state.id];
-            binding.map = Some(map.map.clone());
-            binding.empty = empty;
-            binding.shared = state.store.capabilities().shared;
-            binding.undo = state.replay == Replay::Undo;
-            binding.skip_replayed = state.replay == Replay::Skip;
+        let in_memory = Binding::in_memory(epoch, floor.clone());
+        let mut bindings = vec![in_memory.clone(); job.plan.states.len()];
+        for ((state, map), size) in job.stored.iter().zip(&self.maps).zip(sizes) {
+            let binding = Binding {
+                map: Some(map.map.clone()),
+                empty: size.is_none(),
+                keys: size.unwrap_or(0),
+                shared: state.store.capabilities().shared,
+                undo: state.replay == Replay::Undo,
+                skip_replayed: state.replay == Replay::Skip,
+                cache_bytes: job.settings.cache_bytes / job.settings.workers,
+                shards: job.stored.len(),
+                ..in_memory.clone()
+            };
+            if state.is_index {
+                bindings[state.id].index = Some(Box::new(binding));
+            } else {
+                bindings[state.id] = binding;
+            }
         }
         bindings
     }
@@ -100,7 +99,12 @@ impl Lanes {
     pub(super) fn sort(&self, reports: Vec<StateReport>) -> Vec<StateWrite> {
         let mut writes: Vec<StateWrite> = self.maps.iter().map(|_| StateWrite::default()).collect();
         for mut report in reports {
-            if let Some(index) = self.job.stored.iter().position(|stored| stored.id == report.state) {
+            if let Some(index) = self
+                .job
+                .stored
+                .iter()
+                .position(|stored| (stored.id, stored.is_index) == (report.state, report.is_index))
+            {
                 writes[index].changes.append(&mut report.changes);
                 writes[index].undo.push(report.undo);
             }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use leister_dsl::__private::view_progress;
+
 use super::head::{Head, StateEntry};
 use super::log::{Entries, LogContents};
-use crate::compile::Job;
+use crate::compile::{Job, Stored};
 use crate::{Error, ErrorKind};
 
 /// Where a stored state's data comes from.
@@ -12,12 +14,13 @@ use crate::{Error, ErrorKind};
 pub(super) enum Origin {
     Existing,
     New,
-    RenamedFrom(String),
+    /// Its records are copied from the state of this name, which is its own if they only change their form.
+    From(String),
 }
 
 pub(super) struct Migration {
-    /// For each of the job's stored states.
-    pub origins: Vec<Origin>,
+    /// By the name of each stored state.
+    pub origins: BTreeMap<String, Origin>,
     /// The log's states once the job has taken over.
     pub states: BTreeMap<String, StateEntry>,
     /// The states that the log has and the job does not.
@@ -35,16 +38,26 @@ impl Migration {
         check_whole(job, head)?;
         check_spouts(job, head, contents)?;
         let declared = &job.plan.declarations;
-        let mut migration =
-            Self { origins: Vec::new(), states: BTreeMap::new(), dropped: Vec::new(), moved: Vec::new() };
+        let mut migration = Self {
+            origins: BTreeMap::new(),
+            states: BTreeMap::new(),
+            dropped: Vec::new(),
+            moved: Vec::new(),
+        };
 
-        for state in &job.stored {
+        for state in job.stored_states() {
             let elsewhere =
                 Some(state.store.location()).filter(|location| *location != job.log_store.location());
-            let entry = StateEntry::new(state.def.kind, false, elsewhere);
-            let origin = migration.admit(job, head, &state.map.name, entry)?;
-            migration.origins.push(origin);
+            let entry = StateEntry {
+                rows: state.def.has_rows,
+                view: state.def.view.clone(),
+                ..StateEntry::new(state.def.kind, false, elsewhere)
+            };
+            let origin = migration.admit(job, head, &state.name, entry)?;
+            let origin = check_form(state, head, origin)?;
+            migration.origins.insert(state.name.clone(), origin);
         }
+        migration.check_views(job, head)?;
         for state in &job.custom {
             let name = &job.plan.states[state.id].name;
             let entry = StateEntry::new(state.traits.guarantee, true, None);
@@ -63,6 +76,7 @@ impl Migration {
 
         for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
             if !migration.moved.contains(name)
+                && head.states[name].view.is_none()
                 && !declared.dropped_states.contains(name)
                 && !has_nothing(head)
             {
@@ -89,9 +103,13 @@ impl Migration {
             }
             (None, Some((old, _))) if head.states[old].custom == entry.custom => {
                 self.moved.push(old.clone());
-                (Origin::RenamedFrom(old.clone()), head.states.get(old))
+                (Origin::From(old.clone()), head.states.get(old))
             }
-            (None, None) if has_nothing(head) || declared.added_states.contains(name) => (Origin::New, None),
+            (None, None)
+                if has_nothing(head) || entry.view.is_some() || declared.added_states.contains(name) =>
+            {
+                (Origin::New, None)
+            }
             (Some(_), None) if has_nothing(head) => (Origin::New, None),
             (Some(before), None) => {
                 return Err(mismatch(format!(
@@ -131,11 +149,57 @@ impl Migration {
             }
         };
         if let Some(before) = before {
-            entry = StateEntry { kind: entry.kind, elsewhere: entry.elsewhere, ..*before };
+            entry =
+                StateEntry { keys: before.keys, normalized: before.normalized, wide: before.wide, ..entry };
         }
         self.states.insert(name.to_owned(), entry);
         Ok(origin)
     }
+
+    /// A view's states are stored together, and follow from all that its sources have held.
+    fn check_views(&self, job: &Job, head: &Head) -> Result<(), Error> {
+        for (view, source) in &job.plan.view_sources {
+            let before = states_of(view, &head.states);
+            let source = self.origins.get(&job.plan.states[*source].name);
+            let differs = before != states_of(view, &self.states) || source == Some(&Origin::New);
+            if differs && !before.is_empty() {
+                return Err(mismatch(format!(
+                    "the durable view \"{view}\" was stored with other steps or from another state; raise its version"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The state that goes on from this one.
+    pub(super) fn successor(&self, name: &str) -> Option<&str> {
+        let is_from = |origin: &Origin| matches!(origin, Origin::From(old) if old == name);
+        self.origins.iter().find(|(_, origin)| is_from(origin)).map(|(successor, _)| &**successor)
+    }
+}
+
+fn states_of<'a>(view: &str, states: &'a BTreeMap<String, StateEntry>) -> Vec<(&'a String, bool)> {
+    let own = states.iter().filter(|(_, entry)| entry.view.as_deref() == Some(view));
+    own.map(|(name, entry)| (name, entry.rows)).collect()
+}
+
+/// Records become rows only where format 1 kept those as one value.
+fn check_form(state: &Stored, head: &Head, origin: Origin) -> Result<Origin, Error> {
+    let old = match &origin {
+        Origin::New => return Ok(origin),
+        Origin::Existing => &state.name,
+        Origin::From(old) => old,
+    };
+    if head.states[old].rows == state.def.has_rows {
+        return Ok(origin);
+    }
+    if state.def.upgrade.is_some() && head.format == 1 {
+        return Ok(Origin::From(old.clone()));
+    }
+    Err(mismatch(format!(
+        "state \"{}\" was stored by another verb; change it back, or drop it and add another state",
+        state.name
+    )))
 }
 
 /// There is neither a batch nor a seed that a changed topology could lose.
@@ -225,14 +289,20 @@ pub(super) fn tidy_entries(
     let mut entries = Entries::default();
     let before = std::mem::take(&mut contents.saved);
     for (name, json) in before.iter() {
-        let renamed = Origin::RenamedFrom(name.to_owned());
-        let successor = migration.origins.iter().position(|origin| *origin == renamed);
-        if !migration.dropped.iter().any(|dropped| dropped == name) {
+        let is_dropped = migration.dropped.iter().any(|dropped| {
+            let view = head.states[dropped].view.as_deref();
+            dropped == name || view.is_some_and(|view| name.starts_with(&view_progress(view)))
+        });
+        // A view with no state of its own has lost what it read.
+        let is_lost = job.plan.view_sources.iter().any(|(view, _)| {
+            name.starts_with(&view_progress(view)) && states_of(view, &head.states).is_empty()
+        });
+        if !is_dropped && !is_lost {
             contents.saved.set_json(name, json.map(str::to_owned));
             continue;
         }
         entries.saved(name, None);
-        if let Some(successor) = successor.map(|successor| &job.stored[successor].map.name) {
+        if let Some(successor) = migration.successor(name) {
             entries.saved(successor, json);
             contents.saved.set_json(successor, json.map(str::to_owned));
         }

@@ -8,6 +8,7 @@ mod committer;
 mod controller;
 mod coordinator;
 mod feeder;
+mod fill;
 mod head;
 mod lane;
 mod log;

@@ -1,21 +1,22 @@
 //! The start of every attempt, cold or after a failure. It may itself be killed at any step.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use leister_dsl::__private::{AnySink, Binding, StoredEntries};
 use leister_dsl::state::StateRecover;
 
+use super::fill;
+use super::head::FORMAT;
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
 use super::normalize::normalize_keys;
 use super::state_map::StateMap;
 use super::{Committer, Head, Lanes, LogContents, Note, Ownership};
-use crate::compile::Job;
+use crate::compile::{Job, index_of, map_of};
 use crate::panics::contain;
 use crate::sink::{CommitId, Recover};
-use crate::store::{MapSpec, Record, Scan};
+use crate::store::{MapSpec, Role};
 use crate::{Error, ErrorKind};
 
 /// What an attempt starts from.
@@ -24,6 +25,8 @@ pub(crate) struct Recovered {
     pub contents: LogContents,
     /// For the workers, by state.
     pub bindings: Vec<Binding>,
+    /// For each of the job's maps, about how many keys it has, unless it is empty.
+    pub sizes: Vec<Option<u64>>,
     /// The floor that the bindings share.
     pub floor: Arc<AtomicU64>,
 }
@@ -55,47 +58,60 @@ fn take_over(
 
     // Nothing is written to any state until all of them are known to belong to this log.
     let mut states = Vec::new();
-    for (state, origin) in job.stored.iter().zip(&migration.origins) {
+    for state in &job.stored {
         let open = |spec: &MapSpec, existing| {
             CheckedState::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing)
         };
+        let origin = &migration.origins[&state.name];
         let source = match origin {
-            Origin::RenamedFrom(old) => Some(open(&MapSpec::state(old, log.head.states[old].kind), true)?),
+            Origin::From(old) if !state.is_index => {
+                let entry = &log.head.states[old];
+                Some((open(&map_of(old, entry.kind, entry.rows), true)?, entry.rows))
+            }
             _ => None,
         };
-        states.push((open(&state.map, *origin == Origin::Existing)?, source));
+        let existing = *origin == Origin::Existing
+            && (!state.is_index
+                || log.head.states[&state.name].indexed_for == Some(job.settings.total_workers()));
+        states.push((open(&state.map, existing)?, source));
     }
-    if !log.is_stored() {
+    // An index that is cut short must not pass for whole if the next run has the old number of workers.
+    let mut must_write = !log.is_stored();
+    for (state, _) in
+        job.stored.iter().zip(&states).filter(|(state, (map, _))| state.is_index && !map.existing)
+    {
+        let workers = log.head.states.get_mut(&state.name).and_then(|entry| entry.indexed_for.as_mut());
+        must_write |= workers.map(std::mem::take).is_some();
+    }
+    if must_write {
         log.write(Entries::default())?;
     }
 
-    let mut maps = Vec::new();
-    let mut emptiness = Vec::new();
+    let committed = log.head.committed.txid;
+    let mut maps = Vec::<StateMap>::new();
+    let mut sizes = Vec::new();
     for (state, (mut checked, source)) in job.stored.iter().zip(states) {
         checked.restore(&log, job.settings.processes)?;
         let mut map = checked.map;
-        if let Some(mut source) = source {
-            source.restore(&log, 0)?;
-            copy(&source.map, &mut map)?;
-        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !checked.existing) {
-            let codec = map.map.codec();
-            let txid = log.head.committed.txid;
-            let mut keys = 0;
-            let seeded = contain(|| {
-                map.fill(|put| {
-                    seed(codec, &mut |key, value| {
-                        put(key, Some(Record::new(txid, value))).map(|()| keys += 1)
-                    })
-                })
-            });
-            seeded.map_err(|error| error.at(format_args!("the seed of state \"{}\"", state.map.name)))?;
-            migration.states.entry(state.map.name.clone()).and_modify(|entry| entry.keys = keys);
-        }
+        let entry = migration.states.get_mut(&state.name).expect("every state has been admitted");
         let mut entries = StoredEntries::new(job.plan.states[state.id].entry_type(), map.map.codec());
-        if cfg!(feature = "decimal")
-            && let Some(entry) = migration.states.get_mut(&state.map.name)
-            && !std::mem::replace(&mut entry.normalized, true)
-        {
+        if state.is_index {
+            entry.indexed_for = Some(job.settings.total_workers());
+            if let Some(own) = maps.last().filter(|_| !checked.existing) {
+                fill::index(job, state, entries, own, &mut map, committed)?;
+            }
+            sizes.push(map.sample()?.map(|_| 0));
+            maps.push(map);
+            continue;
+        }
+        if let Some((mut source, has_rows)) = source {
+            source.restore(&log, 0)?;
+            let upgrade = state.def.upgrade.as_deref().filter(|_| !has_rows);
+            fill::copy(&source.map, &mut map, upgrade, (committed, entry.keys))?;
+        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !checked.existing) {
+            entry.keys = fill::seed(seed, &mut map, committed)?;
+        }
+        if cfg!(feature = "decimal") && !entry.rows && !std::mem::replace(&mut entry.normalized, true) {
             let half_applied = log.head.prepared.as_ref().map(|prepared| prepared.txid);
             entry.keys =
                 normalize_keys(&mut map, &mut entries, half_applied).map_err(|error| map.blame(error))?;
@@ -104,19 +120,18 @@ fn take_over(
         if let Some((key, value)) = &sample {
             entries.check(key, value).map_err(|error| map.blame(error))?;
         }
-        emptiness.push(sample.is_none());
+        sizes.push(sample.map(|_| entry.keys));
         maps.push(map);
     }
-
     adopt(job, &mut log, &mut contents, migration)?;
     ownership.seen = Some((log.head.id, log.head.committed.txid));
     recover_outputs(job, &log, &contents, sinks)?;
 
     let floor = Arc::new(AtomicU64::new(log.head.committed.txid));
     let lanes = Lanes::new(job.clone(), log.head.id, maps);
-    let bindings = lanes.bind(&emptiness, log.fence.epoch, &floor);
+    let bindings = lanes.bind(&sizes, log.fence.epoch, &floor);
     let committer = Committer::new(job.clone(), log, lanes, &contents);
-    Ok(Recovered { committer, contents, bindings, floor })
+    Ok(Recovered { committer, contents, bindings, sizes, floor })
 }
 
 /// A state that is known to belong to the log.
@@ -193,12 +208,6 @@ fn check_notes(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bo
     Ok(())
 }
 
-fn copy(from: &StateMap, to: &mut StateMap) -> Result<(), Error> {
-    to.fill(|put| {
-        from.map.scan(&Scan::all(), &mut |key, record| put(key, Some(record)).map(ControlFlow::Continue))
-    })
-}
-
 /// Makes the log describe this job, and only then deletes the states that it no longer lists.
 fn adopt(
     job: &Job,
@@ -208,7 +217,24 @@ fn adopt(
 ) -> Result<(), Error> {
     let head = &mut log.head;
     let entries = tidy_entries(job, &migration, head, contents);
-    let before = std::mem::replace(&mut head.states, migration.states);
+    let mut elsewhere = Vec::new();
+    for (name, entry) in head.states.iter().filter(|(_, entry)| !entry.custom) {
+        let successor = migration.successor(name).unwrap_or(name);
+        let store = job.stored.iter().find(|state| state.name == successor).map(|state| &state.store);
+        for map in [map_of(name, entry.kind, entry.rows)]
+            .into_iter()
+            .chain(entry.indexed_for.map(|_| index_of(name)))
+        {
+            match (map.role, &entry.elsewhere) {
+                (Role::State(kind), None) => head.garbage.push((map.name, kind)),
+                _ => elsewhere.extend(store.map(|store| (store, map))),
+            }
+        }
+    }
+    let is_in_use = |name: &str| job.stored.iter().any(|state| state.map.name == name);
+    head.garbage.retain(|(name, _)| !is_in_use(name));
+    head.format = FORMAT;
+    head.states = migration.states;
     head.spouts
         .extend(job.plan.spouts.iter().map(|spout| spout.name.clone()).zip(job.spouts.iter().copied()));
     head.sinks = job.plan.sinks.iter().map(|sink| sink.name.clone()).collect();
@@ -217,14 +243,12 @@ fn adopt(
     head.released = None;
     log.write(entries)?;
 
-    for name in migration.dropped.iter().filter(|name| !before[*name].custom) {
-        let successor =
-            migration.origins.iter().position(|origin| *origin == Origin::RenamedFrom(name.clone()));
-        let own_store = Some(&job.log_store).filter(|_| before[name].elsewhere.is_none());
-        if let Some(store) = successor.map(|successor| &job.stored[successor].store).or(own_store) {
-            let deleted = store.delete(&MapSpec::state(name, before[name].kind));
-            deleted.map_err(|error| Error::from(error).at(format_args!("deleting state \"{name}\"")))?;
-        }
+    let garbage = std::mem::take(&mut log.head.garbage);
+    let own = garbage.into_iter().map(|(name, kind)| (&job.log_store, MapSpec::state(name, kind)));
+    for (store, map) in own.chain(elsewhere).filter(|(_, map)| !is_in_use(&map.name)) {
+        store
+            .delete(&map)
+            .map_err(|error| Error::from(error).at(format_args!("deleting state \"{}\"", map.name)))?;
     }
     Ok(())
 }

@@ -18,6 +18,12 @@ const SPREAD: f64 = 4.0;
 const TIMEOUT_SHARE: f64 = 0.125;
 /// The fixed cost is estimated only from two batches whose sizes differ by at least this factor.
 const APART: f64 = 1.5;
+/// A batch's changes may take this much memory, however small the cache is.
+const LEAST_MEMORY: usize = 24 << 20;
+
+/// Memory makes no batch smaller than this, since its changes may not depend on its size.
+const LEAST_FOR_MEMORY: f64 = 8192.0;
+
 const SAMPLES: usize = 32;
 /// How many samples count as recent: a few more than there are batches in flight.
 const RECENT: usize = 7;
@@ -37,6 +43,9 @@ pub(super) struct Sizer {
     /// In seconds, as all times here.
     target: f64,
     longest: f64,
+    /// What one batch's changes may take, and how many records last came to that.
+    memory: usize,
+    fit_memory: f64,
     /// By [`Step`].
     costs: [Cost; 3],
 }
@@ -67,6 +76,9 @@ impl Sizer {
             most: settings.batch_records,
             target: settings.batch_time.as_secs_f64(),
             longest: settings.batch_timeout.as_secs_f64() * TIMEOUT_SHARE,
+            memory: (settings.cache_bytes.saturating_mul(settings.processes) / settings.max_pending)
+                .max(LEAST_MEMORY),
+            fit_memory: f64::INFINITY,
             // Processing seldom has a fixed cost, and must not time out.
             costs: [true, false, false].map(|cautious| Cost { cautious, ..Cost::default() }),
         }
@@ -83,13 +95,20 @@ impl Sizer {
         }
     }
 
+    /// Notes the memory that a batch's changes hold until they commit.
+    pub(super) fn learn_memory(&mut self, records: u64, bytes: usize) {
+        if records > 0 {
+            self.fit_memory = (records as f64 * self.memory as f64 / bytes as f64).max(LEAST_FOR_MEMORY);
+        }
+    }
+
     /// Chooses the largest size that every step allows.
     pub(super) fn resize(&mut self) {
         let fixed = self.costs.iter().filter_map(Cost::fixed).fold(0.0, f64::max);
         let budget = self.target.max((SPREAD * fixed).min(self.longest));
         let allowed = self.costs.iter().filter_map(|cost| cost.allows(budget, self.records as f64));
         if let Some(records) = allowed.reduce(f64::min) {
-            self.records = (records as usize).clamp(1, self.most);
+            self.records = (records.min(self.fit_memory) as usize).clamp(1, self.most);
         }
     }
 }

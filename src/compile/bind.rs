@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use leister_dsl::__private::{Placement, Plan, Runnable, Storage};
+use leister_dsl::__private::{Dues, Placement, Plan, Runnable, Storage};
 
 use super::exactness;
 use super::fingerprint::fingerprint;
-use super::job::{Custom, Job, Replay, Stored};
+use super::job::{Custom, Job, Replay, Stored, index_of, map_of};
 use super::schedule::Schedule;
 use crate::config::Settings;
-use crate::store::{MapSpec, MemoryStore, Store};
+use crate::store::{MemoryStore, Store};
 use crate::{Error, ErrorKind, Guarantee};
 
 /// The stores that a configuration provides.
@@ -63,8 +63,19 @@ impl Job {
             match &state.storage {
                 Storage::Engine(def) => {
                     let store = stores.place(&def.placement).map_err(at)?;
-                    let map = MapSpec::state(&state.name, def.kind);
-                    stored.push(Stored { id, def: def.clone(), store, map, replay: Replay::Never });
+                    let name = state.name.clone();
+                    let map = map_of(&name, def.kind, def.has_rows);
+                    let own = Stored {
+                        id,
+                        name,
+                        is_index: false,
+                        def: def.clone(),
+                        store,
+                        map,
+                        replay: Replay::Never,
+                    };
+                    let index = Stored { is_index: true, map: index_of(&own.name), ..own.clone() };
+                    stored.extend([own].into_iter().chain((def.dues != Dues::Unused).then_some(index)));
                 }
                 Storage::Custom(partitions) => {
                     let traits = partitions.open(settings.local_workers(), settings.total_workers());
@@ -109,7 +120,7 @@ impl Job {
             return None;
         }
         let mut shape: Vec<String> =
-            self.stored.iter().map(|state| format!("{} {}", state.map.name, state.def.kind)).collect();
+            self.stored_states().map(|state| format!("{} {}", state.name, state.def.kind)).collect();
         shape.extend(self.plan.spouts.iter().map(|spout| spout.name.clone()));
         // A stored state is the same for any number of workers; a user's partitions are not.
         shape.push(format!("{} {}", self.settings.processes, if custom { self.settings.workers } else { 0 }));

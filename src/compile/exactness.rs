@@ -1,6 +1,6 @@
 //! Decides how each state survives a replay, and refuses a topology that could not be exact.
 
-use leister_dsl::__private::{Flow, Plan, StateId};
+use leister_dsl::__private::{Dues, Flow, Plan, StateId};
 
 use super::job::{Job, Replay, Stored};
 use crate::{Error, ErrorKind, Guarantee};
@@ -19,6 +19,8 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
         && !used_by_batches(plan, state.id)
         && !plan.is_read(state.def.rejected);
     match state.def.kind {
+        // A state must go back with its time index.
+        _ if state.def.has_rows || state.def.dues != Dues::Unused => Replay::Undo,
         Guarantee::NonTransactional => Replay::ApplyAgain,
         Guarantee::Transactional if skips => Replay::Skip,
         _ => Replay::Undo,
@@ -37,11 +39,20 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
             format_args!("the batch log is in {}, which cannot fence an older run", job.log_store.location()),
         )?;
     }
-    for state in &job.stored {
+    for state in job.stored.iter().filter(|state| state.map.name != state.name) {
+        if job.plan.states.iter().any(|other| other.name == state.map.name) {
+            let message = format!("it needs the name \"{}\" too; rename the other state", state.map.name);
+            return Err(
+                Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state.id].node])
+            );
+        }
+    }
+    for state in job.stored_states() {
         let store = state.store.capabilities();
-        check_state(job, state.id, state.def.kind, store.durable)?;
+        let kind = if state.def.has_rows { Guarantee::Opaque } else { state.def.kind };
+        check_state(job, state.id, kind, store.durable)?;
         if !store.fencing {
-            let name = &state.map.name;
+            let name = &state.name;
             let location = state.store.location();
             inexact(job, format_args!("state \"{name}\" is in {location}, which cannot fence an older run"))?;
         }

@@ -73,6 +73,10 @@ fn stored_word(verb: Verb) -> &'static str {
         Verb::Reduce => "reduce",
         Verb::Top => "top",
         Verb::Materialize => "materialize",
+        Verb::PersistentRows => "persistent_rows",
+        Verb::RangeQuery => "range_query",
+        Verb::PageQuery => "page_query",
+        Verb::DurableView => "durable_view",
     }
 }
 

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use leister_core::companion;
 use leister_dsl::__private::{CustomStates, CustomTraits, Operator, Plan, StateId, StoredState};
 
 use super::schedule::Schedule;
@@ -25,13 +26,30 @@ pub(crate) struct Job {
     pub exact_shape: Option<u64>,
 }
 
-/// A state that the engine stores.
+/// A map that the engine stores: a state, or the time index of the state before it.
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub id: StateId,
+    /// The state's.
+    pub name: String,
+    pub is_index: bool,
     pub def: StoredState,
     pub store: Arc<dyn Store>,
     pub map: MapSpec,
     pub replay: Replay,
+}
+
+/// The map of a state's records. A tree that a failed attempt has half changed is of no use, so pages can be undone.
+pub(crate) fn map_of(name: &str, kind: Guarantee, has_rows: bool) -> MapSpec {
+    if has_rows {
+        MapSpec::state(companion::rows(name), Guarantee::Opaque)
+    } else {
+        MapSpec::state(name, kind)
+    }
+}
+
+pub(crate) fn index_of(name: &str) -> MapSpec {
+    MapSpec::state(companion::time_index(name), Guarantee::Opaque)
 }
 
 /// A state of the user's own.
@@ -53,6 +71,11 @@ pub(crate) enum Replay {
 }
 
 impl Job {
+    /// The stored states, without their indexes.
+    pub(crate) fn stored_states(&self) -> impl Iterator<Item = &Stored> {
+        self.stored.iter().filter(|state| !state.is_index)
+    }
+
     /// Whether the log and every state are in this store.
     #[cfg(feature = "embedded")]
     pub(crate) fn is_all_in(&self, store: &Arc<dyn Store>) -> bool {

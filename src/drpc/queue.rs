@@ -30,7 +30,7 @@ pub(crate) struct Request {
     pub deadline: Instant,
 }
 
-/// A request on its way to worker 0.
+/// A request on its way to a worker.
 pub(crate) struct Dispatch {
     pub function: FunctionId,
     /// Counts the function's requests within the attempt, from 0.
@@ -86,9 +86,10 @@ enum Hold {
 }
 
 impl QueryQueue {
-    pub(crate) fn new(plan: &Plan, capacity: usize) -> Self {
+    /// After the plan's functions come those for direct reads, one for each of the process's `workers`.
+    pub(crate) fn new(plan: &Plan, workers: usize, capacity: usize) -> Self {
         let mut queues: Vec<FunctionQueue> =
-            plan.functions.iter().map(|_| FunctionQueue::default()).collect();
+            (0..plan.functions.len() + workers).map(|_| FunctionQueue::default()).collect();
         for node in &plan.nodes {
             if let (Flow::Function(function), Some(state)) = (node.flow, node.uses) {
                 queues[function].unversioned |= matches!(plan.states[state].storage, Storage::Custom(_));
@@ -128,7 +129,7 @@ impl QueryQueue {
     pub(crate) fn connect(&mut self, dispatcher: Dispatcher, stamp: Option<Txid>) {
         self.dispatcher = Some(dispatcher);
         if let Some(stamp) = stamp {
-            self.announce(stamp);
+            self.announce(stamp, true);
         }
     }
 
@@ -145,11 +146,12 @@ impl QueryQueue {
         }
     }
 
-    /// A batch has committed.
-    pub(crate) fn announce(&mut self, txid: Txid) {
+    /// A batch has committed. If it is not `readable`, queries go on waiting.
+    pub(crate) fn announce(&mut self, txid: Txid, readable: bool) {
         self.stamp = Some(txid);
         self.hold = Hold::None;
         self.raise_floor();
+        self.stamp.take_if(|_| !readable);
         (0..self.queues.len()).for_each(|function| self.dispatch(function));
     }
 

@@ -42,7 +42,7 @@ enum FromQueries {
 
 impl Attempt {
     pub(super) fn begin(run: &Run, recovered: Recovered) -> Self {
-        let Recovered { committer, contents, bindings, floor } = recovered;
+        let Recovered { committer, contents, bindings, floor, .. } = recovered;
         let retry = &mut *run.retry.borrow_mut();
         let controller = Controller::new(&run.job, committer.head(), false, retry, run.monotonic());
         let epoch = committer.epoch();
@@ -210,8 +210,8 @@ impl Effects for QueueEffects<'_> {
         self.run.queries.borrow_mut().hold();
     }
 
-    fn announce(&mut self, txid: Txid) {
+    fn announce(&mut self, txid: Txid, readable: bool) {
         self.run.committed.set(txid);
-        self.run.queries.borrow_mut().announce(txid);
+        self.run.queries.borrow_mut().announce(txid, readable);
     }
 }

@@ -35,7 +35,7 @@ impl Run {
             retry: RefCell::new(RetryPolicy::new(&job.settings)),
             feeder: SteppedFeeder::new(Spouts::new(job.clone(), runnable.spouts)),
             sinks: RefCell::new(runnable.sinks),
-            queries: RefCell::new(QueryQueue::new(&job.plan, job.settings.max_queued_queries)),
+            queries: RefCell::new(QueryQueue::new(&job.plan, 0, job.settings.max_queued_queries)),
             job,
         }
     }

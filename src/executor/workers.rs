@@ -113,6 +113,7 @@ impl Workers {
                     if next < frontier
                         && let Ok(pipelines) = self.workers[worker].pipelines.try_borrow()
                         && pipelines[flow].is_ready(stage)
+                        && !pipelines[flow].is_blocked(stage)
                     {
                         offer(StageId { worker, flow, stage });
                     }

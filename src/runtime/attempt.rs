@@ -22,7 +22,7 @@ use crate::{Error, ErrorKind, Txid};
 const CLOCK_CHECK_MS: i64 = 60_000;
 
 pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> Result<(), Error> {
-    let Recovered { mut committer, contents, bindings, floor } = recovered;
+    let Recovered { mut committer, contents, bindings, sizes, floor } = recovered;
     let shared = &*run.shared;
     let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, run.job.settings.processes)).unzip();
     committer.other_lanes = other_lanes;
@@ -32,8 +32,7 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     shared.subscribers.lock().restart(committed);
 
     if let Some(mesh) = mesh {
-        let emptiness = run.job.stored.iter().map(|state| bindings[state.id].empty).collect();
-        let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), emptiness };
+        let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), sizes };
         mesh.broadcast(&Message::Begin(begin));
     }
     let (sender, events) = events::channel();
@@ -52,7 +51,7 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     let on_hold = sender.clone();
     let dispatcher = Dispatcher {
         epoch,
-        dispatch: Box::new(workers.query_sender()),
+        dispatch: Box::new(workers.query_sender(run.job.plan.functions.len())),
         held: Box::new(move || on_hold.send(Event::QueriesHeld)),
         floor: floor.clone(),
     };

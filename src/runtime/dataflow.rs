@@ -112,13 +112,17 @@ impl Scheduler {
         if !can_work(pipeline) {
             return false;
         }
+        if pipeline.is_blocked(stage) {
+            // Nobody else would wake it.
+            return true;
+        }
         let began = Instant::now();
         let slice =
             if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { SLICE };
         let unfinished = loop {
             pipeline.step(stage);
             let unfinished = can_work(pipeline);
-            if !unfinished || began.elapsed() >= slice {
+            if !unfinished || pipeline.is_blocked(stage) || began.elapsed() >= slice {
                 break unfinished;
             }
         };

@@ -86,8 +86,8 @@ impl Effects for ThreadEffects<'_> {
         self.shared.queries.queue.lock().hold();
     }
 
-    fn announce(&mut self, txid: Txid) {
-        self.shared.queries.queue.lock().announce(txid);
+    fn announce(&mut self, txid: Txid, readable: bool) {
+        self.shared.queries.queue.lock().announce(txid, readable);
         self.shared.recorder.announced(txid);
         self.shared.subscribers.lock().announce(txid);
         self.broadcast(|| Message::Announce { committed: txid, floor: self.floor.load(Ordering::Acquire) });

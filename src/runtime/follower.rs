@@ -53,7 +53,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
     let job = &run.job;
     let shared = &*run.shared;
     let controls = &run.controls.inbox;
-    let Begin { log_id, epoch, committed, contents, emptiness } = loop {
+    let Begin { log_id, epoch, committed, contents, sizes } = loop {
         match next(mesh, controls, &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
             Next::Message(Message::End(result)) => return Ok(result),
@@ -73,7 +73,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
     run.feeder.open(committed, &contents)?;
 
     let (sender, events) = events::channel();
-    let bindings = lanes.bind(&emptiness, epoch, &floor);
+    let bindings = lanes.bind(&sizes, epoch, &floor);
     let job = job.clone();
     let saved = contents.saved;
     let setup =

@@ -19,7 +19,7 @@ pub(crate) struct Queries {
 
 impl Queries {
     pub(crate) fn new(plan: &Plan, settings: &Settings) -> Self {
-        let queue = Mutex::new(QueryQueue::new(plan, settings.max_queued_queries));
+        let queue = Mutex::new(QueryQueue::new(plan, settings.workers, settings.max_queued_queries));
         Self { queue, changed: Condvar::new(), thread_idle: AtomicBool::new(false) }
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use leister_dsl::__private::Binding;
-use leister_dsl::__private::{Chunk, Header, Resources, Site};
+use leister_dsl::__private::{Chunk, DirectGet, Header, Resources, Site, unbox};
 use timely::communication::{Allocator, WorkerGuards, initialize_from};
 use timely::worker::Worker;
 
@@ -20,7 +20,7 @@ use crate::cluster::Mesh;
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job};
 use crate::drpc::Dispatch;
-use crate::panics::contain_panic;
+use crate::panics::{contain, contain_panic};
 use crate::pipeline::{Outcome, Pipeline};
 use crate::spout::Positions;
 use crate::threads::thread;
@@ -33,6 +33,7 @@ enum Work {
     Batch(Arc<Header>, Vec<Chunk>),
     Permit(Txid),
     Query(Dispatch),
+    Get(Dispatch),
     Stop,
 }
 
@@ -106,10 +107,13 @@ impl Workers {
             .for_each(|(worker, pieces)| worker.send(Work::Batch(header.clone(), pieces)));
     }
 
-    /// Sends queries to worker 0, where every function's dataflow begins.
-    pub(super) fn query_sender(&self) -> impl Fn(Dispatch) + Send + use<> {
-        let first = self.handles[0].clone();
-        move |query| first.send(Work::Query(query))
+    /// Sends queries to worker 0, where the dataflows of the plan's `functions` begin, and direct reads to their owners.
+    pub(super) fn query_sender(&self, functions: usize) -> impl Fn(Dispatch) + Send + use<> {
+        let workers = self.handles.clone();
+        move |query| match query.function.checked_sub(functions) {
+            Some(owner) => workers[owner].send(Work::Get(query)),
+            None => workers[0].send(Work::Query(query)),
+        }
     }
 
     pub(super) fn permit(&self, txid: Txid) {
@@ -164,7 +168,8 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
         .collect();
 
     loop {
-        for work in work.try_iter() {
+        // Only what is here by now, so that a stream of reads cannot keep the dataflows waiting.
+        for work in work.try_iter().take(work.len()) {
             match work {
                 Work::Batch(header, pieces) => {
                     flows[BATCHES].pipeline.borrow_mut().open_batch(header, pieces);
@@ -183,6 +188,12 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
                     });
                     flows[function + 1].pipeline.borrow_mut().open_query(time, header, args, Some(deadline));
                     flows[function + 1].wake(false);
+                }
+                Work::Get(Dispatch { function, stamp, args, .. }) => {
+                    let began = Instant::now();
+                    let rows = contain(|| unbox::<DirectGet>(args).read(&job.plan, &resources, stamp));
+                    setup.report(function + 1, Outcome::Replied(rows));
+                    scheduler.owed_to_batches.update(|owed| owed + began.elapsed());
                 }
                 Work::Stop => return,
             }

@@ -10,6 +10,11 @@ use crate::tuples::{Tuples, cast};
 /// For each batch or query, the stage calls `prepare` until it is done, `push` with every list of tuples, and then
 /// `finish` until it is done. Queries run between two calls, so each call is short.
 pub trait Operator: Send + Sync + 'static {
+    /// Whether it must wait for a batch or query that is using the same shard.
+    fn is_blocked(&self, _: &Context, _: &mut Local) -> bool {
+        false
+    }
+
     /// Only for a node that receives from an exchange.
     fn prepare(&self, _: &Rc<Context>, _: &mut Local) -> Result<Step, Error> {
         Ok(Step::Done)

@@ -20,6 +20,10 @@ pub struct Report {
     pub saved: Positions,
     /// The earliest clock reading at which an operator needs a batch, input or not.
     pub due: Option<i64>,
+    /// Some of what was due has been left to the next batch, which must open even if there is no input.
+    pub unfinished: bool,
+    /// A durable view is not whole yet, so queries must wait.
+    pub rebuilding: bool,
     pub rejected: u64,
     pub late: u64,
     /// Time spent in operators.
@@ -38,6 +42,8 @@ impl Report {
         if let Some(due) = other.due {
             self.wake_at(due);
         }
+        self.unfinished |= other.unfinished;
+        self.rebuilding |= other.rebuilding;
         self.rejected += other.rejected;
         self.late += other.late;
         self.busy += other.busy;

@@ -1,14 +1,15 @@
 //! What one worker keeps for a whole attempt, and shares between its stages.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
 use crate::Txid;
 use crate::ids::{NodeId, StateId};
 use crate::plan::{Dues, Plan, Storage};
-use crate::shard::{Binding, SharedShard};
+use crate::rows::page_type;
+use crate::shard::{Binding, EntryType, SharedShard};
 use crate::spout::Positions;
 use crate::store::{KEY_GROUPS, key_group};
 
@@ -38,7 +39,7 @@ impl Site {
 
     /// The owner of an encoded key among the first `workers`.
     #[inline]
-    pub(crate) fn owner(key: &[u8], workers: usize) -> usize {
+    pub fn owner(key: &[u8], workers: usize) -> usize {
         key_group(key) as usize * workers / KEY_GROUPS as usize
     }
 
@@ -61,13 +62,24 @@ pub struct Resources {
     /// What operators had saved in the batch log when the attempt began.
     pub(crate) saved: Positions,
     pub(crate) epoch: u64,
-    shards: RefCell<hashbrown::HashMap<StateId, SharedShard>>,
+    /// By state, and by whether it is the state's time index.
+    shards: RefCell<hashbrown::HashMap<(StateId, bool), SharedShard>>,
+    /// What the shards take together.
+    cache_bytes: Rc<Cell<usize>>,
     by_node: RefCell<hashbrown::HashMap<NodeId, Rc<dyn Any>>>,
 }
 
 impl Resources {
     pub fn new(site: Site, bindings: Vec<Binding>, saved: Positions, epoch: u64) -> Self {
-        Self { site, bindings, saved, epoch, shards: RefCell::default(), by_node: RefCell::default() }
+        Self {
+            site,
+            bindings,
+            saved,
+            epoch,
+            shards: RefCell::default(),
+            cache_bytes: Rc::default(),
+            by_node: RefCell::default(),
+        }
     }
 
     /// The value that `node` keeps on this worker, made on first use.
@@ -84,12 +96,26 @@ impl Resources {
     pub(crate) fn shard(&self, plan: &Plan, state: StateId) -> SharedShard {
         let make = || {
             let def = &plan.states[state];
-            let shard = def.entry_type().new_shard(self.bindings[state].clone(), self.site.groups());
-            if matches!(&def.storage, Storage::Engine(stored) if stored.dues != Dues::Unused) {
+            let shard = self.new_shard(def.entry_type(), &self.bindings[state]);
+            if matches!(&def.storage, Storage::Engine(stored) if matches!(stored.dues, Dues::Ttl(_) | Dues::Timers))
+            {
                 shard.erased().keep_due_times();
             }
             shard
         };
-        self.shards.borrow_mut().entry(state).or_insert_with(make).clone()
+        self.shards.borrow_mut().entry((state, false)).or_insert_with(make).clone()
+    }
+
+    /// This worker's share of a state's time index, if it has one.
+    pub(crate) fn index_shard(&self, state: StateId) -> Option<SharedShard> {
+        let binding = self.bindings[state].index.as_deref()?;
+        let make = || self.new_shard(&page_type(), binding);
+        Some(self.shards.borrow_mut().entry((state, true)).or_insert_with(make).clone())
+    }
+
+    fn new_shard(&self, entries: &dyn EntryType, binding: &Binding) -> SharedShard {
+        let shard = entries.new_shard(binding.clone(), self.site.groups());
+        shard.erased().share_cache(&self.cache_bytes);
+        shard
     }
 }

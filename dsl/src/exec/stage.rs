@@ -113,9 +113,18 @@ impl Stage {
         }
     }
 
+    /// Whether [`step`](Self::step) would do nothing until another stage has gone on.
+    pub fn is_blocked(&self) -> bool {
+        let instance = self.instances.get(self.cursor);
+        instance.is_some_and(|it| it.operator.is_blocked(&it.cx, &mut it.local.borrow_mut()))
+    }
+
     /// Does one slice of work. After an error or a panic the stage is of no further use.
     pub fn step(&mut self) -> Result<Step, Error> {
         while let Some(instance) = self.instances.get(self.cursor).cloned() {
+            if self.is_blocked() {
+                return Ok(Step::More);
+            }
             let Instance { operator, cx, .. } = &*instance;
             let step =
                 if !self.prepared && instance.run(&mut |local| operator.prepare(cx, local)) == Step::More {

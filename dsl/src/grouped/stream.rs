@@ -16,6 +16,11 @@ use crate::{Data, Emitter, Error, Key};
 /// Gives a node's input its keys.
 pub(crate) trait Feed<K, T>: Send + Sync + 'static {
     fn feed(&self, cx: &Context, tuples: &mut dyn Tuples, out: &mut KeyedEmitter<K, T>);
+
+    /// Ends the batch, of which the worker had so many tuples.
+    fn finish(&self, _: &Context, _tuples: usize) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// Tuples of type `T`, each with a key of type `K`. Grouping moves nothing; the verb that follows does.
@@ -214,16 +219,20 @@ struct Group<K, T> {
 
 impl<K: Key, T: 'static> Operator for Group<K, T> {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
-        let emitter = local.get_or(&|| KeyedEmitter::new((self.new_target)(cx, self.routing_key)));
+        let (emitter, count) =
+            local.get_or(&|| (KeyedEmitter::new((self.new_target)(cx, self.routing_key)), 0_usize));
+        *count += tuples.count();
         self.feed.feed(cx, tuples, emitter);
         Ok(())
     }
 
-    fn finish(&self, _: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        if let Some(emitter) = local.existing::<KeyedEmitter<K, T>>() {
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let mut tuples = 0;
+        if let Some((emitter, count)) = local.existing::<(KeyedEmitter<K, T>, usize)>() {
             emitter.finish()?;
+            tuples = std::mem::take(count);
         }
-        Ok(Step::Done)
+        self.feed.finish(cx, tuples).map(|()| Step::Done)
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Plan {
     pub states: Vec<StateDef>,
     pub sinks: Vec<Named>,
     pub functions: Vec<FunctionDef>,
+    /// Each durable view, with its version, and a state that it reads.
+    pub view_sources: Vec<(String, StateId)>,
     pub declarations: Declarations,
     /// Some operator follows the clock or event time, and so needs batches that hold no input.
     pub timed: bool,
@@ -119,6 +121,6 @@ impl Plan {
 
     /// Whether every attempt needs a batch before it answers queries.
     pub fn rebuilds(&self) -> bool {
-        (0..self.states.len()).any(|state| self.is_derived(state))
+        !self.view_sources.is_empty() || (0..self.states.len()).any(|state| self.is_derived(state))
     }
 }

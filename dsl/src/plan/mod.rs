@@ -10,5 +10,7 @@ pub use connectors::{AnyCut, AnySink, AnySpout, Slice};
 pub(crate) use connectors::{ErasedSink, ErasedSpout};
 pub use graph::{Declarations, FunctionDef, Named, Plan, Reply, StreamDef};
 pub use node::{Flow, Hosts, Inbound, Node, NodeRole, Port, Traits};
-pub use state::{CustomStates, CustomTraits, Dues, Seed, StateDef, StateRecover, Storage, StoredState};
+pub use state::{
+    CustomStates, CustomTraits, Dues, Seed, StateDef, StateRecover, Storage, StoredState, view_progress,
+};
 pub use verb::Verb;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::ids::{NodeId, StreamId};
+use crate::rows::Upgrade;
 use crate::shard::EntryType;
 use crate::state_spec::Placement;
 use crate::store::Codec;
@@ -52,6 +53,17 @@ pub struct StoredState {
     pub rejected: StreamId,
     pub dues: Dues,
     pub seed: Option<Seed>,
+    /// Its records are pages of rows.
+    pub has_rows: bool,
+    /// For rows that format 1 kept as one value for each key.
+    pub upgrade: Option<Arc<dyn Upgrade>>,
+    /// The durable view that it is a part of.
+    pub view: Option<String>,
+}
+
+/// How the batch log's names for the progress of a durable view's rebuild begin. No state's name begins so.
+pub fn view_progress(view: &str) -> String {
+    format!(".view/{view}/")
 }
 
 /// What the due times of a state's keys mean.
@@ -62,6 +74,8 @@ pub enum Dues {
     Ttl(i64),
     /// The state's own operator sets them.
     Timers,
+    /// Keys have none, but the time index lists them: they are a window's cells.
+    Cells,
 }
 
 /// What a [`State`](crate::state::State) recovers with.

@@ -80,6 +80,10 @@ verbs! {
     Reduce "reduce",
     Top "top",
     Materialize "materialize",
+    PersistentRows "persistent_rows",
+    RangeQuery "range_query",
+    PageQuery "page_query",
+    DurableView "durable_view",
 }
 
 impl fmt::Display for Verb {

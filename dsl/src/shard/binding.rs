@@ -10,6 +10,8 @@ pub struct Binding {
     pub map: Option<Arc<dyn BackingMap>>,
     /// The store held no key when the attempt began.
     pub empty: bool,
+    /// About how many keys it held.
+    pub keys: u64,
     /// Another process could take the store over, so the fence is confirmed after each read.
     pub shared: bool,
     pub epoch: u64,
@@ -17,8 +19,31 @@ pub struct Binding {
     pub undo: bool,
     /// A key that carries the current txid has already had this batch.
     pub skip_replayed: bool,
-    /// For one worker.
+    /// For all shards of one worker.
     pub cache_bytes: usize,
+    /// How many shards share that.
+    pub shards: usize,
+    /// The state's time index.
+    pub index: Option<Box<Binding>>,
     /// No batch or query will read at a txid below this, and everything up to it is in the store.
     pub floor: Arc<AtomicU64>,
+}
+
+impl Binding {
+    /// For a shard that has no store.
+    pub fn in_memory(epoch: u64, floor: Arc<AtomicU64>) -> Self {
+        Self {
+            map: None,
+            empty: true,
+            keys: 0,
+            shared: false,
+            epoch,
+            undo: false,
+            skip_replayed: false,
+            cache_bytes: usize::MAX,
+            shards: 1,
+            index: None,
+            floor,
+        }
+    }
 }

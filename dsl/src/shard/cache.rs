@@ -1,15 +1,17 @@
 //! The versions of a shard's keys.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
 use super::binding::Binding;
 use super::table::{At, Due, Layout, NO_PRIOR, Table, Version};
-use super::timer_queue::TimerQueue;
 use crate::Txid;
 use crate::encoding::RoundTrip;
 use crate::keys::KeyIndex;
+use crate::store::BackingMap;
 
 /// How many entries are fetched from memory at once.
 pub(super) const WARMED: usize = 128;
@@ -31,11 +33,24 @@ pub struct Cache<T: ?Sized> {
     pub(super) vacant: usize,
     /// A running estimate of what an entry holds on the heap.
     pub(super) heap_bytes: usize,
-    /// The size at which to evict next; above the budget while recent batches alone exceed it.
+    /// No eviction comes before this size. It matters while recent batches alone exceed the budget.
     pub(super) evict_at: usize,
+    /// What all shards of the worker have said that they take, and this one's part of that.
+    pub(super) all_bytes: Rc<Cell<usize>>,
+    pub(super) own_bytes: usize,
+    /// Advances as the shard grows, and dates each use of a key.
+    pub(super) generation: u16,
+    /// How many entries there were when it began.
+    pub(super) generation_began: usize,
+    /// Each scan that is under way holds a clone, and needs entries to keep their places.
+    pub(super) scans: Rc<()>,
+    /// So does each one that is reading the store, and no batch may change the shard meanwhile.
+    pub(super) store_scans: Rc<()>,
+    /// A scan has held a batch up, so the next one waits until that is sealed.
+    pub(super) batch_goes_first: bool,
     pub(super) groups: Range<u32>,
-    /// `None` if no key has a due time.
-    pub(super) timers: Option<TimerQueue>,
+    /// Otherwise stored due times are dropped.
+    pub(super) keeps_due_times: bool,
     /// By place, the index and due time of the open batch's savepoints. `None` if a refusal stops the job.
     pub(super) savepoints: Option<hashbrown::HashMap<usize, (usize, Due)>>,
     /// For keys, and for values.
@@ -64,9 +79,16 @@ impl<T: Table> Cache<T> {
             too_large: false,
             vacant: 0,
             heap_bytes: 0,
-            evict_at: binding.cache_bytes,
+            evict_at: 0,
+            all_bytes: Rc::default(),
+            own_bytes: 0,
+            generation: 0,
+            generation_began: 0,
+            scans: Rc::default(),
+            store_scans: Rc::default(),
+            batch_goes_first: false,
             groups,
-            timers: None,
+            keeps_due_times: false,
             savepoints: None,
             round_trips: Default::default(),
             scratch: Vec::new(),
@@ -97,7 +119,7 @@ impl<T: Table + ?Sized> Cache<T> {
 }
 
 impl AnyShard {
-    pub(super) fn touch(&mut self, place: usize, txid: Txid) {
+    pub(crate) fn touch(&mut self, place: usize, txid: Txid) {
         if !self.open {
             self.open_layer(txid);
         }
@@ -141,6 +163,21 @@ impl AnyShard {
 
     pub(crate) fn has_value(&self, place: usize) -> bool {
         self.table.has_value(At::Entry(place))
+    }
+
+    /// The places of the keys that the open batch has changed.
+    pub(crate) fn changed(&self) -> &[u32] {
+        self.layers.back().filter(|_| self.open).map_or(&[], |layer| &layer.places)
+    }
+
+    /// Whether batch `txid`, which is open, has changed the key.
+    pub(crate) fn is_changed(&self, place: usize, txid: Txid) -> bool {
+        let version = self.table.version(place);
+        version.txid == txid && version.prior != NO_PRIOR
+    }
+
+    pub(crate) fn store(&self) -> Option<&dyn BackingMap> {
+        self.binding.map.as_deref()
     }
 
     /// No batch or query will read at a txid below this.

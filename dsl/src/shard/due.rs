@@ -1,126 +1,104 @@
-//! Finding the keys whose time has come, at a cost in proportion to their number.
+//! The due times of a shard's keys, and what their changes mean for the time index.
 
 use super::cache::AnyShard;
 use super::table::Due;
-use super::timer_queue::TimerQueue;
+use crate::Txid;
 use crate::store::Codec;
-use crate::{Error, Txid};
 
-impl AnyShard {
-    /// Has the shard keep its keys' due times. Without this, stored ones are dropped.
-    pub(crate) fn keep_due_times(&mut self) {
-        self.timers = Some(TimerQueue::default());
+/// Rows for the time index to gain or lose. Each is a time and then a key's MessagePack.
+#[derive(Default)]
+pub(crate) struct DueEdits {
+    keys: Vec<u8>,
+    edits: Vec<Edit>,
+}
+
+struct Edit {
+    time: i64,
+    key: std::ops::Range<usize>,
+    adds: bool,
+}
+
+impl DueEdits {
+    pub fn push(&mut self, time: i64, key: &[u8], adds: bool) {
+        self.edits.push(Edit { time, key: self.keys.len()..self.keys.len() + key.len(), adds });
+        self.keys.extend_from_slice(key);
     }
 
-    /// Reads the due times from the store, once. With `undated`, a key that has none is due at once.
-    pub(crate) fn load_due_times(&mut self, txid: Txid, undated: bool) -> Result<(), Error> {
-        if self.timers.as_ref().is_none_or(|timers| timers.loaded) {
-            return Ok(());
-        }
-        let mut timers = TimerQueue::default();
-        let mut key = Vec::new();
-        self.scan_table(txid, &mut |table, place, _, due| {
-            key.clear();
-            if table.key(place).encode_as_key(Codec::MessagePack, &mut key).is_ok() {
-                timers.add(&key, due.or(undated.then_some(i64::MIN)));
-            }
-        })?;
-        timers.loaded = true;
-        self.timers = Some(timers);
-        Ok(())
+    /// Edits of one row keep their order.
+    pub fn sort(&mut self) {
+        let row = |edit: &Edit| (edit.time, &self.keys[edit.key.clone()], edit.key.start);
+        self.edits.sort_unstable_by(|a, b| row(a).cmp(&row(b)));
+    }
+
+    /// The time, the key, and whether the row is added.
+    pub fn get(&self, index: usize) -> Option<(i64, &[u8], bool)> {
+        self.edits.get(index).map(|edit| (edit.time, &self.keys[edit.key.clone()], edit.adds))
+    }
+}
+
+impl AnyShard {
+    pub(crate) fn keep_due_times(&mut self) {
+        self.keeps_due_times = true;
+    }
+
+    pub(crate) fn due_time(&self, place: usize) -> Option<i64> {
+        self.table.version(place).due.get()
     }
 
     /// Sets the due time of a key. One without a value has none.
     pub(crate) fn set_due(&mut self, place: usize, txid: Txid, due: Option<i64>) {
-        let old = self.table.version(place).due;
         let new = Due::new(due.filter(|_| self.has_value(place)));
-        if new != old {
+        if new != self.table.version(place).due {
             self.touch(place, txid);
             self.table.version_mut(place).due = new;
-            if new < old || new == Due::NEVER {
-                self.reschedule(place, old);
-            }
         }
     }
 
-    /// Queues a key anew, which was due at `old`.
-    pub(super) fn reschedule(&mut self, place: usize, old: Due) {
-        let Some(timers) = self.timers.as_mut().filter(|timers| timers.visiting != Some(place)) else {
-            return;
-        };
-        let due = self.table.version(place).due.get();
+    /// Has a key that was taken out of the index go back in, under the due time that the batch leaves it with.
+    pub(crate) fn index_again(&mut self, place: usize, txid: Txid, edits: &mut DueEdits) {
+        if self.is_changed(place, txid) {
+            self.table.version_mut(place).unindexed = true;
+        } else {
+            self.edit_index(place, self.due_time(place), true, edits);
+        }
+    }
+
+    /// The index holds each key under its due time or an earlier one, so putting a time off costs nothing until the
+    /// earlier one comes.
+    pub(super) fn note_due_change(&mut self, place: usize, old: Due, unindexed: bool, edits: &mut DueEdits) {
+        let new = self.table.version(place).due;
+        if !unindexed && (new < old || new == Due::NEVER) {
+            self.edit_index(place, old.get(), false, edits);
+        }
+        if unindexed || new < old {
+            self.edit_index(place, new.get(), true, edits);
+        }
+    }
+
+    fn edit_index(&mut self, place: usize, time: Option<i64>, adds: bool, edits: &mut DueEdits) {
         self.scratch.clear();
-        // A key that cannot be encoded is refused at the end of the batch.
-        if due.or(old.get()).is_none()
-            || self.table.key(place).encode_as_key(Codec::MessagePack, &mut self.scratch).is_err()
+        // A key that cannot be encoded is refused, and keeps no due time.
+        if let Some(time) = time
+            && self.table.key(place).encode_as_key(Codec::MessagePack, &mut self.scratch).is_ok()
         {
-            return;
-        }
-        match old.get() {
-            Some(_) => timers.supersede(&self.scratch, due),
-            None => timers.add(&self.scratch, due),
+            edits.push(time, &self.scratch, adds);
         }
     }
 
-    /// No key is due before this.
-    pub(crate) fn next_due(&self) -> Option<i64> {
-        self.timers.as_ref()?.next_due()
-    }
-
-    /// The places of some more keys that may be due by `through`, and whether they are the last of this round. Each must
-    /// go through [`begin_visit`](Self::begin_visit).
-    pub(crate) fn ripe(&mut self, through: i64) -> Result<(Vec<u32>, bool), Error> {
-        let Some(timers) = &mut self.timers else { return Ok((Vec::new(), true)) };
-        let (keys, last) = timers.take_ripe(through);
-        let mut places = self.locate_packed(&mut keys.iter().map(|key| &key[..]))?;
-        // A key whose time was brought forward is in the queue twice.
-        places.sort_unstable();
-        places.dedup();
-        Ok((places, last))
-    }
-
-    /// Whether a ripe key is really due. If so, the caller sets its next due time and calls
-    /// [`end_visit`](Self::end_visit); that time waits for the next round.
-    pub(crate) fn begin_visit(&mut self, place: usize, through: i64) -> bool {
-        let is_due = self.table.version(place).due.get().is_some_and(|due| due <= through);
-        match &mut self.timers {
-            Some(timers) if is_due => timers.visiting = Some(place),
-            _ => self.reschedule(place, Due::NEVER),
+    /// Removes a key whose life has ended by `now`, unless this batch has written it.
+    pub(crate) fn expire(&mut self, place: usize, txid: Txid, now: i64) {
+        if self.due_time(place).is_some_and(|due| due <= now) && !self.is_changed(place, txid) {
+            self.touch(place, txid);
+            self.table.version_mut(place).due = Due::NEVER;
+            self.table.restore(place, None);
+            self.save(place, None);
         }
-        is_due
-    }
-
-    pub(crate) fn end_visit(&mut self, place: usize) {
-        self.timers.iter_mut().for_each(|timers| timers.visiting = None);
-        self.reschedule(place, Due::NEVER);
-    }
-
-    /// Removes some more of the keys that have expired by `now`. Returns whether that was all of them.
-    pub(crate) fn expire(&mut self, txid: Txid, now: i64) -> Result<bool, Error> {
-        let (places, last) = self.ripe(now)?;
-        for place in places.into_iter().map(|place| place as usize) {
-            let version = *self.table.version(place);
-            // A key that never had a time, or that this batch has corrected, gets one when the batch ends.
-            if version.due == Due::NEVER && self.has_value(place) {
-                self.touch(place, txid);
-            } else if self.begin_visit(place, now) {
-                self.touch(place, txid);
-                self.table.version_mut(place).due = Due::NEVER;
-                if version.txid != txid {
-                    self.table.restore(place, None);
-                    self.save(place, None);
-                }
-                self.end_visit(place);
-            }
-        }
-        Ok(last)
     }
 
     /// Gives every key that batch `txid` has written this due time.
     pub(crate) fn renew(&mut self, txid: Txid, due: i64) {
-        let Some(newest) = self.layers.len().checked_sub(1).filter(|_| self.open) else { return };
-        for index in 0..self.layers[newest].places.len() {
-            let place = self.layers[newest].places[index] as usize;
+        for index in 0..self.changed().len() {
+            let place = self.changed()[index] as usize;
             self.set_due(place, txid, Some(due));
             if let Some((_, saved)) = self.savepoints.as_mut().and_then(|saved| saved.get_mut(&place)) {
                 *saved = Due::new(Some(due));

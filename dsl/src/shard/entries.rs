@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::table::{At, Layout, Table, Version};
+use super::table::{At, Layout, PageOf, Table, Version};
 use crate::data::{Key, Value};
 use crate::encoding::{Encode, RoundTrip};
 use crate::keys::KeyIndex;
@@ -38,11 +38,13 @@ pub(crate) struct MapType<K, V> {
     pub merge: Option<Arc<dyn Merge<V>>>,
     /// Gives the part of a key that decides its worker, where that is not the whole key.
     pub routing_key: Option<fn(&K) -> &dyn Encode>,
+    /// For pages of rows. They are the engine's own bytes, which are known to read back.
+    pub page_of: Option<fn(&K) -> PageOf>,
 }
 
 impl<K, V> Clone for MapType<K, V> {
     fn clone(&self) -> Self {
-        Self { format: self.format.clone(), merge: self.merge.clone(), routing_key: self.routing_key }
+        Self { format: self.format.clone(), merge: self.merge.clone(), ..*self }
     }
 }
 
@@ -126,7 +128,11 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
     }
 
     fn routes_by_part(&self) -> bool {
-        self.map_type.routing_key.is_some()
+        self.map_type.routing_key.is_some() || self.map_type.page_of.is_some()
+    }
+
+    fn page_of(&self, place: usize) -> Option<PageOf> {
+        Some(self.map_type.page_of?(&self.entries[place].key))
     }
 
     fn hash(&self, place: usize, index: &KeyIndex) -> u32 {
@@ -205,6 +211,7 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
             }
         }
         self.entries.truncate(kept);
+        self.entries.shrink_to(2 * kept);
     }
 
     fn shift_layers(&mut self, dropped: usize, open: bool) {

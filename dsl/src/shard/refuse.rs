@@ -7,7 +7,7 @@
 //! All of this is needed only if the job goes on after a refusal, that is, if it reads the rejected stream.
 
 use super::cache::AnyShard;
-use super::table::{At, Due, NO_PRIOR};
+use super::table::{At, Due};
 use crate::Txid;
 
 impl AnyShard {
@@ -24,9 +24,8 @@ impl AnyShard {
     }
 
     /// Says why the store would refuse a record that batch `txid` has changed.
-    pub(crate) fn verify(&mut self, place: usize, txid: Txid) -> anyhow::Result<()> {
-        let version = self.table.version(place);
-        let is_unsettled = self.expects_refusals() && version.txid == txid && version.prior != NO_PRIOR;
+    fn verify(&mut self, place: usize, txid: Txid) -> anyhow::Result<()> {
+        let is_unsettled = self.expects_refusals() && self.is_changed(place, txid);
         if is_unsettled && self.has_value(place) { self.encode_record(place, true).map(drop) } else { Ok(()) }
     }
 
@@ -41,6 +40,7 @@ impl AnyShard {
     }
 
     /// Makes the record's value, with this due time, a savepoint.
+    #[inline]
     pub(crate) fn save(&mut self, place: usize, due: Option<i64>) {
         if let Some(savepoints) = &mut self.savepoints {
             let next = savepoints.len();
@@ -59,14 +59,6 @@ impl AnyShard {
         !self.has_value(place) || self.encode_record(place, true).is_ok()
     }
 
-    /// Where the value is that a changed record would go back to.
-    pub(super) fn fallback_at(&self, place: usize) -> At {
-        match self.savepoints.as_ref().and_then(|saved| saved.get(&place)) {
-            Some(&(index, _)) => At::Saved(index),
-            None => At::Replaced(self.layers.len() - 1, self.table.version(place).prior as usize),
-        }
-    }
-
     #[cold]
     fn take_back(&mut self, place: usize) {
         if !self.restore_savepoint(place) {
@@ -79,7 +71,6 @@ impl AnyShard {
     fn replace(&mut self, place: usize, value: At, due: Due) {
         self.table.restore(place, Some(value));
         let due = if self.has_value(place) { due } else { Due::NEVER };
-        let old = std::mem::replace(&mut self.table.version_mut(place).due, due);
-        self.reschedule(place, old);
+        self.table.version_mut(place).due = due;
     }
 }

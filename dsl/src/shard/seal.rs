@@ -4,6 +4,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::cache::{AnyShard, WARMED};
+use super::due::DueEdits;
 use super::table::{At, Table};
 use crate::Error;
 use crate::encoding::WideIntegers;
@@ -18,6 +19,8 @@ const LIST_BYTES: usize = 1 << 20;
 #[derive(Default, Serialize, Deserialize)]
 pub struct StateReport {
     pub state: StateId,
+    /// It is about the state's time index.
+    pub is_index: bool,
     #[serde(skip)]
     pub changes: Vec<Changes>,
     /// What puts every changed key back, if the state keeps an undo record.
@@ -28,6 +31,8 @@ pub struct StateReport {
     pub for_subscribers: Vec<u8>,
     pub keys_added: i64,
     pub cache_bytes: usize,
+    /// The memory that the changes take until they commit.
+    pub changed_bytes: usize,
     /// In its keys, and in its values.
     pub wide: [WideIntegers; 2],
 }
@@ -37,6 +42,8 @@ pub struct StateReport {
 pub(crate) struct Sealer {
     next: usize,
     report: StateReport,
+    /// For the caller to take.
+    pub due_edits: DueEdits,
 }
 
 impl Sealer {
@@ -58,7 +65,7 @@ impl AnyShard {
         changed: &mut dyn FnMut(&dyn Table, usize),
         refused: &mut dyn FnMut(&dyn Table, usize, anyhow::Error),
     ) -> Result<Option<StateReport>, Error> {
-        let count = self.layers.back().filter(|_| self.open).map_or(0, |layer| layer.places.len());
+        let count = self.changed().len();
         let report = &mut sealer.report;
         if sealer.next < count && report.changes.last().is_none_or(|list| list.as_bytes().len() >= LIST_BYTES)
         {
@@ -75,44 +82,76 @@ impl AnyShard {
                 );
             }
             let place = self.layers[newest].places[index] as usize;
-            let was = self.table.has_value(At::Replaced(newest, index));
-            let mut is = self.has_value(place);
-            if !was && !is {
-                continue;
-            }
-            if let Some(Err(cause)) = codec.map(|codec| self.encode(codec, index, was, report)) {
-                let saved = self.restore_savepoint(place)
-                    && (was || self.has_value(place))
-                    && codec.is_some_and(|codec| self.encode(codec, index, was, report).is_ok());
-                if !saved {
-                    self.table.restore(place, Some(At::Replaced(newest, index)));
-                    let undone =
-                        std::mem::replace(self.table.version_mut(place), self.layers[newest].replaced[index]);
-                    self.reschedule(place, undone.due);
+            let unindexed = std::mem::take(&mut self.table.version_mut(place).unindexed);
+            if self.seal_change(index, codec, report, refused) {
+                if watched {
+                    self.encode_for_subscribers(place, &mut report.for_subscribers)?;
                 }
-                refused(&self.table, place, cause);
-                if !saved {
-                    continue;
-                }
-                is = self.has_value(place);
+                changed(&self.table, place);
             }
-            report.keys_added += i64::from(is) - i64::from(was);
-            self.vacant = (self.vacant + usize::from(was)).saturating_sub(usize::from(is));
-            if watched {
-                self.encode_for_subscribers(place, &mut report.for_subscribers)?;
+            if self.keeps_due_times {
+                let old = self.layers[newest].replaced[index].due;
+                self.note_due_change(place, old, unindexed, &mut sealer.due_edits);
             }
-            changed(&self.table, place);
         }
         sealer.next = end;
         if end < count {
             return Ok(None);
         }
+        let encoded: usize = report.changes.iter().map(|list| list.as_bytes().len()).sum();
+        let changed_bytes = if codec.is_some() { self.changed_bytes() + encoded } else { 0 };
         self.open = false;
+        self.batch_goes_first = false;
+        sealer.next = 0;
         self.savepoints.iter_mut().for_each(|savepoints| savepoints.clear());
         self.table.clear_saved();
         self.trim();
         let wide = self.round_trips.each_ref().map(|checked| checked.wide);
-        Ok(Some(StateReport { state, cache_bytes: self.bytes(), wide, ..std::mem::take(sealer).report }))
+        Ok(Some(StateReport {
+            state,
+            cache_bytes: self.bytes(),
+            changed_bytes,
+            wide,
+            ..std::mem::take(report)
+        }))
+    }
+
+    /// Encodes the change at this index of the open layer. Returns whether it stands.
+    fn seal_change(
+        &mut self,
+        index: usize,
+        codec: Option<Codec>,
+        report: &mut StateReport,
+        refused: &mut dyn FnMut(&dyn Table, usize, anyhow::Error),
+    ) -> bool {
+        let newest = self.layers.len() - 1;
+        let place = self.layers[newest].places[index] as usize;
+        let was = self.table.has_value(At::Replaced(newest, index));
+        let mut is = self.has_value(place);
+        if !was && !is {
+            return false;
+        }
+        if let Some(Err(cause)) = codec.map(|codec| self.encode(codec, index, was, report)) {
+            let saved = self.restore_savepoint(place)
+                && (was || self.has_value(place))
+                && codec.is_some_and(|codec| self.encode(codec, index, was, report).is_ok());
+            if !saved {
+                self.table.restore(place, Some(At::Replaced(newest, index)));
+                *self.table.version_mut(place) = self.layers[newest].replaced[index];
+            }
+            refused(&self.table, place, cause);
+            if !saved {
+                return false;
+            }
+            is = self.has_value(place);
+        }
+        if was != is {
+            if self.table.page_of(place).is_none_or(|page| page.is_root) {
+                report.keys_added += if is { 1 } else { -1 };
+            }
+            self.vacant = (self.vacant + usize::from(was)).saturating_sub(usize::from(is));
+        }
+        true
     }
 
     fn encode_for_subscribers(&self, place: usize, out: &mut Vec<u8>) -> anyhow::Result<()> {
@@ -140,6 +179,9 @@ impl AnyShard {
         let (key, value) = bytes.split_at(key_end);
         let [keys, values] = &mut self.round_trips;
         map.check(key, value)?;
+        if self.table.page_of(place).is_some() {
+            return Ok((key_end, true));
+        }
         if is_new {
             self.table.check_key(place, codec, key, keys).context("the key cannot be stored")?;
         }

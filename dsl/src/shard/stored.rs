@@ -32,6 +32,16 @@ impl StoredEntries {
         self.table.set_value(0, self.codec, value)
     }
 
+    /// The key group of a stored key, and its MessagePack.
+    pub(crate) fn route(&mut self, key: &[u8], packed: &mut Vec<u8>) -> Result<u32, Error> {
+        self.table.truncate(0);
+        self.table.add_key(self.codec, key)?;
+        let group = self.table.group(0, packed)?;
+        packed.clear();
+        self.table.key(0).encode_as_key(Codec::MessagePack, packed)?;
+        Ok(group)
+    }
+
     /// The one spelling of a stored key.
     pub fn normalize(&mut self, key: &[u8]) -> Result<Vec<u8>, Error> {
         self.table.truncate(0);

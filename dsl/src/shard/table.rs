@@ -4,7 +4,7 @@ use std::any::Any;
 
 use crate::encoding::{Encode, RoundTrip};
 use crate::keys::KeyIndex;
-use crate::store::Codec;
+use crate::store::{Codec, key_group};
 use crate::tuples::Tuples;
 use crate::{Error, ErrorKind, Txid};
 
@@ -20,10 +20,15 @@ pub struct Version {
     pub(super) prior: u32,
     /// An earlier attempt at that batch wrote it.
     pub(super) replayed: bool,
+    /// The open batch has taken the key out of the time index.
+    pub(super) unindexed: bool,
+    /// The shard's generation when the key was last read or written.
+    pub(super) used: u16,
 }
 
 impl Version {
-    pub(super) const ABSENT: Self = Self { due: Due::NEVER, txid: 0, prior: NO_PRIOR, replayed: false };
+    pub(super) const ABSENT: Self =
+        Self { due: Due::NEVER, txid: 0, prior: NO_PRIOR, replayed: false, unindexed: false, used: 0 };
 }
 
 /// An optional time in eight bytes.
@@ -52,6 +57,14 @@ pub enum At {
     /// In a layer, at an index.
     Replaced(usize, usize),
     Saved(usize),
+}
+
+/// What the key of a page says.
+#[derive(Clone, Copy)]
+pub struct PageOf {
+    pub group: u32,
+    /// It is the first page of its user's key.
+    pub is_root: bool,
 }
 
 /// What does not change in a table.
@@ -88,6 +101,9 @@ pub trait Table: Any {
     /// The part of the key that decides its worker, if that is not all of it.
     fn routing_key(&self, place: usize) -> Option<&dyn Encode>;
     fn routes_by_part(&self) -> bool;
+
+    /// Where the entry belongs, if it is a page of rows.
+    fn page_of(&self, place: usize) -> Option<PageOf>;
     fn hash(&self, place: usize, index: &KeyIndex) -> u32;
     fn same_key(&self, a: usize, b: usize) -> bool;
 
@@ -131,6 +147,16 @@ pub trait Table: Any {
 }
 
 impl dyn Table {
+    /// The key group that decides an entry's worker.
+    pub(crate) fn group(&self, place: usize, scratch: &mut Vec<u8>) -> anyhow::Result<u32> {
+        if let Some(page) = self.page_of(place) {
+            return Ok(page.group);
+        }
+        scratch.clear();
+        self.routing_key(place).unwrap_or(self.key(place)).encode_as_key(Codec::MessagePack, scratch)?;
+        Ok(key_group(scratch))
+    }
+
     /// Decodes a stored key into a new entry, and gives its place.
     pub(crate) fn add_key(&mut self, codec: Codec, key: &[u8]) -> Result<usize, Error> {
         self.decode_key(codec, key)

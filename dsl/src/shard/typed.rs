@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::binding::Binding;
 use super::cache::{AnyShard, Cache, WARMED};
 use super::entries::{Entries, Entry, MapType};
+use super::scan::Scanner;
 use super::table::{At, Due, Table, Version};
 use crate::data::{Key, Value};
 use crate::encoding::{COMPARED, require_same_bytes};
@@ -117,6 +118,7 @@ impl<K: Key, V: Value> Shard<K, V> {
                         entries.len() - 1
                     }
                 } as u32;
+                entries[places[index] as usize].version.used = self.generation;
             }
             start = end;
         }
@@ -155,12 +157,24 @@ impl<K: Key, V: Value> Shard<K, V> {
 
     /// Visits every key and value as of batch `txid`.
     pub(crate) fn scan(&mut self, txid: Txid, visit: &mut dyn FnMut(&K, &V)) -> Result<(), Error> {
-        self.scan_table(txid, &mut |table, place, at, _| {
-            let entries = Self::entries_of(table);
-            if let Some(value) = entries.value(at) {
-                visit(&entries.entries[place].key, value);
-            }
-        })
+        self.scan_table(txid, &mut |table, place, at| Self::show(table, place, at, visit))
+    }
+
+    /// Visits some more of them. Returns whether that was all.
+    pub(crate) fn scan_some(
+        &mut self,
+        txid: Txid,
+        scanner: &mut Scanner,
+        visit: &mut dyn FnMut(&K, &V),
+    ) -> Result<bool, Error> {
+        self.scan_slice(txid, scanner, &mut |table, place, at| Self::show(table, place, at, visit))
+    }
+
+    fn show(table: &dyn Table, place: usize, at: At, visit: &mut dyn FnMut(&K, &V)) {
+        let entries = Self::entries_of(table);
+        if let Some(value) = entries.value(at) {
+            visit(&entries.entries[place].key, value);
+        }
     }
 
     fn entries_of(table: &dyn Table) -> &Entries<K, V> {
@@ -227,26 +241,32 @@ impl<K: Key, V: Value> Shard<K, V> {
         }
     }
 
-    /// Shows some more of the keys that are due by `through` to `visit`, which sets each one's next due time. Returns
-    /// whether that was all of them.
-    pub(crate) fn visit_due(
-        &mut self,
-        through: i64,
-        mut visit: impl FnMut(&mut Self, usize) -> Result<(), Error>,
-    ) -> Result<bool, Error> {
-        let (places, last) = self.ripe(through)?;
-        for place in places {
-            if self.begin_visit(place as usize, through) {
-                visit(self, place as usize)?;
-                self.end_visit(place as usize);
-            }
-        }
-        Ok(last)
+    /// The value that a key had after batch `txid`.
+    #[inline]
+    pub(crate) fn value_as_of(&self, place: usize, txid: Txid) -> Option<&V> {
+        let entry = &self.table.entries[place];
+        if entry.version.txid <= txid { &entry.value } else { self.table.value(self.value_at(place, txid)) }
+            .as_ref()
     }
 
-    /// The value from before the open batch, or at the key's savepoint.
-    pub(crate) fn fallback(&self, place: usize) -> Option<&V> {
-        let at: At = self.fallback_at(place);
-        self.table.value(at).as_ref()
+    /// Finds one key. With `fetch` off, one that is not cached is known to be absent.
+    pub(crate) fn locate_one(&mut self, key: K, fetch: bool) -> Result<usize, Error> {
+        let hash = self.index.hash(&key);
+        let entries = &mut self.table.entries;
+        if let Some(place) = self.index.find(hash, |place| entries[place].key == key) {
+            entries[place].version.used = self.generation;
+            return Ok(place);
+        }
+        let place = entries.len();
+        self.index.insert(hash, place);
+        entries.push(Entry {
+            key,
+            value: None,
+            version: Version { used: self.generation, ..Version::ABSENT },
+        });
+        if fetch {
+            self.fetch(place)?;
+        }
+        Ok(place)
     }
 }

@@ -47,6 +47,10 @@ impl<K: Key, V: Value> MapState<K, V> {
 struct Correct<K, V>(StateId, PhantomData<fn(K, V)>);
 
 impl<K: Key, V: Value> Operator for Correct<K, V> {
+    fn is_blocked(&self, cx: &Context, _: &mut Local) -> bool {
+        cx.shard(self.0).erased().holds_batch_up()
+    }
+
     fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
         let txid = cx.txid();
         let shard = cx.shard(self.0);

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::handle::MapState;
-use super::persister::{KeyRejects, seal};
+use super::logic::KeyRejects;
+use super::persister::seal;
 use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
 use crate::keys::Groups;
@@ -34,7 +35,7 @@ pub(crate) fn derive<K: Key, V: Value + PartialEq>(
 ) -> MapState<K, V> {
     let node = deltas.exchange_deltas(verb).receiver(verb);
     let (never_rejected, _) = KeyRejects::new(&node);
-    let state = MapState::new(&node, name, Storage::Memory, never_rejected);
+    let state = MapState::new(&node, name, Storage::Memory, never_rejected).readable();
     let ports = [state.handle.changes_port, state.handle.table_port];
     node.run(Box::new(Derive::<K, V> { state: state.handle.id, ports, rows: PhantomData }));
     state

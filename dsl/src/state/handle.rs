@@ -28,7 +28,8 @@ pub(crate) struct StateHandle {
     pub id: StateId,
     pub changes_port: usize,
     pub table_port: usize,
-    pub reads: Reads,
+    /// `None` if users do not see the state.
+    pub reads: Option<Reads>,
 }
 
 impl<K: Key, V: Value> MapState<K, V> {
@@ -37,10 +38,21 @@ impl<K: Key, V: Value> MapState<K, V> {
     pub(super) fn new(node: &Draft, name: &str, storage: Storage, rejected: Stream<Rejected<K>>) -> Self {
         let (changes, changes_port) = node.output();
         let (table, table_port) = node.output();
-        let entries =
-            Box::new(MapType::<K, V> { format: Arc::new(WithSerde), merge: None, routing_key: None });
+        let entries = Box::new(MapType::<K, V> {
+            format: Arc::new(WithSerde),
+            merge: None,
+            routing_key: None,
+            page_of: None,
+        });
         let handle = StateHandle::new(node, name, storage, entries, [changes_port.index, table_port.index]);
         Self { handle, changes, table, rejected }
+    }
+
+    /// Lets clients read the state.
+    #[track_caller]
+    pub(super) fn readable(mut self) -> Self {
+        self.handle.reads = Some(Reads::add(&self.handle.node.topology, self.handle.id));
+        self
     }
 
     /// For each batch, each key that it wrote, with the new value.
@@ -151,7 +163,7 @@ impl<K: Key, V: Value> MapState<K, V> {
         self
     }
 
-    /// Removes each key once it has not been written for `ttl`, by the clock. That happens at the start of a
+    /// Removes each key once it has not been written for `ttl`, by the clock. That happens in a
     /// batch, which opens for it if there is no input, and shows in [`changes_stream`](Self::changes_stream).
     ///
     /// Keys that were stored without a `ttl` are written once more, and live from then.
@@ -210,8 +222,7 @@ impl<K: Key, V: Value> MapState<K, V> {
 }
 
 impl StateHandle {
-    #[track_caller]
-    fn new(
+    pub(super) fn new(
         node: &Draft,
         name: &str,
         storage: Storage,
@@ -219,7 +230,7 @@ impl StateHandle {
         [changes_port, table_port]: [usize; 2],
     ) -> Self {
         let id = node.add_state(name, storage, Some(entries));
-        Self { node: node.clone(), id, changes_port, table_port, reads: Reads::add(&node.topology, id) }
+        Self { node: node.clone(), id, changes_port, table_port, reads: None }
     }
 
     pub(crate) fn entries(&self) -> Arc<dyn EntryType> {
@@ -248,7 +259,7 @@ impl StateHandle {
         }
     }
 
-    pub(super) fn edit_stored(&self, verb: &str, edit: &mut dyn FnMut(&mut StoredState)) {
+    pub(crate) fn edit_stored(&self, verb: &str, edit: &mut dyn FnMut(&mut StoredState)) {
         let mut plan = self.node.topology.plan();
         if let Storage::Engine(stored) = &mut plan.states[self.id].storage {
             return edit(stored);

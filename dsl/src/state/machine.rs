@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::vec::Drain;
 
 use super::handle::MapState;
-use super::persister::{KeyRejects, Logic, Places, Update};
+use super::logic::{KeyRejects, Logic, Places, Update};
 use super::slot::Slot;
 use crate::Error;
 use crate::data::{Key, Value};
@@ -80,7 +80,7 @@ where
         Ok(())
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+    fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {
         self.rejects.emit(cx, key, cause);
     }
 

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::handle::MapState;
-use crate::exec::{Context, Local, Operator, Output};
+use super::reads::scan_must_wait;
+use crate::exec::{Context, Local, Operator, Output, Step};
 use crate::ids::StateId;
 use crate::plan::{Port, Verb};
-use crate::shard::Shard;
+use crate::shard::{Scanner, Shard};
 use crate::stream::Exchange;
 use crate::tuples::Tuples;
 use crate::{Data, Error, GroupedStream, Key, Stream, Txid, Value};
@@ -192,11 +193,42 @@ impl<T: Value, K: Key, V: Value> Query<T, MapState<K, V>> for MapScan {
     type Output = (T, K, V);
 
     fn apply(self, stream: Stream<T>, state: &MapState<K, V>) -> Stream<Self::Output> {
-        read(stream.exchange_to_all(Verb::StateQuery), state, |shard, txid, tuples, out| {
-            shard.scan(txid, &mut |key, value| {
-                tuples.iter().for_each(|tuple| out.emit((tuple.clone(), key.clone(), value.clone())));
-            })
-        })
+        let node = stream.exchange_to_all(Verb::StateQuery).receiver(Verb::StateQuery);
+        node.uses(state.node(), state.handle.id);
+        let (rows, out) = node.output();
+        node.run(Box::new(Scan::<T, K, V> { state: state.handle.id, out }));
+        rows
+    }
+}
+
+struct Scan<T, K, V> {
+    state: StateId,
+    out: Port<(T, K, V)>,
+}
+
+impl<T: Value, K: Key, V: Value> Operator for Scan<T, K, V> {
+    fn is_blocked(&self, cx: &Context, local: &mut Local) -> bool {
+        scan_must_wait(cx, self.state, &local.get::<(Vec<T>, Scanner)>().1)
+    }
+
+    fn push(&self, _: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        tuples.move_to(&mut local.get::<(Vec<T>, Scanner)>().0);
+        Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let (tuples, scanner) = local.get::<(Vec<T>, Scanner)>();
+        let mut out = cx.output(self.out);
+        let visit = &mut |key: &K, value: &V| {
+            for tuple in &*tuples {
+                out.emit((tuple.clone(), key.clone(), value.clone()));
+            }
+        };
+        if !tuples.is_empty() && !cx.shard(self.state).typed().scan_some(cx.read_txid(), scanner, visit)? {
+            return Ok(Step::More);
+        }
+        tuples.clear();
+        Ok(Step::Done)
     }
 }
 

@@ -1,56 +1,88 @@
-//! The two functions behind a client's reads of a state.
+//! The functions behind a client's reads of a state.
 //!
 //! Every state has them, so none of this is generic: keys travel as bytes, and rows in the lists that the state's
 //! table makes.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::Error;
-use crate::exec::{Context, Local, Operator, Payload, Site};
+use crate::exec::{Context, Local, Operator, Payload, Resources, Site, Step};
 use crate::ids::{FunctionId, StateId};
-use crate::plan::{Port, Verb};
-use crate::shard::{At, EntryType, Table};
-use crate::store::{Changes, Codec, Record};
+use crate::plan::{Hosts, Plan, Port, Verb};
+use crate::shard::{AnyShard, At, EntryType, Scanner, Table};
+use crate::store::{Changes, Codec, Cursor, Record, Scan};
 use crate::stream::{Exchange, Stream};
 use crate::topology::Topology;
 use crate::tuples::{CHUNK, Tuples};
+use crate::{Error, ErrorKind, Txid};
+
+/// The most entries that a page can be asked to have.
+const LARGEST_PAGE: usize = 1_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reads {
     /// Takes the MessagePack of some keys.
     pub get: FunctionId,
     pub scan: FunctionId,
+    /// Takes a [`PageRequest`].
+    pub page: FunctionId,
 }
+
+/// A store's position in a scan, and about how many entries to read from there.
+pub(crate) type PageRequest = (ByteBuf, usize);
 
 /// Some of one worker's rows.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Found {
-    /// For a `get`, which of its keys each row has.
+    /// For each row, the index of the key or the page that was asked for.
     indexes: Vec<u32>,
     /// Encoded, they are a list of changes.
     rows: Payload,
+    /// For each page, the position after it, unless it is the last.
+    pub next: Vec<Option<ByteBuf>>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Lookup {
+    /// With the index of what was asked for.
+    Key(u32, ByteBuf),
+    /// It only passes through.
+    Next(Option<ByteBuf>),
 }
 
 impl Reads {
     #[track_caller]
     pub(super) fn add(topology: &Topology, state: StateId) -> Self {
         let get = topology.add_function(None, |keys: Stream<Vec<ByteBuf>>| {
-            let by_owner = keys.flat_map(|keys| (0_u32..).zip(keys)).exchange(
-                Verb::StateQuery,
-                |lookup, sender, all, _| {
-                    sender.send(Site::owner(&lookup.1, all.len()), lookup);
-                },
-            );
-            read(by_owner, state, |out| Box::new(Get { state, out }))
+            look_up(keys.flat_map(|keys| (0..).zip(keys).map(|(index, key)| Lookup::Key(index, key))), state)
         });
         let scan = topology.add_function(None, |once: Stream<()>| {
-            read(once.exchange_to_all(Verb::StateQuery), state, |out| Box::new(Scan { state, out }))
+            read(once.exchange_to_all(Verb::StateQuery), state, |out| Box::new(ScanAll { state, out }))
         });
-        Self { get: get.id, scan: scan.id }
+        let page = topology.add_function(None, |requests| read_pages(requests, state));
+        Self { get: get.id, scan: scan.id, page: page.id }
     }
+}
+
+/// The store says which keys are on each page, and their owners give the values, since the store may be ahead.
+#[track_caller]
+pub(super) fn read_pages(requests: Stream<PageRequest>, state: StateId) -> Stream<Found> {
+    let node = requests.gather_on(Verb::PageQuery, Hosts::First, true).node(Verb::PageQuery).internal();
+    let (lookups, out) = node.output();
+    node.run(Box::new(ListKeys { state, out }));
+    look_up(lookups, state)
+}
+
+#[track_caller]
+fn look_up(lookups: Stream<Lookup>, state: StateId) -> Stream<Found> {
+    let by_owner = lookups.exchange(Verb::StateQuery, |lookup, sender, all, _| match &lookup {
+        Lookup::Key(_, key) => sender.send(Site::owner(key, all.len()), lookup),
+        Lookup::Next(..) => sender.send(0, lookup),
+    });
+    read(by_owner, state, |out| Box::new(Get { state, out }))
 }
 
 #[track_caller]
@@ -59,37 +91,39 @@ fn read<T: Send + 'static>(
     state: StateId,
     operator: impl FnOnce(Port<Found>) -> Box<dyn Operator>,
 ) -> Stream<Found> {
-    let node = input.receiver(Verb::StateQuery);
+    let node = input.receiver(Verb::StateQuery).internal();
     node.lock().uses = Some(state);
     let (found, out) = node.output();
     node.run(operator(out));
     found
 }
 
-/// Puts rows into [`Found`]s for the first worker.
-struct Finder<'a> {
-    cx: &'a Context,
-    out: Port<Found>,
+/// A batch's own scan goes ahead at any time, since what it would wait for may be waiting for it.
+pub(crate) fn scan_must_wait(cx: &Context, state: StateId, scanner: &Scanner) -> bool {
+    cx.header.borrow().is_query && cx.shard(state).erased().holds_scan_up(scanner)
+}
+
+/// Puts rows into a [`Found`].
+struct Finder {
+    /// The rows go to another process.
+    encodes: bool,
     indexes: Vec<u32>,
     typed: Option<Box<dyn Tuples>>,
-    encoded: Changes,
+    encoded: anyhow::Result<Changes>,
     scratch: Vec<u8>,
 }
 
-impl<'a> Finder<'a> {
-    fn new(cx: &'a Context, out: Port<Found>) -> Self {
-        Self { cx, out, indexes: Vec::new(), typed: None, encoded: Changes::new(), scratch: Vec::new() }
+impl Finder {
+    fn new(encodes: bool) -> Self {
+        Self { encodes, indexes: Vec::new(), typed: None, encoded: Ok(Changes::new()), scratch: Vec::new() }
     }
 
     fn add(&mut self, table: &dyn Table, place: usize, at: At, index: u32) {
         self.indexes.push(index);
-        if !self.cx.site.is_remote(0) {
+        if !self.encodes {
             table.push_row(place, at, &mut **self.typed.get_or_insert_with(|| table.new_rows()));
         } else if let Err(cause) = self.encode(table, place, at) {
-            self.cx.fail(cause.context("a tuple cannot be serialized").into());
-        }
-        if self.indexes.len() == CHUNK {
-            self.flush();
+            self.encoded = Err(cause.context("a tuple cannot be serialized"));
         }
     }
 
@@ -99,18 +133,39 @@ impl<'a> Finder<'a> {
         let key_end = self.scratch.len();
         table.encode_value(at, Codec::MessagePack, &mut self.scratch)?;
         let (key, value) = self.scratch.split_at(key_end);
-        self.encoded.push(key, Some(Record::new(0, value)));
+        self.encoded.iter_mut().for_each(|encoded| encoded.push(key, Some(Record::new(0, value))));
         Ok(())
     }
 
-    fn flush(&mut self) {
-        let rows = match self.typed.take() {
-            Some(rows) => Payload::Typed(rows),
-            None => Payload::Encoded(self.encoded.len(), self.encoded.as_bytes().to_vec()),
-        };
-        self.encoded.clear();
-        self.cx.output(self.out).emit(Found { indexes: std::mem::take(&mut self.indexes), rows });
+    fn finish(self) -> Result<Found, Error> {
+        let encoded = self.encoded?;
+        let rows = self
+            .typed
+            .map_or_else(|| Payload::Encoded(encoded.len(), encoded.as_bytes().to_vec()), Payload::Typed);
+        Ok(Found { indexes: self.indexes, rows, next: Vec::new() })
     }
+
+    fn look_up(mut self, shard: &mut AnyShard, txid: Txid, keys: &[(u32, &[u8])]) -> Result<Found, Error> {
+        let places = shard.locate_packed(&mut keys.iter().map(|&(_, key)| key))?;
+        for (&(index, _), place) in keys.iter().zip(places) {
+            let at = shard.value_at(place as usize, txid);
+            if shard.table.has_value(at) {
+                self.add(&shard.table, place as usize, at, index);
+            }
+        }
+        shard.trim();
+        self.finish()
+    }
+}
+
+/// Reads one key on its owner, outside of any dataflow.
+pub(crate) fn get_directly(
+    (plan, resources): (&Plan, &Resources),
+    state: StateId,
+    key: &[u8],
+    txid: Txid,
+) -> Result<Found, Error> {
+    Finder::new(false).look_up(&mut resources.shard(plan, state).erased(), txid, &[(0, key)])
 }
 
 struct Get {
@@ -120,35 +175,89 @@ struct Get {
 
 impl Operator for Get {
     fn push(&self, cx: &Rc<Context>, _: &mut Local, lookups: &mut dyn Tuples) -> Result<(), Error> {
-        let lookups = &*lookups.typed::<(u32, ByteBuf)>();
-        let shard = cx.shard(self.state);
-        let mut shard = shard.erased();
-        let places = shard.locate_packed(&mut lookups.iter().map(|(_, key)| &key[..]))?;
-        let mut finder = Finder::new(cx, self.out);
-        for (&(index, _), place) in lookups.iter().zip(places) {
-            let at = shard.value_at(place as usize, cx.read_txid());
-            if shard.table.has_value(at) {
-                finder.add(&shard.table, place as usize, at, index);
+        let mut keys = Vec::new();
+        let mut next = Vec::new();
+        for lookup in &*lookups.typed() {
+            match lookup {
+                Lookup::Key(index, key) => keys.push((*index, &key[..])),
+                Lookup::Next(position) => next.push(position.clone()),
             }
         }
-        finder.flush();
-        shard.trim();
+        let finder = Finder::new(cx.site.is_remote(0));
+        let found = finder.look_up(&mut cx.shard(self.state).erased(), cx.read_txid(), &keys)?;
+        cx.output(self.out).emit(Found { next, ..found });
         Ok(())
     }
 }
 
-struct Scan {
+struct ScanAll {
     state: StateId,
     out: Port<Found>,
 }
 
-impl Operator for Scan {
-    fn push(&self, cx: &Rc<Context>, _: &mut Local, _: &mut dyn Tuples) -> Result<(), Error> {
-        let mut finder = Finder::new(cx, self.out);
-        let visit = &mut |table: &dyn Table, place, at, _| finder.add(table, place, at, 0);
-        cx.shard(self.state).erased().scan_table(cx.read_txid(), visit)?;
-        finder.flush();
+impl Operator for ScanAll {
+    fn is_blocked(&self, cx: &Context, local: &mut Local) -> bool {
+        scan_must_wait(cx, self.state, local.get())
+    }
+
+    fn push(&self, _: &Rc<Context>, _: &mut Local, _: &mut dyn Tuples) -> Result<(), Error> {
         Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let mut finder = Finder::new(cx.site.is_remote(0));
+        let visit = &mut |table: &dyn Table, place, at| finder.add(table, place, at, 0);
+        let done = cx.shard(self.state).erased().scan_slice(cx.read_txid(), local.get(), visit)?;
+        cx.output(self.out).emit(finder.finish()?);
+        Ok(Step::done_if(done))
+    }
+}
+
+struct ListKeys {
+    state: StateId,
+    out: Port<Lookup>,
+}
+
+/// The pages that are asked for, and how many of them are done.
+type Requests = (VecDeque<(Cursor, usize)>, u32);
+
+impl Operator for ListKeys {
+    fn push(&self, _: &Rc<Context>, local: &mut Local, requests: &mut dyn Tuples) -> Result<(), Error> {
+        for (position, limit) in requests.typed::<PageRequest>().drain(..) {
+            if !(1..=LARGEST_PAGE).contains(&limit) {
+                let message = format!("a page of {limit} entries was asked for; ask for 1 to {LARGEST_PAGE}");
+                return Err(Error::new(ErrorKind::Failed, message));
+            }
+            local.get::<Requests>().0.push_back((Cursor::at(position.into_vec()), limit));
+        }
+        Ok(())
+    }
+
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        let (requests, index) = local.get::<Requests>();
+        let Some((cursor, wanted)) = requests.front_mut() else {
+            *index = 0;
+            return Ok(Step::Done);
+        };
+        let Some(map) = &cx.resources.bindings[self.state].map else {
+            let message = "only a stored state can be read in pages; make the view durable, or scan it whole";
+            return Err(Error::new(ErrorKind::Failed, message));
+        };
+        let mut table = cx.plan.states[self.state].entry_type().new_table();
+        let mut out = cx.output(self.out);
+        map.scan_page(&Scan::all(), cursor, CHUNK.min(*wanted), &mut |key, _| {
+            table.truncate(0);
+            table.add_key(map.codec(), key)?;
+            out.emit(Lookup::Key(*index, table.key(0).key_bytes(Codec::MessagePack)?.into()));
+            *wanted = wanted.saturating_sub(1);
+            Ok(())
+        })?;
+        if cursor.done || *wanted == 0 {
+            out.emit(Lookup::Next((!cursor.done).then(|| cursor.position.clone().into())));
+            requests.pop_front();
+            *index += 1;
+        }
+        Ok(Step::More)
     }
 }
 

@@ -1,15 +1,21 @@
 //! Sorting each key's tuples by time.
 
-use std::vec::Drain;
+use std::marker::PhantomData;
 
 use super::late::Late;
 use super::stream::{TimedGroups, exchange_pairs};
-use super::watermark::{Tracker, WatermarkId};
+use super::waiting::{Timeline, repack_key, time_of, within_budget};
+use super::watermark::{Onward, Tracker};
 use crate::exec::{Context, Step};
 use crate::plan::{Dues, Port, Verb};
-use crate::shard::Shard;
-use crate::state::{KeyRejects, Logic, MapState, Places, StateSpec, Update};
-use crate::{Error, Key, Stream, Value};
+use crate::rows::{DueStatus, Roots, RowEncoder, Tree, Upgrade, decode_row};
+use crate::shard::SharedShard;
+use crate::state::{AnyLogic, KeyRejects, StateHandle, StateSpec, Update};
+use crate::store::Codec;
+use crate::tuples::Tuples;
+use crate::{Error, Key, Rejected, Stream, Value};
+
+const WAITING: Timeline = Timeline(0);
 
 impl<K: Key, T: Value> TimedGroups<K, T> {
     /// Holds each tuple, in a state called `name`, until the watermark reaches it, and so passes each key's tuples
@@ -31,131 +37,114 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
     #[doc(alias = "sort")]
     #[track_caller]
     pub fn in_order(self, name: &str, spec: StateSpec) -> (Self, Stream<(K, T)>) {
+        let (sorted, late, _) = self.in_order_with_rejects(name, spec);
+        (sorted, late)
+    }
+
+    /// [`in_order`](Self::in_order), with a third stream: the keys of the tuples that could never be stored. If nothing
+    /// reads it, such a tuple stops the job.
+    #[track_caller]
+    pub fn in_order_with_rejects(
+        self,
+        name: &str,
+        spec: StateSpec,
+    ) -> (Self, Stream<(K, T)>, Stream<Rejected<K>>) {
         let tracker = Tracker::new(&self.sources, name);
-        let (state, rejects) = MapState::stored(Verb::InOrder, exchange_pairs(self.stream), name, spec);
-        let (stream, out) = state.node().output();
-        let (late_stream, late) = Late::new(state.node(), &tracker.watermark);
-        state.keep_with(Sorter { watermark: tracker.watermark.clone(), out, late, rejects });
-        tracker.serve(
-            &state.handle,
-            Dues::Timers,
-            "tuples to put in order".to_owned(),
-            Box::new(|latest| latest),
-        );
-        (Self { stream, sources: self.sources, ordered: true }, late_stream)
+        let node = exchange_pairs(self.stream).receiver(Verb::InOrder);
+        let (rejected, rejects) = KeyRejects::new(&node);
+        let state = StateHandle::with_rows(&node, name, spec, rejected.id);
+        let (stream, out) = node.output();
+        let (late_stream, late) = Late::new(&node, &tracker.watermark);
+        let (source, onward) = Onward::new(&node, &tracker.watermark, 0);
+        state.keep_with(Box::new(Sorter { onward, out, late, rejects }));
+        state.upgraded_by(Box::new(Format1::<K, T>(PhantomData)));
+        tracker.serve(&state, Dues::Timers, "tuples to put in order".to_owned(), Box::new(|latest| latest));
+        (Self { stream, sources: vec![source], ordered: true }, late_stream, rejected)
     }
 }
 
 struct Sorter<K, T> {
-    watermark: WatermarkId,
+    onward: Onward,
     out: Port<(K, (i64, T))>,
     late: Late<(K, T)>,
     rejects: KeyRejects<K>,
 }
 
-/// In order of arrival, until some are due.
-type Waiting<T> = Vec<(i64, T)>;
-
-impl<K: Key, T: Value> Logic for Sorter<K, T> {
-    type Key = K;
-    type Value = Waiting<T>;
-    type Input = (i64, T);
-
-    fn apply(
+impl<K: Key, T: Value> AnyLogic for Sorter<K, T> {
+    fn push(
         &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Waiting<T>>,
-        tuples: Drain<'_, (K, (i64, T))>,
-        mut places: Places<'_>,
+        update: &mut Update<'_>,
+        shard: &SharedShard,
+        tuples: &mut dyn Tuples,
     ) -> Result<(), Error> {
-        let watermark = self.watermark.on(cx).before(txid);
-        for (key, (time, tuple)) in tuples {
-            let place = places.take();
+        let &mut Update { cx, txid, .. } = update;
+        let watermark = self.onward.watermark.on(cx).before(txid);
+        let shard = &mut *shard.typed();
+        let tuples = tuples.typed::<(K, (i64, T))>();
+        let roots = Roots::locate(shard, tuples.len(), &|index| &tuples[index].0)?;
+        let encoder = update.local.get::<RowEncoder>();
+        for (index, (key, (time, tuple))) in tuples.drain(..).enumerate() {
             if time < watermark {
                 self.late.emit(cx, time, (key, tuple));
-            } else {
-                shard.change(place, txid).get_or_insert_default().push((time, tuple));
-                shard.advance_due(place, txid, time);
+                continue;
+            }
+            let mut tree = roots.tree(shard, index, txid);
+            match WAITING.push(&mut tree, time, encoder.encode(&[], &tuple))? {
+                Ok(()) => tree.advance_due(time),
+                Err(cause) => self.rejects.emit(cx, &key, cause),
             }
         }
         Ok(())
     }
 
-    fn close(
-        &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Waiting<T>>,
-    ) -> Result<Step, Error> {
-        let watermark = self.watermark.on(cx).after(txid);
-        let mut out = cx.output(self.out);
-        let mut times = Vec::new();
-        let done = shard.visit_due(watermark.time, |shard, place| {
-            let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };
-            times.clear();
-            for (time, _) in &waiting {
-                times.push(*time);
-            }
-            sort_times(&mut times, &mut |a, b| waiting.swap(a, b));
-            let ripe = count_through(&times, watermark.time);
-            for tuple in waiting.drain(..ripe) {
-                out.emit((shard.key(place).clone(), tuple));
-            }
-            let next = times.get(ripe).copied();
-            if next.is_some() {
-                *shard.change(place, txid) = Some(waiting);
-            }
-            shard.set_due(place, txid, next);
-            Ok(())
-        })?;
-        watermark.wake_for(shard.next_due(), cx);
-        Ok(Step::done_if(done))
+    fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
+        let through = self.onward.watermark.on(update.cx).after(update.txid).time;
+        let mut out = update.cx.output(self.out);
+        update.visit_due_trees(&mut shard.typed(), through, &mut |tree, budget| {
+            let key: K = decode_row(tree.key())?;
+            release(tree, through, budget, &mut |row, tuple| {
+                out.emit((key.clone(), (time_of(row)?, decode_row(tuple)?)));
+                Ok(())
+            })
+        })
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
-        self.rejects.emit(cx, key, cause);
-    }
-
-    fn rejected_port(&self) -> usize {
-        self.rejects.port()
+    fn after_seal(&self, cx: &Context, status: DueStatus) {
+        self.onward.report(cx, status);
     }
 }
 
-/// A stable sort that has `swap` move the tuples too, so that no sort is compiled for their type.
-fn sort_times(times: &mut [i64], swap: &mut dyn FnMut(usize, usize)) {
-    if times.is_sorted() {
-        return;
+type Emit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<(), Error> + 'a;
+
+/// Returns whether the budget was too small.
+fn release(
+    tree: &mut Tree<'_>,
+    through: i64,
+    budget: &mut usize,
+    emit: &mut Emit<'_>,
+) -> Result<bool, Error> {
+    let mut ripe = 0..tree.rank(&WAITING.key(through.saturating_add(1)))?;
+    let is_cut = within_budget(&mut ripe, budget);
+    tree.visit(ripe.clone(), false, emit)?;
+    tree.remove_ranks(ripe)?;
+    let next = WAITING.first(tree, i64::MIN)?;
+    tree.set_due(next);
+    Ok(is_cut)
+}
+
+/// A key's value was its tuples with their times.
+struct Format1<K, T>(PhantomData<fn(K, T)>);
+
+impl<K: Key, T: Value> Upgrade for Format1<K, T> {
+    fn key(&self, codec: Codec, key: &[u8]) -> anyhow::Result<Vec<u8>> {
+        repack_key::<K>(codec, key)
     }
-    let mut sorted: Vec<(i64, usize)> = times.iter().copied().zip(0..).collect();
-    sorted.sort_unstable();
-    for start in 0..sorted.len() {
-        times[start] = sorted[start].0;
-        // Follows one cycle of the permutation, and marks each index on it as settled.
-        let mut to = start;
-        loop {
-            let from = std::mem::replace(&mut sorted[to].1, to);
-            if from == start {
-                break;
-            }
-            swap(to, from);
-            to = from;
+
+    fn rows(&self, codec: Codec, value: &[u8], tree: &mut Tree<'_>) -> anyhow::Result<()> {
+        let mut encoder = RowEncoder::default();
+        for (time, tuple) in &codec.decode::<Vec<(i64, T)>>(value)? {
+            WAITING.push(tree, *time, encoder.encode(&[], tuple))??;
         }
-    }
-}
-
-fn count_through(sorted: &[i64], through: i64) -> usize {
-    sorted.partition_point(|&time| time <= through)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::sort_times;
-
-    #[test]
-    fn tuples_move_with_their_times_and_equal_times_keep_their_order() {
-        let mut times = [3, 1, 3, 2, 1, 0];
-        let mut tuples = ['a', 'b', 'c', 'd', 'e', 'f'];
-        sort_times(&mut times, &mut |a, b| tuples.swap(a, b));
-        assert_eq!(times, [0, 1, 1, 2, 3, 3]);
-        assert_eq!(tuples, ['f', 'b', 'e', 'd', 'a', 'c']);
+        Ok(())
     }
 }

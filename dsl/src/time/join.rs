@@ -1,19 +1,24 @@
 //! Joining two streams across batches.
 
+use std::marker::PhantomData;
 use std::time::Duration;
-use std::vec::Drain;
 
 use serde::{Deserialize, Serialize};
 
+use super::join_rows::{Fate, Interval, LEFT, RIGHT};
 use super::late::Late;
 use super::stream::{TimedGroups, all_sources, exchange_pairs};
+use super::waiting::repack_key;
 use super::watermark::{Tracker, WatermarkId, unforced_end};
 use crate::clock::millis;
 use crate::exec::{Context, Step};
 use crate::plan::{Dues, Port, Verb};
-use crate::shard::Shard;
-use crate::state::{KeyRejects, Logic, MapState, Places, StateSpec, Update};
-use crate::{Error, Key, Stream, Value};
+use crate::rows::{DueStatus, Roots, RowEncoder, Tree, Upgrade, decode_row};
+use crate::shard::SharedShard;
+use crate::state::{AnyLogic, KeyRejects, StateHandle, StateSpec, Update};
+use crate::store::Codec;
+use crate::tuples::Tuples;
+use crate::{Error, Key, Rejected, Stream, Value};
 
 /// What [`join_within`](TimedGroups::join_within) gives. `M` is `R`, or `Option<R>` in a left join.
 #[derive(Debug)]
@@ -26,6 +31,9 @@ pub struct Joined<K, L, R, M> {
     pub late_left: Stream<(K, L)>,
     /// The right tuples that did.
     pub late_right: Stream<(K, R)>,
+    /// The keys of the tuples that could never be stored, and so are in no pair. If nothing reads this stream, such a
+    /// tuple stops the job.
+    pub rejected: Stream<Rejected<K>>,
 }
 
 impl<K: Key, L: Value> TimedGroups<K, L> {
@@ -57,9 +65,10 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         before: Duration,
         after: Duration,
     ) -> Joined<K, L, R, R> {
-        let Joined { pairs, late_left, late_right } = self.join(name, spec, other, (before, after), false);
+        let Joined { pairs, late_left, late_right, rejected } =
+            self.join(name, spec, other, (before, after), false);
         let pairs = pairs.filter_map(|(key, left, right)| Some((key, left, right?))).internal();
-        Joined { pairs, late_left, late_right }
+        Joined { pairs, late_left, late_right, rejected }
     }
 
     /// [`join_within`](Self::join_within), and also each left tuple that found no partner, once none can come.
@@ -108,24 +117,26 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         let before = millis(&both.source, "`before`", before, 0);
         let after = millis(&both.source, "`after`", after, 0);
         let tracker = Tracker::new(&all_sources(self.sources, other.sources), name);
-        let (state, rejects) = MapState::stored(verb, exchange_pairs(both), name, spec);
-        let (pairs, out) = state.node().output();
-        let (late_left, left) = Late::new(state.node(), &tracker.watermark);
-        let (late_right, right) = Late::new(state.node(), &tracker.watermark);
+        let node = exchange_pairs(both).receiver(verb);
+        let (rejected, rejects) = KeyRejects::new(&node);
+        let state = StateHandle::with_rows(&node, name, spec, rejected.id);
+        let (pairs, out) = node.output();
+        let (late_left, left) = Late::new(&node, &tracker.watermark);
+        let (late_right, right) = Late::new(&node, &tracker.watermark);
         let watermark = tracker.watermark.clone();
-        state.keep_with(Joiner {
+        let interval = Interval { before, after, outer };
+        state.keep_with(Box::new(Joiner {
             watermark,
-            before,
-            after,
-            outer,
+            interval,
             out,
             late_left: left,
             late_right: right,
             rejects,
-        });
+        }));
+        state.upgraded_by(Box::new(Format1::<K, L, R>(PhantomData)));
         let shape = format!("a join from {before} ms before to {after} ms after");
-        tracker.serve(&state.handle, Dues::Timers, shape, unforced_end());
-        Joined { pairs, late_left, late_right }
+        tracker.serve(&state, Dues::Timers, shape, unforced_end());
+        Joined { pairs, late_left, late_right, rejected }
     }
 }
 
@@ -135,159 +146,106 @@ enum Side<L, R> {
     Right(R),
 }
 
-/// One key's tuples that could still find a partner, by time.
-#[derive(Clone, Serialize, Deserialize)]
-struct Waiting<L, R> {
-    left: Vec<(i64, L, Fate)>,
-    right: Vec<(i64, R)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Fate {
-    Open,
-    Paired,
-    /// The end of an input had it emitted without a partner, so one that comes in a later run is late.
-    Alone,
-}
-
 struct Joiner<K, L, R> {
     watermark: WatermarkId,
-    before: i64,
-    after: i64,
-    outer: bool,
+    interval: Interval,
     out: Port<(K, L, Option<R>)>,
     late_left: Late<(K, L)>,
     late_right: Late<(K, R)>,
     rejects: KeyRejects<K>,
 }
 
-impl<K: Key, L: Value, R: Value> Logic for Joiner<K, L, R> {
-    type Key = K;
-    type Value = Waiting<L, R>;
-    type Input = (i64, Side<L, R>);
-
-    fn apply(
+impl<K: Key, L: Value, R: Value> AnyLogic for Joiner<K, L, R> {
+    fn push(
         &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Waiting<L, R>>,
-        tuples: Drain<'_, (K, Self::Input)>,
-        mut places: Places<'_>,
+        update: &mut Update<'_>,
+        shard: &SharedShard,
+        tuples: &mut dyn Tuples,
     ) -> Result<(), Error> {
+        let &mut Update { cx, txid, .. } = update;
         let watermark = self.watermark.on(cx).before(txid);
+        let shard = &mut *shard.typed();
+        let tuples = tuples.typed::<(K, (i64, Side<L, R>))>();
+        let roots = Roots::locate(shard, tuples.len(), &|index| &tuples[index].0)?;
+        let [lefts, rights] = update.local.get::<[RowEncoder; 2]>();
         let mut out = cx.output(self.out);
-        for (key, (time, side)) in tuples {
-            let place = places.take();
-            if time < watermark {
-                match side {
-                    Side::Left(left) => self.late_left.emit(cx, time, (key, left)),
-                    Side::Right(right) => self.late_right.emit(cx, time, (key, right)),
+        for (index, (key, (time, side))) in tuples.drain(..).enumerate() {
+            let tree = &mut roots.tree(shard, index, txid);
+            let added = match side {
+                Side::Left(left) if time < watermark => {
+                    self.late_left.emit(cx, time, (key, left));
+                    continue;
                 }
-                continue;
-            }
-            let Waiting { left: lefts, right: rights } = shard
-                .change(place, txid)
-                .get_or_insert_with(|| Waiting { left: Vec::new(), right: Vec::new() });
-            let last_partner = match side {
+                Side::Right(right) if time < watermark => {
+                    self.late_right.emit(cx, time, (key, right));
+                    continue;
+                }
                 Side::Left(left) => {
-                    let mut fate = Fate::Open;
-                    for (_, right) in &rights[between(rights, time - self.before, time + self.after)] {
-                        fate = Fate::Paired;
-                        out.emit((key.clone(), left.clone(), Some(right.clone())));
-                    }
-                    lefts.insert(count_before(lefts, time + 1), (time, left, fate));
-                    time + self.after
+                    let pair = &mut |right: &[u8]| {
+                        out.emit((key.clone(), left.clone(), Some(decode_row(right)?)));
+                        Ok(())
+                    };
+                    self.interval.add(tree, LEFT, time, lefts.encode(&[], &left), pair)?.map(drop)
                 }
                 Side::Right(right) => {
-                    let partners = between(lefts, time - self.after, time + self.before);
-                    let mut missed = false;
-                    for (_, left, fate) in &mut lefts[partners] {
-                        if *fate == Fate::Alone {
-                            missed = true;
-                        } else {
-                            *fate = Fate::Paired;
-                            out.emit((key.clone(), left.clone(), Some(right.clone())));
-                        }
+                    let pair = &mut |left: &[u8]| {
+                        out.emit((key.clone(), decode_row(left)?, Some(right.clone())));
+                        Ok(())
+                    };
+                    let missed = self.interval.add(tree, RIGHT, time, rights.encode(&[], &right), pair)?;
+                    if let Ok(true) = missed {
+                        self.late_right.emit(cx, time, (key.clone(), right));
                     }
-                    if missed {
-                        self.late_right.emit(cx, time, (key, right.clone()));
-                    }
-                    rights.insert(count_before(rights, time + 1), (time, right));
-                    time + self.before
+                    missed.map(drop)
                 }
             };
-            shard.advance_due(place, txid, last_partner + 1);
+            if let Err(cause) = added {
+                self.rejects.emit(cx, &key, cause);
+            }
         }
         Ok(())
     }
 
-    fn close(
-        &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Waiting<L, R>>,
-    ) -> Result<Step, Error> {
-        let watermark = self.watermark.on(cx).after(txid);
-        let &Self { before, after, outer, .. } = self;
-        let through = if outer { watermark.through() } else { watermark.time };
-        let mut out = cx.output(self.out);
-        let done = shard.visit_due(through, |shard, place| {
-            let Some(mut waiting) = shard.change(place, txid).take() else { return Ok(()) };
-            let settled = if outer { count_before(&waiting.left, through.saturating_sub(after)) } else { 0 };
-            for (_, left, fate) in &mut waiting.left[..settled] {
-                if *fate == Fate::Open {
-                    *fate = Fate::Alone;
-                    out.emit((shard.key(place).clone(), left.clone(), None));
-                }
-            }
-            waiting.left.drain(..count_before(&waiting.left, watermark.time.saturating_sub(after)));
-            waiting.right.drain(..count_before(&waiting.right, watermark.time.saturating_sub(before)));
-            let last_partner = match (&waiting.left[..], &waiting.right[..]) {
-                ([left, ..], [right, ..]) => (left.0 + after).min(right.0 + before),
-                ([left, ..], []) => left.0 + after,
-                ([], [right, ..]) => right.0 + before,
-                ([], []) => {
-                    shard.set_due(place, txid, None);
-                    return Ok(());
-                }
-            };
-            *shard.change(place, txid) = Some(waiting);
-            shard.set_due(place, txid, Some(last_partner + 1));
-            Ok(())
-        })?;
-        watermark.wake_for(shard.next_due(), cx);
-        Ok(Step::done_if(done))
+    fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
+        let watermark = self.watermark.on(update.cx).after(update.txid);
+        let through = if self.interval.outer { watermark.through() } else { watermark.time };
+        let mut out = update.cx.output(self.out);
+        update.visit_due_trees(&mut shard.typed(), through, &mut |tree, budget| {
+            self.interval.settle(tree, watermark, budget, &mut |key, left| {
+                out.emit((decode_row(key)?, decode_row(left)?, None));
+                Ok(())
+            })
+        })
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
-        self.rejects.emit(cx, key, cause);
-    }
-
-    fn rejected_port(&self) -> usize {
-        self.rejects.port()
+    fn after_seal(&self, cx: &Context, status: DueStatus) {
+        self.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
     }
 }
 
-/// A waiting tuple of either side.
-trait Timed {
-    fn time(&self) -> i64;
+struct Format1<K, L, R>(PhantomData<fn(K, L, R)>);
+
+/// A key's value in format 1.
+#[derive(Deserialize)]
+struct Waiting<L, R> {
+    left: Vec<(i64, L, Fate)>,
+    right: Vec<(i64, R)>,
 }
 
-impl<L> Timed for (i64, L, Fate) {
-    fn time(&self) -> i64 {
-        self.0
+impl<K: Key, L: Value, R: Value> Upgrade for Format1<K, L, R> {
+    fn key(&self, codec: Codec, key: &[u8]) -> anyhow::Result<Vec<u8>> {
+        repack_key::<K>(codec, key)
     }
-}
 
-impl<R> Timed for (i64, R) {
-    fn time(&self) -> i64 {
-        self.0
+    fn rows(&self, codec: Codec, value: &[u8], tree: &mut Tree<'_>) -> anyhow::Result<()> {
+        let waiting: Waiting<L, R> = codec.decode(value)?;
+        let [mut lefts, mut rights]: [RowEncoder; 2] = Default::default();
+        for (time, left, fate) in &waiting.left {
+            LEFT.push(tree, *time, lefts.encode(&[*fate as u8], left))??;
+        }
+        for (time, right) in &waiting.right {
+            RIGHT.push(tree, *time, rights.encode(&[Fate::Paired as u8], right))??;
+        }
+        Ok(())
     }
-}
-
-fn count_before<T: Timed>(sorted: &[T], time: i64) -> usize {
-    sorted.partition_point(|tuple| tuple.time() < time)
-}
-
-/// Both ends are included.
-fn between<T: Timed>(sorted: &[T], first: i64, last: i64) -> std::ops::Range<usize> {
-    count_before(sorted, first)..count_before(sorted, last + 1)
 }

@@ -9,10 +9,12 @@ mod event;
 mod generator;
 mod in_order;
 mod join;
+mod join_rows;
 mod late;
 mod progress;
 mod stream;
 mod timers;
+mod waiting;
 mod watermark;
 mod window;
 

@@ -15,6 +15,25 @@ pub(super) enum ProgressUpdate {
     Status(Text, PartitionStatus),
     /// The processing time, and whether any tuple got it.
     Clock(i64, bool),
+    /// How far one worker's share of an earlier state has got with its results.
+    Results(Frontier),
+    /// One worker can close no window beyond this time in this batch.
+    Limit(i64),
+}
+
+/// What the watermark of a state's results follows from.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Frontier {
+    /// No result with an earlier time is to come.
+    pub time: i64,
+    /// It goes on with the clock, without any input.
+    pub moving: bool,
+    /// Otherwise its input is idle or has ended, and it has nothing waiting.
+    pub holds: bool,
+    /// The latest time that a result can have so far.
+    pub latest: Option<i64>,
+    /// It has given its last result.
+    pub ended: bool,
 }
 
 /// In milliseconds.
@@ -111,6 +130,7 @@ impl Progress {
                     self.clock = Some(now);
                     self.latest = self.latest.max(used.then_some(now));
                 }
+                ProgressUpdate::Results(_) | ProgressUpdate::Limit(_) => {}
             }
         }
         let restarted = !std::mem::replace(&mut self.started, true);

@@ -9,6 +9,7 @@ use super::stream::{TimedGroups, exchange_pairs, require_order};
 use super::watermark::{Tracker, WatermarkId, unforced_end};
 use crate::exec::{Context, Step};
 use crate::plan::{Dues, Port, Verb};
+use crate::rows::DueStatus;
 use crate::shard::Shard;
 use crate::state::{KeyRejects, Logic, MapState, Places, Slot, StateSpec, Update};
 use crate::{Data, Emitter, Error, ErrorKind, Key, Stream, Txid, Value};
@@ -203,18 +204,15 @@ where
         Ok(())
     }
 
-    fn close(
-        &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, V>,
-    ) -> Result<Step, Error> {
+    fn close(&self, update: &mut Update<'_>, shard: &mut Shard<K, V>) -> Result<Step, Error> {
+        let &mut Update { cx, txid, .. } = update;
         let watermark = self.timers.watermark.on(cx).after(txid);
         let through =
             if watermark.has_ended() { watermark.time.max(watermark.latest) } else { watermark.time };
         let mut out = cx.output(self.out);
         let mut outlet = out.outlet();
         let out = &mut Emitter::new(&mut outlet);
-        let done = shard.visit_due(watermark.through(), |shard, place| {
+        update.visit_due(shard, watermark.through(), &mut |shard, place| {
             let due = shard.due(place);
             let mut due = self.timers.fire(cx, (shard, place, txid), due, through, out)?;
             if let Some(last) = due
@@ -224,12 +222,14 @@ where
             }
             shard.set_due(place, txid, due);
             Ok(())
-        })?;
-        watermark.wake_for(shard.next_due(), cx);
-        Ok(Step::done_if(done))
+        })
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+    fn sealed(&self, cx: &Context, status: DueStatus) {
+        self.timers.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
+    }
+
+    fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {
         self.timers.rejects.emit(cx, key, cause);
     }
 

@@ -8,16 +8,17 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Progress, ProgressUpdate, WatermarkStrategy};
+use super::progress::{Frontier, Progress, ProgressUpdate, Reached, Vote, WatermarkStrategy};
 use crate::draft::Draft;
 use crate::exec::{Context, Env, Local, Operator, Step};
 use crate::ids::{NodeId, StateId};
-use crate::plan::{Dues, Plan, Verb};
+use crate::plan::{Dues, NodeRole, Plan, Port, Verb};
+use crate::rows::DueStatus;
 use crate::state::StateHandle;
 use crate::tuples::Tuples;
 use crate::{Error, ErrorKind, Stream, Txid};
 
-/// A node that gives tuples their times.
+/// A node that gives tuples their times, or a state whose results have times.
 #[derive(Clone)]
 pub(super) struct Source {
     pub updates: Stream<ProgressUpdate>,
@@ -36,6 +37,8 @@ pub(super) struct Watermark {
     gone: i64,
     /// How far the clock is ahead, if the watermark moves with it.
     lag: Option<i64>,
+    /// Some input that is not idle holds it where it is.
+    held: bool,
     ended: bool,
 }
 
@@ -105,6 +108,36 @@ pub(super) struct WatermarkId {
     name: String,
 }
 
+/// Passes a state's watermark on to what follows its results.
+pub(super) struct Onward {
+    pub watermark: WatermarkId,
+    updates: Port<ProgressUpdate>,
+    /// How far a result's time can be behind the watermark.
+    delay: i64,
+}
+
+impl Onward {
+    pub fn new(state: &Draft, watermark: &WatermarkId, delay: i64) -> (Source, Self) {
+        let (stream, updates) = state.output();
+        let source = Source { updates: stream, strategy: WatermarkStrategy::default() };
+        (source, Self { watermark: watermark.clone(), updates, delay })
+    }
+
+    /// Ends the state's batch.
+    pub fn report(&self, cx: &Context, DueStatus { next, backlog }: DueStatus) {
+        let watermark = self.watermark.on(cx).after(cx.txid());
+        watermark.wake_for(next, cx);
+        let time = watermark.unforced.min(watermark.time).min(backlog.unwrap_or(i64::MAX));
+        cx.output(self.updates).emit(ProgressUpdate::Results(Frontier {
+            time: time.saturating_sub(self.delay),
+            moving: watermark.lag.is_some() && backlog.is_none(),
+            holds: watermark.held || next.is_some(),
+            latest: Some(watermark.latest).filter(|&latest| latest > i64::MIN),
+            ended: watermark.ended && backlog.is_none(),
+        }));
+    }
+}
+
 /// The node that tracks a watermark, while its state is being added.
 pub(super) struct Tracker {
     node: Draft,
@@ -122,7 +155,10 @@ impl WatermarkId {
             let saved = self.saved(env).ok().flatten();
             let [time, unforced, gone] =
                 saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
-            VecDeque::from([(0, Watermark { time, latest: time, unforced, gone, lag: None, ended: false })])
+            VecDeque::from([(
+                0,
+                Watermark { time, latest: time, unforced, gone, lag: None, held: true, ended: false },
+            )])
         }))
     }
 
@@ -135,24 +171,21 @@ impl Tracker {
     /// Call it before the state's node is added, so that within a stage it runs first.
     #[track_caller]
     pub fn new(sources: &[Source], name: &str) -> Self {
-        let numbered = sources
-            .iter()
-            .enumerate()
-            .map(|(number, source)| source.updates.clone().map(move |updates| (number, updates)).internal());
+        Self::with_limits(sources, name, None)
+    }
+
+    /// The workers can hold the watermark back with [`ProgressUpdate::Limit`]s.
+    #[track_caller]
+    pub fn with_limits(sources: &[Source], name: &str, limits: Option<Stream<ProgressUpdate>>) -> Self {
+        let streams = sources.iter().map(|source| source.updates.clone()).enumerate();
+        let numbered = (streams.chain(limits.map(|limits| (0, limits))))
+            .map(|(number, updates)| updates.map(move |update| (number, update)).internal());
         let all =
             numbered.reduce(|all, more| all.union(more).internal()).expect("a timed stream has a source");
         let node = all.exchange_to_all(Verb::Watermark).receiver(Verb::Watermark).internal();
         let watermark = WatermarkId { node: node.id, name: name.to_owned() };
         let sources = sources.iter().map(|source| (source.updates.source.id, source.strategy)).collect();
         Self { node, sources, watermark, retention: 0 }
-    }
-
-    /// The node to refuse if the verb's arguments are wrong.
-    pub fn node_for(&self, verb: Verb) -> &Draft {
-        let mut node = self.node.lock();
-        node.verb = verb;
-        node.name = Some(self.watermark.name.clone());
-        &self.node
     }
 
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
@@ -230,6 +263,11 @@ pub(super) fn unforced_end() -> Finish {
 fn named(plan: &Plan, sources: &[(NodeId, WatermarkStrategy)]) -> Vec<(String, WatermarkStrategy)> {
     let mut named = Vec::<(String, WatermarkStrategy)>::new();
     for &(node, strategy) in sources {
+        // Nothing is saved of an earlier state's progress.
+        if plan.nodes[node].role == NodeRole::State {
+            named.push((String::new(), strategy));
+            continue;
+        }
         let above = plan.ancestors(node);
         let spouts = plan.spouts.iter().filter(|spout| above.contains(&spout.node));
         let mut spouts: Vec<&str> = spouts.map(|spout| &*spout.name).collect();
@@ -277,9 +315,28 @@ fn advance(
     env: &Env,
 ) -> Watermark {
     let clock = env.header.borrow().clock;
-    let ended = env.header.borrow().end_of_input && !sources.iter().any(|(_, strategy)| strategy.resumable);
+    let mut ended =
+        env.header.borrow().end_of_input && !sources.iter().any(|(_, strategy)| strategy.resumable);
     let mut votes = Vec::new();
+    let limits = updates[0]
+        .iter()
+        .map(|update| if let ProgressUpdate::Limit(time) = update { *time } else { i64::MAX });
+    let limit = limits.min().unwrap_or(i64::MAX);
     for ((name, strategy), updates) in sources.iter().zip(updates) {
+        if name.is_empty() {
+            for update in updates {
+                let ProgressUpdate::Results(frontier) = update else { continue };
+                let reached = Some(Reached { time: frontier.time, moving: frontier.moving });
+                votes.push(Vote {
+                    holds: reached.filter(|_| frontier.holds),
+                    allows: reached,
+                    ..Vote::default()
+                });
+                saved.latest = saved.latest.max(frontier.latest);
+                ended &= frontier.ended;
+            }
+            continue;
+        }
         let progress = saved.sources.entry(name.clone()).or_default();
         progress.learn(updates, strategy.idle_after, clock);
         votes.push(progress.vote(*strategy, clock));
@@ -290,10 +347,20 @@ fn advance(
     let reached = held.or_else(|| votes.iter().filter_map(|vote| vote.allows).max());
     let latest = saved.latest;
     saved.unforced = saved.unforced.max(reached.map_or(i64::MIN, |reached| reached.time));
-    saved.watermark =
-        saved.watermark.max(saved.unforced).max(latest.filter(|_| ended).map_or(i64::MIN, finish));
+    let target = saved.unforced.max(latest.filter(|_| ended).map_or(i64::MIN, finish));
+    saved.watermark = saved.watermark.max(target.min(limit));
+    let is_limited = saved.watermark < target;
+    env.report.borrow_mut().unfinished |= is_limited;
     saved.gone = saved.gone.max(saved.watermark.saturating_sub(retention));
-    let lag = reached.filter(|reached| reached.moving).map(|reached| clock - reached.time);
+    let lag = reached.filter(|reached| reached.moving).map(|reached| clock.saturating_sub(reached.time));
     let &mut Saved { watermark: time, unforced, gone, .. } = saved;
-    Watermark { time, latest: latest.unwrap_or(i64::MIN), unforced, gone, lag, ended }
+    Watermark {
+        time,
+        latest: latest.unwrap_or(i64::MIN),
+        unforced,
+        gone,
+        lag,
+        held: held.is_some() || is_limited,
+        ended: ended && !is_limited,
+    }
 }

@@ -4,6 +4,8 @@
 //! [`GroupedView`], which has any number, until an aggregate makes it a `View` again. [`View::materialize`] ends
 //! the chain in a [`MapState`](crate::state::MapState), which is queried like any other and at the same txid.
 //!
+//! Those are kept in memory, and rebuilt at every start. A [`DurableView`] is kept in the store instead.
+//!
 //! When a key changes, its old row is taken back by running the same functions on it again. So every function
 //! must depend on its arguments alone.
 //!
@@ -25,6 +27,7 @@
 mod aggregate;
 mod circuit;
 mod datum;
+mod durable;
 mod grouped;
 mod join;
 mod rows;
@@ -33,6 +36,7 @@ mod table;
 mod top;
 
 pub use datum::Row;
+pub use durable::{DurableView, ExactSum};
 pub use grouped::GroupedView;
 pub use source::ToView;
 pub use table::View;

@@ -6,7 +6,7 @@ use super::Driver;
 use crate::drpc::MakeArgs;
 use crate::panics::contain;
 use crate::pending::pending;
-use crate::state::MapState;
+use crate::state::{MapState, RowRange, RowState, SortKey};
 use crate::{Data, Error, ErrorKind, Function, Key, Value};
 
 impl Driver<'_> {
@@ -20,6 +20,16 @@ impl Driver<'_> {
         let mut entries = self.request(TypedRequest::scan(state))?;
         entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         Ok(entries)
+    }
+
+    /// Some rows of a key.
+    pub fn range<K: Key, R: SortKey, V: Value>(
+        &mut self,
+        state: &RowState<K, R, V>,
+        key: K,
+        range: RowRange<R>,
+    ) -> Result<Vec<(R, V)>, Error> {
+        self.request(TypedRequest::range(state, &key, range))
     }
 
     /// Calls a typed DRPC function.

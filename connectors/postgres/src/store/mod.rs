@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leister_core::Error;
+use leister_core::companion;
 use leister_core::store::{BackingMap, Capabilities, MapSpec, Store, Write};
 
 use crate::client::{Pool, Settings};
@@ -63,7 +64,8 @@ impl PostgresStore {
     }
 
     /// The SQL that creates the store's own tables and those of these states, for an administrator to run
-    /// where the job's role may not. Running it again changes nothing.
+    /// where the job's role may not. Each state also gets the tables for rows and for a time index. Running it again
+    /// changes nothing.
     ///
     /// ```
     /// let store = leister::store::PostgresStore::new("postgres://app@127.0.0.1/shop")?;
@@ -71,7 +73,10 @@ impl PostgresStore {
     /// # Ok::<(), leister::Error>(())
     /// ```
     pub fn ddl(&self, states: &[&str]) -> String {
-        OWN_TABLES.iter().chain(states).map(|table| self.schema.create_table(table)).collect()
+        let own = OWN_TABLES.iter().chain(states).map(|&table| table.to_owned());
+        let companions =
+            states.iter().flat_map(|state| [companion::rows(state), companion::time_index(state)]);
+        own.chain(companions).map(|table| self.schema.create_table(&table)).collect()
     }
 
     fn with_settings(mut self, change: impl FnOnce(Settings) -> Settings) -> Self {

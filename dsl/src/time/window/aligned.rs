@@ -1,6 +1,5 @@
 //! Tumbling, sliding and calendar windows: filling their cells, closing them, and letting them go.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::vec::Drain;
@@ -9,7 +8,7 @@ use leister_core::time::Timestamp;
 
 use super::assign::{AssignCells, CellKey};
 use super::closed::Closed;
-use super::directory::{Directory, Job, Task, packed};
+use super::directory::{Directory, Job, Task};
 use super::folding::{Folding, total};
 use super::grid::{Grid, Span};
 use super::open::OpenWindows;
@@ -20,40 +19,41 @@ use crate::exec::{Context, Local, Step};
 use crate::keys::Groups;
 use crate::plan::{Dues, Port, Traits, Verb};
 use crate::state::{KeyRejects, Logic, MapState, Places, Update};
+use crate::store::Codec;
 use crate::time::late::Late;
-use crate::time::watermark::Finish;
-use crate::tuples::CHUNK;
+use crate::time::watermark::{Finish, Tracker};
 use crate::{Error, GroupedStream, Key, Txid, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, retention }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let retention = tracker.retention;
-    let watermark = tracker.watermark.clone();
     let sender = groups.stream.node(Verb::Window).internal();
+    let (limit_stream, limits) = sender.output();
+    let mut tracker = Tracker::with_limits(&groups.sources, name, Some(limit_stream));
+    tracker.retention = retention;
+    let watermark = tracker.watermark.clone();
     let (late_stream, late) = Late::new(&sender, &watermark);
-    let assign =
-        AssignCells { grid: grid.clone(), retention, shared: F::MERGES, watermark: watermark.clone(), late };
+    let assign = AssignCells {
+        grid: grid.clone(),
+        retention,
+        shared: F::MERGES,
+        watermark: watermark.clone(),
+        late,
+        limits,
+    };
     let by_cell = GroupedStream::new(sender.clone(), Box::new(assign)).routed_by(user_key::<K>);
     let (state, rejected, rejects) =
         MapState::stored_for::<_, K>(Verb::Window, folding.exchange(by_cell), name, spec);
     state.routed_by(user_key::<K>);
     // What is late depends on the watermark of the batch before, so the sender waits for that batch.
     sender.uses(state.node(), state.handle.id);
-    let owner = sender.traits(Traits::default()).id;
-    tracker.serve(&state.handle, Dues::Unused, shape(&grid, F::MERGES), end_of_last_window(&grid));
+    sender.traits(Traits::default());
+    tracker.serve(&state.handle, Dues::Cells, shape(&grid, F::MERGES), end_of_last_window(&grid));
 
-    let panes = Arc::new(Panes {
-        state: state.handle.id,
-        owner,
-        grid,
-        retention,
-        watermark,
-        folding,
-        tuples: PhantomData,
-    });
+    let panes =
+        Arc::new(Panes { state: state.handle.id, grid, retention, watermark, folding, tuples: PhantomData });
     if F::MERGES {
         state.merged_by(Box::new(panes.clone()));
     }
@@ -79,7 +79,11 @@ struct Aligned<K, T, F: Folding<T>> {
 
 #[derive(Default)]
 struct Progress {
+    /// The places of the cells that this batch has made.
+    made: Vec<u32>,
     behind: Behind,
+    /// Once the batch's tuples are applied.
+    directory: Option<Directory>,
     /// The end of the last window that this attempt has closed.
     closed: Option<i64>,
     job: Option<Job>,
@@ -142,6 +146,11 @@ fn corrections_of(window: Span, corrections: &[(i64, u32)]) -> u32 {
     corrections.iter().filter(|&&(end, _)| end == window.end).map(|&(_, count)| count).sum()
 }
 
+/// A key that cannot be encoded never keeps a value, so it does not matter what it gives.
+fn packed(key: &dyn Encode) -> Vec<u8> {
+    key.key_bytes(Codec::MessagePack).unwrap_or_default()
+}
+
 fn in_window(start: i64, cause: anyhow::Error) -> anyhow::Error {
     cause.context(format!("the window from {}", Timestamp::from_millis(start)))
 }
@@ -151,22 +160,16 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
     type Value = Cell<F::Value>;
     type Input = F::Part<T>;
 
-    fn begin(&self, update: &mut Update<'_>, shard: &mut CellShard<K, F::Value>) -> Result<(), Error> {
-        self.panes.directory(update.cx, shard, update.txid).map(drop)
-    }
-
     fn apply(
         &self,
-        Update { cx, txid, local }: &mut Update<'_>,
+        Update { cx, txid, local, .. }: &mut Update<'_>,
         shard: &mut CellShard<K, F::Value>,
         parts: Drain<'_, (CellKey<K>, F::Part<T>)>,
         mut places: Places<'_>,
     ) -> Result<(), Error> {
-        let Panes { folding, watermark, retention, owner, .. } = &*self.panes;
+        let Panes { folding, watermark, retention, .. } = &*self.panes;
         let watermark = watermark.on(cx).before(*txid);
-        let directory = Directory::of(cx, *owner);
-        let directory = &mut *directory.borrow_mut();
-        let behind = &mut local.get::<Progress>().behind;
+        let Progress { made, behind, .. } = local.get();
         for (key, part) in parts {
             let place = places.take();
             let record = shard.change(place, *txid);
@@ -180,7 +183,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
                 continue;
             }
             if is_new {
-                panes::list(directory, &key);
+                made.push(place as u32);
             }
             if *retention > 0 && key.1 < watermark {
                 behind.add(place);
@@ -189,46 +192,35 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
         Ok(())
     }
 
-    fn close(
-        &self,
-        &mut Update { cx, txid, ref mut local }: &mut Update<'_>,
-        shard: &mut CellShard<K, F::Value>,
-    ) -> Result<Step, Error> {
-        let Panes { grid, watermark, retention, owner, .. } = &*self.panes;
-        let directory = Directory::of(cx, *owner);
-        let Progress { behind, closed, job, totals } = local.get();
+    fn close(&self, update: &mut Update<'_>, shard: &mut CellShard<K, F::Value>) -> Result<Step, Error> {
+        let &mut Update { cx, txid, .. } = update;
+        let Panes { state, grid, watermark, retention, .. } = &*self.panes;
+        let Progress { made, behind, directory: open, closed, job, totals } = update.local.get();
+        let directory = open.get_or_insert_with(|| Directory::new(cx, *state, txid));
+        for place in made.drain(..) {
+            // A listed cell must keep its value, or its next tuple would list it again.
+            if self.check(cx, shard, place as usize, txid) {
+                shard.save(place as usize, None);
+                directory.fresh.entry(shard.key(place as usize).1).or_default().push(place);
+            }
+        }
         if !behind.places.is_empty() {
-            self.emit_corrections(cx, shard, txid, &directory, &std::mem::take(behind).places)?;
+            self.emit_corrections(cx, shard, txid, directory, &std::mem::take(behind).places)?;
         }
         if job.is_none() {
             let watermarks = watermark.on(cx);
             let closed = watermarks.before(txid).max(closed.unwrap_or(i64::MIN));
-            *job = directory.borrow().next_job(
-                cx,
-                (grid, F::MERGES, *retention),
-                closed,
-                watermarks.after(txid),
-            );
+            *job = directory.next_job(cx, (grid, F::MERGES, *retention), closed, watermarks.after(txid))?;
         }
-        let Some(Job { task, starts, done }) = job else {
-            directory.borrow_mut().forget_retired(shard.floor());
+        let Some(current) = job else {
+            open.take().into_iter().for_each(|directory| directory.list_fresh(shard, update.index_edits()));
             return Ok(Step::Done);
         };
-
-        if let Some(&start) = starts.front() {
-            let mut listed = directory.borrow_mut();
-            let keys = &listed.keys(start).typed::<CellKey<K>>()[*done..];
-            let places = shard.locate_keys(keys.len().min(CHUNK), &|index| &keys[index])?;
-            *done += places.len();
-            if places.len() == keys.len() {
-                starts.pop_front();
-                *done = 0;
-            }
-            drop(listed);
-            self.visit(cx, (shard, txid), *task, &places, totals.get());
+        if let Some(places) = directory.next_cells(shard, current)? {
+            self.visit(cx, (shard, txid), current.task, &places, totals.get());
             return Ok(Step::More);
         }
-        match *task {
+        match current.task {
             Task::Emit(span) => *closed = Some(span.end),
             Task::Merge(span) => {
                 *closed = Some(span.end);
@@ -238,16 +230,13 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
                     }
                 }
             }
-            Task::Remove(start) => directory.borrow_mut().retire(start, txid),
+            Task::Remove(start) => directory.remove(start)?,
         }
         *job = None;
         Ok(Step::More)
     }
 
-    fn refused(&self, cx: &Context, cell: &CellKey<K>, absent: bool, cause: anyhow::Error) {
-        if absent {
-            Directory::of(cx, self.panes.owner).borrow_mut().refuse(cell.1, cell);
-        }
+    fn refused(&self, cx: &Context, cell: &CellKey<K>, cause: anyhow::Error) {
         self.reject(cx, &cell.0, cell.1, cause);
     }
 
@@ -271,7 +260,7 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
     /// Takes back what this batch did to a cell, if the store would refuse it. Returns whether the cell stands.
     fn check(&self, cx: &Context, shard: &mut CellShard<K, F::Value>, place: usize, txid: Txid) -> bool {
         let Err(cause) = shard.check(place, txid) else { return true };
-        self.refused(cx, shard.key(place), shard.latest(place).is_none(), cause);
+        self.refused(cx, shard.key(place), cause);
         false
     }
 
@@ -315,7 +304,7 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
         cx: &Context,
         shard: &mut CellShard<K, F::Value>,
         txid: Txid,
-        directory: &RefCell<Directory>,
+        directory: &Directory,
         behind: &[usize],
     ) -> Result<(), Error> {
         let Panes { grid, watermark, retention, folding, .. } = &*self.panes;
@@ -334,8 +323,7 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
         }
         for &(place, span) in &corrected.windows {
             let key = shard.key(place).0.clone();
-            let cells =
-                panes::read(shard, &key, &mut directory.borrow().starts_in(span.cells(F::MERGES)), txid)?;
+            let cells = panes::read(shard, &key, &mut directory.starts_in(span.cells(F::MERGES))?, txid)?;
             let mut revision = 0;
             for cell in &cells {
                 revision += corrections_of(span, &cell.corrections);

@@ -1,12 +1,16 @@
 //! The half of an aligned window that comes before the exchange: it keys each tuple by its cells.
 
+use super::directory::Directory;
 use super::grid::{Grid, Span};
 use crate::exec::Context;
 use crate::grouped::{Feed, KeyedEmitter};
+use crate::plan::Port;
+use crate::rows::TimeIndex;
 use crate::time::late::Late;
+use crate::time::progress::ProgressUpdate;
 use crate::time::watermark::WatermarkId;
 use crate::tuples::Tuples;
-use crate::{Key, Value};
+use crate::{Error, Key, Value};
 
 /// A key, and the start of a cell.
 pub(super) type CellKey<K> = (K, i64);
@@ -18,6 +22,7 @@ pub(super) struct AssignCells<K, T> {
     pub shared: bool,
     pub watermark: WatermarkId,
     pub late: Late<(K, T)>,
+    pub limits: Port<ProgressUpdate>,
 }
 
 /// What holds for all tuples of a pane.
@@ -67,4 +72,26 @@ impl<K: Key, T: Value> Feed<CellKey<K>, T> for AssignCells<K, T> {
             out.emit_owned((key, last), tuple);
         }
     }
+
+    fn finish(&self, cx: &Context, tuples: usize) -> Result<(), Error> {
+        send_limit(cx, &self.grid, &self.watermark, self.limits, tuples)
+    }
+}
+
+/// A window closes on all workers in one batch. So to spread many windows over several batches, each worker says how far
+/// the watermark may go.
+fn send_limit(
+    cx: &Context,
+    grid: &Grid,
+    watermark: &WatermarkId,
+    out: Port<ProgressUpdate>,
+    tuples: usize,
+) -> Result<(), Error> {
+    let Some(state) = cx.plan.nodes[cx.node].uses else { return Ok(()) };
+    let budget = TimeIndex::base_budget(cx.resources.bindings[state].cache_bytes) + 2 * tuples;
+    let directory = Directory::new(cx, state, cx.read_txid());
+    if let Some(limit) = directory.limit(grid, watermark.on(cx).before(cx.txid()), budget)? {
+        cx.output(out).emit(ProgressUpdate::Limit(limit));
+    }
+    Ok(())
 }

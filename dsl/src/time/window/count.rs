@@ -16,15 +16,16 @@ use crate::plan::{Dues, Port, Verb};
 use crate::shard::Shard;
 use crate::state::{KeyRejects, Logic, MapState, Places, Update};
 use crate::time::stream::{exchange_pairs, require_order};
-use crate::time::watermark::{WatermarkId, unforced_end};
+use crate::time::watermark::{Tracker, WatermarkId, unforced_end};
 use crate::tuples::CHUNK;
 use crate::{Error, Key, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, .. }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
+    let tracker = Tracker::new(&groups.sources, name);
     let shape = shape(&grid, F::MERGES);
     let counter = Counter { grid, folding, tuples: PhantomData };
     let (state, rejects) = MapState::stored(Verb::Window, exchange_pairs(groups.stream), name, spec);
@@ -178,7 +179,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
 
     fn close(
         &self,
-        &mut Update { cx, txid, ref mut local }: &mut Update<'_>,
+        &mut Update { cx, txid, ref mut local, .. }: &mut Update<'_>,
         shard: &mut Shard<K, Self::Value>,
     ) -> Result<Step, Error> {
         if !self.watermark.on(cx).after(txid).has_ended() {
@@ -210,7 +211,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
         Ok(Step::Done)
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
+    fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {
         self.rejects.emit(cx, key, cause);
     }
 

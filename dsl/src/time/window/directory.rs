@@ -1,32 +1,31 @@
 //! Which cells of an aligned window one worker has, and which of them come next.
+//!
+//! They are listed in the state's time index. A row is a cell's start, the batch that made it, and its key. So a
+//! batch adds to the end of each start's rows, and a cell that comes and goes in one batch is never listed.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::rc::Rc;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use super::grid::{Grid, Span};
-use crate::Txid;
-use crate::encoding::Encode;
 use crate::exec::Env;
-use crate::ids::NodeId;
+use crate::ids::StateId;
+use crate::rows::{Tree, damaged, index_tree, read_time, time_key};
+use crate::shard::{AnyShard, DueEdits, SharedShard};
 use crate::store::Codec;
 use crate::time::watermark::Watermark;
-use crate::tuples::Tuples;
+use crate::tuples::CHUNK;
+use crate::{Error, Txid};
 
-#[derive(Default)]
+/// The start and the txid.
+const BEFORE_KEY: usize = 16;
+
+/// The cells as of one batch.
 pub(super) struct Directory {
-    by_start: BTreeMap<i64, Cells>,
-    /// Starts whose cells a batch removed, while queries can still ask for the batch before.
-    retired: VecDeque<(Txid, i64)>,
-    /// It lists the cells that are in the store.
-    pub loaded: bool,
-}
-
-/// The cells that have one start.
-struct Cells {
-    keys: Box<dyn Tuples>,
-    /// Those that are listed, but were refused by the store.
-    refused: hashbrown::HashSet<Vec<u8>>,
+    index: SharedShard,
+    worker: usize,
+    txid: Txid,
+    /// By start, the places of the cells that the open batch has made.
+    pub fresh: BTreeMap<i64, Vec<u32>>,
 }
 
 /// Cells to go through, a slice at a time.
@@ -35,7 +34,7 @@ pub(super) struct Job {
     /// The starts that are left.
     pub starts: VecDeque<i64>,
     /// How many cells of the first are done.
-    pub done: usize,
+    pub done: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -48,58 +47,93 @@ pub(super) enum Task {
 }
 
 impl Directory {
-    pub fn of(env: &Env, owner: NodeId) -> Rc<RefCell<Self>> {
-        env.resources.of(owner, &Self::default)
+    pub fn new(env: &Env, state: StateId, txid: Txid) -> Self {
+        let index = env.resources.index_shard(state).expect("a window has a time index");
+        Self { index, worker: env.site.worker, txid, fresh: BTreeMap::new() }
     }
 
-    pub fn clear(&mut self) {
-        self.by_start.clear();
+    fn with_tree<T>(&self, use_it: impl FnOnce(&mut Tree<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        use_it(&mut index_tree(&mut self.index.typed(), self.worker, self.txid)?)
     }
 
-    /// The list for a cell that has just got its first value, unless the cell is in it.
-    pub fn list_for(
-        &mut self,
-        start: i64,
-        cell: &dyn Encode,
-        new_list: fn() -> Box<dyn Tuples>,
-    ) -> Option<&mut dyn Tuples> {
-        let cells = self
-            .by_start
-            .entry(start)
-            .or_insert_with(|| Cells { keys: new_list(), refused: Default::default() });
-        let listed = !cells.refused.is_empty() && cells.refused.remove(&packed(cell));
-        if listed { None } else { Some(&mut *cells.keys) }
+    /// The first start from a time on.
+    fn start_from(&self, time: i64) -> Result<Option<i64>, Error> {
+        let listed = self.with_tree(|tree| tree.first(&time_key(time), read_time))?;
+        Ok(listed.into_iter().chain(self.fresh.range(time..).next().map(|(&start, _)| start)).min())
     }
 
-    /// Notes that a listed cell has no value.
-    pub fn refuse(&mut self, start: i64, cell: &dyn Encode) {
-        if let Some(cells) = self.by_start.get_mut(&start) {
-            cells.refused.insert(packed(cell));
+    pub fn starts_in(&self, mut range: Range<i64>) -> Result<Vec<i64>, Error> {
+        let mut starts = Vec::new();
+        while let Some(start) = self.start_from(range.start)?.filter(|start| range.contains(start)) {
+            starts.push(start);
+            range.start = start + 1;
+        }
+        Ok(starts)
+    }
+
+    /// The places of a job's next cells, or `None` at its end.
+    pub fn next_cells(&self, shard: &mut AnyShard, job: &mut Job) -> Result<Option<Vec<u32>>, Error> {
+        let Some(&start) = job.starts.front() else { return Ok(None) };
+        let mut keys = Vec::new();
+        let mut ends = vec![0];
+        let listed = self.with_tree(|tree| {
+            let ranks = tree.ranks(&time_key(start), &time_key(start + 1))?;
+            let first = ranks.start + job.done;
+            tree.visit(first..ranks.end.min(first + CHUNK as u64), false, &mut |row, _| {
+                keys.extend_from_slice(row.get(BEFORE_KEY..).ok_or_else(damaged)?);
+                ends.push(keys.len());
+                Ok(())
+            })?;
+            Ok(ranks.end - ranks.start)
+        })?;
+        let mut places = shard.locate_packed(&mut ends.windows(2).map(|ends| &keys[ends[0]..ends[1]]))?;
+        let fresh = self.fresh.get(&start).map_or(&[][..], Vec::as_slice);
+        if let Some(done) = job.done.checked_sub(listed) {
+            places.extend(fresh.iter().skip(done as usize).take(CHUNK));
+        }
+        job.done += places.len() as u64;
+        if job.done >= listed + fresh.len() as u64 {
+            job.starts.pop_front();
+            job.done = 0;
+        }
+        Ok(Some(places))
+    }
+
+    pub fn remove(&mut self, start: i64) -> Result<(), Error> {
+        self.fresh.remove(&start);
+        self.with_tree(|tree| {
+            let ranks = tree.ranks(&time_key(start), &time_key(start + 1))?;
+            tree.remove_ranks(ranks)
+        })
+    }
+
+    /// Ends the batch: the cells that it has made and kept go into the index.
+    pub fn list_fresh(self, shard: &AnyShard, edits: &mut DueEdits) {
+        let mut row = self.txid.to_be_bytes().to_vec();
+        for (start, places) in self.fresh {
+            for place in places {
+                row.truncate(size_of::<Txid>());
+                // A key that cannot be encoded stops the job when it is sealed.
+                if shard.table.key(place as usize).encode_as_key(Codec::MessagePack, &mut row).is_ok() {
+                    edits.push(start, &row, true);
+                }
+            }
         }
     }
 
-    pub fn keys(&mut self, start: i64) -> &mut dyn Tuples {
-        &mut *self.by_start.get_mut(&start).expect("a job's starts are listed").keys
-    }
-
-    pub fn starts_in(&self, range: std::ops::Range<i64>) -> Vec<i64> {
-        self.by_start.range(range).map(|(&start, _)| start).collect()
-    }
-
-    /// Every start that a query could find a cell at, in order.
-    pub fn readable_starts(&self) -> Vec<i64> {
-        let retired = self.retired.iter().map(|&(_, start)| start);
-        self.by_start.keys().copied().chain(retired).collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
-    /// Drops the list of cells that batch `txid` has removed.
-    pub fn retire(&mut self, start: i64, txid: Txid) {
-        self.by_start.remove(&start);
-        self.retired.push_back((txid, start));
-    }
-
-    pub fn forget_retired(&mut self, floor: Txid) {
-        self.retired.retain(|&(txid, _)| txid > floor);
+    /// A watermark that closes the windows of about `budget` cells beyond this one, if there are more.
+    pub fn limit(&self, grid: &Grid, watermark: i64, budget: usize) -> Result<Option<i64>, Error> {
+        self.with_tree(|tree| {
+            let mut limit = None;
+            if tree.len() > budget as u64 {
+                let rank = tree.rank(&time_key(watermark))? + budget as u64;
+                tree.visit(rank..rank + 1, false, &mut |row, _| {
+                    limit = read_time(row).map(|start| grid.first(start).end);
+                    Ok(())
+                })?;
+            }
+            Ok(limit)
+        })
     }
 
     /// The first window to close after `closed`, or else the next cells to let go. If neither is due, it asks to be
@@ -110,25 +144,20 @@ impl Directory {
         (grid, shared, retention): (&Grid, bool, i64),
         closed: i64,
         watermark: Watermark,
-    ) -> Option<Job> {
-        let next =
-            grid.next(closed, shared, |time| self.by_start.range(time..).next().map(|(&start, _)| start));
+    ) -> Result<Option<Job>, Error> {
+        let Some(first) = self.start_from(i64::MIN)? else { return Ok(None) };
+        let expiry = grid.last(first).end + retention;
+        let next = self.start_from(grid.first(closed.max(first)).start)?;
+        let next = next.map(|cell| grid.next_with(closed.max(first), shared, cell));
+        if expiry <= watermark.time && next.is_none_or(|span| span.start > first) {
+            return Ok(Some(Job { task: Task::Remove(first), starts: [first].into(), done: 0 }));
+        }
         if let Some(span) = next.filter(|span| span.end <= watermark.time) {
-            let starts = self.starts_in(span.cells(shared));
+            let starts = self.starts_in(span.cells(shared))?;
             let task = if starts.len() > 1 { Task::Merge(span) } else { Task::Emit(span) };
-            return Some(Job { task, starts: starts.into(), done: 0 });
+            return Ok(Some(Job { task, starts: starts.into(), done: 0 }));
         }
-        let first = self.by_start.keys().next().copied();
-        let expiry = first.map(|start| grid.last(start).end + retention);
-        if let Some(start) = first.filter(|_| expiry <= Some(watermark.time)) {
-            return Some(Job { task: Task::Remove(start), starts: [start].into(), done: 0 });
-        }
-        watermark.wake_for(next.map(|span| span.end).into_iter().chain(expiry).min(), env);
-        None
+        watermark.wake_for(Some(next.map_or(expiry, |span| span.end.min(expiry))), env);
+        Ok(None)
     }
-}
-
-/// A key that cannot be encoded never keeps a value, so it does not matter how it is listed.
-pub(super) fn packed(key: &dyn Encode) -> Vec<u8> {
-    key.key_bytes(Codec::MessagePack).unwrap_or_default()
 }

@@ -79,9 +79,13 @@ impl Grid {
     /// The earliest window that ends after `closed` and has a cell. A cell is a pane if they are `shared`, and
     /// otherwise a whole window. `cell_from` gives the start of the first cell at or after a time.
     pub fn next(&self, closed: i64, shared: bool, cell_from: impl Fn(i64) -> Option<i64>) -> Option<Span> {
-        let window = self.first(closed.max(cell_from(i64::MIN)?));
-        let cell = cell_from(window.start)?;
-        Some(if shared { self.first(cell.max(window.end - 1)) } else { self.last(cell) })
+        let closed = closed.max(cell_from(i64::MIN)?);
+        Some(self.next_with(closed, shared, cell_from(self.first(closed).start)?))
+    }
+
+    /// The same, given the first cell that a window which ends after `closed` can have.
+    pub fn next_with(&self, closed: i64, shared: bool, cell: i64) -> Span {
+        if shared { self.first(cell.max(self.first(closed).end - 1)) } else { self.last(cell) }
     }
 }
 

@@ -11,6 +11,7 @@ mod kinds;
 mod open;
 mod panes;
 mod session;
+mod session_rows;
 mod verbs;
 mod windowed;
 

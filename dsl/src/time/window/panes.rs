@@ -3,10 +3,8 @@
 //! Each key has a record, a *cell*, for each pane in which it has tuples, so a tuple rewrites only its own pane. A
 //! reducer cannot join panes, so its cells are whole windows. All cells of a key live on the key's worker.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,12 +16,14 @@ use super::folding::{Folding, total};
 use super::grid::{Grid, Span};
 use super::open::View;
 use crate::exec::Context;
-use crate::ids::{NodeId, StateId};
+use crate::ids::StateId;
 use crate::keys::Groups;
 use crate::shard::{Merge, Shard};
 use crate::time::watermark::WatermarkId;
-use crate::tuples::no_tuples;
 use crate::{Error, Key, Txid, Value};
+
+/// Before every tuple, and far from an overflow.
+const EARLIEST: i64 = i64::MIN / 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Cell<V> {
@@ -38,8 +38,6 @@ pub(super) type CellShard<K, V> = Shard<CellKey<K>, Cell<V>>;
 /// One aligned window's state, for both its batches and its queries.
 pub(super) struct Panes<T, F> {
     pub state: StateId,
-    /// The node that the directory is kept under.
-    pub owner: NodeId,
     pub grid: Grid,
     pub retention: i64,
     pub watermark: WatermarkId,
@@ -48,24 +46,6 @@ pub(super) struct Panes<T, F> {
 }
 
 impl<T, F: Folding<T>> Panes<T, F> {
-    /// The directory, which is read from the store once. No batch changes the shard before that.
-    pub fn directory<K: Key>(
-        &self,
-        cx: &Context,
-        shard: &mut CellShard<K, F::Value>,
-        txid: Txid,
-    ) -> Result<Rc<RefCell<Directory>>, Error> {
-        let shared = Directory::of(cx, self.owner);
-        let mut directory = shared.borrow_mut();
-        if !directory.loaded {
-            directory.clear();
-            shard.scan(txid, &mut |cell, _| list(&mut directory, cell))?;
-            directory.loaded = true;
-        }
-        drop(directory);
-        Ok(shared)
-    }
-
     /// Shows each open window to `visit`. `starts` are those of one key's cells, in order.
     fn open_windows<'a>(
         &self,
@@ -78,13 +58,6 @@ impl<T, F: Folding<T>> Panes<T, F> {
             visit(span.window(), total(&*self.folding, cells, value)?);
         }
         Ok(())
-    }
-}
-
-/// Lists a cell that has just got its first value.
-pub(super) fn list<K: Key>(directory: &mut Directory, cell: &CellKey<K>) {
-    if let Some(list) = directory.list_for(cell.1, cell, no_tuples::<CellKey<K>>) {
-        list.typed().push(cell.clone());
     }
 }
 
@@ -132,10 +105,11 @@ impl<K: Key, T: 'static, F: Folding<T>> View<K, F::Value> for Panes<T, F> {
         let txid = cx.read_txid();
         let shard = cx.shard(self.state);
         let shard = &mut *shard.typed();
-        let mut starts = self.directory(cx, shard, txid)?.borrow().readable_starts();
+        let closed = self.watermark.on(cx).after(txid).time;
+        let mut starts = Directory::new(cx, self.state, txid)
+            .starts_in(self.grid.first(closed.max(EARLIEST)).start..i64::MAX)?;
         let cells = read(shard, key, &mut starts, txid)?;
         let mut open = Vec::new();
-        let closed = self.watermark.on(cx).after(txid).time;
         self.open_windows(closed, &starts, &|index| &cells[index].value, &mut |window, value| {
             open.push((window, value))
         })?;

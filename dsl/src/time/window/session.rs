@@ -1,295 +1,321 @@
-//! Session windows. A key's record is its sessions, in order.
+//! Session windows.
 
+use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
-use std::vec::Drain;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::closed::{Closed, Window};
 use super::folding::Folding;
-use super::open::OpenWindows;
+use super::open::{OpenWindows, View};
+use super::session_rows::{self, Span, WAITING};
 use super::windowed::{WindowSpec, Windowed, shape};
 use crate::exec::{Context, Step};
+use crate::ids::StateId;
+use crate::keys::Groups;
 use crate::plan::{Dues, Port, Verb};
-use crate::shard::Shard;
-use crate::state::{KeyRejects, Logic, MapState, Places, Update};
+use crate::rows::{DueStatus, PageShard, Roots, RowEncoder, Tree, Upgrade, decode_row};
+use crate::shard::SharedShard;
+use crate::state::{AnyLogic, KeyRejects, StateHandle, Update};
+use crate::store::Codec;
 use crate::time::late::Late;
 use crate::time::stream::exchange_pairs;
-use crate::time::watermark::{WatermarkId, unforced_end};
-use crate::{Error, Key, Txid, Value};
+use crate::time::waiting::repack_key;
+use crate::time::watermark::{Tracker, WatermarkId, unforced_end};
+use crate::tuples::{CHUNK, Tuples};
+use crate::{Error, Key, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
-    WindowSpec { groups, name, spec, folding, tracker }: WindowSpec<'_, K, T, F>,
+    WindowSpec { groups, name, spec, folding, retention }: WindowSpec<'_, K, T, F>,
     gap: i64,
 ) -> Windowed<K, T, F::Value> {
-    let (state, rejects) = MapState::stored(Verb::Window, exchange_pairs(groups.stream), name, spec);
-    let (closed, out) = state.node().output();
-    let (late_stream, late) = Late::new(state.node(), &tracker.watermark);
+    let mut tracker = Tracker::new(&groups.sources, name);
+    tracker.retention = retention;
+    let node = exchange_pairs(groups.stream).receiver(Verb::Window);
+    let (rejected, rejects) = KeyRejects::new(&node);
+    let state = StateHandle::with_rows(&node, name, spec, rejected.id);
+    let (closed, out) = node.output();
+    let (late_stream, late) = Late::new(&node, &tracker.watermark);
     let watermark = tracker.watermark.clone();
-    let retention = tracker.retention;
-    state.keep_with(Sessions { gap, retention, folding: folding.clone(), watermark, out, late, rejects });
+    let totals = || Totals::<K, T, F> { state: state.id, folding: folding.clone(), types: PhantomData };
+    state.keep_with(Box::new(Sessions { gap, retention, totals: totals(), watermark, out, late, rejects }));
+    state.upgraded_by(Box::new(totals()));
     let shape = shape(&format_args!("sessions with a gap of {gap} ms"), F::MERGES);
-    tracker.serve(&state.handle, Dues::Timers, shape, unforced_end());
-    let open = OpenWindows::of_records(&state, move |sessions, visit| {
-        for session in sessions {
-            if !session.closed {
-                visit(Window::of(session.start, session.end), session.result(&*folding)?);
-            }
-        }
-        Ok(())
-    });
-    Windowed { open, closed, late: late_stream, rejected: state.rejected_stream() }
+    tracker.serve(&state, Dues::Timers, shape, unforced_end());
+    Windowed { open: OpenWindows::new(&state, Arc::new(totals())), closed, late: late_stream, rejected }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Session<T, V> {
-    start: i64,
-    end: i64,
-    value: V,
-    /// A reducer cannot join two sessions, so its tuples wait here, by time, until none can come before them.
-    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
-    waiting: Vec<(i64, T)>,
-    /// How often it, or a session that it has absorbed, has been emitted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    emitted: u32,
-    /// It has not changed since it was emitted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    closed: bool,
+/// Reads what sessions add up to.
+struct Totals<K, T, F> {
+    state: StateId,
+    folding: Arc<F>,
+    types: PhantomData<fn(K, T)>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-impl<T: Value, V: Value> Session<T, V> {
-    fn result<F: Folding<T, Value = V>>(&self, folding: &F) -> Result<V, Error> {
-        let mut value = self.value.clone();
-        for (_, tuple) in &self.waiting {
-            folding.add(&mut value, tuple.clone())?;
-        }
-        Ok(value)
-    }
-
-    /// `later` starts after a tuple that was accepted, so a reducer has folded nothing of it.
-    fn absorb<F: Folding<T, Value = V>>(&mut self, mut later: Self, folding: &F) -> Result<(), Error> {
-        self.end = later.end;
-        self.emitted = self.emitted.max(later.emitted);
-        self.waiting.append(&mut later.waiting);
-        if F::MERGES { folding.merge(&mut self.value, later.value) } else { Ok(()) }
-    }
-
-    /// Gives a reducer a tuple. No tuple before `horizon` will be accepted any more.
-    fn wait<F: Folding<T, Value = V>>(
-        &mut self,
-        time: i64,
-        tuple: T,
-        horizon: i64,
-        folding: &F,
+impl<K: Key, T: Value, F: Folding<T>> Totals<K, T, F> {
+    /// Gives a reducer the tuples of these times that wait.
+    fn fold_waiting(
+        &self,
+        tree: &mut Tree<'_>,
+        times: Range<i64>,
+        total: &mut F::Value,
     ) -> Result<(), Error> {
-        self.waiting.insert(self.waiting.partition_point(|waiting| waiting.0 <= time), (time, tuple));
-        let settled = self.waiting.partition_point(|waiting| waiting.0 < horizon);
-        for (_, tuple) in self.waiting.drain(..settled) {
-            folding.add(&mut self.value, tuple)?;
+        if F::MERGES {
+            return Ok(());
         }
-        Ok(())
+        let ranks = WAITING.ranks(tree, times)?;
+        tree.visit(ranks, false, &mut |_, tuple| self.folding.add(total, decode_row(tuple)?))
     }
+
+    fn result(&self, tree: &mut Tree<'_>, span: Span, total: &[u8]) -> Result<(Window, F::Value), Error> {
+        let mut total = decode_row(total)?;
+        self.fold_waiting(tree, span.start..span.end, &mut total)?;
+        Ok((Window::of(span.start, span.end), total))
+    }
+}
+
+/// A session while a batch adds to it.
+struct Session<V> {
+    span: Span,
+    total: V,
+    changed: bool,
 }
 
 struct Sessions<K, T, F: Folding<T>> {
     gap: i64,
     retention: i64,
-    folding: Arc<F>,
+    totals: Totals<K, T, F>,
     watermark: WatermarkId,
     out: Port<Closed<K, F::Value>>,
     late: Late<(K, T)>,
     rejects: KeyRejects<K>,
 }
 
-type Record<T, V> = Vec<Session<T, V>>;
+/// A batch's tuples are gathered by key, so that each key's sessions are decoded and encoded once.
+struct Gathered<K, T> {
+    groups: Groups<K, Vec<(i64, T)>>,
+    /// The keys that are left, last first.
+    applying: Vec<(K, Vec<(i64, T)>)>,
+    /// For totals, and for tuples.
+    encoders: [RowEncoder; 2],
+}
 
-impl<K: Key, T: Value, F: Folding<T>> Logic for Sessions<K, T, F> {
-    type Key = K;
-    type Value = Record<T, F::Value>;
-    type Input = (i64, T);
+impl<K, T> Default for Gathered<K, T> {
+    fn default() -> Self {
+        Self { groups: Groups::default(), applying: Vec::new(), encoders: Default::default() }
+    }
+}
 
+impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
     fn apply(
         &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Self::Value>,
-        tuples: Drain<'_, (K, (i64, T))>,
-        mut places: Places<'_>,
+        cx: &Context,
+        tree: &mut Tree<'_>,
+        (key, tuples): (K, Vec<(i64, T)>),
+        horizon: i64,
+        [totals, waiting]: &mut [RowEncoder; 2],
     ) -> Result<(), Error> {
-        let horizon = self.watermark.on(cx).horizon(txid, self.retention);
-        let folding = &*self.folding;
-        for (key, (time, tuple)) in tuples {
-            let place = places.take();
-            let known = shard.latest(place).map_or(&[][..], Vec::as_slice);
-            let end = time + self.gap;
-            let first = known.partition_point(|session| session.end <= time);
-            let mut touched = 0;
+        let mut first = i64::MAX;
+        let mut last = i64::MIN;
+        for &(time, _) in &tuples {
+            first = first.min(time);
+            last = last.max(time);
+        }
+        let mut sessions = Vec::<Session<F::Value>>::new();
+        session_rows::visit_near(tree, first..last + self.gap, &mut |span, total| {
+            let index = first_ending_after(&sessions, span.end);
+            sessions.insert(index, Session { span, total: decode_row(total)?, changed: false });
+            Ok(())
+        })?;
+        let mut added = Vec::new();
+        for (time, tuple) in tuples {
+            let first = first_ending_after(&sessions, time);
+            let mut touched = first..first;
             let mut touches_closed = false;
-            while first + touched < known.len() && known[first + touched].start < end {
-                touches_closed |= known[first + touched].closed;
-                touched += 1;
+            while let Some(next) = sessions.get(touched.end).filter(|next| next.span.start < time + self.gap)
+            {
+                touches_closed |= next.span.closed;
+                touched.end += 1;
             }
             // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
             if time < horizon || self.retention == 0 && touches_closed {
-                self.late.emit(cx, time, (key, tuple));
+                self.late.emit(cx, time, (key.clone(), tuple));
                 continue;
             }
+            if !F::MERGES {
+                if let Err(cause) = WAITING.push(tree, time, waiting.encode(&[], &tuple))? {
+                    self.rejects.emit(cx, &key, cause);
+                    continue;
+                }
+                added.push(time);
+            }
+            self.add(cx, &key, &mut sessions, touched, (time, tuple));
+        }
+        for Session { span, mut total, changed } in sessions {
+            if !changed {
+                continue;
+            }
+            let settled = span.start..span.end.min(horizon);
+            self.totals.fold_waiting(tree, settled.clone(), &mut total)?;
+            let row = totals.encode(&span.prefix(), &total);
+            if let Err(cause) =
+                session_rows::replace(tree, span, row, (!F::MERGES).then_some(settled), &added)?
+            {
+                self.rejects.emit(cx, &key, cause);
+            }
+        }
+        session_rows::set_due(tree, self.retention)
+    }
 
-            let record = shard.change(place, txid);
-            let sessions = record.get_or_insert_with(|| Vec::with_capacity(1));
-            if touched == 0 {
-                let value = folding.zero();
-                sessions.insert(
-                    first,
-                    Session { start: time, end, value, waiting: Vec::new(), emitted: 0, closed: false },
-                );
+    /// Makes one session of a tuple and the sessions that it touches.
+    fn add(
+        &self,
+        cx: &Context,
+        key: &K,
+        sessions: &mut Vec<Session<F::Value>>,
+        touched: Range<usize>,
+        (time, tuple): (i64, T),
+    ) {
+        let folding = &*self.totals.folding;
+        let first = touched.start;
+        let end = time + self.gap;
+        if touched.is_empty() {
+            let span = Span { start: time, end, emitted: 0, closed: false };
+            sessions.insert(first, Session { span, total: folding.zero(), changed: true });
+        }
+        // A combiner takes the tuple first, so that one that does not fit begins, extends and joins nothing.
+        if F::MERGES
+            && let Err(overflow) = folding.add(&mut sessions[first + touched.len().max(1) - 1].total, tuple)
+        {
+            if touched.is_empty() {
+                sessions.remove(first);
             }
-            // A combiner takes the tuple first, so that one that does not fit begins, extends and joins nothing.
-            let waiting = if !F::MERGES {
-                Some(tuple)
-            } else if let Err(overflow) = folding.add(&mut sessions[first + touched.max(1) - 1].value, tuple)
-            {
-                if touched == 0 {
-                    sessions.remove(first);
-                }
-                if sessions.is_empty() {
-                    *record = None;
-                }
-                self.rejects.emit(cx, &key, overflow.into());
-                continue;
-            } else {
-                None
-            };
-            for _ in 1..touched {
-                let later = sessions.remove(first + 1);
-                if let Err(overflow) = sessions[first].absorb(later, folding) {
-                    self.rejects.emit(cx, &key, overflow.into());
-                }
-            }
-            let only = sessions.len() == 1;
+            return self.rejects.emit(cx, key, overflow.into());
+        }
+        for _ in 1..touched.len() {
+            // It starts after a tuple that was accepted, so a reducer has folded nothing of it.
+            let later = sessions.remove(first + 1);
             let session = &mut sessions[first];
-            session.start = session.start.min(time);
-            session.end = session.end.max(end);
-            session.closed = false;
-            if !F::MERGES
-                && let Some(tuple) = waiting
+            session.span.end = later.span.end;
+            session.span.emitted = session.span.emitted.max(later.span.emitted);
+            if F::MERGES
+                && let Err(overflow) = folding.merge(&mut session.total, later.total)
             {
-                session.wait(time, tuple, horizon, folding)?;
+                self.rejects.emit(cx, key, overflow.into());
             }
-            let end = session.end;
-            if only {
-                shard.set_due(place, txid, Some(end));
-            } else {
-                shard.advance_due(place, txid, end);
-            }
+        }
+        let Session { span, changed, .. } = &mut sessions[first];
+        *span = Span { start: span.start.min(time), end: span.end.max(end), closed: false, ..*span };
+        *changed = true;
+    }
+}
+
+fn first_ending_after<V>(sessions: &[Session<V>], time: i64) -> usize {
+    sessions.partition_point(|session| session.span.end <= time)
+}
+
+impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
+    fn push(&self, update: &mut Update<'_>, _: &SharedShard, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let groups = &mut update.local.get::<Gathered<K, T>>().groups;
+        for (key, tuple) in tuples.typed::<(K, (i64, T))>().drain(..) {
+            groups.entry(key, || Vec::with_capacity(1)).1.push(tuple);
         }
         Ok(())
     }
 
-    fn close(
-        &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
-        shard: &mut Shard<K, Self::Value>,
-    ) -> Result<Step, Error> {
-        let watermark = self.watermark.on(cx).after(txid);
+    fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
+        let &mut Update { cx, txid, .. } = update;
+        let shard = &mut *shard.typed();
+        let watermarks = self.watermark.on(cx);
+        let Gathered { groups, applying, encoders } = update.local.get::<Gathered<K, T>>();
+        if applying.is_empty() {
+            *applying = groups.take();
+            applying.reverse();
+        }
+        if let Some(last) = applying.len().checked_sub(1) {
+            let count = applying.len().min(CHUNK / 4);
+            let roots = Roots::locate(shard, count, &|index| &applying[last - index].0)?;
+            let horizon = watermarks.horizon(txid, self.retention);
+            for (index, group) in applying.drain(last + 1 - count..).rev().enumerate() {
+                self.apply(cx, &mut roots.tree(shard, index, txid), group, horizon, encoders)?;
+            }
+            return Ok(Step::More);
+        }
+        let watermark = watermarks.after(txid);
         let mut out = cx.output(self.out);
-        let done = shard.visit_due(watermark.through(), |shard, place| {
-            if let Err(cause) = shard.verify(place, txid) {
-                take_back_refused(shard, place, txid);
-                self.rejects.emit(cx, shard.key(place), cause);
-            }
-            let mut sessions = shard.change(place, txid).take().unwrap_or_default();
-            let mut expired = 0;
-            let mut due = None;
-            for session in &mut sessions {
-                if session.end <= watermark.through() && !std::mem::replace(&mut session.closed, true) {
-                    let key = shard.key(place).clone();
-                    let window = Window::of(session.start, session.end);
-                    out.emit(Closed {
-                        key,
-                        window,
-                        value: session.result(&*self.folding)?,
-                        revision: session.emitted,
-                    });
-                    session.emitted += 1;
-                }
-                if session.end + self.retention <= watermark.time {
-                    expired += 1;
-                } else {
-                    let own = session.end + if session.closed { self.retention } else { 0 };
-                    due = Some(own.min(due.unwrap_or(own)));
-                }
-            }
-            sessions.drain(..expired);
-            if shard.expects_refusals() {
-                save_open(shard, (place, txid), &sessions, due);
-            }
-            *shard.change(place, txid) = record_of(sessions);
-            shard.set_due(place, txid, due);
+        update.visit_due_trees(shard, watermark.through(), &mut |tree, budget| {
+            session_rows::close(tree, watermark, self.retention, budget, &mut |tree, span, total| {
+                let (window, value) = self.totals.result(tree, span, total)?;
+                out.emit(Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted });
+                Ok(())
+            })
+        })
+    }
+
+    fn after_seal(&self, cx: &Context, status: DueStatus) {
+        self.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
+    }
+}
+
+impl<K: Key, T: Value, F: Folding<T>> View<K, F::Value> for Totals<K, T, F> {
+    fn get(&self, cx: &Context, key: &K) -> Result<Vec<(Window, F::Value)>, Error> {
+        let shard = cx.shard(self.state);
+        let shard: &mut PageShard = &mut shard.typed();
+        let roots = Roots::locate(shard, 1, &|_| key)?;
+        let mut open = Vec::new();
+        session_rows::visit_open(&mut roots.tree(shard, 0, cx.read_txid()), &mut |tree, span, total| {
+            open.push(self.result(tree, span, total)?);
             Ok(())
         })?;
-        watermark.wake_for(shard.next_due(), cx);
-        Ok(Step::done_if(done))
+        shard.trim();
+        Ok(open)
     }
 
-    fn refused(&self, cx: &Context, key: &K, _: bool, cause: anyhow::Error) {
-        self.rejects.emit(cx, key, cause);
-    }
-
-    fn rejected_port(&self) -> usize {
-        self.rejects.port()
+    fn scan(&self, cx: &Context, visit: &mut dyn FnMut(&K, Window, F::Value)) -> Result<(), Error> {
+        let shard = cx.shard(self.state);
+        let mut scanner = Default::default();
+        let each = &mut |tree: &mut Tree<'_>| {
+            session_rows::visit_open(tree, &mut |tree, span, total| {
+                let (window, value) = self.result(tree, span, total)?;
+                visit(&decode_row(tree.key())?, window, value);
+                Ok(())
+            })
+        };
+        while !Roots::scan_some(&mut shard.typed(), cx.read_txid(), &mut scanner, each)? {}
+        Ok(())
     }
 }
 
-fn record_of<T, V>(sessions: Record<T, V>) -> Option<Record<T, V>> {
-    if sessions.is_empty() { None } else { Some(sessions) }
+/// A key's value in format 1 was a list of these.
+#[derive(Deserialize)]
+struct Format1<T, V> {
+    start: i64,
+    end: i64,
+    value: V,
+    #[serde(default = "Vec::new")]
+    waiting: Vec<(i64, T)>,
+    #[serde(default)]
+    emitted: u32,
+    #[serde(default)]
+    closed: bool,
 }
 
-/// Sets a savepoint without the closed sessions. Marking one as closed lengthens the record, perhaps past the store's
-/// limit.
-fn save_open<K: Key, T: Value, V: Value>(
-    shard: &mut Shard<K, Record<T, V>>,
-    (place, txid): (usize, Txid),
-    sessions: &[Session<T, V>],
-    due: Option<i64>,
-) {
-    let mut open = Vec::new();
-    for session in sessions {
-        if !session.closed {
-            open.push(session.clone());
-        }
+impl<K: Key, T: Value, F: Folding<T>> Upgrade for Totals<K, T, F> {
+    fn key(&self, codec: Codec, key: &[u8]) -> anyhow::Result<Vec<u8>> {
+        repack_key::<K>(codec, key)
     }
-    *shard.change(place, txid) = record_of(open);
-    shard.save(place, due);
-}
 
-/// Each session that the store would refuse gives way to those from before the batch that it covers.
-#[cold]
-fn take_back_refused<K: Key, T: Value, V: Value>(
-    shard: &mut Shard<K, Record<T, V>>,
-    place: usize,
-    txid: Txid,
-) {
-    let before = shard.fallback(place).cloned().unwrap_or_default();
-    let mut kept = Vec::new();
-    for session in &shard.change(place, txid).take().unwrap_or_default() {
-        *shard.change(place, txid) = Some(vec![session.clone()]);
-        if shard.verify(place, txid).is_ok() {
-            kept.push(session.clone());
-            continue;
-        }
-        for old in &before {
-            if session.start <= old.start && old.end <= session.end {
-                kept.push(old.clone());
+    fn rows(&self, codec: Codec, value: &[u8], tree: &mut Tree<'_>) -> anyhow::Result<()> {
+        let [mut totals, mut tuples]: [RowEncoder; 2] = Default::default();
+        for old in &codec.decode::<Vec<Format1<T, F::Value>>>(value)? {
+            let span = Span { start: old.start, end: old.end, emitted: old.emitted, closed: old.closed };
+            span.write(tree, totals.encode(&span.prefix(), &old.value)?)?;
+            for (time, tuple) in &old.waiting {
+                WAITING.push(tree, *time, tuples.encode(&[], tuple))??;
             }
         }
-    }
-    *shard.change(place, txid) = record_of(kept);
-    if shard.verify(place, txid).is_err() {
-        *shard.change(place, txid) = record_of(before);
+        Ok(())
     }
 }

@@ -4,10 +4,10 @@ use super::folding::WindowAggregation;
 use super::kinds::{Assigner, Windows};
 use super::windowed::{WindowSpec, Windowed};
 use super::{aligned, count, session};
-use crate::plan::Verb;
+use crate::draft::Draft;
+use crate::plan::{Flow, Verb};
 use crate::state::StateSpec;
 use crate::time::stream::{TimedGroups, TimedStream};
-use crate::time::watermark::Tracker;
 use crate::{Key, Value};
 
 impl<K: Key, T: Value> TimedGroups<K, T> {
@@ -38,11 +38,12 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         windows: Windows,
         aggregation: A,
     ) -> Windowed<K, T, A::Value> {
-        let mut tracker = Tracker::new(&self.sources, name);
-        let (assigner, retention) = windows.check(tracker.node_for(Verb::Window));
-        tracker.retention = retention;
+        // It runs nowhere, and only names the verb if its arguments are wrong.
+        let node = Draft::new(&self.stream.topology(), Verb::Window, Flow::None).internal();
+        node.lock().name = Some(name.to_owned());
+        let (assigner, retention) = windows.check(&node);
         let window =
-            WindowSpec { groups: self, name, spec, folding: aggregation.into_folding().into(), tracker };
+            WindowSpec { groups: self, name, spec, folding: aggregation.into_folding().into(), retention };
         match assigner {
             Assigner::Aligned(grid) => aligned::add(window, grid),
             Assigner::Session { gap } => session::add(window, gap),

@@ -5,7 +5,6 @@ use super::closed::Closed;
 use super::open::OpenWindows;
 use crate::state::StateSpec;
 use crate::time::stream::TimedGroups;
-use crate::time::watermark::Tracker;
 use crate::{Key, Rejected, Stream};
 
 /// What [`window`](crate::time::TimedGroups::window) gives.
@@ -31,7 +30,7 @@ pub(super) struct WindowSpec<'a, K: Key, T: Send + 'static, F> {
     pub name: &'a str,
     pub spec: StateSpec,
     pub folding: Arc<F>,
-    pub tracker: Tracker,
+    pub retention: i64,
 }
 
 /// Says how records are cut, which differs between combiners and reducers.

@@ -1,0 +1,259 @@
+//! One page of a tree. Its stored form is part of the format.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use crate::shard::ValueFormat;
+use crate::store::Codec;
+
+/// A page splits beyond this many bytes. Each change of a row rewrites its page.
+pub(super) const PAGE_BYTES: usize = 2048;
+
+/// Entries in the order of their keys: rows in a leaf, and [`Child`]ren in a branch.
+#[derive(Clone, Default)]
+pub struct Page {
+    /// 0 for a leaf.
+    pub(super) level: u8,
+    /// In a root: the last number that was given to a page or a row.
+    pub(super) counter: u64,
+    pub(super) notes: Option<Box<Notes>>,
+    /// For each entry: the lengths of its key and value, and then both.
+    bytes: Vec<u8>,
+    starts: SmallVec<[u32; 4]>,
+}
+
+/// What few roots have.
+#[derive(Clone, Default)]
+pub(super) struct Notes {
+    /// The user's key, where the page's own has only a digest of it.
+    pub key: Vec<u8>,
+    /// The last row that the end of the input has dealt with.
+    pub swept: Vec<u8>,
+}
+
+/// The value of a branch's entry. Its key is at most the child's least, and is ignored in the first entry.
+#[derive(Clone, Copy)]
+pub(super) struct Child {
+    pub page: u64,
+    pub rows: u64,
+}
+
+impl Child {
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.rows) << 64 | u128::from(self.page)).to_le_bytes()
+    }
+}
+
+pub(super) fn put_number(out: &mut impl Extend<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.extend([number as u8 | 0x80]);
+        number >>= 7;
+    }
+    out.extend([number as u8]);
+}
+
+#[inline]
+pub(super) fn take_number(rest: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *rest.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+#[inline]
+fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let key = take_number(rest)? as usize;
+    let value = take_number(rest)? as usize;
+    Some((rest.split_off(..key)?, rest.split_off(..value)?))
+}
+
+fn put_entry(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+    out.reserve(key.len() + value.len() + 4);
+    put_number(out, key.len() as u64);
+    put_number(out, value.len() as u64);
+    out.extend_from_slice(key);
+    out.extend_from_slice(value);
+}
+
+impl Page {
+    pub(super) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, index: usize) -> (&[u8], &[u8]) {
+        take_entry(&mut &self.bytes[self.starts[index] as usize..]).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn child(&self, index: usize) -> Child {
+        let both =
+            self.bytes[..self.offset(index + 1)].last_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
+        Child { page: both as u64, rows: (both >> 64) as u64 }
+    }
+
+    pub(super) fn set_child(&mut self, index: usize, child: Child) {
+        let end = self.offset(index + 1);
+        self.bytes[end - 16..end].copy_from_slice(&child.to_bytes());
+    }
+
+    /// The rows under the entries before this one.
+    pub(super) fn rows_before(&self, index: usize) -> u64 {
+        if self.level == 0 { index as u64 } else { (0..index).map(|index| self.child(index).rows).sum() }
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.rows_before(self.len())
+    }
+
+    /// The index of a key, or where it would go. A branch's first entry is before every key.
+    pub(super) fn search(&self, key: &[u8]) -> Result<usize, usize> {
+        let mut low = usize::from(self.level > 0);
+        let mut high = self.len();
+        // Most rows come in order, so the last entry is tried first.
+        let mut middle = high.saturating_sub(1);
+        while low < high {
+            match self.entry(middle).0.cmp(key) {
+                std::cmp::Ordering::Less => low = middle + 1,
+                std::cmp::Ordering::Equal => return Ok(middle),
+                std::cmp::Ordering::Greater => high = middle,
+            }
+            middle = low.midpoint(high);
+        }
+        Err(low)
+    }
+
+    /// The index of the child that a key belongs under.
+    pub(super) fn child_for(&self, key: &[u8]) -> usize {
+        self.search(key).unwrap_or_else(|after| after - 1)
+    }
+
+    pub(super) fn insert(&mut self, index: usize, key: &[u8], value: &[u8]) {
+        let at = self.offset(index);
+        let old = self.bytes.len();
+        put_entry(&mut self.bytes, key, value);
+        let added = self.bytes.len() - old;
+        self.bytes[at..].rotate_right(added);
+        self.starts[index..].iter_mut().for_each(|start| *start += added as u32);
+        self.starts.insert(index, at as u32);
+    }
+
+    pub(super) fn remove(&mut self, indexes: Range<usize>) {
+        let removed = self.bytes.drain(self.offset(indexes.start)..self.offset(indexes.end)).len();
+        self.starts[indexes.end..].iter_mut().for_each(|start| *start -= removed as u32);
+        self.starts.drain(indexes);
+    }
+
+    /// Splits an overgrown page, whose entry at `changed` is new. Gives the second part, and the key for its parent.
+    pub(super) fn split(&mut self, changed: usize) -> Option<(Vec<u8>, Page)> {
+        let least = if self.level == 0 { 1 } else { 2 };
+        if self.bytes.len() <= PAGE_BYTES || self.len() < 2 * least {
+            return None;
+        }
+        // Rows that come in order leave full pages behind.
+        let half = self.starts.partition_point(|&start| (start as usize) < self.bytes.len() / 2);
+        let first = if changed + 1 == self.len() { changed } else { half }.clamp(least, self.len() - least);
+        let mut separator = self.entry(first).0;
+        if self.level == 0 {
+            let shared = separator.iter().zip(self.entry(first - 1).0).take_while(|(a, b)| a == b).count();
+            separator = &separator[..separator.len().min(shared + 1)];
+        }
+        let separator = separator.to_vec();
+        let at = self.starts[first];
+        let starts = self.starts.drain(first..).map(|start| start - at).collect();
+        let second =
+            Page { level: self.level, bytes: self.bytes.split_off(at as usize), starts, ..Page::default() };
+        self.bytes.shrink_to_fit();
+        Some((separator, second))
+    }
+
+    /// Exchanges all but what only a root has.
+    pub(super) fn swap_entries(&mut self, other: &mut Page) {
+        std::mem::swap(&mut self.level, &mut other.level);
+        std::mem::swap(&mut self.bytes, &mut other.bytes);
+        std::mem::swap(&mut self.starts, &mut other.starts);
+    }
+
+    #[inline]
+    fn offset(&self, index: usize) -> usize {
+        self.starts.get(index).map_or(self.bytes.len(), |&start| start as usize)
+    }
+
+    /// All but the entries.
+    fn head(&self) -> SmallVec<[u8; 16]> {
+        let mut head = SmallVec::from_slice(&[self.level]);
+        put_number(&mut head, self.counter);
+        let notes = self.notes.as_deref().map_or([&[][..]; 2], |notes| [&notes.key, &notes.swept]);
+        notes.iter().for_each(|note| put_number(&mut head, note.len() as u64));
+        notes.iter().for_each(|note| head.extend_from_slice(note));
+        head
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        [&self.head()[..], &self.bytes].concat()
+    }
+
+    fn from_bytes(mut rest: &[u8]) -> Option<Self> {
+        let level = *rest.split_off_first()?;
+        let counter = take_number(&mut rest)?;
+        let (key, swept) = take_entry(&mut rest)?;
+        let has_notes = !key.is_empty() || !swept.is_empty();
+        let notes = has_notes.then(|| Box::new(Notes { key: key.to_vec(), swept: swept.to_vec() }));
+        let mut page = Self { level, counter, notes, bytes: rest.to_vec(), starts: SmallVec::new() };
+        while !rest.is_empty() {
+            page.starts.push(u32::try_from(page.bytes.len() - rest.len()).ok()?);
+            take_entry(&mut rest).filter(|(_, value)| level == 0 || value.len() == 16)?;
+        }
+        (page.len() > 0).then_some(page)
+    }
+}
+
+const DAMAGED: &str = "it is not a page of rows";
+
+/// A page is MessagePack's binary, or Base64 in a JSON string.
+pub(super) struct PageFormat;
+
+impl ValueFormat<Page> for PageFormat {
+    fn encode(&self, codec: Codec, page: &Page, out: &mut Vec<u8>) -> anyhow::Result<()> {
+        if codec == Codec::Json {
+            return codec.encode(&STANDARD_NO_PAD.encode(page.to_bytes()), out);
+        }
+        let head = page.head();
+        rmp::encode::write_bin_len(out, u32::try_from(head.len() + page.bytes.len())?)?;
+        out.extend_from_slice(&head);
+        out.extend_from_slice(&page.bytes);
+        Ok(())
+    }
+
+    fn decode(&self, codec: Codec, mut bytes: &[u8]) -> anyhow::Result<Page> {
+        let page = if codec == Codec::Json {
+            Page::from_bytes(&STANDARD_NO_PAD.decode(codec.decode::<String>(bytes)?)?)
+        } else {
+            let length = rmp::decode::read_bin_len(&mut bytes)?;
+            Page::from_bytes(bytes).filter(|_| length as usize == bytes.len())
+        };
+        page.ok_or_else(|| anyhow::anyhow!(DAMAGED))
+    }
+}
+
+impl Serialize for Page {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(&self.to_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Page {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::from_bytes(&serde_bytes::ByteBuf::deserialize(from)?)
+            .ok_or_else(|| serde::de::Error::custom(DAMAGED))
+    }
+}
