@@ -53,7 +53,8 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, Header, Operator, PartitionUpdate, Payload, Report, Resources, Site, Stage, Step,
+        Chunk, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
+        Step,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;

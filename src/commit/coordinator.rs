@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use leister_dsl::__private::Report;
 
+use super::alignment::EventTimes;
 use super::sizer::{Sizer, Step};
 use super::{BatchInput, BatchRequest, Head, Prepared, Sealed};
 use crate::compile::Job;
@@ -63,6 +64,8 @@ pub(crate) struct Coordinator {
     permits: bool,
     timed: bool,
     sizer: Sizer,
+    /// For the next request.
+    times: EventTimes,
 
     committed: Txid,
     /// Open and uncommitted, oldest first.
@@ -122,6 +125,7 @@ impl Coordinator {
             permits: !job.custom.is_empty(),
             timed: job.plan.timed,
             sizer: Sizer::new(settings, failures),
+            times: EventTimes::new(),
             committed: head.committed.txid,
             batches: VecDeque::new(),
             committing: 0,
@@ -170,6 +174,9 @@ impl Coordinator {
                     batch.reports += 1;
                     batch.slowest = batch.slowest.max(report.busy);
                     batch.report.absorb(report);
+                    if batch.reports == self.workers && self.timed {
+                        self.times.push((txid, std::mem::take(&mut batch.report.times)));
+                    }
                 }
             }
             Event::Failed(txid, error) => self.fail(txid, error),
@@ -286,6 +293,7 @@ impl Coordinator {
                     repeat,
                     hurry,
                     last: self.stopping,
+                    times: std::mem::take(&mut self.times),
                 }));
             }
             Input::Fetching { hurried, .. } if hurry && !*hurried => {

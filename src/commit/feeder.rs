@@ -44,7 +44,10 @@ impl Feeder {
 
     pub(crate) fn perform(&mut self, task: FeederTask) -> Result<(), Error> {
         match task {
-            FeederTask::Fetch(request) => self.request = Some(request),
+            FeederTask::Fetch(request) => {
+                self.spouts.learn(&request);
+                self.request = Some(request);
+            }
             FeederTask::Hurry => self.request.iter_mut().for_each(|request| request.hurry = true),
             FeederTask::Committed(txid) => self.spouts.committed(txid)?,
         }

@@ -4,6 +4,7 @@
 //! the [`Controller`] carries that out: the [`Feeder`] gets batches from the [`Spouts`], and the [`Writer`] commits them.
 //! When an attempt fails, the [`RetryPolicy`] says whether there is another.
 
+mod alignment;
 mod committer;
 mod controller;
 mod coordinator;

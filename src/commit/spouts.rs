@@ -8,6 +8,7 @@ use std::time::Duration;
 use leister_dsl::__private::{AnyCut, AnySpout, Slice, SpoutId};
 use leister_dsl::__private::{Chunk, PartitionUpdate, Payload, Site};
 
+use super::alignment::{Alignment, EventTimes, Group, Turn};
 use super::{LogContents, Prepared};
 use crate::compile::Job;
 use crate::metrics::SpoutMetrics;
@@ -27,6 +28,8 @@ pub(crate) struct BatchRequest {
     pub hurry: bool,
     /// The topology stops after this batch.
     pub last: bool,
+    /// From the batches that were processed since the last request.
+    pub times: EventTimes,
 }
 
 /// One batch's input.
@@ -58,6 +61,21 @@ impl BatchInput {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Room {
+    records: usize,
+    bytes: usize,
+}
+
+impl Room {
+    fn less(self, used: Self) -> Self {
+        Self {
+            records: self.records.saturating_sub(used.records),
+            bytes: self.bytes.saturating_sub(used.bytes),
+        }
+    }
+}
+
 pub(crate) struct Spouts {
     job: Arc<Job>,
     spouts: Vec<Box<dyn AnySpout>>,
@@ -66,11 +84,21 @@ pub(crate) struct Spouts {
     statuses: BTreeMap<(SpoutId, Arc<str>), PartitionStatus>,
     /// The batch that `statuses` were last offered for.
     offered: Txid,
+    alignment: Alignment,
 }
 
 impl Spouts {
     pub(crate) fn new(job: Arc<Job>, spouts: Vec<Box<dyn AnySpout>>) -> Self {
-        Self { job, done: vec![false; spouts.len()], spouts, statuses: BTreeMap::new(), offered: 0 }
+        let joins: Vec<bool> = spouts.iter().map(|spout| spout.is_aligned()).collect();
+        let alignment = Alignment::new(&job.plan, &joins);
+        Self {
+            job,
+            done: vec![false; spouts.len()],
+            spouts,
+            statuses: BTreeMap::new(),
+            offered: 0,
+            alignment,
+        }
     }
 
     pub(crate) fn open(
@@ -80,6 +108,7 @@ impl Spouts {
         waker: &Waker,
     ) -> Result<(), Error> {
         self.done.fill(false);
+        self.alignment.reset();
         self.statuses.clear();
         let job = self.job.clone();
         let none = Positions::new();
@@ -89,13 +118,18 @@ impl Spouts {
             let mut context = Open::new(&job.plan.name, name, committed, positions, waker);
             context.process = job.settings.process;
             context.processes = job.settings.processes;
-            self.call(id, |spout| spout.open(&context))
+            call(name, || self.spouts[id].open(&context))
         })
     }
 
     pub(crate) fn committed(&mut self, txid: Txid) -> Result<(), Error> {
-        (0..self.spouts.len())
-            .try_for_each(|id| self.call(id, |spout| spout.committed(&Committed::new(txid))))
+        let mut spouts = self.spouts.iter_mut().zip(&self.job.plan.spouts);
+        spouts.try_for_each(|(spout, def)| call(&def.name, || spout.committed(&Committed::new(txid))))
+    }
+
+    /// Takes the event times that a request brings.
+    pub(crate) fn learn(&mut self, request: &BatchRequest) {
+        self.alignment.learn(&request.times);
     }
 
     /// Asks every spout once. `now` is in milliseconds since 1970.
@@ -117,27 +151,19 @@ impl Spouts {
         };
 
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
-        let mut records = request.records;
-        let mut bytes = job.settings.batch_bytes;
-        let none = Positions::new();
-        let mut turns: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
-        turns.retain(|&id| !self.done[id]);
-        for (turn, &id) in turns.iter().enumerate() {
-            let attempt = request.repeat.as_ref().filter(|_| job.spouts[id] == Guarantee::Transactional);
-            let repeat = attempt.map(|attempt| attempt.moves.get(&job.plan.spouts[id].name).unwrap_or(&none));
-            let left = turns.len() - turn;
-            let slice = Slice {
-                txid,
-                clock,
-                records: records.div_ceil(left),
-                bytes: bytes.div_ceil(left),
-                repeat,
-                last: request.last,
-            };
-            let part = self.call(id, |spout| spout.cut(slice))?;
-            self.add(id, part, &mut fetched);
-            records = records.saturating_sub(fetched.sizes[id].records as usize);
-            bytes = bytes.saturating_sub(fetched.sizes[id].bytes as usize);
+        let mut room = Room { records: request.records, bytes: job.settings.batch_bytes };
+        let mut order: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
+        order.retain(|&id| !self.done[id]);
+        let mut left = order.len();
+        for turn in self.alignment.turns(&order) {
+            let spouts = if let Turn::Together(group) = &turn { group.spouts.len() } else { 1 };
+            let part = |all: usize| all.saturating_mul(spouts).div_ceil(left);
+            let share = Room { records: part(room.records), bytes: part(room.bytes) };
+            room = room.less(match turn {
+                Turn::Alone(id) => self.ask(id, share, request, &mut fetched)?,
+                Turn::Together(group) => self.ask_aligned(group, share, request, &mut fetched)?,
+            });
+            left -= spouts;
         }
 
         fetched.input.end_of_input = self.done.iter().all(|&done| done);
@@ -150,6 +176,63 @@ impl Spouts {
             fetched.partitions = self.statuses.iter().map(update).collect();
         }
         Ok(fetched)
+    }
+
+    /// Divides `room` among spouts that advance together, and gives what they have used.
+    fn ask_aligned(
+        &mut self,
+        group: Group,
+        room: Room,
+        request: &BatchRequest,
+        fetched: &mut BatchInput,
+    ) -> Result<Room, Error> {
+        let Group { spouts, mut shares } = group;
+        let most = room.records.div_ceil(spouts.len());
+        let extra = |&id: &SpoutId| (id, self.alignment.extra(id).min(most));
+        let mut extras: BTreeMap<SpoutId, usize> = spouts.iter().map(extra).collect();
+        let mut used = Room { records: 0, bytes: 0 };
+        loop {
+            let left = room.less(used);
+            let shared = left.records.saturating_sub(extras.values().sum());
+            let Some((id, share)) = shares.next_share(shared, left.bytes) else { return Ok(used) };
+            let extra = extras.remove(&id).unwrap_or(0);
+            // Only a batch that opens brings new times, so it must not stay empty.
+            let least = usize::from(used.records == 0 && shared > 0);
+            let records = (share + extra).max(least).min(left.records);
+            let bytes =
+                if extra > 0 { left.bytes.max(room.bytes.div_ceil(spouts.len())) } else { left.bytes };
+            let given = self.ask(id, Room { records, bytes }, request, fetched)?;
+            if given.records < share && self.alignment.has_unread(id) {
+                shares.fell_short(given.records);
+            }
+            used = Room { records: used.records + given.records, bytes: used.bytes + given.bytes };
+        }
+    }
+
+    /// Adds one spout's part to the batch, and gives its size.
+    fn ask(
+        &mut self,
+        id: SpoutId,
+        room: Room,
+        request: &BatchRequest,
+        fetched: &mut BatchInput,
+    ) -> Result<Room, Error> {
+        let none = Positions::new();
+        let name = &self.job.plan.spouts[id].name;
+        let attempt = request.repeat.as_ref().filter(|_| self.job.spouts[id] == Guarantee::Transactional);
+        let slice = Slice {
+            txid: request.txid,
+            clock: fetched.input.clock,
+            records: room.records,
+            bytes: room.bytes,
+            repeat: attempt.map(|attempt| attempt.moves.get(name).unwrap_or(&none)),
+            last: request.last,
+            pace: self.alignment.pace(id),
+        };
+        let mut part = call(name, || self.spouts[id].cut(slice))?;
+        self.alignment.note(id, request.txid, room.records > 0 && room.bytes > 0, &mut part);
+        self.add(id, part, fetched);
+        Ok(Room { records: fetched.sizes[id].records as usize, bytes: fetched.sizes[id].bytes as usize })
     }
 
     fn add(&mut self, id: SpoutId, part: AnyCut, fetched: &mut BatchInput) {
@@ -192,13 +275,8 @@ impl Spouts {
         };
         fetched.retry_after = fetched.retry_after.into_iter().chain(wait).min();
     }
+}
 
-    fn call<T>(
-        &mut self,
-        id: SpoutId,
-        call: impl FnOnce(&mut dyn AnySpout) -> anyhow::Result<T>,
-    ) -> Result<T, Error> {
-        let name = &self.job.plan.spouts[id].name;
-        contain(|| call(&mut *self.spouts[id])).map_err(|error| error.at(format_args!("spout \"{name}\"")))
-    }
+fn call<T>(spout: &str, call: impl FnOnce() -> anyhow::Result<T>) -> Result<T, Error> {
+    contain(call).map_err(|error| error.at(format_args!("spout \"{spout}\"")))
 }

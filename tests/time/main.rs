@@ -1,6 +1,7 @@
 //! Event time, windows, timers, expiry and joins.
 #![allow(clippy::unwrap_used)]
 
+mod alignment;
 mod calendar;
 mod changing;
 mod expiry;

@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::pace::Pace;
 use super::piece::Piece;
 use super::positions::Positions;
+use super::status::PartitionStatus;
 use crate::Txid;
 use crate::time::Timestamp;
 
@@ -17,6 +19,7 @@ pub struct Batch<T> {
     room: usize,
     byte_room: usize,
     last: bool,
+    pace: Option<Arc<Pace>>,
     cut: Cut<T>,
 }
 
@@ -34,29 +37,29 @@ pub struct Cut<T> {
     pub backlog: Option<u64>,
 }
 
-/// Whether a partition has more to give. Event time waits for the partitions that do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub enum PartitionStatus {
-    /// It holds input that is not in this batch or an earlier one.
-    Behind,
-    /// Everything that it holds has been read, and more may come.
-    CaughtUp,
-    /// It is read to its end, or gone.
-    Ended,
-}
-
 impl<T: Send + 'static> Batch<T> {
     /// An empty batch with room for so many records and bytes.
     pub fn new(txid: Txid, clock: Timestamp, records: usize, bytes: usize) -> Self {
         let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
-        Self { txid, clock, room: records, byte_room: bytes, last: false, cut }
+        Self { txid, clock, room: records, byte_room: bytes, last: false, pace: None, cut }
     }
 
     /// Sets what [`is_last`](Self::is_last) says.
     #[must_use]
     pub fn last(self, last: bool) -> Self {
         Self { last, ..self }
+    }
+
+    /// Sets what [`pace`](Self::pace) gives.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn paced(self, pace: Option<Arc<Pace>>) -> Self {
+        Self { pace, ..self }
+    }
+
+    /// How far the partitions have got in event time. `None` if no watermark follows this spout.
+    pub fn pace(&self) -> Option<Arc<Pace>> {
+        self.pace.clone()
     }
 
     /// Whether the topology stops after this batch. A spout that holds input which no later run could read again

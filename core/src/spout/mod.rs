@@ -5,16 +5,22 @@
 
 mod batch;
 mod fixed;
+mod pace;
 mod piece;
 mod positions;
+mod shares;
+mod status;
 
 use std::task::Waker;
 use std::time::Duration;
 
-pub use batch::{Batch, Cut, PartitionStatus};
+pub use batch::{Batch, Cut};
 pub use fixed::FixedBatchSpout;
+pub use pace::Pace;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
+pub use shares::{Estimate, Shares};
+pub use status::PartitionStatus;
 
 use crate::{Error, ErrorKind, Guarantee, Txid};
 
@@ -28,6 +34,13 @@ pub trait Spout: Send + 'static {
 
     /// What the spout does when a batch is tried again.
     fn guarantee(&self) -> Guarantee;
+
+    /// Whether it advances in event time together with the other spouts that feed a watermark. While it has unread
+    /// input and is ahead of one that has too, its batches then have less room, or none. It has unread input if it
+    /// answers [`Next::Now`] or reports a backlog.
+    fn is_aligned(&self) -> bool {
+        true
+    }
 
     /// Forgets every batch that has not committed, and goes back to the committed positions.
     /// Called at start and again at every recovery.

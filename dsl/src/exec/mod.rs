@@ -13,6 +13,7 @@ mod report;
 mod resources;
 mod sender;
 mod stage;
+mod times;
 
 pub use context::Context;
 pub(crate) use env::Reading;
@@ -25,3 +26,4 @@ pub use report::Report;
 pub use resources::{Resources, Site};
 pub(crate) use sender::{KeyEncoder, Sender};
 pub use stage::Stage;
+pub use times::PartitionTime;

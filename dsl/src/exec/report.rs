@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::times::PartitionTime;
 use crate::ids::SinkId;
 use crate::shard::StateReport;
 use crate::spout::Positions;
@@ -20,6 +21,7 @@ pub struct Report {
     pub saved: Positions,
     /// The earliest clock reading at which an operator needs a batch, input or not.
     pub due: Option<i64>,
+    pub times: Vec<PartitionTime>,
     pub rejected: u64,
     pub late: u64,
     /// Time spent in operators.
@@ -38,6 +40,7 @@ impl Report {
         if let Some(due) = other.due {
             self.wake_at(due);
         }
+        self.times.append(&mut other.times);
         self.rejected += other.rejected;
         self.late += other.late;
         self.busy += other.busy;

@@ -1,10 +1,11 @@
 //! Spouts and sinks with their tuple types erased.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::sink::{Publish, Recover, Sink, Stage};
-use crate::spout::{Batch, Committed, Next, Open, PartitionStatus, Positions, Spout};
+use crate::spout::{Batch, Committed, Next, Open, Pace, PartitionStatus, Positions, Spout};
 use crate::tuples::{AnyValue, unbox};
 use crate::{Guarantee, Txid};
 
@@ -19,11 +20,14 @@ pub struct Slice<'a> {
     pub repeat: Option<&'a Positions>,
     /// The topology stops after this batch.
     pub last: bool,
+    pub pace: Option<&'a Arc<Pace>>,
 }
 
 pub struct AnyCut {
     /// Each piece, with its number of records.
     pub pieces: Vec<(AnyValue, usize)>,
+    /// The records of each partition. Filled only if the slice has a pace.
+    pub by_partition: BTreeMap<Arc<str>, usize>,
     pub bytes: usize,
     /// Which input this is, for error messages.
     pub range: String,
@@ -35,6 +39,7 @@ pub struct AnyCut {
 
 pub trait AnySpout: Send {
     fn guarantee(&self) -> Guarantee;
+    fn is_aligned(&self) -> bool;
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()>;
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut>;
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()>;
@@ -45,6 +50,10 @@ pub(crate) struct ErasedSpout<S>(pub S);
 impl<S: Spout> AnySpout for ErasedSpout<S> {
     fn guarantee(&self) -> Guarantee {
         self.0.guarantee()
+    }
+
+    fn is_aligned(&self) -> bool {
+        self.0.is_aligned()
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
@@ -58,7 +67,8 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             slice.records,
             slice.bytes,
         )
-        .last(slice.last);
+        .last(slice.last)
+        .paced(slice.pace.cloned());
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
             None => self.0.next_batch(&mut batch)?,
@@ -71,6 +81,12 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             None => String::new(),
         };
         let bytes = cut.pieces.iter().map(|piece| piece.size()).sum();
+        let mut by_partition = BTreeMap::new();
+        if slice.pace.is_some() {
+            for piece in &cut.pieces {
+                tally(&mut by_partition, piece.partition(), piece.records());
+            }
+        }
         let pieces = cut.pieces.into_iter().map(|piece| {
             let records = piece.records();
             (Box::new(piece) as AnyValue, records)
@@ -78,11 +94,18 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
         let moves = cut.moves;
         let statuses = cut.statuses;
         let backlog = cut.backlog;
-        Ok(AnyCut { pieces: pieces.collect(), bytes, range, moves, statuses, backlog, next })
+        Ok(AnyCut { pieces: pieces.collect(), by_partition, bytes, range, moves, statuses, backlog, next })
     }
 
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {
         self.0.committed(context)
+    }
+}
+
+fn tally(all: &mut BTreeMap<Arc<str>, usize>, partition: &str, records: usize) {
+    match all.get_mut(partition) {
+        Some(sum) => *sum += records,
+        None => _ = all.insert(partition.into(), records),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::progress::ProgressUpdate;
 use crate::clock::Now;
 use crate::draft::Draft;
-use crate::exec::{Context, Local};
+use crate::exec::{Context, Local, PartitionTime};
 use crate::ids::SpoutId;
 use crate::plan::Port;
 use crate::{Error, Stream, Text};
@@ -13,6 +13,7 @@ pub(super) struct WatermarkGenerator {
     updates: Port<ProgressUpdate>,
     /// By spout: its name, if its tuples reach the node.
     spouts: Vec<Option<String>>,
+    lateness: i64,
 }
 
 /// Tuples in a row from one partition.
@@ -23,12 +24,12 @@ struct Run {
 }
 
 impl WatermarkGenerator {
-    pub fn new(node: &Draft) -> (Stream<ProgressUpdate>, Self) {
+    pub fn new(node: &Draft, lateness: i64) -> (Stream<ProgressUpdate>, Self) {
         let (stream, updates) = node.output();
         let plan = node.topology.plan();
         let above = plan.ancestors(node.id);
         let spouts = plan.spouts.iter().map(|spout| above.contains(&spout.node).then(|| spout.name.clone()));
-        (stream, Self { updates, spouts: spouts.collect() })
+        (stream, Self { updates, spouts: spouts.collect(), lateness })
     }
 
     /// Notes the latest time among some tuples of the piece that is being read.
@@ -64,6 +65,11 @@ impl WatermarkGenerator {
             && let Some(name) = self.name(spout, &partition)
         {
             cx.output(self.updates).emit(ProgressUpdate::Seen(name, latest));
+            cx.report.borrow_mut().times.push(PartitionTime {
+                spout,
+                partition,
+                time: latest - self.lateness,
+            });
         }
     }
 

@@ -7,6 +7,7 @@
 mod dedup;
 mod event;
 mod generator;
+mod held;
 mod in_order;
 mod join;
 mod late;

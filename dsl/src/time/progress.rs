@@ -147,6 +147,12 @@ impl Progress {
         }
     }
 
+    /// The partition that is furthest back and not idle: its latest time, its name, and whether it has unread input.
+    pub fn slowest(&self) -> Option<(Option<i64>, &Text, bool)> {
+        let active = self.partitions.iter().filter(|(_, partition)| partition.heard != IDLE);
+        active.map(|(name, partition)| (partition.latest, name, partition.behind)).min()
+    }
+
     pub fn vote(
         &self,
         WatermarkStrategy { lateness, idle_after, .. }: WatermarkStrategy,

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use super::held::HeldWatermark;
 use super::progress::{Progress, ProgressUpdate, WatermarkStrategy};
 use crate::draft::Draft;
 use crate::exec::{Context, Env, Local, Operator, Step};
@@ -185,6 +186,7 @@ struct Tracking {
     saved: Option<Saved>,
     /// With the number of each one's source.
     updates: Vec<(usize, ProgressUpdate)>,
+    held: HeldWatermark,
 }
 
 impl Operator for Track {
@@ -215,6 +217,7 @@ impl Operator for Track {
             recent.pop_front();
         }
         if cx.site.worker == 0 {
+            tracking.held.watch(name, reached.time, &Vec::from_iter(saved.sources.values()), cx);
             cx.report.borrow_mut().saved.set(name, saved)?;
         }
         Ok(Step::Done)

@@ -13,7 +13,7 @@ const PARTITION: &str = "tuples";
 /// restarted topology can read them again.
 ///
 /// A batch is split only if it is over the engine's limit, which starts at 4,096 tuples and is lower for the retry of
-/// a function that failed.
+/// a function that failed. It does not wait for other spouts in event time, so the test decides what a batch holds.
 pub struct TestSpout<T> {
     input: Arc<Mutex<Input<T>>>,
     /// Whole batches given, and tuples of the next.
@@ -86,6 +86,10 @@ impl<T: Clone + Send + 'static> Spout for TestSpout<T> {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::Transactional
+    }
+
+    fn is_aligned(&self) -> bool {
+        false
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {

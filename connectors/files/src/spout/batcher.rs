@@ -1,12 +1,11 @@
 //! Fills batches from the files, between one `open` and the next.
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
-use leister_core::spout::{Batch, Next, Piece, Positions};
+use leister_core::spout::{Batch, Next, PartitionStatus, Piece, Positions};
 use leister_core::{Error, ErrorKind, Rejected};
 use leister_formats::{Format, Progress};
 
@@ -15,13 +14,19 @@ use super::listing::Selection;
 use super::matching::{Matcher, is_in_place};
 use super::options::Settings;
 use super::position::{LastRange, Position, Refusal};
+use super::queue::Queue;
 use super::reader::{OpenFiles, Range, Reader, Request, Room};
 use super::schedule::{self, Task};
+use super::series;
 use super::statuses::Statuses;
 use super::tracked::Tracked;
+use super::turns::{Kind, Turn, Turns};
 use super::warnings::Warnings;
 
 const FILES_PER_BATCH: usize = 10_000;
+
+/// How many files stay open between batches.
+const MAX_READERS: usize = 16;
 
 /// With this many files, polls are spaced so that they take a tenth of the time at most.
 const MANY_FILES: usize = 1000;
@@ -36,10 +41,9 @@ pub(super) struct Batcher<T> {
     settings: Settings,
     selection: Arc<Selection>,
     files: Vec<Tracked>,
-    tasks: VecDeque<Task>,
-    /// The reader of the first task.
-    reader: Option<Reader<T>>,
-    backlog: u64,
+    queue: Queue,
+    /// By file, the readers of some tasks that are begun.
+    readers: HashMap<usize, Reader<T>>,
     /// The files must be listed, again or for the first time, before the input can count as read.
     unsettled: bool,
     next_poll: Instant,
@@ -57,9 +61,8 @@ impl<T: Send + 'static> Batcher<T> {
             settings,
             selection,
             files,
-            tasks: VecDeque::new(),
-            reader: None,
-            backlog: 0,
+            queue: Queue::default(),
+            readers: HashMap::new(),
             unsettled: true,
             next_poll: Instant::now(),
             statuses: Statuses::default(),
@@ -70,21 +73,31 @@ impl<T: Send + 'static> Batcher<T> {
     pub fn next_batch(&mut self, source: &Source<T>, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         let follow = self.settings.options.follow;
         self.statuses.begin(batch.txid());
-        if self.tasks.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
+        if self.queue.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
             self.poll(batch)?;
         }
-        let mut room = Room { records: batch.room(), bytes: batch.byte_room() };
+        let room = Room { records: batch.room(), bytes: batch.byte_room() };
+        let mut turns = Turns::new(batch.pace(), room, &self.queue, &self.files);
         for order in 0..FILES_PER_BATCH {
-            if self.tasks.is_empty() || !room.is_left() {
-                break;
+            let Some(mut turn) = turns.next(&self.queue, &self.files) else { break };
+            // A compressed file that lost its reader would be unpacked from its start for each share.
+            let has_reader = self.readers.len() < MAX_READERS || self.readers.contains_key(&turn.file);
+            if turn.kind == Kind::Share && self.files[turn.file].position.compressed && !has_reader {
+                continue;
             }
-            self.read_first_task(source, order, &mut room, batch)?;
+            let given = turn.room;
+            self.take_turn(source, order, &mut turn, batch)?;
+            turns.spend(given, turn.room);
+            for file in self.queue.advance(turn.task, turn.kind == Kind::Probe) {
+                self.statuses.set(&mut self.files[file], true, &self.settings);
+                turns.add_due(file, &self.files);
+            }
         }
         self.statuses.report(batch);
-        batch.set_backlog(self.backlog);
+        batch.set_backlog(self.queue.backlog);
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
-            () if !self.tasks.is_empty() => Next::Now,
+            () if !self.queue.is_empty() => Next::Now,
             () if follow || self.unsettled => Next::After(self.settings.options.poll_interval.max(pause)),
             () => Next::Done,
         })
@@ -105,10 +118,7 @@ impl<T: Send + 'static> Batcher<T> {
         }
         self.forget_lost(batch);
 
-        self.tasks = schedule::tasks(&self.files, &self.settings).into();
-        self.backlog = self.tasks.iter().map(|task| task.backlog).sum();
-        let mut has_job = vec![false; self.files.len()];
-        self.tasks.iter().for_each(|task| has_job[task.file] = true);
+        let has_job = self.schedule(batch);
         // The position of an unread file shows after a stop that the file was there. With a large backlog, it is not written.
         let stores_unread = self.files.len() <= FILES_PER_BATCH;
         for (file, has_job) in self.files.iter_mut().zip(has_job) {
@@ -119,13 +129,38 @@ impl<T: Send + 'static> Batcher<T> {
                 if stores_unread || !has_job || file.is_stored {
                     file.save(batch)?;
                 }
-                self.statuses.set(file, has_job, &self.settings);
             }
         }
         if matches.looked_at >= MANY_FILES && self.settings.options.follow {
             self.next_poll = Instant::now() + 9 * began.elapsed();
         }
         Ok(())
+    }
+
+    /// Queues what there is to read, and sets the statuses. Says by file whether it has a task.
+    fn schedule(&mut self, batch: &Batch<T>) -> Vec<bool> {
+        let tasks = schedule::tasks(&self.files, &self.settings);
+        let mut has_job = vec![false; self.files.len()];
+        tasks.iter().for_each(|task| has_job[task.file] = true);
+        let places = if batch.pace().is_some() { series::places(&self.files) } else { Vec::new() };
+        self.queue = Queue::new(tasks, &self.files, &places);
+        self.readers.clear();
+        let later: HashSet<usize> = self.queue.later().collect();
+        for (at, file) in self.files.iter_mut().enumerate().filter(|(_, file)| file.is_ours(&self.settings)) {
+            let was_closed = file.has_successor && file.status == Some(PartitionStatus::Ended);
+            let has_grown = has_job[at] && !file.position.behind && !file.position.compressed;
+            if was_closed && has_grown && !std::mem::replace(&mut file.grew_late, true) {
+                self.warnings.log(&format!(
+                    "{} has grown after a later file of its series began; its new lines may be late",
+                    file.position.path
+                ));
+            }
+            file.has_successor = matches!(places.get(at), Some(Some(place)) if place.has_successor);
+            if !later.contains(&at) {
+                self.statuses.set(file, has_job[at], &self.settings);
+            }
+        }
+        has_job
     }
 
     /// Forgets the files that have been gone for long, and those whose positions are of no more use.
@@ -159,27 +194,28 @@ impl<T: Send + 'static> Batcher<T> {
         });
     }
 
-    fn read_first_task(
+    fn take_turn(
         &mut self,
         source: &Source<T>,
         order: usize,
-        room: &mut Room,
+        turn: &mut Turn,
         batch: &mut Batch<T>,
     ) -> anyhow::Result<()> {
-        let Some(mut task) = self.tasks.pop_front() else { return Ok(()) };
-        self.backlog -= task.backlog;
+        let Some(mut task) = self.queue.take(turn.task) else { return Ok(()) };
+        let room = &mut turn.room;
+        let is_brief = turn.kind == Kind::Probe && !self.readers.contains_key(&task.file);
         if let Some(format) = self.files[task.file].binary {
             let cause = format!("the file is {format}, which is not read; convert, remove or exclude it");
             return self.refuse(&task, cause, order, room, batch);
         }
-        let (reader, range) = match self.read(source, &task, room) {
+        let (reader, range) = match self.read(source, &task, room, is_brief) {
             Ok(Some(read)) => read,
             Ok(None) => {
                 // The file has changed since it was listed. What follows it waits, to keep the order.
                 self.files[task.file].verified = None;
                 self.unsettled = true;
-                self.backlog += task.backlog;
-                self.tasks.clear();
+                self.queue.backlog += task.backlog;
+                self.queue.clear();
                 return Ok(());
             }
             Err(cause) => {
@@ -216,9 +252,10 @@ impl<T: Send + 'static> Batcher<T> {
             self.statuses.set(file, false, &self.settings);
         } else {
             task.backlog = left.max(1);
-            self.backlog += task.backlog;
-            self.tasks.push_front(task);
-            self.reader = Some(reader);
+            if !is_brief && (file.position.compressed || self.readers.len() < MAX_READERS) {
+                self.readers.insert(task.file, reader);
+            }
+            self.queue.put_back(turn.task, task);
         }
         Ok(())
     }
@@ -229,9 +266,10 @@ impl<T: Send + 'static> Batcher<T> {
         source: &Source<T>,
         task: &Task,
         room: &mut Room,
+        is_brief: bool,
     ) -> io::Result<Option<(Reader<T>, Range<T>)>> {
         let Tracked { partition, position, .. } = &self.files[task.file];
-        let mut reader = self.reader.take();
+        let mut reader = self.readers.remove(&task.file);
         if reader.is_none() {
             let entry = &task.entry;
             let from = &position.read;
@@ -243,6 +281,9 @@ impl<T: Send + 'static> Batcher<T> {
                 });
         }
         let Some(mut reader) = reader else { return Ok(None) };
+        if is_brief {
+            reader.carry_bytes();
+        }
         Ok(reader.read(room)?.map(|range| (reader, range)))
     }
 
@@ -307,9 +348,7 @@ impl<T: Send + 'static> Batcher<T> {
             self.files.push(file);
         }
         self.files.extend(files.into_values());
-        self.reader = None;
         self.unsettled = true;
-        self.tasks.clear();
 
         let matches = Matcher::run(&mut self.files, &self.selection, &self.settings);
         matches.gaps.iter().for_each(|gap| self.warnings.log(gap));
@@ -324,11 +363,8 @@ impl<T: Send + 'static> Batcher<T> {
             }
         }
         self.statuses.begin(batch.txid());
-        let tasks: HashSet<_> =
-            schedule::tasks(&self.files, &self.settings).iter().map(|task| task.file).collect();
-        for (at, file) in self.files.iter_mut().enumerate().filter(|(_, file)| file.is_ours(&self.settings)) {
-            self.statuses.set(file, tasks.contains(&at), &self.settings);
-        }
+        self.schedule(batch);
+        self.queue.clear();
         self.statuses.report(batch);
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! The file spout.
 //!
 //! The feeder lists the files (`listing`), works out which is which (`matching`), puts them in order
-//! (`schedule`) and finds where records end (`reader`). The workers read and decode the records.
+//! (`schedule`, `queue`), divides a batch among them (`turns`) and finds where records end (`reader`). The workers
+//! read and decode the records.
 
 mod batcher;
 mod content;
@@ -12,14 +13,17 @@ mod listing;
 mod matching;
 mod options;
 mod position;
+mod queue;
 mod reader;
 mod record_options;
 mod rotation;
 mod schedule;
+mod series;
 mod siblings;
 mod stat;
 mod statuses;
 mod tracked;
+mod turns;
 mod unclosed;
 mod warnings;
 

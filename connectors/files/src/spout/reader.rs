@@ -116,6 +116,11 @@ impl<T: Send + 'static> Reader<T> {
         Ok(Some(Self { content, splitter, framing, decoder, partition, source, held, follow, unclosed }))
     }
 
+    /// Has the pieces carry their bytes, so that they do not keep the file open.
+    pub fn carry_bytes(&mut self) {
+        self.held = None;
+    }
+
     /// The next range, which uses up `room`. None if the file was truncated meanwhile.
     pub fn read(&mut self, room: &mut Room) -> io::Result<Option<Range<T>>> {
         let start = self.splitter.progress();

@@ -27,7 +27,7 @@ impl Statuses {
         let may_grow = file.is_listed() && !file.position.compressed && file.position.refused.is_none();
         let status = match () {
             () if has_job => PartitionStatus::Behind,
-            () if settings.options.follow && may_grow => PartitionStatus::CaughtUp,
+            () if settings.options.follow && may_grow && !file.has_successor => PartitionStatus::CaughtUp,
             () => PartitionStatus::Ended,
         };
         if !file.position.skipped && file.status.replace(status) != Some(status) {

@@ -34,6 +34,10 @@ pub(super) struct Tracked {
     pub was_renamed: bool,
     /// The path that it had before it was renamed during this run.
     pub renamed_from: Option<String>,
+    /// Its dated series has a later file. Known only in event time.
+    pub has_successor: bool,
+    /// It has grown since, and a warning has said so.
+    pub grew_late: bool,
     /// What was last reported.
     pub status: Option<PartitionStatus>,
 }
@@ -54,6 +58,8 @@ impl Tracked {
             may_have_rotated: true,
             was_renamed: false,
             renamed_from: None,
+            has_successor: false,
+            grew_late: false,
             status: None,
             position,
         }

@@ -7,6 +7,7 @@ mod compression;
 mod conformance;
 mod csv;
 mod driver;
+mod event_time;
 mod gaps;
 mod generations;
 mod holes;
