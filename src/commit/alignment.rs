@@ -27,10 +27,19 @@ struct Member {
     group: Option<SpoutId>,
     pace: Arc<Pace>,
     has_unread: bool,
+    reports_statuses: bool,
+    may_idle: bool,
     /// Batches in a row in which it had no room.
     waits: u32,
     /// Batches in a row in which it had room, and gave nothing.
     misses: u32,
+}
+
+impl Member {
+    fn is_catching_up(&self) -> bool {
+        // Without statuses, a spout that waits would be taken for idle, and its tuples would be late.
+        self.has_unread && self.misses < PATIENCE && (self.reports_statuses || !self.may_idle)
+    }
 }
 
 /// Who is asked next for a part of a batch.
@@ -68,7 +77,8 @@ impl Alignment {
     pub(super) fn learn(&mut self, batches: &EventTimes) {
         for (txid, times) in batches {
             let mut by_spout = vec![BTreeMap::new(); self.members.len()];
-            for PartitionTime { spout, partition, time } in times {
+            for PartitionTime { spout, partition, time, may_idle } in times {
+                self.members[*spout].iter_mut().for_each(|member| member.may_idle |= may_idle);
                 let latest = by_spout[*spout].entry(partition.as_str()).or_insert(*time);
                 *latest = *time.max(latest);
             }
@@ -81,7 +91,7 @@ impl Alignment {
     /// Keeps the order of `spouts`, but gathers those of a group that are catching up.
     pub(super) fn turns(&self, spouts: &[SpoutId]) -> Vec<Turn> {
         let catching_up = |spout: SpoutId| {
-            let member = self.members[spout].as_ref().filter(|it| it.has_unread && it.misses < PATIENCE)?;
+            let member = self.members[spout].as_ref().filter(|member| member.is_catching_up())?;
             member.group.zip(member.pace.estimate())
         };
         let mut groups = BTreeMap::<SpoutId, Vec<_>>::new();
@@ -119,6 +129,7 @@ impl Alignment {
     pub(super) fn note(&mut self, spout: SpoutId, txid: Txid, had_room: bool, part: &mut AnyCut) {
         let Some(member) = &mut self.members[spout] else { return };
         let records = std::mem::take(&mut part.by_partition);
+        member.reports_statuses |= !part.statuses.is_empty();
         let gave = !records.is_empty();
         Arc::make_mut(&mut member.pace).sent(txid, records, part.bytes, &part.statuses);
         // Without room, a spout may not look whether it has input.

@@ -5,9 +5,9 @@ use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::spout::{Batch, Next, Open, Spout};
 use leister::testing::Driver;
-use leister::time::TimedStream;
+use leister::time::{TimedStream, Timestamp};
 
-use crate::support::timed;
+use crate::support::{ms, prompt, tens, timed};
 
 const BATCH: usize = 500;
 const END: i64 = 200_000;
@@ -121,8 +121,8 @@ fn a_spout_that_gives_little_at_a_time_is_not_left_behind() {
 fn spouts_that_meet_only_through_a_third_advance_together() {
     let (mut driver, [first, second]) =
         Driver::start_with(Driver::config().batch_records(BATCH), |topology| {
-            let [a, b, c] = [10, 100, 40]
-                .map(|gap| timed(topology.new_stream(&format!("in{gap}"), Times::new(1, gap)), 0));
+            let [a, b, c] =
+                [5, 25, 10].map(|gap| timed(topology.new_stream(&format!("in{gap}"), Times::new(1, gap)), 0));
             [wait_in_order("first", a.merge(b.clone())), wait_in_order("second", b.merge(c))]
         })
         .unwrap();
@@ -131,12 +131,24 @@ fn spouts_that_meet_only_through_a_third_advance_together() {
 }
 
 #[test]
+fn a_spout_that_reports_no_status_is_not_made_idle_by_waiting() {
+    let topology = Topology::new("idle");
+    let [dense, sparse] = [5, 200].map(|gap| {
+        let times = topology.new_stream(&format!("in{gap}"), Times::new(1, gap));
+        times.event_time(prompt().idle_after(ms(1)), |&time| Timestamp::from_millis(time)).0
+    });
+    let changes = wait_in_order("waiting", dense.merge(sparse));
+    topology.start(Config::new().workers(2).batch_records(BATCH / 5)).unwrap().wait().unwrap();
+    assert_eq!(changes.rows().iter().sum::<i64>(), 0, "tuples are late");
+}
+
+#[test]
 fn a_pushed_tuple_commits_beside_a_spout_that_never_catches_up() {
     let topology = Topology::new("pushed");
     let (spout, pusher) = PushSpout::bounded(1000);
     let stuck = timed(topology.new_stream("stuck", FixedBatchSpout::new(3, [0; 3]).cycle()), 0);
     let times = stuck.merge(timed(topology.new_stream("pushed", spout), 0));
-    let _ = times.window("counts", Opaque::with_log(), crate::support::tens(), Count);
+    let _ = times.window("counts", Opaque::with_log(), tens(), Count);
     let running = topology.start(Config::new().workers(1).batch_records(4)).unwrap();
     for round in 1..4 {
         // More than a batch holds, so that the spout has unread input and is ahead.

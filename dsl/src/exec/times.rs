@@ -9,4 +9,6 @@ pub struct PartitionTime {
     pub partition: String,
     /// Their latest time, less the lateness.
     pub time: i64,
+    /// The watermark stops waiting for it if it seems quiet.
+    pub may_idle: bool,
 }

@@ -117,7 +117,7 @@ impl EventTime {
             idle_after: self.idle_after.map(|quiet| millis(node, "`idle_after`", quiet, 1)),
             resumable: false,
         };
-        let (updates, generator) = WatermarkGenerator::new(node, strategy.lateness);
+        let (updates, generator) = WatermarkGenerator::new(node, strategy);
         let max_ahead = self.max_ahead.map(|ahead| millis(node, "`max_ahead`", ahead, 0));
         (Source { updates, strategy }, generator, max_ahead)
     }

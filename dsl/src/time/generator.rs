@@ -1,6 +1,6 @@
 //! Telling the watermarks how far a stream's time has got.
 
-use super::progress::ProgressUpdate;
+use super::progress::{ProgressUpdate, WatermarkStrategy};
 use crate::clock::Now;
 use crate::draft::Draft;
 use crate::exec::{Context, Local, PartitionTime};
@@ -13,7 +13,7 @@ pub(super) struct WatermarkGenerator {
     updates: Port<ProgressUpdate>,
     /// By spout: its name, if its tuples reach the node.
     spouts: Vec<Option<String>>,
-    lateness: i64,
+    strategy: WatermarkStrategy,
 }
 
 /// Tuples in a row from one partition.
@@ -24,12 +24,12 @@ struct Run {
 }
 
 impl WatermarkGenerator {
-    pub fn new(node: &Draft, lateness: i64) -> (Stream<ProgressUpdate>, Self) {
+    pub fn new(node: &Draft, strategy: WatermarkStrategy) -> (Stream<ProgressUpdate>, Self) {
         let (stream, updates) = node.output();
         let plan = node.topology.plan();
         let above = plan.ancestors(node.id);
         let spouts = plan.spouts.iter().map(|spout| above.contains(&spout.node).then(|| spout.name.clone()));
-        (stream, Self { updates, spouts: spouts.collect(), lateness })
+        (stream, Self { updates, spouts: spouts.collect(), strategy })
     }
 
     /// Notes the latest time among some tuples of the piece that is being read.
@@ -65,11 +65,9 @@ impl WatermarkGenerator {
             && let Some(name) = self.name(spout, &partition)
         {
             cx.output(self.updates).emit(ProgressUpdate::Seen(name, latest));
-            cx.report.borrow_mut().times.push(PartitionTime {
-                spout,
-                partition,
-                time: latest - self.lateness,
-            });
+            let time = latest - self.strategy.lateness;
+            let may_idle = self.strategy.idle_after.is_some();
+            cx.report.borrow_mut().times.push(PartitionTime { spout, partition, time, may_idle });
         }
     }
 
