@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use leister_dsl::__private::Report;
 
+use super::alignment::EventTimes;
 use super::sizer::{Sizer, Step};
 use super::{BatchInput, BatchRequest, Head, Prepared, Sealed};
 use crate::compile::Job;
@@ -66,6 +67,8 @@ pub(crate) struct Coordinator {
     permits: bool,
     timed: bool,
     sizer: Sizer,
+    /// For the next request.
+    times: EventTimes,
 
     committed: Txid,
     /// Open and uncommitted, oldest first.
@@ -129,6 +132,7 @@ impl Coordinator {
             permits: !job.custom.is_empty(),
             timed: job.plan.timed,
             sizer: Sizer::new(settings, failures),
+            times: EventTimes::new(),
             committed: head.committed.txid,
             batches: VecDeque::new(),
             committing: 0,
@@ -181,6 +185,9 @@ impl Coordinator {
                     batch.changed_bytes +=
                         report.states.iter().map(|state| state.changed_bytes).sum::<usize>();
                     batch.report.absorb(report);
+                    if batch.reports == self.workers && self.timed {
+                        self.times.push((txid, std::mem::take(&mut batch.report.times)));
+                    }
                 }
             }
             Event::Failed(txid, error) => self.fail(txid, error),
@@ -310,6 +317,7 @@ impl Coordinator {
                     repeat,
                     hurry,
                     last: self.stopping,
+                    times: std::mem::take(&mut self.times),
                 }));
             }
             Input::Fetching { hurried, .. } if hurry && !*hurried => {

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::times::PartitionTime;
 use crate::ids::SinkId;
 use crate::shard::StateReport;
 use crate::spout::Positions;
@@ -24,6 +25,7 @@ pub struct Report {
     pub unfinished: bool,
     /// A durable view is not whole yet, so queries must wait.
     pub rebuilding: bool,
+    pub times: Vec<PartitionTime>,
     pub rejected: u64,
     pub late: u64,
     /// Time spent in operators.
@@ -44,6 +46,7 @@ impl Report {
         }
         self.unfinished |= other.unfinished;
         self.rebuilding |= other.rebuilding;
+        self.times.append(&mut other.times);
         self.rejected += other.rejected;
         self.late += other.late;
         self.busy += other.busy;
