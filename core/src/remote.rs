@@ -1,16 +1,20 @@
 //! Limits, checks and messages for connectors that talk to a server.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
-use crate::store::{MapSpec, Role};
+use crate::store::{BackingMap, Cursor, MapSpec, Record, Role, Scan};
 
 /// How long to wait for a server, unless the user says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How many connections a store keeps open while nothing uses them.
 pub const MAX_IDLE: usize = 8;
+
+/// The most entries that a scan asks a server for at once.
+pub const SCAN_PAGE: usize = 2048;
 
 const MAX_NAME: usize = 48;
 
@@ -81,6 +85,34 @@ pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Error> {
     let message =
         format!("a {what} of {size} bytes is over this store's limit of {limit}; shorten or split it");
     Err(Error::new(ErrorKind::Input, message))
+}
+
+/// The error for a [`Cursor::position`] that the map did not give.
+pub fn bad_position() -> Error {
+    Error::new(
+        ErrorKind::Failed,
+        "the scan's position is not one that this store gave; scan again from the start",
+    )
+}
+
+/// [`BackingMap::scan`], for a map that has its own [`BackingMap::scan_page`].
+#[allow(clippy::type_complexity)]
+pub fn scan_in_pages(
+    map: &dyn BackingMap,
+    scan: &Scan,
+    visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
+) -> anyhow::Result<()> {
+    let mut cursor = Cursor::default();
+    let mut flow = ControlFlow::Continue(());
+    while !cursor.done && flow.is_continue() {
+        map.scan_page(scan, &mut cursor, SCAN_PAGE, &mut |key, record| {
+            if flow.is_continue() {
+                flow = visit(key, record)?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 /// What messages call a map.

@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use leister_core::remote::{bad_position, scan_in_pages};
 use parking_lot::RwLock;
 
 use super::{
-    BackingMap, Capabilities, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Role, Scan, Store,
-    Write, key_hash,
+    BackingMap, Capabilities, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Role, Scan,
+    Store, Write, key_hash,
 };
 use crate::{Error, ErrorKind};
 
@@ -116,7 +117,7 @@ impl Store for MemoryStore {
 struct Contents {
     fence: Fence,
     lanes: BTreeMap<u32, Lane>,
-    /// One table per key group, so that a scan can let go of the lock between groups.
+    /// One table per key group, so that a page of a scan sorts only the groups that it visits.
     groups: BTreeMap<u32, HashTable<Put>>,
 }
 
@@ -132,8 +133,10 @@ impl Put {
     }
 }
 
-/// A key's group, and its hash within that group's table.
-fn place(key: &[u8]) -> (u32, u64) {
+/// A key's group, and its hash within that group's table. Scans go in this order.
+type Place = (u32, u64);
+
+fn place(key: &[u8]) -> Place {
     let hash = key_hash(key);
     // The table takes its tags from the top bits, which all keys of a group share until they are mixed.
     ((hash >> (64 - KEY_GROUPS.ilog2())) as u32, hash.wrapping_mul(0x9e37_79b9_7f4a_7c15))
@@ -168,6 +171,25 @@ impl Contents {
         }
     }
 
+    /// About `limit` encoded puts from a place on, and the place of the next if there is one before `end_group`.
+    fn page(&self, from: Place, end_group: u32, limit: usize) -> (Vec<u8>, Option<Place>) {
+        let mut page = Vec::new();
+        let mut count = 0;
+        for (&group, table) in self.groups.range(from.0..).take_while(|(group, _)| **group < end_group) {
+            let rest = table.iter().filter(|put| (group, put.hash) >= from);
+            let mut puts: Vec<_> = rest.map(|put| (put.hash, &put.bytes[..])).collect();
+            puts.sort_unstable();
+            for tied in puts.chunk_by(|a, b| a.0 == b.0) {
+                if count >= limit {
+                    return (page, Some((group, tied[0].0)));
+                }
+                count += tied.len();
+                tied.iter().for_each(|(_, bytes)| page.extend_from_slice(bytes));
+            }
+        }
+        (page, None)
+    }
+
     fn find(&self, key: &[u8]) -> Option<&Put> {
         let (group, hash) = place(key);
         self.groups.get(&group)?.find(hash, |put| put.hash == hash && put.key() == Some(key))
@@ -189,6 +211,15 @@ impl MemoryMap {
 
 fn records(mut puts: &[u8]) -> impl Iterator<Item = (&[u8], Record<'_>)> {
     std::iter::from_fn(move || Changes::read_one(&mut puts)).filter_map(|(key, record)| Some((key, record?)))
+}
+
+fn place_at(position: &[u8]) -> Option<Place> {
+    if position.is_empty() {
+        return Some((0, 0));
+    }
+    let (group, hash) = position.split_first_chunk()?;
+    let group = Some(u32::from_be_bytes(*group)).filter(|group| *group < KEY_GROUPS)?;
+    Some((group, u64::from_be_bytes(hash.try_into().ok()?)))
 }
 
 impl BackingMap for MemoryMap {
@@ -218,21 +249,25 @@ impl BackingMap for MemoryMap {
         scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        let mut groups = scan.groups.clone();
-        while !groups.is_empty() {
-            let next = self.read(|contents| {
-                let (group, table) = contents.groups.range(groups.clone()).next()?;
-                let mut puts: Vec<_> = table.iter().map(|put| (put.hash, &put.bytes[..])).collect();
-                puts.sort_unstable();
-                Some((*group, puts.iter().map(|(_, bytes)| *bytes).collect::<Vec<_>>().concat()))
-            });
-            let Some((group, puts)) = next else { break };
-            groups.start = group + 1;
-            for (key, record) in records(&puts) {
-                if visit(key, record)?.is_break() {
-                    return Ok(());
-                }
-            }
+        scan_in_pages(self, scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if cursor.done {
+            return Ok(());
+        }
+        let from = place_at(&cursor.position).ok_or_else(bad_position)?.max((scan.groups.start, 0));
+        let (puts, next) = self.read(|contents| contents.page(from, scan.groups.end, limit.max(1)));
+        records(&puts).try_for_each(|(key, record)| visit(key, record))?;
+        match next {
+            Some((group, hash)) => cursor.position = [&group.to_be_bytes()[..], &hash.to_be_bytes()].concat(),
+            None => cursor.done = true,
         }
         Ok(())
     }

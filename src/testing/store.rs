@@ -2,6 +2,7 @@
 
 mod fencing;
 mod maps;
+mod pages;
 mod probe;
 mod records;
 
@@ -23,6 +24,9 @@ const ALWAYS: &[(&str, Check)] = &[
     ("the log keeps any bytes", records::the_log_keeps_any_bytes),
     ("scans visit every key once", records::scans_visit_every_key_once),
     ("scans outlast writes", records::scans_outlast_writes),
+    ("pages add up to a scan", pages::pages_add_up_to_a_scan),
+    ("pages outlast writes", pages::pages_outlast_writes),
+    ("a strange position does no harm", pages::a_strange_position_does_no_harm),
     ("lanes keep sequences and notes", fencing::lanes_keep_sequences_and_notes),
     ("the fence only rises", fencing::the_fence_only_rises),
 ];

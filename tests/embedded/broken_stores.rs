@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use leister::store::{
-    BackingMap, Capabilities, Changes, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Role, Scan, Store,
-    Write,
+    BackingMap, Capabilities, Changes, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Role, Scan,
+    Store, Write,
 };
 use leister::testing::check_store;
 
@@ -22,6 +22,9 @@ enum Flaw {
     ScansTooFewGroups,
     JsonScanTakesTheHint,
     ScanIgnoresBreak,
+    PagesSkipAnEntry,
+    PagesNeedTheirMemory,
+    PagesCountEntries,
     ForgetsNotes,
     AcceptsAnyFence,
     IgnoresEpochs,
@@ -96,6 +99,36 @@ impl BackingMap for Broken<(Arc<dyn BackingMap>, Role)> {
             let flow = visit(key, record)?;
             Ok(if self.has(Flaw::ScanIgnoresBreak) { ControlFlow::Continue(()) } else { flow })
         })
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let scan = if self.codec == Codec::Json { &Scan::all() } else { scan };
+        let map = &self.inner.0;
+        if self.has(Flaw::PagesCountEntries) {
+            let first = cursor.position.len();
+            let mut index = 0;
+            map.scan(scan, &mut |key, record| {
+                if (first..first + limit.max(1)).contains(&index) {
+                    visit(key, record)?;
+                    cursor.position.push(0);
+                }
+                index += 1;
+                Ok(ControlFlow::Continue(()))
+            })?;
+            cursor.done = cursor.position.len() >= index;
+            return Ok(());
+        }
+        let has_forgotten = cursor.memory.replace(Box::new(())).is_none() && !cursor.position.is_empty();
+        if self.has(Flaw::PagesSkipAnEntry) || self.has(Flaw::PagesNeedTheirMemory) && has_forgotten {
+            map.scan_page(scan, cursor, 1, &mut |_, _| Ok(()))?;
+        }
+        map.scan_page(scan, cursor, limit, visit)
     }
 
     fn fence(&self) -> Result<Fence> {
@@ -182,6 +215,9 @@ fn each_flaw_fails_the_check_that_is_meant_for_it() {
         (Flaw::ScansTooFewGroups, MessagePack, "missed \"key 0\""),
         (Flaw::JsonScanTakesTheHint, Json, "scans visit every key once"),
         (Flaw::ScanIgnoresBreak, MessagePack, "after its visitor broke"),
+        (Flaw::PagesSkipAnEntry, MessagePack, "pages add up to a scan"),
+        (Flaw::PagesNeedTheirMemory, MessagePack, "resumed from their positions"),
+        (Flaw::PagesCountEntries, MessagePack, "pages outlast writes"),
         (Flaw::ForgetsNotes, MessagePack, "the lanes differ"),
         (Flaw::AcceptsAnyFence, MessagePack, "the fence only rises"),
         (Flaw::IgnoresEpochs, MessagePack, "a write of an old epoch succeeded"),

@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-use leister::store::{Changes, Fence, MapSpec, MemoryStore, Record, Scan, Store, Write};
+use leister::store::{Changes, Cursor, Fence, MapSpec, MemoryStore, Record, Scan, Store, Write};
 use leister::testing::check_store;
 use leister::{ErrorKind, Guarantee};
 
@@ -23,6 +23,30 @@ fn the_memory_store_conforms_twice_over() {
     let store = MemoryStore::new();
     check_store(|| anyhow::Ok(store.clone())).unwrap();
     check_store(|| anyhow::Ok(store.clone())).unwrap();
+}
+
+pub fn assert_pages_are_exact(store: &dyn Store) {
+    let map = store.open(&MapSpec::state("counts", Guarantee::Opaque)).unwrap();
+    let mut changes = Changes::new();
+    (0..25_u8).for_each(|key| changes.push(&[key], Some(Record::new(1, b""))));
+    map.write(&Write::new(0, 0, 0, &[changes])).unwrap();
+    let page = |cursor: &mut Cursor| {
+        let mut size = 0;
+        let outcome = map.scan_page(&Scan::all(), cursor, 10, &mut |_, _| {
+            size += 1;
+            Ok(())
+        });
+        outcome.map(|()| (size, cursor.done)).map_err(|error| leister::Error::from(error).kind())
+    };
+    assert_eq!(page(&mut Cursor::at(b"bad".into())), Err(ErrorKind::Failed));
+    let mut cursor = Cursor::default();
+    let pages = [(); 4].map(|()| page(&mut cursor).unwrap());
+    assert_eq!(pages, [(10, false), (10, false), (5, true), (0, true)]);
+}
+
+#[test]
+fn a_page_has_the_size_that_was_asked_for_and_a_bad_position_is_refused() {
+    assert_pages_are_exact(&MemoryStore::new());
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use leister_core::remote::{check_size, chunks};
-use leister_core::store::{BackingMap, Codec, Fence, Lane, Record, Scan, Write};
+use leister_core::remote::{check_size, chunks, scan_in_pages};
+use leister_core::store::{BackingMap, Codec, Cursor, Fence, Lane, Record, Scan, Write};
 use leister_core::{Error, ErrorKind};
 use redis::cmd;
 
@@ -62,19 +62,29 @@ impl BackingMap for RedisMap {
 
     fn scan(
         &self,
-        _: &Scan,
+        scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        let skip = self.key_prefix.as_ref().map_or(0, String::len);
-        let mut pages = Pages::new(self);
-        while let Some(page) = self.placed(pages.next_entries())? {
-            for (name, (stored, due)) in page {
-                let key = self.placed(self.shape.decode_key(&name[skip..]))?;
-                if visit(&key, self.placed(self.shape.decode(&name, &stored))?.with_due(due))?.is_break() {
-                    return Ok(());
-                }
-            }
+        scan_in_pages(self, scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        _: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if cursor.done {
+            return Ok(());
         }
+        let skip = self.key_prefix.as_ref().map_or(0, String::len);
+        let mut pages = Pages::resume(self, cursor, limit)?;
+        for (name, (stored, due)) in self.placed(pages.next_entries())?.unwrap_or_default() {
+            let key = self.placed(self.shape.decode_key(&name[skip..]))?;
+            visit(&key, self.placed(self.shape.decode(&name, &stored))?.with_due(due))?;
+        }
+        pages.suspend(cursor);
         Ok(())
     }
 

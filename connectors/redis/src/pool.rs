@@ -104,7 +104,7 @@ impl Replies {
         convert(self.0.next())
     }
 
-    pub fn take_last<T: FromRedisValue>(mut self) -> Result<T, Error> {
+    pub fn take_last<T: FromRedisValue>(&mut self) -> Result<T, Error> {
         convert(self.0.next_back())
     }
 }

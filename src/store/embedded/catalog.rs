@@ -5,17 +5,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::blobs::{Snapshot, Writer};
+use super::blobs::Writer;
 use super::error::{Result, damaged};
 use super::extent::Extent;
 use super::journal::{Journal, Tail};
 use super::run::Run;
 use crate::store::{Fence, MapSpec, Role};
-
-const CATALOG: u64 = 0;
 
 /// A state's name, or `None` for the log.
 pub type Name = Option<Arc<str>>;
@@ -26,6 +23,7 @@ pub fn name_of(map: &MapSpec) -> Name {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalog {
+    /// Counts commits. Format 1 compares it with the header's number.
     pub commit: u64,
     last_object: u64,
     pub maps: BTreeMap<Name, Map>,
@@ -42,7 +40,7 @@ pub struct Map {
     /// Oldest first.
     pub runs: Vec<Arc<Run>>,
     #[serde(skip)]
-    pub tail: Arc<Mutex<Tail>>,
+    pub tail: Arc<Tail>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,12 +50,12 @@ pub struct LaneEntry {
 }
 
 impl Catalog {
-    pub fn read(snapshot: &Snapshot) -> Result<Self> {
-        rmp_serde::from_slice(&Extent::new(CATALOG, 0..1).read(snapshot)?).map_err(damaged)
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        rmp_serde::from_slice(bytes).map_err(damaged)
     }
 
-    pub fn write(&self, writer: &mut Writer<'_>) -> Result<()> {
-        writer.put(CATALOG, 0, &rmp_serde::to_vec(self).map_err(damaged)?)
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        rmp_serde::to_vec(self).map_err(damaged)
     }
 
     pub fn new_object(&mut self) -> u64 {
@@ -82,6 +80,17 @@ impl Catalog {
     pub fn loosen(&mut self, extent: Extent, pin: &Arc<()>) {
         if !extent.parts.is_empty() {
             self.loose.push(extent.pinned_by(pin));
+        }
+    }
+
+    pub fn has_garbage(&self) -> bool {
+        self.loose.iter().any(|extent| !extent.is_pinned())
+    }
+
+    /// Removes the garbage.
+    pub fn sweep(&mut self, writer: &mut Writer<'_>) {
+        for extent in self.loose.extract_if(.., |extent| !extent.is_pinned()) {
+            writer.remove(extent.object, extent.parts);
         }
     }
 

@@ -10,7 +10,6 @@ use std::thread::{self, JoinHandle};
 use super::catalog::Catalog;
 use super::database::Database;
 use super::error::{Result, damaged};
-use super::extent::Extent;
 use super::rewrite::{fold, merge_runs};
 use crate::{Error, ErrorKind};
 
@@ -55,7 +54,7 @@ impl Job {
     fn is_due(self, database: &Database, catalog: &Catalog) -> bool {
         match self {
             Self::Fold => database.policy.fold(catalog).is_some(),
-            Self::Merge => database.policy.merge(catalog).is_some() || has_garbage(catalog, None),
+            Self::Merge => database.policy.merge(catalog).is_some() || catalog.has_garbage(),
         }
     }
 
@@ -84,16 +83,13 @@ impl Job {
                 }
                 // Runs that are smaller than the new one would be merged with it at once anyway.
                 let is_small = map.folded_bytes() <= map.journal.weight().min(database.policy.most_fold);
-                let journal = map.journal.object;
                 drop(version);
                 let merging = is_small.then(|| database.merging.try_lock()).flatten();
-                fold(database, &name, Some(database.policy.most_fold), merging.is_some())?;
-                // Commits are waiting for this, and the other thread may be in a long merge.
-                sweep(database, Some(journal))
+                fold(database, &name, Some(database.policy.most_fold), merging.is_some())
             }
             Self::Merge => {
                 let _alone = database.merging.lock();
-                sweep(database, None)?;
+                sweep(database)?;
                 let due = database.policy.merge(&database.version()?.catalog);
                 due.map_or(Ok(()), |(name, first)| merge_runs(database, &name, first))
             }
@@ -131,36 +127,15 @@ pub fn compact(database: &Database) -> Result<()> {
         // In this order, so that folding goes on until the merge that is under way has ended.
         let _alone = (database.merging.lock(), database.folding.lock());
         fold(database, &name, None, true)?;
-        sweep(database, None)?;
+        sweep(database)?;
         database.wake();
     }
-    sweep(database, None)?;
+    sweep(database)?;
     database.shrink()
 }
 
-fn is_garbage(extent: &Extent, object: Option<u64>) -> bool {
-    !extent.is_pinned() && object.is_none_or(|object| object == extent.object)
-}
-
-fn has_garbage(catalog: &Catalog, object: Option<u64>) -> bool {
-    catalog.loose.iter().any(|extent| is_garbage(extent, object))
-}
-
-/// Removes the garbage of one object, or of all.
-fn sweep(database: &Database, object: Option<u64>) -> Result<()> {
-    while has_garbage(&database.version()?.catalog, object) {
-        database.commit(|catalog, writer| {
-            let mut work = 0;
-            for extent in catalog.loose.iter_mut().filter(|extent| is_garbage(extent, object)) {
-                while work < 4 * database.policy.step
-                    && let Some(part) = extent.parts.next()
-                {
-                    work += writer.remove(extent.object, part)?.max(4096);
-                }
-            }
-            catalog.loose.retain(|extent| !extent.parts.is_empty());
-            Ok(())
-        })?;
-    }
-    Ok(())
+/// Every commit removes the garbage, so this is for a store that is idle.
+fn sweep(database: &Database) -> Result<()> {
+    let has_garbage = database.version()?.catalog.has_garbage();
+    if has_garbage { database.commit(|_, _| Ok(())) } else { Ok(()) }
 }

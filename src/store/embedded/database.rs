@@ -1,17 +1,19 @@
 //! One opening of the data file: its commits, the versions that readers see, and its failure.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::{Condvar, FairMutex, Mutex};
-use redb::StorageBackend;
 
 use super::blobs::{Blobs, Snapshot, Writer};
 use super::catalog::Catalog;
-use super::error::{Result, damaged, disk_failed};
+use super::disk::Disk;
+use super::error::Result;
 use super::policy::Policy;
-use super::volume::{Disk, Volume};
+use super::volume::Volume;
 use crate::{Error, ErrorKind};
+
+/// The bytes that shrinking moves in one commit, in steps of background work.
+const STEPS_PER_MOVE: usize = 8;
 
 /// The store as of one commit. Hold it only briefly (see [`Snapshot`]), and make no call on the [`Database`]
 /// meanwhile, since that may be waiting for it in order to shrink.
@@ -27,7 +29,7 @@ pub struct Database {
     latest: Mutex<Result<Arc<Version>>>,
     changed: Condvar,
     /// Fair, so that a commit waits for one step of background work at most.
-    blobs: FairMutex<Option<Blobs>>,
+    blobs: FairMutex<Blobs>,
     volume: Volume,
     pub folding: Mutex<()>,
     pub merging: Mutex<()>,
@@ -36,45 +38,32 @@ pub struct Database {
 impl Database {
     pub fn create(disk: Disk, location: String, policy: Policy) -> Result<Self> {
         let volume = Volume::new(disk);
-        let blobs = Blobs::open(volume.clone(), policy.page_cache).and_then(|blobs| {
-            volume.acknowledge(0)?;
-            blobs.write(|writer| Catalog::default().write(writer))?;
-            Ok((blobs, 0))
-        });
-        Self::load(blobs, volume, location, policy)
+        let catalog = Catalog::default();
+        let blobs = Blobs::create(volume.clone())
+            .and_then(|mut blobs| blobs.write(|_| catalog.encode()).map(|()| blobs))
+            .map_err(|error| error.at(&location))?;
+        Ok(Self::new(blobs, catalog, volume, location, policy))
     }
 
-    pub fn open(disk: Disk, location: String, policy: Policy) -> Result<Self> {
+    pub fn open(disk: Disk, location: String, policy: Policy, writable: bool) -> Result<Self> {
         let volume = Volume::new(disk);
-        let blobs = volume.acknowledged().and_then(|acknowledged| {
-            // What a killed run wrote last may not be on the disk yet, and recovery is about to build on it.
-            volume.sync_data().map_err(disk_failed)?;
-            Ok((Blobs::open(volume.clone(), policy.page_cache)?, acknowledged))
-        });
-        Self::load(blobs, volume, location, policy)
+        let (blobs, catalog) = Blobs::open(volume.clone(), writable)
+            .and_then(|(blobs, root)| Ok((blobs, Catalog::decode(&root)?)))
+            .map_err(|error| error.at(&location))?;
+        Ok(Self::new(blobs, catalog, volume, location, policy))
     }
 
-    fn load(blobs: Result<(Blobs, u64)>, volume: Volume, location: String, policy: Policy) -> Result<Self> {
-        let (blobs, acknowledged) = blobs.map_err(|error| error.at(&location))?;
-        let version = blobs.snapshot().and_then(|snapshot| {
-            let catalog = Catalog::read(&snapshot)?;
-            if catalog.commit < acknowledged {
-                return Err(damaged(format_args!("commit {acknowledged} was synced, but cannot be read")));
-            }
-            volume.acknowledge(catalog.commit)?;
-            Ok(Arc::new(Version { catalog, snapshot }))
-        });
-        let version = version.inspect_err(|_| volume.detach()).map_err(|error| error.at(&location))?;
-        Ok(Self {
+    fn new(blobs: Blobs, catalog: Catalog, volume: Volume, location: String, policy: Policy) -> Self {
+        Self {
             location,
             policy,
-            latest: Mutex::new(Ok(version)),
+            latest: Mutex::new(Ok(Arc::new(Version { catalog, snapshot: blobs.snapshot() }))),
             changed: Condvar::new(),
-            blobs: FairMutex::new(Some(blobs)),
+            blobs: FairMutex::new(blobs),
             volume,
             folding: Mutex::new(()),
             merging: Mutex::new(()),
-        })
+        }
     }
 
     pub fn version(&self) -> Result<Arc<Version>> {
@@ -83,17 +72,19 @@ impl Database {
 
     /// Changes the catalog and the blobs atomically, with one sync.
     pub fn commit(&self, change: impl FnOnce(&mut Catalog, &mut Writer<'_>) -> Result<()>) -> Result<()> {
-        let blobs = self.blobs.lock();
-        let mut catalog = self.version()?.catalog.clone();
-        let blobs = blobs.as_ref().ok_or_else(closed)?;
+        let mut blobs = self.blobs.lock();
+        // Held to the end, so that it is not freed under the lock that readers take.
+        let old = self.version()?;
+        let mut catalog = old.catalog.clone();
         catalog.commit += 1;
-        let snapshot = blobs
-            .write(|writer| change(&mut catalog, writer).and_then(|()| catalog.write(writer)))
-            .and_then(|()| self.volume.acknowledge(catalog.commit))
-            .and_then(|()| blobs.snapshot())
-            .map_err(|error| self.fail(error))?;
+        let written = blobs.write(|writer| {
+            change(&mut catalog, writer)?;
+            catalog.sweep(writer);
+            catalog.encode()
+        });
+        written.map_err(|error| self.fail(error))?;
         if let Ok(latest) = &mut *self.latest.lock() {
-            *latest = Arc::new(Version { catalog, snapshot });
+            *latest = Arc::new(Version { catalog, snapshot: blobs.snapshot() });
         }
         Ok(())
     }
@@ -125,7 +116,7 @@ impl Database {
         if let Err(first) = &*latest {
             return first.clone();
         }
-        let error = self.volume.damage().unwrap_or(error).at(&self.location);
+        let error = error.at(&self.location);
         tracing::warn!(%error, "the embedded store has failed");
         self.volume.detach();
         *latest = Err(error.clone());
@@ -133,25 +124,27 @@ impl Database {
         error
     }
 
-    /// Gives free space back to the file system, while readers and writers wait.
+    /// Moves the blobs towards the start of the file, and cuts off its end.
     pub fn shrink(&self) -> Result<()> {
-        let mut blobs = self.blobs.lock();
-        let blobs = blobs.as_mut().ok_or_else(closed)?;
-        let mut latest = self.latest.lock();
-        let old = latest.clone()?;
-        *latest = Err(closed());
-        // Whoever holds a version lets go of it before asking for another, so this ends.
-        while Arc::strong_count(&old) > 1 {
-            std::thread::sleep(Duration::from_millis(1));
+        let step = |change: &mut dyn FnMut(&mut Writer<'_>) -> Result<()>| {
+            self.blobs.lock().wait_for_readers();
+            self.commit(|_, writer| change(writer))
+        };
+        // Records do not move, so a checkpoint takes them out of the way.
+        let mut checkpoint = |writer: &mut Writer<'_>| {
+            writer.checkpoint();
+            Ok(())
+        };
+        step(&mut checkpoint)?;
+        let mut pieces = self.blobs.lock().pieces();
+        while !pieces.is_empty() {
+            step(&mut |writer| writer.move_down(&mut pieces, STEPS_PER_MOVE * self.policy.step))?;
         }
-        let catalog = old.catalog.clone();
-        drop(old);
-        let version =
-            blobs.shrink().and_then(|()| blobs.snapshot()).map(|snapshot| Version { catalog, snapshot });
-        *latest =
-            version.map(Arc::new).inspect_err(|_| self.volume.detach()).map_err(|e| e.at(&self.location));
-        self.changed.notify_all();
-        latest.clone().map(drop)
+        step(&mut checkpoint)?;
+        step(&mut |writer| {
+            writer.truncate();
+            Ok(())
+        })
     }
 
     /// Makes all further work fail, which ends the background threads at their next step.
@@ -165,7 +158,7 @@ impl Database {
 
     pub fn close(&self) {
         self.stop();
-        self.blobs.lock().take();
+        let _no_commit = self.blobs.lock();
         self.volume.detach();
     }
 }

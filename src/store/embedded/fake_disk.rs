@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use redb::{BackendError, StorageBackend};
 
 use super::EmbeddedStore;
 use super::database::Database;
+use super::disk::Device;
 use super::error::Result;
 use super::policy::Policy;
 
@@ -43,6 +43,7 @@ struct State {
     /// A fault, and how many writes, resizes and syncs are still to succeed before it.
     fault: Option<(Fault, u64)>,
     syncs: u64,
+    bytes_read: u64,
     rng: Rng,
 }
 
@@ -51,21 +52,30 @@ fn tiny_policy(in_background: bool) -> Policy {
     let least_fold = 2_000;
     let most_fold = 6_000;
     let most_unfolded = 8_000;
-    let page_cache = 32 << 10;
     let filters = 300;
     let table = 1_500;
     let step = 4_000;
-    Policy { page_cache, filters, least_fold, most_fold, most_unfolded, table, step, in_background }
+    Policy { filters, least_fold, most_fold, most_unfolded, table, step, in_background }
 }
 
 impl FakeDisk {
     /// A disk that holds an empty store.
     pub(crate) fn new(seed: u64) -> Self {
-        let (written, synced, unsynced) = Default::default();
-        let disk =
-            Self::of(State { written, synced, unsynced, fault: None, syncs: 0, rng: Rng::with_seed(seed) });
+        let disk = Self::holding(Vec::new(), seed);
         Database::create(Arc::new(disk.clone()), String::new(), tiny_policy(false)).unwrap().close();
         disk
+    }
+
+    pub(super) fn holding(bytes: Vec<u8>, seed: u64) -> Self {
+        Self::of(State {
+            written: bytes.clone(),
+            synced: bytes,
+            unsynced: Vec::new(),
+            fault: None,
+            syncs: 0,
+            bytes_read: 0,
+            rng: Rng::with_seed(seed),
+        })
     }
 
     fn of(state: State) -> Self {
@@ -74,8 +84,12 @@ impl FakeDisk {
 
     /// Opens the store. Without background threads, the same calls make the same writes every time.
     pub(crate) fn open(&self, in_background: bool) -> Result<EmbeddedStore> {
+        self.open_with(tiny_policy(in_background))
+    }
+
+    pub(super) fn open_with(&self, policy: Policy) -> Result<EmbeddedStore> {
         let disk = Arc::new(self.clone());
-        let database = Database::open(disk.clone(), "the fake disk".into(), tiny_policy(in_background))?;
+        let database = Database::open(disk.clone(), "the fake disk".into(), policy, true)?;
         EmbeddedStore::start(database, disk, None, false)
     }
 
@@ -90,6 +104,14 @@ impl FakeDisk {
 
     pub(crate) fn syncs(&self) -> u64 {
         self.0.lock().syncs
+    }
+
+    pub(super) fn bytes_read(&self) -> u64 {
+        self.0.lock().bytes_read
+    }
+
+    pub(super) fn bytes(&self) -> Vec<u8> {
+        self.0.lock().written.clone()
     }
 
     /// Halts this disk, and gives the one that the next process finds: nothing is lost, or synced, yet.
@@ -114,9 +136,11 @@ impl FakeDisk {
     pub(crate) fn flip_a_bit(&self) {
         let state = &mut *self.0.lock();
         let sectors = state.written.chunks(SECTOR).enumerate();
-        let used: Vec<_> =
-            sectors.filter(|(_, bytes)| *bytes != [0; SECTOR]).map(|(index, _)| index).collect();
-        // Pages start with their structure, which is where damage does the most.
+        let used: Vec<_> = sectors
+            .filter(|(_, bytes)| *bytes != &[0; SECTOR][..bytes.len()])
+            .map(|(index, _)| index)
+            .collect();
+        // The header and the slots are at the starts of sectors.
         let reach = if state.rng.bool() { 64 } else { SECTOR };
         let offset = state.rng.choice(used).unwrap() * SECTOR + state.rng.usize(..reach);
         let bit = state.rng.u8(..8);
@@ -148,7 +172,7 @@ impl State {
         met
     }
 
-    fn check_running(&self) -> Result<(), BackendError> {
+    fn check_running(&self) -> io::Result<()> {
         if self.fault == Some((Fault::Halt, 0)) { Err(failure(Fault::Halt)) } else { Ok(()) }
     }
 
@@ -159,8 +183,11 @@ impl State {
                 Unsynced::Resize(len) if self.rng.f64() < resizes => resize(&mut self.synced, len),
                 Unsynced::Resize(_) => {}
                 Unsynced::Write(offset, bytes) => {
-                    for (index, sector) in bytes.chunks(SECTOR).enumerate() {
-                        let place = self.synced.get_mut(offset + index * SECTOR..);
+                    let (first, rest) = bytes.split_at(bytes.len().min(SECTOR - offset % SECTOR));
+                    let mut next = offset;
+                    for sector in [first].into_iter().chain(rest.chunks(SECTOR)) {
+                        let place = self.synced.get_mut(next..);
+                        next += sector.len();
                         if let Some(place) = place.and_then(|place| place.get_mut(..sector.len()))
                             && self.rng.f64() < sectors
                         {
@@ -179,28 +206,29 @@ fn resize(image: &mut Vec<u8>, len: usize) {
     image.append(&mut vec![0; len - image.len()]);
 }
 
-fn failure(fault: Fault) -> BackendError {
+fn failure(fault: Fault) -> io::Error {
     match fault {
-        Fault::Full => io::Error::from(io::ErrorKind::StorageFull).into(),
-        Fault::Halt | Fault::FailedSync => io::Error::other("input/output error").into(),
+        Fault::Full => io::ErrorKind::StorageFull.into(),
+        Fault::Halt | Fault::FailedSync => io::Error::other("input/output error"),
     }
 }
 
-impl StorageBackend for FakeDisk {
-    fn len(&self) -> Result<u64, BackendError> {
+impl Device for FakeDisk {
+    fn len(&self) -> io::Result<u64> {
         let state = self.0.lock();
         state.check_running().map(|()| state.written.len() as u64)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let state = self.0.lock();
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let mut state = self.0.lock();
         state.check_running()?;
+        state.bytes_read += out.len() as u64;
         let bytes = state.written.get(offset as usize..offset as usize + out.len());
         out.copy_from_slice(bytes.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?);
         Ok(())
     }
 
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+    fn set_len(&self, len: u64) -> io::Result<()> {
         let mut state = self.0.lock();
         let len = len as usize;
         match state.meets() {
@@ -213,7 +241,7 @@ impl StorageBackend for FakeDisk {
         Ok(())
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         let mut state = self.0.lock();
         let offset = offset as usize;
         let (data, outcome) = match state.meets() {
@@ -229,7 +257,7 @@ impl StorageBackend for FakeDisk {
         outcome
     }
 
-    fn sync_data(&self) -> Result<(), BackendError> {
+    fn sync(&self) -> io::Result<()> {
         let mut state = self.0.lock();
         match state.meets() {
             Some(Fault::Halt) => return Err(failure(Fault::Halt)),

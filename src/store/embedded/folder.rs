@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use redb::backends::FileBackend;
-
+use super::disk::Disk;
 use super::error::Result;
-use super::volume::Disk;
 use crate::{Error, ErrorKind};
 
 const DATA: &str = "leister.db";
@@ -90,16 +90,23 @@ impl Folder {
                     format_args!("holds a {DATA} that cannot be opened ({cause}); check its permissions"),
                 )
             })?;
-        Ok(Arc::new(FileBackend::new(file)))
+        Ok(Arc::new(file))
     }
 
-    /// Makes the data file, which gets its name only once `fill` has synced it. So a short or empty data
+    /// Makes or replaces the data file, which gets its name only once `fill` has synced it. So a short or empty data
     /// file is always damage, and never taken for a new store.
     pub fn create<T>(&self, draft: &str, fill: impl FnOnce(Disk) -> Result<T>) -> Result<(Disk, T)> {
         let draft = self.path.join(draft);
         let unwritable = |cause| unwritable(&self.path, cause);
         let file = File::options().read(true).write(true).create(true).truncate(true).open(&draft);
-        let disk: Disk = Arc::new(FileBackend::new(file.map_err(unwritable)?));
+        let file = file.map_err(unwritable)?;
+        if let Ok(replaced) = fs::metadata(self.path.join(DATA)) {
+            // Not every file system has owners and permissions, and only root may give a file away.
+            #[cfg(unix)]
+            let _ = std::os::unix::fs::fchown(&file, Some(replaced.uid()), Some(replaced.gid()));
+            let _ = file.set_permissions(replaced.permissions());
+        }
+        let disk: Disk = Arc::new(file);
         let filled = fill(disk.clone()).map_err(at_start).inspect_err(|_| drop(fs::remove_file(&draft)))?;
         fs::rename(&draft, self.path.join(DATA)).and_then(|()| sync(&self.path)).map_err(unwritable)?;
         Ok((disk, filled))
@@ -113,6 +120,24 @@ impl Drop for Folder {
             let _ = lock.unlock();
         }
     }
+}
+
+/// A file without a name, which goes when it is closed.
+pub fn temporary() -> Result<Disk> {
+    let folder = std::env::temp_dir();
+    let path =
+        folder.join(format!("leister-{:016x}", getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))));
+    let mut options = File::options();
+    #[cfg(unix)]
+    options.mode(0o600);
+    let file = options.read(true).write(true).create_new(true).open(&path);
+    let file = file.and_then(|file| fs::remove_file(&path).map(|()| file)).map_err(|cause| {
+        refusal(
+            &folder,
+            format_args!("cannot take a temporary file ({cause}); set TMPDIR to a folder that can"),
+        )
+    })?;
+    Ok(Arc::new(file))
 }
 
 /// A disk that fails before anything runs is for the user to mend, not an outage to wait out.

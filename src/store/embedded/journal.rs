@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::blobs::{PART, Snapshot, Writer};
-use super::error::Result;
+use super::error::{Result, damaged};
 use super::extent::Extent;
+use super::merge::split_change;
 use super::sorted::Sorted;
 use crate::store::{Changes, key_hash};
 
-/// What a part costs on disk besides its bytes, roughly.
-const PART_WEIGHT: u64 = 64;
+/// What a part counts for besides its bytes, so that tiny commits cannot make the directory of blobs large.
+const PART_WEIGHT: u64 = 256;
 
 /// A place between two lists of changes: how many parts and bytes were ever written before it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,9 +37,6 @@ pub struct Journal {
     end: Position,
     #[serde(skip)]
     last_write: u64,
-    /// The weight of what the last fold cut off.
-    #[serde(skip)]
-    pub last_cut: u64,
     /// The weight at which a look found too few superseded changes to be worth a fold.
     #[serde(skip)]
     pub spared_at: Arc<AtomicU64>,
@@ -72,7 +71,6 @@ impl Journal {
 
     /// Cuts off everything before the position, and gives it.
     pub fn cut(&mut self, position: Position) -> Extent {
-        self.last_cut = position.weight() - self.start.weight();
         self.spared_at = Arc::default();
         Extent::new(self.object, std::mem::replace(&mut self.start, position).part..position.part)
     }
@@ -114,48 +112,98 @@ impl Journal {
     }
 }
 
-/// A journal in memory, loaded only when someone reads or folds it.
+/// The start of a journal in memory: tables, oldest first, each with the position at which it ends.
 ///
 /// The first table may reach back before the journal's start. That is harmless, since it repeats the newest
 /// changes of the newest run.
+#[derive(Clone, Default)]
+pub struct Tables(Vec<(Arc<Sorted>, Position)>);
+
+impl Tables {
+    pub fn newest_first(self) -> Vec<Arc<Sorted>> {
+        self.0.into_iter().rev().map(|(table, _)| table).collect()
+    }
+
+    /// Drops the tables that have been folded, and says where the others end.
+    fn trim(&mut self, journal: &Journal) -> Position {
+        self.0.retain(|(_, end)| *end > journal.start);
+        self.0.last().map_or(journal.start, |(_, end)| *end)
+    }
+
+    /// Adds a table with the last changes to these keys in the rest of the journal.
+    pub fn load_keys(&mut self, journal: &Journal, snapshot: &Snapshot, keys: &[&[u8]]) -> Result<Position> {
+        let mut at = self.trim(journal);
+        let mut list = Vec::new();
+        let mut last_changes = vec![Vec::new(); keys.len()];
+        while at < journal.end {
+            list.clear();
+            at = journal.read_list(snapshot, at, &mut list)?;
+            let mut rest = &list[..];
+            while !rest.is_empty() {
+                let (key, change) = split_change(rest).ok_or_else(|| damaged("a change is cut short"))?;
+                if let Some(index) =
+                    keys.iter().position(|wanted| wanted.last() == key.last() && *wanted == key)
+                {
+                    change.clone_into(&mut last_changes[index]);
+                }
+                rest = &rest[change.len()..];
+            }
+        }
+        self.0.push((Arc::new(Sorted::new(last_changes.concat())?), at));
+        Ok(at)
+    }
+}
+
+/// The tables that the readers of a journal share. They are loaded only when someone reads or folds it.
 #[derive(Default)]
 pub struct Tail {
-    /// Oldest first, each with the position at which it ends.
-    tables: Vec<(Arc<Sorted>, Position)>,
+    /// Held by whoever changes the tables.
+    pub loading: Mutex<()>,
+    tables: Mutex<Tables>,
 }
 
 impl Tail {
-    pub fn forget_folded(&mut self, journal: &Journal) {
-        self.tables.retain(|(_, end)| *end > journal.start);
+    pub fn tables(&self) -> Tables {
+        self.tables.lock().clone()
     }
 
-    pub fn newest_first(&self) -> Vec<Arc<Sorted>> {
-        self.tables.iter().rev().map(|(table, _)| table.clone()).collect()
+    pub fn forget_folded(&self, journal: &Journal) {
+        let _loading = self.loading.lock();
+        let mut tables = self.tables();
+        tables.trim(journal);
+        self.publish(&tables);
     }
 
-    /// Loads up to the journal's end or until `limit` bytes are in memory, and says how far it got.
+    /// Extends a copy of its tables to the journal's end or until `limit` bytes are in memory, and says how far
+    /// it got. The caller has held `loading` since it took the copy.
     pub fn load(
-        &mut self,
+        &self,
+        tables: &mut Tables,
         journal: &Journal,
         snapshot: &Snapshot,
         table: usize,
         limit: u64,
     ) -> Result<Position> {
-        self.forget_folded(journal);
-        let mut at = self.tables.last().map_or(journal.start, |(_, end)| *end);
+        let mut at = tables.trim(journal);
         while at < journal.end && at.bytes - journal.start.bytes < limit {
             let mut bytes = Vec::with_capacity(table.min((journal.end.bytes - at.bytes) as usize));
             while at < journal.end && bytes.len() < table {
                 at = journal.read_list(snapshot, at, &mut bytes)?;
             }
             // Joining tables of like size keeps them few when reads and small commits alternate.
-            while let Some((last, _)) = self.tables.pop_if(|(last, _)| {
+            while let Some((last, _)) = tables.0.pop_if(|(last, _)| {
                 last.bytes().len() <= 2 * bytes.len() && last.bytes().len() + bytes.len() <= table
             }) {
                 bytes = [last.bytes(), &bytes].concat();
             }
-            self.tables.push((Arc::new(Sorted::new(bytes)?), at));
+            tables.0.push((Arc::new(Sorted::new(bytes)?), at));
+            self.publish(tables);
         }
         Ok(at)
+    }
+
+    fn publish(&self, tables: &Tables) {
+        // Freed outside the lock.
+        let _old = std::mem::replace(&mut *self.tables.lock(), tables.clone());
     }
 }

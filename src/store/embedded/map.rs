@@ -3,6 +3,8 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use leister_core::remote::bad_position;
+
 use super::catalog::{Map, name_of};
 use super::compaction;
 use super::database::Database;
@@ -13,7 +15,7 @@ use super::run::Lookup;
 use super::shared::Shared;
 use super::view::View;
 use crate::store::{
-    BackingMap, Changes, Codec, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, key_hash,
+    BackingMap, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, key_hash,
 };
 use crate::{Error, ErrorKind};
 
@@ -39,7 +41,7 @@ impl EmbeddedMap {
         let name = name_of(&self.spec);
         let mut indexes = Vec::new();
         let mut changes = Vec::new();
-        let Some(View { version, tables, .. }) = View::of(database, &name, None)? else {
+        let Some(View { version, tables, .. }) = View::of_keys(database, &name, keys)? else {
             return Ok((indexes, changes));
         };
         let mut found = |index, change: &[u8]| {
@@ -60,12 +62,33 @@ impl EmbeddedMap {
         Ok((indexes, changes))
     }
 
-    /// Visits the encoded puts of these key groups, as of one commit.
+    /// Visits the records of these key groups in the order of their hashes, from `from` on, as of one commit.
     fn visit(
+        &self,
+        groups: Range<u32>,
+        from: u64,
+        mut visit: impl FnMut(u64, &[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
+    ) -> anyhow::Result<()> {
+        // The visitor's error is kept apart, so that it is not taken for a failure of the store.
+        let mut visited = Ok(());
+        self.read(|database| {
+            self.visit_puts(database, groups, from, |hash, mut change| match Changes::read_one(&mut change) {
+                Some((key, Some(record))) => visit(hash, key, record).unwrap_or_else(|error| {
+                    visited = Err(error);
+                    ControlFlow::Break(())
+                }),
+                _ => ControlFlow::Continue(()),
+            })
+        })?;
+        visited
+    }
+
+    fn visit_puts(
         &self,
         database: &Database,
         groups: Range<u32>,
-        mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
+        from: u64,
+        mut visit: impl FnMut(u64, &[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
         let name = name_of(&self.spec);
         let last = groups.end.min(KEY_GROUPS);
@@ -75,14 +98,14 @@ impl EmbeddedMap {
         let Some(View { version, tables, .. }) = View::of(database, &name, None)? else { return Ok(()) };
         let group_bits = KEY_GROUPS.ilog2();
         let first_hash = |group| u64::from(group) << (64 - group_bits);
-        let from = first_hash(groups.start);
+        let from = first_hash(groups.start).max(from);
         let to = first_hash(last - 1) | u64::MAX >> group_bits;
         let mut cursors: Vec<_> = tables.into_iter().map(|table| table.cursor(from)).collect();
         for run in version.catalog.maps[&name].runs.iter().rev() {
             cursors.push(run.clone().cursor(database, run.block_of(&version.snapshot, from)?));
         }
         drop(version);
-        merge(cursors.into_iter(), from..=to, false, |_, change| Ok(visit(change)))
+        merge(cursors.into_iter(), from..=to, false, |hash, change| Ok(visit(hash, change)))
     }
 }
 
@@ -111,18 +134,41 @@ impl BackingMap for EmbeddedMap {
         scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        // The visitor's error is kept apart, so that it is not taken for a failure of the store.
-        let mut visited = Ok(());
-        self.read(|database| {
-            self.visit(database, scan.groups.clone(), |mut change| match Changes::read_one(&mut change) {
-                Some((key, Some(record))) => visit(key, record).unwrap_or_else(|error| {
-                    visited = Err(error);
-                    ControlFlow::Break(())
-                }),
-                _ => ControlFlow::Continue(()),
-            })
+        self.visit(scan.groups.clone(), 0, |_, key, record| visit(key, record))
+    }
+
+    /// The position is the next key's hash, so a page never ends between two keys of one hash.
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if cursor.done {
+            return Ok(());
+        }
+        let from = match &cursor.position[..] {
+            [] => 0,
+            position => u64::from_be_bytes(position.try_into().map_err(|_| bad_position())?),
+        };
+        let mut visited = 0;
+        let mut last = None;
+        let mut next = None;
+        self.visit(scan.groups.clone(), from, |hash, key, record| {
+            if visited >= limit.max(1) && last != Some(hash) {
+                next = Some(hash);
+                return Ok(ControlFlow::Break(()));
+            }
+            visited += 1;
+            last = Some(hash);
+            visit(key, record).map(ControlFlow::Continue)
         })?;
-        visited
+        match next {
+            Some(hash) => cursor.position = hash.to_be_bytes().into(),
+            None => cursor.done = true,
+        }
+        Ok(())
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {
@@ -186,10 +232,7 @@ pub fn transact(database: &Database, writes: &[(&MapSpec, Write<'_>)]) -> Result
             let lane = map.lanes.entry(write.lane).or_default();
             lane.sequence += 1;
             if let Some((object, note)) = note {
-                lane.note
-                    .parts
-                    .clone()
-                    .try_for_each(|part| writer.remove(lane.note.object, part).map(drop))?;
+                writer.remove(lane.note.object, lane.note.parts.clone());
                 lane.note = Extent::new(object, 0..writer.put_string(object, 0, note)?);
             }
         }

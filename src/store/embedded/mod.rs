@@ -1,7 +1,7 @@
-//! The durable store that needs no server: a small log-structured merge tree inside one redb file.
+//! The durable store that needs no server: a small log-structured merge tree inside one file.
 //!
 //! A commit appends its changes to each map's `journal`. In the background, `compaction` folds journals into
-//! sorted `run`s and merges those. The `catalog` says which `blobs` make up each map. `docs/embedded.md`
+//! sorted `run`s and merges those. The `catalog` says which `blobs` make up each map. `docs/format.md`
 //! describes the stored layout.
 
 mod backup;
@@ -9,6 +9,7 @@ mod blobs;
 mod catalog;
 mod compaction;
 mod database;
+mod disk;
 mod error;
 mod extent;
 #[cfg(test)]
@@ -17,11 +18,11 @@ pub(crate) mod fake_disk;
 mod faults;
 mod filter;
 mod folder;
+mod format_1;
+mod header;
 mod journal;
 mod map;
 mod merge;
-mod overlay;
-mod page_sums;
 mod policy;
 mod rewrite;
 mod run;
@@ -39,13 +40,12 @@ use std::sync::Arc;
 use leister_core::store::{BackingMap, Capabilities, MapSpec, Store, Write};
 
 use self::database::Database;
+use self::disk::Disk;
 use self::error::Result;
 use self::folder::Folder;
 use self::map::EmbeddedMap;
-use self::overlay::Overlay;
 use self::policy::Policy;
 use self::shared::Shared;
-use self::volume::Disk;
 use crate::Error;
 
 const DEFAULT_CACHE: usize = 256 << 20;
@@ -73,7 +73,8 @@ impl EmbeddedStore {
     /// Opens the store in `dir` with a cache of 256 MiB, creating both if need be.
     ///
     /// Fails with [`Config`](crate::ErrorKind::Config) if the folder is in use or cannot be written, and with
-    /// [`Corrupt`](crate::ErrorKind::Corrupt) if its data is damaged.
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) if it finds damage. It reads little of the file, so most damage
+    /// shows only when that data is read. A folder in format 1 is converted first, which copies its data.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         Self::open_with_cache(dir, DEFAULT_CACHE)
     }
@@ -83,8 +84,11 @@ impl EmbeddedStore {
         let folder = Folder::lock(dir.as_ref())?;
         let policy = Policy::for_cache(bytes);
         let (disk, database) = if folder.has_data()? {
-            let disk = folder.data(true)?;
-            (disk.clone(), Database::open(disk, folder.location(), policy).map_err(folder::at_start)?)
+            let mut disk = folder.data(true)?;
+            if format_1::holds(&disk) {
+                disk = folder.create(folder::NEW, |new| format_1::convert(disk, new, &folder.location()))?.0;
+            }
+            (disk.clone(), Database::open(disk, folder.location(), policy, true).map_err(folder::at_start)?)
         } else {
             folder.create(folder::NEW, |disk| Database::create(disk, folder.location(), policy))?
         };
@@ -93,12 +97,19 @@ impl EmbeddedStore {
 
     /// Opens an existing store without changing any of its files, even if its last run crashed.
     ///
-    /// Readers can share a folder with each other, but not with a writer.
+    /// Readers can share a folder with each other, but not with a writer. A folder in format 1 is converted
+    /// into a temporary file.
     pub fn open_read_only(dir: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = Folder::lock_shared(dir.as_ref())?;
-        let disk: Disk = Arc::new(Overlay::new(folder.data(false)?));
+        let mut disk = folder.data(false)?;
+        if format_1::holds(&disk) {
+            let new = folder::temporary()?;
+            format_1::convert(disk, new.clone(), &folder.location()).map_err(folder::at_start)?;
+            disk = new;
+        }
         let policy = Policy { in_background: false, ..Policy::for_cache(DEFAULT_CACHE) };
-        let database = Database::open(disk.clone(), folder.location(), policy).map_err(folder::at_start)?;
+        let database =
+            Database::open(disk.clone(), folder.location(), policy, false).map_err(folder::at_start)?;
         Self::start(database, disk, Some(folder), true)
     }
 
@@ -112,7 +123,7 @@ impl EmbeddedStore {
 
     /// Drops every superseded record and shrinks the file. The store stays in bounds without this.
     ///
-    /// Reads and writes may have to wait for it.
+    /// Writes may have to wait for it.
     pub fn compact(&self) -> Result<(), Error> {
         self.0.check_writable(false)?;
         let _alone = self.0.maintenance.lock();

@@ -8,14 +8,16 @@ use super::error::Result;
 
 const MIB: u64 = 1 << 20;
 
+/// The memory that a block takes in its run's index and in the directory of blobs.
+const INDEX_PER_BLOCK: u64 = 14;
+
 /// Folding waits for merging at this many runs in a map, since a read may look into each.
 pub const MOST_RUNS: usize = 48;
 
 /// Sizes in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    /// redb's own cache. It is there for the upper levels of its tree; the system caches the rest.
-    pub page_cache: usize,
+    /// The filters of runs, and their indexes.
     pub filters: u64,
     /// A shorter journal is left alone.
     pub least_fold: u64,
@@ -37,7 +39,6 @@ impl Policy {
         // The upper limit keeps the first read after a restart quick.
         let most_unfolded = (cache / 8).max((cache / 2).saturating_sub(32 * MIB)).min(128 * MIB);
         Self {
-            page_cache: (cache / 4).min(8 * MIB + cache / 64) as usize,
             filters: cache.saturating_sub(4 * most_unfolded).max(cache / 8),
             least_fold: 2 * MIB,
             most_fold: 32 * MIB,
@@ -71,11 +72,7 @@ impl Policy {
 
     /// Whether commits must wait for folding. One large commit alone does not make them.
     pub fn holds_back(&self, catalog: &Catalog) -> bool {
-        let on_disk = |map: &Map| {
-            let unswept = catalog.loose.iter().any(|extent| extent.object == map.journal.object);
-            map.journal.weight_before_last_write() + if unswept { map.journal.last_cut } else { 0 }
-        };
-        self.overgrown(catalog, |map| on_disk(map) / 5 * 4).is_some()
+        self.overgrown(catalog, |map| map.journal.weight_before_last_write() / 5 * 4).is_some()
     }
 
     fn is_crowded(&self, catalog: &Catalog, weight: impl Fn(&Map) -> u64) -> bool {
@@ -123,9 +120,10 @@ impl Policy {
     /// a filter that is halved lets more through whatever its size.
     pub fn filter_limit(&self, catalog: &Catalog) -> u64 {
         let runs = catalog.maps.values().flat_map(|map| &map.runs);
+        let indexes: u64 = runs.clone().map(|run| run.blocks.parts.end * INDEX_PER_BLOCK).sum();
         let mut sizes: Vec<_> = runs.map(|run| run.filter_bytes()).collect();
         sizes.sort_unstable();
-        let mut left = self.filters;
+        let mut left = self.filters.saturating_sub(indexes).max(self.filters / 2);
         for (index, size) in sizes.iter().enumerate() {
             let share = left / (sizes.len() - index) as u64;
             if *size > share {

@@ -37,7 +37,7 @@ pub fn fold(database: &Database, name: &Name, limit: Option<u64>, with_runs: boo
     Rewrite { name, identity, tables, end: Some(end), runs, older }.run(database)?;
     let journal = database.version()?.catalog.maps.get(name).map(|map| map.journal.clone());
     if let Some(journal) = journal.filter(|journal| journal.object == identity) {
-        tail.lock().forget_folded(&journal);
+        tail.forget_folded(&journal);
     }
     Ok(())
 }

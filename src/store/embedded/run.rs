@@ -11,8 +11,8 @@ use super::extent::Extent;
 use super::filter::{self, Filter};
 use super::merge::split_change;
 
-/// A read of fewer keys is not worth loading a filter for.
-const FEW_KEYS: usize = 16;
+/// A read of fewer keys loads no filter, and waits for no other reader.
+pub const FEW_KEYS: usize = 16;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Run {
@@ -69,7 +69,9 @@ impl Run {
 
     fn filter(&self, snapshot: &Snapshot, limit: u64, keys: usize) -> Result<Option<Arc<Filter>>> {
         let halvings = self.filter_bytes().div_ceil(limit).next_power_of_two().ilog2();
-        let mut loaded = self.loaded_filter.lock();
+        let loaded =
+            if keys < FEW_KEYS { self.loaded_filter.try_lock() } else { Some(self.loaded_filter.lock()) };
+        let Some(mut loaded) = loaded else { return Ok(None) };
         loaded.take_if(|filter| filter.halvings != halvings);
         if loaded.is_none() && keys >= FEW_KEYS && halvings <= filter::MOST_HALVINGS {
             *loaded = Some(Arc::new(Filter::load(snapshot, &self.filter, self.filter_words, halvings)?));

@@ -16,7 +16,11 @@ impl Run {
             database.version()?.snapshot.read(self.blocks.object, parts.clone(), out)?;
             // Reads grow while blocks are small, so that a scan that breaks at once stays cheap.
             block = parts.end;
-            blocks = if out.len() < PART / 2 { blocks * 2 } else { 1 };
+            if out.len() < PART / 2 {
+                blocks *= 2;
+            } else if out.len() > 2 * PART {
+                blocks = 1;
+            }
             Ok(())
         })
     }

@@ -6,9 +6,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::compaction::Compactor;
 use super::database::Database;
+use super::disk::Disk;
 use super::error::Result;
 use super::folder::Folder;
-use super::volume::Disk;
 use crate::{Error, ErrorKind};
 
 pub struct Shared {
@@ -32,14 +32,19 @@ impl Shared {
         self.compactor.read().database.clone()
     }
 
-    /// The database, reopened if it has failed.
+    /// The database, reopened if its disk has failed. Not after damage, which opening may not come across.
     pub fn healthy(&self) -> Result<Arc<Database>> {
-        if self.database().version().is_err() {
+        let failure = self.database().version().err();
+        if let Some(error) = failure {
+            if error.kind() == ErrorKind::Corrupt {
+                return Err(error);
+            }
             let mut compactor = self.compactor.write();
             let old = compactor.database.clone();
             if old.version().is_err() {
-                *compactor =
-                    Compactor::start(Database::open(self.disk.clone(), old.location.clone(), old.policy)?)?;
+                let new =
+                    Database::open(self.disk.clone(), old.location.clone(), old.policy, !self.read_only)?;
+                *compactor = Compactor::start(new)?;
             }
         }
         Ok(self.database())

@@ -6,6 +6,7 @@ use super::catalog::Name;
 use super::database::{Database, Version};
 use super::error::Result;
 use super::journal::Position;
+use super::run::FEW_KEYS;
 use super::sorted::Sorted;
 
 /// A version, with one map's journal in memory as far as `end`.
@@ -19,21 +20,40 @@ pub struct View {
 impl View {
     /// `None` if there is no such map. With a `limit` in bytes, the newest changes may be left out.
     pub fn of(database: &Database, name: &Name, limit: Option<u64>) -> Result<Option<Self>> {
+        Self::new(database, name, limit, None)
+    }
+
+    /// A view that may lack the changes to other keys.
+    pub fn of_keys(database: &Database, name: &Name, keys: &[&[u8]]) -> Result<Option<Self>> {
+        Self::new(database, name, None, Some(keys).filter(|keys| keys.len() < FEW_KEYS))
+    }
+
+    fn new(
+        database: &Database,
+        name: &Name,
+        limit: Option<u64>,
+        few: Option<&[&[u8]]>,
+    ) -> Result<Option<Self>> {
         loop {
-            let Some(shared) = database.version()?.catalog.maps.get(name).map(|map| map.tail.clone()) else {
+            let Some(tail) = database.version()?.catalog.maps.get(name).map(|map| map.tail.clone()) else {
                 return Ok(None);
             };
-            let mut tail = shared.lock();
-            // Taken under the lock, so that the tail never meets a version older than its last.
+            // A read of few keys does not wait while another thread sorts. It searches the rest itself.
+            let loading = if few.is_some() { tail.loading.try_lock() } else { Some(tail.loading.lock()) };
+            let mut tables = tail.tables();
+            // Taken after the tables, so that they are never ahead of it.
             let version = database.version()?;
-            let Some(map) = version.catalog.maps.get(name).filter(|map| Arc::ptr_eq(&map.tail, &shared))
-            else {
+            let Some(map) = version.catalog.maps.get(name).filter(|map| Arc::ptr_eq(&map.tail, &tail)) else {
                 continue;
             };
-            let limit = limit.unwrap_or(u64::MAX);
-            let end = tail.load(&map.journal, &version.snapshot, database.policy.table, limit)?;
-            let tables = tail.newest_first();
-            return Ok(Some(Self { version, tables, end }));
+            let end = match few.filter(|_| loading.is_none()) {
+                Some(keys) => tables.load_keys(&map.journal, &version.snapshot, keys)?,
+                None => {
+                    let limit = limit.unwrap_or(u64::MAX);
+                    tail.load(&mut tables, &map.journal, &version.snapshot, database.policy.table, limit)?
+                }
+            };
+            return Ok(Some(Self { version, tables: tables.newest_first(), end }));
         }
     }
 }

@@ -154,7 +154,7 @@ impl Probe {
         }
     }
 
-    fn decode(&self, record: Record<'_>) -> anyhow::Result<Entry> {
+    pub fn decode(&self, record: Record<'_>) -> anyhow::Result<Entry> {
         let value = self.map.codec().decode(record.value).context("a value came back changed")?;
         Ok(self.kept(Entry { txid: record.txid, value, due: record.due }))
     }

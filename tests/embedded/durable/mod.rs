@@ -1,6 +1,7 @@
 //! The embedded store on real files.
 
 mod backup;
+mod conversion;
 mod folder;
 mod kill;
 mod size;
@@ -57,6 +58,12 @@ fn files(dir: &Path) -> BTreeMap<OsString, Vec<u8>> {
 fn the_embedded_store_conforms() {
     let dir = tempfile::tempdir().unwrap();
     check_store(|| EmbeddedStore::open(&dir)).unwrap();
+}
+
+#[test]
+fn a_page_has_the_size_that_was_asked_for_and_a_bad_position_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    crate::memory::assert_pages_are_exact(&EmbeddedStore::open(&dir).unwrap());
 }
 
 #[test]

@@ -2,14 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use leister_core::remote::{check_format, check_name, check_size, check_writable, config_error};
-use leister_core::store::{BackingMap, Codec, Fence, Lane, MapSpec, Record, Role, Scan, Write};
+use leister_core::remote::{
+    SCAN_PAGE, bad_position, check_format, check_name, check_size, check_writable, config_error,
+    scan_in_pages,
+};
+use leister_core::store::{BackingMap, Codec, Cursor, Fence, Lane, MapSpec, Record, Role, Scan, Write};
 use leister_core::{Error, ErrorKind};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::nul::NulRefusals;
-use super::sql::{Raw, SCAN_PAGE, Sql};
+use super::sql::{Raw, Sql};
 use super::write;
 use crate::client::{Failure, Lock};
 use crate::schema::{FORMAT, Found, LANES, LOG, MAPS, OWN_TABLES, Schema};
@@ -19,6 +22,9 @@ const MAX_KEY: usize = 2600;
 
 /// An opaque row holds two values, and a message to the server 1 GiB.
 const MAX_VALUE: usize = 128 << 20;
+
+/// Starts a scan's position, so that the one after an empty key is not the start.
+const AFTER: u8 = b'>';
 
 pub(super) struct PostgresMap {
     schema: Schema,
@@ -130,6 +136,19 @@ impl PostgresMap {
         }
     }
 
+    /// The key, or the log's digest, that a position follows. It refuses what the server would.
+    fn after<'a>(&self, position: &'a [u8]) -> Result<Option<Raw<'a>>, Error> {
+        let is_valid = |last: &[u8]| match self.spec.role {
+            Role::Log => last.len() == 32,
+            _ => !last.contains(&0) && str::from_utf8(last).is_ok(),
+        };
+        match position {
+            [] => Ok(None),
+            [AFTER, last @ ..] if is_valid(last) => Ok(Some(Raw(last))),
+            _ => Err(bad_position()),
+        }
+    }
+
     fn fence_query(&self) -> String {
         format!("SELECT format, epoch, run FROM {} WHERE map = '{}'", self.schema.table(MAPS), self.sql.id)
     }
@@ -199,26 +218,38 @@ impl BackingMap for PostgresMap {
         Ok(())
     }
 
-    /// Pages through the primary key, which keeps no transaction or cursor open while `visit` runs.
     fn scan(
         &self,
-        _: &Scan,
+        scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        let mut last: Option<Row> = None;
-        loop {
-            let cursor = last.as_ref().map(|row| row.try_get::<_, Raw<'_>>(5)).transpose()?;
-            let mut rows = self.placed(self.read(&self.sql.scan, &[(&cursor, self.sql.item.clone())]))?;
-            for row in &rows {
-                if visit(row.try_get::<_, Raw<'_>>(4)?.0, self.placed(record_of(row))?)?.is_break() {
-                    return Ok(());
-                }
-            }
-            if rows.len() < SCAN_PAGE {
-                return Ok(());
-            }
-            last = rows.pop();
+        scan_in_pages(self, scan, visit)
+    }
+
+    /// Pages through the primary key, which keeps no transaction or cursor open while `visit` runs.
+    fn scan_page(
+        &self,
+        _: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if cursor.done {
+            return Ok(());
         }
+        let after = self.after(&cursor.position)?;
+        let limit = limit.clamp(1, SCAN_PAGE);
+        let rows =
+            self.read(&self.sql.scan, &[(&after, self.sql.item.clone()), (&(limit as i64), Type::INT8)]);
+        let rows = self.placed(rows)?;
+        for row in &rows {
+            visit(row.try_get::<_, Raw<'_>>(4)?.0, self.placed(record_of(row))?)?;
+        }
+        match rows.get(limit - 1) {
+            Some(last) => cursor.position = [&[AFTER], last.try_get::<_, Raw<'_>>(5)?.0].concat(),
+            None => cursor.done = true,
+        }
+        Ok(())
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {

@@ -18,7 +18,7 @@ pub(super) struct Sql {
     pub rows: String,
     /// Takes keys. Gives the txid, value, previous value, due time, and the key's position from 1.
     pub get: String,
-    /// Takes a cursor or null. Gives the same as `get`, with the key and its cursor for the position.
+    /// Takes a cursor or null, and a limit. Gives the same as `get`, with the key and its cursor for the position.
     pub scan: String,
     /// Takes keys, values, txids, previous values and due times.
     pub put: String,
@@ -29,8 +29,6 @@ pub(super) struct Sql {
     /// Takes the lane, whether the write leaves a key behind, and the note; either may be null to keep it.
     pub save_lane: String,
 }
-
-pub(super) const SCAN_PAGE: usize = 2048;
 
 impl Sql {
     pub fn new(schema: &Schema, map: &MapSpec) -> Self {
@@ -59,7 +57,7 @@ impl Sql {
                 ),
                 scan: format!(
                     "SELECT {record}, key, digest FROM {table} t
-                     WHERE map = '{id}' AND ($1 IS NULL OR digest > $1) ORDER BY digest LIMIT {SCAN_PAGE}"
+                     WHERE map = '{id}' AND ($1 IS NULL OR digest > $1) ORDER BY digest LIMIT $2"
                 ),
                 put: format!(
                     "INSERT INTO {table} (map, digest, key, value)
@@ -85,7 +83,7 @@ impl Sql {
             ),
             scan: format!(
                 "SELECT {record}, t.key, t.key FROM {table} t
-                 WHERE $1 IS NULL OR t.key > $1 ORDER BY t.key LIMIT {SCAN_PAGE}"
+                 WHERE $1 IS NULL OR t.key > $1 ORDER BY t.key LIMIT $2"
             ),
             put: format!(
                 "INSERT INTO {table} (key, value, txid, previous, due)

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use leister::ErrorKind;
-use leister::store::{Fence, RedisStore, Store};
+use leister::store::{Cursor, Fence, RedisStore, Scan, Store};
 
 use crate::support::*;
 
@@ -55,6 +55,21 @@ fn a_redis_that_restarts_empty_takes_no_write_of_the_running_job() {
     redis.resume();
     assert_fails(put(&map, 1, &[("1", "2")]), ErrorKind::Failed, "is at write 0 of epoch 0");
     assert_eq!(redis.cli(&["DBSIZE"]), "0");
+}
+
+#[test]
+fn a_redis_that_restarts_between_two_pages_fails_the_scan() {
+    let mut redis = Redis::start();
+    let map = fenced(&redis.store(), &counts());
+    let keys: Vec<_> = (0..2000).map(|key| key.to_string()).collect();
+    put(&map, 0, &keys.iter().map(|key| (key.as_str(), "1")).collect::<Vec<_>>()).unwrap();
+    let page = |cursor: &mut Cursor| map.scan_page(&Scan::all(), cursor, 10, &mut |_, _| Ok(()));
+    let mut cursor = Cursor::default();
+    page(&mut cursor).unwrap();
+    redis.crash();
+    redis.resume();
+    assert_fails(page(&mut Cursor::at(cursor.position.clone())), ErrorKind::Failed, "restarted");
+    assert_fails(page(&mut cursor), ErrorKind::Unavailable, "restarted");
 }
 
 #[test]

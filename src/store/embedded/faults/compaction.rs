@@ -1,12 +1,8 @@
 //! Background work, at sizes where a few commits set it off.
 
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
 
-use super::super::blobs::Writer;
 use super::super::catalog::{Catalog, Map};
-use super::super::database::Database;
-use super::super::extent::Extent;
 use super::super::fake_disk::{FakeDisk, Fault};
 use super::super::policy::{MOST_RUNS, Policy};
 use super::workload::{Workload, specs};
@@ -18,13 +14,9 @@ fn catalog(store: &EmbeddedStore) -> Catalog {
 }
 
 fn assert_no_blob_is_leaked(store: &EmbeddedStore) {
-    let count = |catalog: &mut Catalog, writer: &mut Writer<'_>| {
-        let used: usize =
-            catalog.maps.values().flat_map(Map::extents).map(|extent| extent.parts.count()).sum();
-        assert_eq!(writer.count(), used as u64 + 1);
-        Ok(())
-    };
-    store.0.database().commit(count).unwrap();
+    let version = store.0.database().version().unwrap();
+    let used = version.catalog.maps.values().flat_map(Map::extents).map(|extent| extent.parts.count());
+    assert_eq!(version.snapshot.count(), used.sum::<usize>());
 }
 
 #[test]
@@ -108,10 +100,8 @@ fn put_keys(store: &EmbeddedStore, epoch: u64, sequence: u64, keys: Range<u64>) 
 #[test]
 fn rewritten_keys_are_folded_and_new_keys_are_spared() {
     let after_eight_commits = |keys: fn(u64) -> Range<u64>| {
-        let disk = Arc::new(FakeDisk::new(0));
         let policy = Policy { least_fold: 50_000, in_background: false, ..Policy::for_cache(64 << 20) };
-        let database = Database::open(disk.clone(), String::new(), policy).unwrap();
-        let store = EmbeddedStore::start(database, disk, None, false).unwrap();
+        let store = FakeDisk::new(0).open_with(policy).unwrap();
         (0..8).for_each(|sequence| put_keys(&store, 0, sequence, keys(sequence)));
         let map = catalog(&store).maps.pop_last().unwrap().1;
         (map.runs.iter().map(|run| run.keys).sum::<u64>(), map.journal.weight() / (300 * 200))
@@ -121,17 +111,49 @@ fn rewritten_keys_are_folded_and_new_keys_are_spared() {
     assert_eq!(after_eight_commits(|sequence| sequence * 300..(sequence + 1) * 300), (0, 8));
 }
 
+#[test]
+fn a_start_after_a_kill_and_its_first_read_touch_little_of_the_file() {
+    let disk = FakeDisk::new(0);
+    let policy = Policy { most_unfolded: 100_000, in_background: false, ..Policy::for_cache(0) };
+    let store = disk.open_with(policy).unwrap();
+    (0..200).for_each(|sequence| put_keys(&store, 0, sequence, sequence * 100..(sequence + 1) * 100));
+    let disk = disk.after_kill();
+    let before = disk.bytes_read();
+    let map = disk.open_with(policy).unwrap().open(&specs()[1]).unwrap();
+    let mut found = 0;
+    map.get(&[&0_u64.to_le_bytes()], &mut |_, _| {
+        found += 1;
+        Ok(())
+    })
+    .unwrap();
+    let read = disk.bytes_read() - before;
+    assert!(found == 1 && read < 250_000, "{read} bytes read, of 4 MB");
+}
+
+#[test]
+fn a_read_of_few_keys_does_not_wait_for_whoever_loads_the_journal() {
+    let store = FakeDisk::new(0).open(false).unwrap();
+    let mut workload = Workload::new(4);
+    for round in 0..40 {
+        workload.commit(&store).unwrap();
+        let tail = catalog(&store).maps.pop_last().unwrap().1.tail;
+        let loading = tail.loading.lock();
+        (0..5).try_for_each(|_| workload.read(&store, 15)).unwrap();
+        drop(loading);
+        if round % 3 == 0 {
+            workload.read(&store, 1).unwrap();
+        }
+    }
+}
+
 /// If this fails, existing folders can no longer be read, or the order of work has changed.
 #[test]
 fn the_stored_layout_is_pinned() {
-    let store = FakeDisk::new(0).open(false).unwrap();
+    let disk = FakeDisk::new(0);
+    let store = disk.open(false).unwrap();
     store.open(&specs()[1]).unwrap().raise_fence(Fence::new(3, 4)).unwrap();
     put_keys(&store, 3, 0, 0..30);
     store.compact().unwrap();
     put_keys(&store, 3, 1, 0..2);
-    let version = store.0.database().version().unwrap();
-    let extents =
-        [Extent::new(0, 0..1)].into_iter().chain(version.catalog.maps.values().flat_map(Map::extents));
-    let blobs: Vec<_> = extents.flat_map(|extent| extent.read(&version.snapshot).unwrap()).collect();
-    assert_eq!(key_hash(&blobs), 4583837855466220871);
+    assert_eq!(key_hash(&disk.bytes()), 892038473761179306);
 }

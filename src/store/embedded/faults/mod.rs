@@ -1,15 +1,17 @@
 //! The store on a disk that fails. The outcome is every acknowledged write, or a clear error.
 
+mod blobs;
 mod compaction;
+mod conversion;
 mod workload;
 
 use std::cell::Cell;
 
-use redb::StorageBackend;
-
 use self::workload::{Workload, for_seeds, specs};
+use super::disk::Device;
 use super::fake_disk::{FakeDisk, Fault};
-use super::volume::{FORMAT, header};
+use super::header::{FORMAT, Header};
+use super::policy::Policy;
 use crate::store::{Changes, Record, Store, Write};
 use crate::{Error, ErrorKind};
 
@@ -145,7 +147,6 @@ fn a_damaged_last_commit_is_an_error_and_not_a_roll_back() {
 fn damage_under_a_running_store_fails_its_checksum() {
     let disk = FakeDisk::new(0);
     let store = disk.open(false).unwrap();
-    // Larger than redb's cache, so that it is read from the disk.
     put(&store, 0, &[&[0; 30_000][..], b"the value", &[0; 100_000]].concat());
     disk.damage(b"the value");
     let error = store.open(&specs()[1]).unwrap().get(&[b"key"], &mut |_, _| Ok(())).unwrap_err().into();
@@ -154,22 +155,35 @@ fn damage_under_a_running_store_fails_its_checksum() {
 }
 
 #[test]
-fn a_transaction_is_one_sync() {
+fn damage_to_an_earlier_commit_shows_when_it_is_read_and_is_not_forgotten() {
     let disk = FakeDisk::new(0);
     let store = disk.open(false).unwrap();
-    // Growing the file costs a sync of its own.
-    (0..5).for_each(|sequence| put(&store, sequence, b"value"));
+    put(&store, 0, b"the first value");
+    put(&store, 1, b"the second value");
+    let disk = disk.after_kill();
+    disk.damage(b"the first value");
+    let store = disk.open(false).unwrap();
+    let error = store.open(&specs()[1]).unwrap().get(&[b"key"], &mut |_, _| Ok(())).unwrap_err();
+    assert_is(ErrorKind::Corrupt, &error.into());
+    assert_is(ErrorKind::Corrupt, &store.open(&specs()[1]).err().unwrap().into());
+}
+
+#[test]
+fn a_transaction_is_one_sync() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open_with(Policy::for_cache(0)).unwrap();
     let before = disk.syncs();
-    (5..15).for_each(|sequence| put(&store, sequence, b"value"));
+    // Large enough to make the file grow.
+    (0..10).for_each(|sequence| put(&store, sequence, &[7; 10_000]));
     assert_eq!(disk.syncs() - before, 10);
 }
 
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let disk = FakeDisk::new(0);
-    disk.write(0, &header(FORMAT + 1, 0)).unwrap();
+    disk.write(0, &Header { format: FORMAT + 1, acknowledged: 0 }.encode()).unwrap();
     disk.fail_after(0, Fault::Full);
     let error = disk.open(false).unwrap_err();
     assert_is(ErrorKind::Config, &error);
-    assert!(error.to_string().contains("format 2") && error.to_string().contains("newer Leister"), "{error}");
+    assert!(error.to_string().contains("format 3") && error.to_string().contains("newer Leister"), "{error}");
 }

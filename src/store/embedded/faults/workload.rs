@@ -96,7 +96,13 @@ impl Workload {
     }
 
     fn read_some(&mut self, store: &EmbeddedStore) -> Result<(), Error> {
-        let keys: Vec<_> = (0..self.rng.usize(1..100)).map(|_| self.rng.u16(..KEYS).to_le_bytes()).collect();
+        let count = self.rng.usize(1..100);
+        self.read(store, count)
+    }
+
+    pub fn read(&mut self, store: &EmbeddedStore, count: usize) -> Result<(), Error> {
+        let most = if self.rng.bool() { KEYS } else { 40 };
+        let keys: Vec<_> = (0..count).map(|_| self.rng.u16(..most).to_le_bytes()).collect();
         let mut found = vec![None; keys.len()];
         store.open(&specs()[1])?.get(
             &keys.iter().map(|key| &key[..]).collect::<Vec<_>>(),

@@ -1,23 +1,25 @@
-//! A disk whose writes stay in memory, so that redb can recover a file that must not change.
+//! The bytes behind the header, with writes kept in memory, so that redb can recover a file that must not change.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::ops::Range;
+use std::{fmt, io};
 
 use parking_lot::RwLock;
 use redb::{BackendError, StorageBackend};
 
-use super::volume::Disk;
+use super::progress::Progress;
+use crate::store::embedded::disk::Disk;
+use crate::store::embedded::header::HEADER;
 
 const PAGE: u64 = 4096;
 
-#[derive(Debug)]
 pub struct Overlay {
     below: Disk,
+    progress: Progress,
     changes: RwLock<Changes>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Changes {
     /// The length, and how much of the disk below no truncation has hidden. `None` until it is resized.
     lengths: Option<(u64, u64)>,
@@ -25,18 +27,25 @@ struct Changes {
 }
 
 impl Overlay {
-    pub fn new(below: Disk) -> Self {
-        Self { below, changes: RwLock::default() }
+    pub fn new(below: Disk, progress: Progress) -> Self {
+        Self { below, progress, changes: RwLock::default() }
     }
 
     fn lengths(&self, changes: &Changes) -> Result<(u64, u64), BackendError> {
-        changes.lengths.map_or_else(|| self.below.len().map(|len| (len, len)), Ok)
+        let stored = || self.below.len().map(|len| len.saturating_sub(HEADER));
+        Ok(changes.lengths.map_or_else(|| stored().map(|len| (len, len)), Ok)?)
     }
 
     fn read_below(&self, visible: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let (stored, grown) = out.split_at_mut(visible.saturating_sub(offset).min(out.len() as u64) as usize);
         grown.fill(0);
-        if stored.is_empty() { Ok(()) } else { self.below.read(offset, stored) }
+        if stored.is_empty() { Ok(()) } else { Ok(self.below.read(HEADER + offset, stored)?) }
+    }
+}
+
+impl fmt::Debug for Overlay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Overlay")
     }
 }
 
@@ -58,9 +67,10 @@ impl StorageBackend for Overlay {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        self.progress.add(out.len());
         let changes = self.changes.read();
         match changes.lengths {
-            None => self.below.read(offset, out)?,
+            None => self.below.read(HEADER + offset, out)?,
             Some((len, visible)) if offset + out.len() as u64 <= len => {
                 self.read_below(visible, offset, out)?
             }
