@@ -229,3 +229,63 @@ fn each_flaw_fails_the_check_that_is_meant_for_it() {
         assert!(message.contains(name), "{flaw:?}: {message}");
     }
 }
+
+/// Its maps keep the default `scan_page`.
+struct Unpaged<T>(T);
+
+impl Store for Unpaged<MemoryStore> {
+    fn location(&self) -> String {
+        self.0.location()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    fn open(&self, map: &MapSpec) -> Result<Arc<dyn BackingMap>> {
+        Ok(Arc::new(Unpaged(self.0.open(map)?)))
+    }
+
+    fn delete(&self, map: &MapSpec) -> Result<()> {
+        self.0.delete(map)
+    }
+}
+
+impl BackingMap for Unpaged<Arc<dyn BackingMap>> {
+    fn codec(&self) -> Codec {
+        self.0.codec()
+    }
+
+    fn get(&self, keys: &[&[u8]], found: &mut dyn FnMut(usize, Record<'_>) -> Result<()>) -> Result<()> {
+        self.0.get(keys, found)
+    }
+
+    fn scan(
+        &self,
+        scan: &Scan,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        self.0.scan(scan, visit)
+    }
+
+    fn fence(&self) -> Result<Fence> {
+        self.0.fence()
+    }
+
+    fn raise_fence(&self, fence: Fence) -> Result<()> {
+        self.0.raise_fence(fence)
+    }
+
+    fn lanes(&self) -> Result<Vec<Lane>> {
+        self.0.lanes()
+    }
+
+    fn write(&self, write: &Write<'_>) -> Result<()> {
+        self.0.write(write)
+    }
+}
+
+#[test]
+fn a_store_without_pages_of_its_own_passes() {
+    check_store(|| anyhow::Ok(Unpaged(MemoryStore::new()))).unwrap();
+}

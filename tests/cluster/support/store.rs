@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use leister::store::{
-    BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
+    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
 };
 
 type Hook = Arc<dyn Fn(&MapSpec, &Write<'_>) -> anyhow::Result<()> + Send + Sync>;
@@ -78,6 +78,16 @@ impl BackingMap for Map {
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
         self.inner.scan(scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.inner.scan_page(scan, cursor, limit, visit)
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {

@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use leister::store::{
-    BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
+    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
 };
 
 type Apply<'a> = &'a dyn Fn() -> anyhow::Result<()>;
@@ -63,6 +63,16 @@ impl BackingMap for FaultyMap {
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
         self.0.scan(scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.0.scan_page(scan, cursor, limit, visit)
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {

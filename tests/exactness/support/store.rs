@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use leister::store::{
-    BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
+    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
 };
 
 use super::tap::{Change, OwnedWrite, Tap};
@@ -69,6 +69,17 @@ impl BackingMap for TappedMap {
     ) -> anyhow::Result<()> {
         self.store.tap.read()?;
         self.inner.scan(scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.store.tap.read()?;
+        self.inner.scan_page(scan, cursor, limit, visit)
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {

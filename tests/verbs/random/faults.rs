@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use leister::store::{
-    BackingMap, Capabilities, Codec, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
+    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
 };
 
 pub struct Faults {
@@ -108,6 +108,16 @@ impl BackingMap for FlakyMap {
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
         self.0.scan(scan, visit)
+    }
+
+    fn scan_page(
+        &self,
+        scan: &Scan,
+        cursor: &mut Cursor,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.0.scan_page(scan, cursor, limit, visit)
     }
 
     fn fence(&self) -> anyhow::Result<Fence> {
