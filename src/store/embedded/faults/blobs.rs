@@ -118,3 +118,22 @@ fn a_refused_change_takes_no_space_and_small_commits_leave_few_records() {
     Blobs::open(Volume::new(Arc::new(disk.clone())), false).unwrap();
     assert!(disk.bytes_read() < 30_000, "{} bytes", disk.bytes_read());
 }
+
+#[test]
+fn a_torn_commit_does_not_come_back_when_a_retry_writes_what_it_lacked() {
+    let bytes = [&b"the piece"[..], &[0; 100_000]].concat();
+    let write = |disk: &FakeDisk, operations| {
+        let (mut blobs, objects) = open(disk).unwrap();
+        assert!(objects.is_empty());
+        disk.fail_after(operations, Fault::Halt);
+        let root = rmp_serde::to_vec(&Objects::from([(1, (0, 0, 0))])).unwrap();
+        blobs.write(|writer| writer.put(1, 0, &bytes).map(|()| root)).unwrap_err();
+        disk.after_kill()
+    };
+    // Growing the file, the piece, the record and the slot, but not the sync.
+    let disk = write(&create(0).0, 4);
+    assert!(!open(&disk.after_kill()).unwrap().1.is_empty());
+    let disk = disk.after_kill();
+    disk.damage(b"the piece");
+    assert!(open(&write(&disk, 2)).unwrap().1.is_empty());
+}
