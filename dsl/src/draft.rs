@@ -43,6 +43,7 @@ impl Draft {
             hosts: Hosts::All,
             takes_hint: false,
             keeps_fork_order: false,
+            is_projection: false,
             uses: None,
             parameters: String::new(),
         });

@@ -43,6 +43,16 @@ impl<T: Send + 'static> Stream<T> {
     }
 }
 
+impl<T: Send + 'static> Stream<T> {
+    /// A step that the user did not write, and that costs nothing unless its result is read.
+    #[track_caller]
+    pub(crate) fn project<U: Send + 'static>(self, function: fn(T) -> Option<U>) -> Stream<U> {
+        let projected = self.filter_map(function).internal();
+        projected.source.lock().is_projection = true;
+        projected
+    }
+}
+
 impl<T: Clone + Send + 'static> Clone for Stream<T> {
     /// Forks the stream: each copy gets every tuple.
     fn clone(&self) -> Self {

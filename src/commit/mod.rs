@@ -12,6 +12,7 @@ mod feeder;
 mod fill;
 mod head;
 mod lane;
+mod loading;
 mod log;
 mod migration;
 mod normalize;

@@ -9,6 +9,7 @@ use leister_dsl::__private::{AnyCut, AnySpout, Slice, SpoutId};
 use leister_dsl::__private::{Chunk, PartitionUpdate, Payload, Site};
 
 use super::alignment::{Alignment, EventTimes, Group, Turn};
+use super::loading::Loading;
 use super::{LogContents, Prepared};
 use crate::compile::Job;
 use crate::metrics::SpoutMetrics;
@@ -85,6 +86,7 @@ pub(crate) struct Spouts {
     /// The batch that `statuses` were last offered for.
     offered: Txid,
     alignment: Alignment,
+    loading: Loading,
 }
 
 impl Spouts {
@@ -92,6 +94,7 @@ impl Spouts {
         let joins: Vec<bool> = spouts.iter().map(|spout| spout.is_aligned()).collect();
         let alignment = Alignment::new(&job.plan, &joins);
         Self {
+            loading: Loading::new(&job.plan),
             job,
             done: vec![false; spouts.len()],
             spouts,
@@ -109,6 +112,7 @@ impl Spouts {
     ) -> Result<(), Error> {
         self.done.fill(false);
         self.alignment.reset();
+        self.loading.reset();
         self.statuses.clear();
         let job = self.job.clone();
         let none = Positions::new();
@@ -150,10 +154,16 @@ impl Spouts {
             retry_after: None,
         };
 
+        self.loading.begin_batch();
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
         let mut room = Room { records: request.records, bytes: job.settings.batch_bytes };
         let mut order: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
         order.retain(|&id| !self.done[id]);
+        let held: Vec<SpoutId> = order.extract_if(.., |id| self.loading.holds_back(*id)).collect();
+        for id in held {
+            // With no room it still says which partitions it has, which the watermark must wait for.
+            self.ask(id, Room { records: 0, bytes: 0 }, request, &mut fetched)?;
+        }
         let mut left = order.len();
         for turn in self.alignment.turns(&order) {
             let spouts = if let Turn::Together(group) = &turn { group.spouts.len() } else { 1 };
@@ -166,6 +176,9 @@ impl Spouts {
             left -= spouts;
         }
 
+        if self.loading.has_just_ended() {
+            fetched.retry_after = Some(Duration::ZERO);
+        }
         fetched.input.end_of_input = self.done.iter().all(|&done| done);
         let update = |((spout, partition), &status): (&(SpoutId, Arc<str>), _)| PartitionUpdate {
             spout: *spout,
@@ -231,6 +244,7 @@ impl Spouts {
         };
         let mut part = call(name, || self.spouts[id].cut(slice))?;
         self.alignment.note(id, request.txid, room.records > 0 && room.bytes > 0, &mut part);
+        self.loading.note(id, &part);
         self.add(id, part, fetched);
         Ok(Room { records: fetched.sizes[id].records as usize, bytes: fetched.sizes[id].bytes as usize })
     }

@@ -33,6 +33,10 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
     if let Some(store) = stores.find(|store| job.settings.processes > 1 && !store.capabilities().shared) {
         return Err(crate::config::not_for_clusters(&store.location()));
     }
+    if let Some(&state) = job.plan.loaded_first.first().filter(|_| job.settings.processes > 1) {
+        let message = "`load_first` needs a single process; in a cluster, fill the table with `seed_with`";
+        return Err(Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state].node]));
+    }
     if !log.fencing {
         inexact(
             job,

@@ -77,6 +77,10 @@ fn stored_word(verb: Verb) -> &'static str {
         Verb::RangeQuery => "range_query",
         Verb::PageQuery => "page_query",
         Verb::DurableView => "durable_view",
+        Verb::RightJoinWithin => "right_join_within",
+        Verb::OuterJoinWithin => "outer_join_within",
+        Verb::JoinAsOf => "join_as_of",
+        Verb::PersistentJoin => "persistent_join",
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Plan {
     pub functions: Vec<FunctionDef>,
     /// Each durable view, with its version, and a state that it reads.
     pub view_sources: Vec<(String, StateId)>,
+    /// The states whose spouts are read before all others.
+    pub loaded_first: Vec<StateId>,
     pub declarations: Declarations,
     /// Some operator follows the clock or event time, and so needs batches that hold no input.
     pub timed: bool,
@@ -75,14 +77,23 @@ pub struct Declarations {
 impl Plan {
     /// Whether any node reads the stream.
     pub fn is_read(&self, stream: StreamId) -> bool {
-        self.readers(stream).next().is_some()
+        self.nodes.iter().any(|node| node.inputs.contains(&stream) && self.is_used(node))
+    }
+
+    fn is_used(&self, node: &Node) -> bool {
+        !node.is_projection || node.outputs.iter().any(|&output| self.is_read(output))
     }
 
     /// The nodes that read a stream, in the order that they were added. One that reads it twice comes twice.
     pub fn readers(&self, stream: StreamId) -> impl Iterator<Item = NodeId> {
-        let inputs =
-            self.nodes.iter().enumerate().flat_map(|(id, node)| node.inputs.iter().map(move |it| (id, *it)));
-        inputs.filter_map(move |(id, input)| (input == stream).then_some(id))
+        let readers = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(move |(_, node)| node.inputs.contains(&stream) && self.is_used(node));
+        readers.flat_map(move |(id, node)| {
+            node.inputs.iter().filter(move |&&input| input == stream).map(move |_| id)
+        })
     }
 
     /// The nodes that feed `node` directly, by a stream or an exchange.

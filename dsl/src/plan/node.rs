@@ -32,6 +32,8 @@ pub struct Node {
     pub takes_hint: bool,
     /// The node keeps the order that its inputs' tuples had in a stream that they both come from.
     pub keeps_fork_order: bool,
+    /// It only reshapes tuples, so it gets none unless something reads it.
+    pub is_projection: bool,
     /// A state that the node uses but does not own. It then starts on a batch only once its worker has finished
     /// the batch before.
     pub uses: Option<StateId>,

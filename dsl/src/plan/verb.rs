@@ -84,6 +84,10 @@ verbs! {
     RangeQuery "range_query",
     PageQuery "page_query",
     DurableView "durable_view",
+    RightJoinWithin "right_join",
+    OuterJoinWithin "outer_join",
+    JoinAsOf "join_as_of",
+    PersistentJoin "persistent_join",
 }
 
 impl fmt::Display for Verb {

@@ -194,6 +194,14 @@ impl<K: Key, V: Value> MapState<K, V> {
         self
     }
 
+    /// At every start, reads all that the state's own spouts have before any other spout is read. So a stream that looks
+    /// keys up in a table finds all that the table's input held by then. It needs a single process.
+    #[doc(alias = "bootstrap")]
+    pub fn load_first(&self) -> &Self {
+        self.node().topology.plan().loaded_first.push(self.handle.id);
+        self
+    }
+
     pub(crate) fn node(&self) -> &Draft {
         &self.handle.node
     }

@@ -31,7 +31,7 @@ pub(crate) trait Logic: Send + Sync + 'static {
         Ok(Step::Done)
     }
 
-    /// Ends the batch of a state that has a time index.
+    /// Ends the batch.
     fn sealed(&self, _: &Context, _: DueStatus) {}
 
     /// Hears of a record that the store refused at the end of the batch.

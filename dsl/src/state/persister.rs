@@ -8,7 +8,7 @@ use crate::clock::Now;
 use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
 use crate::plan::{Dues, Storage, StoredState};
-use crate::rows::TimeIndex;
+use crate::rows::{DueStatus, TimeIndex};
 use crate::shard::{Sealer, Table};
 use crate::tuples::Tuples;
 
@@ -72,7 +72,10 @@ impl Persister {
     }
 
     fn seal_index(&self, cx: &Context, progress: &mut Progress) -> Result<Step, Error> {
-        let Some(index) = &mut progress.index else { return Ok(Step::Done) };
+        let Some(index) = &mut progress.index else {
+            self.logic.after_seal(cx, DueStatus { next: None, backlog: None });
+            return Ok(Step::Done);
+        };
         let Some((sealed, status)) = index.seal(self.state)? else { return Ok(Step::More) };
         progress.index = None;
         let mut report = cx.report.borrow_mut();

@@ -3,12 +3,13 @@
 use std::marker::PhantomData;
 
 use super::late::Late;
+use super::onward::Onward;
 use super::stream::{TimedGroups, exchange_pairs};
 use super::waiting::{Timeline, repack_key, time_of, within_budget};
-use super::watermark::{Onward, Tracker};
+use super::watermark::Tracker;
 use crate::exec::{Context, Step};
 use crate::plan::{Dues, Port, Verb};
-use crate::rows::{DueStatus, Roots, RowEncoder, Tree, Upgrade, decode_row};
+use crate::rows::{DueStatus, Roots, RowEncoder, SortKey, Tree, Upgrade, decode_row};
 use crate::shard::SharedShard;
 use crate::state::{AnyLogic, KeyRejects, StateHandle, StateSpec, Update};
 use crate::store::Codec;
@@ -49,21 +50,62 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         name: &str,
         spec: StateSpec,
     ) -> (Self, Stream<(K, T)>, Stream<Rejected<K>>) {
+        self.sort(name, spec, None)
+    }
+
+    /// Like [`in_order_with_rejects`](Self::in_order_with_rejects), but tuples of equal times go in the order of `tie`,
+    /// and only then in that of their arrival. For that, a tuple waits until the watermark has passed it.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[(1, 'c')], [(1, 'b')], [(1, 'a')]], |pairs| {
+    ///     let (timed, _) = pairs.event_time(EventTime::lateness(ms(0)), |pair| Timestamp::from_millis(pair.0));
+    ///     let (sorted, ..) = timed.group_by(|_| ()).in_order_by("waiting", Opaque::memory(), |pair| pair.1);
+    ///     sorted.into_stream().map(|((), _, pair)| pair.1)
+    /// })?;
+    /// assert_eq!(rows, ['a', 'b', 'c']);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn in_order_by<S: SortKey>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        tie: impl Fn(&T) -> S + Send + Sync + 'static,
+    ) -> (Self, Stream<(K, T)>, Stream<Rejected<K>>) {
+        self.sort(name, spec, Some(Box::new(move |tuple, out| tie(tuple).write(out))))
+    }
+
+    #[track_caller]
+    fn sort(
+        self,
+        name: &str,
+        spec: StateSpec,
+        tie: Option<Tie<T>>,
+    ) -> (Self, Stream<(K, T)>, Stream<Rejected<K>>) {
         let tracker = Tracker::new(&self.sources, name);
+        let delay = i64::from(tie.is_some());
+        let shape =
+            if tie.is_some() { "tuples to put in order, with ties" } else { "tuples to put in order" };
         let node = exchange_pairs(self.stream).receiver(Verb::InOrder);
         let (rejected, rejects) = KeyRejects::new(&node);
         let state = StateHandle::with_rows(&node, name, spec, rejected.id);
         let (stream, out) = node.output();
         let (late_stream, late) = Late::new(&node, &tracker.watermark);
-        let (source, onward) = Onward::new(&node, &tracker.watermark, 0);
-        state.keep_with(Box::new(Sorter { onward, out, late, rejects }));
+        let (source, onward) = Onward::new(&node, &tracker.watermark, delay);
+        state.keep_with(Box::new(Sorter { onward, tie, out, late, rejects }));
         state.upgraded_by(Box::new(Format1::<K, T>(PhantomData)));
-        tracker.serve(&state, Dues::Timers, "tuples to put in order".to_owned(), Box::new(|latest| latest));
+        tracker.serve(&state, Dues::Timers, shape.to_owned(), Box::new(move |latest| latest + delay));
         (Self { stream, sources: vec![source], ordered: true }, late_stream, rejected)
     }
 }
 
+/// Appends what orders a tuple among those of its time.
+type Tie<T> = Box<dyn Fn(&T, &mut Vec<u8>) + Send + Sync>;
+
 struct Sorter<K, T> {
+    tie: Option<Tie<T>>,
     onward: Onward,
     out: Port<(K, (i64, T))>,
     late: Late<(K, T)>,
@@ -83,14 +125,19 @@ impl<K: Key, T: Value> AnyLogic for Sorter<K, T> {
         let tuples = tuples.typed::<(K, (i64, T))>();
         let roots = Roots::locate(shard, tuples.len(), &|index| &tuples[index].0)?;
         let encoder = update.local.get::<RowEncoder>();
+        let mut order = Vec::new();
         for (index, (key, (time, tuple))) in tuples.drain(..).enumerate() {
             if time < watermark {
                 self.late.emit(cx, time, (key, tuple));
                 continue;
             }
             let mut tree = roots.tree(shard, index, txid);
-            match WAITING.push(&mut tree, time, encoder.encode(&[], &tuple))? {
-                Ok(()) => tree.advance_due(time),
+            order.clear();
+            if let Some(tie) = &self.tie {
+                tie(&tuple, &mut order);
+            }
+            match WAITING.push_ordered(&mut tree, time, &order, encoder.encode(&[], &tuple))? {
+                Ok(()) => tree.advance_due(time + i64::from(self.tie.is_some())),
                 Err(cause) => self.rejects.emit(cx, &key, cause),
             }
         }
@@ -102,7 +149,7 @@ impl<K: Key, T: Value> AnyLogic for Sorter<K, T> {
         let mut out = update.cx.output(self.out);
         update.visit_due_trees(&mut shard.typed(), through, &mut |tree, budget| {
             let key: K = decode_row(tree.key())?;
-            release(tree, through, budget, &mut |row, tuple| {
+            release(tree, through, self.tie.is_some().into(), budget, &mut |row, tuple| {
                 out.emit((key.clone(), (time_of(row)?, decode_row(tuple)?)));
                 Ok(())
             })
@@ -110,25 +157,26 @@ impl<K: Key, T: Value> AnyLogic for Sorter<K, T> {
     }
 
     fn after_seal(&self, cx: &Context, status: DueStatus) {
-        self.onward.report(cx, status);
+        self.onward.report_and_wake(cx, status);
     }
 }
 
 type Emit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<(), Error> + 'a;
 
-/// Returns whether the budget was too small.
+/// A tuple is due `delay` after its time. Returns whether the budget was too small.
 fn release(
     tree: &mut Tree<'_>,
     through: i64,
+    delay: i64,
     budget: &mut usize,
     emit: &mut Emit<'_>,
 ) -> Result<bool, Error> {
-    let mut ripe = 0..tree.rank(&WAITING.key(through.saturating_add(1)))?;
+    let mut ripe = 0..tree.rank(&WAITING.key(through.saturating_add(1 - delay)))?;
     let is_cut = within_budget(&mut ripe, budget);
     tree.visit(ripe.clone(), false, emit)?;
     tree.remove_ranks(ripe)?;
     let next = WAITING.first(tree, i64::MIN)?;
-    tree.set_due(next);
+    tree.set_due(next.map(|time| time + delay));
     Ok(is_cut)
 }
 

@@ -1,40 +1,13 @@
-//! Joining two streams across batches.
+//! The verbs that join two streams across batches.
 
-use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::join_rows::{Fate, Interval, LEFT, RIGHT};
-use super::late::Late;
-use super::stream::{TimedGroups, all_sources, exchange_pairs};
-use super::waiting::repack_key;
-use super::watermark::{Tracker, WatermarkId, unforced_end};
-use crate::clock::millis;
-use crate::exec::{Context, Step};
-use crate::plan::{Dues, Port, Verb};
-use crate::rows::{DueStatus, Roots, RowEncoder, Tree, Upgrade, decode_row};
-use crate::shard::SharedShard;
-use crate::state::{AnyLogic, KeyRejects, StateHandle, StateSpec, Update};
-use crate::store::Codec;
-use crate::tuples::Tuples;
-use crate::{Error, Key, Rejected, Stream, Value};
-
-/// What [`join_within`](TimedGroups::join_within) gives. `M` is `R`, or `Option<R>` in a left join.
-#[derive(Debug)]
-#[non_exhaustive]
-#[must_use]
-pub struct Joined<K, L, R, M> {
-    /// Each pair, once, as soon as both of its tuples have come.
-    pub pairs: Stream<(K, L, M)>,
-    /// The left tuples that came after the watermark had passed them.
-    pub late_left: Stream<(K, L)>,
-    /// The right tuples that did.
-    pub late_right: Stream<(K, R)>,
-    /// The keys of the tuples that could never be stored, and so are in no pair. If nothing reads this stream, such a
-    /// tuple stops the job.
-    pub rejected: Stream<Rejected<K>>,
-}
+use super::joiner::{Joined, Side, add_join};
+use super::stream::{TimedGroups, exchange_pairs};
+use super::within::Within;
+use crate::plan::Verb;
+use crate::state::{RowState, Rows, StateSpec};
+use crate::{Emitter, GroupedStream, Key, Rejected, Stream, Value};
 
 impl<K: Key, L: Value> TimedGroups<K, L> {
     /// Pairs each tuple with every tuple of `other` that has the same key, and a time from `before` earlier to
@@ -65,10 +38,7 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         before: Duration,
         after: Duration,
     ) -> Joined<K, L, R, R> {
-        let Joined { pairs, late_left, late_right, rejected } =
-            self.join(name, spec, other, (before, after), false);
-        let pairs = pairs.filter_map(|(key, left, right)| Some((key, left, right?))).internal();
-        Joined { pairs, late_left, late_right, rejected }
+        self.join(name, spec, other, Within::interval(before, after))
     }
 
     /// [`join_within`](Self::join_within), and also each left tuple that found no partner, once none can come.
@@ -97,155 +67,129 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
         before: Duration,
         after: Duration,
     ) -> Joined<K, L, R, Option<R>> {
-        self.join(name, spec, other, (before, after), true)
+        self.left_join(name, spec, other, Within::interval(before, after))
     }
 
+    /// Pairs each tuple with every tuple of `other` that has the same key, and a time [`Within`] its reach. Tuples wait
+    /// in a state called `name` until no partner can come.
+    ///
+    /// Cost: an exchange of both streams. Each tuple is stored while it waits, and decoded for each pair.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 9, 10]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let joined = odd.join("waiting", Opaque::memory(), even, Within::window(Windows::tumbling(ms(10))));
+    ///     joined.pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(1, 2), (9, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
-    fn join<R: Value>(
+    pub fn join<R: Value>(
         self,
         name: &str,
         spec: StateSpec,
         other: TimedGroups<K, R>,
-        (before, after): (Duration, Duration),
-        outer: bool,
+        within: Within<L>,
+    ) -> Joined<K, L, R, R> {
+        add_join((Verb::JoinWithin, [false, false]), (name, spec), (self, other), within)
+            .project(|(time, (key, left, right))| Some((time, (key, left?, right?))))
+    }
+
+    /// [`join`](Self::join), and also each left tuple that found no partner, once none can come.
+    ///
+    /// Cost: as `join`.
+    #[track_caller]
+    pub fn left_join<R: Value>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        other: TimedGroups<K, R>,
+        within: Within<L>,
     ) -> Joined<K, L, R, Option<R>> {
-        let left = self.stream.map(|(key, (time, left))| (key, (time, Side::Left(left)))).internal();
-        let right = other.stream.map(|(key, (time, right))| (key, (time, Side::Right(right)))).internal();
-        let verb = if outer { Verb::LeftJoinWithin } else { Verb::JoinWithin };
-        let both = left.union(right).internal();
-        both.source.lock().verb = verb;
-        let before = millis(&both.source, "`before`", before, 0);
-        let after = millis(&both.source, "`after`", after, 0);
-        let tracker = Tracker::new(&all_sources(self.sources, other.sources), name);
-        let node = exchange_pairs(both).receiver(verb);
-        let (rejected, rejects) = KeyRejects::new(&node);
-        let state = StateHandle::with_rows(&node, name, spec, rejected.id);
-        let (pairs, out) = node.output();
-        let (late_left, left) = Late::new(&node, &tracker.watermark);
-        let (late_right, right) = Late::new(&node, &tracker.watermark);
-        let watermark = tracker.watermark.clone();
-        let interval = Interval { before, after, outer };
-        state.keep_with(Box::new(Joiner {
-            watermark,
-            interval,
-            out,
-            late_left: left,
-            late_right: right,
-            rejects,
-        }));
-        state.upgraded_by(Box::new(Format1::<K, L, R>(PhantomData)));
-        let shape = format!("a join from {before} ms before to {after} ms after");
-        tracker.serve(&state, Dues::Timers, shape, unforced_end());
-        Joined { pairs, late_left, late_right, rejected }
+        add_join((Verb::LeftJoinWithin, [true, false]), (name, spec), (self, other), within)
+            .project(|(time, (key, left, right))| Some((time, (key, left?, right))))
+    }
+
+    /// [`join`](Self::join), and also each right tuple that found no partner, once none can come.
+    ///
+    /// Cost: as `join`.
+    #[track_caller]
+    pub fn right_join<R: Value>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        other: TimedGroups<K, R>,
+        within: Within<L>,
+    ) -> Joined<K, L, R, R, Option<L>> {
+        add_join((Verb::RightJoinWithin, [false, true]), (name, spec), (self, other), within)
+            .project(|(time, (key, left, right))| Some((time, (key, left, right?))))
+    }
+
+    /// [`join`](Self::join), and also each tuple of either side that found no partner, once none can come.
+    ///
+    /// Cost: as `join`.
+    #[doc(alias = "full_join")]
+    #[track_caller]
+    pub fn outer_join<R: Value>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        other: TimedGroups<K, R>,
+        within: Within<L>,
+    ) -> Joined<K, L, R, Option<R>, Option<L>> {
+        add_join((Verb::OuterJoinWithin, [true, true]), (name, spec), (self, other), within)
+            .project(|(time, (key, left, right))| Some((time, (key, left, right))))
     }
 }
 
-#[derive(Serialize, Deserialize)]
-enum Side<L, R> {
-    Left(L),
-    Right(R),
-}
-
-struct Joiner<K, L, R> {
-    watermark: WatermarkId,
-    interval: Interval,
-    out: Port<(K, L, Option<R>)>,
-    late_left: Late<(K, L)>,
-    late_right: Late<(K, R)>,
-    rejects: KeyRejects<K>,
-}
-
-impl<K: Key, L: Value, R: Value> AnyLogic for Joiner<K, L, R> {
-    fn push(
-        &self,
-        update: &mut Update<'_>,
-        shard: &SharedShard,
-        tuples: &mut dyn Tuples,
-    ) -> Result<(), Error> {
-        let &mut Update { cx, txid, .. } = update;
-        let watermark = self.watermark.on(cx).before(txid);
-        let shard = &mut *shard.typed();
-        let tuples = tuples.typed::<(K, (i64, Side<L, R>))>();
-        let roots = Roots::locate(shard, tuples.len(), &|index| &tuples[index].0)?;
-        let [lefts, rights] = update.local.get::<[RowEncoder; 2]>();
-        let mut out = cx.output(self.out);
-        for (index, (key, (time, side))) in tuples.drain(..).enumerate() {
-            let tree = &mut roots.tree(shard, index, txid);
-            let added = match side {
-                Side::Left(left) if time < watermark => {
-                    self.late_left.emit(cx, time, (key, left));
-                    continue;
+impl<K: Key, L: Value> GroupedStream<K, L> {
+    /// Pairs each tuple with every tuple of `other` that has the same key, however far apart they come. The second
+    /// stream has the keys of the tuples that could never be stored, and so meet no later one.
+    ///
+    /// Cost: an exchange of both streams. Every tuple stays in the state called `name` for ever.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([[1], [12], [11]], |numbers| {
+    ///     let small = numbers.clone().filter(|&number| number < 10).group_by(|number| number % 10);
+    ///     let large = numbers.filter(|&number| number >= 10).group_by(|number| number % 10);
+    ///     small.persistent_join("both", Opaque::memory(), large).0
+    /// })?;
+    /// assert_eq!(rows, [(1, 1, 11)]);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    #[allow(clippy::type_complexity)]
+    pub fn persistent_join<R: Value>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        other: GroupedStream<K, R>,
+    ) -> (Stream<(K, L, R)>, Stream<Rejected<K>>) {
+        let left = self.into_stream().project(|(key, left)| Some((key, Side::Left(left))));
+        let right = other.into_stream().project(|(key, right)| Some((key, Side::Right(right))));
+        let both = exchange_pairs(left.union(right).internal());
+        // A row is under whether it is a right one, and its number.
+        let step = |key: &K,
+                    rows: &mut Rows<'_, (bool, usize), Side<L, R>>,
+                    new: Side<L, R>,
+                    out: &mut Emitter<'_, _>| {
+            let is_right = matches!(new, Side::Right(_));
+            for (_, old) in rows.range((!is_right, 0)..(!is_right, usize::MAX)) {
+                if let (Side::Left(left), Side::Right(right)) | (Side::Right(right), Side::Left(left)) =
+                    (new.clone(), old)
+                {
+                    out.emit((key.clone(), left, right));
                 }
-                Side::Right(right) if time < watermark => {
-                    self.late_right.emit(cx, time, (key, right));
-                    continue;
-                }
-                Side::Left(left) => {
-                    let pair = &mut |right: &[u8]| {
-                        out.emit((key.clone(), left.clone(), Some(decode_row(right)?)));
-                        Ok(())
-                    };
-                    self.interval.add(tree, LEFT, time, lefts.encode(&[], &left), pair)?.map(drop)
-                }
-                Side::Right(right) => {
-                    let pair = &mut |left: &[u8]| {
-                        out.emit((key.clone(), decode_row(left)?, Some(right.clone())));
-                        Ok(())
-                    };
-                    let missed = self.interval.add(tree, RIGHT, time, rights.encode(&[], &right), pair)?;
-                    if let Ok(true) = missed {
-                        self.late_right.emit(cx, time, (key.clone(), right));
-                    }
-                    missed.map(drop)
-                }
-            };
-            if let Err(cause) = added {
-                self.rejects.emit(cx, &key, cause);
             }
-        }
-        Ok(())
-    }
-
-    fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
-        let watermark = self.watermark.on(update.cx).after(update.txid);
-        let through = if self.interval.outer { watermark.through() } else { watermark.time };
-        let mut out = update.cx.output(self.out);
-        update.visit_due_trees(&mut shard.typed(), through, &mut |tree, budget| {
-            self.interval.settle(tree, watermark, budget, &mut |key, left| {
-                out.emit((decode_row(key)?, decode_row(left)?, None));
-                Ok(())
-            })
-        })
-    }
-
-    fn after_seal(&self, cx: &Context, status: DueStatus) {
-        self.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
-    }
-}
-
-struct Format1<K, L, R>(PhantomData<fn(K, L, R)>);
-
-/// A key's value in format 1.
-#[derive(Deserialize)]
-struct Waiting<L, R> {
-    left: Vec<(i64, L, Fate)>,
-    right: Vec<(i64, R)>,
-}
-
-impl<K: Key, L: Value, R: Value> Upgrade for Format1<K, L, R> {
-    fn key(&self, codec: Codec, key: &[u8]) -> anyhow::Result<Vec<u8>> {
-        repack_key::<K>(codec, key)
-    }
-
-    fn rows(&self, codec: Codec, value: &[u8], tree: &mut Tree<'_>) -> anyhow::Result<()> {
-        let waiting: Waiting<L, R> = codec.decode(value)?;
-        let [mut lefts, mut rights]: [RowEncoder; 2] = Default::default();
-        for (time, left, fate) in &waiting.left {
-            LEFT.push(tree, *time, lefts.encode(&[*fate as u8], left))??;
-        }
-        for (time, right) in &waiting.right {
-            RIGHT.push(tree, *time, rights.encode(&[Fate::Paired as u8], right))??;
-        }
-        Ok(())
+            rows.insert(&(is_right, rows.len()), &new);
+        };
+        let (state, pairs) = RowState::add(Verb::PersistentJoin, both, name, spec, step);
+        (pairs, state.rejected_stream())
     }
 }

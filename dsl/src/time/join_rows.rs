@@ -1,12 +1,16 @@
-//! The rows of one key in an interval join. A row's value is its [`Fate`] and then its tuple.
+//! The rows of one key in a join by time.
+//!
+//! A tuple's row is under the latest time that a partner can have. Its value is its [`Fate`], its own time, and the
+//! tuple. Two tuples are partners if each is no later than the other's row.
 
 use serde::Deserialize;
 use smallvec::SmallVec;
 
-use super::waiting::{RowKey, Timeline, within_budget};
+use super::waiting::{RowKey, Timeline, time_of, within_budget};
 use super::watermark::Watermark;
+use super::within::Reach;
 use crate::Error;
-use crate::rows::{Tree, damaged};
+use crate::rows::{Tree, damaged, read_time, time_key};
 
 pub(super) const LEFT: Timeline = Timeline(0);
 pub(super) const RIGHT: Timeline = Timeline(1);
@@ -19,123 +23,133 @@ pub(super) enum Fate {
     Alone = 2,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Interval {
-    pub before: i64,
-    pub after: i64,
-    /// A left tuple without a partner is emitted too.
-    pub outer: bool,
+pub(super) struct JoinRows {
+    pub reach: Reach,
+    /// By side, whether a tuple without a partner is emitted too.
+    pub outer: [bool; 2],
 }
 
-/// Takes the partner's tuple.
-type Pair<'a> = dyn FnMut(&[u8]) -> Result<(), Error> + 'a;
+/// A tuple that has just come.
+pub(super) struct Arrival<'a> {
+    pub side: Timeline,
+    pub time: i64,
+    /// The latest time of a partner.
+    pub last: i64,
+    /// Its [`prefix`] and its encoding.
+    pub row: anyhow::Result<&'a [u8]>,
+}
 
-/// Takes the key and the tuple.
-type Alone<'a> = dyn FnMut(&[u8], &[u8]) -> Result<(), Error> + 'a;
+/// Takes the pair's time and the partner.
+type Pair<'a> = dyn FnMut(i64, &[u8]) -> Result<(), Error> + 'a;
 
-fn row(fate: Fate, tuple: &[u8]) -> SmallVec<[u8; 128]> {
-    let mut row = SmallVec::from_slice(&[fate as u8]);
-    row.extend_from_slice(tuple);
+/// Takes the key, the side, the result's time and the tuple.
+type Alone<'a> = dyn FnMut(&[u8], Timeline, i64, &[u8]) -> Result<(), Error> + 'a;
+
+type Row = SmallVec<[u8; 128]>;
+
+/// What comes before the tuple in its row.
+pub(super) fn prefix(fate: Fate, time: i64) -> [u8; 9] {
+    let mut prefix = [fate as u8; 9];
+    prefix[1..].copy_from_slice(&time_key(time));
+    prefix
+}
+
+fn parts(row: &[u8]) -> Result<(u8, i64, &[u8]), Error> {
+    let (prefix, tuple) = row.split_first_chunk::<9>().ok_or_else(damaged)?;
+    Ok((prefix[0], read_time(&prefix[1..]).ok_or_else(damaged)?, tuple))
+}
+
+fn with_fate(row: &[u8], fate: Fate) -> Row {
+    let mut row = Row::from_slice(row);
+    row[0] = fate as u8;
     row
 }
 
-impl Interval {
-    /// How long after its own time a tuple of this side can find a partner.
-    fn reach(self, side: Timeline) -> i64 {
-        if side == LEFT { self.after } else { self.before }
-    }
-
+impl JoinRows {
     /// Pairs a new tuple, and has it wait. Gives whether it has missed a partner, or why it could never be stored.
     pub fn add(
-        self,
+        &self,
         tree: &mut Tree<'_>,
-        side: Timeline,
-        time: i64,
-        tuple: anyhow::Result<&[u8]>,
+        Arrival { side, time, last, row }: Arrival<'_>,
         pair: &mut Pair<'_>,
     ) -> Result<anyhow::Result<bool>, Error> {
-        let tuple = match tuple.and_then(|tuple| tree.check(&[0; 19], tuple).map(|()| tuple)) {
-            Ok(tuple) => tuple,
+        let row = match row.and_then(|row| tree.check(&[0; 18], row).map(|()| row)) {
+            Ok(row) => row,
             Err(cause) => return Ok(Err(cause)),
         };
         let other = if side == LEFT { RIGHT } else { LEFT };
-        let partners = other.ranks(tree, time - self.reach(other)..time + self.reach(side) + 1)?;
+        let near = other.ranks(tree, time..last + self.reach.longest()[usize::from(other.0)] + 1)?;
         let mut fate = Fate::Open;
         let mut missed = false;
         let mut first_paired = Vec::new();
-        tree.visit(partners, false, &mut |key, value| {
-            let (&theirs, partner) = value.split_first().ok_or_else(damaged)?;
-            if theirs == Fate::Alone as u8 {
+        tree.visit(near, false, &mut |key, row| match parts(row)? {
+            (_, theirs, _) if theirs > last => Ok(()),
+            (fate, ..) if fate == Fate::Alone as u8 => {
                 missed = true;
-                return Ok(());
+                Ok(())
             }
-            if theirs == Fate::Open as u8 {
-                first_paired.push((RowKey::from_slice(key), row(Fate::Paired, partner)));
+            (their_fate, theirs, partner) => {
+                if their_fate == Fate::Open as u8 {
+                    first_paired.push((RowKey::from_slice(key), with_fate(row, Fate::Paired)));
+                }
+                fate = Fate::Paired;
+                pair(time.max(theirs), partner)
             }
-            fate = Fate::Paired;
-            pair(partner)
         })?;
-        first_paired.iter().try_for_each(|(key, value)| tree.insert(key, value).map(drop))?;
-        let key = side.next_key(tree, time);
-        tree.insert(&key, &row(fate, tuple))?;
-        tree.advance_due(time + self.reach(side) + 1);
+        first_paired.iter().try_for_each(|(key, row)| tree.insert(key, row).map(drop))?;
+        let stored = side.push(tree, last, Ok(&with_fate(row, fate)))?;
+        tree.advance_due(last + 1);
         tree.set_swept(&[]);
-        Ok(Ok(missed))
+        Ok(stored.map(|()| missed))
     }
 
     /// Lets go of the tuples that can find no more partners. Returns whether the budget was too small.
     pub fn settle(
-        self,
+        &self,
         tree: &mut Tree<'_>,
         watermark: Watermark,
         budget: &mut usize,
         alone: &mut Alone<'_>,
     ) -> Result<bool, Error> {
-        let user_key = SmallVec::<[u8; 32]>::from_slice(tree.key());
-        let mut is_cut = false;
-        let mut due = None;
-        for side in [LEFT, RIGHT] {
-            let mut gone = side.ranks(tree, i64::MIN..watermark.time.saturating_sub(self.reach(side)))?;
-            is_cut |= within_budget(&mut gone, budget);
-            if self.outer && side == LEFT {
-                tree.visit(
-                    gone.clone(),
-                    false,
-                    &mut |_, value| match value.strip_prefix(&[Fate::Open as u8]) {
-                        Some(tuple) => alone(&user_key, tuple),
-                        None => Ok(()),
-                    },
-                )?;
+        let user_key = RowKey::from_slice(tree.key());
+        // Gives whether the row was emitted.
+        let mut emit = |key: &[u8], row: &[u8]| {
+            let side = Timeline(*key.first().ok_or_else(damaged)?);
+            let (fate, time, tuple) = parts(row)?;
+            let is_alone = fate == Fate::Open as u8 && self.outer[usize::from(side == RIGHT)];
+            if is_alone {
+                alone(&user_key, side, time_of(key)?.max(time), tuple)?;
             }
+            Ok::<_, Error>(is_alone)
+        };
+        let mut is_cut = false;
+        let mut last = None;
+        for side in [LEFT, RIGHT] {
+            let mut gone = side.ranks(tree, i64::MIN..watermark.time)?;
+            is_cut |= within_budget(&mut gone, budget);
+            tree.visit(gone.clone(), false, &mut |key, row| emit(key, row).map(drop))?;
             tree.remove_ranks(gone)?;
-            due = due
-                .into_iter()
-                .chain(side.first(tree, i64::MIN)?.map(|time| time + self.reach(side) + 1))
-                .min();
+            last = last.into_iter().chain(side.first(tree, i64::MIN)?).min();
         }
-        tree.set_due(due);
-        if self.outer && watermark.has_ended() && !is_cut {
-            is_cut = sweep(tree, budget, &mut |tuple| alone(&user_key, tuple))?;
+        tree.set_due(last.map(|last| last + 1));
+        if self.outer == [false; 2] || !watermark.has_ended() || is_cut {
+            return Ok(is_cut);
+        }
+
+        // At the end of the input, the tuples without a partner are emitted. They stay, for a later run.
+        let mut swept = tree.swept().to_vec();
+        let mut ranks = tree.rank(&[&swept[..], &[0]].concat())?..tree.len();
+        let is_cut = within_budget(&mut ranks, budget);
+        let mut marked = Vec::new();
+        tree.visit(ranks, false, &mut |key, row| {
+            key.clone_into(&mut swept);
+            marked.extend(emit(key, row)?.then(|| (RowKey::from_slice(key), with_fate(row, Fate::Alone))));
+            Ok(())
+        })?;
+        marked.iter().try_for_each(|(key, row)| tree.insert(key, row).map(drop))?;
+        if is_cut || !tree.swept().is_empty() {
+            tree.set_swept(&swept);
         }
         Ok(is_cut)
     }
-}
-
-/// At the end of the input, emits the left tuples that have no partner. They stay, for a later run.
-fn sweep(tree: &mut Tree<'_>, budget: &mut usize, alone: &mut Pair<'_>) -> Result<bool, Error> {
-    let mut ranks = tree.ranks(&[tree.swept(), &[0]].concat(), &RIGHT.key(i64::MIN))?;
-    let is_cut = within_budget(&mut ranks, budget);
-    let mut last = tree.swept().to_vec();
-    let mut marked = Vec::new();
-    tree.visit(ranks, false, &mut |key, value| {
-        key.clone_into(&mut last);
-        let Some(tuple) = value.strip_prefix(&[Fate::Open as u8]) else { return Ok(()) };
-        marked.push((RowKey::from_slice(key), row(Fate::Alone, tuple)));
-        alone(tuple)
-    })?;
-    marked.iter().try_for_each(|(key, value)| tree.insert(key, value).map(drop))?;
-    if is_cut || !tree.swept().is_empty() {
-        tree.set_swept(&last);
-    }
-    Ok(is_cut)
 }

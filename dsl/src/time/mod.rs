@@ -4,6 +4,7 @@
 //! tuple a time. The [`TimedStream`] that results has a *watermark*: the time before which no more tuples are
 //! expected. Windows close and timers fire as it passes them, and it commits with the batch.
 
+mod as_of;
 mod dedup;
 mod event;
 mod generator;
@@ -11,18 +12,24 @@ mod held;
 mod in_order;
 mod join;
 mod join_rows;
+mod joiner;
 mod late;
+mod lookup;
+mod onward;
 mod progress;
 mod stream;
 mod timers;
 mod waiting;
 mod watermark;
 mod window;
+mod within;
 
 pub use event::EventTime;
-pub use join::Joined;
+pub use joiner::Joined;
 pub use stream::{TimedGroups, TimedStream};
 pub use timers::Timer;
 pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};
+
+pub use within::Within;
 
 pub use leister_core::time::{TimeFormat, Timestamp};

@@ -16,8 +16,7 @@ use crate::{Data, Emitter, Key, Stream};
 ///
 /// What its verbs make of a tuple keeps that tuple's time.
 #[must_use = "a stream does nothing until it ends in a state, a sink or a reply"]
-#[derive(Clone)]
-pub struct TimedStream<T: Send + 'static> {
+pub struct TimedStream<T> {
     pub(super) stream: Stream<(i64, T)>,
     pub(super) sources: Vec<Source>,
     /// Times never go back.
@@ -352,7 +351,13 @@ pub(super) fn require_order(node: &Draft, ordered: bool) {
     }
 }
 
-impl<T: Send + 'static> fmt::Debug for TimedStream<T> {
+impl<T: Clone + Send + 'static> Clone for TimedStream<T> {
+    fn clone(&self) -> Self {
+        Self { stream: self.stream.clone(), sources: self.sources.clone(), ordered: self.ordered }
+    }
+}
+
+impl<T> fmt::Debug for TimedStream<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.stream.source.describe(f, "TimedStream(from ")
     }

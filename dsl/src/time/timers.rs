@@ -5,9 +5,10 @@ use std::vec::Drain;
 
 use leister_core::time::Timestamp;
 
-use super::stream::{TimedGroups, exchange_pairs, require_order};
-use super::watermark::{Tracker, WatermarkId, unforced_end};
-use crate::exec::{Context, Step};
+use super::onward::Onward;
+use super::stream::{TimedGroups, TimedStream, exchange_pairs, require_order};
+use super::watermark::{Tracker, unforced_end};
+use crate::exec::{Context, Output, Step};
 use crate::plan::{Dues, Port, Verb};
 use crate::rows::DueStatus;
 use crate::shard::Shard;
@@ -86,29 +87,43 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
         step: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
         on_timer: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> (MapState<K, V>, Stream<U>) {
+        let (state, emitted) = self.persistent_each_timed(name, spec, step, on_timer);
+        (state, emitted.stream.project(|(_, tuple)| Some(tuple)))
+    }
+
+    /// [`persistent_each`](Self::persistent_each), where what is emitted has the time of its tuple or timer.
+    #[track_caller]
+    pub fn persistent_each_timed<V: Value, U: Send + 'static>(
+        self,
+        name: &str,
+        spec: StateSpec,
+        step: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
+        on_timer: impl Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync + 'static,
+    ) -> (MapState<K, V>, TimedStream<U>) {
         let tracker = Tracker::new(&self.sources, name);
         let (state, rejects) =
             MapState::stored(Verb::PersistentEach, exchange_pairs(self.stream), name, spec);
-        let (emitted, out) = state.node().output();
-        let timers = Timers { watermark: tracker.watermark.clone(), on_timer: Box::new(on_timer), rejects };
+        let (stream, out) = state.node().output();
+        let (source, onward) = Onward::new(state.node(), &tracker.watermark, 0);
+        let timers = Timers { onward, on_timer: Box::new(on_timer), rejects };
         state.keep_with(TimedMachine { step, timers, out, input: PhantomData });
         require_order(state.node(), self.ordered);
         tracker.serve(&state.handle, Dues::Timers, "a state machine".to_owned(), unforced_end());
-        (state, emitted)
+        (state, TimedStream { stream, sources: vec![source], ordered: false })
     }
 }
 
 struct TimedMachine<K, V, T, U, S> {
     step: S,
     timers: Timers<K, V, U>,
-    out: Port<U>,
+    out: Port<(i64, U)>,
     input: PhantomData<fn(T)>,
 }
 
 type OnTimer<K, V, U> = dyn Fn(&K, &mut Slot<'_, K, V>, &mut Timer, &mut Emitter<'_, U>) + Send + Sync;
 
 struct Timers<K, V, U> {
-    watermark: WatermarkId,
+    onward: Onward,
     on_timer: Box<OnTimer<K, V, U>>,
     rejects: KeyRejects<K>,
 }
@@ -134,7 +149,7 @@ fn is_due(due: Option<i64>, through: i64) -> bool {
     due.is_some_and(|due| due <= through)
 }
 
-impl<K: Key, V: Value, U> Timers<K, V, U> {
+impl<K: Key, V: Value, U: Send + 'static> Timers<K, V, U> {
     /// Fires a key's timer for as long as it is due by `through`, and gives the timer that is left.
     fn fire(
         &self,
@@ -142,7 +157,7 @@ impl<K: Key, V: Value, U> Timers<K, V, U> {
         (shard, place, txid): (&mut Shard<K, V>, usize, Txid),
         mut due: Option<i64>,
         through: i64,
-        out: &mut Emitter<'_, U>,
+        out: &mut Output<'_, (i64, U)>,
     ) -> Result<Option<i64>, Error> {
         if !is_due(due, through) {
             return Ok(due);
@@ -158,7 +173,12 @@ impl<K: Key, V: Value, U> Timers<K, V, U> {
             shard.save(place, None);
             let had_value = shard.latest(place).is_some();
             let mut timer = Timer::at(now, None);
-            (self.on_timer)(&key, &mut Slot::new(shard, place, txid), &mut timer, out);
+            (self.on_timer)(
+                &key,
+                &mut Slot::new(shard, place, txid),
+                &mut timer,
+                &mut Emitter::new(&mut |made| out.emit((now, made))),
+            );
             due = timer.outcome(had_value, shard.latest(place).is_some())?;
             if is_due(due, now) {
                 due = None;
@@ -188,16 +208,20 @@ where
         tuples: Drain<'_, (K, (i64, T))>,
         mut places: Places<'_>,
     ) -> Result<(), Error> {
-        let mut out = cx.output(self.out);
-        let mut outlet = out.outlet();
-        let out = &mut Emitter::new(&mut outlet);
+        let out = &mut cx.output(self.out);
         for (key, (time, tuple)) in tuples {
             let place = places.take();
             let due = shard.due(place);
             let due = self.timers.fire(cx, (shard, place, txid), due, time, out)?;
             let had_value = shard.latest(place).is_some();
             let mut timer = Timer::at(time, due);
-            (self.step)(&key, &mut Slot::new(shard, place, txid), &mut timer, tuple, out);
+            (self.step)(
+                &key,
+                &mut Slot::new(shard, place, txid),
+                &mut timer,
+                tuple,
+                &mut Emitter::new(&mut |made| out.emit((time, made))),
+            );
             let due = timer.outcome(had_value, shard.latest(place).is_some())?;
             shard.set_due(place, txid, due);
         }
@@ -206,12 +230,10 @@ where
 
     fn close(&self, update: &mut Update<'_>, shard: &mut Shard<K, V>) -> Result<Step, Error> {
         let &mut Update { cx, txid, .. } = update;
-        let watermark = self.timers.watermark.on(cx).after(txid);
+        let watermark = self.timers.onward.watermark.on(cx).after(txid);
         let through =
             if watermark.has_ended() { watermark.time.max(watermark.latest) } else { watermark.time };
-        let mut out = cx.output(self.out);
-        let mut outlet = out.outlet();
-        let out = &mut Emitter::new(&mut outlet);
+        let out = &mut cx.output(self.out);
         update.visit_due(shard, watermark.through(), &mut |shard, place| {
             let due = shard.due(place);
             let mut due = self.timers.fire(cx, (shard, place, txid), due, through, out)?;
@@ -219,6 +241,7 @@ where
                 && watermark.has_ended()
             {
                 self.timers.fire(cx, (shard, place, txid), due.take(), last, out)?;
+                self.timers.onward.note(cx, last);
             }
             shard.set_due(place, txid, due);
             Ok(())
@@ -226,7 +249,7 @@ where
     }
 
     fn sealed(&self, cx: &Context, status: DueStatus) {
-        self.timers.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
+        self.timers.onward.report_and_wake(cx, status);
     }
 
     fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {

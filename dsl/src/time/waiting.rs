@@ -23,16 +23,6 @@ impl Timeline {
         key
     }
 
-    /// The key for a new row, after all others of its time.
-    pub fn next_key(self, tree: &mut Tree<'_>, time: i64) -> RowKey {
-        let number = tree.next_number();
-        let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
-        let mut key = self.key(time);
-        key.push(digits.len() as u8);
-        key.extend_from_slice(digits);
-        key
-    }
-
     /// Adds a row after all others of its time. The inner error says why it could never be stored.
     pub fn push(
         self,
@@ -40,13 +30,28 @@ impl Timeline {
         time: i64,
         value: anyhow::Result<&[u8]>,
     ) -> Result<anyhow::Result<()>, Error> {
-        match value.and_then(|value| tree.check(&[0; 18], value).map(|()| value)) {
-            Ok(value) => {
-                let key = self.next_key(tree, time);
-                tree.insert(&key, value).map(|_| Ok(()))
-            }
-            Err(cause) => Ok(Err(cause)),
-        }
+        self.push_ordered(tree, time, &[], value)
+    }
+
+    /// The same, but rows of one time go by `order` first.
+    pub fn push_ordered(
+        self,
+        tree: &mut Tree<'_>,
+        time: i64,
+        order: &[u8],
+        value: anyhow::Result<&[u8]>,
+    ) -> Result<anyhow::Result<()>, Error> {
+        let mut key = self.key(time);
+        key.extend_from_slice(order);
+        let value = match value.and_then(|value| tree.check(&key, value).map(|()| value)) {
+            Ok(value) => value,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        let number = tree.next_number();
+        let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
+        key.push(digits.len() as u8);
+        key.extend_from_slice(digits);
+        tree.insert(&key, value).map(|_| Ok(()))
     }
 
     pub fn ranks(self, tree: &mut Tree<'_>, times: Range<i64>) -> Result<Range<u64>, Error> {

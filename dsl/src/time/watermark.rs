@@ -9,12 +9,11 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::held::HeldWatermark;
-use super::progress::{Frontier, Progress, ProgressUpdate, Reached, Vote, WatermarkStrategy};
+use super::progress::{Progress, ProgressUpdate, Reached, Vote, WatermarkStrategy};
 use crate::draft::Draft;
 use crate::exec::{Context, Env, Local, Operator, Step};
 use crate::ids::{NodeId, StateId};
-use crate::plan::{Dues, NodeRole, Plan, Port, Verb};
-use crate::rows::DueStatus;
+use crate::plan::{Dues, NodeRole, Plan, Verb};
 use crate::state::StateHandle;
 use crate::tuples::Tuples;
 use crate::{Error, ErrorKind, Stream, Txid};
@@ -24,6 +23,8 @@ use crate::{Error, ErrorKind, Stream, Txid};
 pub(super) struct Source {
     pub updates: Stream<ProgressUpdate>,
     pub strategy: WatermarkStrategy,
+    /// Why no state may follow it.
+    pub refusal: Option<&'static str>,
 }
 
 /// Where a batch leaves time.
@@ -33,13 +34,13 @@ pub(super) struct Watermark {
     /// The latest time of any tuple so far.
     pub latest: i64,
     /// Where `time` would be if no end of an input had pushed it on.
-    unforced: i64,
+    pub unforced: i64,
     /// What ended by this time has been let go.
     gone: i64,
     /// How far the clock is ahead, if the watermark moves with it.
-    lag: Option<i64>,
+    pub lag: Option<i64>,
     /// Some input that is not idle holds it where it is.
-    held: bool,
+    pub held: bool,
     ended: bool,
 }
 
@@ -109,36 +110,6 @@ pub(super) struct WatermarkId {
     name: String,
 }
 
-/// Passes a state's watermark on to what follows its results.
-pub(super) struct Onward {
-    pub watermark: WatermarkId,
-    updates: Port<ProgressUpdate>,
-    /// How far a result's time can be behind the watermark.
-    delay: i64,
-}
-
-impl Onward {
-    pub fn new(state: &Draft, watermark: &WatermarkId, delay: i64) -> (Source, Self) {
-        let (stream, updates) = state.output();
-        let source = Source { updates: stream, strategy: WatermarkStrategy::default() };
-        (source, Self { watermark: watermark.clone(), updates, delay })
-    }
-
-    /// Ends the state's batch.
-    pub fn report(&self, cx: &Context, DueStatus { next, backlog }: DueStatus) {
-        let watermark = self.watermark.on(cx).after(cx.txid());
-        watermark.wake_for(next, cx);
-        let time = watermark.unforced.min(watermark.time).min(backlog.unwrap_or(i64::MAX));
-        cx.output(self.updates).emit(ProgressUpdate::Results(Frontier {
-            time: time.saturating_sub(self.delay),
-            moving: watermark.lag.is_some() && backlog.is_none(),
-            holds: watermark.held || next.is_some(),
-            latest: Some(watermark.latest).filter(|&latest| latest > i64::MIN),
-            ended: watermark.ended && backlog.is_none(),
-        }));
-    }
-}
-
 /// The node that tracks a watermark, while its state is being added.
 pub(super) struct Tracker {
     node: Draft,
@@ -184,6 +155,8 @@ impl Tracker {
         let all =
             numbered.reduce(|all, more| all.union(more).internal()).expect("a timed stream has a source");
         let node = all.exchange_to_all(Verb::Watermark).receiver(Verb::Watermark).internal();
+        node.lock().name = Some(name.to_owned());
+        sources.iter().filter_map(|source| source.refusal).for_each(|refusal| node.misuse(refusal));
         let watermark = WatermarkId { node: node.id, name: name.to_owned() };
         let sources = sources.iter().map(|source| (source.updates.source.id, source.strategy)).collect();
         Self { node, sources, watermark, retention: 0 }

@@ -13,11 +13,12 @@ use super::folding::{Folding, total};
 use super::grid::{Grid, Span};
 use super::open::OpenWindows;
 use super::panes::{self, Cell, CellShard, Panes};
-use super::windowed::{WindowSpec, Windowed, shape};
+use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::encoding::Encode;
 use crate::exec::{Context, Local, Step};
 use crate::keys::Groups;
-use crate::plan::{Dues, Port, Traits, Verb};
+use crate::plan::{Dues, Traits, Verb};
+use crate::rows::DueStatus;
 use crate::state::{KeyRejects, Logic, MapState, Places, Update};
 use crate::store::Codec;
 use crate::time::late::Late;
@@ -52,14 +53,14 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     sender.traits(Traits::default());
     tracker.serve(&state.handle, Dues::Cells, shape(&grid, F::MERGES), end_of_last_window(&grid));
 
+    let (closed, results) = Results::new(state.node(), &watermark, 0, retention > 0);
     let panes =
         Arc::new(Panes { state: state.handle.id, grid, retention, watermark, folding, tuples: PhantomData });
     if F::MERGES {
         state.merged_by(Box::new(panes.clone()));
     }
-    let (closed, out) = state.node().output();
-    state.keep_with(Aligned { panes: panes.clone(), out, rejects });
-    Windowed { open: OpenWindows::new(&state.handle, panes), closed, late: late_stream, rejected }
+    state.keep_with(Aligned { panes: panes.clone(), results, rejects });
+    closed.with(OpenWindows::new(&state.handle, panes), late_stream, rejected)
 }
 
 fn user_key<K: Key>(cell: &CellKey<K>) -> &dyn Encode {
@@ -73,7 +74,7 @@ fn end_of_last_window(grid: &Grid) -> Finish {
 
 struct Aligned<K, T, F: Folding<T>> {
     panes: Arc<Panes<T, F>>,
-    out: Port<Closed<K, F::Value>>,
+    results: Results<K, F::Value>,
     rejects: KeyRejects<K>,
 }
 
@@ -232,8 +233,13 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
             }
             Task::Remove(start) => directory.remove(start)?,
         }
+        closed.iter().for_each(|end| self.results.onward.note(cx, end - 1));
         *job = None;
         Ok(Step::More)
+    }
+
+    fn sealed(&self, cx: &Context, status: DueStatus) {
+        self.results.onward.report(cx, status);
     }
 
     fn refused(&self, cx: &Context, cell: &CellKey<K>, cause: anyhow::Error) {
@@ -252,7 +258,9 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
 
     fn emit(&self, cx: &Context, key: K, span: Span, value: Result<F::Value, Error>, revision: u32) {
         match value {
-            Ok(value) => cx.output(self.out).emit(Closed { key, window: span.window(), value, revision }),
+            Ok(value) => cx
+                .output(self.results.port)
+                .emit((span.end - 1, Closed { key, window: span.window(), value, revision })),
             Err(overflow) => self.reject(cx, &key, span.start, overflow.into()),
         }
     }

@@ -10,13 +10,14 @@ use super::closed::{Closed, Window};
 use super::folding::{Folding, total};
 use super::grid::Grid;
 use super::open::OpenWindows;
-use super::windowed::{WindowSpec, Windowed, shape};
+use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::exec::{Context, Step};
-use crate::plan::{Dues, Port, Verb};
+use crate::plan::{Dues, Verb};
+use crate::rows::DueStatus;
 use crate::shard::Shard;
 use crate::state::{KeyRejects, Logic, MapState, Places, Update};
 use crate::time::stream::{exchange_pairs, require_order};
-use crate::time::watermark::{Tracker, WatermarkId, unforced_end};
+use crate::time::watermark::{Tracker, unforced_end};
 use crate::tuples::CHUNK;
 use crate::{Error, Key, Value};
 
@@ -29,8 +30,8 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let shape = shape(&grid, F::MERGES);
     let counter = Counter { grid, folding, tuples: PhantomData };
     let (state, rejects) = MapState::stored(Verb::Window, exchange_pairs(groups.stream), name, spec);
-    let (closed, out) = state.node().output();
-    state.keep_with(Tallies { counter: counter.clone(), watermark: tracker.watermark.clone(), out, rejects });
+    let (closed, results) = Results::new(state.node(), &tracker.watermark, 0, false);
+    state.keep_with(Tallies { counter: counter.clone(), results, rejects });
     require_order(state.node(), groups.ordered);
     tracker.serve(&state.handle, Dues::Unused, shape, unforced_end());
     let open = OpenWindows::of_records(&state, move |tally, visit| {
@@ -39,7 +40,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
         }
         Ok(())
     });
-    Windowed { open, closed, late: state.node().output().0, rejected: state.rejected_stream() }
+    closed.with(open, state.node().output().0, state.rejected_stream())
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -116,8 +117,7 @@ impl<T: Value, F: Folding<T>> Counter<T, F> {
 
 struct Tallies<K, T, F: Folding<T>> {
     counter: Counter<T, F>,
-    watermark: WatermarkId,
-    out: Port<Closed<K, F::Value>>,
+    results: Results<K, F::Value>,
     rejects: KeyRejects<K>,
 }
 
@@ -125,7 +125,11 @@ impl<K: Key, T: Value, F: Folding<T>> Tallies<K, T, F> {
     fn emit(&self, cx: &Context, key: &K, result: Outcome<F::Value>) {
         match result {
             Ok(Some((window, value))) => {
-                cx.output(self.out).emit(Closed { key: key.clone(), window, value, revision: 0 })
+                // The end of the input closes windows whose last tuple is long past.
+                let time =
+                    (window.end.as_millis() - 1).max(self.results.onward.watermark.on(cx).before(cx.txid()));
+                cx.output(self.results.port)
+                    .emit((time, Closed { key: key.clone(), window, value, revision: 0 }));
             }
             Ok(None) => {}
             Err(overflow) => self.rejects.emit(cx, key, overflow.into()),
@@ -182,7 +186,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
         &mut Update { cx, txid, ref mut local, .. }: &mut Update<'_>,
         shard: &mut Shard<K, Self::Value>,
     ) -> Result<Step, Error> {
-        if !self.watermark.on(cx).after(txid).has_ended() {
+        if !self.results.onward.watermark.on(cx).after(txid).has_ended() {
             return Ok(Step::Done);
         }
         // The keys whose last window is to be emitted, and how many of them are done.
@@ -209,6 +213,10 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
         *keys = Vec::new();
         *done = 0;
         Ok(Step::Done)
+    }
+
+    fn sealed(&self, cx: &Context, status: DueStatus) {
+        self.results.onward.report(cx, status);
     }
 
     fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {

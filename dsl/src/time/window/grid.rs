@@ -9,13 +9,13 @@ use super::closed::Window;
 
 /// From `start` up to, but not including, `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub start: i64,
     pub end: i64,
 }
 
 #[derive(Clone)]
-pub(super) enum Grid {
+pub(crate) enum Grid {
     /// Windows start at `origin` and every `slide` before and after.
     Regular {
         length: i64,

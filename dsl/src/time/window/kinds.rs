@@ -221,6 +221,19 @@ impl Windows {
     }
 }
 
+impl Windows {
+    /// For a join, whose windows must not overlap.
+    pub(crate) fn tumbling_grid(self, node: &Draft) -> Grid {
+        match self.check(node) {
+            (Assigner::Aligned(grid), 0) if grid.tumbles() => grid,
+            _ => {
+                node.misuse("a join takes tumbling or calendar windows, with no retention");
+                Grid::Regular { length: 1, slide: 1, origin: 0 }
+            }
+        }
+    }
+}
+
 fn check_slide(node: &Draft, length: i64, slide: i64) {
     if slide > length {
         node.misuse(

@@ -17,6 +17,7 @@ mod windowed;
 
 pub use closed::{Closed, Window};
 pub use folding::WindowAggregation;
+pub(super) use grid::Grid;
 pub use kinds::Windows;
 pub use open::OpenWindows;
 pub use windowed::Windowed;

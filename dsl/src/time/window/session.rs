@@ -10,11 +10,11 @@ use super::closed::{Closed, Window};
 use super::folding::Folding;
 use super::open::{OpenWindows, View};
 use super::session_rows::{self, Span, WAITING};
-use super::windowed::{WindowSpec, Windowed, shape};
+use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::exec::{Context, Step};
 use crate::ids::StateId;
 use crate::keys::Groups;
-use crate::plan::{Dues, Port, Verb};
+use crate::plan::{Dues, Verb};
 use crate::rows::{DueStatus, PageShard, Roots, RowEncoder, Tree, Upgrade, decode_row};
 use crate::shard::SharedShard;
 use crate::state::{AnyLogic, KeyRejects, StateHandle, Update};
@@ -22,7 +22,7 @@ use crate::store::Codec;
 use crate::time::late::Late;
 use crate::time::stream::exchange_pairs;
 use crate::time::waiting::repack_key;
-use crate::time::watermark::{Tracker, WatermarkId, unforced_end};
+use crate::time::watermark::{Tracker, unforced_end};
 use crate::tuples::{CHUNK, Tuples};
 use crate::{Error, Key, Value};
 
@@ -36,15 +36,14 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let node = exchange_pairs(groups.stream).receiver(Verb::Window);
     let (rejected, rejects) = KeyRejects::new(&node);
     let state = StateHandle::with_rows(&node, name, spec, rejected.id);
-    let (closed, out) = node.output();
+    let (closed, results) = Results::new(&node, &tracker.watermark, 1, retention > 0);
     let (late_stream, late) = Late::new(&node, &tracker.watermark);
-    let watermark = tracker.watermark.clone();
     let totals = || Totals::<K, T, F> { state: state.id, folding: folding.clone(), types: PhantomData };
-    state.keep_with(Box::new(Sessions { gap, retention, totals: totals(), watermark, out, late, rejects }));
+    state.keep_with(Box::new(Sessions { gap, retention, totals: totals(), results, late, rejects }));
     state.upgraded_by(Box::new(totals()));
     let shape = shape(&format_args!("sessions with a gap of {gap} ms"), F::MERGES);
     tracker.serve(&state, Dues::Timers, shape, unforced_end());
-    Windowed { open: OpenWindows::new(&state, Arc::new(totals())), closed, late: late_stream, rejected }
+    closed.with(OpenWindows::new(&state, Arc::new(totals())), late_stream, rejected)
 }
 
 /// Reads what sessions add up to.
@@ -87,8 +86,7 @@ struct Sessions<K, T, F: Folding<T>> {
     gap: i64,
     retention: i64,
     totals: Totals<K, T, F>,
-    watermark: WatermarkId,
-    out: Port<Closed<K, F::Value>>,
+    results: Results<K, F::Value>,
     late: Late<(K, T)>,
     rejects: KeyRejects<K>,
 }
@@ -228,7 +226,7 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
     fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
         let &mut Update { cx, txid, .. } = update;
         let shard = &mut *shard.typed();
-        let watermarks = self.watermark.on(cx);
+        let watermarks = self.results.onward.watermark.on(cx);
         let Gathered { groups, applying, encoders } = update.local.get::<Gathered<K, T>>();
         if applying.is_empty() {
             *applying = groups.take();
@@ -244,18 +242,24 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
             return Ok(Step::More);
         }
         let watermark = watermarks.after(txid);
-        let mut out = cx.output(self.out);
+        let mut out = cx.output(self.results.port);
         update.visit_due_trees(shard, watermark.through(), &mut |tree, budget| {
             session_rows::close(tree, watermark, self.retention, budget, &mut |tree, span, total| {
                 let (window, value) = self.totals.result(tree, span, total)?;
-                out.emit(Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted });
+                out.emit((
+                    span.end - 1,
+                    Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted },
+                ));
+                if watermark.has_ended() {
+                    self.results.onward.note(cx, span.end - 1);
+                }
                 Ok(())
             })
         })
     }
 
     fn after_seal(&self, cx: &Context, status: DueStatus) {
-        self.watermark.on(cx).after(cx.txid()).wake_for(status.next, cx);
+        self.results.onward.report_and_wake(cx, status);
     }
 }
 

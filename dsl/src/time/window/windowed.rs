@@ -3,9 +3,13 @@ use std::sync::Arc;
 
 use super::closed::Closed;
 use super::open::OpenWindows;
+use crate::draft::Draft;
+use crate::plan::Port;
 use crate::state::StateSpec;
-use crate::time::stream::TimedGroups;
-use crate::{Key, Rejected, Stream};
+use crate::time::onward::{Onward, both_forms};
+use crate::time::stream::{TimedGroups, TimedStream};
+use crate::time::watermark::{Source, WatermarkId};
+use crate::{Key, Rejected, Stream, Value};
 
 /// What [`window`](crate::time::TimedGroups::window) gives.
 #[derive(Debug)]
@@ -17,11 +21,56 @@ pub struct Windowed<K, T, V> {
     /// Each key's result in each window that has tuples, once. All keys of a tumbling, sliding or calendar window
     /// come in the same batch.
     pub closed: Stream<Closed<K, V>>,
+    /// The same results, each at the last instant of its window, for another window or a join. That cannot follow windows
+    /// that emit a result more than once.
+    pub closed_timed: TimedStream<Closed<K, V>>,
     /// The tuples that a window has missed. In sliding windows, such a tuple still counts in those that are open.
     pub late: Stream<(K, T)>,
     /// The keys with an update or a result that was set aside, because it overflows or the store could never take
     /// it. What is set aside is in no row. If nothing reads this stream, that stops the job.
     pub rejected: Stream<Rejected<K>>,
+}
+
+/// Where a window's operator sends its results.
+pub(super) struct Results<K, V> {
+    pub port: Port<(i64, Closed<K, V>)>,
+    pub onward: Onward,
+}
+
+/// The other end of [`Results`].
+pub(super) struct ResultStream<K, V> {
+    stream: Stream<(i64, Closed<K, V>)>,
+    source: Source,
+}
+
+impl<K: Key, V: Value> Results<K, V> {
+    pub fn new(
+        state: &Draft,
+        watermark: &WatermarkId,
+        delay: i64,
+        repeats: bool,
+    ) -> (ResultStream<K, V>, Self) {
+        let (stream, port) = state.output();
+        let (mut source, onward) = Onward::new(state, watermark, delay);
+        source.refusal = repeats.then_some(
+            "it follows windows with a retention, and would take each correction for another tuple; give those a \
+             longer lateness instead, or keep their results in a state by key and window",
+        );
+        (ResultStream { stream, source }, Self { port, onward })
+    }
+}
+
+impl<K: Key, V: Value> ResultStream<K, V> {
+    #[track_caller]
+    pub fn with<T>(
+        self,
+        open: OpenWindows<K, V>,
+        late: Stream<(K, T)>,
+        rejected: Stream<Rejected<K>>,
+    ) -> Windowed<K, T, V> {
+        let (closed, closed_timed) = both_forms(self.stream, self.source);
+        Windowed { open, closed, closed_timed, late, rejected }
+    }
 }
 
 /// What every kind of window is built from.
