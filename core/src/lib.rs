@@ -5,6 +5,7 @@
 
 #[cfg(feature = "bridge")]
 pub mod bridge;
+mod change;
 pub mod companion;
 mod error;
 mod guarantee;
@@ -18,6 +19,7 @@ pub mod time;
 #[cfg(feature = "tls")]
 pub mod tls;
 
+pub use change::{Change, net_changes};
 pub use error::{Error, ErrorKind};
 pub use guarantee::Guarantee;
 pub use rejected::Rejected;

@@ -49,6 +49,32 @@ impl Topology {
         self
     }
 
+    /// Declares that a state is new to the stored data, and is meant to start from history. The spouts that feed it
+    /// read their input again for it alone, up to where the job is, and then the whole job goes on.
+    ///
+    /// It does nothing once the state is filled, or if the state was there before.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let input = TestSpout::<u32>::new();
+    /// let sum = |numbers: Stream<u32>| numbers.persistent_aggregate("sum", Opaque::with_log(), Sum);
+    /// let (mut driver, _) = Driver::start(|topology| sum(topology.new_stream("numbers", input.clone())))?;
+    /// driver.feed(&input, [5, 6])?;
+    ///
+    /// let (sum, count) = driver.restart_with(Driver::config(), |topology| {
+    ///     let numbers = topology.fill_state("count").new_stream("numbers", input.clone());
+    ///     (sum(numbers.clone()), numbers.persistent_aggregate("count", Opaque::with_log(), Count))
+    /// })?;
+    /// driver.feed(&input, [7])?;
+    /// assert_eq!((driver.get(&sum, ())?, driver.get(&count, ())?), (Some(18), Some(3)));
+    /// # anyhow::Ok(())
+    /// ```
+    #[doc(alias = "backfill")]
+    pub fn fill_state(&self, name: &str) -> &Self {
+        self.plan().declarations.filled_states.insert(name.to_owned());
+        self.add_state(name)
+    }
+
     /// Declares that a stored state is no longer wanted. If it is in the log's store, its data is deleted.
     pub fn drop_state(&self, name: &str) -> &Self {
         self.plan().declarations.dropped_states.insert(name.to_owned());

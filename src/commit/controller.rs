@@ -121,7 +121,7 @@ impl Controller {
         match command {
             Command::Fetch(request) => effects.feed(FeederTask::Fetch(request)),
             Command::Hurry => effects.feed(FeederTask::Hurry),
-            Command::Open(BatchInput { input, pieces, partitions, sizes, .. }) => {
+            Command::Open(BatchInput { input, pieces, partitions, muted, sizes, .. }) => {
                 retry.batch_opened(
                     input.txid,
                     (0..sizes.len()).filter(|&spout| sizes[spout].records > 0).collect(),
@@ -131,6 +131,7 @@ impl Controller {
                     clock: input.clock,
                     end_of_input: input.end_of_input,
                     partitions,
+                    muted,
                     ..Header::default()
                 };
                 effects.open_batch(header, pieces, sizes);

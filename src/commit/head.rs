@@ -60,6 +60,9 @@ pub(crate) struct StateEntry {
     /// The durable view that it is a part of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub view: Option<String>,
+    /// The verb of that view which keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: Option<String>,
 }
 
 impl StateEntry {
@@ -74,6 +77,7 @@ impl StateEntry {
             rows: false,
             indexed_for: None,
             view: None,
+            step: None,
         }
     }
 }

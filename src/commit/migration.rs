@@ -1,12 +1,14 @@
 //! Compares a topology with its log. Every difference is either harmless, declared, or refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leister_dsl::__private::view_progress;
 
 use super::head::{Head, StateEntry};
+use super::history;
 use super::log::{Entries, LogContents};
-use crate::compile::{Job, Stored};
+use super::views::{self, declared_as, states_of};
+use crate::compile::{Job, Stored, stored_word};
 use crate::{Error, ErrorKind};
 
 /// Where a stored state's data comes from.
@@ -27,6 +29,8 @@ pub(super) struct Migration {
     pub dropped: Vec<String>,
     /// Those of them whose data goes on under a new name.
     moved: Vec<String>,
+    /// The states that history is yet to fill.
+    filled: BTreeSet<String>,
 }
 
 fn mismatch(message: String) -> Error {
@@ -43,21 +47,23 @@ impl Migration {
             states: BTreeMap::new(),
             dropped: Vec::new(),
             moved: Vec::new(),
+            filled: BTreeSet::new(),
         };
 
         for state in job.stored_states() {
             let elsewhere =
                 Some(state.store.location()).filter(|location| *location != job.log_store.location());
+            let verb = job.plan.nodes[job.plan.states[state.id].node].verb;
             let entry = StateEntry {
                 rows: state.def.has_rows,
                 view: state.def.view.clone(),
+                step: state.def.view.as_ref().map(|_| stored_word(verb).to_owned()),
                 ..StateEntry::new(state.def.kind, false, elsewhere)
             };
             let origin = migration.admit(job, head, &state.name, entry)?;
             let origin = check_form(state, head, origin)?;
             migration.origins.insert(state.name.clone(), origin);
         }
-        migration.check_views(job, head)?;
         for state in &job.custom {
             let name = &job.plan.states[state.id].name;
             let entry = StateEntry::new(state.traits.guarantee, true, None);
@@ -74,9 +80,15 @@ impl Migration {
             }
         }
 
+        let is_new = |name: &str| {
+            migration.origins.get(name).map_or(!head.states.contains_key(name), |it| *it == Origin::New)
+        };
+        views::check(&job.plan, head, &migration.states, &is_new)?;
+        migration.filled = history::admit(job, head, contents, &is_new)?;
+
         for name in head.states.keys().filter(|name| !migration.states.contains_key(*name)) {
             if !migration.moved.contains(name)
-                && head.states[name].view.is_none()
+                && let Some(name) = declared_as(name, head.states[name].view.as_deref())
                 && !declared.dropped_states.contains(name)
                 && !has_nothing(head)
             {
@@ -97,6 +109,8 @@ impl Migration {
             .renamed_states
             .iter()
             .find(|(old, new)| new == name && !is_used(old) && head.states.contains_key(old));
+        let undeclared =
+            declared_as(name, entry.view.as_deref()).filter(|name| !declared.added_states.contains(*name));
         let (origin, before) = match (head.states.get(name), renamed) {
             (Some(before), None) if (before.kind, before.custom) == (entry.kind, entry.custom) => {
                 (Origin::Existing, Some(before))
@@ -105,11 +119,7 @@ impl Migration {
                 self.moved.push(old.clone());
                 (Origin::From(old.clone()), head.states.get(old))
             }
-            (None, None)
-                if has_nothing(head) || entry.view.is_some() || declared.added_states.contains(name) =>
-            {
-                (Origin::New, None)
-            }
+            (None, None) if has_nothing(head) || undeclared.is_none() => (Origin::New, None),
             (Some(_), None) if has_nothing(head) => (Origin::New, None),
             (Some(before), None) => {
                 return Err(mismatch(format!(
@@ -140,7 +150,14 @@ impl Migration {
                      first, and reuse the name at a later start"
                 )));
             }
+            // If its view is stored, that has other steps, which is refused later.
+            (None, None)
+                if entry.view.as_ref().is_some_and(|view| !states_of(view, &head.states).is_empty()) =>
+            {
+                (Origin::New, None)
+            }
             (None, None) => {
+                let name = undeclared.unwrap_or(name);
                 let known: Vec<_> = head.states.keys().collect();
                 return Err(mismatch(format!(
                     "it has the states {known:?} but no \"{name}\"; if that is no typo, declare it with \
@@ -156,31 +173,11 @@ impl Migration {
         Ok(origin)
     }
 
-    /// A view's states are stored together, and follow from all that its sources have held.
-    fn check_views(&self, job: &Job, head: &Head) -> Result<(), Error> {
-        for (view, source) in &job.plan.view_sources {
-            let before = states_of(view, &head.states);
-            let source = self.origins.get(&job.plan.states[*source].name);
-            let differs = before != states_of(view, &self.states) || source == Some(&Origin::New);
-            if differs && !before.is_empty() {
-                return Err(mismatch(format!(
-                    "the durable view \"{view}\" was stored with other steps or from another state; raise its version"
-                )));
-            }
-        }
-        Ok(())
-    }
-
     /// The state that goes on from this one.
     pub(super) fn successor(&self, name: &str) -> Option<&str> {
         let is_from = |origin: &Origin| matches!(origin, Origin::From(old) if old == name);
         self.origins.iter().find(|(_, origin)| is_from(origin)).map(|(successor, _)| &**successor)
     }
-}
-
-fn states_of<'a>(view: &str, states: &'a BTreeMap<String, StateEntry>) -> Vec<(&'a String, bool)> {
-    let own = states.iter().filter(|(_, entry)| entry.view.as_deref() == Some(view));
-    own.map(|(name, entry)| (name, entry.rows)).collect()
 }
 
 /// Records become rows only where format 1 kept those as one value.
@@ -190,7 +187,10 @@ fn check_form(state: &Stored, head: &Head, origin: Origin) -> Result<Origin, Err
         Origin::Existing => &state.name,
         Origin::From(old) => old,
     };
-    if head.states[old].rows == state.def.has_rows {
+    // A view with other steps is refused with its own remedy.
+    if head.states[old].rows == state.def.has_rows
+        || state.def.view.is_some() && head.states[old].view.is_some()
+    {
         return Ok(origin);
     }
     if state.def.upgrade.is_some() && head.format == 1 {
@@ -264,6 +264,7 @@ fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Er
     let gone = contents
         .positions
         .keys()
+        .filter(|name| !name.starts_with(history::FILL))
         .find(|name| !has_spout(job, name) && !renames.iter().any(|(old, _)| old == *name));
     let new = job.plan.spouts.iter().map(|spout| &spout.name).find(|name| {
         !head.spouts.contains_key(*name)
@@ -287,6 +288,7 @@ pub(super) fn tidy_entries(
     contents: &mut LogContents,
 ) -> Entries {
     let mut entries = Entries::default();
+    history::note(&migration.filled, contents, &mut entries);
     let before = std::mem::take(&mut contents.saved);
     for (name, json) in before.iter() {
         let is_dropped = migration.dropped.iter().any(|dropped| {

@@ -11,6 +11,7 @@ mod coordinator;
 mod feeder;
 mod fill;
 mod head;
+mod history;
 mod lane;
 mod log;
 mod migration;
@@ -20,6 +21,7 @@ mod retry;
 mod sizer;
 mod spouts;
 mod state_map;
+mod views;
 mod writer;
 
 pub(crate) use committer::{Committer, Sealed};

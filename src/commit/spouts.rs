@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use leister_dsl::__private::{AnyCut, AnySpout, Slice, SpoutId};
+use leister_dsl::__private::{AnyCut, AnySpout, NodeId, Slice, SpoutId, StreamId};
 use leister_dsl::__private::{Chunk, PartitionUpdate, Payload, Site};
 
 use super::alignment::{Alignment, EventTimes, Group, Turn};
+use super::history::{self, Fill};
 use super::{LogContents, Prepared};
 use crate::compile::Job;
 use crate::metrics::SpoutMetrics;
@@ -38,6 +39,8 @@ pub(crate) struct BatchInput {
     /// By worker of this process.
     pub pieces: Vec<Vec<Chunk>>,
     pub partitions: Vec<PartitionUpdate>,
+    /// In a batch of history, each stream with a reader that is not to get it.
+    pub muted: Vec<(StreamId, NodeId)>,
     /// By spout: what is in this batch, and what is left.
     pub sizes: Vec<SpoutMetrics>,
     /// Which input this is, for error messages.
@@ -85,6 +88,8 @@ pub(crate) struct Spouts {
     /// The batch that `statuses` were last offered for.
     offered: Txid,
     alignment: Alignment,
+    /// While new states are filled from history, and the waker for when that is done.
+    fill: Option<(Fill, Waker)>,
 }
 
 impl Spouts {
@@ -98,6 +103,7 @@ impl Spouts {
             statuses: BTreeMap::new(),
             offered: 0,
             alignment,
+            fill: None,
         }
     }
 
@@ -112,17 +118,36 @@ impl Spouts {
         self.statuses.clear();
         let job = self.job.clone();
         let none = Positions::new();
-        (0..self.spouts.len()).try_for_each(|id| {
-            let name = &job.plan.spouts[id].name;
-            let positions = contents.positions.get(name).unwrap_or(&none);
-            let mut context = Open::new(&job.plan.name, name, committed, positions, waker);
-            context.process = job.settings.process;
-            context.processes = job.settings.processes;
-            call(name, || self.spouts[id].open(&context))
-        })
+        let fill = Fill::of(&job.plan, contents);
+        for (id, spout) in job.plan.spouts.iter().enumerate() {
+            let in_history = fill.as_ref().and_then(|fill| fill.cursors.get(&id));
+            let positions = in_history.or(contents.positions.get(&spout.name)).unwrap_or(&none);
+            self.open_one(id, committed, positions, waker)?;
+        }
+        self.fill = fill.map(|fill| (fill, waker.clone()));
+        Ok(())
+    }
+
+    fn open_one(
+        &mut self,
+        id: SpoutId,
+        committed: Txid,
+        positions: &Positions,
+        waker: &Waker,
+    ) -> Result<(), Error> {
+        let job = &self.job;
+        let name = &job.plan.spouts[id].name;
+        let mut context = Open::new(&job.plan.name, name, committed, positions, waker);
+        context.process = job.settings.process;
+        context.processes = job.settings.processes;
+        call(name, || self.spouts[id].open(&context))
     }
 
     pub(crate) fn committed(&mut self, txid: Txid) -> Result<(), Error> {
+        // A spout would take its place in history for the job's.
+        if self.fill.is_some() {
+            return Ok(());
+        }
         let mut spouts = self.spouts.iter_mut().zip(&self.job.plan.spouts);
         spouts.try_for_each(|(spout, def)| call(&def.name, || spout.committed(&Committed::new(txid))))
     }
@@ -145,10 +170,21 @@ impl Spouts {
             input: Prepared { txid, clock, exact_shape: job.exact_shape, ..Prepared::default() },
             pieces: (0..job.settings.workers).map(|_| Vec::new()).collect(),
             partitions: Vec::new(),
+            muted: Vec::new(),
             sizes: vec![SpoutMetrics::default(); count],
             range: String::new(),
             retry_after: None,
         };
+
+        if let Some((mut fill, waker)) = self.fill.take() {
+            if !fill.is_done {
+                self.reread(&mut fill, request, &mut fetched)?;
+                self.fill = Some((fill, waker));
+                return Ok(fetched);
+            }
+            self.done.fill(false);
+            (0..count).try_for_each(|id| self.open_one(id, txid - 1, &fill.ends[id], &waker))?;
+        }
 
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
         let mut room = Room { records: request.records, bytes: job.settings.batch_bytes };
@@ -176,6 +212,39 @@ impl Spouts {
             fetched.partitions = self.statuses.iter().map(update).collect();
         }
         Ok(fetched)
+    }
+
+    /// Cuts a batch of history. It carries no statuses, so no watermark moves.
+    fn reread(
+        &mut self,
+        fill: &mut Fill,
+        request: &BatchRequest,
+        fetched: &mut BatchInput,
+    ) -> Result<(), Error> {
+        let job = self.job.clone();
+        fetched.input.clock = *fill.clock.get_or_insert(fetched.input.clock);
+        let open: Vec<SpoutId> = fill.cursors.keys().copied().filter(|&id| !self.done[id]).collect();
+        for &id in &open {
+            let slice = Slice {
+                txid: request.txid,
+                clock: fetched.input.clock,
+                records: request.records.div_ceil(open.len()),
+                bytes: job.settings.batch_bytes.div_ceil(open.len()),
+                repeat: None,
+                reread_to: Some(&fill.ends[id]),
+                last: false,
+                pace: None,
+            };
+            let mut part = call(&job.plan.spouts[id].name, || self.spouts[id].cut(slice))?;
+            part.statuses.clear();
+            self.add(id, part, fetched);
+        }
+        let is_last = open.iter().all(|&id| self.done[id]);
+        if is_last || fetched.answers(request) {
+            fill.mark(&job.plan, &mut fetched.input, is_last);
+            fetched.muted = history::muted(&job.plan, &fetched.input);
+        }
+        Ok(())
     }
 
     /// Divides `room` among spouts that advance together, and gives what they have used.
@@ -226,6 +295,7 @@ impl Spouts {
             records: room.records,
             bytes: room.bytes,
             repeat: attempt.map(|attempt| attempt.moves.get(name).unwrap_or(&none)),
+            reread_to: None,
             last: request.last,
             pace: self.alignment.pace(id),
         };

@@ -106,6 +106,7 @@ impl Job {
             stored,
             custom,
             spouts,
+            rereads: runnable.spouts.iter().map(|spout| spout.can_reread()).collect(),
             fast_path,
             exact_shape: None,
         };

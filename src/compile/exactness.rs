@@ -16,6 +16,8 @@ pub(super) fn replay(plan: &Plan, state: &Stored) -> Replay {
     });
     let skips = state.def.replayable
         && repeatable
+        // History is not cut the same way twice.
+        && !plan.declarations.filled_states.contains(&state.name)
         && !used_by_batches(plan, state.id)
         && !plan.is_read(state.def.rejected);
     match state.def.kind {

@@ -11,7 +11,7 @@ pub(super) fn fingerprint(plan: &Plan, rest: Vec<String>) -> u64 {
 }
 
 /// Frozen: a verb that is renamed keeps its word.
-fn stored_word(verb: Verb) -> &'static str {
+pub(crate) fn stored_word(verb: Verb) -> &'static str {
     match verb {
         Verb::NewStream => "new_stream",
         Verb::NewDrpcStream => "new_drpc_stream",
@@ -49,6 +49,12 @@ fn stored_word(verb: Verb) -> &'static str {
         Verb::MinBy => "min_by",
         Verb::MaxBy => "max_by",
         Verb::Distinct => "distinct",
+        Verb::Sample => "sample",
+        Verb::Cartesian => "cartesian",
+        Verb::RetractStream => "retract_stream",
+        Verb::PersistentUpsert => "persistent_upsert",
+        Verb::IntoView => "into_view",
+        Verb::CorrectWith => "correct_with",
         Verb::GroupBy => "group_by",
         Verb::GroupEach => "group_each",
         Verb::GroupByKey => "group_by_key",

@@ -20,6 +20,8 @@ pub(crate) struct Job {
     pub custom: Vec<Custom>,
     /// By spout.
     pub spouts: Vec<Guarantee>,
+    /// By spout, whether it can read its input again.
+    pub rereads: Vec<bool>,
     /// One transaction commits the log and every state.
     pub fast_path: bool,
     /// If a prepared batch must be repeated exactly: a fingerprint of all that must not change meanwhile.

@@ -7,5 +7,6 @@ mod job;
 mod schedule;
 
 pub(crate) use bind::Stores;
+pub(crate) use fingerprint::stored_word;
 pub(crate) use job::{Job, Replay, Stored, index_of, map_of};
 pub(crate) use schedule::{BATCHES, FlowId, Schedule};

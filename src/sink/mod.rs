@@ -10,4 +10,4 @@ pub use leister_files::StdoutSink;
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaMessage, KafkaSink};
 #[cfg(feature = "postgres")]
-pub use leister_postgres::PostgresSink;
+pub use leister_postgres::{PostgresChangeSink, PostgresSink};

@@ -15,6 +15,7 @@ mod persisting;
 mod querying;
 mod random;
 mod routing;
+mod sampling;
 mod selecting;
 mod sources;
 mod support;

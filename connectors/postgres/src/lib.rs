@@ -7,5 +7,5 @@ mod schema;
 mod sink;
 mod store;
 
-pub use sink::PostgresSink;
+pub use sink::{PostgresChangeSink, PostgresSink};
 pub use store::PostgresStore;

@@ -105,6 +105,17 @@ impl<T: Clone + Send + Sync + 'static> Spout for FixedBatchSpout<T> {
         Ok(if self.is_done() { Next::Done } else { Next::Now })
     }
 
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        let (_, end): (usize, usize) = end.get(PARTITION)?.unwrap_or_default();
+        let reached = end.min(self.position.1.saturating_add(batch.room()));
+        self.advance_to((0, reached), batch)?;
+        Ok(if reached == end { Next::Done } else { Next::Now })
+    }
+
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
         end.get(PARTITION)?.filter(|_| !self.idle).map_or(Ok(()), |end| self.advance_to(end, batch))
     }

@@ -61,6 +61,19 @@ pub trait Spout: Send + 'static {
         Err(Error::new(ErrorKind::Topology, message).into())
     }
 
+    /// Whether it has [`reread_batch`](Self::reread_batch), so that a new state can be filled from its history.
+    fn can_reread(&self) -> bool {
+        false
+    }
+
+    /// Like [`next_batch`](Self::next_batch), but it adds nothing past the positions `end`, which it has committed
+    /// before, and answers [`Next::Done`] there. It has been opened with no positions, or with those that earlier
+    /// calls set, and is opened again before it reads on.
+    fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<Self::Item>) -> anyhow::Result<Next> {
+        let _ = (end, batch);
+        Err(Error::new(ErrorKind::Topology, "the spout says that it can reread its input, but cannot").into())
+    }
+
     /// Every batch up to the context's has committed, and queries see it. After a failure this call can be
     /// missed; [`Open::committed`] then tells the same.
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::message::{Chunk, Payload};
 use super::report::Report;
 use super::resources::{Resources, Site};
-use crate::ids::{NodeId, SpoutId, StateId};
+use crate::ids::{NodeId, SpoutId, StateId, StreamId};
 use crate::plan::{Hosts, Plan};
 use crate::shard::SharedShard;
 use crate::spout::PartitionStatus;
@@ -29,6 +29,8 @@ pub struct Header {
     pub partitions: Vec<PartitionUpdate>,
     /// The states whose changes have subscribers.
     pub watched: Vec<StateId>,
+    /// In a batch of history, each stream with a reader that is not to get it.
+    pub muted: Vec<(StreamId, NodeId)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

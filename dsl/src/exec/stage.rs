@@ -70,6 +70,16 @@ impl Inlet for Later {
     }
 }
 
+/// The way from a stream to a reader, in a job that may read history.
+struct Gate(Rc<Env>, (StreamId, NodeId), Rc<dyn Inlet>);
+
+impl Inlet for Gate {
+    fn push(&self, tuples: &mut dyn Tuples) {
+        let is_muted = self.0.header.borrow().muted.contains(&self.1);
+        if is_muted { tuples.clear() } else { self.2.push(tuples) }
+    }
+}
+
 impl Stage {
     /// `operators` is by node, and `nodes` are this stage's, in order.
     pub fn new(
@@ -88,7 +98,11 @@ impl Stage {
             };
             let link = |stream: &StreamId| {
                 let def = &plan.streams[*stream];
-                let readers = plan.readers(*stream).map(inlet).collect();
+                let gated = |reader| match plan.declarations.filled_states.is_empty() {
+                    true => inlet(reader),
+                    false => Rc::new(Gate(env.clone(), (*stream, reader), inlet(reader))),
+                };
+                let readers = plan.readers(*stream).map(gated).collect();
                 Link::new((def.new_list)(), readers, def.fork, one_by_one.contains(stream))
             };
             let links = plan.nodes[node].outputs.iter().map(link).collect();

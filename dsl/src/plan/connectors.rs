@@ -18,6 +18,8 @@ pub struct Slice<'a> {
     pub bytes: usize,
     /// The moves of an attempt that is to be repeated.
     pub repeat: Option<&'a Positions>,
+    /// Where history ends, if that is what to read.
+    pub reread_to: Option<&'a Positions>,
     /// The topology stops after this batch.
     pub last: bool,
     pub pace: Option<&'a Arc<Pace>>,
@@ -40,6 +42,7 @@ pub struct AnyCut {
 pub trait AnySpout: Send {
     fn guarantee(&self) -> Guarantee;
     fn is_aligned(&self) -> bool;
+    fn can_reread(&self) -> bool;
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()>;
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut>;
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()>;
@@ -54,6 +57,10 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
 
     fn is_aligned(&self) -> bool {
         self.0.is_aligned()
+    }
+
+    fn can_reread(&self) -> bool {
+        self.0.can_reread()
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
@@ -71,6 +78,7 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
         .paced(slice.pace.cloned());
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,
+            None if let Some(end) = slice.reread_to => self.0.reread_batch(end, &mut batch)?,
             None => self.0.next_batch(&mut batch)?,
         };
         let cut = batch.into_cut();

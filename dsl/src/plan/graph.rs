@@ -63,6 +63,7 @@ pub struct Reply {
 #[derive(Clone, Default)]
 pub struct Declarations {
     pub added_states: BTreeSet<String>,
+    pub filled_states: BTreeSet<String>,
     pub dropped_states: BTreeSet<String>,
     /// Old name, new name.
     pub renamed_states: Vec<(String, String)>,

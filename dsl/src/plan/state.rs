@@ -66,6 +66,9 @@ pub fn view_progress(view: &str) -> String {
     format!(".view/{view}/")
 }
 
+/// What follows the name of a durable view that comes from a stream, in place of a version.
+pub const STREAM_VIEW: &str = "-s";
+
 /// What the due times of a state's keys mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dues {

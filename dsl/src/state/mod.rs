@@ -1,5 +1,6 @@
 //! What a topology remembers from batch to batch, and how it is queried.
 
+mod changes;
 mod corrections;
 mod custom;
 #[cfg(feature = "views")]

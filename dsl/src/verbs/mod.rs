@@ -1,5 +1,6 @@
 //! The verbs of [`Topology`](crate::Topology) and [`Stream`](crate::Stream), a family to a file.
 
+mod cartesian;
 mod drpc;
 mod exchange;
 mod fold;
@@ -8,6 +9,7 @@ mod per_group;
 mod per_tuple;
 mod rejects;
 mod routing;
+mod sample;
 mod select;
 mod several;
 mod sink;

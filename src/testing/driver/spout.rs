@@ -114,6 +114,21 @@ impl<T: Clone + Send + 'static> Spout for TestSpout<T> {
         Ok(self.report(batch))
     }
 
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        let end: (usize, usize) = end.get(PARTITION)?.unwrap_or_default();
+        if self.position < end {
+            let (index, given) = self.position;
+            let size = self.input.lock().batches.get(index).map_or(0, Vec::len);
+            let reached = given.saturating_add(batch.room());
+            self.advance_to(end.min(if reached < size { (index, reached) } else { (index + 1, 0) }), batch)?;
+        }
+        Ok(if self.position < end { Next::Now } else { Next::Done })
+    }
+
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
         if !self.idle {
             end.get(PARTITION)?.map_or(Ok(()), |end| self.advance_to(end, batch))?;

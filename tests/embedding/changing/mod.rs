@@ -1,6 +1,7 @@
 //! Changing a job over existing data.
 
 mod connectors;
+mod filling;
 mod killed;
 mod seeding;
 mod states;

@@ -1,19 +1,22 @@
 //! Writes rows to a folder of files.
 
 mod folder;
+mod labels;
 mod output;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use leister_core::sink::{Close, Delivery, Publish, Recover, Sink, Stage, Tick};
-use leister_core::{Error, ErrorKind};
+use leister_core::{Change, Error, ErrorKind, Txid};
 use leister_formats::{CsvWriter, Encoded, encode_json_lines};
 use serde::Serialize;
 
 use output::Output;
+
+/// Gives the JSON of a change's row, and its operation.
+type Split<T> = fn(&T) -> (serde_json::Result<String>, &'static str);
 
 /// Writes each row once to a folder, in files that appear whole and sort by name in the order written.
 ///
@@ -44,7 +47,8 @@ pub struct FileSink<T> {
     roll_bytes: u64,
     roll_age: Duration,
     output: Option<Output>,
-    rows: PhantomData<fn(T)>,
+    with_txid: bool,
+    split: Option<Split<T>>,
 }
 
 impl<T: Serialize> FileSink<T> {
@@ -52,7 +56,15 @@ impl<T: Serialize> FileSink<T> {
     pub fn json_lines(folder: impl Into<PathBuf>) -> Self {
         let roll_bytes = 128 << 20;
         let roll_age = Duration::from_secs(60);
-        Self { path: folder.into(), csv: None, roll_bytes, roll_age, output: None, rows: PhantomData }
+        Self {
+            path: folder.into(),
+            csv: None,
+            roll_bytes,
+            roll_age,
+            output: None,
+            with_txid: false,
+            split: None,
+        }
     }
 
     /// Writes each row as a CSV record. A struct's or map's fields are the columns, named in a header; a tuple's
@@ -82,7 +94,27 @@ impl<T: Serialize> FileSink<T> {
         self
     }
 
-    fn encode(&mut self, rows: &[T]) -> anyhow::Result<(&'static str, Encoded)> {
+    /// Begins each row with the txid of its commit: the field `_txid`, or the first member of a row without names.
+    /// Of a key's rows, the last one with the highest txid is the current one.
+    #[must_use]
+    pub fn with_txid(self) -> Self {
+        Self { with_txid: true, ..self }
+    }
+
+    fn encode(&mut self, rows: &[T], txid: Txid) -> anyhow::Result<(&'static str, Encoded)> {
+        if !self.with_txid && self.split.is_none() {
+            return self.encode_as_is(rows);
+        }
+        let labelled = rows.iter().map(|row| {
+            let (json, operation) = self.split.map(|split| split(row)).unzip();
+            let json = json.unwrap_or_else(|| serde_json::to_string(row))?;
+            labels::label(&json, self.with_txid.then_some(txid), operation)
+        });
+        let labelled = labelled.collect::<Result<Vec<_>, _>>()?;
+        self.encode_as_is(&labelled)
+    }
+
+    fn encode_as_is(&mut self, rows: &[impl Serialize]) -> anyhow::Result<(&'static str, Encoded)> {
         if let Some(csv) = &mut self.csv {
             return Ok(("csv", csv.encode(rows)?));
         }
@@ -91,6 +123,19 @@ impl<T: Serialize> FileSink<T> {
 
     fn output(&mut self) -> Result<&mut Output, Error> {
         self.output.as_mut().ok_or_else(|| Error::new(ErrorKind::Stopped, "the file sink is not open"))
+    }
+}
+
+impl<T: Serialize> FileSink<Change<T>> {
+    /// Writes each change as its row, which begins with `insert` or `retract`: the field `_op`, or a member of a row
+    /// without names. That follows the txid, if there is one.
+    #[must_use]
+    pub fn with_operation(self) -> Self {
+        let split: Split<Change<T>> = |change| match change {
+            Change::Retract(row) => (serde_json::to_string(row), "retract"),
+            Change::Insert(row) => (serde_json::to_string(row), "insert"),
+        };
+        Self { split: Some(split), ..self }
     }
 }
 
@@ -109,7 +154,7 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
         if rows.is_empty() {
             return Ok(());
         }
-        let (extension, encoded) = self.encode(&rows).map_err(|cause| {
+        let (extension, encoded) = self.encode(&rows, context.id.txid).map_err(|cause| {
             Error::new(
                 ErrorKind::Input,
                 format_args!("a row cannot be written to {}: {cause}", self.path.display()),

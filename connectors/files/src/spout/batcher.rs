@@ -10,6 +10,7 @@ use leister_core::{Error, ErrorKind, Rejected};
 use leister_formats::{Format, Progress};
 
 use super::failure::Failure;
+use super::history::History;
 use super::listing::Selection;
 use super::matching::{Matcher, is_in_place};
 use super::options::Settings;
@@ -49,6 +50,7 @@ pub(super) struct Batcher<T> {
     next_poll: Instant,
     statuses: Statuses,
     warnings: Warnings,
+    history: Option<History<T>>,
 }
 
 impl<T: Send + 'static> Batcher<T> {
@@ -67,6 +69,7 @@ impl<T: Send + 'static> Batcher<T> {
             next_poll: Instant::now(),
             statuses: Statuses::default(),
             warnings: Warnings::default(),
+            history: None,
         })
     }
 
@@ -317,6 +320,19 @@ impl<T: Send + 'static> Batcher<T> {
         }
         self.warnings.unreadable(&failure);
         Ok(())
+    }
+
+    pub fn reread_batch(
+        &mut self,
+        source: &Source<T>,
+        end: &Positions,
+        batch: &mut Batch<T>,
+    ) -> anyhow::Result<Next> {
+        let history = match &mut self.history {
+            Some(history) => history,
+            none => none.insert(History::new(&self.settings, &self.selection, &self.files, end)?),
+        };
+        history.next_batch(&self.settings, &source.format, &source.open_files, batch)
     }
 
     pub fn repeat_batch(

@@ -9,6 +9,7 @@ mod content;
 mod failure;
 mod gaps;
 mod generations;
+mod history;
 mod listing;
 mod matching;
 mod options;
@@ -187,6 +188,14 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         self.batcher.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        self.batcher.as_mut().ok_or_else(not_open)?.reread_batch(&self.source, end, batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {

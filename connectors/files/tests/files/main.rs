@@ -10,6 +10,7 @@ mod driver;
 mod event_time;
 mod gaps;
 mod generations;
+mod history;
 mod holes;
 mod identity;
 mod json;

@@ -1,3 +1,6 @@
+use std::collections::HashSet;
+
+use leister_core::{Change, net_changes};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
@@ -15,7 +18,7 @@ const HEADER_FRAME: usize = 10;
 /// let ride = KafkaMessage::new("matched").key("ride-7").header("region", "north");
 /// assert_ne!(ride, KafkaMessage::tombstone("ride-7"));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KafkaMessage {
     key: Option<ByteBuf>,
     value: Option<ByteBuf>,
@@ -107,6 +110,16 @@ impl KafkaMessage {
             ..BaseRecord::with_opaque_to(topic, number)
         }
     }
+}
+
+/// The messages that apply a commit's changes: a tombstone for each key that only loses a row, and the new rows.
+pub(super) fn upserts(changes: Vec<Change<KafkaMessage>>) -> Vec<KafkaMessage> {
+    let [mut messages, inserted] = net_changes(changes);
+    let mut keys: HashSet<_> = inserted.iter().map(|message| message.key.clone()).collect();
+    messages.retain(|message| keys.insert(message.key.clone()));
+    messages.iter_mut().for_each(|message| message.value = None);
+    messages.extend(inserted);
+    messages
 }
 
 #[cfg(test)]

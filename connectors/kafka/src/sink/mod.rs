@@ -11,7 +11,7 @@ mod writer;
 use std::fmt;
 
 use leister_core::sink::{Close, Delivery, Publish, Recover, Sink, Stage, Tick};
-use leister_core::{Error, ErrorKind, Txid};
+use leister_core::{Change, Error, ErrorKind, Txid};
 use mark::{Mark, MarkReader};
 pub use message::KafkaMessage;
 use router::Router;
@@ -40,6 +40,8 @@ pub struct KafkaSink<T = KafkaMessage> {
     resend_if_unsure: bool,
     encode: fn(T) -> serde_json::Result<KafkaMessage>,
     key: Option<KeyOf<T>>,
+    /// Only if the rows are changes.
+    is_retraction: Option<fn(&T) -> bool>,
     session: Option<Session>,
 }
 
@@ -47,6 +49,28 @@ impl KafkaSink {
     /// A sink for messages that you put together. `brokers` is `host:port,host:port`. The topic must exist.
     pub fn new(brokers: impl Into<String>, topic: impl Into<String>) -> Self {
         Self::encoding(brokers.into(), topic.into(), Ok)
+    }
+}
+
+impl<T: Serialize> KafkaSink<Change<T>> {
+    /// A sink that keeps a compacted topic equal to a table with one row for each `key`. A commit sends each new row as
+    /// a JSON value, and a tombstone for each key that loses its row and gets no other.
+    ///
+    /// ```
+    /// use leister::sink::KafkaSink;
+    ///
+    /// let sink = KafkaSink::json_changes("localhost:9092", "counts", |(word, _): &(String, u64)| word.clone());
+    /// ```
+    pub fn json_changes<K: Into<Vec<u8>>>(
+        brokers: impl Into<String>,
+        topic: impl Into<String>,
+        key: impl Fn(&T) -> K + Send + 'static,
+    ) -> Self {
+        let mut sink = Self::encoding(brokers.into(), topic.into(), |change| {
+            serde_json::to_vec(change.row()).map(KafkaMessage::new)
+        });
+        sink.is_retraction = Some(|change| matches!(change, Change::Retract(_)));
+        sink.key(move |change| key(change.row()))
     }
 }
 
@@ -69,6 +93,7 @@ impl<T> KafkaSink<T> {
             resend_if_unsure: false,
             encode,
             key: None,
+            is_retraction: None,
             session: None,
         }
     }
@@ -204,10 +229,21 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
             )
         };
         let mut messages = Vec::with_capacity(rows.len());
+        let mut changes = Vec::new();
         for row in rows {
+            let is_retraction = self.is_retraction.map(|is_retraction| is_retraction(&row));
             let key = self.key.as_ref().map(|key| key(&row));
             let message = (self.encode)(row).map_err(|cause| refuse(cause.to_string()))?;
-            messages.push(key.into_iter().fold(message, KafkaMessage::key));
+            let message = key.into_iter().fold(message, KafkaMessage::key);
+            match is_retraction {
+                None => messages.push(message),
+                Some(true) => changes.push(Change::Retract(message)),
+                Some(false) => changes.push(Change::Insert(message)),
+            }
+        }
+        messages.extend(message::upserts(changes));
+        if messages.is_empty() {
+            return Ok(());
         }
         // Once it has committed, a message that Kafka refuses would hold up every later one.
         let violation = match &mut self.session {

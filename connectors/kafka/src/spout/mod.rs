@@ -135,7 +135,17 @@ impl Spout for KafkaSpout {
 
     fn next_batch(&mut self, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<Next> {
         let (reader, starts) = self.opened()?;
-        reader.next_batch(starts, batch)
+        reader.next_batch(starts, None, batch)
+    }
+
+    /// Where any other start lay is not stored.
+    fn can_reread(&self) -> bool {
+        self.starts.start_at == StartAt::Earliest
+    }
+
+    fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<Next> {
+        let (reader, starts) = self.opened()?;
+        reader.next_batch(starts, Some(end), batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<()> {

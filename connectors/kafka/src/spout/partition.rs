@@ -2,7 +2,8 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use leister_core::spout::{Batch, PartitionStatus, Piece};
+use leister_core::spout::{Batch, PartitionStatus, Piece, Positions};
+use leister_core::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::KafkaRecord;
@@ -87,6 +88,24 @@ impl Partition {
             piece: Vec::new(),
             piece_bytes: 0,
         }
+    }
+
+    /// Ends the reading where the job has got to, for a state that is filled from history.
+    pub fn stop_at(&mut self, end: &Positions) -> Result<(), Error> {
+        let end: Option<Position> = end.get(&self.name)?;
+        if end
+            .as_ref()
+            .is_some_and(|end| end.is_of_another_topic(&self.position.topic_id) || end.offset > self.held.end)
+        {
+            let message = format!(
+                "a state is to be filled from history, but Kafka partition `{}` no longer has what the job read; drop \
+                 that state",
+                self.name
+            );
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        self.stop = Some(end.map_or(self.position.offset, |end| end.offset));
+        Ok(())
     }
 
     pub fn has_ended(&self) -> bool {

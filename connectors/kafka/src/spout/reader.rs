@@ -73,9 +73,11 @@ impl Reader {
         })
     }
 
+    /// With `end`, it reads no further than that.
     pub fn next_batch(
         &mut self,
         starts: &mut StartPolicy,
+        end: Option<&Positions>,
         batch: &mut Batch<KafkaRecord>,
     ) -> anyhow::Result<Next> {
         let update = self.watcher.take_update()?;
@@ -85,6 +87,9 @@ impl Reader {
             }
             if fetcher.is_stale {
                 *fetcher = start_fetcher(&self.source, &fetcher.topic, starts, &self.positions)?;
+            }
+            if let Some(end) = end {
+                fetcher.partitions.iter_mut().try_for_each(|partition| partition.stop_at(end))?;
             }
         }
 
@@ -102,7 +107,7 @@ impl Reader {
             self.fetchers.iter().flat_map(|fetcher| &fetcher.partitions).map(Partition::backlog).sum(),
         );
 
-        Ok(if starts.bounded && self.fetchers.iter().all(Fetcher::has_ended) {
+        Ok(if (starts.bounded || end.is_some()) && self.fetchers.iter().all(Fetcher::has_ended) {
             Next::Done
         } else if drained {
             Next::After(POLL_INTERVAL)

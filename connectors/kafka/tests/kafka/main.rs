@@ -3,6 +3,7 @@
 
 mod acl;
 mod broker;
+mod changes;
 mod cluster;
 mod command;
 mod connecting;

@@ -13,7 +13,7 @@ use crate::client::Failure;
 const MAX_DIMENSIONS: usize = 6;
 
 /// A row's values by column. They stay as text, so that no number is rounded.
-type Cells<'a> = BTreeMap<Cow<'a, str>, Cow<'a, RawValue>>;
+pub(super) type Cells<'a> = BTreeMap<Cow<'a, str>, Cow<'a, RawValue>>;
 
 /// An error of the kind `Input` is about this row alone.
 pub(super) fn cells<'a>(json: &'a [u8], table: &'a Table) -> Result<Cells<'a>, Failure> {

@@ -14,13 +14,13 @@ mod writer;
 
 use std::fmt;
 
-use leister_core::ErrorKind;
 use leister_core::sink::{Delivery, Publish, Recover, Sink, Stage};
+use leister_core::{Change, ErrorKind, net_changes};
 use serde::Serialize;
 
 use crate::client::Failure;
 use crate::store::PostgresStore;
-use outbox::Outbox;
+use outbox::{Outbox, to_json};
 use table::Target;
 use writer::Writer;
 
@@ -47,7 +47,8 @@ pub struct PostgresSink {
 impl PostgresSink {
     /// Inserts every row.
     pub fn append(store: PostgresStore, table: impl Into<String>) -> Self {
-        let target = Target { table: table.into(), key: None, columns: None, dead_letter_table: None };
+        let target =
+            Target { table: table.into(), key: None, columns: None, dead_letter_table: None, deletes: false };
         Self { store, target, writer: None }
     }
 
@@ -89,6 +90,22 @@ impl PostgresSink {
         self
     }
 
+    /// Makes an [`upsert`](Self::upsert) take [`Change`]s, and keep its table equal to their rows. A key that a commit
+    /// retracts and inserts is updated, and one that it only retracts is deleted.
+    ///
+    /// ```
+    /// use leister::{prelude::*, sink::PostgresSink, store::PostgresStore};
+    ///
+    /// fn publish(totals: &MapState<String, i64>, store: PostgresStore) {
+    ///     totals.retract_stream().sink("totals", PostgresSink::upsert(store, "totals", ["word"]).changes());
+    /// }
+    /// ```
+    #[must_use]
+    pub fn changes(mut self) -> PostgresChangeSink {
+        self.target.deletes = true;
+        PostgresChangeSink(self)
+    }
+
     fn place(&self) -> String {
         format!("table {:?} in {}", self.target.table, self.store.schema.location())
     }
@@ -115,12 +132,40 @@ impl<T: Serialize> Sink<T> for PostgresSink {
     }
 
     fn stage(&mut self, rows: Vec<T>, context: &mut Stage) -> anyhow::Result<()> {
-        context.outbox = self.with_writer(|writer| writer.stage(&rows))?;
+        context.outbox = self.with_writer(|writer| {
+            writer.stage(&[Vec::new(), rows.into_iter().map(|row| to_json(&row)).collect::<Result<_, _>>()?])
+        })?;
         Ok(())
     }
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
         self.with_writer(|writer| writer.publish(context.id.txid, &Outbox::decode(context.outbox)?))
+    }
+}
+
+/// A [`PostgresSink`] that also deletes rows. [`PostgresSink::changes`] makes one.
+#[derive(Debug)]
+pub struct PostgresChangeSink(PostgresSink);
+
+impl<T: Serialize> Sink<Change<T>> for PostgresChangeSink {
+    fn delivery(&self) -> Delivery {
+        Delivery::ExactlyOnce
+    }
+
+    fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
+        Sink::<()>::recover(&mut self.0, context)
+    }
+
+    fn stage(&mut self, changes: Vec<Change<T>>, context: &mut Stage) -> anyhow::Result<()> {
+        let changes =
+            changes.into_iter().map(|change| to_json(change.row()).map(|json| change.map(|_| json)));
+        context.outbox =
+            self.0.with_writer(|writer| writer.stage(&net_changes(changes.collect::<Result<_, _>>()?)))?;
+        Ok(())
+    }
+
+    fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
+        Sink::<()>::publish(&mut self.0, context)
     }
 }
 

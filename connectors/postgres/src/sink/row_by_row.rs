@@ -6,7 +6,7 @@
 use serde_json::value::RawValue;
 use tokio_postgres::types::Type;
 
-use super::outbox::{Outbox, Refusal, damaged};
+use super::outbox::{Refusal, damaged};
 use super::table::Table;
 use crate::client::{Failure, Session, Statement};
 
@@ -19,19 +19,24 @@ const SET_ROWS: &str = "SELECT set_config('leister.rows', $1::text, true) IS NUL
 const GET_CAUSES: &str =
     "SELECT convert_to(cause, 'SQL_ASCII') FROM unnest(current_setting('leister.causes')::text[]) cause";
 
-/// Gives each group's refused rows to `set_aside`. Without that, a refusal is an error.
-pub(super) fn insert(
+/// The SQL expression by which a statement gets its rows.
+pub(super) const CHUNK: &str = "leister_block.chunk";
+
+/// Runs `statement` over the chunks, and gives each group's refused rows to `set_aside`. Without that, a refusal is an
+/// error.
+pub(super) fn run(
     table: &Table,
     session: &Session<'_>,
-    outbox: &Outbox<'_>,
+    statement: &str,
+    chunks: &[&RawValue],
     mut set_aside: Option<impl FnMut(&[Refusal]) -> Result<(), Failure>>,
 ) -> Result<(), Failure> {
-    let block = block(table, &outbox.columns, set_aside.is_some())?;
+    let block = block(table, statement, set_aside.is_some());
     if set_aside.is_some() {
         // At the commit, it would be too late to tell which row failed.
         session.script("SET CONSTRAINTS ALL IMMEDIATE")?;
     }
-    for chunk in &outbox.chunks {
+    for chunk in chunks {
         let rows: Vec<&RawValue> = serde_json::from_str(chunk.get()).map_err(damaged)?;
         for group in rows.chunks(GROUP_ROWS) {
             let rows: Vec<_> = group.iter().map(|row| row.get()).collect();
@@ -54,8 +59,7 @@ pub(super) fn insert(
 }
 
 /// Leaves a cause or a null for each row, or nothing if the table took them together.
-fn block(table: &Table, columns: &[String], sets_aside: bool) -> Result<String, Failure> {
-    let insert = table.statement(columns, "leister_block.chunk")?;
+fn block(table: &Table, statement: &str, sets_aside: bool) -> String {
     // A trigger can raise any code, so those that are not about a row are listed: connections, transactions,
     // resources, locks, the server, and the statement or its privileges. Of the last, a generated column in an
     // older outbox and row security do refuse rows.
@@ -74,12 +78,12 @@ fn block(table: &Table, columns: &[String], sets_aside: bool) -> Result<String, 
              detail text;
          BEGIN
              BEGIN
-                 {insert};
+                 {statement};
              EXCEPTION WHEN OTHERS OR assert_failure THEN
                  FOREACH chunk IN ARRAY documents LOOP
                      BEGIN
                          chunk := '[' || chunk || ']';
-                         {insert};
+                         {statement};
                          causes := array_append(causes, NULL);
                      EXCEPTION WHEN OTHERS OR assert_failure THEN
                          IF NOT ({is_refusal}) THEN RAISE; END IF;
@@ -92,7 +96,7 @@ fn block(table: &Table, columns: &[String], sets_aside: bool) -> Result<String, 
              PERFORM set_config('leister.causes', causes::text, true);
          END"
     );
-    Ok(format!("DO {}", literal(&body)))
+    format!("DO {}", literal(&body))
 }
 
 fn literal(text: &str) -> String {

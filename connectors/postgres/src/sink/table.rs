@@ -19,6 +19,7 @@ pub(super) struct Target {
     pub key: Option<Vec<String>>,
     pub columns: Option<Vec<String>>,
     pub dead_letter_table: Option<String>,
+    pub deletes: bool,
 }
 
 pub(super) struct Table {
@@ -62,6 +63,9 @@ impl Table {
         }
         let named = target.columns.iter().flatten().filter(|column| !table.key.contains(column));
         table.check_plan(&table.key.iter().chain(named).cloned().collect::<Vec<_>>())?;
+        if target.deletes {
+            schema.pool.query(&format!("EXPLAIN {}", table.deletion("$1")?), &[(&"[]", Type::TEXT)])?;
+        }
         Ok(table)
     }
 
@@ -114,6 +118,36 @@ impl Table {
         session.pipeline(chunks.into_iter().map(|chunk| Statement::new(&sql).bind(chunk, Type::TEXT)))
     }
 
+    pub fn delete<'a>(
+        &self,
+        session: &Session<'_>,
+        chunks: impl IntoIterator<Item = &'a str>,
+    ) -> Result<(), Failure> {
+        let sql = self.deletion("$1")?;
+        session.pipeline(chunks.into_iter().map(|chunk| Statement::new(&sql).bind(chunk, Type::TEXT)))
+    }
+
+    /// Deletes the rows with the keys in the JSON array whose text is the SQL expression `chunk`.
+    pub fn deletion(&self, chunk: &str) -> Result<String, Failure> {
+        if self.key.is_empty() {
+            let message = "it needs a key to delete rows; make the sink with `PostgresSink::upsert`";
+            return Err(Failure::new(ErrorKind::Config, message));
+        }
+        let own = list(&self.key, |column| format!("t.{}", quote(column)));
+        let source = self.source(&self.key, chunk)?;
+        Ok(format!("DELETE FROM {} t USING {source} WHERE ({own}) = ({})", self.name, self.key_values()))
+    }
+
+    /// The key of the row `r`, as the index compares keys.
+    fn key_values(&self) -> String {
+        list(&self.key, |column| {
+            match self.arbiters().find_map(|index| index.nondeterministic_collation(column)) {
+                Some(collation) => format!("{} COLLATE {collation}", value(column)),
+                None => value(column),
+            }
+        })
+    }
+
     /// Follows `FROM` to give the rows of a chunk as `r`, and their order as `e.position`.
     fn source(&self, columns: &[String], chunk: &str) -> Result<String, Failure> {
         let define = |name: &String| match self.columns.get(name) {
@@ -145,13 +179,8 @@ impl Table {
             updates if updates.is_empty() => "NOTHING".to_owned(),
             updates => format!("UPDATE SET {updates}"),
         };
-        // An upsert may not touch a row twice, so only the last of each key is taken, as the index compares keys.
-        let key = list(&self.key, |column| {
-            match self.arbiters().find_map(|index| index.nondeterministic_collation(column)) {
-                Some(collation) => format!("{} COLLATE {collation}", value(column)),
-                None => value(column),
-            }
-        });
+        // An upsert may not touch a row twice, so only the last of each key is taken.
+        let key = self.key_values();
         Ok(format!(
             "{insert} DISTINCT ON ({key}) {values} FROM {source} ORDER BY {key}, e.position DESC
              ON CONFLICT ({}) DO {action}",

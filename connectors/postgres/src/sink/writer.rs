@@ -2,7 +2,6 @@
 
 use leister_core::sink::Recover;
 use leister_core::{ErrorKind, Txid};
-use serde::Serialize;
 use tokio_postgres::error::SqlState;
 
 use super::dead_letters::DeadLetters;
@@ -47,7 +46,8 @@ impl Writer {
     }
 
     /// Gives the outbox. A row that can never be inserted is refused now, while its batch can still be changed.
-    pub fn stage<T: Serialize>(&mut self, rows: &[T]) -> Result<Vec<u8>, Failure> {
+    /// `rows` are the JSON of those that go, and of those that come.
+    pub fn stage(&mut self, rows: &[Vec<Vec<u8>>; 2]) -> Result<Vec<u8>, Failure> {
         let advise = |failure: Failure| match failure.kind() {
             ErrorKind::Input => {
                 failure.advise(&format!("change the table, change or filter the row, or {SET_ASIDE}"))
@@ -70,6 +70,9 @@ impl Writer {
     }
 
     fn check_rows(&self, outbox: &Outbox<'_>) -> Result<(), Failure> {
+        for chunk in &outbox.deleted {
+            self.table.check_types(&self.table.key, chunk.get())?;
+        }
         for chunk in &outbox.chunks {
             // Only an insert tells whether a long value compresses enough. Its other errors prove nothing, since
             // the rows before it are not there yet.
@@ -118,15 +121,20 @@ impl Writer {
                 }
             };
             set_aside(&outbox.refused)?;
+            let table = &self.table;
+            let mut carefully = |statement: &str, chunks| {
+                let set_aside = self.dead_letters.is_some().then_some(&mut set_aside);
+                row_by_row::run(table, session, statement, chunks, set_aside)
+            };
+            match (outbox.deleted.is_empty(), row_by_row) {
+                (true, _) => {}
+                (false, true) => carefully(&table.deletion(row_by_row::CHUNK)?, &outbox.deleted)?,
+                (false, false) => table.delete(session, outbox.deleted.iter().map(|chunk| chunk.get()))?,
+            }
             if row_by_row {
-                row_by_row::insert(
-                    &self.table,
-                    session,
-                    outbox,
-                    self.dead_letters.is_some().then_some(set_aside),
-                )
+                carefully(&table.statement(&outbox.columns, row_by_row::CHUNK)?, &outbox.chunks)
             } else {
-                self.table.insert(session, &outbox.columns, outbox.chunks.iter().map(|chunk| chunk.get()))
+                table.insert(session, &outbox.columns, outbox.chunks.iter().map(|chunk| chunk.get()))
             }
         })?;
         Ok(count)

@@ -1,6 +1,7 @@
 //! The PostgreSQL connector against a real server, which `connectors/postgres/install` installs.
 #![allow(clippy::unwrap_used)]
 
+mod change_sink;
 mod conformance;
 mod connecting;
 mod dead_letters;

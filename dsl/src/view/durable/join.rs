@@ -52,7 +52,7 @@ fn join(view: &str, is_same_view: bool, verb: Verb, both: Stream<Packed>) -> Str
     let pairs =
         maintain(view, verb, both, Box::new(move |tree, edits, emit| apply(tree, edits, outer, emit)));
     if !is_same_view {
-        pairs.source.misuse("both sides are rebuilt together, so give them the same name and version");
+        pairs.source.misuse("both sides are stored together, so give them the same name and version; to join a view of a stream with a state, use the state's `retract_stream().into_view(..)`");
     }
     pairs
 }

@@ -169,6 +169,7 @@ impl AnyLogic for Maintain {
             let emit = &mut |value: &[u8], diff| results.push(Packed::new(edits[0].key(), value, diff));
             (self.recipe)(&mut roots.tree(shard, index, update.txid), edits, emit)?;
             net(&mut results);
+            results.sort_by_key(|result| result.diff > 0);
             results.drain(..).for_each(out.outlet());
             *done += edits.len();
         }
@@ -200,6 +201,6 @@ pub(super) fn add_copies(tree: &mut Tree<'_>, edit: &Packed) -> Result<(), Error
         return Ok(());
     }
     let message = "a row was taken back that the view does not have; make its functions depend on their arguments \
-                   alone, and raise its version when they change";
+                   alone, and raise its version when they change; a stream must retract only what it has inserted";
     Err(Error::new(ErrorKind::Topology, message))
 }

@@ -4,6 +4,7 @@
 //! keeps each with its weight in a state with rows.
 
 mod aggregate;
+mod changes;
 mod join;
 mod maintain;
 mod materialize;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::view::DurableView;
+use super::view::{DurableView, name_view};
 use crate::encoding::Encode;
 use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
@@ -23,8 +23,6 @@ const ROWS: u64 = 1 << 16;
 /// A store with JSON keys cannot find one group's keys, and is read whole for each batch.
 const JSON_ROWS: u64 = 1 << 20;
 
-const LONGEST_NAME: usize = 30;
-
 impl<K: Key, V: Value> MapState<K, V> {
     /// The state's keys and values, as a view that is kept in the batch log's store. Its `name` has up to 30 characters.
     ///
@@ -35,11 +33,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[track_caller]
     pub fn durable_view(&self, name: &str, version: u32) -> DurableView<K, V> {
         let node = self.changes_stream().node(Verb::DurableView);
-        node.lock().name = Some(name.to_owned());
+        name_view(&node, name);
         node.uses(self.node(), self.handle.id);
-        if name.len() > LONGEST_NAME {
-            node.misuse(format_args!("the name of a durable view has up to {LONGEST_NAME} characters"));
-        }
         let name = format!("{name}-v{version}");
         let saved_as = {
             let sources = &mut node.topology.plan().view_sources;

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::draft::Draft;
 use crate::plan::{Storage, Verb};
 use crate::state::StateHandle;
 use crate::{Key, Stream, Value};
+
+const LONGEST_NAME: usize = 30;
 
 /// A view that is kept in the store, with any number of values for each key. It resumes after a restart, and needs no
 /// more memory than the cache.
@@ -80,6 +83,14 @@ impl<K: Key, V: Value> DurableView<K, V> {
             }
         });
         DurableView { changes, name: self.name }
+    }
+}
+
+/// Names the node where a view begins.
+pub(super) fn name_view(node: &Draft, name: &str) {
+    node.lock().name = Some(name.to_owned());
+    if name.len() > LONGEST_NAME {
+        node.misuse(format_args!("the name of a durable view has up to {LONGEST_NAME} characters"));
     }
 }
 

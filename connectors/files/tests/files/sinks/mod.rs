@@ -4,6 +4,7 @@ mod csv;
 mod file_recovery;
 mod file_rolling;
 mod in_a_topology;
+mod labels;
 mod stdout;
 
 use std::fs;
