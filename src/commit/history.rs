@@ -83,6 +83,7 @@ pub(super) fn admit(
         has(name) || declared.renamed_states.iter().any(|(old, new)| old == name && has(new))
     });
     let Some(first) = begun.first() else {
+        check_corrections(plan, head, &new)?;
         return check(job, &new, &|name| !is_new(name), &head.sinks).map(|()| new);
     };
     let is_known = |&id: &SpoutId| head.spouts.contains_key(&plan.spouts[id].name);
@@ -98,6 +99,29 @@ pub(super) fn admit(
     }
     // What the states feed has been stored since the fill began.
     check(job, &begun, &|_| false, &BTreeSet::new()).map(|()| begun)
+}
+
+/// Which batch an earlier correction was in is not stored, so it could not take its place among the tuples again.
+fn check_corrections(plan: &Plan, head: &Head, states: &BTreeSet<String>) -> Result<(), Error> {
+    let is_old = |name: &String| {
+        head.spouts.contains_key(name) || plan.declarations.renamed_spouts.iter().any(|(_, new)| new == name)
+    };
+    for (id, node) in plan.nodes.iter().enumerate() {
+        if matches!(node.verb, Verb::CorrectFrom | Verb::CorrectWith)
+            && let Some(state) =
+                node.uses.map(|state| &plan.states[state].name).filter(|it| states.contains(*it))
+            && let Some(spout) =
+                plan.spouts.iter().find(|it| is_old(&it.name) && plan.ancestors(id).contains(&it.node))
+        {
+            let message = format!(
+                "state \"{state}\" cannot be filled from history: it would lack the corrections of spout \"{}\"; merge \
+                 those into its input, or correct it only from a later start on",
+                spout.name
+            );
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a fill that would not be exact.

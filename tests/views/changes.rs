@@ -70,7 +70,7 @@ fn a_view_of_a_stream_is_declared_like_a_state() {
     );
     let filled = |topology: &Topology| view(topology.fill_state("new"), "new").sum().materialize();
     assert_refused(driver.restart_with(config(), filled), "drop_state(\"old\")");
-    let sums = driver.restart_with(config(), |topology| filled(topology.drop_state("old"))).unwrap();
+    let sums = driver.restart_with(config(), move |topology| filled(topology.drop_state("old"))).unwrap();
     driver.feed(&input, [Retract(('a', 5))]).unwrap();
     assert_eq!(driver.get(&sums, 'a').unwrap(), Some(6));
 }

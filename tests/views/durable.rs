@@ -56,13 +56,13 @@ fn a_view_resumes_and_only_a_new_version_is_rebuilt() {
     let (mut driver, _) = Driver::start_with(config(), total(&input, 1, &calls)).unwrap();
     driver.feed(&input, (0..100).map(|key| (key, Some(1)))).unwrap();
     for (version, expected) in [(1, 0), (2, 100)] {
-        assert!(bytes_since(&store, "total-v1-1", 0) > 0 && bytes_since(&store, "total-v1-2", 0) > 0);
+        assert!(bytes_since(&store, "total-v1-1--rows", 0) > 0 && bytes_since(&store, "total-v1-2", 0) > 0);
         calls.store(0, Ordering::Relaxed);
         let sum = driver.restart_with(config().workers(2), total(&input, version, &calls)).unwrap();
         assert_eq!(driver.get(&sum, ()).unwrap(), Some(100));
         assert_eq!(calls.load(Ordering::Relaxed), expected);
     }
-    assert_eq!(bytes_since(&store, "total-v1-1", 0) + bytes_since(&store, "total-v1-2", 0), 0);
+    assert_eq!(bytes_since(&store, "total-v1-1--rows", 0) + bytes_since(&store, "total-v1-2", 0), 0);
 
     // The first version has left nothing that it could resume from.
     driver.feed(&input, [(0, None)]).unwrap();
@@ -169,6 +169,6 @@ fn a_ranking_is_paged_deep_and_a_new_leader_writes_little() {
         page.into_iter().map(|((_, key), _)| key).collect::<Vec<_>>()
     };
     assert_eq!([keys(0), keys(15_000), keys(19_999)], [vec![7, 19_999], vec![5000, 4999], vec![0]]);
-    let written = bytes_since(&store, "board-v1-1", txid);
-    assert!(written > 0 && written * 10 < bytes_since(&store, "board-v1-1", 0), "{written} bytes");
+    let written = bytes_since(&store, "board-v1-1--rows", txid);
+    assert!(written > 0 && written * 10 < bytes_since(&store, "board-v1-1--rows", 0), "{written} bytes");
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::testing::{Driver, Fault, TestSpout};
-use leister::time::{Timestamp, WatermarkStrategy, Windows};
+use leister::time::{EventTime, Timestamp, Windows};
 use leister::{Error, ErrorKind};
 
 const FAULTS: [Fault; 4] =
@@ -103,8 +103,9 @@ fn windows_keep_their_place_during_a_fill() {
     let second = Duration::from_secs(1);
     let build = |topology: &Topology| {
         let numbers = topology.new_stream("in", input.clone());
-        let strategy = WatermarkStrategy::lateness(Duration::ZERO).idle_after(second);
-        let timed = numbers.clone().event_time(|&number| Timestamp::from_millis(number.into()), strategy);
+        let strategy = EventTime::lateness(Duration::ZERO).idle_after(second);
+        let (timed, _) =
+            numbers.clone().event_time(strategy, |&number| Timestamp::from_millis(number.into()));
         let windows = timed.window("tens", Opaque::with_log(), Windows::tumbling(second / 100), Count);
         windows.closed.map(|closed| closed.value).sink("closed", closed.clone());
         numbers
@@ -125,16 +126,16 @@ fn a_fill_that_could_not_be_exact_is_refused() {
     let input = TestSpout::<u32>::new();
     let output = CollectSink::new();
     let hour = Duration::from_secs(3600);
-    let dedup = |numbers: Stream<u32>, name| numbers.dedup(name, Opaque::with_log(), hour, |number| *number);
-    let old = |topology: &Topology| {
+    let dedup = &|numbers: Stream<u32>, name| numbers.dedup(name, Opaque::with_log(), hour, |number| *number);
+    let old = &|topology: &Topology| {
         let numbers = topology.new_stream("in", input.clone());
         let fresh = dedup(numbers.clone(), "seen");
         (numbers, fresh)
     };
+    let declare = &|topology: &Topology| old(topology.fill_state("new").fill_state("seen2").drop_sink("out"));
     let (mut driver, ()) = Driver::start(|topology| old(topology).1.sink("out", output.clone())).unwrap();
     driver.feed(&input, [1, 2, 2, 3]).unwrap();
     let config = || Driver::config().batch_records(1);
-    let declare = |topology: &Topology| old(topology.fill_state("new").fill_state("seen2").drop_sink("out"));
 
     assert_refused(
         driver.restart_with(config(), |it| count(declare(it).1, "new")),
@@ -147,6 +148,11 @@ fn a_fill_that_could_not_be_exact_is_refused() {
     assert_refused(driver.restart_with(config(), pushed), "\"pushed\" cannot read its input again");
     let timed = |it: &Topology| count(declare(it).0.processing_time().into_stream().map(|(_, it)| it), "new");
     assert_refused(driver.restart_with(config(), timed), "follows time");
+    let corrected = |topology: &Topology| {
+        let (numbers, _) = declare(topology);
+        count(numbers.clone(), "new").correct_from(numbers.map(|_| ((), None)));
+    };
+    assert_refused(driver.restart_with(config(), corrected), "lack the corrections");
     let sunk = |topology: &Topology| dedup(declare(topology).0, "seen2").sink("out", output.clone());
     assert_refused(driver.restart_with(config(), sunk), "sink \"out\" would get the history");
 
