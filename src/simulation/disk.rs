@@ -21,8 +21,8 @@ use crate::{Error, Txid};
 pub(super) enum MapId {
     Log,
     State(Table),
-    /// A state of the verb with this index: its own, or the one that puts its tuples in order.
-    Timed(u8, bool),
+    /// A map of the verb with this index, by a hash of its name.
+    Timed(u8, u64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub(super) struct Entry {
 pub(super) struct Maps {
     pub log: Map,
     pub states: [Map; Table::ALL.len()],
-    pub timed: BTreeMap<(u8, bool), Map>,
+    pub timed: BTreeMap<(u8, u64), Map>,
 }
 
 impl Maps {
@@ -53,7 +53,7 @@ impl Maps {
         match id {
             MapId::Log => &mut self.log,
             MapId::State(table) => &mut self.states[table as usize],
-            MapId::Timed(verb, waiting) => self.timed.entry((verb, waiting)).or_default(),
+            MapId::Timed(verb, name) => self.timed.entry((verb, name)).or_default(),
         }
     }
 }

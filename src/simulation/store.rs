@@ -27,7 +27,7 @@ fn id_of(spec: &MapSpec) -> MapId {
     match spec.role {
         Role::Log => MapId::Log,
         _ if let Some(rest) = spec.name.strip_prefix("verb") => {
-            MapId::Timed(rest[..1].parse().unwrap(), rest.len() > 1)
+            MapId::Timed(rest[..1].parse().unwrap(), xxhash_rust::xxh3::xxh3_64(rest.as_bytes()))
         }
         _ => MapId::State(Table::ALL.into_iter().find(|table| table.name() == spec.name).unwrap()),
     }

@@ -54,7 +54,7 @@ impl World {
                     same(sorted(own), sorted(recompute::expiring(scenario, batches, key)))?;
                 }
                 #[cfg(feature = "views")]
-                Verb::View => same(own, recompute::listed(scenario, batches, key))?,
+                Verb::View | Verb::Durable { .. } => same(own, recompute::listed(scenario, batches, key))?,
                 Verb::Dedup | Verb::Join => {}
             }
         }

@@ -2,6 +2,8 @@
 //!
 //! Every value lists the tuples that went into it, so a tuple that is lost or counted twice shows.
 
+#[cfg(feature = "views")]
+mod changes;
 mod check;
 mod recompute;
 mod sink;
@@ -54,6 +56,11 @@ pub(super) enum Verb {
     Join,
     #[cfg(feature = "views")]
     View,
+    /// The same as a durable view: of the state, or of a stream of its changes.
+    #[cfg(feature = "views")]
+    Durable {
+        of_stream: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,6 +96,8 @@ impl Verb {
             3 => Self::Ttl,
             4 => Self::Dedup,
             5 => Self::Join,
+            #[cfg(feature = "views")]
+            6 if rng.bool() => Self::Durable { of_stream: rng.bool() },
             #[cfg(feature = "views")]
             6 => Self::View,
             _ => {

@@ -93,6 +93,8 @@ pub(in crate::simulation) fn add(
                 joined.pairs.map(|(_, left, right)| Row::Pair(left, right)).merge(late)
             }
             #[cfg(feature = "views")]
+            Verb::Durable { of_stream } => super::changes::listed(trails, name, spec, of_stream),
+            #[cfg(feature = "views")]
             Verb::View => {
                 use crate::view::ToView;
                 let by_parity = trails.view().regroup(|key, trail| (key % 2, trail));
