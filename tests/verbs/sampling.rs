@@ -7,7 +7,9 @@ use leister::testing::{Driver, collect, collect_with};
 fn a_sample_follows_from_its_seed_alone() {
     let sample = |workers, fraction, seed| {
         let config = Driver::config().workers(workers).batch_records(1000 * workers);
-        let mut rows = collect_with(config, [0..10_000], |all| all.shuffle().sample(fraction, seed)).unwrap();
+        let mut rows =
+            collect_with(config, [0..4000, 4000..10_000], |all| all.shuffle().sample(fraction, seed))
+                .unwrap();
         rows.sort_unstable();
         rows
     };
