@@ -192,24 +192,19 @@ impl Spouts {
         }
 
         // Each spout gets an equal share of the room that is left, and they take turns at going first.
-        let mut room = Room { records: request.records, bytes: job.settings.batch_bytes };
+        let room = Room { records: request.records, bytes: job.settings.batch_bytes };
         let mut order: Vec<SpoutId> = (0..count).map(|turn| (turn + txid as usize) % count).collect();
         order.retain(|&id| !self.done[id]);
         let held: Vec<SpoutId> = order.extract_if(.., |id| self.loading.holds_back(*id)).collect();
-        for id in held {
-            // With no room it still says which partitions it has, which the watermark must wait for.
-            self.ask(id, Room { records: 0, bytes: 0 }, request, &mut fetched)?;
-        }
-        let mut left = order.len();
-        for turn in self.alignment.turns(&order) {
-            let spouts = if let Turn::Together(group) = &turn { group.spouts.len() } else { 1 };
-            let part = |all: usize| all.saturating_mul(spouts).div_ceil(left);
-            let share = Room { records: part(room.records), bytes: part(room.bytes) };
-            room = room.less(match turn {
-                Turn::Alone(id) => self.ask(id, share, request, &mut fetched)?,
-                Turn::Together(group) => self.ask_aligned(group, share, request, &mut fetched)?,
-            });
-            left -= spouts;
+        self.ask_in_turn(&order, room, request, &mut fetched)?;
+        if self.loading.has_just_ended() && fetched.sizes.iter().all(|size| size.records == 0) {
+            // The tables were whole before this batch.
+            self.ask_in_turn(&held, room, request, &mut fetched)?;
+        } else {
+            for id in held {
+                // With no room it still says which partitions it has, which the watermark must wait for.
+                self.ask(id, Room { records: 0, bytes: 0 }, request, &mut fetched)?;
+            }
         }
 
         if self.loading.has_just_ended() {
@@ -225,6 +220,27 @@ impl Spouts {
             fetched.partitions = self.statuses.iter().map(update).collect();
         }
         Ok(fetched)
+    }
+
+    fn ask_in_turn(
+        &mut self,
+        order: &[SpoutId],
+        mut room: Room,
+        request: &BatchRequest,
+        fetched: &mut BatchInput,
+    ) -> Result<(), Error> {
+        let mut left = order.len();
+        for turn in self.alignment.turns(order) {
+            let spouts = if let Turn::Together(group) = &turn { group.spouts.len() } else { 1 };
+            let part = |all: usize| all.saturating_mul(spouts).div_ceil(left);
+            let share = Room { records: part(room.records), bytes: part(room.bytes) };
+            room = room.less(match turn {
+                Turn::Alone(id) => self.ask(id, share, request, fetched)?,
+                Turn::Together(group) => self.ask_aligned(group, share, request, fetched)?,
+            });
+            left -= spouts;
+        }
+        Ok(())
     }
 
     /// Cuts a batch of history. It carries no statuses, so no watermark moves.

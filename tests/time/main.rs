@@ -8,6 +8,8 @@ mod expiry;
 #[cfg(all(feature = "embedded", feature = "files"))]
 mod files;
 mod formats;
+mod loading;
+mod onward;
 mod overflow;
 mod random;
 mod recovery;

@@ -85,6 +85,7 @@ pub(super) fn add_join_state<K: Key, L: Value, R: Value>(
     let both = lefts.union(rights).internal();
     let union = both.source.clone();
     union.lock().verb = verb;
+    union.lock().name = Some(name.to_owned());
     let tracker = Tracker::new(&all_sources(left.sources, right.sources), name);
     let node = exchange_pairs::<K, (i64, Side<L, R>)>(both).receiver(verb);
     let (rejected, rejects) = KeyRejects::new(&node);

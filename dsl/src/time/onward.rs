@@ -12,7 +12,7 @@ use crate::stream::Stream;
 pub(super) struct Onward {
     pub watermark: WatermarkId,
     updates: Port<ProgressUpdate>,
-    /// How far a result's time can be behind the watermark, or behind the due time of the key that it comes from.
+    /// How far a result's time can be behind the due time of the key that it comes from.
     delay: i64,
 }
 
@@ -36,13 +36,14 @@ impl Onward {
     /// Ends the state's batch.
     pub fn report(&self, cx: &Context, DueStatus { next, backlog }: DueStatus) {
         let watermark = self.watermark.on(cx).after(cx.txid());
-        let time = watermark.unforced.min(watermark.time).min(backlog.unwrap_or(i64::MAX));
+        let reached = watermark.unforced.min(watermark.time);
         let latest = cx.resources.of(cx.node, &|| Latest(i64::MIN)).borrow().0.max(watermark.latest);
         cx.output(self.updates).emit(ProgressUpdate::Results(Frontier {
-            time: time.saturating_sub(self.delay),
+            time: backlog.map_or(reached, |due| reached.min(due.saturating_sub(self.delay))),
             moving: watermark.lag.is_some() && backlog.is_none(),
             holds: watermark.held || next.is_some(),
-            latest: Some(latest).filter(|&latest| latest > i64::MIN),
+            // The clock can take the watermark, and so a result, beyond every tuple.
+            latest: (latest > i64::MIN).then_some(latest.max(reached)),
             ended: watermark.has_ended() && backlog.is_none(),
         }));
     }

@@ -1,6 +1,8 @@
 //! Every timed verb against a recomputation, under disorder, failures and a changing number of workers.
 
+mod chains;
 mod join;
+mod join_kinds;
 mod timers;
 mod windows;
 
@@ -59,6 +61,15 @@ impl Run {
     fn config(&self, rng: &mut Rng) -> Config {
         let cache = if rng.bool() { 1 } else { 1 << 20 };
         Driver::config().workers(rng.usize(1..5)).general_path(self.general_path).cache_bytes(cache)
+    }
+
+    /// The events that were not reported as late. Each report must be of another event that may be so.
+    fn without(&self, mut events: Vec<Event>, late: &[Event]) -> Vec<Event> {
+        assert!(self.excess > 0 || late.is_empty(), "{late:?} kept within the lateness");
+        let all = events.len();
+        events.retain(|event| !late.contains(event));
+        assert_eq!(events.len() + late.len(), all, "{late:?}");
+        events
     }
 
     /// Feeds random batches and ends the input. `look` sees the events so far after each batch. Gives all, in order.

@@ -216,7 +216,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
     }
 
     fn sealed(&self, cx: &Context, status: DueStatus) {
-        self.results.onward.report(cx, status);
+        // Windows that are not full wait for the end of the input, and nothing may overtake them.
+        self.results.onward.report(cx, DueStatus { next: Some(i64::MAX), ..status });
     }
 
     fn refused(&self, cx: &Context, key: &K, cause: anyhow::Error) {
