@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use harness::measure::run;
 
 /// The first is the README's.
-const EXAMPLES: [&str; 3] = ["word_count", "movie_ratings", "ride_matching"];
+const EXAMPLES: [&str; 4] = ["word_count", "movie_ratings", "ride_matching", "shop"];
 
 /// CPU seconds.
 fn build(example: &str, profile: &str) -> anyhow::Result<f64> {

@@ -9,6 +9,8 @@ mod inspect;
 mod reader;
 mod service;
 mod serving;
+#[cfg(feature = "views")]
+mod shop;
 #[cfg(unix)]
 mod signals;
 #[cfg(all(feature = "postgres", feature = "redis"))]
