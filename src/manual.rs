@@ -25,10 +25,12 @@ pages! {
     format "format.md";
     from_trident "from-trident.md";
     guarantees "guarantees.md";
+    joins "joins.md";
     kafka "kafka.md" "kafka";
     operations "operations.md" "embedded" "server";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
+    recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
     sinks "sinks.md" "embedded" "files";

@@ -196,6 +196,17 @@ impl<K: Key, V: Value> MapState<K, V> {
 
     /// At every start, reads all that the state's own spouts have before any other spout is read. So a stream that looks
     /// keys up in a table finds all that the table's input held by then. It needs a single process.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*};
+    /// let rows = collect([[2]], |ids| {
+    ///     let rows = FixedBatchSpout::new(1, [(1, Some('a')), (2, Some('b'))]);
+    ///     let names = ids.topology().new_stream("rows", rows).persistent_upsert("names", Opaque::memory());
+    ///     ids.state_query(names.load_first(), MapGet)
+    /// })?;
+    /// assert_eq!(rows, [(2, Some('b'))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "bootstrap")]
     pub fn load_first(&self) -> &Self {
         self.node().topology.plan().loaded_first.push(self.handle.id);

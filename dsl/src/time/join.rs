@@ -103,6 +103,20 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
     /// [`join`](Self::join), and also each left tuple that found no partner, once none can come.
     ///
     /// Cost: as `join`.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::interval(ms(0), ms(5));
+    ///     odd.left_join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(1, Some(2)), (11, None)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn left_join<R: Value>(
         self,
@@ -118,6 +132,20 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
     /// [`join`](Self::join), and also each right tuple that found no partner, once none can come.
     ///
     /// Cost: as `join`.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::interval(ms(0), ms(5));
+    ///     odd.right_join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(Some(1), 2), (None, 20)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn right_join<R: Value>(
         self,
@@ -133,6 +161,20 @@ impl<K: Key, L: Value> TimedGroups<K, L> {
     /// [`join`](Self::join), and also each tuple of either side that found no partner, once none can come.
     ///
     /// Cost: as `join`.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::interval(ms(0), ms(5));
+    ///     odd.outer_join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(Some(1), Some(2)), (Some(11), None), (None, Some(20))]);
+    /// # anyhow::Ok(())
+    /// ```
     #[doc(alias = "full_join")]
     #[track_caller]
     pub fn outer_join<R: Value>(

@@ -92,6 +92,27 @@ impl<K: Key, T: Data> TimedGroups<K, T> {
     }
 
     /// [`persistent_each`](Self::persistent_each), where what is emitted has the time of its tuple or timer.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[0, 5]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let (beats, _late) = timed.group_by(|_| ()).in_order("waiting", Opaque::memory());
+    ///     let (_, alarms) = beats.persistent_each_timed(
+    ///         "last_beat",
+    ///         Opaque::memory(),
+    ///         move |_, last, timer, beat, _| {
+    ///             last.set(beat);
+    ///             timer.set(timer.now() + ms(10));
+    ///         },
+    ///         |_, last, _, out| out.emit_all(last.remove()),
+    ///     );
+    ///     alarms.into_stream()
+    /// })?;
+    /// assert_eq!(rows, [(Timestamp::from_millis(15), 5)]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn persistent_each_timed<V: Value, U: Send + 'static>(
         self,

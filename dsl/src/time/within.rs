@@ -34,16 +34,58 @@ enum Kind {
 
 impl<L> Within<L> {
     /// From `before` earlier than the left tuple to `after` later.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::interval(ms(9), ms(0));
+    ///     odd.join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(11, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn interval(before: Duration, after: Duration) -> Self {
         Self { kind: Kind::Interval { before, after: Some(after) }, until: None }
     }
 
     /// From `before` earlier than the left tuple to a time that it carries, such as the end of an auction.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::until(ms(0), |&odd| Timestamp::from_millis(2 * odd));
+    ///     odd.join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(1, 2), (11, 20)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn until(before: Duration, end: impl Fn(&L) -> Timestamp + Send + Sync + 'static) -> Self {
         Self { kind: Kind::Interval { before, after: None }, until: Some(Arc::new(end)) }
     }
 
     /// In the same tumbling or calendar window.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[1, 2, 11, 20]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let odd = timed.clone().filter(|time| time % 2 == 1).group_by(|_| ());
+    ///     let even = timed.filter(|time| time % 2 == 0).group_by(|_| ());
+    ///     let within = Within::window(Windows::tumbling(ms(10)));
+    ///     odd.join("waiting", Opaque::memory(), even, within).pairs.map(|((), odd, even)| (odd, even))
+    /// })?;
+    /// assert_eq!(rows, [(1, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn window(windows: Windows) -> Self {
         Self { kind: Kind::Window(windows), until: None }
     }
