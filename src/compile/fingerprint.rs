@@ -72,6 +72,7 @@ pub(crate) fn stored_word(verb: Verb) -> &'static str {
         Verb::JoinWithin => "join_within",
         Verb::LeftJoinWithin => "left_join_within",
         Verb::Dedup => "dedup",
+        Verb::Pattern => "pattern",
         Verb::View => "view",
         Verb::Regroup => "regroup",
         Verb::Count => "count",

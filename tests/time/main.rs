@@ -4,14 +4,19 @@
 mod alignment;
 mod calendar;
 mod changing;
+mod early;
+mod event_expiry;
 mod expiry;
 #[cfg(all(feature = "embedded", feature = "files"))]
 mod files;
 mod formats;
 mod overflow;
+mod patterns;
+mod periods;
 mod random;
 mod recovery;
 mod refusals;
+mod sessions;
 mod set_aside;
 mod support;
 mod timers;

@@ -79,6 +79,7 @@ verbs! {
     JoinWithin "join_within",
     LeftJoinWithin "left_join_within",
     Dedup "dedup",
+    Pattern "pattern",
     View "view",
     Regroup "regroup",
     Count "count",

@@ -6,7 +6,9 @@
 
 mod as_of;
 mod dedup;
+mod dedup_within;
 mod event;
+mod expiring;
 mod generator;
 mod held;
 mod in_order;
@@ -16,6 +18,7 @@ mod joiner;
 mod late;
 mod lookup;
 mod onward;
+mod pattern;
 mod progress;
 mod stream;
 mod timers;
@@ -26,9 +29,10 @@ mod within;
 
 pub use event::EventTime;
 pub use joiner::Joined;
+pub use pattern::{Match, Matched, Pattern};
 pub use stream::{TimedGroups, TimedStream};
 pub use timers::Timer;
-pub use window::{Closed, OpenWindows, Window, WindowAggregation, Windowed, Windows};
+pub use window::{Closed, Early, OpenWindows, Window, WindowAggregation, Windowed, Windows};
 
 pub use within::Within;
 

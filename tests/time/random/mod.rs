@@ -1,6 +1,8 @@
 //! Every timed verb against a recomputation, under disorder, failures and a changing number of workers.
 
 mod join;
+mod late_sessions;
+mod patterns;
 mod timers;
 mod windows;
 

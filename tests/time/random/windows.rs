@@ -8,7 +8,7 @@ use crate::support::{ms, span};
 /// A key, a window and its events.
 type Row = (u8, (i64, i64), Vec<Event>);
 
-struct Gather;
+pub(super) struct Gather;
 
 impl Combiner<Event> for Gather {
     type Value = Vec<Event>;
@@ -28,7 +28,8 @@ impl Combiner<Event> for Gather {
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
-    Sliding(i64, i64),
+    /// A length, a slide and an offset.
+    Sliding(i64, i64, i64),
     Session(i64),
     Count(usize, usize),
 }
@@ -36,7 +37,9 @@ enum Kind {
 impl Kind {
     fn windows(self) -> Windows {
         match self {
-            Self::Sliding(length, slide) => Windows::sliding(ms(length), ms(slide)),
+            Self::Sliding(length, slide, offset) => {
+                Windows::sliding(ms(length), ms(slide)).offset(ms(offset))
+            }
             Self::Session(gap) => Windows::session(ms(gap)),
             Self::Count(length, slide) => Windows::sliding_count(length as u64, slide as u64),
         }
@@ -48,9 +51,10 @@ impl Kind {
             ((events[0].time, events[events.len() - 1].time + after), events.to_vec())
         };
         match self {
-            Self::Sliding(length, slide) => {
-                let holding =
-                    |event: &Event| (event.time - length + 1..=event.time).filter(|start| start % slide == 0);
+            Self::Sliding(length, slide, offset) => {
+                let holding = |event: &Event| {
+                    (event.time - length + 1..=event.time).filter(|start| (start - offset) % slide == 0)
+                };
                 let mut starts = sorted(events.iter().flat_map(holding));
                 starts.dedup();
                 let within = |start| {
@@ -98,6 +102,7 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
         let mut run = Run::new(seed, retention);
         let closed = CollectSink::new();
         let late = CollectSink::new();
+        let early = CollectSink::new();
         let kind = choose(&mut run.rng);
         let counts = matches!(kind, Kind::Count(..));
         let in_time_order = counts || reduces && matches!(kind, Kind::Session(_));
@@ -120,6 +125,9 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
             };
             windowed.closed.sink("closed", closed.clone());
             windowed.late.sink("late", late.clone());
+            if seed % 2 == 0 {
+                windowed.early.sink("early", early.clone());
+            }
             let get =
                 topology.new_function("get", |keys: Stream<u8>| keys.state_query(&windowed.open, MapGet));
             (get, topology.new_function("scan", |all: Stream<()>| all.state_query(&windowed.open, MapScan)))
@@ -137,6 +145,16 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
                     .map(|((), key, window, events)| row(key, window, events)),
             );
             assert_eq!(by_key, open, "{case}");
+            if seed % 2 == 0 && !counts {
+                // The last early row of each open window is what a query shows.
+                let rows: Vec<Row> =
+                    early.rows().into_iter().map(|it| row(it.key, it.window, it.so_far)).collect();
+                for window in &open {
+                    let last = rows.iter().rfind(|row| (row.0, row.1) == (window.0, window.1));
+                    assert_eq!(last, Some(window), "{case}");
+                }
+                assert!(sorted(rows).windows(2).all(|pair| pair[0] != pair[1]), "{case}");
+            }
             if !counts && retention == 0 {
                 assert_eq!(sorted(results().chain(open)), kind.expected(events), "{case}");
             }
@@ -148,14 +166,14 @@ fn check(choose: impl Fn(&mut fastrand::Rng) -> Kind, retention: i64) {
 
 fn sliding(rng: &mut fastrand::Rng) -> Kind {
     let slide = rng.i64(4..30);
-    Kind::Sliding(slide + rng.i64(0..50), slide)
+    Kind::Sliding(slide + rng.i64(0..50), slide, if rng.bool() { rng.i64(0..slide) } else { 0 })
 }
 
 #[test]
 fn tumbling_windows_match_a_recomputation() {
     let tumbling = |rng: &mut fastrand::Rng| {
         let length = rng.i64(1..60);
-        Kind::Sliding(length, length)
+        Kind::Sliding(length, length, if rng.bool() { rng.i64(0..length) } else { 0 })
     };
     check(tumbling, 0);
 }

@@ -82,7 +82,10 @@ struct Aligned<K, T, F: Folding<T>> {
 struct Progress {
     /// The places of the cells that this batch has made.
     made: Vec<u32>,
-    behind: Behind,
+    /// The cells behind the watermark that this batch has changed.
+    behind: Cells,
+    /// All that it has changed, if early results are read.
+    changed: Cells,
     /// Once the batch's tuples are applied.
     directory: Option<Directory>,
     /// The end of the last window that this attempt has closed.
@@ -94,14 +97,14 @@ struct Progress {
 
 type Totals<K, V> = Groups<K, Option<Result<V, Error>>>;
 
-/// The cells behind the watermark that this batch has changed.
+/// Places, each once.
 #[derive(Default)]
-struct Behind {
+struct Cells {
     places: Vec<usize>,
     known: hashbrown::HashSet<usize>,
 }
 
-impl Behind {
+impl Cells {
     fn add(&mut self, place: usize) {
         if self.known.insert(place) {
             self.places.push(place);
@@ -170,7 +173,8 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
     ) -> Result<(), Error> {
         let Panes { folding, watermark, retention, .. } = &*self.panes;
         let watermark = watermark.on(cx).before(*txid);
-        let Progress { made, behind, .. } = local.get();
+        let Progress { made, behind, changed, .. } = local.get();
+        let wants_early = self.results.wants_early(cx);
         for (key, part) in parts {
             let place = places.take();
             let record = shard.change(place, *txid);
@@ -189,6 +193,9 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
             if *retention > 0 && key.1 < watermark {
                 behind.add(place);
             }
+            if wants_early {
+                changed.add(place);
+            }
         }
         Ok(())
     }
@@ -196,7 +203,7 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
     fn close(&self, update: &mut Update<'_>, shard: &mut CellShard<K, F::Value>) -> Result<Step, Error> {
         let &mut Update { cx, txid, .. } = update;
         let Panes { state, grid, watermark, retention, .. } = &*self.panes;
-        let Progress { made, behind, directory: open, closed, job, totals } = update.local.get();
+        let Progress { made, behind, changed, directory: open, closed, job, totals } = update.local.get();
         let directory = open.get_or_insert_with(|| Directory::new(cx, *state, txid));
         for place in made.drain(..) {
             // A listed cell must keep its value, or its next tuple would list it again.
@@ -207,6 +214,9 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
         }
         if !behind.places.is_empty() {
             self.emit_corrections(cx, shard, txid, directory, &std::mem::take(behind).places)?;
+        }
+        if !changed.places.is_empty() {
+            self.emit_early(cx, shard, txid, directory, std::mem::take(changed).places)?;
         }
         if job.is_none() {
             let watermarks = watermark.on(cx);
@@ -304,6 +314,42 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
                 Task::Remove(_) => *shard.change(place, txid) = None,
             }
         }
+    }
+
+    fn emit_early(
+        &self,
+        cx: &Context,
+        shard: &mut CellShard<K, F::Value>,
+        txid: Txid,
+        directory: &Directory,
+        mut changed: Vec<usize>,
+    ) -> Result<(), Error> {
+        let Panes { grid, watermark, folding, .. } = &*self.panes;
+        let closed = watermark.on(cx).after(txid).time;
+        changed.retain(|&place| self.check(cx, shard, place, txid));
+        let mut done = hashbrown::HashSet::new();
+        for place in changed {
+            let Some(cell) = shard.latest(place) else { continue };
+            let (key, start) = shard.key(place).clone();
+            if !F::MERGES || grid.tumbles() {
+                let span = grid.last(start);
+                if span.end > closed {
+                    self.results.emit_early(cx, key, span.window(), cell.value.clone());
+                }
+                continue;
+            }
+            let bytes = packed(&key);
+            for span in
+                grid.windows(start).filter(|&span| span.end > closed && done.insert((bytes.clone(), span)))
+            {
+                let cells = panes::read(shard, &key, &mut directory.starts_in(span.cells(true))?, txid)?;
+                // An overflow is reported once, when the window closes.
+                if let Ok(value) = total(&**folding, 0..cells.len(), &|index| &cells[index].value) {
+                    self.results.emit_early(cx, key.clone(), span.window(), value);
+                }
+            }
+        }
+        Ok(())
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! Count windows: a grid over each key's tuples, numbered from 0.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::vec::Drain;
@@ -11,7 +12,7 @@ use super::folding::{Folding, total};
 use super::grid::Grid;
 use super::open::OpenWindows;
 use super::windowed::{Results, WindowSpec, Windowed, shape};
-use crate::exec::{Context, Step};
+use crate::exec::{Context, Local, Step};
 use crate::plan::{Dues, Verb};
 use crate::rows::DueStatus;
 use crate::shard::Shard;
@@ -121,7 +122,27 @@ struct Tallies<K, T, F: Folding<T>> {
     rejects: KeyRejects<K>,
 }
 
+#[derive(Default)]
+struct Progress {
+    /// The places of the keys that this batch has added to, if early results are read.
+    changed: BTreeSet<usize>,
+    /// At the end of the input: the keys whose last window is to be emitted, and how many of them are done.
+    ending: Local,
+}
+
 impl<K: Key, T: Value, F: Folding<T>> Tallies<K, T, F> {
+    fn emit_early(&self, cx: &Context, shard: &mut Shard<K, Tally<F::Value>>, place: usize) {
+        if let Err(cause) = shard.check(place, cx.txid()) {
+            return self.rejects.emit(cx, shard.key(place), cause);
+        }
+        // An overflow is reported once, when the window closes.
+        if let Some(tally) = shard.latest(place).filter(|tally| !self.counter.has_just_closed(tally))
+            && let Ok(Some((window, value))) = self.counter.next_result(tally)
+        {
+            self.results.emit_early(cx, shard.key(place).clone(), window, value);
+        }
+    }
+
     fn emit(&self, cx: &Context, key: &K, result: Outcome<F::Value>) {
         match result {
             Ok(Some((window, value))) => {
@@ -144,11 +165,12 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
 
     fn apply(
         &self,
-        &mut Update { cx, txid, .. }: &mut Update<'_>,
+        &mut Update { cx, txid, ref mut local, .. }: &mut Update<'_>,
         shard: &mut Shard<K, Self::Value>,
         tuples: Drain<'_, (K, (i64, T))>,
         mut places: Places<'_>,
     ) -> Result<(), Error> {
+        let mut changed = self.results.wants_early(cx).then(|| &mut local.get::<Progress>().changed);
         for (key, (time, tuple)) in tuples {
             let place = places.take();
             let record = shard.change(place, txid);
@@ -161,6 +183,9 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
                 continue;
             }
             if !self.counter.has_just_closed(tally) {
+                if let Some(changed) = &mut changed {
+                    changed.insert(place);
+                }
                 continue;
             }
             if let Err(cause) = shard.check(place, txid) {
@@ -186,11 +211,13 @@ impl<K: Key, T: Value, F: Folding<T>> Logic for Tallies<K, T, F> {
         &mut Update { cx, txid, ref mut local, .. }: &mut Update<'_>,
         shard: &mut Shard<K, Self::Value>,
     ) -> Result<Step, Error> {
+        let Progress { changed, ending } = local.get();
+        let changed = std::mem::take(changed);
         if !self.results.onward.watermark.on(cx).after(txid).has_ended() {
+            changed.into_iter().for_each(|place| self.emit_early(cx, shard, place));
             return Ok(Step::Done);
         }
-        // The keys whose last window is to be emitted, and how many of them are done.
-        let (keys, done) = local.get::<(Vec<K>, usize)>();
+        let (keys, done) = ending.get::<(Vec<K>, usize)>();
         if *done == 0 {
             shard.scan(txid, &mut |key, _| keys.push(key.clone()))?;
         }

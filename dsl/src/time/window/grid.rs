@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
-
+use super::calendar::Calendar;
 use super::closed::Window;
 
 /// From `start` up to, but not including, `end`.
@@ -16,16 +14,13 @@ pub(crate) struct Span {
 
 #[derive(Clone)]
 pub(crate) enum Grid {
-    /// Windows start at `origin` and every `slide` before and after.
+    /// Windows start at `origin` and every `slide` before and after. It is negative only in a grid of tuples.
     Regular {
         length: i64,
         slide: i64,
         origin: i64,
     },
-    Calendar {
-        zone: TimeZone,
-        months: bool,
-    },
+    Calendar(Calendar),
 }
 
 impl Grid {
@@ -33,7 +28,7 @@ impl Grid {
     pub fn first(&self, time: i64) -> Span {
         match *self {
             Self::Regular { length, slide, .. } => self.last(time - length + slide),
-            Self::Calendar { .. } => self.last(time),
+            Self::Calendar(_) => self.last(time),
         }
     }
 
@@ -45,8 +40,9 @@ impl Grid {
                 Span { start, end: start + length }
             }
             // Only a watermark can be off the calendar, and no tuple is in such a window.
-            Self::Calendar { ref zone, months } => {
-                period(zone, months, time).unwrap_or(Span { start: time, end: time.saturating_add(1) })
+            Self::Calendar(ref calendar) => {
+                let (start, end) = calendar.period(time).unwrap_or((time, time.saturating_add(1)));
+                Span { start, end }
             }
         }
     }
@@ -72,7 +68,7 @@ impl Grid {
             Self::Regular { slide, .. } => {
                 Span { start: last.start.max(first.end - slide), end: first.end.min(last.start + slide) }
             }
-            Self::Calendar { .. } => last,
+            Self::Calendar(_) => last,
         }
     }
 
@@ -100,37 +96,21 @@ impl Span {
     }
 }
 
-fn period(zone: &TimeZone, months: bool, time: i64) -> Result<Span, jiff::Error> {
-    let begin =
-        |date: Date| date.to_zoned_datetime(zone.clone()).map(|start| start.timestamp().as_millisecond());
-    let today = zone.to_datetime(jiff::Timestamp::from_millisecond(time)?).date();
-    let mut date = if months { today.first_of_month() } else { today };
-    // Where clocks go back across midnight, the next day has begun although the date is still today's.
-    loop {
-        let next = if months { date.last_of_month() } else { date }.tomorrow()?;
-        let end = begin(next)?;
-        if time < end {
-            return Ok(Span { start: begin(date)?.min(time), end });
-        }
-        date = next;
-    }
-}
-
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Regular { length, slide, origin: 0 } => {
-                write!(f, "windows of {length} ms every {slide} ms")
+        let offset = match self {
+            Self::Regular { length, slide, origin: ..0 } => {
+                return write!(f, "windows of {length} tuples every {slide}");
             }
-            Self::Regular { length, slide, .. } => write!(f, "windows of {length} tuples every {slide}"),
-            Self::Calendar { zone, months } => {
-                write!(
-                    f,
-                    "{} in {}",
-                    if *months { "months" } else { "days" },
-                    zone.iana_name().unwrap_or("UTC")
-                )
+            Self::Regular { length, slide, origin } => {
+                write!(f, "windows of {length} ms every {slide} ms")?;
+                *origin
             }
-        }
+            Self::Calendar(Calendar { zone, unit, offset }) => {
+                write!(f, "{} in {}", unit.plural(), zone.iana_name().unwrap_or("UTC"))?;
+                *offset
+            }
+        };
+        if offset > 0 { write!(f, " with an offset of {offset} ms") } else { Ok(()) }
     }
 }

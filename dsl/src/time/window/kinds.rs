@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use super::calendar::{Calendar, Unit};
 use super::grid::Grid;
 use crate::clock::millis;
 use crate::draft::Draft;
@@ -19,6 +20,7 @@ const MAX_COUNT: u64 = 1 << 60;
 pub struct Windows {
     kind: Kind,
     retention: Duration,
+    offset: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -26,7 +28,7 @@ enum Kind {
     Sliding { length: Duration, slide: Duration },
     Session { gap: Duration },
     Count { length: u64, slide: u64 },
-    Calendar { zone: String, months: bool },
+    Calendar { zone: String, unit: Unit },
 }
 
 /// A [`Windows`] that has been checked.
@@ -41,7 +43,7 @@ pub(super) enum Assigner {
 
 impl Windows {
     fn of(kind: Kind) -> Self {
-        Self { kind, retention: Duration::ZERO }
+        Self { kind, retention: Duration::ZERO, offset: Duration::ZERO }
     }
 
     /// One window after another, starting at multiples of `length` since 1970.
@@ -128,6 +130,23 @@ impl Windows {
         Self::of(Kind::Count { length, slide })
     }
 
+    /// The hours of an IANA time zone's clock. An hour that the clock repeats is two windows.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # use std::time::Duration;
+    /// let starts = collect([["2026-03-29T12:00:00Z".parse::<Timestamp>()?]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(Duration::ZERO), |&time| time);
+    ///     let counts = timed.window("counts", Opaque::memory(), Windows::hours("Asia/Kolkata"), Count);
+    ///     counts.closed.map(|closed| format!("{} {}", closed.window.start, closed.window.end))
+    /// })?;
+    /// assert_eq!(starts, ["2026-03-29T11:30:00Z 2026-03-29T12:30:00Z"]);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn hours(zone: &str) -> Self {
+        Self::of(Kind::Calendar { zone: zone.to_owned(), unit: Unit::Hour })
+    }
+
     /// Calendar days in an IANA time zone, such as `Europe/Berlin`.
     ///
     /// ```
@@ -142,7 +161,24 @@ impl Windows {
     /// # anyhow::Ok(())
     /// ```
     pub fn days(zone: &str) -> Self {
-        Self::of(Kind::Calendar { zone: zone.to_owned(), months: false })
+        Self::of(Kind::Calendar { zone: zone.to_owned(), unit: Unit::Day })
+    }
+
+    /// Weeks from Monday in an IANA time zone. With an [`offset`](Self::offset) of six days, they begin on Sunday.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # use std::time::Duration;
+    /// let starts = collect([["2026-03-29T12:00:00Z".parse::<Timestamp>()?]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(Duration::ZERO), |&time| time);
+    ///     let counts = timed.window("counts", Opaque::memory(), Windows::weeks("Europe/Berlin"), Count);
+    ///     counts.closed.map(|closed| format!("{} {}", closed.window.start, closed.window.end))
+    /// })?;
+    /// assert_eq!(starts, ["2026-03-22T23:00:00Z 2026-03-29T22:00:00Z"]);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn weeks(zone: &str) -> Self {
+        Self::of(Kind::Calendar { zone: zone.to_owned(), unit: Unit::Week })
     }
 
     /// Calendar months in an IANA time zone.
@@ -159,7 +195,25 @@ impl Windows {
     /// # anyhow::Ok(())
     /// ```
     pub fn months(zone: &str) -> Self {
-        Self::of(Kind::Calendar { zone: zone.to_owned(), months: true })
+        Self::of(Kind::Calendar { zone: zone.to_owned(), unit: Unit::Month })
+    }
+
+    /// Starts each window this much later. It must be shorter than the slide, or than the shortest period: 28 days for
+    /// months. In a time zone it goes by the local clock, so days with an offset of six hours always begin at 06:00.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::*, time::*};
+    /// # let ms = std::time::Duration::from_millis;
+    /// let rows = collect([[2, 3, 12]], |times| {
+    ///     let (timed, _) = times.event_time(EventTime::lateness(ms(0)), |&time| Timestamp::from_millis(time));
+    ///     let counts = timed.window("counts", Opaque::memory(), Windows::tumbling(ms(10)).offset(ms(3)), Count);
+    ///     counts.closed.map(|closed| (closed.window.start.as_millis(), closed.value))
+    /// })?;
+    /// assert_eq!(rows, [(-7, 1), (3, 2)]);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
     }
 
     /// Keeps a closed window until the watermark is this far past its end. Meanwhile a tuple that would have been
@@ -185,12 +239,16 @@ impl Windows {
     /// The cut and the retention. What is wrong refuses the node.
     pub(super) fn check(self, node: &Draft) -> (Assigner, i64) {
         let retention = millis(node, "the retention", self.retention, 0);
+        let offset = millis(node, "the offset", self.offset, 0);
+        if offset > 0 && matches!(self.kind, Kind::Session { .. } | Kind::Count { .. }) {
+            node.misuse("sessions and count windows begin with a tuple; remove the offset");
+        }
         let assigner = match self.kind {
             Kind::Sliding { length, slide } => {
                 let length = millis(node, "the length", length, 1);
                 let slide = millis(node, "the slide", slide, 1);
                 check_slide(node, length, slide);
-                Assigner::Aligned(Grid::Regular { length, slide, origin: 0 })
+                Assigner::Aligned(Grid::Regular { length, slide, origin: check_offset(node, offset, slide) })
             }
             Kind::Session { gap } => Assigner::Session { gap: millis(node, "the gap", gap, 1) },
             Kind::Count { length, slide } => {
@@ -204,7 +262,7 @@ impl Windows {
                 check_slide(node, length, slide);
                 Assigner::Count(Grid::Regular { length, slide, origin: -length })
             }
-            Kind::Calendar { zone, months } => {
+            Kind::Calendar { zone, unit } => {
                 let zone = TimeZone::get(&zone)
                     .ok()
                     .filter(|zone| zone.iana_name().is_some())
@@ -214,7 +272,8 @@ impl Windows {
                         ));
                         TimeZone::UTC
                     });
-                Assigner::Aligned(Grid::Calendar { zone, months })
+                let offset = check_offset(node, offset, unit.shortest());
+                Assigner::Aligned(Grid::Calendar(Calendar { zone, unit, offset }))
             }
         };
         (assigner, retention)
@@ -232,6 +291,15 @@ impl Windows {
             }
         }
     }
+}
+
+fn check_offset(node: &Draft, offset: i64, period: i64) -> i64 {
+    if offset >= period {
+        node.misuse(format_args!(
+            "the offset is {offset} ms; it must be under the {period} ms from one window's start to the next"
+        ));
+    }
+    offset % period
 }
 
 fn check_slide(node: &Draft, length: i64, slide: i64) {

@@ -2,6 +2,7 @@
 
 mod aligned;
 mod assign;
+mod calendar;
 mod closed;
 mod count;
 mod directory;
@@ -15,7 +16,8 @@ mod session_rows;
 mod verbs;
 mod windowed;
 
-pub use closed::{Closed, Window};
+pub use closed::{Closed, Early, Window};
+pub(super) use folding::Folding;
 pub use folding::WindowAggregation;
 pub(super) use grid::Grid;
 pub use kinds::Windows;

@@ -1,5 +1,6 @@
 //! Session windows.
 
+use std::cmp::Reverse;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use crate::store::Codec;
 use crate::time::late::Late;
 use crate::time::stream::exchange_pairs;
 use crate::time::waiting::repack_key;
-use crate::time::watermark::{Tracker, unforced_end};
+use crate::time::watermark::{Tracker, Watermark, unforced_end};
 use crate::tuples::{CHUNK, Tuples};
 use crate::{Error, Key, Value};
 
@@ -111,8 +112,8 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
         &self,
         cx: &Context,
         tree: &mut Tree<'_>,
-        (key, tuples): (K, Vec<(i64, T)>),
-        horizon: i64,
+        (key, mut tuples): (K, Vec<(i64, T)>),
+        (horizon, watermark): (i64, Watermark),
         [totals, waiting]: &mut [RowEncoder; 2],
     ) -> Result<(), Error> {
         let mut first = i64::MAX;
@@ -120,6 +121,14 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
         for &(time, _) in &tuples {
             first = first.min(time);
             last = last.max(time);
+        }
+        if first < horizon {
+            // Sessions that are over may still wait for their turn to close, and must not be joined.
+            self.close(cx, tree, [horizon; 2], &mut { usize::MAX })?;
+        }
+        if first + self.gap <= horizon {
+            // Those that can only join a session go last, latest first, so that the order within a batch makes none late.
+            tuples.sort_by_key(|&(time, _)| (time + self.gap <= horizon).then_some(Reverse(time)));
         }
         let mut sessions = Vec::<Session<F::Value>>::new();
         session_rows::visit_near(tree, first..last + self.gap, &mut |span, total| {
@@ -138,7 +147,7 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
                 touched.end += 1;
             }
             // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
-            if time < horizon || self.retention == 0 && touches_closed {
+            if touched.is_empty() && time + self.gap <= horizon || self.retention == 0 && touches_closed {
                 self.late.emit(cx, time, (key.clone(), tuple));
                 continue;
             }
@@ -155,16 +164,40 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
             if !changed {
                 continue;
             }
-            let settled = span.start..span.end.min(horizon);
+            let behind = span.start..span.end.min(horizon);
+            let settled = if F::MERGES { behind } else { session_rows::settled(tree, behind)? };
             self.totals.fold_waiting(tree, settled.clone(), &mut total)?;
             let row = totals.encode(&span.prefix(), &total);
             if let Err(cause) =
                 session_rows::replace(tree, span, row, (!F::MERGES).then_some(settled), &added)?
             {
                 self.rejects.emit(cx, &key, cause);
+            } else if span.end > watermark.through() && self.results.wants_early(cx) {
+                self.totals.fold_waiting(tree, span.start..span.end, &mut total)?;
+                self.results.emit_early(cx, key.clone(), Window::of(span.start, span.end), total);
             }
         }
         session_rows::set_due(tree, self.retention)
+    }
+
+    /// Emits the sessions that end by `through`, and lets go of those that end by `gone_by`. Returns whether the budget
+    /// was too small.
+    fn close(
+        &self,
+        cx: &Context,
+        tree: &mut Tree<'_>,
+        [through, gone_by]: [i64; 2],
+        budget: &mut usize,
+    ) -> Result<bool, Error> {
+        session_rows::close(tree, [through, gone_by], self.retention, budget, &mut |tree, span, total| {
+            let (window, value) = self.totals.result(tree, span, total)?;
+            let closed = Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted };
+            cx.output(self.results.port).emit((span.end - 1, closed));
+            if through == i64::MAX {
+                self.results.onward.note(cx, span.end - 1);
+            }
+            Ok(())
+        })
     }
 
     /// Makes one session of a tuple and the sessions that it touches.
@@ -193,7 +226,7 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
             return self.rejects.emit(cx, key, overflow.into());
         }
         for _ in 1..touched.len() {
-            // It starts after a tuple that was accepted, so a reducer has folded nothing of it.
+            // It starts after a session that ends beyond the horizon, so a reducer has folded nothing of it.
             let later = sessions.remove(first + 1);
             let session = &mut sessions[first];
             session.span.end = later.span.end;
@@ -227,6 +260,7 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
         let &mut Update { cx, txid, .. } = update;
         let shard = &mut *shard.typed();
         let watermarks = self.results.onward.watermark.on(cx);
+        let watermark = watermarks.after(txid);
         let Gathered { groups, applying, encoders } = update.local.get::<Gathered<K, T>>();
         if applying.is_empty() {
             *applying = groups.take();
@@ -237,24 +271,13 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
             let roots = Roots::locate(shard, count, &|index| &applying[last - index].0)?;
             let horizon = watermarks.horizon(txid, self.retention);
             for (index, group) in applying.drain(last + 1 - count..).rev().enumerate() {
-                self.apply(cx, &mut roots.tree(shard, index, txid), group, horizon, encoders)?;
+                self.apply(cx, &mut roots.tree(shard, index, txid), group, (horizon, watermark), encoders)?;
             }
             return Ok(Step::More);
         }
-        let watermark = watermarks.after(txid);
-        let mut out = cx.output(self.results.port);
+        let bounds = [watermark.through(), watermark.time.saturating_sub(self.retention)];
         update.visit_due_trees(shard, watermark.through(), &mut |tree, budget| {
-            session_rows::close(tree, watermark, self.retention, budget, &mut |tree, span, total| {
-                let (window, value) = self.totals.result(tree, span, total)?;
-                out.emit((
-                    span.end - 1,
-                    Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted },
-                ));
-                if watermark.has_ended() {
-                    self.results.onward.note(cx, span.end - 1);
-                }
-                Ok(())
-            })
+            self.close(cx, tree, bounds, budget)
         })
     }
 

@@ -7,15 +7,17 @@ use std::ops::Range;
 use crate::Error;
 use crate::rows::{Tree, damaged, read_time, time_key};
 use crate::time::waiting::{Timeline, time_of, within_budget};
-use crate::time::watermark::Watermark;
 
 const OPEN: Timeline = Timeline(0);
 
 /// Those that have not changed since they were emitted.
 const CLOSED: Timeline = Timeline(1);
 
-/// A reducer cannot join two sessions, so its tuples wait here until none can come before them.
+/// A reducer cannot join two sessions, and takes tuples in time order, so they wait here.
 pub(super) const WAITING: Timeline = Timeline(2);
+
+/// How many of a session's tuples wait although they are behind the horizon, since one may yet come before them.
+const HELD_BACK: u64 = 1000;
 
 /// All of a session but its total.
 #[derive(Clone, Copy)]
@@ -88,6 +90,19 @@ pub(super) fn replace(
     }
 }
 
+/// Of a session's times that are `behind` the horizon, those whose tuples wait no longer.
+pub(super) fn settled(tree: &mut Tree<'_>, behind: Range<i64>) -> Result<Range<i64>, Error> {
+    let mut end = behind.start;
+    if tree.len() > HELD_BACK && !behind.is_empty() {
+        let ranks = WAITING.ranks(tree, behind.clone())?;
+        if ranks.end - ranks.start > HELD_BACK {
+            let first_held = ranks.end - HELD_BACK;
+            tree.visit(first_held..first_held + 1, false, &mut |key, _| time_of(key).map(|time| end = time))?;
+        }
+    }
+    Ok(behind.start..end)
+}
+
 fn visit_ranks(tree: &mut Tree<'_>, ranks: Range<u64>, visit: &mut Visit<'_>) -> Result<(), Error> {
     tree.visit(ranks, false, &mut |key, value| {
         Span::read(key, value).and_then(|(span, total)| visit(span, total))
@@ -121,17 +136,16 @@ fn copy_out(tree: &mut Tree<'_>, ranks: Range<u64>) -> Result<Vec<(Span, Vec<u8>
     Ok(sessions)
 }
 
-/// Emits the sessions that have ended, and lets go of those whose retention is over. Returns whether the budget was too
-/// small.
+/// Emits the sessions that end by `through`, and lets go of those that end by `gone_by`. Returns whether the budget was
+/// too small.
 pub(super) fn close(
     tree: &mut Tree<'_>,
-    watermark: Watermark,
+    [through, gone_by]: [i64; 2],
     retention: i64,
     budget: &mut usize,
     emit: &mut Emit<'_>,
 ) -> Result<bool, Error> {
-    let gone_by = watermark.time.saturating_sub(retention);
-    let mut ended = OPEN.ranks(tree, i64::MIN..watermark.through().saturating_add(1))?;
+    let mut ended = OPEN.ranks(tree, i64::MIN..through.saturating_add(1))?;
     let mut is_cut = within_budget(&mut ended, budget);
     let sessions = copy_out(tree, ended.clone())?;
     tree.remove_ranks(ended)?;

@@ -1,9 +1,10 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::closed::Closed;
+use super::closed::{Closed, Early, Window};
 use super::open::OpenWindows;
 use crate::draft::Draft;
+use crate::exec::Context;
 use crate::plan::Port;
 use crate::state::StateSpec;
 use crate::time::onward::{Onward, both_forms};
@@ -24,6 +25,9 @@ pub struct Windowed<K, T, V> {
     /// The same results, each at the last instant of its window, for another window or a join. That cannot follow windows
     /// that emit a result more than once.
     pub closed_timed: TimedStream<Closed<K, V>>,
+    /// For each batch, the result so far of each key and window that it has added to and left open. It costs nothing
+    /// unless it is read.
+    pub early: Stream<Early<K, V>>,
     /// The tuples that a window has missed. In sliding windows, such a tuple still counts in those that are open.
     pub late: Stream<(K, T)>,
     /// The keys with an update or a result that was set aside, because it overflows or the store could never take
@@ -35,12 +39,14 @@ pub struct Windowed<K, T, V> {
 pub(super) struct Results<K, V> {
     pub port: Port<(i64, Closed<K, V>)>,
     pub onward: Onward,
+    early: Port<Early<K, V>>,
 }
 
 /// The other end of [`Results`].
 pub(super) struct ResultStream<K, V> {
     stream: Stream<(i64, Closed<K, V>)>,
     source: Source,
+    early: Stream<Early<K, V>>,
 }
 
 impl<K: Key, V: Value> Results<K, V> {
@@ -56,7 +62,16 @@ impl<K: Key, V: Value> Results<K, V> {
             "it follows windows with a retention, and would take each correction for another tuple; give those a \
              longer lateness instead, or keep their results in a state by key and window",
         );
-        (ResultStream { stream, source }, Self { port, onward })
+        let (early_stream, early) = state.output();
+        (ResultStream { stream, source, early: early_stream }, Self { port, onward, early })
+    }
+
+    pub fn wants_early(&self, cx: &Context) -> bool {
+        cx.is_read(self.early.index)
+    }
+
+    pub fn emit_early(&self, cx: &Context, key: K, window: Window, so_far: V) {
+        cx.output(self.early).emit(Early { key, window, so_far });
     }
 }
 
@@ -69,7 +84,7 @@ impl<K: Key, V: Value> ResultStream<K, V> {
         rejected: Stream<Rejected<K>>,
     ) -> Windowed<K, T, V> {
         let (closed, closed_timed) = both_forms(self.stream, self.source);
-        Windowed { open, closed, closed_timed, late, rejected }
+        Windowed { open, closed, closed_timed, early: self.early, late, rejected }
     }
 }
 
