@@ -3,19 +3,20 @@
 //! `cargo bench --bench large_state [-- KEYS]` writes 50 million keys under a cache of 256 MiB, updates one in a
 //! hundred, checks a sample, and restarts. It needs about 4 GB in the temporary folder.
 
+mod support;
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use leister::Running;
 use leister::prelude::*;
-use leister::spout::{Batch, Next, Open, Piece, Spout};
-use leister::{Guarantee, Running};
+use support::Numbers;
 
 const CACHE_BYTES: usize = 256 << 20;
 /// After the first pass, every key that is a multiple of this gets a second tuple.
 const UPDATED: u64 = 100;
 const SAMPLES: usize = 100_000;
-const PIECE: u64 = 1024;
 
 fn main() -> Result<()> {
     let mut args: Vec<_> = std::env::args().skip(1).collect();
@@ -63,7 +64,7 @@ impl Job {
         let began = Instant::now();
         let topology = Topology::new("large");
         let counts = topology
-            .new_stream("numbers", Numbers { next: 0, end })
+            .new_stream("numbers", Numbers::up_to(end))
             .group_by(move |&number| name(number.checked_sub(keys).map_or(number, |update| update * UPDATED)))
             .persistent_aggregate("counts", Opaque::embedded(), Count);
         let running = topology.start(Config::new().data_dir(dir).workers(2).cache_bytes(CACHE_BYTES))?;
@@ -97,38 +98,6 @@ impl Job {
 /// A key of 13 bytes.
 fn name(number: u64) -> Text {
     Text::from(format!("user{number:09}").as_str())
-}
-
-/// Counts up to `end`.
-struct Numbers {
-    next: u64,
-    end: u64,
-}
-
-impl Spout for Numbers {
-    type Item = u64;
-
-    fn guarantee(&self) -> Guarantee {
-        Guarantee::Opaque
-    }
-
-    fn open(&mut self, context: &Open<'_>) -> Result<()> {
-        self.next = context.positions.get("numbers")?.unwrap_or(0);
-        Ok(())
-    }
-
-    fn next_batch(&mut self, batch: &mut Batch<u64>) -> Result<Next> {
-        while let count @ 1.. = PIECE.min(batch.room() as u64).min(self.end - self.next) {
-            let numbers = self.next..self.next + count;
-            self.next = numbers.end;
-            batch.add(Piece::new("numbers", count as usize, |out| {
-                numbers.for_each(|number| out.emit(number));
-                Ok(())
-            }));
-            batch.set_position("numbers", &self.next)?;
-        }
-        Ok(if self.next == self.end { Next::Done } else { Next::Now })
-    }
 }
 
 fn report(what: &str, count: u64, took: Duration) {

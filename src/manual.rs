@@ -31,6 +31,7 @@ pages! {
     postgres "postgres.md" "postgres";
     records "records.md" "files";
     redis "redis.md" "redis";
+    rows "rows.md";
     sinks "sinks.md" "embedded" "files";
     testing "testing.md";
     time "time.md";

@@ -42,6 +42,11 @@ impl Feeder {
         self.request.is_some()
     }
 
+    #[cfg(test)]
+    pub(crate) fn request(&self) -> Option<&BatchRequest> {
+        self.request.as_ref()
+    }
+
     pub(crate) fn perform(&mut self, task: FeederTask) -> Result<(), Error> {
         match task {
             FeederTask::Fetch(request) => {

@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_whatever_else_it_holds() {
-        let error = Head::decode(br#"{"format":2,"id":"of another type"}"#).unwrap_err();
+        let error = Head::decode(br#"{"format":3,"id":"of another type"}"#).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Mismatch);
         assert!(error.to_string().ends_with("upgrade"), "{error}");
     }

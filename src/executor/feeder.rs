@@ -10,7 +10,7 @@ use super::Move;
 use crate::commit::{BatchInput, Feeder, FeederTask, LogContents, Polled, Spouts};
 use crate::{Error, Txid};
 
-pub(super) struct SteppedFeeder {
+pub(crate) struct SteppedFeeder {
     feeder: RefCell<Feeder>,
     tasks: RefCell<VecDeque<FeederTask>>,
     retry_at: Cell<Option<i64>>,
@@ -62,6 +62,13 @@ impl SteppedFeeder {
         }
         let woken = self.woken.0.load(Ordering::Acquire) || self.retry_at.get().is_some_and(|at| at <= now);
         (woken && feeder.has_request()).then_some(Move::Fetch)
+    }
+
+    /// The txid and the clock of the batch that a fetch at `now` would cut.
+    #[cfg(test)]
+    pub(crate) fn requested(&self, now: i64) -> Option<(Txid, i64)> {
+        let feeder = self.feeder.borrow();
+        feeder.request().map(|it| (it.txid, it.repeat.as_ref().map_or(now, |attempt| attempt.clock)))
     }
 
     pub(super) fn perform_task(&self) -> Result<(), Error> {

@@ -21,7 +21,7 @@ pub(crate) struct Run {
     /// What each commit is said to have taken.
     pub commit_time: Cell<Duration>,
     pub retry: RefCell<RetryPolicy>,
-    pub(super) feeder: SteppedFeeder,
+    pub(crate) feeder: SteppedFeeder,
     pub(super) sinks: RefCell<Vec<Box<dyn AnySink>>>,
     pub(super) queries: RefCell<QueryQueue>,
 }

@@ -10,6 +10,7 @@ use super::scenario::Table;
 use super::scenario::{NewRequest, Query};
 use super::store::FakeStore;
 use super::tally::Case;
+use super::timed::Read;
 use super::topology;
 use super::world::World;
 use crate::compile::Stores;
@@ -116,6 +117,9 @@ impl World {
             Move::Write => Some(&process.writing),
             _ => None,
         };
+        if chosen == Move::Fetch {
+            self.note_cut_after_the_end(process);
+        }
         flag.inspect(|flag| flag.set(true));
         let ended = process.executor.make(chosen);
         flag.inspect(|flag| flag.set(false));
@@ -134,6 +138,17 @@ impl World {
             }
             Some(Err(error)) => self.judge(process, &error),
         }
+    }
+
+    /// What is due when the input ends can take more batches. Those ask no spout, which would note its own cut.
+    fn note_cut_after_the_end(&self, process: &Process) {
+        let run = &process.executor.run;
+        let Some((txid, clock)) = run.feeder.requested(run.now.get()) else { return };
+        let ends = self.scenario.ends();
+        self.disk
+            .borrow_mut()
+            .cuts
+            .insert((process.id, txid), Read { offsets: ends..ends, clock, ended: true });
     }
 
     /// Asks the retry policy, and checks that it gives up neither too soon nor too late.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use leister::prelude::*;
 use leister::sink::CollectSink;
-use leister::state::{State, StateCommit, StateRecover};
-use leister::{ErrorKind, Guarantee, Update};
+use leister::state::{Rows, State, StateCommit, StateRecover};
+use leister::{Emitter, ErrorKind, Guarantee, Update};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -59,6 +59,29 @@ fn process_0_answers_from_the_keys_of_all() {
         );
         assert_says(processes[1].execute("sum", "1").unwrap_err(), "only process 0");
         assert_eq!(processes[1].client().pause().wait().unwrap_err().kind(), ErrorKind::Config);
+        finish(processes);
+    });
+}
+
+#[test]
+fn rows_are_read_from_the_process_that_owns_their_key() {
+    cleanly(|| {
+        let (processes, rows) = Cluster::new(3, 1, SharedStore::new()).start(|topology, _| {
+            let numbers = topology.new_stream("numbers", FixedBatchSpout::new(500, 0..6000_u64));
+            let step = |_: &u64, rows: &mut Rows<'_, u64, u64>, n: u64, _: &mut Emitter<'_, ()>| {
+                rows.insert(&n, &(n * n));
+            };
+            numbers.group_by(|n| n % 12).persistent_rows("rows", Opaque::with_log(), step).0
+        });
+        drain(&processes);
+        let client = processes[0].client();
+        for key in 0..12 {
+            let found = client.range(&rows, key, RowRange::of(1200..1236)).wait().unwrap().value;
+            assert_eq!(found, [1200, 1212, 1224].map(|n| (n + key, (n + key) * (n + key))));
+        }
+        let last = client.scan_rows(&rows, RowRange::all().reversed().limit(1)).wait().unwrap().value;
+        let expected = (5988..6000).map(|n| (n % 12, vec![(n, n * n)]));
+        assert_eq!(sorted(last), Vec::from_iter(expected));
         finish(processes);
     });
 }

@@ -18,6 +18,31 @@ fn reach_counts_each_follower_once() {
 }
 
 #[test]
+fn newsfeed_delivers_a_post_to_those_who_follow_at_that_line() {
+    let folder = Folder::new();
+    let follow = |kind, user| format!("{{\"type\":\"{kind}\",\"user\":\"{user}\",\"target\":\"star\"}}\n");
+    let posts = |ids: std::ops::Range<u32>| -> String {
+        ids.map(|id| format!("{{\"type\":\"post\",\"id\":{id},\"user\":\"star\"}}\n")).collect()
+    };
+    let lines = [
+        posts(1..2),
+        follow("follow", "a"),
+        follow("follow", "b"),
+        posts(2..4),
+        follow("unfollow", "b"),
+        posts(4..14),
+    ];
+    folder.append("feed.jsonl", lines.concat());
+    for args in ["feed.jsonl", "feed.jsonl --workers 3 --batch-lines 2"] {
+        assert_eq!(folder.example("newsfeed", args).ok(), "a\t13,12,11,10,9,8,7,6,5,4\nb\t3,2\n");
+    }
+
+    let mut server = folder.example("newsfeed", "feed.jsonl --serve --http 127.0.0.1:0").start();
+    let page = format!("query timeline b --url {}", server.url());
+    eventually("[[3],[2]]\n", || folder.leister(&page).ok());
+}
+
+#[test]
 fn access_log_sums_its_sample() {
     for args in ["", "--workers 3 --batch-lines 1"] {
         let expected = "/\t3\t15360\n/style.css\t2\t830\n/search?q=tea\t1\t2048\n";

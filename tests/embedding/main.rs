@@ -11,6 +11,7 @@ mod lifecycle;
 mod process;
 mod pushing;
 mod reading;
+mod rows;
 mod settings;
 mod subscriptions;
 mod support;

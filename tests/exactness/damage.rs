@@ -16,7 +16,17 @@ use leister::{Error, ErrorKind, Guarantee};
 use crate::support::seed;
 use crate::support::tamper::tamper;
 
-const STATES: [&str; 7] = ["totals", "panes", "sessions", "waiting", "counted", "joined", "seen"];
+const MAPS: [&str; 9] = [
+    "totals",
+    "panes",
+    "sessions--rows",
+    "sessions--due",
+    "waiting--rows",
+    "counted",
+    "joined--rows",
+    "seen",
+    "seen--due",
+];
 
 fn build(topology: &Topology, input: &TestSpout<i64>) {
     let ms = Duration::from_millis;
@@ -67,7 +77,7 @@ fn run_on_damaged_store(rng: &mut Rng) -> Result<(), Error> {
     driver.feed(&input, 20..30).unwrap();
     drop(driver);
 
-    let state = STATES.get(rng.usize(..STATES.len() + 1));
+    let state = MAPS.get(rng.usize(..MAPS.len() + 1));
     let spec = state.map_or(MapSpec::log("test"), |name| MapSpec::state(*name, Guarantee::Opaque));
     tamper(&*store.open(&spec).unwrap(), |records, note| {
         let record = rng.choice(records.iter_mut()).unwrap();

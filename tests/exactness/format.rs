@@ -80,7 +80,7 @@ fn the_log_and_a_state_keep_their_layout_in_the_middle_of_a_commit() {
     let id = head["id"].as_u64().unwrap();
     let clock = head["prepared"]["clock"].as_i64().unwrap();
     let mut expected = json!({
-        "format": 1,
+        "format": 2,
         "id": id,
         "topology": "test",
         "key_hash": "xxh3-64 of MessagePack",

@@ -25,6 +25,10 @@ pub fn stop_halfway(folder: &Path, config: Config) {
     assert!(error.to_string().contains("halfway"), "{error}");
 }
 
+pub fn try_to_finish(folder: &Path, config: Config) -> Result<(), Error> {
+    build(folder, EVENTS).0.start(config.workers(2))?.wait().map(drop)
+}
+
 pub fn finish(folder: &Path, config: Config) -> Outcome {
     let (topology, states) = build(folder, EVENTS);
     let running = topology.start(config.workers(3)).unwrap();

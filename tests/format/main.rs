@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod job;
+mod migration;
 mod places;
 
 use std::path::Path;

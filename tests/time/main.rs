@@ -13,6 +13,7 @@ mod random;
 mod recovery;
 mod refusals;
 mod set_aside;
+mod spreading;
 mod support;
 mod timers;
 mod timestamps;

@@ -58,7 +58,8 @@ pub trait BackingMap: Send + Sync + 'static {
     /// sequence: atomically, durably, and only if [`Write::check`] passes at that moment.
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()>;
 
-    /// Refuses a key or value that this map could never store, so that it can be set aside.
+    /// Refuses a key or value that this map could never store, so that it can be set aside. Rows share pages of 2 KiB,
+    /// which a map must take: only a row that is larger can be set aside.
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let _ = (key, value);
         Ok(())

@@ -124,7 +124,7 @@ impl<'a> Tree<'a> {
         let Some(map) = self.shard.store().filter(|_| size > PAGE_BYTES) else { return Ok(()) };
         // Besides the row, a page can have small ones and its parents its key.
         let mut page = Page::default();
-        page.insert(0, &vec![0; size + 2 * PAGE_BYTES], &[]);
+        page.insert(0, &vec![0; size - value.len() + 2 * PAGE_BYTES], value);
         let mut bytes = Vec::new();
         PageFormat.encode(map.codec(), &page, &mut bytes)?;
         map.check(&(self.shard.key(self.root) as &dyn Encode).key_bytes(map.codec())?, &bytes)

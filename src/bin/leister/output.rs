@@ -26,14 +26,17 @@ pub fn note(message: impl Display) {
     let _ = Stderr.write_all(format!("{message}\n").as_bytes());
 }
 
-/// Shows the library's warnings. Its errors are left out, since each also reaches `main`.
+/// Shows the library's warnings, and the progress of a long conversion. Its errors are left out, since each also reaches `main`.
 pub fn show_warnings() {
     use tracing::Level;
-    use tracing_subscriber::fmt::writer::MakeWriterExt;
+    use tracing_subscriber::filter::Targets;
+    use tracing_subscriber::prelude::*;
 
     let warnings = (|| Stderr).with_min_level(Level::WARN);
-    let format = tracing_subscriber::fmt().with_max_level(Level::WARN).with_target(false);
-    format.with_writer(warnings).log_internal_errors(false).init();
+    let format = tracing_subscriber::fmt().with_max_level(Level::INFO).with_target(false);
+    let shown = Targets::new().with_default(Level::WARN);
+    let shown = shown.with_target("leister::store::embedded::format_1::progress", Level::INFO);
+    format.with_writer(warnings).log_internal_errors(false).finish().with(shown).init();
 }
 
 /// Standard error, above the progress bar.

@@ -20,7 +20,8 @@ struct Label(u64, Option<Text>);
 
 impl Label {
     fn of(tuple: &Tuple) -> Self {
-        Self(tuple.id, tuple.poisoned.then(|| POISON.into()))
+        // Of rows, a store is asked only about those that are larger than a page.
+        Self(tuple.id, tuple.poisoned.then(|| POISON.repeat(210).as_str().into()))
     }
 }
 

@@ -6,19 +6,25 @@ use leister::store::{
 };
 
 type Apply<'a> = &'a dyn Fn() -> anyhow::Result<()>;
+type OnGet = Arc<dyn Fn(&[u8]) + Send + Sync>;
 type Hook = Arc<dyn Fn(Apply<'_>) -> anyhow::Result<()> + Send + Sync>;
 
 /// A store whose every change goes through a hook, which may delay it, fail it, or lose its acknowledgement.
-pub struct Faulty(MemoryStore, Hook);
+pub struct Faulty(MemoryStore, Hook, OnGet);
 
-struct FaultyMap(Arc<dyn BackingMap>, Hook);
+struct FaultyMap(Arc<dyn BackingMap>, Hook, OnGet);
 
 impl Faulty {
     pub fn new(
         store: &MemoryStore,
         hook: impl Fn(Apply<'_>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self(store.clone(), Arc::new(hook))
+        Self(store.clone(), Arc::new(hook), Arc::new(|_| {}))
+    }
+
+    /// `look` sees each key that is read.
+    pub fn on_get(self, look: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        Self(self.0, self.1, Arc::new(look))
     }
 }
 
@@ -32,7 +38,7 @@ impl Store for Faulty {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(FaultyMap(self.0.open(map)?, self.1.clone())))
+        Ok(Arc::new(FaultyMap(self.0.open(map)?, self.1.clone(), self.2.clone())))
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
@@ -54,6 +60,7 @@ impl BackingMap for FaultyMap {
         keys: &[&[u8]],
         found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        keys.iter().for_each(|key| self.2(key));
         self.0.get(keys, found)
     }
 

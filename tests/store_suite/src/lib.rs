@@ -2,6 +2,7 @@
 
 pub mod job;
 pub mod maps;
+pub mod rows;
 mod server;
 pub mod shared;
 pub mod tls;
@@ -23,6 +24,7 @@ macro_rules! tests {
             a_server_that_never_answers_times_out
             a_server_that_freezes_in_mid_write_times_out
             every_kind_of_state_counts_on_either_path_and_apart_from_its_log
+            rows_and_their_time_index_outlast_restarts_on_either_path
             a_job_outlasts_a_restart_of_the_server_on_either_path
             a_commit_that_is_cut_before_or_after_the_server_sees_it_counts_once
             a_standby_takes_over_only_when_the_writer_goes_silent

@@ -138,6 +138,13 @@ pub fn every_kind_of_state_counts_on_either_path_and_apart_from_its_log<S: Store
     }
 }
 
+pub fn rows_and_their_time_index_outlast_restarts_on_either_path<S: StoreServer>() {
+    for general in [false, true] {
+        let server = S::start();
+        crate::rows::check(|| config(server.store()).general_path(general));
+    }
+}
+
 pub fn a_job_outlasts_a_restart_of_the_server_on_either_path<S: StoreServer>() {
     let mut server = S::start();
     for general in [false, true] {
