@@ -44,6 +44,9 @@ pub(crate) struct TimeIndex {
     /// The same for their rows.
     row_budget: usize,
     has_input: bool,
+    has_begun: bool,
+    /// How far the sweep at the end of the input had got before this slice.
+    swept_before: Vec<u8>,
     is_interrupted: bool,
     /// The keys that the batch has changed and made due, last first, once the tree has no more.
     fresh: Option<Vec<u32>>,
@@ -62,6 +65,8 @@ impl TimeIndex {
             budget: Self::base_budget(cache_bytes),
             row_budget: Self::base_budget(cache_bytes),
             has_input: false,
+            has_begun: false,
+            swept_before: Vec::new(),
             is_interrupted: false,
             fresh: None,
             backlog: None,
@@ -151,8 +156,9 @@ impl TimeIndex {
     /// A key still has rows that are due from this time on.
     fn interrupt(&mut self, due: Option<i64>) -> Result<(), Error> {
         self.leave(due);
-        // The sweep at the end of the input must come back to it.
-        index_tree(&mut self.shard.typed(), self.worker, self.txid)?.set_swept(&[]);
+        // The sweep at the end of the input must come back to it. Input can have put it anywhere in the tree.
+        let swept = if self.has_input { &[][..] } else { &self.swept_before };
+        index_tree(&mut self.shard.typed(), self.worker, self.txid)?.set_swept(swept);
         self.is_interrupted = true;
         Ok(())
     }
@@ -173,9 +179,10 @@ impl TimeIndex {
         let mut index = index.typed();
         let mut tree = index_tree(&mut index, self.worker, self.txid)?;
         let sweeps = through == i64::MAX;
-        if std::mem::take(&mut self.has_input) || !sweeps {
+        if !std::mem::replace(&mut self.has_begun, true) && self.has_input || !sweeps {
             tree.set_swept(&[]);
         }
+        tree.swept().clone_into(&mut self.swept_before);
         let start = if tree.swept().is_empty() { 0 } else { tree.rank(&[tree.swept(), &[0]].concat())? };
         let due = if sweeps { tree.len() } else { tree.rank(&time_key(through + 1))? };
         let end = due.min(start + self.budget.min(CHUNK) as u64).max(start);

@@ -147,9 +147,8 @@ impl JoinRows {
             Ok(())
         })?;
         marked.iter().try_for_each(|(key, row)| tree.insert(key, row).map(drop))?;
-        if is_cut || !tree.swept().is_empty() {
-            tree.set_swept(&swept);
-        }
+        // A cut in another key starts the sweep anew, and this one must not use the budget up again.
+        tree.set_swept(&swept);
         Ok(is_cut)
     }
 }
