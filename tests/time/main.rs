@@ -18,6 +18,7 @@ mod recovery;
 mod refusals;
 mod sessions;
 mod set_aside;
+mod spreading;
 mod support;
 mod timers;
 mod timestamps;
