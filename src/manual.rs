@@ -33,6 +33,7 @@ pages! {
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
+    rows "rows.md";
     sinks "sinks.md" "embedded" "files";
     testing "testing.md";
     time "time.md";

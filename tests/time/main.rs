@@ -4,6 +4,8 @@
 mod alignment;
 mod calendar;
 mod changing;
+mod early;
+mod event_expiry;
 mod expiry;
 #[cfg(all(feature = "embedded", feature = "files"))]
 mod files;
@@ -11,10 +13,14 @@ mod formats;
 mod loading;
 mod onward;
 mod overflow;
+mod patterns;
+mod periods;
 mod random;
 mod recovery;
 mod refusals;
+mod sessions;
 mod set_aside;
+mod spreading;
 mod support;
 mod timers;
 mod timestamps;

@@ -3,6 +3,8 @@
 mod chains;
 mod join;
 mod join_kinds;
+mod late_sessions;
+mod patterns;
 mod timers;
 mod windows;
 
