@@ -1,10 +1,12 @@
 //! An online shop's analytics and billing. The input is a folder with `customers.csv`, and with dated files of JSON
 //! Lines in `views`, `orders`, `payments` and `rates`. Events can come twice, and up to two minutes out of order.
+//! With `--postgres`, create `revenue (country, minute, eur)`, `top100 (customer, eur)` and
+//! `invoices (customer, month, views, eur, due)` first, with primary keys of what comes before the figures.
 
 mod support;
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use clap::Parser;
 use leister::prelude::*;
 use leister::sink::{FileSink, StdoutSink};
 use leister::state::StateSpec;
-use leister::time::{EventTime, TimedStream, Timestamp, Windowed, Windows, Within};
+use leister::time::{EventTime, Pattern, TimedStream, Timestamp, Windowed, Windows, Within};
 use leister::{Change, Client, Data, Key, Rejected, Value};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,10 @@ struct Options {
     /// Write feeds to DIR/out and reports to DIR/dump [default: standard output]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Keep the tables `revenue`, `top100` and `invoices` current in this database, in place of their feeds
+    #[cfg(feature = "postgres")]
+    #[arg(long, value_name = "URL", value_parser = |url: &str| leister::store::PostgresStore::new(url))]
+    postgres: Option<leister::store::PostgresStore>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -148,6 +154,8 @@ fn kept() -> StateSpec {
     Opaque::with_log()
 }
 
+/// The orders of the payments that went through.
+type Paid = TimedStream<(Text, ())>;
 type Report = Box<dyn Fn(&Client) -> anyhow::Result<String>>;
 
 struct Shop<'a> {
@@ -167,6 +175,12 @@ impl Shop<'_> {
         rows
     }
 
+    fn once<T: Data>(&mut self, name: &str, rows: TimedStream<T>, id: fn(&T) -> Text) -> TimedStream<T> {
+        let (firsts, late) = rows.dedup_within(&format!("{name}_once"), kept(), HOUR, id);
+        self.late(late, "an event");
+        firsts
+    }
+
     fn late<T: Send + 'static>(&mut self, tuples: Stream<T>, what: &'static str) {
         let problem = move |_| Rejected::new(String::new(), format_args!("{what} came too late to count"));
         self.problems.push(tuples.map(problem));
@@ -177,6 +191,15 @@ impl Shop<'_> {
             Some(out) => rows.sink(name, sink(out.join("out").join(name))),
             None => rows.sink(name, StdoutSink::json_lines()),
         }
+    }
+
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    fn table<T: Data>(&self, name: &str, key: &[&str], rows: Stream<Change<T>>) {
+        #[cfg(feature = "postgres")]
+        if let Some(store) = self.flags.postgres.clone() {
+            return rows.sink(name, leister::sink::PostgresSink::upsert(store, name, key.to_vec()).changes());
+        }
+        self.feed(name, rows, |at| FileSink::json_lines(at).with_txid().with_operation());
     }
 
     fn report<K: Key + Ord, V: Value>(&mut self, name: &'static str, state: MapState<K, V>) {
@@ -229,7 +252,8 @@ impl Shop<'_> {
         let minutes = sales.clone().regroup(|_, (at, eur)| ((at.country, floor(at.ts, MINUTE)), eur)).sum();
         let hours = minutes.clone().regroup(|(country, ts), eur| ((country, floor(ts, HOUR)), eur)).sum();
         let days = hours.clone().regroup(|(country, ts), eur| ((country, floor(ts, DAY)), eur)).sum();
-        self.feed("revenue", days.clone().retract_stream(), |at| FileSink::json_lines(at).with_operation());
+        let rows = minutes.clone().retract_stream().map(|it| it.map(|(key, eur)| (key.0, key.1, eur)));
+        self.table("revenue", &["country", "minute"], rows);
         self.report("minute", minutes.materialize());
         self.report("hour", hours.materialize());
         self.report("day", days.materialize());
@@ -240,7 +264,10 @@ impl Shop<'_> {
             let days = |to: Timestamp| RowRange::of(floor(to, DAY) - 29 * DAY..=to);
             asked.range_query(&history, move |(who, to)| (who.clone(), days(*to))).flat_map(|(_, days)| days)
         });
-        let board = daily.regroup(|(customer, _), eur| (customer, eur)).sum().ranking(|_, eur| *eur);
+        let spend = daily.regroup(|(customer, _), eur| (customer, eur)).sum();
+        let top = spend.clone().regroup(|who, eur| ((), (who, eur))).top(100, |(_, eur)| *eur);
+        self.table("top100", &["customer"], top.retract_stream().map(|it| it.map(|((), row)| row)));
+        let board = spend.ranking(|_, eur| *eur);
         self.topology.new_function("page", |pages: Stream<usize>| {
             let page = |page: &usize| ((), RowRange::all().skip(page.saturating_mul(PAGE)).limit(PAGE));
             pages.range_query(&board, page).flat_map(|(_, rows)| rows).map(|((_, who), eur)| (who, eur))
@@ -263,19 +290,14 @@ impl Shop<'_> {
             let eur = eur.unwrap_or(0);
             Invoice { views, eur, due: (eur / 50).saturating_add_unsigned(views.saturating_sub(10)) }
         });
-        self.feed("invoices", invoices.clone().retract_stream(), |at| {
-            FileSink::json_lines(at).with_operation()
-        });
+        let row = |((who, month), it): (_, Invoice)| (who, month, it.views, it.eur, it.due);
+        let rows = invoices.clone().retract_stream().map(move |it| it.map(row));
+        self.table("invoices", &["customer", "month"], rows);
         self.report("invoices", invoices.materialize());
     }
 
     /// Counts each day's views, the orders that follow one, and those of them that are paid.
-    fn funnel(
-        &mut self,
-        views: TimedStream<View>,
-        placed: TimedStream<Order>,
-        paid: TimedStream<(Text, ())>,
-    ) {
+    fn funnel(&mut self, views: TimedStream<View>, placed: TimedStream<Order>, paid: Paid) {
         let seen = views.clone().map(|view| ((view.visitor, view.url), ())).group_by_key();
         let wanted =
             placed.filter_map(|it| Some(((it.customer, it.items.first()?.url.clone()), (it.order, it.ts))));
@@ -283,17 +305,17 @@ impl Shop<'_> {
             wanted.group_by_key().join("viewed", kept(), seen, Within::interval(TO_ORDER, Duration::ZERO));
         self.late(viewed.late_right, "a view");
         let ordered = viewed.pairs_timed.map(|(_, order, ())| order);
-        let ordered = ordered.dedup("ordered_once", kept(), HOUR, |(order, _)| order.clone());
+        let ordered = self.once("ordered", ordered, |(order, _)| order.clone());
         let within = Within::interval(Duration::ZERO, TO_PAY);
         let bought = ordered.clone().group_by_key().join("bought", kept(), paid.group_by_key(), within);
-        let bought = bought.pairs_timed.dedup("bought_once", kept(), HOUR, |(order, ..)| order.clone());
+        let bought = self.once("bought", bought.pairs_timed, |(order, ..)| order.clone());
         let stages = views.map(|view| (view.ts, 0_u8)).merge(ordered.map(|(_, ts)| (ts, 1)));
         let stages = stages.merge(bought.map(|(_, ts, ())| (ts, 2))).into_stream();
         let by_day = stages.group_by(|&(_, (ts, stage))| (floor(ts, DAY), stage));
         self.report("funnel", by_day.persistent_aggregate("funnel", kept(), Count));
     }
 
-    fn unpaid(&mut self, placed: TimedStream<Order>, paid: TimedStream<(Text, ())>) {
+    fn unpaid(&mut self, placed: TimedStream<Order>, paid: Paid) {
         let placed = placed.map(|order| (order.order, order.ts)).group_by_key();
         let joined =
             placed.left_join("paid", kept(), paid.group_by_key(), Within::interval(Duration::ZERO, TO_PAY));
@@ -302,30 +324,13 @@ impl Shop<'_> {
         self.feed("unpaid", alerts, FileSink::json_lines);
     }
 
-    /// Three failed payments and then a success, within five minutes.
+    /// Three failed payments and then a success, at most five minutes after the first.
     fn fraud(&mut self, payments: TimedStream<Payment>) {
-        let (tries, late) = payments.map(|it| (it.customer, it.ok)).group_by_key().in_order("tries", kept());
-        self.late(late, "a payment");
-        let (_, alerts) = tries.persistent_each(
-            "failures",
-            kept(),
-            |customer, failures: &mut leister::state::Slot<'_, _, Vec<Timestamp>>, timer, ok, out| {
-                let now = timer.now();
-                if !ok {
-                    failures.get_or_default().push(now);
-                    timer.set(now + 6 * MINUTE);
-                } else if failures
-                    .remove()
-                    .iter()
-                    .flatten()
-                    .nth_back(2)
-                    .is_some_and(|&ts| now <= ts + 5 * MINUTE)
-                {
-                    out.emit(Alert { id: customer.clone(), ts: now });
-                }
-            },
-            |_, failures, _, _| _ = failures.remove(),
-        );
+        let failures = Pattern::within(5 * MINUTE + Duration::from_millis(1)).then(|ok: &bool| !ok).times(3);
+        let tries = payments.map(|payment| (payment.customer, payment.ok)).group_by_key();
+        let found = tries.pattern("fraud", kept(), failures.in_a_row().next(|ok| *ok));
+        self.late(found.late, "a payment");
+        let alerts = found.matches.into_stream().map(|(ts, found)| Alert { id: found.key, ts });
         self.feed("fraud", alerts, FileSink::json_lines);
     }
 
@@ -336,11 +341,8 @@ impl Shop<'_> {
         let roughly = visitors.clone().window("sketches", kept(), Windows::days(ZONE), ApproxDistinct);
         self.series("visitors", roughly, |sketch| sketch.estimate());
         let visits = visitors.group_by(Text::clone).window("visits", kept(), Windows::days(ZONE), Count);
-        self.series(
-            "exact",
-            visits.closed_timed.window("visited", kept(), Windows::days(ZONE), Count),
-            |n| n,
-        );
+        let exactly = visits.closed_timed.window("visited", kept(), Windows::days(ZONE), Count);
+        self.series("exact", exactly, |count| count);
 
         let units = placed.flat_map(|order| order.items).map(|item| (item.url, item.qty)).group_by_key();
         let sold = units.window("sold", kept(), Windows::tumbling(HOUR), Sum).closed_timed;
@@ -357,11 +359,11 @@ impl Shop<'_> {
         countries.load_first();
 
         let views = self.read("views", |view: &View| view.ts);
-        let views = views.dedup("views_once", kept(), HOUR, |view| view.id.clone());
+        let views = self.once("views", views, |view| view.id.clone());
         let orders = self.read("orders", |order: &Order| order.ts);
-        let orders = orders.dedup("orders_once", kept(), HOUR, |order| order.id.clone());
+        let orders = self.once("orders", orders, |order| order.id.clone());
         let payments = self.read("payments", |payment: &Payment| payment.ts);
-        let payments = payments.dedup("payments_once", kept(), HOUR, |payment| payment.id.clone());
+        let payments = self.once("payments", payments, |payment| payment.id.clone());
         let kinds =
             views.clone().map(|_| 0_u8).merge(orders.clone().map(|_| 1)).merge(payments.clone().map(|_| 2));
         let kinds = kinds.into_stream().group_by(|&(_, kind)| kind);
@@ -390,7 +392,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let Shop { problems, reports, .. } = shop;
     let problems = problems.into_iter().reduce(Stream::merge).expect("each input has its problems");
     flags.common.run(topology, problems, |client, out| {
-        let folder = flags.out.as_deref().map(|out: &Path| out.join("dump"));
+        let folder = flags.out.as_ref().map(|out| out.join("dump"));
         folder.iter().try_for_each(std::fs::create_dir_all)?;
         reports.iter().try_for_each(|(name, report)| match &folder {
             Some(folder) => Ok(std::fs::write(folder.join(name), report(client)?)?),

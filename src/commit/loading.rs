@@ -39,6 +39,10 @@ impl Loading {
         self.holds && !self.behind.contains(&true)
     }
 
+    pub fn release(&mut self) {
+        self.holds = false;
+    }
+
     pub fn note(&mut self, spout: SpoutId, part: &AnyCut) {
         self.behind[spout] &= part.next != Next::Done && (part.next == Next::Now || part.backlog > Some(0));
     }

@@ -199,6 +199,7 @@ impl Spouts {
         self.ask_in_turn(&order, room, request, &mut fetched)?;
         if self.loading.has_just_ended() && fetched.sizes.iter().all(|size| size.records == 0) {
             // The tables were whole before this batch.
+            self.loading.release();
             self.ask_in_turn(&held, room, request, &mut fetched)?;
         } else {
             for id in held {
@@ -262,6 +263,7 @@ impl Spouts {
                 repeat: None,
                 reread_to: Some(&fill.ends[id]),
                 last: false,
+                held: false,
                 pace: None,
             };
             let mut part = call(&job.plan.spouts[id].name, || self.spouts[id].cut(slice))?;
@@ -317,6 +319,7 @@ impl Spouts {
     ) -> Result<Room, Error> {
         let none = Positions::new();
         let name = &self.job.plan.spouts[id].name;
+        let held = self.loading.holds_back(id);
         let attempt = request.repeat.as_ref().filter(|_| self.job.spouts[id] == Guarantee::Transactional);
         let slice = Slice {
             txid: request.txid,
@@ -325,7 +328,9 @@ impl Spouts {
             bytes: room.bytes,
             repeat: attempt.map(|attempt| attempt.moves.get(name).unwrap_or(&none)),
             reread_to: None,
-            last: request.last,
+            // A stop must not flush a queue past a table that is half loaded.
+            last: request.last && !held,
+            held,
             pace: self.alignment.pace(id),
         };
         let mut part = call(name, || self.spouts[id].cut(slice))?;

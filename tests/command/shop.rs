@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use fastrand::Rng;
-use harness::programs::{Folder, Run};
+use harness::programs::{Folder, Run, eventually};
 use leister::time::Timestamp;
 use serde_json::{Value, json};
 
@@ -288,4 +288,17 @@ fn shop_takes_a_refund_out_of_its_sample() {
     let report = Folder::new().example("shop", "").ok();
     let days = r#"[[["DE","2026-03-31T00:00:00Z"],800],[["US","2026-03-31T00:00:00Z"],3800]]"#;
     assert!(report.lines().any(|line| line.strip_prefix("day\t") == Some(days)), "{report}");
+}
+
+#[test]
+fn shop_serves_its_leaderboard_and_a_customers_days() {
+    let folder = Folder::new();
+    let mut server = folder.example("shop", "--out out --serve --http 127.0.0.1:0").start();
+    let url = server.url();
+    let query = |args: &str| folder.leister(&format!("query {args} --url {url}")).ok();
+    // The rates of the sample end before its second order and its refund are sure of theirs.
+    eventually("[[\"ada\",1200]]\n", || query("page 0"));
+    assert_eq!(query("page 1"), "[]\n");
+    assert_eq!(query(r#"last30 ["ada","2026-04-29T23:00:00Z"]"#), "[[\"2026-03-31T00:00:00Z\",1200]]\n");
+    assert_eq!(query(r#"last30 ["ada","2026-04-30T00:00:00Z"]"#), "[]\n");
 }

@@ -1,10 +1,11 @@
 //! Tables that load before the streams that read them.
 
+use leister::ErrorKind;
 use leister::prelude::*;
 use leister::sink::CollectSink;
-use leister::testing::{Driver, Fault, TestSpout};
+use leister::testing::{Driver, Fault, TestSpout, collect};
 
-use crate::support::timed;
+use crate::support::{ms, timed};
 
 #[derive(Default)]
 struct Lookup {
@@ -69,4 +70,40 @@ fn an_empty_table_holds_nothing_up_and_later_rows_hold_nothing_back() {
     job.load(&[(2, 'b'), (3, 'c')]);
     driver.feed(&job.ids, [3]).unwrap();
     assert_eq!(job.found.rows(), [(1, None), (3, None)]);
+}
+
+#[test]
+fn spouts_that_do_not_go_by_the_room_wait_too() {
+    let rows = collect([[3]], |ids| {
+        let topology = ids.topology();
+        let rows = topology.new_stream("rows", FixedBatchSpout::new(1, (1..=3).map(|id| (id, Some(id)))));
+        ids.state_query(rows.persistent_upsert("table", Opaque::memory()).load_first(), MapGet)
+    });
+    assert_eq!(rows.unwrap(), [(3, Some(3))]);
+
+    let job = Lookup::default();
+    job.load(&[(1, 'a'), (2, 'b'), (3, 'c')]);
+    let build = |topology: &Topology| {
+        let table =
+            topology.new_stream("rows", job.rows.clone()).persistent_upsert("table", Opaque::memory());
+        let ticks = topology.new_tick_stream("ticks", ms(10)).map(|_| 3);
+        ticks.state_query(table.load_first(), MapGet).sink("found", job.found.clone());
+    };
+    Driver::start(build).unwrap().0.run().unwrap();
+    assert_eq!(job.found.rows(), [(3, Some('c'))]);
+}
+
+#[test]
+fn a_stop_during_the_load_fails_what_was_pushed() {
+    let (topology, found) = (Topology::new("lookup"), CollectSink::new());
+    let endless = topology.new_stream("rows", FixedBatchSpout::new(1, [(1, Some('a'))]).cycle());
+    let table = endless.persistent_upsert("table", Opaque::memory());
+    let (ids, pusher) = PushSpout::<i64>::bounded(4);
+    topology.new_stream("ids", ids).state_query(table.load_first(), MapGet).sink("found", found.clone());
+    let running = topology.start(Config::new().workers(1)).unwrap();
+    while running.client().get(&table, 1).wait().unwrap().value.is_none() {}
+    let receipt = pusher.send(2);
+    running.shutdown().unwrap();
+    assert_eq!(receipt.wait().unwrap_err().kind(), ErrorKind::Stopped);
+    assert_eq!(found.rows(), []);
 }

@@ -19,6 +19,7 @@ pub struct Batch<T> {
     room: usize,
     byte_room: usize,
     last: bool,
+    held: bool,
     pace: Option<Arc<Pace>>,
     cut: Cut<T>,
 }
@@ -41,13 +42,26 @@ impl<T: Send + 'static> Batch<T> {
     /// An empty batch with room for so many records and bytes.
     pub fn new(txid: Txid, clock: Timestamp, records: usize, bytes: usize) -> Self {
         let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
-        Self { txid, clock, room: records, byte_room: bytes, last: false, pace: None, cut }
+        Self { txid, clock, room: records, byte_room: bytes, last: false, held: false, pace: None, cut }
     }
 
     /// Sets what [`is_last`](Self::is_last) says.
     #[must_use]
     pub fn last(self, last: bool) -> Self {
         Self { last, ..self }
+    }
+
+    /// Marks a batch that has no room because a table is loading.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn held(self, held: bool) -> Self {
+        Self { held, ..self }
+    }
+
+    /// For a spout that does not go by the room.
+    #[doc(hidden)]
+    pub fn is_held(&self) -> bool {
+        self.held
     }
 
     /// Sets what [`pace`](Self::pace) gives.

@@ -95,7 +95,9 @@ impl<T: Clone + Send + Sync + 'static> Spout for FixedBatchSpout<T> {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
-        if !self.is_done() {
+        if !self.is_done() && batch.is_held() {
+            batch.set_status(PARTITION, PartitionStatus::Behind);
+        } else if !self.is_done() {
             let (batches, given) = self.position;
             let cycles = batches / self.ends.len();
             let end = (cycles * self.tuples.len() + self.ends[batches % self.ends.len()]).max(given);

@@ -22,6 +22,8 @@ pub struct Slice<'a> {
     pub reread_to: Option<&'a Positions>,
     /// The topology stops after this batch.
     pub last: bool,
+    /// A table that loads first has yet to catch up.
+    pub held: bool,
     pub pace: Option<&'a Arc<Pace>>,
 }
 
@@ -75,6 +77,7 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             slice.bytes,
         )
         .last(slice.last)
+        .held(slice.held)
         .paced(slice.pace.cloned());
         let next = match slice.repeat {
             Some(end) => self.0.repeat_batch(end, &mut batch).map(|()| Next::Now)?,

@@ -40,7 +40,9 @@ impl Spout for TickSpout {
     fn next_batch(&mut self, batch: &mut Batch<Timestamp>) -> anyhow::Result<Next> {
         let now = batch.clock().as_millis();
         let mut wait = self.last.map_or(0, |last| last.saturating_add(self.period).saturating_sub(now));
-        if wait <= 0 {
+        if wait <= 0 && batch.is_held() {
+            return Ok(Next::Now);
+        } else if wait <= 0 {
             self.tick(now, batch)?;
             wait = self.period;
         }

@@ -94,9 +94,10 @@ fn sliding_windows_flow_on() {
 fn sessions_flow_on() {
     check(
         |run, events| {
-            let groups = events.group_by(|event| event.key);
+            // A late tuple can start a session beside one that has closed, so those are kept out.
+            let (groups, late) = events.group_by(|event| event.key).in_order("waiting", run.spec.clone());
             let visits = groups.window("visits", run.spec.clone(), Windows::session(ms(9)), Count);
-            (visits.closed_timed.map(|visit| visit.value), visits.late.map(|(_, event)| event))
+            (visits.closed_timed.map(|visit| visit.value), late.merge(visits.late).map(|(_, event)| event))
         },
         |events| {
             let row = |visit: &[Event]| (visit[visit.len() - 1].time + 8, visit.len() as u64);
