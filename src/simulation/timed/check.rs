@@ -22,6 +22,12 @@ impl World {
 
     fn check_verb(&self, verb: Verb, rows: Vec<Row>, batches: &[Read]) -> Result<(), String> {
         let scenario = &self.scenario;
+        if let Verb::Composed { kind, strict } = verb
+            && (strict || !rows.iter().any(|row| matches!(row, Row::Late(_))))
+        {
+            let expected = kind.expected(scenario, batches, &rows);
+            return same(sorted(rows), expected);
+        }
         if rows.iter().any(|row| matches!(row, Row::Late(_))) {
             return Err(format!("found a tuple late: {rows:?}"));
         }
@@ -55,7 +61,7 @@ impl World {
                 }
                 #[cfg(feature = "views")]
                 Verb::View | Verb::Durable { .. } => same(own, recompute::listed(scenario, batches, key))?,
-                Verb::Dedup | Verb::Join => {}
+                Verb::Dedup | Verb::Join | Verb::Composed { .. } => {}
             }
         }
         match verb {

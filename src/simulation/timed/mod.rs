@@ -5,6 +5,7 @@
 #[cfg(feature = "views")]
 mod changes;
 mod check;
+mod composed;
 mod recompute;
 mod sink;
 mod topology;
@@ -54,6 +55,10 @@ pub(super) enum Verb {
     Ttl,
     Dedup,
     Join,
+    Composed {
+        kind: composed::Composed,
+        strict: bool,
+    },
     #[cfg(feature = "views")]
     View,
     /// The same as a durable view: of the state, or of a stream of its changes.
@@ -96,6 +101,7 @@ impl Verb {
             3 => Self::Ttl,
             4 => Self::Dedup,
             5 => Self::Join,
+            12 | 13 => Self::Composed { kind: composed::Composed::random(rng), strict: rng.bool() },
             #[cfg(feature = "views")]
             6 if rng.bool() => Self::Durable { of_stream: rng.bool() },
             #[cfg(feature = "views")]

@@ -71,6 +71,7 @@ pub(in crate::simulation) fn add(
         let rows = match verb {
             Verb::Window { shape, reducer, retained } => window(tuples, name, spec, shape, reducer, retained),
             Verb::Timers => timers(tuples, name, spec),
+            Verb::Composed { kind, strict } => kind.add(strict, tuples, name, spec),
             Verb::Ttl => {
                 let state = tuples.group_by(Tuple::own_key).persistent_aggregate(name, spec, Labels);
                 let changes = state.ttl(ms(TTL)).changes_stream();
