@@ -27,6 +27,7 @@ pages! {
     guarantees "guarantees.md";
     kafka "kafka.md" "kafka";
     operations "operations.md" "embedded" "server";
+    patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
     records "records.md" "files";

@@ -60,6 +60,12 @@ cases! {
     TimerRefused,
     TimerCorrected,
     Expired,
+    EarlyResult,
+    LateTuple,
+    SessionsOverlap,
+    PatternMatched,
+    IdForgotten,
+    ExpiredInEventTime,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -82,7 +82,7 @@ fn a_refused_key_brings_no_attempt_back_and_the_clock_ends_the_others() {
     // No store gives `Some(None)` back.
     type Tuple = (char, Option<Option<u8>>);
     let (input, found, keys) = (TestSpout::<Tuple>::new(), CollectSink::new(), CollectSink::new());
-    let (mut driver, ()) = Driver::start(|topology| {
+    let (mut driver, ()) = Driver::start_with(Driver::config().encode_exchanges(false), |topology| {
         let groups = topology.new_stream("in", input.clone()).processing_time().group_by(|_| 'k');
         let unpaid = Pattern::within(ms(10)).then(|it: &Tuple| it.0 == 'o').without(|it| it.0 == 'p');
         let matched = groups.pattern("unpaid", Opaque::with_log(), unpaid);

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::super::tally::Case;
 use super::super::world::World;
-use super::recompute::{self, Read, sorted};
+use super::recompute::{self, Read, same, sorted};
 use super::{Action, Row, Shape, Verb};
 
 impl World {
@@ -22,6 +22,9 @@ impl World {
 
     fn check_verb(&self, verb: Verb, rows: Vec<Row>, batches: &[Read]) -> Result<(), String> {
         let scenario = &self.scenario;
+        if let Verb::Hasty(verb) = verb {
+            return super::late::check(self, verb, &rows);
+        }
         if rows.iter().any(|row| matches!(row, Row::Late(_))) {
             return Err(format!("found a tuple late: {rows:?}"));
         }
@@ -55,7 +58,7 @@ impl World {
                 }
                 #[cfg(feature = "views")]
                 Verb::View | Verb::Durable { .. } => same(own, recompute::listed(scenario, batches, key))?,
-                Verb::Dedup | Verb::Join => {}
+                Verb::Dedup | Verb::Join | Verb::Hasty(_) => {}
             }
         }
         match verb {
@@ -82,6 +85,17 @@ impl World {
             }
             standing.push((start, end, revision, ids.clone()));
         }
+        // Each early row is news, and is part of a result that stands.
+        for (index, row) in rows.iter().enumerate() {
+            let Row::Early(_, (start, end), ids) = row else { continue };
+            self.note(Case::EarlyResult);
+            let holds = |last: &(i64, i64, u32, Vec<u64>)| {
+                last.0 <= *start && *end <= last.1 && ids.iter().all(|id| last.3.contains(id))
+            };
+            if !rejected && (rows[..index].contains(row) || !standing.iter().any(holds)) {
+                return Err(format!("gave a wrong early row, {row:?}: {rows:?}"));
+            }
+        }
         if !rejected {
             let plain = |(start, end, _, ids)| Row::Window { key, start, end, revision: 0, ids };
             let expected = recompute::windows(&self.scenario, shape, key);
@@ -106,19 +120,4 @@ impl World {
         }
         Ok(())
     }
-}
-
-impl Row {
-    fn key(&self) -> Option<u8> {
-        match *self {
-            Self::Window { key, .. } | Self::Fired(key, ..) | Self::Changed(key, _) | Self::Rejected(key) => {
-                Some(key)
-            }
-            _ => None,
-        }
-    }
-}
-
-fn same(rows: Vec<Row>, expected: Vec<Row>) -> Result<(), String> {
-    if rows == expected { Ok(()) } else { Err(format!("gave {rows:?}, and should have given {expected:?}")) }
 }

@@ -5,6 +5,7 @@
 #[cfg(feature = "views")]
 mod changes;
 mod check;
+mod late;
 mod recompute;
 mod sink;
 mod topology;
@@ -28,6 +29,9 @@ pub(super) const FIRST_TIME: i64 = DAY - 30;
 
 const DAY: i64 = 86_400_000;
 const TTL: i64 = 15;
+/// Of sessions and ids that late tuples come to. It is under the disorder.
+const SHORT: i64 = 6;
+const WITHIN: i64 = 25;
 const BEFORE: i64 = 7;
 const AFTER: i64 = 12;
 
@@ -35,7 +39,13 @@ const AFTER: i64 = 12;
 pub(super) enum Shape {
     /// A length and a slide.
     Sliding(i64, i64),
+    /// A length and an offset.
+    Shifted(i64, i64),
     Days,
+    /// In a zone half an hour off, and shifted to meet at midnight.
+    Hours,
+    /// Shifted to meet at the same midnight.
+    Weeks,
     Session(i64),
     /// A length and a slide, in tuples.
     Count(usize, usize),
@@ -48,12 +58,15 @@ pub(super) enum Verb {
         shape: Shape,
         reducer: bool,
         retained: bool,
+        early: bool,
     },
     /// A state machine in processing time, which some tuples correct.
     Timers,
     Ttl,
     Dedup,
     Join,
+    /// It allows no lateness, so some tuples are late.
+    Hasty(Hasty),
     #[cfg(feature = "views")]
     View,
     /// The same as a durable view: of the state, or of a stream of its changes.
@@ -61,6 +74,19 @@ pub(super) enum Verb {
     Durable {
         of_stream: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Hasty {
+    Sessions {
+        reducer: bool,
+    },
+    /// Two tuples that open, and then one that does not; with `absence`, one that opens and no other kind after it.
+    Pattern {
+        absence: bool,
+    },
+    Dedup,
+    Ttl,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -72,6 +98,10 @@ pub(super) enum Row {
         revision: u32,
         ids: Vec<u64>,
     },
+    /// A key, a window and its ids so far.
+    Early(u8, (i64, i64), Vec<u64>),
+    /// A key, the time of the match and its ids.
+    Matched(u8, i64, Vec<u64>),
     /// A key, its timer and its value.
     Fired(u8, i64, Vec<u64>),
     Changed(u8, Option<Vec<u64>>),
@@ -81,17 +111,32 @@ pub(super) enum Row {
     Late(u64),
 }
 
+impl Row {
+    fn key(&self) -> Option<u8> {
+        match *self {
+            Self::Window { key, .. }
+            | Self::Early(key, ..)
+            | Self::Matched(key, ..)
+            | Self::Fired(key, ..)
+            | Self::Changed(key, _)
+            | Self::Rejected(key) => Some(key),
+            _ => None,
+        }
+    }
+}
+
 impl Verb {
     pub(super) fn random(rng: &mut Rng) -> Self {
         let shapes = [
             Shape::Sliding(15, 15),
             Shape::Sliding(20, 10),
-            Shape::Days,
+            Shape::Shifted(15, 4),
+            [Shape::Days, Shape::Hours, Shape::Weeks][rng.usize(..3)],
             Shape::Session(13),
             Shape::Count(2, 2),
             Shape::Count(3, 1),
         ];
-        match rng.usize(..14) {
+        match rng.usize(..20) {
             0..3 => Self::Timers,
             3 => Self::Ttl,
             4 => Self::Dedup,
@@ -100,10 +145,14 @@ impl Verb {
             6 if rng.bool() => Self::Durable { of_stream: rng.bool() },
             #[cfg(feature = "views")]
             6 => Self::View,
+            7 | 8 => Self::Hasty(Hasty::Sessions { reducer: rng.bool() }),
+            9 | 10 => Self::Hasty(Hasty::Pattern { absence: rng.bool() }),
+            11 => Self::Hasty(Hasty::Dedup),
+            12 => Self::Hasty(Hasty::Ttl),
             _ => {
                 let shape = shapes[rng.usize(..shapes.len())];
                 let retained = !matches!(shape, Shape::Count(..)) && rng.u8(..3) == 0;
-                Self::Window { shape, reducer: rng.u8(..3) == 0, retained }
+                Self::Window { shape, reducer: rng.u8(..3) == 0, retained, early: rng.bool() }
             }
         }
     }
@@ -126,6 +175,16 @@ impl Tuple {
     fn action(&self) -> Action {
         use Action::*;
         [Set(5), Set(5), Set(15), Set(25), Cancel, Keep, Remove, Remove, Overwrite][self.choice as usize % 9]
+    }
+
+    /// Whether it fits the first step of a pattern.
+    fn opens(&self) -> bool {
+        !self.choice.is_multiple_of(3)
+    }
+
+    /// Its id for `dedup_within`, which only its own partition has.
+    fn repeated_id(&self) -> (u8, u8) {
+        (self.partition, self.choice % 3)
     }
 
     /// The key in event time, which both partitions feed.

@@ -22,7 +22,7 @@ impl Read {
     }
 }
 
-fn ids<'a>(tuples: impl IntoIterator<Item = &'a Tuple>) -> Vec<u64> {
+pub(super) fn ids<'a>(tuples: impl IntoIterator<Item = &'a Tuple>) -> Vec<u64> {
     sorted(tuples.into_iter().map(|tuple| tuple.id).collect())
 }
 
@@ -38,17 +38,21 @@ pub(super) fn windows(scenario: &Scenario, shape: Shape, key: u8) -> Vec<Row> {
     tuples.sort_unstable_by_key(|tuple| tuple.time);
     let row = |start, end, tuples: &[Tuple]| Row::Window { key, start, end, revision: 0, ids: ids(tuples) };
     let around = |tuples: &[Tuple], after| row(tuples[0].time, tuples[tuples.len() - 1].time + after, tuples);
-    let aligned = |length: i64, slide: i64| {
+    let aligned = |length: i64, slide: i64, offset: i64| {
         let mut by_start = BTreeMap::<i64, Vec<Tuple>>::new();
         for tuple in &tuples {
-            let starts = (0..length / slide).map(|back| (tuple.time / slide - back) * slide);
+            let starts = (0..length / slide)
+                .map(|back| ((tuple.time - offset).div_euclid(slide) - back) * slide + offset);
             starts.for_each(|start| by_start.entry(start).or_default().push(*tuple));
         }
         by_start.into_iter().map(|(start, tuples)| row(start, start + length, &tuples)).collect()
     };
     match shape {
-        Shape::Sliding(length, slide) => aligned(length, slide),
-        Shape::Days => aligned(DAY, DAY),
+        Shape::Sliding(length, slide) => aligned(length, slide, 0),
+        Shape::Shifted(length, offset) => aligned(length, length, offset),
+        Shape::Days => aligned(DAY, DAY, 0),
+        Shape::Hours => aligned(DAY / 24, DAY / 24, 0),
+        Shape::Weeks => aligned(7 * DAY, 7 * DAY, DAY),
         Shape::Session(gap) => {
             tuples.chunk_by(|a, b| b.time < a.time + gap).map(|it| around(it, gap)).collect()
         }
@@ -167,4 +171,8 @@ pub(super) fn listed(scenario: &Scenario, batches: &[Read], parity: u8) -> Vec<R
         }
     }
     rows
+}
+
+pub(super) fn same(rows: Vec<Row>, expected: Vec<Row>) -> Result<(), String> {
+    if rows == expected { Ok(()) } else { Err(format!("gave {rows:?}, and should have given {expected:?}")) }
 }

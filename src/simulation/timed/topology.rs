@@ -8,10 +8,10 @@ use super::super::process::ProcessId;
 use super::super::scenario::{Scenario, Tuple};
 use super::super::store::FakeStore;
 use super::sink::RowSink;
-use super::{AFTER, Action, BEFORE, DISORDER, POISON, Row, Shape, TTL, Verb};
+use super::{AFTER, Action, BEFORE, DAY, DISORDER, Hasty, POISON, Row, SHORT, Shape, TTL, Verb, WITHIN};
 use crate::aggregate::{Combiner, fold};
 use crate::state::{MapState, Opaque, StateSpec};
-use crate::time::{Closed, EventTime, TimedStream, Timestamp, Windowed, Windows};
+use crate::time::{Closed, EventTime, Pattern, TimedStream, Timestamp, Windowed, Windows};
 use crate::{Stream, Text};
 
 /// A tuple's id, as a value holds it.
@@ -69,7 +69,11 @@ pub(in crate::simulation) fn add(
         let tuples = tuples.clone();
         let spec = spec.clone();
         let rows = match verb {
-            Verb::Window { shape, reducer, retained } => window(tuples, name, spec, shape, reducer, retained),
+            Verb::Window { shape, reducer, retained, early } => {
+                let (lateness, retention) = if retained { (0, DISORDER + 1) } else { (DISORDER, 0) };
+                window(in_event_time(tuples, lateness), name, spec, (shape, retention), reducer, early)
+            }
+            Verb::Hasty(verb) => hasty(in_event_time(tuples, 0), name, spec, verb),
             Verb::Timers => timers(tuples, name, spec),
             Verb::Ttl => {
                 let state = tuples.group_by(Tuple::own_key).persistent_aggregate(name, spec, Labels);
@@ -112,26 +116,29 @@ pub(in crate::simulation) fn add(
 }
 
 fn window(
-    tuples: Stream<Tuple>,
+    tuples: TimedStream<Tuple>,
     name: &str,
     spec: StateSpec,
-    shape: Shape,
+    (shape, retention): (Shape, i64),
     reducer: bool,
-    retained: bool,
+    reads_early: bool,
 ) -> Stream<Row> {
-    let mut groups = in_event_time(tuples, if retained { 0 } else { DISORDER }).group_by(Tuple::shared_key);
+    let mut groups = tuples.group_by(Tuple::shared_key);
     let windows = match shape {
         Shape::Sliding(length, slide) if length == slide => Windows::tumbling(ms(length)),
         Shape::Sliding(length, slide) => Windows::sliding(ms(length), ms(slide)),
         Shape::Days => Windows::days("UTC"),
+        Shape::Shifted(length, offset) => Windows::tumbling(ms(length)).offset(ms(offset)),
+        Shape::Hours => Windows::hours("Asia/Kolkata").offset(ms(DAY / 48)),
+        Shape::Weeks => Windows::weeks("UTC").offset(ms(4 * DAY)),
         Shape::Session(gap) => Windows::session(ms(gap)),
         Shape::Count(length, slide) => {
             groups = groups.in_order(&format!("{name}_waiting"), spec.clone()).0;
             Windows::sliding_count(length as u64, slide as u64)
         }
     };
-    let windows = if retained { windows.retention(ms(DISORDER + 1)) } else { windows };
-    let Windowed { closed, late, rejected, .. } = if reducer {
+    let windows = windows.retention(ms(retention));
+    let Windowed { closed, early, late, rejected, .. } = if reducer {
         groups.window(name, spec, windows, fold(Vec::new(), |labels, tuple| labels.push(Label::of(&tuple))))
     } else {
         groups.window(name, spec, windows, Labels)
@@ -144,7 +151,44 @@ fn window(
         ids: ids(&value),
     });
     let late = late.map(|(_, tuple)| Row::Late(tuple.id));
-    closed.merge(late).merge(rejected.map(|rejected| Row::Rejected(rejected.tuple)))
+    let rows = closed.merge(late).merge(rejected.map(|rejected| Row::Rejected(rejected.tuple)));
+    if !reads_early {
+        return rows;
+    }
+    rows.merge(early.map(|it| {
+        Row::Early(it.key, (it.window.start.as_millis(), it.window.end.as_millis()), ids(&it.so_far))
+    }))
+}
+
+fn hasty(tuples: TimedStream<Tuple>, name: &str, spec: StateSpec, verb: Hasty) -> Stream<Row> {
+    match verb {
+        Hasty::Sessions { reducer } => window(tuples, name, spec, (Shape::Session(SHORT), 0), reducer, false),
+        Hasty::Pattern { absence } => {
+            let opens = |step: &(bool, Label)| step.0;
+            let first = Pattern::within(ms(WITHIN)).then(opens);
+            let pattern = if absence { first.without(|it| !it.0) } else { first.times(2).then(|it| !it.0) };
+            let steps = tuples.group_by(Tuple::shared_key).map(|tuple| (tuple.opens(), Label::of(&tuple)));
+            let matched = steps.pattern(name, spec, pattern);
+            let matches = matched.matches.into_stream().map(|(time, found)| {
+                Row::Matched(found.key, time.as_millis(), found.tuples().map(|step| step.1.0).collect())
+            });
+            let late = matched.late.map(|(_, (_, label))| Row::Late(label.0));
+            matches.merge(late).merge(matched.rejected.map(|rejected| Row::Rejected(rejected.tuple)))
+        }
+        Hasty::Dedup => {
+            let (firsts, late) = tuples.dedup_within(name, spec, ms(SHORT), Tuple::repeated_id);
+            firsts.into_stream().map(|(_, tuple)| Row::First(tuple.id)).merge(late.map(|it| Row::Late(it.id)))
+        }
+        Hasty::Ttl => {
+            let (sorted, late) =
+                tuples.group_by(Tuple::shared_key).in_order(&format!("{name}_waiting"), spec.clone());
+            let state = sorted.expiring_aggregate(name, spec, ms(TTL), Labels);
+            let changes =
+                state.changes_stream().map(|(key, labels)| Row::Changed(key, labels.as_deref().map(ids)));
+            let rejected = state.rejected_stream().map(|rejected| Row::Rejected(rejected.tuple));
+            changes.merge(late.map(|(_, tuple)| Row::Late(tuple.id))).merge(rejected)
+        }
+    }
 }
 
 fn timers(tuples: Stream<Tuple>, name: &str, spec: StateSpec) -> Stream<Row> {

@@ -15,7 +15,7 @@ pub struct Matched<K, T> {
     pub matches: TimedStream<Match<K, T>>,
     /// The tuples that were older than the watermark. No attempt has seen them.
     pub late: Stream<(K, T)>,
-    /// The keys that have lost attempts, to the [`limit`](super::Pattern::limit) or to a tuple that could never be
+    /// The keys that have lost attempts to the [`limit`](super::Pattern::limit), or have a tuple that could never be
     /// stored. If nothing reads this stream, that stops the job.
     pub rejected: Stream<Rejected<K>>,
 }
