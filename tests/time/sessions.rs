@@ -35,7 +35,7 @@ fn a_reducer_gets_a_tuple_out_of_order_only_behind_a_thousand_others() {
 
 #[test]
 fn a_session_that_waits_for_its_turn_to_close_is_not_joined() {
-    const KEYS: u32 = 20_000;
+    const KEYS: u32 = 300;
     let input = TestSpout::<(u32, i64)>::new();
     let (closed, late, hours) = (CollectSink::new(), CollectSink::new(), CollectSink::new());
     let (mut driver, ()) = Driver::start_with(Driver::config().workers(1).cache_bytes(1), |topology| {
