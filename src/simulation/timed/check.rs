@@ -25,6 +25,12 @@ impl World {
         if let Verb::Hasty(verb) = verb {
             return super::late::check(self, verb, &rows);
         }
+        if let Verb::Composed { kind, strict } = verb
+            && (strict || !rows.iter().any(|row| matches!(row, Row::Late(_))))
+        {
+            let expected = kind.expected(scenario, batches, &rows);
+            return same(sorted(rows), expected);
+        }
         if rows.iter().any(|row| matches!(row, Row::Late(_))) {
             return Err(format!("found a tuple late: {rows:?}"));
         }
@@ -58,7 +64,7 @@ impl World {
                 }
                 #[cfg(feature = "views")]
                 Verb::View | Verb::Durable { .. } => same(own, recompute::listed(scenario, batches, key))?,
-                Verb::Dedup | Verb::Join | Verb::Hasty(_) => {}
+                Verb::Dedup | Verb::Join | Verb::Hasty(_) | Verb::Composed { .. } => {}
             }
         }
         match verb {

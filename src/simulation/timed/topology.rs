@@ -75,6 +75,7 @@ pub(in crate::simulation) fn add(
             }
             Verb::Hasty(verb) => hasty(in_event_time(tuples, 0), name, spec, verb),
             Verb::Timers => timers(tuples, name, spec),
+            Verb::Composed { kind, strict } => kind.add(strict, tuples, name, spec),
             Verb::Ttl => {
                 let state = tuples.group_by(Tuple::own_key).persistent_aggregate(name, spec, Labels);
                 let changes = state.ttl(ms(TTL)).changes_stream();
