@@ -28,6 +28,7 @@ pages! {
     joins "joins.md";
     kafka "kafka.md" "kafka";
     operations "operations.md" "embedded" "server";
+    patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
     recipes "recipes.md" "views";
