@@ -141,20 +141,20 @@ impl Verb {
             Shape::Count(2, 2),
             Shape::Count(3, 1),
         ];
-        match rng.usize(..20) {
+        match rng.usize(..23) {
             0..3 => Self::Timers,
             3 => Self::Ttl,
             4 => Self::Dedup,
             5 => Self::Join,
-            12 | 13 => Self::Composed { kind: composed::Composed::random(rng), strict: rng.bool() },
+            14 | 15 => Self::Composed { kind: composed::Composed::random(rng), strict: rng.bool() },
             #[cfg(feature = "views")]
             6 if rng.bool() => Self::Durable { of_stream: rng.bool() },
             #[cfg(feature = "views")]
             6 => Self::View,
             7 | 8 => Self::Hasty(Hasty::Sessions { reducer: rng.bool() }),
             9 | 10 => Self::Hasty(Hasty::Pattern { absence: rng.bool() }),
-            11 => Self::Hasty(Hasty::Dedup),
-            12 => Self::Hasty(Hasty::Ttl),
+            11 | 12 => Self::Hasty(Hasty::Dedup),
+            13 => Self::Hasty(Hasty::Ttl),
             _ => {
                 let shape = shapes[rng.usize(..shapes.len())];
                 let retained = !matches!(shape, Shape::Count(..)) && rng.u8(..3) == 0;
