@@ -27,7 +27,7 @@ fn main() -> Result<()> {
     let is_chosen = |job: &&str| args.first().is_none_or(|word| job.contains(word));
 
     for job in ["hot join", "hot in_order", "hot sessions", "hot rows"].into_iter().filter(is_chosen) {
-        compare(job, size / 5, ["CPU s", "MB written"], |dir, tuples| {
+        compare(job, size, ["CPU s", "MB written"], |dir, tuples| {
             let (run, [_, bytes]) = child(job, dir, tuples, true)?;
             Ok([run.cpu_seconds, bytes / 1e6])
         })?;

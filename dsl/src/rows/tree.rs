@@ -249,6 +249,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Calls `each` with the place and the own ranks of the children that have some of these ranks.
+    #[allow(clippy::type_complexity)]
     fn each_child(
         &mut self,
         branch: usize,

@@ -53,6 +53,7 @@ pub(crate) struct Update<'a> {
 
 impl Update<'_> {
     /// Shows `visit` some more of the keys that are due by `through`. It sets each one's next due time.
+    #[allow(clippy::type_complexity)]
     pub(crate) fn visit_due<K: Key, V: Value>(
         &mut self,
         shard: &mut Shard<K, V>,

@@ -19,7 +19,7 @@ const READ_AHEAD: u64 = 4096;
 pub struct Rows<'a, R, V> {
     tree: Tree<'a>,
     shared: &'a mut RowContext,
-    types: PhantomData<fn(R, V) -> (R, V)>,
+    types: PhantomData<fn() -> (R, V)>,
 }
 
 /// What the [`Rows`] of one state and worker share.
