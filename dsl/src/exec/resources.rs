@@ -1,9 +1,11 @@
 //! What one worker keeps for a whole attempt, and shares between its stages.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use crate::Txid;
 use crate::ids::{NodeId, StateId};
@@ -65,7 +67,7 @@ pub struct Resources {
     /// By state, and by whether it is the state's time index.
     shards: RefCell<hashbrown::HashMap<(StateId, bool), SharedShard>>,
     /// What the shards take together.
-    cache_bytes: Rc<Cell<usize>>,
+    cache_bytes: Arc<AtomicUsize>,
     by_node: RefCell<hashbrown::HashMap<NodeId, Rc<dyn Any>>>,
 }
 
@@ -77,7 +79,7 @@ impl Resources {
             saved,
             epoch,
             shards: RefCell::default(),
-            cache_bytes: Rc::default(),
+            cache_bytes: Arc::default(),
             by_node: RefCell::default(),
         }
     }

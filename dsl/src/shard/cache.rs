@@ -1,9 +1,9 @@
 //! The versions of a shard's keys.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering;
 
 use super::binding::Binding;
@@ -36,16 +36,16 @@ pub struct Cache<T: ?Sized> {
     /// No eviction comes before this size. It matters while recent batches alone exceed the budget.
     pub(super) evict_at: usize,
     /// What all shards of the worker have said that they take, and this one's part of that.
-    pub(super) all_bytes: Rc<Cell<usize>>,
+    pub(super) all_bytes: Arc<AtomicUsize>,
     pub(super) own_bytes: usize,
     /// Advances as the shard grows, and dates each use of a key.
     pub(super) generation: u16,
     /// How many entries there were when it began.
     pub(super) generation_began: usize,
     /// Each scan that is under way holds a clone, and needs entries to keep their places.
-    pub(super) scans: Rc<()>,
+    pub(super) scans: Arc<()>,
     /// So does each one that is reading the store, and no batch may change the shard meanwhile.
-    pub(super) store_scans: Rc<()>,
+    pub(super) store_scans: Arc<()>,
     /// A scan has held a batch up, so the next one waits until that is sealed.
     pub(super) batch_goes_first: bool,
     pub(super) groups: Range<u32>,
@@ -80,12 +80,12 @@ impl<T: Table> Cache<T> {
             vacant: 0,
             heap_bytes: 0,
             evict_at: 0,
-            all_bytes: Rc::default(),
+            all_bytes: Arc::default(),
             own_bytes: 0,
             generation: 0,
             generation_began: 0,
-            scans: Rc::default(),
-            store_scans: Rc::default(),
+            scans: Arc::default(),
+            store_scans: Arc::default(),
             batch_goes_first: false,
             groups,
             keeps_due_times: false,

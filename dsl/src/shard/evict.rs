@@ -1,7 +1,7 @@
 //! Keeping the cache within its size.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::cache::AnyShard;
 use super::table::Version;
@@ -27,21 +27,24 @@ impl AnyShard {
         self.changed().len() * (self.entry_bytes() + self.replaced_bytes())
     }
 
-    /// `all_bytes` is shared by the shards of one worker.
-    pub(crate) fn share_cache(&mut self, all_bytes: &Rc<Cell<usize>>) {
+    /// `all_bytes` is shared by the shards of one worker. It is atomic only so that a `Slot` is `Send` and `Sync`.
+    pub(crate) fn share_cache(&mut self, all_bytes: &Arc<AtomicUsize>) {
         self.all_bytes = all_bytes.clone();
     }
 
     /// An equal share of the cache, or all that the other shards leave.
     pub(super) fn budget(&self) -> usize {
-        let others = self.all_bytes.get() - self.own_bytes;
+        let others = self.all_bytes.load(Relaxed) - self.own_bytes;
         self.binding.cache_bytes.saturating_sub(others).max(self.binding.cache_bytes / self.binding.shards)
     }
 
     fn publish_size(&mut self) {
         if self.binding.map.is_some() {
             let bytes = self.bytes();
-            self.all_bytes.set(self.all_bytes.get() - std::mem::replace(&mut self.own_bytes, bytes) + bytes);
+            self.all_bytes.store(
+                self.all_bytes.load(Relaxed) - std::mem::replace(&mut self.own_bytes, bytes) + bytes,
+                Relaxed,
+            );
         }
     }
 
@@ -71,7 +74,7 @@ impl AnyShard {
             self.generation = self.generation.wrapping_add(1);
             self.generation_began = self.table.count();
         }
-        if self.open || Rc::strong_count(&self.scans) > 1 {
+        if self.open || Arc::strong_count(&self.scans) > 1 {
             return;
         }
         self.publish_size();

@@ -4,7 +4,7 @@
 //! keys. Batches wait for that part, since a key that one of them wrote could be missed or met twice.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::cache::AnyShard;
 use super::table::{At, Table};
@@ -27,8 +27,8 @@ pub(crate) struct Scanner {
     /// The cached entries before this place have been visited.
     next: usize,
     cursor: Cursor,
-    in_cache: Option<Rc<()>>,
-    in_store: Option<Rc<()>>,
+    in_cache: Option<Arc<()>>,
+    in_store: Option<Arc<()>>,
 }
 
 impl Scanner {
@@ -42,7 +42,7 @@ impl Scanner {
 impl AnyShard {
     /// Whether a batch must wait before it changes the shard.
     pub(crate) fn holds_batch_up(&mut self) -> bool {
-        let scanned = Rc::strong_count(&self.store_scans) > 1;
+        let scanned = Arc::strong_count(&self.store_scans) > 1;
         self.batch_goes_first |= scanned;
         scanned
     }
@@ -50,7 +50,7 @@ impl AnyShard {
     /// Whether a query's scan must wait to begin. Scans that overlapped could keep batches and eviction off for ever.
     pub(crate) fn holds_scan_up(&self, scanner: &Scanner) -> bool {
         scanner.in_cache.is_none()
-            && (Rc::strong_count(&self.scans) > 1 || self.batch_goes_first || self.open && self.is_full())
+            && (Arc::strong_count(&self.scans) > 1 || self.batch_goes_first || self.open && self.is_full())
     }
 
     /// Visits every key that has a value as of batch `txid`.
