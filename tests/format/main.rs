@@ -26,9 +26,9 @@ fn carries_on<P: Place>(archive: &Path) {
     assert_eq!(job::finish(folder.path(), place.config()), job::uninterrupted());
 }
 
-fn version_1_opens<P: Place>() {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format/v1");
-    carries_on::<P>(&fixtures.join(format!("{}.tar.gz", P::NAME)));
+fn version_opens<P: Place>(version: u32) {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format");
+    carries_on::<P>(&fixtures.join(format!("v{version}/{}.tar.gz", P::NAME)));
 }
 
 fn todays_format_opens<P: Place>() {
@@ -51,7 +51,12 @@ macro_rules! tests {
         mod $module {
             #[test]
             fn version_1_opens_and_carries_on() {
-                crate::version_1_opens::<$place>();
+                crate::version_opens::<$place>(1);
+            }
+
+            #[test]
+            fn version_2_opens_and_carries_on() {
+                crate::version_opens::<$place>(2);
             }
 
             #[test]
