@@ -142,7 +142,7 @@ impl<T: Data> Stream<T> {
     ///     rows.flat_map(|(_, rows)| rows).map(|(score, ())| score).reply();
     /// })?;
     /// driver.feed(&input, [('a', 1), ('a', 5), ('a', 9), ('a', 7)])?;
-    /// assert_eq!(driver.execute("below", "9")?, "[7,5]");
+    /// assert_eq!(driver.execute("below", "9")?, "[[7],[5]]");
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
