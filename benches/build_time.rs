@@ -16,7 +16,17 @@ fn build(example: &str, profile: &str) -> anyhow::Result<f64> {
     let unique = format!("--cfg=built_at_{}", SystemTime::UNIX_EPOCH.elapsed()?.as_nanos());
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).env("CARGO_INCREMENTAL", "0");
-    cargo.args(["rustc", "--locked", "--all-features", "--profile", profile, "--example", example, "--", &unique]);
+    cargo.args([
+        "rustc",
+        "--locked",
+        "--all-features",
+        "--profile",
+        profile,
+        "--example",
+        example,
+        "--",
+        &unique,
+    ]);
     Ok(run(&mut cargo)?.cpu_seconds)
 }
 

@@ -119,8 +119,11 @@ impl Scheduler {
             return true;
         }
         let began = Instant::now();
-        let slice =
-            if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { QUERY_SLICE };
+        let slice = if flow == BATCHES {
+            self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE)
+        } else {
+            QUERY_SLICE
+        };
         let unfinished = loop {
             pipeline.step(stage);
             let unfinished = can_work(pipeline);
