@@ -45,3 +45,12 @@ fn keys_that_come_and_go_do_not_fill_the_disk() {
     let size = dir.path().join("leister.db").metadata().unwrap().len();
     assert!(size < 20_000_000, "{size} bytes, of 40 MB written");
 }
+
+#[test]
+fn a_map_that_is_seldom_folded_does_not_keep_the_space_of_a_busy_one() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(&dir).unwrap();
+    (1..=1500).for_each(|txid| commit(&store, txid, 20, 1000));
+    let size = dir.path().join("leister.db").metadata().unwrap().len();
+    assert!(size < 12_000_000, "{size} bytes, of 30 MB written");
+}

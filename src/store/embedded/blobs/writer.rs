@@ -14,8 +14,9 @@ use crate::store::embedded::volume::Volume;
 
 /// Only a piece of one part is larger.
 const PIECE: usize = 256 << 10;
-/// A smaller piece is packed behind the record.
-const SMALL: usize = 32 << 10;
+/// A smaller piece is packed behind the record. A tiny one can live long, and the hole beside it is then too small for
+/// the next record, so those holes must be small.
+const SMALL: usize = 1 << 10;
 const LEAST_GROWTH: u64 = 16 << 10;
 
 pub struct Writer<'a> {
