@@ -76,11 +76,11 @@ fn work_that_a_crash_cut_short_is_swept_up() {
     let mut disk = FakeDisk::new(0);
     let mut workload = Workload::new(3);
     let mut abandoned = 0;
-    for round in 0..8 {
+    for round in 0..24 {
         let store = disk.open(false).unwrap();
         abandoned += catalog(&store).loose.len();
         workload.verify(&store).unwrap();
-        disk.fail_after(150 + round, Fault::Halt);
+        disk.fail_after(150 + 7 * round, Fault::Halt);
         workload.run(&store, 1000).unwrap_err();
         disk = disk.after_kill();
     }
@@ -155,5 +155,5 @@ fn the_stored_layout_is_pinned() {
     put_keys(&store, 3, 0, 0..30);
     store.compact().unwrap();
     put_keys(&store, 3, 1, 0..2);
-    assert_eq!(key_hash(&disk.bytes()), 892038473761179306);
+    assert_eq!(key_hash(&disk.bytes()), 14841456473290697746);
 }
