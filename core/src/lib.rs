@@ -9,6 +9,7 @@ mod change;
 pub mod companion;
 mod error;
 mod guarantee;
+pub mod leb128;
 mod rejected;
 pub mod remote;
 pub mod sink;

@@ -4,6 +4,7 @@
 //! the value, and the previous value and due time if flagged. Numbers are LEB128, the due time after a cast
 //! to `u64`; byte strings follow their length.
 
+use crate::leb128::{put_number, take_number};
 use crate::{Error, ErrorKind, Txid};
 
 const PUT: u8 = 1;
@@ -133,12 +134,8 @@ impl Changes {
     }
 
     #[inline]
-    fn put_number(&mut self, mut number: u64) {
-        while number >= 0x80 {
-            self.bytes.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.bytes.push(number as u8);
+    fn put_number(&mut self, number: u64) {
+        put_number(number, |byte| self.bytes.push(byte));
     }
 
     #[inline]
@@ -146,19 +143,6 @@ impl Changes {
         self.put_number(bytes.len() as u64);
         self.bytes.extend_from_slice(bytes);
     }
-}
-
-#[inline]
-fn take_number(rest: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *rest.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
 
 #[inline]

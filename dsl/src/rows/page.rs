@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use leister_core::leb128::{put_number, take_number};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
@@ -48,27 +49,6 @@ impl Child {
     }
 }
 
-pub(super) fn put_number(out: &mut impl Extend<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.extend([number as u8 | 0x80]);
-        number >>= 7;
-    }
-    out.extend([number as u8]);
-}
-
-#[inline]
-pub(super) fn take_number(rest: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *rest.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
-}
-
 #[inline]
 fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let key = take_number(rest)? as usize;
@@ -78,8 +58,8 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
 
 fn put_entry(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     out.reserve(key.len() + value.len() + 4);
-    put_number(out, key.len() as u64);
-    put_number(out, value.len() as u64);
+    put_number(key.len() as u64, |byte| out.push(byte));
+    put_number(value.len() as u64, |byte| out.push(byte));
     out.extend_from_slice(key);
     out.extend_from_slice(value);
 }
@@ -191,9 +171,9 @@ impl Page {
     /// All but the entries.
     fn head(&self) -> SmallVec<[u8; 16]> {
         let mut head = SmallVec::from_slice(&[self.level]);
-        put_number(&mut head, self.counter);
+        put_number(self.counter, |byte| head.push(byte));
         let notes = self.notes.as_deref().map_or([&[][..]; 2], |notes| [&notes.key, &notes.swept]);
-        notes.iter().for_each(|note| put_number(&mut head, note.len() as u64));
+        notes.iter().for_each(|note| put_number(note.len() as u64, |byte| head.push(byte)));
         notes.iter().for_each(|note| head.extend_from_slice(note));
         head
     }

@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use leister_core::leb128::{put_number, take_number};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use super::page::{put_number, take_number};
 use crate::shard::PageOf;
 use crate::store::key_group;
 
@@ -51,7 +51,7 @@ impl PageKey {
 
     fn new(group: u16, number: u64, key: &[u8]) -> Self {
         let mut bytes = SmallVec::from_slice(&group.to_be_bytes());
-        put_number(&mut bytes, number);
+        put_number(number, |byte| bytes.push(byte));
         bytes.extend_from_slice(key);
         Self(bytes)
     }
