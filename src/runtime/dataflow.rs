@@ -17,8 +17,6 @@ use crate::pipeline::{Outcome, Pipeline, WorkerMessage};
 
 /// How long a stage works before it yields to other stages and to queries.
 const SLICE: Duration = Duration::from_micros(200);
-/// A short query waits this long for a scan.
-const QUERY_SLICE: Duration = Duration::from_micros(40);
 const LONGEST_SLICE: Duration = Duration::from_millis(500);
 
 /// What the dataflows of one worker share.
@@ -119,11 +117,8 @@ impl Scheduler {
             return true;
         }
         let began = Instant::now();
-        let slice = if flow == BATCHES {
-            self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE)
-        } else {
-            QUERY_SLICE
-        };
+        let slice =
+            if flow == BATCHES { self.owed_to_batches.take().clamp(SLICE, LONGEST_SLICE) } else { SLICE };
         let unfinished = loop {
             pipeline.step(stage);
             let unfinished = can_work(pipeline);
