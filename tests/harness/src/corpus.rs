@@ -50,24 +50,39 @@ impl Corpus {
             std::iter::repeat_with(|| (0..rng.usize(2..=10)).map(|_| rng.lowercase()).collect::<String>());
         let words: Vec<String> =
             made_up.filter(|word| known.insert(word.clone())).take(self.vocabulary).collect();
-        let mut total = 0.0;
-        let bounds: Vec<f64> = (1..=words.len())
-            .map(|rank| {
-                total += (rank as f64).powf(-self.skew);
-                total
-            })
-            .collect();
+        let popularity = Zipf::new(words.len(), self.skew);
 
         for part in 0..FILES {
             let mut file = BufWriter::new(File::create(folder.join(format!("part-{part}.txt")))?);
             for position in 1..=self.words() / FILES {
-                let drawn = if rng.f64() < self.hot { 0.0 } else { rng.f64() * total };
-                let word = &words[bounds.partition_point(|&bound| bound < drawn).min(words.len() - 1)];
+                let drawn = if rng.f64() < self.hot { 0.0 } else { rng.f64() };
+                let word = &words[popularity.draw(drawn)];
                 file.write_all(word.as_bytes())?;
                 file.write_all(if position % WORDS_PER_LINE == 0 { b"\n" } else { b" " })?;
             }
             file.into_inner()?.sync_all()?;
         }
         Ok(())
+    }
+}
+
+/// Zipf's distribution over ranks from 0.
+pub struct Zipf {
+    bounds: Vec<f64>,
+}
+
+impl Zipf {
+    pub fn new(ranks: usize, skew: f64) -> Self {
+        let add = |total: &mut f64, rank: usize| {
+            *total += (rank as f64).powf(-skew);
+            Some(*total)
+        };
+        Self { bounds: (1..=ranks).scan(0.0, add).collect() }
+    }
+
+    /// The rank for a number from 0 to 1.
+    pub fn draw(&self, uniform: f64) -> usize {
+        let last = self.bounds.len() - 1;
+        self.bounds.partition_point(|&bound| bound < uniform * self.bounds[last]).min(last)
     }
 }
