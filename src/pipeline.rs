@@ -147,6 +147,8 @@ impl Pipeline {
         work.header.is_some()
             && (self.flow != BATCHES || work.failure.is_none())
             && (!plan.follows_previous || self.next_time(self.stages.len() - 1) == time)
+            // Tuples wait in memory between stages, so the first stage gets only so far ahead of the last.
+            && (self.flow != BATCHES || time <= self.next_time(self.stages.len() - 1) + 1)
             && (!plan.needs_permit || self.permit >= time)
     }
 

@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Timeout,
     /// No DRPC function or state has this name.
     NotFound,
-    /// A queue is full. Try again later.
+    /// A queue is full. Try again later. A batch that is too large is tried again at once, from one record.
     Overloaded,
     /// The topology has stopped, or is stopping.
     Stopped,

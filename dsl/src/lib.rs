@@ -55,8 +55,8 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
-        Step,
+        Chunk, FAN_OUT_BYTES, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources,
+        Site, Stage, Step,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;

@@ -15,6 +15,9 @@ use crate::store::Codec;
 /// How many tuples are exchanged, looked up or drained in one go.
 pub const CHUNK: usize = 2048;
 
+/// A guess at what a tuple holds on the heap, if it can hold anything.
+const HEAP_BYTES: usize = 48;
+
 /// A value of some type on its way to another thread.
 pub type AnyValue = Box<dyn Any + Send>;
 
@@ -43,6 +46,8 @@ pub(crate) fn mismatch() -> ! {
 /// A `Vec` of tuples.
 pub trait Tuples: Any + Send {
     fn count(&self) -> usize;
+    /// An estimate of their memory.
+    fn bytes(&self) -> usize;
     fn clear(&mut self);
     /// A new list of the same type.
     fn empty(&self) -> Box<dyn Tuples>;
@@ -53,6 +58,10 @@ pub trait Tuples: Any + Send {
 impl<T: Send + 'static> Tuples for Vec<T> {
     fn count(&self) -> usize {
         self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.len() * (size_of::<T>() + if std::mem::needs_drop::<T>() { HEAP_BYTES } else { 0 })
     }
 
     fn clear(&mut self) {

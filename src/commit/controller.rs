@@ -47,6 +47,8 @@ pub(crate) struct Controller {
     coordinator: Coordinator,
     committed: Txid,
     first_stamp: Option<Txid>,
+    /// The most records that the next batch was asked to have, or 0 if it must repeat one.
+    room: u64,
 }
 
 impl Controller {
@@ -56,9 +58,10 @@ impl Controller {
         let committed = head.committed.txid;
         let shows_failed_attempt = head.prepared.is_some() && job.replay_mends();
         Self {
-            coordinator: Coordinator::new(job, head, retry.failures(), paused),
+            coordinator: Coordinator::new(job, head, retry.setbacks(), paused),
             committed,
             first_stamp: (!shows_failed_attempt && !job.plan.rebuilds()).then_some(committed),
+            room: 0,
         }
     }
 
@@ -119,7 +122,10 @@ impl Controller {
         effects: &mut dyn Effects,
     ) -> Progress {
         match command {
-            Command::Fetch(request) => effects.feed(FeederTask::Fetch(request)),
+            Command::Fetch(request) => {
+                self.room = if request.repeat.is_some() { 0 } else { request.records as u64 };
+                effects.feed(FeederTask::Fetch(request));
+            }
             Command::Hurry => effects.feed(FeederTask::Hurry),
             Command::Open(BatchInput { input, pieces, partitions, muted, sizes, .. }) => {
                 retry.batch_opened(
@@ -130,6 +136,7 @@ impl Controller {
                     txid: input.txid,
                     clock: input.clock,
                     end_of_input: input.end_of_input,
+                    may_shrink: (2..=self.room).contains(&sizes.iter().map(|size| size.records).sum()),
                     partitions,
                     muted,
                     ..Header::default()

@@ -104,7 +104,9 @@ struct InFlight {
     reports: usize,
     report: Report,
     slowest: Duration,
-    changed_bytes: usize,
+    /// What its changes and its tuples take, and the most that one worker's records fanned out to.
+    held_bytes: usize,
+    fan_out_bytes: usize,
 }
 
 enum Input {
@@ -182,8 +184,9 @@ impl Coordinator {
                 if let Some(batch) = self.batches.iter_mut().find(|batch| batch.txid == txid) {
                     batch.reports += 1;
                     batch.slowest = batch.slowest.max(report.busy);
-                    batch.changed_bytes +=
-                        report.states.iter().map(|state| state.changed_bytes).sum::<usize>();
+                    batch.fan_out_bytes = batch.fan_out_bytes.max(report.fan_out_bytes);
+                    batch.held_bytes += report.sent_bytes
+                        + report.states.iter().map(|state| state.changed_bytes).sum::<usize>();
                     batch.report.absorb(report);
                     if batch.reports == self.workers && self.timed {
                         self.times.push((txid, std::mem::take(&mut batch.report.times)));
@@ -228,7 +231,8 @@ impl Coordinator {
                 reports: 0,
                 report,
                 slowest,
-                changed_bytes: 0,
+                held_bytes: 0,
+                fan_out_bytes: 0,
             });
             self.replaying = false;
             commands.push(Command::Open(fetched));
@@ -249,7 +253,7 @@ impl Coordinator {
         self.announced = 0;
         for batch in self.batches.drain(..count) {
             self.sizer.learn(Step::Process, batch.records, batch.slowest);
-            self.sizer.learn_memory(batch.records, batch.changed_bytes);
+            self.sizer.learn_memory(batch.records, batch.held_bytes, batch.fan_out_bytes);
             self.announced += batch.records;
             self.committed = batch.txid;
         }

@@ -26,6 +26,8 @@ pub(crate) struct RetryPolicy {
     suspects: Vec<SpoutId>,
     /// By open batch, the spouts that have input in it.
     open: BTreeMap<Txid, Vec<SpoutId>>,
+    /// A batch was too large, and none has committed since.
+    shrinking: bool,
     outage: Option<Outage>,
     probation_end: Option<Duration>,
 }
@@ -44,6 +46,7 @@ impl RetryPolicy {
             failures: 0,
             suspects: Vec::new(),
             open: BTreeMap::new(),
+            shrinking: false,
             outage: None,
             probation_end: None,
         }
@@ -51,6 +54,11 @@ impl RetryPolicy {
 
     pub(crate) fn failures(&self) -> u32 {
         self.failures
+    }
+
+    /// How far the next attempt's first batches must shrink, counted in failures.
+    pub(super) fn setbacks(&self) -> u32 {
+        if self.shrinking { u32::MAX } else { self.failures }
     }
 
     /// If the attempt follows a failure and has not yet proved healthy, when it will have done so by staying idle.
@@ -77,6 +85,7 @@ impl RetryPolicy {
     /// Returns whether the commit ended a probation.
     pub(super) fn committed(&mut self, txid: Txid) -> bool {
         for (_, spouts) in self.open.extract_if(..=txid, |_, _| true) {
+            self.shrinking &= spouts.is_empty();
             self.suspects.retain(|suspect| !spouts.contains(suspect));
         }
         self.suspects.is_empty() && self.end_probation()
@@ -102,6 +111,10 @@ impl RetryPolicy {
                     return Err(error.clone().at(format_args!("gave up after an outage of {limit:?}")));
                 }
                 std::mem::replace(attempts, attempts.saturating_add(1))
+            }
+            ErrorKind::Overloaded if !self.shrinking => {
+                self.shrinking = true;
+                return Ok(Duration::ZERO);
             }
             ErrorKind::Failed | ErrorKind::Timeout if self.failures < self.max_retries => {
                 self.failures += 1;

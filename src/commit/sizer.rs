@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use leister_dsl::__private::FAN_OUT_BYTES;
+
 use crate::config::Settings;
 
 /// Small enough that a slow function does not time its first batch out.
@@ -43,7 +45,7 @@ pub(super) struct Sizer {
     /// In seconds, as all times here.
     target: f64,
     longest: f64,
-    /// What one batch's changes may take, and how many records last came to that.
+    /// What one batch may take, and how many records last came to that.
     memory: usize,
     fit_memory: f64,
     /// By [`Step`].
@@ -95,10 +97,12 @@ impl Sizer {
         }
     }
 
-    /// Notes the memory that a batch's changes hold until they commit.
-    pub(super) fn learn_memory(&mut self, records: u64, bytes: usize) {
+    /// Notes the memory that a batch held, and what its records fanned out to on one worker.
+    pub(super) fn learn_memory(&mut self, records: u64, bytes: usize, fan_out_bytes: usize) {
         if records > 0 {
-            self.fit_memory = (records as f64 * self.memory as f64 / bytes as f64).max(LEAST_FOR_MEMORY);
+            let fit = |room: usize, bytes: usize| records as f64 * room as f64 / bytes as f64;
+            self.fit_memory =
+                fit(self.memory, bytes).max(LEAST_FOR_MEMORY).min(fit(FAN_OUT_BYTES, fan_out_bytes));
         }
     }
 

@@ -45,6 +45,11 @@ impl Context {
         self.link(port).forward(tuples);
     }
 
+    /// Shows a list to the port's one reader, even if it is empty.
+    pub(crate) fn lend(&self, port: usize, list: &mut dyn Tuples) {
+        self.links[port].lend(list);
+    }
+
     pub(crate) fn is_read(&self, port: usize) -> bool {
         self.links[port].is_read()
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::fan_out::FanOut;
 use super::message::{Chunk, Payload};
 use super::report::Report;
 use super::resources::{Resources, Site};
@@ -25,6 +26,8 @@ pub struct Header {
     pub clock: i64,
     /// Every spout is bounded, and nothing follows this batch.
     pub end_of_input: bool,
+    /// Another attempt could cut this input into smaller batches.
+    pub may_shrink: bool,
     /// What changed since the batch before. Filled only if the plan is timed.
     pub partitions: Vec<PartitionUpdate>,
     /// The states whose changes have subscribers.
@@ -60,6 +63,7 @@ pub struct Env {
     /// The rows that answer the current query.
     pub reply: RefCell<Option<AnyValue>>,
     pub(crate) reading: RefCell<Option<Reading>>,
+    pub(crate) fan_out: Cell<FanOut>,
     /// The node whose operator is running. A panic leaves it at the innermost.
     pub(super) running: Cell<NodeId>,
     /// Some output may hold tuples that its readers have not had.
@@ -78,6 +82,7 @@ impl Env {
             report: RefCell::default(),
             reply: RefCell::default(),
             reading: RefCell::default(),
+            fan_out: Cell::default(),
             running: Cell::default(),
             unflushed: Cell::default(),
             failure: RefCell::default(),
@@ -127,6 +132,25 @@ impl Env {
 
     pub(super) fn post(&self, worker: usize, node: NodeId, payload: Payload) {
         let rank = self.site.rank(self.txid());
+        let (tuples, bytes) = match &payload {
+            Payload::Typed(tuples) => (tuples.count(), tuples.bytes()),
+            Payload::Encoded(count, bytes) => (*count, bytes.len()),
+        };
         self.outbox.borrow_mut().push(Chunk { worker, node, rank, payload });
+        let mut report = self.report.borrow_mut();
+        report.sent_bytes += bytes;
+        if self.reading.borrow().is_some() {
+            self.fan_out.update(|sum| FanOut {
+                tuples: sum.tuples + tuples,
+                bytes: sum.bytes + bytes,
+                ..sum
+            });
+            report.fan_out_bytes = self.fan_out.get().bytes();
+            if let Err(error) = self.fan_out.get().check()
+                && self.header.borrow().may_shrink
+            {
+                self.fail_at(self.running.get(), error);
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@
 
 mod context;
 mod env;
+mod fan_out;
 mod message;
 mod operator;
 mod output;
@@ -18,12 +19,14 @@ mod times;
 pub use context::Context;
 pub(crate) use env::Reading;
 pub use env::{Env, Header, PartitionUpdate};
+pub use fan_out::FAN_OUT_BYTES;
+pub(crate) use fan_out::FanOut;
 pub use message::{Chunk, Payload};
 pub(crate) use operator::{Collect, Forward, Idle};
 pub use operator::{Local, Operator, Step};
 pub(crate) use output::Output;
 pub use report::Report;
 pub use resources::{Resources, Site};
-pub(crate) use sender::{KeyEncoder, Sender};
+pub(crate) use sender::Sender;
 pub use stage::Stage;
 pub use times::PartitionTime;

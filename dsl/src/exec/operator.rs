@@ -54,14 +54,6 @@ impl Local {
         cast(self.erased(&|| Box::new(make())))
     }
 
-    /// The value, if it has been made.
-    pub(crate) fn existing<S: 'static>(&mut self) -> Option<&mut S> {
-        match &mut self.0 {
-            Some(value) => Some(cast(&mut **value)),
-            None => None,
-        }
-    }
-
     fn erased(&mut self, make: &dyn Fn() -> Box<dyn Any>) -> &mut dyn Any {
         &mut **self.0.get_or_insert_with(make)
     }

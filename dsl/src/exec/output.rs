@@ -62,6 +62,10 @@ impl Link {
         self.send(tuples);
     }
 
+    pub(super) fn lend(&self, list: &mut dyn Tuples) {
+        self.readers.iter().for_each(|reader| reader.push(list));
+    }
+
     #[inline(never)]
     fn send(&self, tuples: &mut dyn Tuples) {
         let count = tuples.count();

@@ -28,6 +28,9 @@ pub struct Report {
     pub times: Vec<PartitionTime>,
     pub rejected: u64,
     pub late: u64,
+    /// About what the tuples between stages took, and the part of it that records fanned out to.
+    pub sent_bytes: usize,
+    pub fan_out_bytes: usize,
     /// Time spent in operators.
     pub busy: Duration,
 }
@@ -49,6 +52,8 @@ impl Report {
         self.times.append(&mut other.times);
         self.rejected += other.rejected;
         self.late += other.late;
+        self.sent_bytes += other.sent_bytes;
+        self.fan_out_bytes += other.fan_out_bytes;
         self.busy += other.busy;
     }
 }

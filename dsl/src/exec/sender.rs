@@ -8,9 +8,6 @@ use crate::encoding::Encode;
 use crate::store::Codec;
 use crate::tuples::CHUNK;
 
-/// Gives the part of a key that decides its worker.
-pub(crate) type KeyEncoder<K> = fn(&K) -> &dyn Encode;
-
 /// Gathers tuples into a chunk for each worker.
 pub(crate) struct Sender<T> {
     pub cx: Rc<Context>,

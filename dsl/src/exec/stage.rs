@@ -119,6 +119,7 @@ impl Stage {
 
     pub fn begin(&mut self, header: Arc<Header>, mut chunks: Vec<Chunk>) {
         self.env.header.replace(header);
+        self.env.fan_out.take();
         self.cursor = 0;
         chunks.sort_by_key(|chunk| chunk.rank);
         for chunk in chunks {

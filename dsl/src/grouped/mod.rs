@@ -2,10 +2,13 @@
 
 mod emitter;
 mod key_ref;
+mod numbered;
 mod senders;
+mod steps;
 mod stream;
 
 pub use emitter::KeyedEmitter;
 pub use key_ref::KeyRef;
-pub(crate) use stream::Feed;
+pub(crate) use numbered::{Numbered, Target, Then};
+pub(crate) use senders::KeyedSender;
 pub use stream::GroupedStream;

@@ -1,12 +1,12 @@
-//! What can follow a [`KeyedEmitter`](super::KeyedEmitter).
+//! What can end a grouped stream.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::emitter::Target;
+use super::numbered::{Numbered, Target, Then};
 use crate::Key;
 use crate::aggregate::Combiner;
-use crate::exec::{Context, KeyEncoder, Sender};
+use crate::exec::{Context, Sender};
 use crate::plan::Port;
 
 /// Puts the keys back, and stays on the worker.
@@ -16,59 +16,70 @@ pub(super) struct Rekey<K, T> {
 }
 
 impl<K: Key, T: Send + 'static> Target<K, T> for Rekey<K, T> {
-    fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
+    fn take(&mut self, list: &mut Numbered<K, T>) {
         let mut out = self.cx.output(self.out);
-        for (number, tuple) in rows.drain(..) {
-            out.emit((keys[number as usize].clone(), tuple));
+        for (number, tuple) in list.rows.drain(..) {
+            out.emit((list.keys[number as usize].clone(), tuple));
         }
     }
-
-    fn release(&mut self, _: &[K], _: bool) {}
-
-    fn flush(&mut self) {}
 }
 
-/// Sends every tuple to its key's owner, which it works out once per key.
-pub(super) struct SendAll<K, T> {
-    sender: Sender<(K, T)>,
-    routing_key: KeyEncoder<K>,
+/// Sends messages to their keys' owners, which it works out once for each key.
+pub(crate) struct KeyedSender<M> {
+    pub sender: Sender<M>,
+    workers: usize,
     owners: Vec<u32>,
 }
 
-impl<K: Key, T: Send + 'static> SendAll<K, T> {
-    pub(super) fn new(cx: &Rc<Context>, routing_key: KeyEncoder<K>) -> Self {
-        Self { sender: Sender::new(cx), routing_key, owners: Vec::new() }
+impl<M: Send + 'static> KeyedSender<M> {
+    pub fn new(cx: &Rc<Context>) -> Self {
+        Self { sender: Sender::new(cx), workers: cx.receivers().len(), owners: Vec::new() }
     }
 
-    fn learn(&mut self, keys: &[K]) {
-        let workers = self.sender.cx.receivers().len();
+    pub fn learn<K: Key>(&mut self, keys: &[K]) {
         for key in &keys[self.owners.len()..] {
-            self.owners.push(self.sender.owner((self.routing_key)(key), workers) as u32);
+            self.owners.push(self.sender.owner(key, self.workers) as u32);
         }
     }
 
     #[inline]
-    fn send(&mut self, keys: &[K], number: u32, tuple: T) {
-        self.sender.send(self.owners[number as usize] as usize, (keys[number as usize].clone(), tuple));
+    pub fn send(&mut self, number: u32, message: M) {
+        self.sender.send(self.owners[number as usize] as usize, message);
+    }
+
+    pub fn end_list(&mut self, then: Then) {
+        match then {
+            Then::More => {}
+            Then::Forget => self.owners.clear(),
+            Then::EndOfBatch => self.sender.flush(),
+        }
     }
 }
 
-impl<K: Key, T: Send + 'static> Target<K, T> for SendAll<K, T> {
-    fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
-        self.learn(keys);
-        for (number, tuple) in rows.drain(..) {
-            self.send(keys, number, tuple);
+impl<K: Key, V: Send + 'static> KeyedSender<(K, V)> {
+    /// Sends what `value` makes of each row, for a list whose keys are not shared.
+    #[inline]
+    fn send_unshared<T>(&mut self, list: &mut Numbered<K, T>, value: impl Fn(T) -> V) {
+        let mut keys = list.keys.drain(..);
+        for (_, tuple) in list.rows.drain(..) {
+            let Some(key) = keys.next() else { break };
+            let owner = self.sender.owner(&key, self.workers);
+            self.sender.send(owner, (key, value(tuple)));
         }
     }
+}
 
-    fn release(&mut self, _: &[K], forget: bool) {
-        if forget {
-            self.owners.clear();
+/// Sends every tuple.
+impl<K: Key, T: Send + 'static> Target<K, T> for KeyedSender<(K, T)> {
+    fn take(&mut self, list: &mut Numbered<K, T>) {
+        if list.unshared {
+            self.send_unshared(list, |tuple| tuple);
         }
-    }
-
-    fn flush(&mut self) {
-        self.sender.flush();
+        self.learn(&list.keys);
+        for (number, tuple) in list.rows.drain(..) {
+            self.send(number, (list.keys[number as usize].clone(), tuple));
+        }
+        self.end_list(list.then);
     }
 }
 
@@ -77,53 +88,58 @@ pub(super) struct PreCombine<K, T, C: Combiner<T>> {
     combiner: Arc<C>,
     partials: Vec<Option<C::Value>>,
     touched: Vec<u32>,
-    sender: SendAll<K, C::Value>,
+    sender: KeyedSender<(K, C::Value)>,
 }
 
 impl<K: Key, T, C: Combiner<T>> PreCombine<K, T, C> {
-    pub(super) fn new(combiner: Arc<C>, sender: SendAll<K, C::Value>) -> Self {
-        Self { combiner, partials: Vec::new(), touched: Vec::new(), sender }
+    pub(super) fn new(cx: &Rc<Context>, combiner: Arc<C>) -> Self {
+        Self { combiner, partials: Vec::new(), touched: Vec::new(), sender: KeyedSender::new(cx) }
+    }
+
+    #[inline(never)]
+    fn send(sender: &mut KeyedSender<(K, C::Value)>, keys: &[K], number: u32, partial: C::Value) {
+        sender.send(number, (keys[number as usize].clone(), partial));
     }
 }
 
 impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
-    fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
-        self.sender.learn(keys);
-        while self.partials.len() < keys.len() {
-            self.partials.push(None);
+    fn take(&mut self, list: &mut Numbered<K, T>) {
+        let Self { combiner, partials, touched, sender } = self;
+        list.combined = true;
+        if list.unshared {
+            sender.send_unshared(list, |tuple| combiner.init(&tuple));
         }
+        let Numbered { keys, rows, then, .. } = list;
+        sender.learn(keys);
+        while partials.len() < keys.len() {
+            partials.push(None);
+        }
+        let partials = &mut partials[..];
         // Without a branch between them, the cache misses overlap.
         let mut present = 0;
         for (number, _) in &*rows {
-            present += usize::from(self.partials[*number as usize].is_some());
+            present += usize::from(partials[*number as usize].is_some());
         }
         std::hint::black_box(present);
         for (number, tuple) in rows.drain(..) {
-            let part = self.combiner.init(&tuple);
-            match &mut self.partials[number as usize] {
-                Some(partial) if self.combiner.check(partial, &part).is_ok() => {
-                    self.combiner.combine(partial, part)
-                }
+            let part = combiner.init(&tuple);
+            match &mut partials[number as usize] {
+                Some(partial) if combiner.check(partial, &part).is_ok() => combiner.combine(partial, part),
                 // Whether this is an overflow is for the key's owner to say, who knows the total.
-                Some(partial) => self.sender.send(keys, number, std::mem::replace(partial, part)),
+                Some(partial) => Self::send(sender, keys, number, std::mem::replace(partial, part)),
                 untouched => {
                     *untouched = Some(part);
-                    self.touched.push(number);
+                    touched.push(number);
                 }
             }
         }
-    }
-
-    fn release(&mut self, keys: &[K], forget: bool) {
-        for number in self.touched.drain(..) {
-            if let Some(partial) = self.partials[number as usize].take() {
-                self.sender.send(keys, number, partial);
+        if *then != Then::More {
+            for number in touched.drain(..) {
+                if let Some(partial) = partials[number as usize].take() {
+                    Self::send(sender, keys, number, partial);
+                }
             }
         }
-        self.sender.release(keys, forget);
-    }
-
-    fn flush(&mut self) {
-        self.sender.flush();
+        sender.end_list(*then);
     }
 }

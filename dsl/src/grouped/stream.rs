@@ -1,36 +1,23 @@
 use std::fmt;
 use std::marker::PhantomData;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::emitter::{KeyedEmitter, Target};
-use super::senders::{PreCombine, Rekey, SendAll};
+use super::emitter::KeyedEmitter;
+use super::senders::{KeyedSender, PreCombine, Rekey};
+use super::steps::{Each, Group, NewTarget, OpenStep, Rows, lend};
 use crate::aggregate::Combiner;
 use crate::draft::Draft;
-use crate::exec::{Context, KeyEncoder, Local, Operator, Step};
 use crate::plan::{Hosts, Traits, Verb};
 use crate::stream::{Exchange, Stream};
-use crate::tuples::{Tuples, WireCodec};
-use crate::{Data, Emitter, Error, Key};
-
-/// Gives a node's input its keys.
-pub(crate) trait Feed<K, T>: Send + Sync + 'static {
-    fn feed(&self, cx: &Context, tuples: &mut dyn Tuples, out: &mut KeyedEmitter<K, T>);
-
-    /// Ends the batch, of which the worker had so many tuples.
-    fn finish(&self, _: &Context, _tuples: usize) -> Result<(), Error> {
-        Ok(())
-    }
-}
+use crate::tuples::WireCodec;
+use crate::{Data, Emitter, Key};
 
 /// Tuples of type `T`, each with a key of type `K`. Grouping moves nothing; the verb that follows does.
 #[must_use = "a stream does nothing until it ends in a state, a sink or a reply"]
 pub struct GroupedStream<K, T> {
-    /// The grouping node. It is built by the next verb, which decides where the emitter's tuples go.
+    /// The last node. It is completed by the next verb, which decides where its tuples go.
     pub(crate) node: Draft,
-    feed: Box<dyn Feed<K, T>>,
-    /// The part of a key that decides its worker.
-    routing_key: KeyEncoder<K>,
+    step: Box<dyn OpenStep<K, T>>,
 }
 
 impl<T: Send + 'static> Stream<T> {
@@ -77,7 +64,7 @@ impl<T: Send + 'static> Stream<T> {
         verb: Verb,
         function: impl Fn(T, &mut KeyedEmitter<K, U>) + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        GroupedStream::new(self.node(verb), Box::new(Grouping(function, PhantomData)))
+        GroupedStream::new(self.node(verb), Box::new(Group(function, PhantomData)))
     }
 }
 
@@ -98,17 +85,26 @@ impl<K: Key, T: Send + 'static> Stream<(K, T)> {
 }
 
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
-    pub(crate) fn new(node: Draft, feed: Box<dyn Feed<K, T>>) -> Self {
-        Self { node: node.traits(Traits::REPEATABLE), feed, routing_key: |key| key }
+    fn new(node: Draft, step: Box<dyn OpenStep<K, T>>) -> Self {
+        Self { node: node.traits(Traits::REPEATABLE), step }
     }
 
-    pub(crate) fn routed_by(self, routing_key: KeyEncoder<K>) -> Self {
-        Self { routing_key, ..self }
+    /// Adds a node that gets each tuple with its key's number.
+    #[track_caller]
+    fn per_row<U: Send + 'static>(
+        self,
+        verb: Verb,
+        function: impl Fn(u32, T, &mut Rows<K, U>) + Send + Sync + 'static,
+    ) -> GroupedStream<K, U> {
+        let (stream, port) = self.node.output::<()>();
+        lend(&self.node, self.step, port.index);
+        let step = Each { function, one_each: verb == Verb::Map, input: PhantomData };
+        GroupedStream::new(stream.node(verb), Box::new(step))
     }
 
     /// Calls `function` on each tuple, which emits any number of tuples under the same key.
     ///
-    /// Cost: a copy of the key and a second lookup for each tuple.
+    /// Cost: one call and a copy of the key for each tuple.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -121,14 +117,14 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         self,
         function: impl Fn(&K, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        self.into_stream().group_each_as(Verb::Each, move |(key, tuple), out| {
-            function(&key, tuple, &mut Emitter::new(&mut |made| out.emit_owned(key.clone(), made)));
+        self.per_row(Verb::Each, move |number, tuple, out| {
+            function(&out.key(number).clone(), tuple, &mut Emitter::new(&mut |made| out.push(number, made)));
         })
     }
 
     /// Replaces each tuple, and keeps its key.
     ///
-    /// Cost: a copy of the key and a second lookup for each tuple.
+    /// Cost: one call for each tuple.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::collect};
@@ -141,8 +137,7 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         self,
         function: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        self.into_stream()
-            .group_each_as(Verb::Map, move |(key, tuple), out| out.emit_owned(key, function(tuple)))
+        self.per_row(Verb::Map, move |number, tuple, out| out.push(number, function(tuple)))
     }
 
     /// Names the grouping step, for errors, metrics and the dashboard.
@@ -170,7 +165,7 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     #[doc(alias = "toStream")]
     pub fn into_stream(self) -> Stream<(K, T)> {
         let (stream, out) = self.node.output();
-        self.run(Box::new(move |cx, _| Box::new(Rekey { cx: cx.clone(), out })));
+        self.node.run(self.step.with_target(Box::new(move |cx| Box::new(Rekey { cx: cx.clone(), out }))));
         stream
     }
 
@@ -179,60 +174,26 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
     where
         T: Data,
     {
-        let node = self.run(Box::new(|cx, routing_key| Box::new(SendAll::new(cx, routing_key))));
-        Exchange::new(node, Hosts::All, WireCodec::of_parts::<(K, T)>())
+        self.exchange_through(
+            WireCodec::of_parts::<(K, T)>(),
+            Box::new(|cx| Box::new(KeyedSender::<(K, T)>::new(cx))),
+        )
     }
 
-    /// Sends each key's partial values to its owner. All combining before an exchange goes this way.
+    /// Sends each key's partial values to its owner.
     pub(crate) fn exchange_combined<C: Combiner<T>>(self, combiner: Arc<C>) -> Exchange<(K, C::Value)> {
-        let node = self.run(Box::new(move |cx, routing_key| {
-            Box::new(PreCombine::new(combiner.clone(), SendAll::new(cx, routing_key)))
-        }));
-        Exchange::new(node, Hosts::All, WireCodec::of_parts::<(K, C::Value)>())
+        let codec = WireCodec::of_parts::<(K, C::Value)>();
+        self.exchange_through(codec, Box::new(move |cx| Box::new(PreCombine::new(cx, combiner.clone()))))
     }
 
-    fn run(self, new_target: NewTarget<K, T>) -> Draft {
-        self.node.run(Box::new(Group { feed: self.feed, new_target, routing_key: self.routing_key }));
-        self.node
-    }
-}
-
-struct Grouping<T, F>(F, PhantomData<fn(T)>);
-
-impl<T: 'static, K, U, F: Fn(T, &mut KeyedEmitter<K, U>) + Send + Sync + 'static> Feed<K, U>
-    for Grouping<T, F>
-{
-    fn feed(&self, _: &Context, tuples: &mut dyn Tuples, out: &mut KeyedEmitter<K, U>) {
-        for tuple in tuples.typed().drain(..) {
-            self.0(tuple, out);
-        }
-    }
-}
-
-type NewTarget<K, T> = Box<dyn Fn(&Rc<Context>, KeyEncoder<K>) -> Box<dyn Target<K, T>> + Send + Sync>;
-
-struct Group<K, T> {
-    feed: Box<dyn Feed<K, T>>,
-    new_target: NewTarget<K, T>,
-    routing_key: KeyEncoder<K>,
-}
-
-impl<K: Key, T: 'static> Operator for Group<K, T> {
-    fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
-        let (emitter, count) =
-            local.get_or(&|| (KeyedEmitter::new((self.new_target)(cx, self.routing_key)), 0_usize));
-        *count += tuples.count();
-        self.feed.feed(cx, tuples, emitter);
-        Ok(())
-    }
-
-    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        let mut tuples = 0;
-        if let Some((emitter, count)) = local.existing::<(KeyedEmitter<K, T>, usize)>() {
-            emitter.finish()?;
-            tuples = std::mem::take(count);
-        }
-        self.feed.finish(cx, tuples).map(|()| Step::Done)
+    /// Ends in a target that sends messages of type `M`, which `codec` is for.
+    pub(crate) fn exchange_through<M: Send + 'static>(
+        self,
+        codec: WireCodec,
+        new_target: NewTarget<K, T>,
+    ) -> Exchange<M> {
+        self.node.run(self.step.with_target(new_target));
+        Exchange::new(self.node, Hosts::All, codec)
     }
 }
 

@@ -1,4 +1,4 @@
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use hashbrown::DefaultHashBuilder;
 
@@ -47,6 +47,19 @@ impl KeyIndex {
         self.table.warm(hashes);
     }
 
+    /// The same, and it fetches the keys that those lookups will compare, with what they hold on the heap.
+    #[inline]
+    pub fn warm_keys<'k, K: Hash + 'k>(&self, hashes: &[u32], key: impl Fn(usize) -> &'k K) {
+        self.warm(hashes);
+        let mut ends = Ends(0);
+        for &hash in hashes {
+            if let Some(slot) = self.first(hash) {
+                key(slot).hash(&mut ends);
+            }
+        }
+        std::hint::black_box(ends.0);
+    }
+
     #[inline]
     pub fn find(&self, hash: u32, mut holds_key: impl FnMut(usize) -> bool) -> Option<usize> {
         self.table.find(hash, |pointer| pointer.hash == hash && holds_key(pointer.slot())).map(Pointer::slot)
@@ -69,6 +82,22 @@ impl KeyIndex {
     }
 }
 
+/// Reads the first and the last byte of each part of a key.
+struct Ends(u8);
+
+impl Hasher for Ends {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        if let [first, .., last] = bytes {
+            self.0 ^= first ^ last;
+        }
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.into()
+    }
+}
+
 /// A value for each key, in order of the keys' arrival.
 pub struct Groups<K, V> {
     index: KeyIndex,
@@ -82,15 +111,35 @@ impl<K, V> Default for Groups<K, V> {
 }
 
 impl<K: Hash + Eq, V> Groups<K, V> {
+    /// The key's index in the order of arrival.
     #[inline]
-    pub fn entry(&mut self, key: K, make: impl FnOnce() -> V) -> &mut (K, V) {
+    pub fn slot(&mut self, key: K, make: impl FnOnce() -> V) -> usize {
         let hash = self.index.hash(&key);
-        let slot = self.index.find(hash, |slot| self.entries[slot].0 == key).unwrap_or_else(|| {
+        self.index.find(hash, |slot| self.entries[slot].0 == key).unwrap_or_else(|| {
             self.index.insert(hash, self.entries.len());
             self.entries.push((key, make()));
             self.entries.len() - 1
-        });
+        })
+    }
+
+    #[inline]
+    pub fn entry(&mut self, key: K, make: impl FnOnce() -> V) -> &mut (K, V) {
+        let slot = self.slot(key, make);
         &mut self.entries[slot]
+    }
+
+    #[inline]
+    pub fn key(&self, slot: u32) -> &K {
+        &self.entries[slot as usize].0
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.index.clear();
+        self.entries.clear();
     }
 
     pub fn take(&mut self) -> Vec<(K, V)> {

@@ -38,6 +38,11 @@ impl AnyShard {
         self.binding.cache_bytes.saturating_sub(others).max(self.binding.cache_bytes / self.binding.shards)
     }
 
+    /// Whether so many copies of values may be kept in memory.
+    pub(crate) fn has_room_for_copies(&self, count: usize) -> bool {
+        self.binding.map.is_none() || count * self.replaced_bytes() <= self.budget()
+    }
+
     fn publish_size(&mut self) {
         if self.binding.map.is_some() {
             let bytes = self.bytes();

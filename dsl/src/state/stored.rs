@@ -32,7 +32,7 @@ impl<K: Key, V: Value> MapState<K, V> {
     #[track_caller]
     pub(crate) fn stored_for<T: Send + 'static, R: Key>(
         verb: Verb,
-        input: Exchange<(K, T)>,
+        input: Exchange<T>,
         name: &str,
         spec: StateSpec,
     ) -> (Self, Stream<Rejected<R>>, KeyRejects<R>) {

@@ -14,6 +14,12 @@ pub(super) struct Late<T> {
     watermark: WatermarkId,
 }
 
+impl<T> Clone for Late<T> {
+    fn clone(&self) -> Self {
+        Self { port: self.port, watermark: self.watermark.clone() }
+    }
+}
+
 impl<T: Send + 'static> Late<T> {
     pub fn new(node: &Draft, watermark: &WatermarkId) -> (Stream<T>, Self) {
         let (stream, port) = node.side_output();

@@ -10,7 +10,7 @@ use crate::draft::Draft;
 use crate::plan::{Traits, Verb};
 use crate::state::StateSpec;
 use crate::stream::Exchange;
-use crate::{Data, Emitter, Key, Stream};
+use crate::{Data, Emitter, GroupedStream, Key, Stream};
 
 /// Tuples of type `T` that each have a time, and a watermark that says which times are complete.
 ///
@@ -326,12 +326,18 @@ impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
     }
 }
 
+/// Groups pairs in a step that the user did not write.
+#[track_caller]
+pub(super) fn regroup<K: Key, T: Send + 'static>(pairs: Stream<(K, T)>) -> GroupedStream<K, T> {
+    let groups = pairs.group_by_key();
+    groups.node.lock().internal = true;
+    groups
+}
+
 /// Sends every tuple to its key's owner.
 #[track_caller]
 pub(super) fn exchange_pairs<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Exchange<(K, T)> {
-    let groups = pairs.group_by_key();
-    groups.node.lock().internal = true;
-    groups.exchange()
+    regroup(pairs).exchange()
 }
 
 pub(super) fn all_sources(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {

@@ -35,6 +35,8 @@ pub(super) struct Watermark {
     pub latest: i64,
     /// Where `time` would be if no end of an input had pushed it on.
     pub unforced: i64,
+    /// The end of an input has closed nothing for a later tuple than this.
+    pub swept: i64,
     /// What ended by this time has been let go.
     gone: i64,
     /// How far the clock is ahead, if the watermark moves with it.
@@ -125,11 +127,12 @@ impl WatermarkId {
         Watermarks(env.resources.of(self.node, &|| {
             // If it cannot be read, the tracker fails the first batch.
             let saved = self.saved(env).ok().flatten();
-            let [time, unforced, gone] =
-                saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
+            let [time, unforced, gone, swept] = saved.map_or([i64::MIN; 4], |saved| {
+                [saved.watermark, saved.unforced, saved.gone, saved.latest.unwrap_or(i64::MIN)]
+            });
             VecDeque::from([(
                 0,
-                Watermark { time, latest: time, unforced, gone, lag: None, held: true, ended: false },
+                Watermark { time, latest: time, unforced, swept, gone, lag: None, held: true, ended: false },
             )])
         }))
     }
@@ -213,9 +216,12 @@ impl Operator for Track {
         };
         let mut updates = vec![Vec::new(); self.sources.len()];
         tracking.updates.drain(..).for_each(|(source, update)| updates[source].push(update));
-        let reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
+        let mut reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
 
         let recent = self.watermark.on(cx);
+        if !reached.ended {
+            reached.swept = recent.after(cx.txid() - 1).swept;
+        }
         let mut recent = recent.0.borrow_mut();
         recent.push_back((cx.txid(), reached));
         let floor = cx.resources.bindings[self.state].floor.load(Ordering::Acquire);
@@ -334,6 +340,7 @@ fn advance(
         time,
         latest: latest.unwrap_or(i64::MIN),
         unforced,
+        swept: latest.unwrap_or(i64::MIN),
         gone,
         lag,
         held: held.is_some() || is_limited,

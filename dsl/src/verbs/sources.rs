@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::rejects::Rejects;
 use super::tick::TickSpout;
 use crate::draft::Draft;
-use crate::exec::{Context, Local, Operator, Reading};
+use crate::exec::{Context, FanOut, Local, Operator, Reading};
 use crate::ids::SpoutId;
 use crate::plan::{AnySpout, ErasedSpout, Flow, Named, NodeRole, Port, Traits, Verb};
 use crate::spout::{Piece, Spout};
@@ -113,6 +113,7 @@ impl<T: Send + 'static> Operator for ReadPieces<T> {
 
 fn begin_reading(cx: &Context, spout: SpoutId, partition: &str, origin: Option<(&str, u64)>, records: usize) {
     cx.count(records);
+    cx.fan_out.update(|sum| FanOut { records: sum.records + records, ..sum });
     let origin = origin.map(|(source, first)| (source.to_owned(), first));
     cx.reading.replace(Some(Reading { spout, partition: partition.to_owned(), origin, records }));
 }

@@ -5,7 +5,6 @@ use std::hint::select_unpredictable;
 
 use hashbrown::DefaultHashBuilder;
 
-use crate::Text;
 use crate::keys::table::{Cell, Table, spread};
 
 const LONGEST: usize = 12;
@@ -28,7 +27,7 @@ impl PartialEq for ShortText {
 }
 
 impl ShortText {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(text: &str) -> Option<Self> {
         let bytes = text.as_bytes();
         let length = text.len();
@@ -47,7 +46,7 @@ impl ShortText {
         })
     }
 
-    fn to_text(self) -> Text {
+    fn to_text<S: for<'a> From<&'a str>>(self) -> S {
         let length = self.length as usize;
         let mut bytes = [0; LONGEST];
         if let Some(last) = length.checked_sub(4) {
@@ -122,7 +121,11 @@ impl ShortTexts {
 
     /// Gives each deferred row its text's place in `keys`, and adds the texts that are new.
     #[inline]
-    pub(super) fn number_deferred(&mut self, keys: &mut Vec<Text>, mut set: impl FnMut(usize, u32)) {
+    pub(super) fn number_deferred<S: for<'a> From<&'a str>>(
+        &mut self,
+        keys: &mut Vec<S>,
+        mut set: impl FnMut(usize, u32),
+    ) {
         let Self { table, hasher, deferred, hashes } = self;
         hashes.extend(deferred.iter().map(|waiting| waiting.text().hash(hasher)));
         table.warm(hashes);
@@ -139,7 +142,12 @@ impl ShortTexts {
 }
 
 #[cold]
-fn add(table: &mut Table<Entry>, hasher: &DefaultHashBuilder, text: ShortText, keys: &mut Vec<Text>) -> u32 {
+fn add<S: for<'a> From<&'a str>>(
+    table: &mut Table<Entry>,
+    hasher: &DefaultHashBuilder,
+    text: ShortText,
+    keys: &mut Vec<S>,
+) -> u32 {
     table.insert(Entry::new(text, keys.len()), |entry| entry.text().hash(hasher));
     keys.push(text.to_text());
     keys.len() as u32 - 1
@@ -159,7 +167,7 @@ mod tests {
         for a in &texts {
             let same = texts.iter().filter(|b| ShortText::of(a) == ShortText::of(b));
             assert_eq!(same.collect::<Vec<_>>(), [a]);
-            assert_eq!(ShortText::of(a).unwrap().to_text(), a.as_str());
+            assert_eq!(ShortText::of(a).unwrap().to_text::<String>(), a.as_str());
         }
         assert!(ShortText::of("").is_none() && ShortText::of(&"x".repeat(13)).is_none());
     }

@@ -1,52 +1,61 @@
 //! Tumbling, sliding and calendar windows: filling their cells, closing them, and letting them go.
+//!
+//! Under a backlog, most cells come and go within one batch. Those are *transient*, and never enter the shard.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::vec::Drain;
 
-use leister_core::time::Timestamp;
-
-use super::assign::{AssignCells, CellKey};
-use super::closed::Closed;
+use super::arrivals::Arrivals;
+use super::assign::{AssignCells, Assignment, CellKey, CellPart};
+use super::corrections::Cells;
 use super::directory::{Directory, Job, Task};
 use super::folding::{Folding, total};
 use super::grid::{Grid, Span};
 use super::open::OpenWindows;
+use super::output::{Output, row};
 use super::panes::{self, Cell, CellShard, Panes};
+use super::two_stacks::TwoStacks;
 use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::encoding::Encode;
-use crate::exec::{Context, Local, Step};
-use crate::keys::Groups;
+use crate::exec::{Context, Step};
 use crate::plan::{Dues, Traits, Verb};
 use crate::rows::DueStatus;
-use crate::state::{KeyRejects, Logic, MapState, Places, Update};
-use crate::store::Codec;
+use crate::shard::{SharedShard, Table};
+use crate::state::{AnyLogic, MapState, Update};
 use crate::time::late::Late;
+use crate::time::stream::regroup;
 use crate::time::watermark::{Finish, Tracker};
-use crate::{Error, GroupedStream, Key, Txid, Value};
+use crate::tuples::{CHUNK, Tuples, WireCodec};
+use crate::{Error, Key, Txid, Value};
 
 #[track_caller]
 pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     WindowSpec { groups, name, spec, folding, retention }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let sender = groups.stream.node(Verb::Window).internal();
+    let by_key = regroup(groups.stream);
+    let sender = by_key.node.clone();
     let (limit_stream, limits) = sender.output();
     let mut tracker = Tracker::with_limits(&groups.sources, name, Some(limit_stream));
     tracker.retention = retention;
     let watermark = tracker.watermark.clone();
     let (late_stream, late) = Late::new(&sender, &watermark);
-    let assign = AssignCells {
+    let assignment = Arc::new(Assignment {
         grid: grid.clone(),
         retention,
         shared: F::MERGES,
         watermark: watermark.clone(),
-        late,
         limits,
-    };
-    let by_cell = GroupedStream::new(sender.clone(), Box::new(assign)).routed_by(user_key::<K>);
-    let (state, rejected, rejects) =
-        MapState::stored_for::<_, K>(Verb::Window, folding.exchange(by_cell), name, spec);
+    });
+    let combiner = folding.clone();
+    let parts = by_key.exchange_through::<CellPart<K, F::Part<T>>>(
+        WireCodec::of_parts::<CellPart<K, F::Part<T>>>(),
+        Box::new(move |cx| {
+            Box::new(AssignCells::new(cx, assignment.clone(), combiner.clone(), late.clone()))
+        }),
+    );
+    let (state, rejected, rejects) = MapState::stored_for::<_, K>(Verb::Window, parts, name, spec);
     state.routed_by(user_key::<K>);
     // What is late depends on the watermark of the batch before, so the sender waits for that batch.
     sender.uses(state.node(), state.handle.id);
@@ -59,7 +68,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     if F::MERGES {
         state.merged_by(Box::new(panes.clone()));
     }
-    state.keep_with(Aligned { panes: panes.clone(), results, rejects });
+    state.handle.keep_with(Box::new(Aligned(Output { panes: panes.clone(), results, rejects })));
     closed.with(OpenWindows::new(&state.handle, panes), late_stream, rejected)
 }
 
@@ -72,323 +81,346 @@ fn end_of_last_window(grid: &Grid) -> Finish {
     Box::new(move |latest| grid.last(latest).end)
 }
 
-struct Aligned<K, T, F: Folding<T>> {
-    panes: Arc<Panes<T, F>>,
-    results: Results<K, F::Value>,
-    rejects: KeyRejects<K>,
+struct Aligned<K, T, F: Folding<T>>(Output<K, T, F>);
+
+/// What a worker keeps between two slices of work.
+struct Progress<K, P, V> {
+    arrivals: Arrivals<K, P>,
+    /// The start whose parts are going into the shard, and those that are left.
+    storing: (i64, std::vec::IntoIter<(u32, P)>),
+    /// By start, the transient cells, each with its key's number.
+    transient: BTreeMap<i64, Vec<(u32, V)>>,
+    stacks: TwoStacks<V>,
+    work: Work,
 }
 
+/// The rest of it, which has no types.
 #[derive(Default)]
-struct Progress {
+struct Work {
+    /// By key, the index of its cell among those of the transient start that is being added up.
+    indexes: Vec<u32>,
     /// The places of the cells that this batch has made.
     made: Vec<u32>,
+    /// The others that it has changed although the stacks have them.
+    revised: Vec<u32>,
     /// The cells behind the watermark that this batch has changed.
     behind: Cells,
     /// All that it has changed, if early results are read.
     changed: Cells,
-    /// Once the batch's tuples are applied.
+    /// Once all of the batch's parts have come.
     directory: Option<Directory>,
     /// The end of the last window that this attempt has closed.
     closed: Option<i64>,
     job: Option<Job>,
-    /// The [`Totals`] of a job that merges.
-    totals: Local,
 }
 
-type Totals<K, V> = Groups<K, Option<Result<V, Error>>>;
-
-/// Places, each once.
-#[derive(Default)]
-struct Cells {
-    places: Vec<usize>,
-    known: hashbrown::HashSet<usize>,
-}
-
-impl Cells {
-    fn add(&mut self, place: usize) {
-        if self.known.insert(place) {
-            self.places.push(place);
+impl<K, P, V> Default for Progress<K, P, V> {
+    fn default() -> Self {
+        Self {
+            arrivals: Arrivals::default(),
+            storing: Default::default(),
+            transient: BTreeMap::new(),
+            stacks: TwoStacks::default(),
+            work: Work::default(),
         }
     }
 }
 
-/// The closed windows that this batch has changed. Each is counted in one of its cells.
-#[derive(Default)]
-struct Corrected {
-    /// With the place of that cell.
-    windows: Vec<(usize, Span)>,
-    known: hashbrown::HashSet<(Vec<u8>, Span)>,
+type ProgressOf<K, T, F> = Progress<K, <F as Folding<T>>::Part<T>, <F as Folding<T>>::Value>;
+
+impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Aligned<K, T, F> {
+    fn push(&self, update: &mut Update<'_>, _: &SharedShard, parts: &mut dyn Tuples) -> Result<(), Error> {
+        update.local.get::<ProgressOf<K, T, F>>().arrivals.add(parts.typed());
+        Ok(())
+    }
+
+    fn finish(&self, update: &mut Update<'_>, shard: &SharedShard) -> Result<Step, Error> {
+        let &mut Update { cx, txid, .. } = update;
+        let shard = &mut *shard.typed();
+        let progress = update.local.get::<ProgressOf<K, T, F>>();
+        let mut directory = progress.work.directory.take().unwrap_or_else(|| {
+            Self::begin(progress);
+            Directory::new(cx, self.0.panes.state, txid)
+        });
+        if self.fill(cx, (shard, txid), &mut directory, progress)?
+            || self.close(cx, (shard, txid), &mut directory, progress)?
+        {
+            progress.work.directory = Some(directory);
+            return Ok(Step::More);
+        }
+        // The numbers last as long as the stacks, unless they are mostly of keys that have left.
+        if progress.arrivals.keys.len() > 2 * progress.stacks.cells {
+            progress.stacks.clear();
+            progress.arrivals.keys.clear();
+        }
+        directory.list_fresh(shard, update.index_edits());
+        Ok(Step::Done)
+    }
+
+    fn after_seal(&self, cx: &Context, status: DueStatus) {
+        self.0.results.onward.report(cx, status);
+    }
+
+    fn reject(&self, cx: &Context, table: &dyn Table, place: usize, cause: anyhow::Error) {
+        self.0.refused(cx, CellShard::<K, F::Value>::key_in(table, place), cause);
+    }
+
+    fn port(&self) -> Option<usize> {
+        Some(self.0.rejects.port())
+    }
 }
 
-impl Corrected {
-    /// Counts, in a cell's `corrections`, those of its windows that are new here, and gives them.
-    fn count(&self, key: &[u8], windows: Vec<Span>, corrections: &mut Vec<(i64, u32)>) -> Vec<Span> {
-        let new: Vec<_> =
-            windows.into_iter().filter(|&window| !self.known.contains(&(key.to_vec(), window))).collect();
-        for window in &new {
-            match corrections.iter_mut().find(|(end, _)| *end == window.end) {
-                Some((_, count)) => *count += 1,
-                None => corrections.push((window.end, 1)),
+impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
+    /// Deals with the parts that come too late for the stacks.
+    fn begin(Progress { arrivals, stacks, .. }: &mut ProgressOf<K, T, F>) {
+        let mut count = 0;
+        for (&start, parts) in &arrivals.parts {
+            count += parts.len();
+            if stacks.coverage.holds(start) {
+                parts.iter().for_each(|part| stacks.mark_stale(part.0));
             }
         }
-        new
+        if stacks.has_stale && 2 * count > stacks.cells {
+            stacks.clear();
+        }
     }
 
-    fn add(&mut self, place: usize, key: &[u8], windows: Vec<Span>) {
-        self.known.extend(windows.iter().map(|&window| (key.to_vec(), window)));
-        self.windows.extend(windows.into_iter().map(|window| (place, window)));
-    }
-}
-
-/// The windows of a cell that end after `horizon` and by `watermark`.
-fn retained_windows(grid: &Grid, shared: bool, start: i64, horizon: i64, watermark: i64) -> Vec<Span> {
-    let closed = grid.windows(start).take_while(|window| window.end <= watermark);
-    closed.filter(|window| window.end > horizon && window.cells(shared).contains(&start)).collect()
-}
-
-fn corrections_of(window: Span, corrections: &[(i64, u32)]) -> u32 {
-    corrections.iter().filter(|&&(end, _)| end == window.end).map(|&(_, count)| count).sum()
-}
-
-/// A key that cannot be encoded never keeps a value, so it does not matter what it gives.
-fn packed(key: &dyn Encode) -> Vec<u8> {
-    key.key_bytes(Codec::MessagePack).unwrap_or_default()
-}
-
-fn in_window(start: i64, cause: anyhow::Error) -> anyhow::Error {
-    cause.context(format!("the window from {}", Timestamp::from_millis(start)))
-}
-
-impl<K: Key, T: Value, F: Folding<T>> Logic for Aligned<K, T, F> {
-    type Key = CellKey<K>;
-    type Value = Cell<F::Value>;
-    type Input = F::Part<T>;
-
-    fn apply(
+    /// Adds some more parts to their cells. Returns whether there were any.
+    fn fill(
         &self,
-        Update { cx, txid, local, .. }: &mut Update<'_>,
-        shard: &mut CellShard<K, F::Value>,
-        parts: Drain<'_, (CellKey<K>, F::Part<T>)>,
-        mut places: Places<'_>,
-    ) -> Result<(), Error> {
-        let Panes { folding, watermark, retention, .. } = &*self.panes;
-        let watermark = watermark.on(cx).before(*txid);
-        let Progress { made, behind, changed, .. } = local.get();
-        let wants_early = self.results.wants_early(cx);
-        for (key, part) in parts {
-            let place = places.take();
-            let record = shard.change(place, *txid);
+        cx: &Context,
+        (shard, txid): (&mut CellShard<K, F::Value>, Txid),
+        directory: &mut Directory,
+        progress: &mut ProgressOf<K, T, F>,
+    ) -> Result<bool, Error> {
+        let Panes { grid, watermark, retention, folding, .. } = &*self.0.panes;
+        let Progress { arrivals, storing, transient, stacks, work } = progress;
+        if storing.1.len() == 0 {
+            let Some((start, parts)) = arrivals.parts.pop_first() else { return Ok(false) };
+            // Only the shard can say that the store would refuse a cell, and a stale key's cells are read from it.
+            let may_pass = *retention == 0 && !shard.expects_refusals() && !stacks.has_stale;
+            if may_pass
+                && grid.last(start).end <= watermark.on(cx).after(txid).time
+                && !directory.has(start)?
+            {
+                directory.add_transient(start, parts.len());
+                transient.insert(start, self.add_up(cx, start, parts, arrivals, &mut work.indexes));
+                return Ok(true);
+            }
+            *storing = (start, parts.into_iter());
+        }
+        let (start, parts) = storing;
+        let mut keys = Vec::new();
+        for (number, _) in parts.as_slice().iter().take(CHUNK) {
+            keys.push((arrivals.keys.key(*number).clone(), *start));
+        }
+        let is_behind = *retention > 0 && *start < watermark.on(cx).before(txid);
+        let wants_early = self.0.results.wants_early(cx);
+        for place in shard.locate_keys(keys.len(), &|index| &keys[index])? {
+            let Some((number, part)) = parts.next() else { break };
+            let record = shard.change(place as usize, txid);
             let is_new = record.is_none();
             let cell = record.get_or_insert_with(|| Cell { value: folding.zero(), corrections: Vec::new() });
             if let Err(overflow) = folding.add_part(&mut cell.value, part) {
                 if is_new {
                     *record = None;
                 }
-                self.reject(cx, &key.0, key.1, overflow.into());
+                self.0.reject(cx, arrivals.keys.key(number), *start, overflow.into());
                 continue;
             }
             if is_new {
-                made.push(place as u32);
+                work.made.push(place);
+            } else if stacks.coverage.holds(*start) {
+                work.revised.push(place);
             }
-            if *retention > 0 && key.1 < watermark {
-                behind.add(place);
+            if is_behind {
+                work.behind.add(place as usize);
             }
             if wants_early {
-                changed.add(place);
+                work.changed.add(place as usize);
             }
         }
-        Ok(())
+        Ok(true)
     }
 
-    fn close(&self, update: &mut Update<'_>, shard: &mut CellShard<K, F::Value>) -> Result<Step, Error> {
-        let &mut Update { cx, txid, .. } = update;
-        let Panes { state, grid, watermark, retention, .. } = &*self.panes;
-        let Progress { made, behind, changed, directory: open, closed, job, totals } = update.local.get();
-        let directory = open.get_or_insert_with(|| Directory::new(cx, *state, txid));
+    /// The cells that the parts of one start make.
+    fn add_up(
+        &self,
+        cx: &Context,
+        start: i64,
+        parts: Vec<(u32, F::Part<T>)>,
+        arrivals: &Arrivals<K, F::Part<T>>,
+        indexes: &mut Vec<u32>,
+    ) -> Vec<(u32, F::Value)> {
+        let folding = &*self.0.panes.folding;
+        indexes.resize(arrivals.keys.len(), 0);
+        let mut cells = Vec::<(u32, F::Value)>::new();
+        for (number, part) in parts {
+            let index = &mut indexes[number as usize];
+            let is_new = cells.get(*index as usize).is_none_or(|cell| cell.0 != number);
+            if is_new {
+                *index = cells.len() as u32;
+                cells.push((number, folding.zero()));
+            }
+            if let Err(overflow) = folding.add_part(&mut cells[*index as usize].1, part) {
+                cells.truncate(cells.len() - usize::from(is_new));
+                self.0.reject(cx, arrivals.keys.key(number), start, overflow.into());
+            }
+        }
+        cells
+    }
+
+    /// Does a slice of what is due. Returns whether there was any.
+    fn close(
+        &self,
+        cx: &Context,
+        (shard, txid): (&mut CellShard<K, F::Value>, Txid),
+        directory: &mut Directory,
+        progress: &mut ProgressOf<K, T, F>,
+    ) -> Result<bool, Error> {
+        let Panes { grid, watermark, retention, .. } = &*self.0.panes;
+        let Work { made, revised, behind, changed, closed, job, .. } = &mut progress.work;
         for place in made.drain(..) {
             // A listed cell must keep its value, or its next tuple would list it again.
-            if self.check(cx, shard, place as usize, txid) {
+            if self.0.check(cx, shard, place as usize, txid) {
                 shard.save(place as usize, None);
                 directory.fresh.entry(shard.key(place as usize).1).or_default().push(place);
             }
         }
+        for place in revised.drain(..) {
+            self.0.check(cx, shard, place as usize, txid);
+        }
         if !behind.places.is_empty() {
-            self.emit_corrections(cx, shard, txid, directory, &std::mem::take(behind).places)?;
+            self.0.emit_corrections(cx, shard, txid, directory, &std::mem::take(behind).places)?;
         }
         if !changed.places.is_empty() {
-            self.emit_early(cx, shard, txid, directory, std::mem::take(changed).places)?;
+            self.0.emit_early(cx, shard, txid, directory, std::mem::take(changed).places)?;
         }
-        if job.is_none() {
+        let Some(mut current) = job.take() else {
             let watermarks = watermark.on(cx);
             let closed = watermarks.before(txid).max(closed.unwrap_or(i64::MIN));
             *job = directory.next_job(cx, (grid, F::MERGES, *retention), closed, watermarks.after(txid))?;
-        }
-        let Some(current) = job else {
-            open.take().into_iter().for_each(|directory| directory.list_fresh(shard, update.index_edits()));
-            return Ok(Step::Done);
-        };
-        if let Some(places) = directory.next_cells(shard, current)? {
-            self.visit(cx, (shard, txid), current.task, &places, totals.get());
-            return Ok(Step::More);
-        }
-        match current.task {
-            Task::Emit(span) => *closed = Some(span.end),
-            Task::Merge(span) => {
-                *closed = Some(span.end);
-                for (key, total) in totals.get::<Totals<K, F::Value>>().take() {
-                    if let Some(total) = total {
-                        self.emit(cx, key, span, total, 0);
-                    }
+            if let Some(Job { task: Task::Merge(span), starts, .. }) = job {
+                let mut pivot = grid.pivot(*span);
+                // Without room for the undo log, each window is added up from all of its panes.
+                if !progress.stacks.coverage.has_pivot(pivot)
+                    && !shard.has_room_for_copies(directory.count(span.start..pivot)?)
+                {
+                    pivot = span.start;
                 }
+                let [before, after] = progress.stacks.slide(*span, pivot);
+                *starts = directory.starts_outward(before, after)?;
             }
-            Task::Remove(start) => directory.remove(start)?,
-        }
-        closed.iter().for_each(|end| self.results.onward.note(cx, end - 1));
-        *job = None;
-        Ok(Step::More)
+            return Ok(job.is_some());
+        };
+        let is_done = match current.starts.front() {
+            Some(_) => self.visit(cx, (shard, txid), directory, &mut current, progress).map(|()| false)?,
+            None => self.complete(cx, (shard, txid), directory, &mut current, progress)?,
+        };
+        progress.work.job = (!is_done).then_some(current);
+        Ok(true)
     }
 
-    fn sealed(&self, cx: &Context, status: DueStatus) {
-        self.results.onward.report(cx, status);
-    }
-
-    fn refused(&self, cx: &Context, cell: &CellKey<K>, cause: anyhow::Error) {
-        self.reject(cx, &cell.0, cell.1, cause);
-    }
-
-    fn rejected_port(&self) -> usize {
-        self.rejects.port()
-    }
-}
-
-impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
-    fn reject(&self, cx: &Context, key: &K, start: i64, cause: anyhow::Error) {
-        self.rejects.emit(cx, key, in_window(start, cause));
-    }
-
-    fn emit(&self, cx: &Context, key: K, span: Span, value: Result<F::Value, Error>, revision: u32) {
-        match value {
-            Ok(value) => cx
-                .output(self.results.port)
-                .emit((span.end - 1, Closed { key, window: span.window(), value, revision })),
-            Err(overflow) => self.reject(cx, &key, span.start, overflow.into()),
-        }
-    }
-
-    /// Takes back what this batch did to a cell, if the store would refuse it. Returns whether the cell stands.
-    fn check(&self, cx: &Context, shard: &mut CellShard<K, F::Value>, place: usize, txid: Txid) -> bool {
-        let Err(cause) = shard.check(place, txid) else { return true };
-        self.refused(cx, shard.key(place), cause);
-        false
-    }
-
-    /// Does a task for some cells.
+    /// Does a job's task for its next cells.
     fn visit(
         &self,
         cx: &Context,
         (shard, txid): (&mut CellShard<K, F::Value>, Txid),
-        task: Task,
-        places: &[u32],
-        totals: &mut Totals<K, F::Value>,
-    ) {
-        for &place in places {
+        directory: &Directory,
+        job: &mut Job,
+        Progress { arrivals: Arrivals { keys, .. }, transient, stacks, .. }: &mut ProgressOf<K, T, F>,
+    ) -> Result<(), Error> {
+        let merge = &|total: &mut _, later| self.0.panes.folding.merge(total, later);
+        let start = job.starts[0];
+        let task = job.task;
+        if let Some(cells) = transient.get(&start) {
+            let cells = &cells[job.advance(cells.len())];
+            match task {
+                Task::Emit(span) => {
+                    let mut out = cx.output(self.0.results.port);
+                    for (number, value) in cells {
+                        out.emit(row(keys.key(*number).clone(), span, value.clone(), 0));
+                    }
+                }
+                Task::Merge(_) if F::MERGES => {
+                    cells.iter().for_each(|(number, value)| stacks.add(*number, start, value.clone(), merge));
+                }
+                _ => {}
+            }
+            return Ok(());
+        }
+        for place in directory.next_cells(shard, job)? {
             let place = place as usize;
             if !matches!(task, Task::Remove(_)) {
-                self.check(cx, shard, place, txid);
+                self.0.check(cx, shard, place, txid);
             }
             let Some(cell) = shard.latest(place) else { continue };
             let key = &shard.key(place).0;
             match task {
-                Task::Emit(span) => self.emit(cx, key.clone(), span, Ok(cell.value.clone()), 0),
-                Task::Merge(_) => match &mut totals.entry(key.clone(), || None).1 {
-                    Some(Err(_)) => {}
-                    total @ Some(Ok(_)) => {
-                        if let Some(Ok(sum)) = total
-                            && let Err(overflow) = self.panes.folding.merge(sum, cell.value.clone())
-                        {
-                            *total = Some(Err(overflow));
-                        }
-                    }
-                    first => *first = Some(Ok(cell.value.clone())),
-                },
-                Task::Remove(_) => *shard.change(place, txid) = None,
-            }
-        }
-    }
-
-    fn emit_early(
-        &self,
-        cx: &Context,
-        shard: &mut CellShard<K, F::Value>,
-        txid: Txid,
-        directory: &Directory,
-        mut changed: Vec<usize>,
-    ) -> Result<(), Error> {
-        let Panes { grid, watermark, folding, .. } = &*self.panes;
-        let closed = watermark.on(cx).after(txid).time;
-        changed.retain(|&place| self.check(cx, shard, place, txid));
-        let mut done = hashbrown::HashSet::new();
-        for place in changed {
-            let Some(cell) = shard.latest(place) else { continue };
-            let (key, start) = shard.key(place).clone();
-            if !F::MERGES || grid.tumbles() {
-                let span = grid.last(start);
-                if span.end > closed {
-                    self.results.emit_early(cx, key, span.window(), cell.value.clone());
+                Task::Emit(span) => self.0.emit(cx, key.clone(), span, Ok(cell.value.clone()), 0),
+                Task::Merge(_) if F::MERGES => {
+                    stacks.add(keys.slot(key.clone(), || ()) as u32, start, cell.value.clone(), merge);
                 }
-                continue;
-            }
-            let bytes = packed(&key);
-            for span in
-                grid.windows(start).filter(|&span| span.end > closed && done.insert((bytes.clone(), span)))
-            {
-                let cells = panes::read(shard, &key, &mut directory.starts_in(span.cells(true))?, txid)?;
-                // An overflow is reported once, when the window closes.
-                if let Ok(value) = total(&**folding, 0..cells.len(), &|index| &cells[index].value) {
-                    self.results.emit_early(cx, key.clone(), span.window(), value);
-                }
+                _ => *shard.change(place, txid) = None,
             }
         }
         Ok(())
     }
 
-    #[cold]
-    fn emit_corrections(
+    /// Does a slice of what follows a job's last cell. Returns whether the job is done.
+    fn complete(
         &self,
         cx: &Context,
-        shard: &mut CellShard<K, F::Value>,
-        txid: Txid,
-        directory: &Directory,
-        behind: &[usize],
-    ) -> Result<(), Error> {
-        let Panes { grid, watermark, retention, folding, .. } = &*self.panes;
-        let watermarks = watermark.on(cx);
-        let horizon = watermarks.horizon(txid, *retention);
-        let mut corrected = Corrected::default();
-        for &place in behind {
-            let (key, start) = shard.key(place);
-            let windows = retained_windows(grid, F::MERGES, *start, horizon, watermarks.before(txid));
-            let key = packed(key);
-            let Some(cell) = shard.change(place, txid) else { continue };
-            let windows = corrected.count(&key, windows, &mut cell.corrections);
-            if self.check(cx, shard, place, txid) {
-                corrected.add(place, &key, windows);
+        shard: (&mut CellShard<K, F::Value>, Txid),
+        directory: &mut Directory,
+        job: &mut Job,
+        progress: &mut ProgressOf<K, T, F>,
+    ) -> Result<bool, Error> {
+        match job.task {
+            Task::Remove(start) => {
+                progress.transient.remove(&start);
+                directory.remove(start)?;
+            }
+            Task::Merge(span) if F::MERGES && (job.done as usize) < progress.stacks.live.len() => {
+                let first = job.done as usize;
+                job.done += CHUNK as u64;
+                return self.emit_totals(cx, shard, directory, (span, first), progress).map(|()| false);
+            }
+            Task::Emit(span) | Task::Merge(span) => {
+                progress.work.closed = Some(span.end);
+                self.0.results.onward.note(cx, span.end - 1);
             }
         }
-        for &(place, span) in &corrected.windows {
-            let key = shard.key(place).0.clone();
-            let cells = panes::read(shard, &key, &mut directory.starts_in(span.cells(F::MERGES))?, txid)?;
-            let mut revision = 0;
-            for cell in &cells {
-                revision += corrections_of(span, &cell.corrections);
+        Ok(true)
+    }
+
+    /// Emits a sliding window for some of its keys.
+    fn emit_totals(
+        &self,
+        cx: &Context,
+        (shard, txid): (&mut CellShard<K, F::Value>, Txid),
+        directory: &Directory,
+        (span, first): (Span, usize),
+        Progress { arrivals, stacks, .. }: &ProgressOf<K, T, F>,
+    ) -> Result<(), Error> {
+        let folding = &*self.0.panes.folding;
+        let merge = &|total: &mut _, later| folding.merge(total, later);
+        let starts = if stacks.has_stale { directory.starts_in(span.cells(true))? } else { Vec::new() };
+        let mut out = cx.output(self.0.results.port);
+        for &number in stacks.live[first..].iter().take(CHUNK) {
+            let key = arrivals.keys.key(number);
+            let sum = if stacks.is_stale(number) {
+                let cells = panes::read(shard, key, &mut starts.clone(), txid)?;
+                let sum = total(folding, 0..cells.len(), &|index| &cells[index].value);
+                (!cells.is_empty()).then(|| sum.map_err(Box::new))
+            } else {
+                stacks.total(number, merge)
+            };
+            match sum {
+                Some(Ok(sum)) => out.emit(row(key.clone(), span, sum, 0)),
+                Some(Err(overflow)) => self.0.reject(cx, key, span.start, (*overflow).into()),
+                None => {}
             }
-            self.emit(
-                cx,
-                key,
-                span,
-                total(&**folding, 0..cells.len(), &|index| &cells[index].value),
-                revision,
-            );
         }
         Ok(())
     }

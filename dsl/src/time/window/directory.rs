@@ -26,6 +26,8 @@ pub(super) struct Directory {
     txid: Txid,
     /// By start, the places of the cells that the open batch has made.
     pub fresh: BTreeMap<i64, Vec<u32>>,
+    /// By start, at least the number of its transient cells.
+    transient: BTreeMap<i64, usize>,
 }
 
 /// Cells to go through, a slice at a time.
@@ -33,15 +35,32 @@ pub(super) struct Job {
     pub task: Task,
     /// The starts that are left.
     pub starts: VecDeque<i64>,
-    /// How many cells of the first are done.
+    /// How many cells of the first are done; after the last, how many keys.
     pub done: u64,
+}
+
+impl Job {
+    /// The indexes of the next cells of the first start, which has so many.
+    pub fn advance(&mut self, cells: usize) -> Range<usize> {
+        let next = self.done as usize..cells.min(self.done as usize + CHUNK);
+        self.pass(next.len(), cells as u64);
+        next
+    }
+
+    fn pass(&mut self, count: usize, cells: u64) {
+        self.done += count as u64;
+        if self.done >= cells {
+            self.starts.pop_front();
+            self.done = 0;
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Task {
     /// The window has one cell for each key.
     Emit(Span),
-    /// Each key's cells are added up.
+    /// Each key's cells are added up. The job's starts are those that the last window did not have.
     Merge(Span),
     Remove(i64),
 }
@@ -49,7 +68,7 @@ pub(super) enum Task {
 impl Directory {
     pub fn new(env: &Env, state: StateId, txid: Txid) -> Self {
         let index = env.resources.index_shard(state).expect("a window has a time index");
-        Self { index, worker: env.site.worker, txid, fresh: BTreeMap::new() }
+        Self { index, worker: env.site.worker, txid, fresh: BTreeMap::new(), transient: BTreeMap::new() }
     }
 
     fn with_tree<T>(&self, use_it: impl FnOnce(&mut Tree<'_>) -> Result<T, Error>) -> Result<T, Error> {
@@ -59,7 +78,30 @@ impl Directory {
     /// The first start from a time on.
     fn start_from(&self, time: i64) -> Result<Option<i64>, Error> {
         let listed = self.with_tree(|tree| tree.first(&time_key(time), read_time))?;
-        Ok(listed.into_iter().chain(self.fresh.range(time..).next().map(|(&start, _)| start)).min())
+        let fresh = self.fresh.range(time..).next().map(|(&start, _)| start);
+        let transient = self.transient.range(time..).next().map(|(&start, _)| start);
+        Ok([listed, fresh, transient].into_iter().flatten().min())
+    }
+
+    pub fn has(&self, start: i64) -> Result<bool, Error> {
+        Ok(self.start_from(start)? == Some(start))
+    }
+
+    pub fn add_transient(&mut self, start: i64, cells: usize) {
+        self.transient.insert(start, cells);
+    }
+
+    /// About how many cells start at these times.
+    pub fn count(&self, starts: Range<i64>) -> Result<usize, Error> {
+        let listed = self.with_tree(|tree| tree.ranks(&time_key(starts.start), &time_key(starts.end)))?;
+        let fresh: usize = self.fresh.range(starts.clone()).map(|(_, places)| places.len()).sum();
+        let transient: usize = self.transient.range(starts).map(|(_, cells)| cells).sum();
+        Ok((listed.end - listed.start) as usize + fresh + transient)
+    }
+
+    /// The starts of one range from the last, and then those of another from the first.
+    pub fn starts_outward(&self, before: Range<i64>, after: Range<i64>) -> Result<VecDeque<i64>, Error> {
+        Ok(self.starts_in(before)?.into_iter().rev().chain(self.starts_in(after)?).collect())
     }
 
     pub fn starts_in(&self, mut range: Range<i64>) -> Result<Vec<i64>, Error> {
@@ -71,9 +113,9 @@ impl Directory {
         Ok(starts)
     }
 
-    /// The places of a job's next cells, or `None` at its end.
-    pub fn next_cells(&self, shard: &mut AnyShard, job: &mut Job) -> Result<Option<Vec<u32>>, Error> {
-        let Some(&start) = job.starts.front() else { return Ok(None) };
+    /// The places of the next cells of a job's first start.
+    pub fn next_cells(&self, shard: &mut AnyShard, job: &mut Job) -> Result<Vec<u32>, Error> {
+        let start = job.starts[0];
         let mut keys = Vec::new();
         let mut ends = vec![0];
         let listed = self.with_tree(|tree| {
@@ -91,16 +133,13 @@ impl Directory {
         if let Some(done) = job.done.checked_sub(listed) {
             places.extend(fresh.iter().skip(done as usize).take(CHUNK));
         }
-        job.done += places.len() as u64;
-        if job.done >= listed + fresh.len() as u64 {
-            job.starts.pop_front();
-            job.done = 0;
-        }
-        Ok(Some(places))
+        job.pass(places.len(), listed + fresh.len() as u64);
+        Ok(places)
     }
 
     pub fn remove(&mut self, start: i64) -> Result<(), Error> {
         self.fresh.remove(&start);
+        self.transient.remove(&start);
         self.with_tree(|tree| {
             let ranks = tree.ranks(&time_key(start), &time_key(start + 1))?;
             tree.remove_ranks(ranks)
@@ -153,9 +192,11 @@ impl Directory {
             return Ok(Some(Job { task: Task::Remove(first), starts: [first].into(), done: 0 }));
         }
         if let Some(span) = next.filter(|span| span.end <= watermark.time) {
-            let starts = self.starts_in(span.cells(shared))?;
-            let task = if starts.len() > 1 { Task::Merge(span) } else { Task::Emit(span) };
-            return Ok(Some(Job { task, starts: starts.into(), done: 0 }));
+            let (task, starts) = match shared && !grid.tumbles() {
+                true => (Task::Merge(span), VecDeque::new()),
+                false => (Task::Emit(span), [span.start].into()),
+            };
+            return Ok(Some(Job { task, starts, done: 0 }));
         }
         watermark.wake_for(Some(next.map_or(expiry, |span| span.end.min(expiry))), env);
         Ok(None)

@@ -1,10 +1,7 @@
 //! Combiners and reducers, as windows use them.
 
-use std::sync::Arc;
-
 use crate::aggregate::{AsCombiner, AsReducer, Combiner, Reducer};
-use crate::stream::Exchange;
-use crate::{Error, ErrorKind, GroupedStream, Key, Value};
+use crate::{Error, ErrorKind, Value};
 
 /// A [`Combiner`] or a [`Reducer`] of tuples of type `T`. A tuple of combiners is one too.
 #[diagnostic::on_unimplemented(message = "`{Self}` is no combiner or reducer of `{T}`")]
@@ -31,8 +28,12 @@ pub trait Folding<T>: Send + Sync + 'static {
     fn add(&self, total: &mut Self::Value, tuple: T) -> Result<(), Error>;
     fn merge(&self, total: &mut Self::Value, later: Self::Value) -> Result<(), Error>;
 
-    /// Sends each key's tuples, or what they add up to, to its owner.
-    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, Self::Part<T>)>
+    fn part(&self, tuple: T) -> Self::Part<T>
+    where
+        T: Value;
+
+    /// Gives the later part back if the two cannot be made one.
+    fn try_join(&self, part: &mut Self::Part<T>, later: Self::Part<T>) -> Option<Self::Part<T>>
     where
         T: Value;
 
@@ -41,7 +42,7 @@ pub trait Folding<T>: Send + Sync + 'static {
         T: Value;
 }
 
-pub struct ByCombiner<C>(Arc<C>);
+pub struct ByCombiner<C>(C);
 pub struct ByReducer<R>(R);
 
 impl<T, C: Combiner<T>> WindowAggregation<T, AsCombiner> for C {
@@ -49,7 +50,7 @@ impl<T, C: Combiner<T>> WindowAggregation<T, AsCombiner> for C {
     type Folding = ByCombiner<C>;
 
     fn into_folding(self) -> ByCombiner<C> {
-        ByCombiner(Arc::new(self))
+        ByCombiner(self)
     }
 }
 
@@ -76,11 +77,24 @@ impl<T, C: Combiner<T>> Folding<T> for ByCombiner<C> {
         self.merge(total, self.0.init(&tuple))
     }
 
-    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, C::Value)>
+    #[inline]
+    fn part(&self, tuple: T) -> C::Value
     where
         T: Value,
     {
-        groups.exchange_combined(self.0.clone())
+        self.0.init(&tuple)
+    }
+
+    #[inline]
+    fn try_join(&self, part: &mut C::Value, later: C::Value) -> Option<C::Value>
+    where
+        T: Value,
+    {
+        if self.0.check(part, &later).is_err() {
+            return Some(later);
+        }
+        self.0.combine(part, later);
+        None
     }
 
     #[inline]
@@ -116,11 +130,19 @@ impl<T, R: Reducer<T>> Folding<T> for ByReducer<R> {
         Ok(())
     }
 
-    fn exchange<K: Key>(&self, groups: GroupedStream<K, T>) -> Exchange<(K, T)>
+    #[inline]
+    fn part(&self, tuple: T) -> T
     where
         T: Value,
     {
-        groups.exchange()
+        tuple
+    }
+
+    fn try_join(&self, _: &mut T, later: T) -> Option<T>
+    where
+        T: Value,
+    {
+        Some(later)
     }
 
     #[inline]

@@ -52,6 +52,16 @@ impl Grid {
         !matches!(self, Self::Regular { length, slide, .. } if length != slide)
     }
 
+    /// A time in a window, or at its end, that as many windows as possible have in common. It is the start of one.
+    pub fn pivot(&self, window: Span) -> i64 {
+        match *self {
+            Self::Regular { length, slide, origin } => {
+                window.start + (origin - window.start).rem_euclid((length / slide + 1) * slide)
+            }
+            Self::Calendar(_) => window.start,
+        }
+    }
+
     /// The windows that hold `time`, in order.
     pub fn windows(&self, time: i64) -> impl Iterator<Item = Span> {
         let last = self.last(time);

@@ -1,18 +1,23 @@
 //! Windows. The aligned ones, sessions and count windows are each kept in a way of their own.
 
 mod aligned;
+mod arrivals;
 mod assign;
 mod calendar;
 mod closed;
+mod corrections;
 mod count;
 mod directory;
 mod folding;
 mod grid;
 mod kinds;
 mod open;
+mod output;
 mod panes;
+mod runs;
 mod session;
 mod session_rows;
+mod two_stacks;
 mod verbs;
 mod windowed;
 

@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use smallvec::SmallVec;
 
 use super::closed::{Closed, Window};
 use super::folding::Folding;
 use super::open::{OpenWindows, View};
+use super::runs::{CombineRuns, KeyedRun, Rules, Run};
 use super::session_rows::{self, Span, WAITING};
 use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::exec::{Context, Step};
@@ -21,10 +23,10 @@ use crate::shard::SharedShard;
 use crate::state::{AnyLogic, KeyRejects, StateHandle, Update};
 use crate::store::Codec;
 use crate::time::late::Late;
-use crate::time::stream::exchange_pairs;
+use crate::time::stream::regroup;
 use crate::time::waiting::repack_key;
 use crate::time::watermark::{Tracker, Watermark, unforced_end};
-use crate::tuples::{CHUNK, Tuples};
+use crate::tuples::{CHUNK, Tuples, WireCodec};
 use crate::{Error, Key, Value};
 
 #[track_caller]
@@ -34,9 +36,21 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
 ) -> Windowed<K, T, F::Value> {
     let mut tracker = Tracker::new(&groups.sources, name);
     tracker.retention = retention;
-    let node = exchange_pairs(groups.stream).receiver(Verb::Window);
+    let by_key = regroup(groups.stream);
+    let sender = by_key.node.clone();
+    let rules = Rules { gap, retention, watermark: tracker.watermark.clone() };
+    let combiner = folding.clone();
+    let runs = by_key.exchange_through::<KeyedRun<K, T, F::Part<T>>>(
+        WireCodec::of_parts::<KeyedRun<K, T, F::Part<T>>>(),
+        Box::new(move |cx| Box::new(CombineRuns::new(cx, rules.clone(), combiner.clone()))),
+    );
+    let node = runs.receiver(Verb::Window);
     let (rejected, rejects) = KeyRejects::new(&node);
     let state = StateHandle::with_rows(&node, name, spec, rejected.id);
+    if F::MERGES {
+        // What may be late depends on the watermark of the batch before, so the sender waits for that batch.
+        sender.uses(&node, state.id);
+    }
     let (closed, results) = Results::new(&node, &tracker.watermark, 1, retention > 0);
     let (late_stream, late) = Late::new(&node, &tracker.watermark);
     let totals = || Totals::<K, T, F> { state: state.id, folding: folding.clone(), types: PhantomData };
@@ -93,15 +107,17 @@ struct Sessions<K, T, F: Folding<T>> {
 }
 
 /// A batch's tuples are gathered by key, so that each key's sessions are decoded and encoded once.
-struct Gathered<K, T> {
-    groups: Groups<K, Vec<(i64, T)>>,
+struct Gathered<K, T, P> {
+    groups: Groups<K, Runs<T, P>>,
     /// The keys that are left, last first.
-    applying: Vec<(K, Vec<(i64, T)>)>,
+    applying: Vec<(K, Runs<T, P>)>,
     /// For totals, and for tuples.
     encoders: [RowEncoder; 2],
 }
 
-impl<K, T> Default for Gathered<K, T> {
+type Runs<T, P> = SmallVec<[Run<T, P>; 1]>;
+
+impl<K, T, P> Default for Gathered<K, T, P> {
     fn default() -> Self {
         Self { groups: Groups::default(), applying: Vec::new(), encoders: Default::default() }
     }
@@ -112,15 +128,15 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
         &self,
         cx: &Context,
         tree: &mut Tree<'_>,
-        (key, mut tuples): (K, Vec<(i64, T)>),
+        (key, mut runs): (K, Runs<T, F::Part<T>>),
         (horizon, watermark): (i64, Watermark),
         [totals, waiting]: &mut [RowEncoder; 2],
     ) -> Result<(), Error> {
         let mut first = i64::MAX;
         let mut last = i64::MIN;
-        for &(time, _) in &tuples {
-            first = first.min(time);
-            last = last.max(time);
+        for run in &runs {
+            first = first.min(run.times().0);
+            last = last.max(run.times().1);
         }
         if first < horizon {
             // Sessions that are over may still wait for their turn to close, and must not be joined.
@@ -128,7 +144,7 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
         }
         if first + self.gap <= horizon {
             // Those that can only join a session go last, latest first, so that the order within a batch makes none late.
-            tuples.sort_by_key(|&(time, _)| (time + self.gap <= horizon).then_some(Reverse(time)));
+            runs.sort_by_key(|run| (run.times().0 + self.gap <= horizon).then_some(Reverse(run.times().0)));
         }
         let mut sessions = Vec::<Session<F::Value>>::new();
         session_rows::visit_near(tree, first..last + self.gap, &mut |span, total| {
@@ -137,28 +153,38 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
             Ok(())
         })?;
         let mut added = Vec::new();
-        for (time, tuple) in tuples {
+        for run in runs {
+            let (time, last) = run.times();
             let first = first_ending_after(&sessions, time);
             let mut touched = first..first;
             let mut touches_closed = false;
-            while let Some(next) = sessions.get(touched.end).filter(|next| next.span.start < time + self.gap)
+            while let Some(next) = sessions.get(touched.end).filter(|next| next.span.start < last + self.gap)
             {
                 touches_closed |= next.span.closed;
                 touched.end += 1;
             }
-            // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
-            if touched.is_empty() && time + self.gap <= horizon || self.retention == 0 && touches_closed {
-                self.late.emit(cx, time, (key.clone(), tuple));
-                continue;
-            }
-            if !F::MERGES {
-                if let Err(cause) = WAITING.push(tree, time, waiting.encode(&[], &tuple))? {
-                    self.rejects.emit(cx, &key, cause);
+            let part = match run {
+                Run::Several(_, _, part) => part,
+                // Without a retention, the only closed sessions that are kept are those that the end of an input closed.
+                Run::One(_, tuple)
+                    if touched.is_empty() && time + self.gap <= horizon
+                        || self.retention == 0 && touches_closed =>
+                {
+                    self.late.emit(cx, time, (key.clone(), tuple));
                     continue;
                 }
-                added.push(time);
-            }
-            self.add(cx, &key, &mut sessions, touched, (time, tuple));
+                Run::One(_, tuple) => {
+                    if !F::MERGES {
+                        if let Err(cause) = WAITING.push(tree, time, waiting.encode(&[], &tuple))? {
+                            self.rejects.emit(cx, &key, cause);
+                            continue;
+                        }
+                        added.push(time);
+                    }
+                    self.totals.folding.part(tuple)
+                }
+            };
+            self.add(cx, &key, &mut sessions, touched, time..last + self.gap, part);
         }
         for Session { span, mut total, changed } in sessions {
             if !changed {
@@ -168,6 +194,12 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
             let settled = if F::MERGES { behind } else { session_rows::settled(tree, behind)? };
             self.totals.fold_waiting(tree, settled.clone(), &mut total)?;
             let row = totals.encode(&span.prefix(), &total);
+            // One that comes and goes in this batch needs no row.
+            let is_over = F::MERGES && self.retention == 0 && span.end <= watermark.time && tree.len() == 0;
+            if is_over && row.as_ref().is_ok_and(|row| tree.check(&[0; 9], row).is_ok()) {
+                self.emit(cx, key.clone(), span, total, watermark.through());
+                continue;
+            }
             if let Err(cause) =
                 session_rows::replace(tree, span, row, (!F::MERGES).then_some(settled), &added)?
             {
@@ -177,7 +209,15 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
                 self.results.emit_early(cx, key.clone(), Window::of(span.start, span.end), total);
             }
         }
-        session_rows::set_due(tree, self.retention)
+        if tree.len() == 0 { Ok(()) } else { session_rows::set_due(tree, self.retention) }
+    }
+
+    fn emit(&self, cx: &Context, key: K, span: Span, value: F::Value, through: i64) {
+        let closed = Closed { key, window: Window::of(span.start, span.end), value, revision: span.emitted };
+        cx.output(self.results.port).emit((span.end - 1, closed));
+        if through == i64::MAX {
+            self.results.onward.note(cx, span.end - 1);
+        }
     }
 
     /// Emits the sessions that end by `through`, and lets go of those that end by `gone_by`. Returns whether the budget
@@ -190,35 +230,32 @@ impl<K: Key, T: Value, F: Folding<T>> Sessions<K, T, F> {
         budget: &mut usize,
     ) -> Result<bool, Error> {
         session_rows::close(tree, [through, gone_by], self.retention, budget, &mut |tree, span, total| {
-            let (window, value) = self.totals.result(tree, span, total)?;
-            let closed = Closed { key: decode_row(tree.key())?, window, value, revision: span.emitted };
-            cx.output(self.results.port).emit((span.end - 1, closed));
-            if through == i64::MAX {
-                self.results.onward.note(cx, span.end - 1);
-            }
+            let (_, value) = self.totals.result(tree, span, total)?;
+            self.emit(cx, decode_row(tree.key())?, span, value, through);
             Ok(())
         })
     }
 
-    /// Makes one session of a tuple and the sessions that it touches.
+    /// Makes one session of a run and the sessions that it touches.
     fn add(
         &self,
         cx: &Context,
         key: &K,
         sessions: &mut Vec<Session<F::Value>>,
         touched: Range<usize>,
-        (time, tuple): (i64, T),
+        Range { start: time, end }: Range<i64>,
+        part: F::Part<T>,
     ) {
         let folding = &*self.totals.folding;
         let first = touched.start;
-        let end = time + self.gap;
         if touched.is_empty() {
             let span = Span { start: time, end, emitted: 0, closed: false };
             sessions.insert(first, Session { span, total: folding.zero(), changed: true });
         }
-        // A combiner takes the tuple first, so that one that does not fit begins, extends and joins nothing.
+        // A combiner takes the run first, so that one that does not fit begins, extends and joins nothing.
         if F::MERGES
-            && let Err(overflow) = folding.add(&mut sessions[first + touched.len().max(1) - 1].total, tuple)
+            && let Err(overflow) =
+                folding.add_part(&mut sessions[first + touched.len().max(1) - 1].total, part)
         {
             if touched.is_empty() {
                 sessions.remove(first);
@@ -249,9 +286,9 @@ fn first_ending_after<V>(sessions: &[Session<V>], time: i64) -> usize {
 
 impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
     fn push(&self, update: &mut Update<'_>, _: &SharedShard, tuples: &mut dyn Tuples) -> Result<(), Error> {
-        let groups = &mut update.local.get::<Gathered<K, T>>().groups;
-        for (key, tuple) in tuples.typed::<(K, (i64, T))>().drain(..) {
-            groups.entry(key, || Vec::with_capacity(1)).1.push(tuple);
+        let groups = &mut update.local.get::<Gathered<K, T, F::Part<T>>>().groups;
+        for KeyedRun(key, run) in tuples.typed().drain(..) {
+            groups.entry(key, SmallVec::new).1.push(run);
         }
         Ok(())
     }
@@ -261,7 +298,7 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Sessions<K, T, F> {
         let shard = &mut *shard.typed();
         let watermarks = self.results.onward.watermark.on(cx);
         let watermark = watermarks.after(txid);
-        let Gathered { groups, applying, encoders } = update.local.get::<Gathered<K, T>>();
+        let Gathered { groups, applying, encoders } = update.local.get::<Gathered<K, T, F::Part<T>>>();
         if applying.is_empty() {
             *applying = groups.take();
             applying.reverse();

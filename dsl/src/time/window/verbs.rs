@@ -15,7 +15,8 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
     /// called `name`.
     ///
     /// Cost: one record for each key and pane, or for each key's sessions. A combiner sends one value for each key,
-    /// pane and worker; sessions, count windows and reducers send every tuple. Closing reads each pane of the window.
+    /// worker and pane or session; count windows and reducers send every tuple. A sliding window costs the same to close
+    /// however many panes it has, as long as their values fit the cache.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*, time::*};
