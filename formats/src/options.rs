@@ -72,6 +72,7 @@ impl RecordOptions {
         Dialect { separator, quote: self.quote, escape: self.escape.filter(|_| self.escape != self.quote) }
     }
 
+    #[inline]
     pub(crate) fn is_null(&self, cell: &str) -> bool {
         cell.is_empty() || self.nulls.iter().any(|null| null == cell)
     }

@@ -9,6 +9,7 @@ use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::timestamp::Timestamp;
+use super::usual;
 use crate::{Error, ErrorKind};
 
 const NO_ZONE: &str = "it has no offset from UTC; name its zone with `TimeFormat::zone`";
@@ -142,7 +143,12 @@ impl FromStr for Timestamp {
     }
 }
 
+#[inline]
 fn iso(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
+    usual::read(text).map_or_else(|| any_iso(text, zone), |millis| Ok(Timestamp(millis)))
+}
+
+fn any_iso(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, Error> {
     let text = text.trim();
     read_iso(text, zone).or_else(|cause| {
         let cause = match text.as_bytes() {

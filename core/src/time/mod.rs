@@ -3,6 +3,7 @@
 mod format;
 mod serialization;
 mod timestamp;
+mod usual;
 
 pub use self::format::TimeFormat;
 pub(crate) use self::serialization::in_stored_form;

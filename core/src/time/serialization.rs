@@ -10,6 +10,7 @@ use serde::de::{self, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::timestamp::Timestamp;
+use super::usual;
 
 thread_local! {
     /// Whether a `Codec` is at work. Serde has no way to pass this down, and stores and sinks share a serializer.
@@ -37,8 +38,11 @@ impl Drop for StoredForm {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let has_text = self.instant().is_some() || (!STORED_FORM.get() && self.is_on_calendar());
-        if serializer.is_human_readable() && has_text {
+        if !serializer.is_human_readable() {
+            (self.0,).serialize(serializer)
+        } else if let Some(text) = usual::write(self.0, &mut [0; 24]) {
+            serializer.serialize_str(text)
+        } else if self.instant().is_some() || (!STORED_FORM.get() && self.is_on_calendar()) {
             serializer.collect_str(self)
         } else {
             (self.0,).serialize(serializer)

@@ -9,9 +9,8 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{Offset, TimeZone};
 
+use super::usual::{self, EPOCH};
 use crate::{Error, ErrorKind};
-
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// An instant, in whole milliseconds since 1970-01-01T00:00:00Z.
 ///
@@ -32,11 +31,13 @@ pub struct Timestamp(pub(crate) i64);
 
 impl Timestamp {
     /// The instant so many milliseconds after the start of 1970.
+    #[inline]
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis)
     }
 
     /// The milliseconds since the start of 1970.
+    #[inline]
     pub const fn as_millis(self) -> i64 {
         self.0
     }
@@ -83,12 +84,7 @@ impl Timestamp {
     }
 
     pub(super) fn from_local(local: DateTime, offset: Offset) -> Self {
-        let seconds = local.date().duration_since(EPOCH.date()).as_secs()
-            + i64::from(local.hour()) * 3600
-            + i64::from(local.minute()) * 60
-            + i64::from(local.second())
-            - i64::from(offset.seconds());
-        Self(seconds * 1000 + i64::from(local.millisecond()))
+        Self(usual::millis_of(local) - 1000 * i64::from(offset.seconds()))
     }
 
     pub(super) fn is_on_calendar(self) -> bool {
@@ -96,6 +92,7 @@ impl Timestamp {
     }
 }
 
+#[inline]
 fn saturating_millis(length: Duration) -> i64 {
     i64::try_from(length.as_millis()).unwrap_or(i64::MAX)
 }
@@ -112,6 +109,7 @@ impl From<SystemTime> for Timestamp {
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
+    #[inline]
     fn add(self, length: Duration) -> Self {
         Self(self.0.saturating_add(saturating_millis(length)))
     }
@@ -120,6 +118,7 @@ impl Add<Duration> for Timestamp {
 impl Sub<Duration> for Timestamp {
     type Output = Self;
 
+    #[inline]
     fn sub(self, length: Duration) -> Self {
         Self(self.0.saturating_sub(saturating_millis(length)))
     }
@@ -127,6 +126,9 @@ impl Sub<Duration> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(text) = usual::write(self.0, &mut [0; 24]) {
+            return f.write_str(text);
+        }
         if let Some(instant) = self.instant() {
             return write!(f, "{instant}");
         }

@@ -23,6 +23,7 @@ pub(crate) struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
+    #[inline]
     pub fn new(
         cells: &'a StringRecord,
         names: Option<&'a StringRecord>,
@@ -38,6 +39,7 @@ impl<'a> Cells<'a> {
         self.failed_at
     }
 
+    #[inline]
     fn take(&mut self) -> Result<&'a str, Error> {
         let at = self.next_cell;
         let cell = self.cells.get(at).ok_or_else(|| Error::custom("the row has too few cells"))?;

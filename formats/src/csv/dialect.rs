@@ -3,7 +3,8 @@
 //! The `csv` crate reads on past a stray quote and cannot allow a space before a quote, so it only writes.
 
 use csv::StringRecord;
-use memchr::memchr3;
+use encoding_rs::UTF_8;
+use memchr::{memchr, memchr3};
 
 use crate::progress::Ending;
 use crate::symbols::{BOM, CR, Cursor, End, Kind, LF, Symbols};
@@ -109,6 +110,11 @@ impl Dialect {
             match *cell {
                 State::CellStart => cursor.fallback = None,
                 State::Malformed if cursor.fallback.is_some() => return cursor.fallback,
+                State::Plain | State::Quoted if symbols.encoding == UTF_8 && self.escape.is_none() => {
+                    let end = self.quote.filter(|_| cell.is_quoted()).unwrap_or(self.separator);
+                    let rest = &bytes[cursor.at..];
+                    cursor.at += memchr3(b'\n', b'\r', end, rest).unwrap_or(rest.len());
+                }
                 _ => {}
             }
         }
@@ -118,12 +124,39 @@ impl Dialect {
 
     /// Replaces `cells` by those of a row, trimmed.
     pub fn split(&self, row: &str, cells: &mut StringRecord) {
+        if self.escape.is_some_and(|escape| memchr(escape, row.as_bytes()).is_some())
+            || self.split_simple(row, cells).is_none()
+        {
+            self.split_any(row, cells);
+        }
+    }
+
+    /// For a row without escapes. It gives up unless each quoted cell is just its text between two quotes.
+    fn split_simple(&self, mut rest: &str, cells: &mut StringRecord) -> Option<()> {
+        let is_quoted = |text: &str| self.quote.is_some() && text.bytes().next() == self.quote;
+        cells.clear();
+        loop {
+            let cell;
+            if is_quoted(rest) {
+                let end = 1 + position(self.quote?, &rest[1..]);
+                (cell, rest) = (trimmed(&rest[1..end]), rest.get(end + 1..)?);
+            } else {
+                let (padded, after) = rest.split_at(position(self.separator, rest));
+                (cell, rest) = (Some(trimmed(padded)).filter(|cell| !is_quoted(cell))?, after);
+            }
+            cells.push_field(cell);
+            match rest.bytes().next() {
+                None => return Some(()),
+                Some(byte) if byte == self.separator => rest = &rest[1..],
+                Some(_) => return None,
+            }
+        }
+    }
+
+    fn split_any(&self, row: &str, cells: &mut StringRecord) {
         use State::*;
         cells.clear();
-        let mut push = |cell: &str| cells.push_field(cell.trim_matches(is_padding));
-        if ![self.quote, self.escape].iter().flatten().any(|byte| row.as_bytes().contains(byte)) {
-            return row.split(char::from(self.separator)).for_each(push);
-        }
+        let mut push = |cell: &str| cells.push_field(trimmed(cell));
         let mut state = CellStart;
         let mut cell = String::with_capacity(row.len());
         for c in row.chars() {
@@ -153,6 +186,52 @@ impl Dialect {
     }
 }
 
+/// Where a byte first is, or else the end. Cells are too short to repay a call of `memchr`.
+#[inline]
+fn position(byte: u8, text: &str) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, tail) = text.as_bytes().as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        let found = differences.wrapping_sub(ONES) & !differences & (ONES * 0x80);
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + tail.iter().take_while(|&&other| other != byte).count()
+}
+
+#[inline]
+fn trimmed(cell: &str) -> &str {
+    let is_text = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_graphic);
+    let bytes = cell.as_bytes();
+    if is_text(bytes.first()) && is_text(bytes.last()) { cell } else { cell.trim_matches(is_padding) }
+}
+
 pub(crate) fn is_padding(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Dialect, StringRecord};
+
+    #[test]
+    fn a_simple_row_is_split_as_any_other() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let parts =
+            [",", ",", "\"", "\"b,\"", " ", "\t", "a", "long enough", "é", "\u{a0}", "\u{feff}", "\n"];
+        let (mut simple, mut any) = (StringRecord::new(), StringRecord::new());
+        let mut compared = 0;
+        for _ in 0..20_000 {
+            let dialect = Dialect { separator: b",\t "[rng.usize(..3)], quote: Some(b'"'), escape: None };
+            let row: String = (0..rng.usize(..8)).map(|_| parts[rng.usize(..parts.len())]).collect();
+            if dialect.split_simple(&row, &mut simple).is_some() {
+                dialect.split_any(&row, &mut any);
+                assert_eq!(simple, any, "{row:?}");
+                compared += 1;
+            }
+        }
+        assert!(compared > 10_000);
+    }
 }

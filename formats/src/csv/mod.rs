@@ -80,7 +80,7 @@ impl Columns {
             if let Some(cause) = ambiguity {
                 return Err(cause.clone());
             }
-            if cells.len() < *named || cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
+            if cells.len() < *named || (names.len()..cells.len()).any(|at| !cells[at].is_empty()) {
                 return Err(self.wrong_width(cells, names.len()));
             }
             (cells.len()..names.len()).for_each(|_| cells.push_field(""));

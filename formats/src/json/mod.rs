@@ -1,7 +1,9 @@
 //! JSON Lines, and JSON objects in any layout.
 
 pub(crate) mod nesting;
+mod quick;
 mod rewrite;
+mod scanner;
 pub(crate) mod writer;
 
 use std::borrow::Cow;
@@ -14,15 +16,19 @@ use crate::options::RecordOptions;
 
 const ONE_PER_LINE: &str = "unless read by `FileSpout::json`, each line must hold one whole JSON value";
 
+/// After so many records in a row, the quick reader is taken not to suit the type, and skipped for the block.
+const MOST_MISSES: usize = 8;
+
 pub(crate) fn emit_lines<T: DeserializeOwned>(
     options: &RecordOptions,
     block: Block,
     out: &mut SpoutEmitter<'_, T>,
 ) {
+    let mut decoder = Decoder { options, misses: 0 };
     block.for_each_line(|range, number| {
         let line = &block.text[range];
-        if !line.trim().is_empty() {
-            match decode(line, options) {
+        if line.starts_with('{') || !line.trim().is_empty() {
+            match decoder.decode(line) {
                 Ok(value) => out.emit(value),
                 Err(Failure { cause, is_syntax }) => {
                     let is_layout = is_syntax || line.trim_start().starts_with("[{");
@@ -39,9 +45,10 @@ pub(crate) fn emit_objects<T: DeserializeOwned>(
     block: Block,
     out: &mut SpoutEmitter<'_, T>,
 ) {
+    let mut decoder = Decoder { options, misses: 0 };
     for (text, line) in block.records() {
         let text = text.trim_start_matches(nesting::is_filler);
-        match decode(text, options) {
+        match decoder.decode(text) {
             Ok(value) => out.emit(value),
             Err(Failure { cause, .. }) => {
                 let cause =
@@ -57,18 +64,42 @@ struct Failure {
     is_syntax: bool,
 }
 
-fn decode<T: DeserializeOwned>(written: &str, options: &RecordOptions) -> Result<T, Failure> {
-    let json = match &options.times[..] {
-        [] => written.into(),
-        times => rewrite::with_times(written, times).map_err(|cause| Failure { cause, is_syntax: false })?,
-    };
-    serde_json::from_str(&json).or_else(|error| {
+/// Decodes the records of one block.
+struct Decoder<'a> {
+    options: &'a RecordOptions,
+    /// For how many records in a row the quick reader has given up.
+    misses: usize,
+}
+
+impl Decoder<'_> {
+    #[inline]
+    fn decode<T: DeserializeOwned>(&mut self, written: &str) -> Result<T, Failure> {
+        let json = match &self.options.times[..] {
+            [] => written.into(),
+            times => {
+                rewrite::with_times(written, times).map_err(|cause| Failure { cause, is_syntax: false })?
+            }
+        };
+        if self.misses < MOST_MISSES
+            && let Some(value) = quick::read(&json)
+        {
+            self.misses = 0;
+            return Ok(value);
+        }
+        self.misses += 1;
+        decode_any(&json, written)
+    }
+}
+
+#[inline(never)]
+fn decode_any<T: DeserializeOwned>(json: &str, written: &str) -> Result<T, Failure> {
+    serde_json::from_str(json).or_else(|error| {
         // Only now, since a type that takes any number can tell `4.0` from `4`.
-        match error.is_data().then(|| rewrite::with_integers(&json)) {
+        match error.is_data().then(|| rewrite::with_integers(json)) {
             Some(Ok(Cow::Owned(again))) => {
                 serde_json::from_str(&again).map_err(|e| failure(&e, &again, written))
             }
-            _ => Err(failure(&error, &json, written)),
+            _ => Err(failure(&error, json, written)),
         }
     })
 }
