@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::circuit::Recipe;
+use super::circuit::{Recipe, Reducer};
 use super::datum::{Datum, Row};
 use super::grouped::GroupedView;
 use super::rows::{Rows, as_is};
@@ -69,7 +69,15 @@ impl<K: Row, V: Value> GroupedView<K, V> {
     where
         V: Row,
     {
-        View(self.0.reduce(Verb::Reduce, function))
+        let function = Arc::new(function);
+        let start = move || {
+            let function = function.clone();
+            let reducer: Reducer = Box::new(move |key, counted| {
+                Datum::new(function(key.get(), &copies(counted).collect::<Vec<&V>>()))
+            });
+            Recipe::Reduce(reducer).start()
+        };
+        View(self.0.maintain(Verb::Reduce, start, as_is, Datum::cloned))
     }
 }
 
@@ -91,31 +99,17 @@ impl<K: Row, V: Value> Rows<K, V> {
                 Err(Error::new(ErrorKind::Input, message))
             }
         };
-        self.maintain(verb, || Recipe::Sum, widen, Datum::cloned).try_flat_map(verb, narrow).internal()
+        self.maintain(verb, || Recipe::Sum.start(), widen, Datum::cloned)
+            .try_flat_map(verb, narrow)
+            .internal()
     }
+}
 
-    #[track_caller]
-    pub(super) fn reduce<W: Row>(
-        self,
-        verb: Verb,
-        function: impl Fn(&K, &[&V]) -> W + Send + Sync + 'static,
-    ) -> Rows<K, W>
-    where
-        V: Row,
-    {
-        let function = Arc::new(function);
-        let recipe = move || {
-            let function = function.clone();
-            Recipe::Reduce(Box::new(move |key, counted| {
-                let values = counted.iter().flat_map(|&(value, copies)| {
-                    let copies = usize::try_from(copies).expect(IMPURE);
-                    std::iter::repeat_n(value.get(), copies)
-                });
-                Datum::new(function(key.get(), &values.collect::<Vec<&V>>()))
-            }))
-        };
-        self.maintain(verb, recipe, as_is, Datum::cloned)
-    }
+/// Each value as often as it is counted.
+pub(super) fn copies<'a, V: 'static>(counted: &'a [(&Datum, isize)]) -> impl Iterator<Item = &'a V> {
+    counted
+        .iter()
+        .flat_map(|&(value, copies)| std::iter::repeat_n(value.get(), copies.try_into().expect(IMPURE)))
 }
 
 const IMPURE: &str =

@@ -20,16 +20,12 @@ use timely::worker::Worker;
 use super::datum::Datum;
 use crate::Txid;
 
-/// Each level of a top-N has 32 times fewer buckets than the one before.
-pub(super) const LEVEL_BITS: u32 = 5;
-/// The levels within one key.
-const PRUNING_LEVELS: u32 = 3;
-
 /// A key behind a hash of it, which settles most comparisons.
 type Keyed = (u64, Datum);
 type Rows<'scope, V = Datum, R = isize> = VecCollection<'scope, Txid, (Keyed, V), R>;
 type Index<'scope, V, R> = Arranged<'scope, TraceAgent<ValSpine<Keyed, V, Txid, R>>>;
-pub(super) type Update = ((Keyed, Datum), Txid, isize);
+/// A key, a value, its batch, and how many copies come or go.
+pub(super) type Update = (Datum, Datum, Txid, isize);
 pub(super) type Reducer = Box<dyn Fn(&Datum, &[(&Datum, isize)]) -> Datum>;
 
 /// What a circuit makes of each key's values.
@@ -38,21 +34,36 @@ pub(super) enum Recipe {
     Reduce(Reducer),
     /// Their sum, as an `Option<i128>` that is `None` on overflow. They are `i128`.
     Sum,
-    /// The least so many.
-    Prune(usize),
     /// Each pair of a value from input 0 and one from input 1, as a `(Datum, Option<Datum>)`.
     Join { keep_unmatched: bool },
 }
 
-pub(super) struct Circuit {
+/// Remembers one verb's rows on one worker.
+pub(super) trait Maintainer {
+    /// Takes a change in a batch. A restored row counts as one of the batch before.
+    fn update(&mut self, input: usize, key: Datum, value: Datum, when: (Txid, bool), diff: isize);
+
+    /// Does some of the work for every batch up to `txid`. At the end it gives their net changes, so that no
+    /// later function sees a row that never was.
+    fn settle(&mut self, txid: Txid) -> Option<Vec<Update>>;
+}
+
+struct Circuit {
     inputs: [InputSession<Txid, (Keyed, Datum), isize>; 2],
-    output: Rc<RefCell<Vec<Update>>>,
+    #[allow(clippy::type_complexity)]
+    output: Rc<RefCell<Vec<((Keyed, Datum), Txid, isize)>>>,
     probe: Handle<Txid>,
     worker: Worker,
 }
 
+impl Recipe {
+    pub(super) fn start(self) -> Box<dyn Maintainer> {
+        Box::new(Circuit::new(self))
+    }
+}
+
 impl Circuit {
-    pub(super) fn new(recipe: Recipe) -> Self {
+    fn new(recipe: Recipe) -> Self {
         let mut worker =
             Worker::new(timely::WorkerConfig::default(), Allocator::Thread(Thread::default()), None);
         let mut inputs = [InputSession::new(), InputSession::new()];
@@ -65,7 +76,6 @@ impl Circuit {
                     reduce(rows, move |key, values, out| out.push((reducer(key, values), 1)))
                 }
                 Recipe::Sum => sum(rows),
-                Recipe::Prune(keep) => prune(rows, keep),
                 Recipe::Join { keep_unmatched } => join(rows, others, keep_unmatched),
             };
             let output = output.clone();
@@ -75,14 +85,21 @@ impl Circuit {
         });
         Self { inputs, output, probe, worker }
     }
+}
 
-    pub(super) fn update(&mut self, input: usize, key: Datum, value: Datum, txid: Txid, diff: isize) {
-        self.inputs[input].update_at(((key.hashed(), key), value), txid, diff);
+impl Maintainer for Circuit {
+    fn update(
+        &mut self,
+        input: usize,
+        key: Datum,
+        value: Datum,
+        (txid, restored): (Txid, bool),
+        diff: isize,
+    ) {
+        self.inputs[input].update_at(((key.hashed(), key), value), txid - u64::from(restored), diff);
     }
 
-    /// Does some of the work for every batch up to `txid`. At the end it gives their net changes, so that no
-    /// later function sees a row that never was.
-    pub(super) fn settle(&mut self, txid: Txid) -> Option<Vec<Update>> {
+    fn settle(&mut self, txid: Txid) -> Option<Vec<Update>> {
         for input in &mut self.inputs {
             input.advance_to(txid + 1);
             input.flush();
@@ -93,7 +110,7 @@ impl Circuit {
         }
         let mut updates = self.output.take();
         consolidate_updates(&mut updates);
-        Some(updates)
+        Some(updates.into_iter().map(|(((_, key), value), time, diff)| (key, value, time, diff)).collect())
     }
 }
 
@@ -137,23 +154,6 @@ fn sum(rows: Rows<'_>) -> Rows<'_> {
     reduce(weights.as_collection(), |_, totals, out| {
         let (_, high, low): (i128, i128, i128) = totals[0].1;
         out.push((Datum::new((high + (low >> 64)).checked_mul(1 << 64).map(|high| high + (low & LOW))), 1));
-    })
-}
-
-/// A tournament: values are spread over buckets by their hashes, and the least of each go on to a level of fewer
-/// buckets. So a change looks at one small bucket on each level, however many values its key has.
-fn prune(rows: Rows<'_>, keep: usize) -> Rows<'_> {
-    (0..PRUNING_LEVELS).rev().fold(rows, |rows, level| {
-        let bucket = move |value: &Datum| value.hashed() % (1 << (level * LEVEL_BITS));
-        let bucketed = rows.map(move |((_, key), value)| ((key.hashed() ^ bucket(&value), key), value));
-        reduce(bucketed, move |_, values, out| {
-            let mut room = isize::try_from(keep).unwrap_or(isize::MAX);
-            for &(value, copies) in values.iter().take(keep) {
-                let taken = copies.min(room);
-                room -= taken;
-                out.push((value.clone(), taken));
-            }
-        })
     })
 }
 

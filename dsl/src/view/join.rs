@@ -122,7 +122,7 @@ impl<K: Row, V: Row> Rows<K, V> {
         };
         Rows(left.0.union(right.0)).internal().maintain(
             verb,
-            move || Recipe::Join { keep_unmatched },
+            move || Recipe::Join { keep_unmatched }.start(),
             erase,
             read,
         )

@@ -23,13 +23,15 @@
 //! ```
 
 // Between verbs, a view is an ordinary stream of rows that come and go. A verb that must remember rows has them
-// sent by key to a private differential dataflow on each worker, which a failure throws away with the worker.
+// sent by key to a private differential dataflow on each worker, or for a ranking to a sorted map. A failure throws
+// those away with the worker.
 mod aggregate;
 mod circuit;
 mod datum;
 mod durable;
 mod grouped;
 mod join;
+mod leaders;
 mod rows;
 mod source;
 mod table;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::circuit::{Circuit, Recipe, Update};
+use super::circuit::{Maintainer, Update};
 use super::datum::{Datum, Row};
 use crate::exec::{Context, Local, Operator, Step};
 use crate::plan::{Port, Verb};
@@ -56,53 +56,53 @@ impl<K: Key, V: Value> Rows<K, V> {
 }
 
 impl<K: Row, V: Value> Rows<K, V> {
-    /// Sends the rows by key to a circuit on each worker. `erase` gives a value's input of the circuit, and the
-    /// value as the recipe wants it; `read` takes what the recipe makes.
+    /// Sends the rows by key to a maintainer on each worker. `erase` gives the input that a value is for, and the
+    /// value as that wants it; `read` takes what the maintainer makes.
     #[track_caller]
     pub(super) fn maintain<W: Value>(
         self,
         verb: Verb,
-        recipe: impl Fn() -> Recipe + Send + Sync + 'static,
+        start: impl Fn() -> Box<dyn Maintainer> + Send + Sync + 'static,
         erase: fn(V) -> (usize, Datum),
         read: fn(&Datum) -> W,
     ) -> Rows<K, W> {
         let node = self.0.exchange_deltas(verb).receiver(verb);
         let (deltas, out) = node.output();
-        node.run(Box::new(Maintain { recipe: Box::new(recipe), erase, read, out }));
+        node.run(Box::new(Maintain { start: Box::new(start), erase, read, out }));
         Rows(deltas)
     }
 }
 
-/// For a recipe with one input, that takes the values as they are.
+/// For a maintainer with one input, that takes the values as they are.
 pub(super) fn as_is<V: Row>(value: V) -> (usize, Datum) {
     (0, Datum::new(value))
 }
 
-type NewRecipe = Box<dyn Fn() -> Recipe + Send + Sync>;
+type Start = Box<dyn Fn() -> Box<dyn Maintainer> + Send + Sync>;
 
 struct Maintain<K, V, W> {
-    recipe: NewRecipe,
+    start: Start,
     erase: fn(V) -> (usize, Datum),
     read: fn(&Datum) -> W,
     out: Port<Delta<K, W>>,
 }
 
-/// One worker's circuit, and what it has made of the batch.
+/// One worker's maintainer, and what it has made of the batch.
 struct Maintained {
-    circuit: Circuit,
+    maintainer: Box<dyn Maintainer>,
     unsettled: bool,
     results: Vec<Update>,
 }
 
 impl Maintained {
-    fn of<'a>(local: &'a mut Local, recipe: &NewRecipe) -> &'a mut Self {
-        local.get_or(&|| Self { circuit: Circuit::new(recipe()), unsettled: false, results: Vec::new() })
+    fn of<'a>(local: &'a mut Local, start: &Start) -> &'a mut Self {
+        local.get_or(&|| Self { maintainer: start(), unsettled: false, results: Vec::new() })
     }
 
     /// Does a slice of the work. `emit` gets a key, a value, a difference, and whether the row is restored.
     fn step(&mut self, txid: Txid, emit: &mut dyn FnMut(&Datum, &Datum, isize, bool)) -> Step {
         if self.unsettled {
-            if let Some(results) = self.circuit.settle(txid) {
+            if let Some(results) = self.maintainer.settle(txid) {
                 self.results = results;
                 self.unsettled = false;
             }
@@ -110,9 +110,7 @@ impl Maintained {
             self.results = Vec::new();
             return Step::Done;
         } else {
-            for (((_, key), value), time, diff) in
-                self.results.drain(self.results.len().saturating_sub(CHUNK)..)
-            {
+            for (key, value, time, diff) in self.results.drain(self.results.len().saturating_sub(CHUNK)..) {
                 emit(&key, &value, diff, time < txid);
             }
         }
@@ -123,10 +121,10 @@ impl Maintained {
 impl<K: Row, V: Value, W: Value> Operator for Maintain<K, V, W> {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, deltas: &mut dyn Tuples) -> Result<(), Error> {
         let txid = cx.txid();
-        let maintained = Maintained::of(local, &self.recipe);
+        let maintained = Maintained::of(local, &self.start);
         for Delta { key, value, diff, restored } in deltas.typed::<Delta<K, V>>().drain(..) {
             let (input, value) = (self.erase)(value);
-            maintained.circuit.update(input, Datum::new(key), value, txid - u64::from(restored), diff);
+            maintained.maintainer.update(input, Datum::new(key), value, (txid, restored), diff);
         }
         maintained.unsettled = true;
         Ok(())
@@ -134,7 +132,7 @@ impl<K: Row, V: Value, W: Value> Operator for Maintain<K, V, W> {
 
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
         let mut out = cx.output(self.out);
-        Ok(Maintained::of(local, &self.recipe).step(cx.txid(), &mut |key, value, diff, restored| {
+        Ok(Maintained::of(local, &self.start).step(cx.txid(), &mut |key, value, diff, restored| {
             out.emit(Delta { key: key.cloned(), value: (self.read)(value), diff, restored });
         }))
     }

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use differential_dataflow::Hashable;
 use serde::{Deserialize, Serialize};
 
-use super::circuit::{LEVEL_BITS, Recipe};
+use super::aggregate::copies;
+use super::circuit::{Maintainer, Reducer};
 use super::datum::{Datum, Row};
 use super::grouped::GroupedView;
-use super::rows::{Rows, as_is};
+use super::leaders::Leaders;
+use super::rows::as_is;
 use super::table::View;
 use crate::plan::Verb;
 
@@ -90,24 +91,17 @@ impl<K: Row, V: Row> GroupedView<K, V> {
     /// ```
     #[track_caller]
     pub fn top<S: Row>(self, n: usize, score: impl Fn(&V) -> S + Send + Sync + 'static) -> View<K, Vec<V>> {
-        // Each key is cut into parts, so that all workers share the first rounds even for a single key.
-        let parts = self.0.reshape(Verb::Top, move |key, value| {
-            // A circuit's own buckets use the low bits.
-            let part = (value.hashed() >> (u64::BITS - LEVEL_BITS)) as u8;
-            ((key, part), (Reverse(score(&value)), value))
-        });
-        let finalists: Rows<_, (Reverse<S>, V)> =
-            parts.maintain(Verb::Top, move || Recipe::Prune(n), as_is, Datum::cloned);
+        let scored = self.0.reshape(Verb::Top, move |key, value| (key, (Reverse(score(&value)), value)));
         if n == 0 {
-            finalists.0.clone().node(Verb::Top).misuse("it keeps no rows; ask for at least 1");
+            scored.0.clone().node(Verb::Top).misuse("it keeps no rows; ask for at least 1");
         }
-        View(
-            finalists
-                .internal()
-                .reshape(Verb::Top, |(key, _), scored| (key, scored))
-                .reduce(Verb::Top, move |_, scored| {
-                    scored.iter().take(n).map(|(_, value)| value.clone()).collect()
-                }),
-        )
+        let start = move || -> Box<dyn Maintainer> {
+            let list: Reducer = Box::new(move |_, leaders| {
+                let best = copies(leaders).take(n).map(|(_, value): &(Reverse<S>, V)| value.clone());
+                Datum::new(best.collect::<Vec<V>>())
+            });
+            Box::new(Leaders::new(n, list))
+        };
+        View(scored.maintain(Verb::Top, start, as_is, Datum::cloned))
     }
 }
