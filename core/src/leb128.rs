@@ -13,6 +13,10 @@ pub fn put_number(mut number: u64, mut push: impl FnMut(u8)) {
 /// Takes a number off the front. `None` if it is cut short or too long.
 #[inline]
 pub fn take_number(rest: &mut &[u8]) -> Option<u64> {
+    if let [byte @ ..0x80, after @ ..] = *rest {
+        *rest = after;
+        return Some((*byte).into());
+    }
     let mut number = 0;
     for shift in (0..64).step_by(7) {
         let byte = *rest.split_off_first()?;

@@ -58,7 +58,8 @@ impl dyn Encode + '_ {
     }
 
     pub fn key_bytes(&self, codec: Codec) -> anyhow::Result<Vec<u8>> {
-        let mut out = Vec::new();
+        // Most keys then take one allocation.
+        let mut out = Vec::with_capacity(96);
         self.encode_as_key(codec, &mut out)?;
         Ok(out)
     }

@@ -1,5 +1,6 @@
 //! One page of a tree. Its stored form is part of the format.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use base64::Engine;
@@ -15,16 +16,25 @@ use crate::store::Codec;
 pub(super) const PAGE_BYTES: usize = 2048;
 
 /// Entries in the order of their keys: rows in a leaf, and [`Child`]ren in a branch.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Page {
     /// 0 for a leaf.
     pub(super) level: u8,
     /// In a root: the last number that was given to a page or a row.
     pub(super) counter: u64,
     pub(super) notes: Option<Box<Notes>>,
-    /// For each entry: the lengths of its key and value, and then both.
-    bytes: Vec<u8>,
+    /// For each entry: the lengths of its key and value, and then both. Most keys have a row or two, which take no
+    /// allocation.
+    bytes: SmallVec<[u8; 48]>,
     starts: SmallVec<[u32; 4]>,
+}
+
+/// A derived one would copy a byte at a time.
+impl Clone for Page {
+    fn clone(&self) -> Self {
+        let (bytes, starts) = (SmallVec::from_slice(&self.bytes), SmallVec::from_slice(&self.starts));
+        Self { notes: self.notes.clone(), bytes, starts, ..*self }
+    }
 }
 
 /// What few roots have.
@@ -56,20 +66,22 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     Some((rest.split_off(..key)?, rest.split_off(..value)?))
 }
 
-fn put_entry(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
-    out.reserve(key.len() + value.len() + 4);
-    put_number(key.len() as u64, |byte| out.push(byte));
-    put_number(value.len() as u64, |byte| out.push(byte));
-    out.extend_from_slice(key);
-    out.extend_from_slice(value);
+/// As `a.cmp(b)`, but without a call where the first eight bytes decide.
+#[inline]
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(a), Some(b)) if a != b => u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b)),
+        _ => a.first().cmp(&b.first()).then_with(|| a.cmp(b)),
+    }
 }
 
 impl Page {
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.starts.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn entry(&self, index: usize) -> (&[u8], &[u8]) {
         take_entry(&mut &self.bytes[self.starts[index] as usize..]).unwrap_or_default()
     }
@@ -102,10 +114,10 @@ impl Page {
         // Most rows come in order, so the last entry is tried first.
         let mut middle = high.saturating_sub(1);
         while low < high {
-            match self.entry(middle).0.cmp(key) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Equal => return Ok(middle),
-                std::cmp::Ordering::Greater => high = middle,
+            match compare(self.entry(middle).0, key) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Ok(middle),
+                Ordering::Greater => high = middle,
             }
             middle = low.midpoint(high);
         }
@@ -119,18 +131,54 @@ impl Page {
 
     pub(super) fn insert(&mut self, index: usize, key: &[u8], value: &[u8]) {
         let at = self.offset(index);
+        let mut lengths = [0; 20];
+        let mut used = 0;
+        for length in [key.len(), value.len()] {
+            put_number(length as u64, |byte| {
+                lengths[used] = byte;
+                used += 1;
+            });
+        }
+        let added = used + key.len() + value.len();
         let old = self.bytes.len();
-        put_entry(&mut self.bytes, key, value);
-        let added = self.bytes.len() - old;
-        self.bytes[at..].rotate_right(added);
-        self.starts[index..].iter_mut().for_each(|start| *start += added as u32);
+        self.bytes.reserve(added);
+        let parts = [&lengths[..used], key, value];
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        if at < old {
+            self.bytes.copy_within(at..old, at + added);
+            let mut gap = &mut self.bytes[at..];
+            for part in parts {
+                gap.split_off_mut(..part.len()).unwrap_or_default().copy_from_slice(part);
+            }
+            self.starts[index..].iter_mut().for_each(|start| *start += added as u32);
+        }
         self.starts.insert(index, at as u32);
     }
 
+    /// Gives an entry, which has this key, another value.
+    pub(super) fn replace(&mut self, index: usize, key: &[u8], value: &[u8]) {
+        if self.entry(index).1.len() == value.len() {
+            let end = self.offset(index + 1);
+            self.bytes[end - value.len()..end].copy_from_slice(value);
+        } else {
+            self.remove(index..index + 1);
+            self.insert(index, key, value);
+        }
+    }
+
+    /// Whether a row without a value goes after all others, and leaves the page within its size.
+    pub(super) fn takes_at_end(&self, key: &[u8]) -> bool {
+        self.bytes.len() + key.len() + 3 <= PAGE_BYTES
+            && self.len().checked_sub(1).is_some_and(|last| compare(self.entry(last).0, key).is_lt())
+    }
+
     pub(super) fn remove(&mut self, indexes: Range<usize>) {
-        let removed = self.bytes.drain(self.offset(indexes.start)..self.offset(indexes.end)).len();
-        self.starts[indexes.end..].iter_mut().for_each(|start| *start -= removed as u32);
-        self.starts.drain(indexes);
+        let (from, to) = (self.offset(indexes.start), self.offset(indexes.end));
+        self.bytes.copy_within(to.., from);
+        self.bytes.truncate(self.bytes.len() - (to - from));
+        self.starts[indexes.end..].iter_mut().for_each(|start| *start -= (to - from) as u32);
+        self.starts.copy_within(indexes.end.., indexes.start);
+        self.starts.truncate(self.len() - indexes.len());
     }
 
     /// Splits an overgrown page, whose entry at `changed` is new. Gives the second part, and the key for its parent.
@@ -150,8 +198,9 @@ impl Page {
         let separator = separator.to_vec();
         let at = self.starts[first];
         let starts = self.starts.drain(first..).map(|start| start - at).collect();
-        let second =
-            Page { level: self.level, bytes: self.bytes.split_off(at as usize), starts, ..Page::default() };
+        let bytes = SmallVec::from_slice(&self.bytes[at as usize..]);
+        let second = Page { level: self.level, bytes, starts, ..Page::default() };
+        self.bytes.truncate(at as usize);
         self.bytes.shrink_to_fit();
         Some((separator, second))
     }
@@ -179,7 +228,7 @@ impl Page {
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        [&self.head()[..], &self.bytes].concat()
+        [&self.head()[..], &self.bytes[..]].concat()
     }
 
     fn from_bytes(mut rest: &[u8]) -> Option<Self> {
@@ -188,7 +237,8 @@ impl Page {
         let (key, swept) = take_entry(&mut rest)?;
         let has_notes = !key.is_empty() || !swept.is_empty();
         let notes = has_notes.then(|| Box::new(Notes { key: key.to_vec(), swept: swept.to_vec() }));
-        let mut page = Self { level, counter, notes, bytes: rest.to_vec(), starts: SmallVec::new() };
+        let mut page =
+            Self { level, counter, notes, bytes: SmallVec::from_slice(rest), starts: SmallVec::new() };
         while !rest.is_empty() {
             page.starts.push(u32::try_from(page.bytes.len() - rest.len()).ok()?);
             take_entry(&mut rest).filter(|(_, value)| level == 0 || value.len() == 16)?;

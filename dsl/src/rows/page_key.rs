@@ -21,8 +21,17 @@ const IS_DIGEST: u16 = 1 << 15;
 const ROOM: usize = 2 * LONGEST_KEY;
 
 /// The key group in two bytes, the page's number, which is 0 for a root, and the MessagePack of the user's key.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct PageKey(SmallVec<[u8; 24]>);
+/// A UUID with a time takes no allocation.
+#[derive(PartialEq, Eq, Hash)]
+pub struct PageKey(SmallVec<[u8; 64]>);
+
+/// A derived one would copy a byte at a time.
+impl Clone for PageKey {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl PageKey {
     pub(crate) fn root(key: &[u8]) -> Self {
@@ -50,12 +59,15 @@ impl PageKey {
     }
 
     fn new(group: u16, number: u64, key: &[u8]) -> Self {
-        let mut bytes = SmallVec::from_slice(&group.to_be_bytes());
+        let digits = (number | 1).ilog2() as usize / 7 + 1;
+        let mut bytes = SmallVec::with_capacity(2 + digits + key.len());
+        group.to_be_bytes().into_iter().for_each(|byte| bytes.push(byte));
         put_number(number, |byte| bytes.push(byte));
         bytes.extend_from_slice(key);
         Self(bytes)
     }
 
+    #[inline]
     fn parts(&self) -> Option<(u16, u64, &[u8])> {
         let (group, mut rest) = self.0.split_first_chunk()?;
         Some((u16::from_be_bytes(*group), take_number(&mut rest)?, rest))

@@ -39,8 +39,9 @@ impl Roots {
         count: usize,
         pack: &dyn Fn(usize, &mut Vec<u8>) -> anyhow::Result<()>,
     ) -> Result<Self, Error> {
-        let mut keys = Vec::new();
-        let mut ends = vec![0];
+        let mut keys = Vec::with_capacity(32 * count);
+        let mut ends = Vec::with_capacity(count + 1);
+        ends.push(0);
         for index in 0..count {
             pack(index, &mut keys).context("a key cannot be serialized")?;
             ends.push(keys.len());

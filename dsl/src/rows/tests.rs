@@ -25,6 +25,8 @@ fn seeded(cases: u32) -> ProptestConfig {
 enum Edit {
     /// So many rows from a number on, with keys and values of these sizes.
     Insert(u16, u16, usize, usize),
+    /// So many rows without values from a number on, after all that are inserted.
+    Append(u16, u16),
     Remove(u16),
     RemoveRanks(u64, u64),
 }
@@ -33,6 +35,7 @@ fn edits() -> impl Strategy<Value = Edit> {
     let sizes = || prop_oneof![4 => 0..20_usize, 1 => 300..900_usize, 1 => Just(5000_usize)];
     prop_oneof![
         3 => (0..900_u16, 1..60_u16, sizes(), sizes()).prop_map(|(a, b, c, d)| Edit::Insert(a, b, c, d)),
+        1 => (0..900_u16, 1..900_u16).prop_map(|(first, count)| Edit::Append(first, count)),
         2 => (0..900_u16).prop_map(Edit::Remove),
         1 => (0..200_u64, 0..400_u64).prop_map(|(start, count)| Edit::RemoveRanks(start, count)),
     ]
@@ -58,9 +61,19 @@ fn apply(edit: &Edit, tree: &mut Tree<'_>, model: &mut Model) {
                 assert_eq!(tree.insert(&key, &value).unwrap(), model.insert(key, value).is_none());
             }
         }
+        Edit::Append(first, count) => {
+            let rows: Vec<_> =
+                (first..first + count).map(|number| [[8, 0], number.to_be_bytes()].concat()).collect();
+            for row in &rows[..tree.append(rows.iter().map(Vec::as_slice)).unwrap()] {
+                assert!(model.keys().next_back() < Some(row));
+                model.insert(row.clone(), Vec::new());
+            }
+        }
         Edit::Remove(number) => {
             let key = number.to_be_bytes();
             assert_eq!(tree.rank(&key).unwrap(), model.range(..key.to_vec()).count() as u64);
+            let first = tree.first(&key, |row| Some(row.to_vec())).unwrap();
+            assert_eq!(first.as_ref(), model.range(key.to_vec()..).next().map(|(row, _)| row));
             assert_eq!(tree.remove(&key).unwrap(), model.remove(&key[..]).is_some());
         }
         Edit::RemoveRanks(start, count) => {

@@ -225,15 +225,7 @@ impl TimeIndex {
             edits.sort();
             0
         });
-        let mut row = Vec::new();
-        for _ in 0..CHUNK {
-            let Some((time, key, adds)) = edits.get(*applied) else { break };
-            *applied += 1;
-            row.clear();
-            row.extend_from_slice(&time_key(time));
-            row.extend_from_slice(key);
-            if adds { tree.insert(&row, &[]) } else { tree.remove(&row) }?;
-        }
+        *applied += apply(&mut tree, (*applied..).map_while(|index| edits.get(index)).take(CHUNK))?;
         if edits.get(*applied).is_some() {
             return Ok(None);
         }
@@ -247,4 +239,37 @@ impl TimeIndex {
         let status = DueStatus { next, backlog: self.backlog };
         Ok(report.map(|report| (StateReport { is_index: true, keys_added: 0, ..report }, status)))
     }
+}
+
+/// Makes some sorted edits, and returns how many they were.
+fn apply<'a>(
+    tree: &mut Tree<'_>,
+    edits: impl Iterator<Item = (i64, &'a [u8], bool)>,
+) -> Result<usize, Error> {
+    let mut bytes = Vec::new();
+    let mut rows = Vec::new();
+    for (time, key, adds) in edits {
+        let start = bytes.len();
+        bytes.extend_from_slice(&time_key(time));
+        bytes.extend_from_slice(key);
+        rows.push((start..bytes.len(), adds));
+    }
+    let mut last = Vec::new();
+    let count = tree.len();
+    tree.visit(count.saturating_sub(1)..count, false, &mut |row, _| {
+        row.clone_into(&mut last);
+        Ok(())
+    })?;
+    let mut done = 0;
+    while let Some((row, adds)) = rows.get(done) {
+        let row = &bytes[row.clone()];
+        if *adds { tree.insert(row, &[]) } else { tree.remove(row) }?;
+        done += 1;
+        // Most new times are later than all that the tree has.
+        if *adds && *row > *last {
+            done +=
+                tree.append(rows[done..].iter().map_while(|(row, adds)| adds.then(|| &bytes[row.clone()])))?;
+        }
+    }
+    Ok(done)
 }

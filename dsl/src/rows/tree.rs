@@ -22,6 +22,9 @@ pub(crate) type PageShard = Shard<PageKey, Page>;
 /// Takes a row's key and value.
 type Visit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<(), Error> + 'a;
 
+/// The place of each branch on the way to a leaf, and the index taken there.
+type Path = SmallVec<[(usize, usize); 4]>;
+
 /// It reads as of batch `txid`, and only that batch may change it.
 pub struct Tree<'a> {
     shard: &'a mut PageShard,
@@ -78,7 +81,7 @@ impl<'a> Tree<'a> {
     /// How many rows have a lesser key.
     pub(crate) fn rank(&mut self, key: &[u8]) -> Result<u64, Error> {
         let mut rank = 0;
-        let leaf = self.descend(key, &mut |page, _, index| rank += page.rows_before(index))?;
+        let leaf = self.descend(key, |page, _, index| rank += page.rows_before(index))?;
         Ok(rank + self.page(leaf).map_or(0, |leaf| leaf.search(key).unwrap_or_else(|index| index)) as u64)
     }
 
@@ -89,7 +92,7 @@ impl<'a> Tree<'a> {
     }
 
     pub(crate) fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Error> {
-        let leaf = self.descend(key, &mut |_, _, _| {})?;
+        let leaf = self.descend(key, |_, _, _| {})?;
         Ok(self.page(leaf).and_then(|leaf| Some(leaf.entry(leaf.search(key).ok()?).1)))
     }
 
@@ -99,6 +102,12 @@ impl<'a> Tree<'a> {
         from: &[u8],
         read: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<Option<T>, Error> {
+        let leaf = self.descend(from, |_, _, _| {})?;
+        let Some(page) = self.page(leaf) else { return Ok(None) };
+        let index = page.search(from).unwrap_or_else(|index| index);
+        if index < page.len() || leaf == self.root {
+            return Ok((index < page.len()).then(|| read(page.entry(index).0)).flatten());
+        }
         let rank = self.rank(from)?;
         let mut first = None;
         self.visit(rank..rank + 1, false, &mut |key, _| {
@@ -118,10 +127,15 @@ impl<'a> Tree<'a> {
     }
 
     /// Says why the store would refuse a page with this row.
+    #[inline]
     pub(crate) fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let size = key.len() + value.len() + if self.key.len() > LONGEST_KEY { self.key.len() } else { 0 };
+        if size > PAGE_BYTES { self.check_large(size, value) } else { Ok(()) }
+    }
+
+    fn check_large(&self, size: usize, value: &[u8]) -> anyhow::Result<()> {
         anyhow::ensure!(size <= LARGEST_ROW, "a row takes {size} bytes, over the limit of 256 MiB");
-        let Some(map) = self.shard.store().filter(|_| size > PAGE_BYTES) else { return Ok(()) };
+        let Some(map) = self.shard.store() else { return Ok(()) };
         // Besides the row, a page can have small ones and its parents its key.
         let mut page = Page::default();
         page.insert(0, &vec![0; size - value.len() + 2 * PAGE_BYTES], value);
@@ -132,15 +146,15 @@ impl<'a> Tree<'a> {
 
     /// Adds a row, or replaces its value. Returns whether it is new.
     pub(crate) fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
-        let mut path = SmallVec::<[(usize, usize); 4]>::new();
-        let mut place = self.descend(key, &mut |_, place, index| path.push((place, index)))?;
+        let (mut path, mut place) = self.path_to(key)?;
         let leaf = self.edit(place);
         let found = leaf.search(key);
         let mut changed = found.unwrap_or_else(|index| index);
         if found.is_ok() {
-            leaf.remove(changed..changed + 1);
+            leaf.replace(changed, key, value);
+        } else {
+            leaf.insert(changed, key, value);
         }
-        leaf.insert(changed, key, value);
         let mut split = leaf.split(changed);
         while let Some((parent, index)) = path.pop().filter(|_| found.is_err() || split.is_some()) {
             let second =
@@ -163,14 +177,44 @@ impl<'a> Tree<'a> {
         Ok(found.is_err())
     }
 
+    /// Adds rows without values, for as long as each goes after all others and the last page has room. Returns how
+    /// many it has added.
+    pub(crate) fn append<'r>(&mut self, rows: impl Iterator<Item = &'r [u8]>) -> Result<usize, Error> {
+        let mut path = Path::new();
+        let mut place = self.root;
+        while let Some(last) = self.page(place).filter(|page| page.level > 0).map(|branch| branch.len() - 1) {
+            path.push((place, last));
+            place = self.child(place, last)?;
+        }
+        let mut added = 0;
+        for row in rows {
+            if !self.page(place).is_some_and(|leaf| leaf.takes_at_end(row)) {
+                break;
+            }
+            let leaf = self.edit(place);
+            leaf.insert(leaf.len(), row, &[]);
+            added += 1;
+        }
+        if added > 0 {
+            self.count_along(&path, added as i64);
+        }
+        Ok(added)
+    }
+
     /// Returns whether the row was there.
     pub(crate) fn remove(&mut self, key: &[u8]) -> Result<bool, Error> {
-        let found = self.get(key)?.is_some();
-        if found {
+        let (path, place) = self.path_to(key)?;
+        let Some((Ok(index), rows)) = self.page(place).map(|leaf| (leaf.search(key), leaf.len())) else {
+            return Ok(false);
+        };
+        if rows > 1 || path.is_empty() {
+            self.edit(place).remove(index..index + 1);
+            self.count_along(&path, -1);
+        } else {
             let rank = self.rank(key)?;
             self.remove_ranks(rank..rank + 1)?;
         }
-        Ok(found)
+        Ok(true)
     }
 
     pub(crate) fn remove_ranks(&mut self, ranks: Range<u64>) -> Result<(), Error> {
@@ -181,7 +225,7 @@ impl<'a> Tree<'a> {
         while self.page(self.root).is_some_and(|root| root.level > 0 && root.len() <= 1) {
             let mut only = Page::default();
             if self.edit(self.root).len() == 1 {
-                let place = self.children(self.root, 0..1)?[0];
+                let place = self.child(self.root, 0)?;
                 only = self.shard.change(place, self.txid).take().unwrap_or_default();
             }
             self.edit(self.root).swap_entries(&mut only);
@@ -206,29 +250,57 @@ impl<'a> Tree<'a> {
     }
 
     /// Gives the place of the leaf for a key. `passed` gets each branch on the way, its place, and the index taken.
-    fn descend(&mut self, key: &[u8], passed: &mut dyn FnMut(&Page, usize, usize)) -> Result<usize, Error> {
+    #[inline]
+    fn descend(&mut self, key: &[u8], mut passed: impl FnMut(&Page, usize, usize)) -> Result<usize, Error> {
         let mut place = self.root;
         while let Some(branch) = self.page(place).filter(|page| page.level > 0) {
             let index = branch.child_for(key);
             passed(branch, place, index);
-            place = self.children(place, index..index + 1)?[0];
+            place = self.child(place, index)?;
         }
         Ok(place)
     }
 
-    /// The places of some children of a branch.
-    fn children(&mut self, branch: usize, indexes: Range<usize>) -> Result<SmallVec<[usize; 1]>, Error> {
+    /// The way to the leaf for a key, and its place.
+    #[inline]
+    fn path_to(&mut self, key: &[u8]) -> Result<(Path, usize), Error> {
+        let mut path = Path::new();
+        let leaf = self.descend(key, |_, place, index| path.push((place, index)))?;
+        Ok((path, leaf))
+    }
+
+    /// Tells the branches above a leaf of the rows that it has gained or lost.
+    fn count_along(&mut self, path: &Path, rows: i64) {
+        for &(place, index) in path {
+            let branch = self.edit(place);
+            let child = branch.child(index);
+            branch.set_child(index, Child { rows: child.rows.saturating_add_signed(rows), ..child });
+        }
+    }
+
+    /// The place of a branch's child.
+    fn child(&mut self, branch: usize, index: usize) -> Result<usize, Error> {
         let branch = self.page(branch).ok_or_else(damaged)?;
         let level = branch.level - 1;
-        let key = |index| self.shard.key(self.root).page(branch.child(index).page);
-        let places: SmallVec<_> = if indexes.len() == 1 {
-            [self.shard.locate_one(key(indexes.start), true)?].into()
-        } else {
-            let keys: Vec<_> = indexes.map(key).collect();
-            self.shard.locate_keys(keys.len(), &|index| &keys[index])?.iter().map(|&it| it as usize).collect()
-        };
-        let is_whole = places.iter().all(|&place| self.page(place).is_some_and(|page| page.level == level));
-        if is_whole { Ok(places) } else { Err(damaged()) }
+        let place = self.shard.locate_one(self.shard.key(self.root).page(branch.child(index).page), true)?;
+        self.require_level(place, level)
+    }
+
+    /// The places of some children of a branch, with one trip to the store.
+    fn children(&mut self, branch: usize, indexes: Range<usize>) -> Result<SmallVec<[usize; 1]>, Error> {
+        if indexes.len() == 1 {
+            return Ok([self.child(branch, indexes.start)?].into());
+        }
+        let branch = self.page(branch).ok_or_else(damaged)?;
+        let level = branch.level - 1;
+        let keys: Vec<_> =
+            indexes.map(|index| self.shard.key(self.root).page(branch.child(index).page)).collect();
+        let places = self.shard.locate_keys(keys.len(), &|index| &keys[index])?;
+        places.iter().map(|&place| self.require_level(place as usize, level)).collect()
+    }
+
+    fn require_level(&self, place: usize, level: u8) -> Result<usize, Error> {
+        if self.page(place).is_some_and(|page| page.level == level) { Ok(place) } else { Err(damaged()) }
     }
 
     /// The children that have some of these ranks: the index of each, and its own ranks among them.

@@ -14,23 +14,32 @@ pub(crate) struct DueEdits {
 
 struct Edit {
     time: i64,
+    /// The first bytes of the key, which settle most comparisons.
+    head: u128,
     key: std::ops::Range<usize>,
     adds: bool,
 }
 
 impl DueEdits {
     pub fn push(&mut self, time: i64, key: &[u8], adds: bool) {
-        self.edits.push(Edit { time, key: self.keys.len()..self.keys.len() + key.len(), adds });
+        let mut head = [0; 16];
+        let length = key.len().min(head.len());
+        head[..length].copy_from_slice(&key[..length]);
+        let range = self.keys.len()..self.keys.len() + key.len();
+        self.edits.push(Edit { time, head: u128::from_be_bytes(head), key: range, adds });
         self.keys.extend_from_slice(key);
     }
 
     /// Edits of one row keep their order.
     pub fn sort(&mut self) {
-        let row = |edit: &Edit| (edit.time, &self.keys[edit.key.clone()], edit.key.start);
-        self.edits.sort_unstable_by(|a, b| row(a).cmp(&row(b)));
+        let rest = |edit: &Edit| (&self.keys[edit.key.clone()], edit.key.start);
+        self.edits.sort_unstable_by(|a, b| {
+            (a.time, a.head).cmp(&(b.time, b.head)).then_with(|| rest(a).cmp(&rest(b)))
+        });
     }
 
     /// The time, the key, and whether the row is added.
+    #[inline]
     pub fn get(&self, index: usize) -> Option<(i64, &[u8], bool)> {
         self.edits.get(index).map(|edit| (edit.time, &self.keys[edit.key.clone()], edit.adds))
     }
@@ -76,11 +85,10 @@ impl AnyShard {
     }
 
     fn edit_index(&mut self, place: usize, time: Option<i64>, adds: bool, edits: &mut DueEdits) {
+        let Some(time) = time else { return };
         self.scratch.clear();
         // A key that cannot be encoded is refused, and keeps no due time.
-        if let Some(time) = time
-            && self.table.key(place).encode_as_key(Codec::MessagePack, &mut self.scratch).is_ok()
-        {
+        if self.table.key(place).encode_as_key(Codec::MessagePack, &mut self.scratch).is_ok() {
             edits.push(time, &self.scratch, adds);
         }
     }

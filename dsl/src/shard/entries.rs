@@ -210,8 +210,10 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
                 kept += 1;
             }
         }
+        // Keys that come and go within each batch would otherwise have it grow again each time.
+        let room = self.entries.len().next_power_of_two().min(1 << 15);
         self.entries.truncate(kept);
-        self.entries.shrink_to(2 * kept);
+        self.entries.shrink_to(room.max(2 * kept));
     }
 
     fn shift_layers(&mut self, dropped: usize, open: bool) {

@@ -129,6 +129,8 @@ impl AnyShard {
         let was = self.table.has_value(At::Replaced(newest, index));
         let mut is = self.has_value(place);
         if !was && !is {
+            // A key that came and went leaves no version, so it need not wait in the cache for the commit.
+            *self.table.version_mut(place) = self.layers[newest].replaced[index];
             return false;
         }
         if let Some(Err(cause)) = codec.map(|codec| self.encode(codec, index, was, report)) {

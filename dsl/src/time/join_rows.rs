@@ -35,7 +35,7 @@ pub(super) struct Arrival<'a> {
     pub time: i64,
     /// The latest time of a partner.
     pub last: i64,
-    /// Its [`prefix`] and its encoding.
+    /// Its [`prefix`] as an open one, and its encoding.
     pub row: anyhow::Result<&'a [u8]>,
 }
 
@@ -97,7 +97,8 @@ impl JoinRows {
             }
         })?;
         first_paired.iter().try_for_each(|(key, row)| tree.insert(key, row).map(drop))?;
-        let stored = side.push(tree, last, Ok(&with_fate(row, fate)))?;
+        let paired = (fate == Fate::Paired).then(|| with_fate(row, fate));
+        let stored = side.push(tree, last, Ok(paired.as_deref().unwrap_or(row)))?;
         tree.advance_due(last + 1);
         tree.set_swept(&[]);
         Ok(stored.map(|()| missed))
@@ -111,7 +112,7 @@ impl JoinRows {
         budget: &mut usize,
         alone: &mut Alone<'_>,
     ) -> Result<bool, Error> {
-        let user_key = RowKey::from_slice(tree.key());
+        let user_key = Row::from_slice(if self.outer == [false; 2] { &[] } else { tree.key() });
         // Gives whether the row was emitted.
         let mut emit = |key: &[u8], row: &[u8]| {
             let side = Timeline(*key.first().ok_or_else(damaged)?);
@@ -127,7 +128,9 @@ impl JoinRows {
         for side in [LEFT, RIGHT] {
             let mut gone = side.ranks(tree, i64::MIN..watermark.time)?;
             is_cut |= within_budget(&mut gone, budget);
-            tree.visit(gone.clone(), false, &mut |key, row| emit(key, row).map(drop))?;
+            if self.outer[usize::from(side == RIGHT)] {
+                tree.visit(gone.clone(), false, &mut |key, row| emit(key, row).map(drop))?;
+            }
             tree.remove_ranks(gone)?;
             last = last.into_iter().chain(side.first(tree, i64::MIN)?).min();
         }

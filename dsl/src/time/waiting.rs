@@ -17,10 +17,11 @@ pub(super) type RowKey = SmallVec<[u8; 24]>;
 
 impl Timeline {
     /// Before the rows of this time, and after those of earlier ones.
+    #[inline]
     pub fn key(self, time: i64) -> RowKey {
-        let mut key = RowKey::from_slice(&[self.0]);
-        key.extend_from_slice(&time_key(time));
-        key
+        let mut key = [self.0; 24];
+        key[1..9].copy_from_slice(&time_key(time));
+        RowKey::from_buf_and_len(key, 9)
     }
 
     /// Adds a row after all others of its time. The inner error says why it could never be stored.
@@ -42,7 +43,9 @@ impl Timeline {
         value: anyhow::Result<&[u8]>,
     ) -> Result<anyhow::Result<()>, Error> {
         let mut key = self.key(time);
-        key.extend_from_slice(order);
+        if !order.is_empty() {
+            key.extend_from_slice(order);
+        }
         let value = match value.and_then(|value| tree.check(&key, value).map(|()| value)) {
             Ok(value) => value,
             Err(cause) => return Ok(Err(cause)),
@@ -50,7 +53,7 @@ impl Timeline {
         let number = tree.next_number();
         let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
         key.push(digits.len() as u8);
-        key.extend_from_slice(digits);
+        digits.iter().for_each(|&digit| key.push(digit));
         tree.insert(&key, value).map(|_| Ok(()))
     }
 

@@ -16,7 +16,7 @@ impl<K: Key, V: Value> DurableView<K, V> {
     #[track_caller]
     pub fn count(self) -> DurableView<K, u64> {
         let pack: Pack<V> = Box::new(|_, emit| {
-            emit(&[COUNT], 1);
+            emit(&[0], 0);
             Ok(())
         });
         self.maintain(Verb::Count, pack, sum(|digits| pack_value(&digits.count()).ok()))
@@ -42,7 +42,6 @@ impl<K: Key, V: Value> DurableView<K, V> {
         V: ExactSum,
     {
         let pack: Pack<V> = Box::new(|value, emit| {
-            emit(&[COUNT], 1);
             value.digits(emit);
             Ok(())
         });
@@ -54,7 +53,7 @@ impl<K: Key, V: Value> DurableView<K, V> {
     /// Cost: a row for each different value.
     #[track_caller]
     pub fn count_distinct(self) -> DurableView<K, u64> {
-        let recipe = summarize(add_copies, |tree, emit| {
+        let recipe = summarize(count_rows, |tree, emit| {
             emit(&pack_value(&tree.len())?, 1);
             Ok(())
         });
@@ -106,7 +105,7 @@ impl<K: Key, V: Value> DurableView<K, V> {
         self,
         function: impl Fn(&K, Vec<V>) -> W + Send + Sync + 'static,
     ) -> DurableView<K, W> {
-        let recipe = summarize(add_copies, move |tree, emit| {
+        let recipe = summarize(count_rows, move |tree, emit| {
             let mut values = Vec::new();
             tree.visit(0..u64::MAX, false, &mut |row, copies| {
                 for _ in 0..weight(copies)? {
@@ -128,22 +127,27 @@ pub(super) fn as_is<V: Value>() -> Pack<V> {
 
 /// Takes back the results that a key had before its edits, and adds those that it has after them.
 fn summarize(
-    apply: fn(&mut Tree<'_>, &Packed) -> Result<(), Error>,
+    apply: fn(&mut Tree<'_>, &[Packed]) -> Result<(), Error>,
     results: impl Fn(&mut Tree<'_>, &mut Emit<'_>) -> Result<(), Error> + Send + Sync + 'static,
 ) -> Recipe {
     Box::new(move |tree, edits, emit| {
         if tree.len() > 0 {
             results(tree, &mut |value, copies| emit(value, -copies))?;
         }
-        edits.iter().try_for_each(|edit| apply(tree, edit))?;
+        apply(tree, edits)?;
         if tree.len() > 0 { results(tree, emit) } else { Ok(()) }
     })
 }
 
+fn count_rows(tree: &mut Tree<'_>, edits: &[Packed]) -> Result<(), Error> {
+    edits.iter().try_for_each(|edit| add_copies(tree, edit.row(), edit.diff))
+}
+
 fn sum(total: fn(&Digits) -> Option<Vec<u8>>) -> Recipe {
     summarize(
-        |tree, edit| {
-            if edit.row() == [COUNT] { add_copies(tree, edit) } else { add_weight(tree, edit).map(drop) }
+        |tree, edits| {
+            edits.iter().try_for_each(|edit| add_weight(tree, edit.row(), edit.diff).map(drop))?;
+            add_copies(tree, &[COUNT], edits.iter().map(|edit| i128::from(edit.values)).sum())
         },
         move |tree, emit| {
             let total = total(&Digits::read(tree)?).ok_or_else(|| {
@@ -168,7 +172,7 @@ fn emit_scored(mut row: Vec<u8>, value: &[u8], emit: &mut Emit<'_>) {
 }
 
 fn top(n: usize) -> Recipe {
-    summarize(add_copies, move |tree, emit| {
+    summarize(count_rows, move |tree, emit| {
         let mut room = n as i128;
         tree.visit(0..n as u64, false, &mut |row, copies| {
             let (row, length) = row.split_last_chunk().ok_or_else(damaged)?;

@@ -94,7 +94,7 @@ fn apply(tree: &mut Tree<'_>, edits: &[Packed], outer: bool, emit: &mut Emit<'_>
         } else {
             emit_each(tree, (RIGHT, edit.diff), &|right| matched(value, right), emit)?;
         }
-        add_copies(tree, edit)?;
+        add_copies(tree, edit.row(), edit.diff)?;
     }
     if outer && was_unmatched != ranks(tree, RIGHT)?.is_empty() {
         emit_each(tree, (LEFT, if was_unmatched { -1 } else { 1 }), &unmatched, emit)?;

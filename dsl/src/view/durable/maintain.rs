@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::view::{DurableView, adopt, next_state};
 use crate::encoding::Encode;
-use crate::exec::{Context, Local, Operator, Site, Step};
+use crate::exec::{Context, Local, Operator, Output, Site, Step};
 use crate::plan::{Port, Verb};
 use crate::rows::{Roots, Tree, damaged, decode_row};
 use crate::shard::SharedShard;
@@ -20,15 +21,35 @@ use crate::{Error, ErrorKind, Key, Stream, Value};
 /// A key's MessagePack and a row, and what is added to the row's weight.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Packed {
-    #[serde(with = "serde_bytes")]
-    bytes: Vec<u8>,
+    #[serde(with = "inline_bytes")]
+    bytes: Bytes,
     key_length: usize,
     pub diff: i128,
+    /// How many values come with it, or go. Only a sum tells that from the weight.
+    pub values: i64,
+}
+
+/// Most edits take no allocation.
+type Bytes = SmallVec<[u8; 72]>;
+
+mod inline_bytes {
+    use super::Bytes;
+
+    pub fn serialize<S: serde::Serializer>(bytes: &Bytes, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
+        serde_bytes::deserialize(from).map(Bytes::from_vec)
+    }
 }
 
 impl Packed {
     pub fn new(key: &[u8], row: &[u8], diff: i128) -> Self {
-        Self { bytes: [key, row].concat(), key_length: key.len(), diff }
+        let mut bytes = Bytes::with_capacity(key.len() + row.len());
+        bytes.extend_from_slice(key);
+        bytes.extend_from_slice(row);
+        Self { bytes, key_length: key.len(), diff, values: 0 }
     }
 
     pub fn key(&self) -> &[u8] {
@@ -47,7 +68,7 @@ pub(super) type Emit<'a> = dyn FnMut(&[u8], i128) + 'a;
 pub(super) type Recipe =
     Box<dyn Fn(&mut Tree<'_>, &[Packed], &mut Emit<'_>) -> Result<(), Error> + Send + Sync>;
 
-/// Adds the rows for a value, with their weights.
+/// Adds the one row for a value, with its weight.
 pub(super) type Pack<V> = Box<dyn Fn(&V, &mut Emit<'_>) -> anyhow::Result<()> + Send + Sync>;
 
 pub(super) fn pack_value(value: &dyn Encode) -> anyhow::Result<Vec<u8>> {
@@ -59,7 +80,11 @@ impl<K: Key, V: Value> DurableView<K, V> {
     pub(super) fn pack(self, verb: Verb, pack: Pack<V>) -> Stream<Packed> {
         each_of(&self.changes.node(verb).internal(), move |_, (key, value, diff): (K, V, i64), out| {
             let key = pack_value(&key)?;
-            Ok(pack(&value, &mut |row, weight| out.emit(Packed::new(&key, row, weight * i128::from(diff))))?)
+            let edit = |row: &[u8], weight| Packed {
+                values: diff,
+                ..Packed::new(&key, row, weight * i128::from(diff))
+            };
+            Ok(pack(&value, &mut |row, weight| out.emit(edit(row, weight)))?)
         })
     }
 
@@ -106,13 +131,22 @@ pub(super) fn netted(edits: Stream<Packed>, verb: Verb) -> Stream<Packed> {
 
 /// Sorts edits, and adds up those of one row.
 fn net(edits: &mut Vec<Packed>) {
-    edits.sort_unstable_by(|a, b| (a.key(), a.row()).cmp(&(b.key(), b.row())));
+    // No key's MessagePack begins another's, so this is the order of keys and then of rows.
+    edits.sort_unstable_by(|a, b| a.bytes[..].cmp(&b.bytes[..]));
     edits.dedup_by(|later, first| {
-        let is_same = later.key_length == first.key_length && later.bytes == first.bytes;
-        first.diff = first.diff.wrapping_add(if is_same { later.diff } else { 0 });
+        let is_same = later.bytes == first.bytes;
+        if is_same {
+            first.diff = first.diff.wrapping_add(later.diff);
+            first.values += later.values;
+        }
         is_same
     });
-    edits.retain(|edit| edit.diff != 0);
+    edits.retain(|edit| edit.diff != 0 || edit.values != 0);
+}
+
+fn losses_first(edits: &mut Vec<Packed>, out: &mut Output<'_, Packed>) {
+    edits.extract_if(.., |edit| edit.diff < 0).for_each(out.outlet());
+    edits.drain(..).for_each(out.outlet());
 }
 
 struct Net(Port<Packed>);
@@ -126,8 +160,7 @@ impl Operator for Net {
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
         let mut edits = std::mem::take(local.get::<Vec<Packed>>());
         net(&mut edits);
-        edits.sort_by_key(|edit| edit.diff > 0);
-        edits.into_iter().for_each(cx.output(self.0).outlet());
+        losses_first(&mut edits, &mut cx.output(self.0));
         Ok(Step::Done)
     }
 }
@@ -169,8 +202,7 @@ impl AnyLogic for Maintain {
             let emit = &mut |value: &[u8], diff| results.push(Packed::new(edits[0].key(), value, diff));
             (self.recipe)(&mut roots.tree(shard, index, update.txid), edits, emit)?;
             net(&mut results);
-            results.sort_by_key(|result| result.diff > 0);
-            results.drain(..).for_each(out.outlet());
+            losses_first(&mut results, &mut out);
             *done += edits.len();
         }
         Ok(Step::More)
@@ -186,18 +218,20 @@ pub(super) fn weight(value: &[u8]) -> Result<i128, Error> {
 }
 
 /// Adds to a row's weight, and gives the new one. A row without weight is removed.
-pub(super) fn add_weight(tree: &mut Tree<'_>, edit: &Packed) -> Result<i128, Error> {
-    let total = tree.get(edit.row())?.map_or(Ok(0), weight)?.wrapping_add(edit.diff);
+pub(super) fn add_weight(tree: &mut Tree<'_>, row: &[u8], diff: i128) -> Result<i128, Error> {
+    let total = tree.get(row)?.map_or(Ok(0), weight)?.wrapping_add(diff);
     let zigzag = (total << 1 ^ total >> 127) as u128;
     let value = &zigzag.to_le_bytes()[..16 - zigzag.leading_zeros() as usize / 8];
-    tree.check(edit.row(), value).map_err(|cause| Error::new(ErrorKind::Input, Error::from(cause)))?;
-    if total == 0 { tree.remove(edit.row()) } else { tree.insert(edit.row(), value) }?;
+    tree.check(row, value).map_err(|cause| Error::new(ErrorKind::Input, Error::from(cause)))?;
+    if diff != 0 {
+        if total == 0 { tree.remove(row) } else { tree.insert(row, value) }?;
+    }
     Ok(total)
 }
 
 /// For rows whose weight is how many copies of them there are.
-pub(super) fn add_copies(tree: &mut Tree<'_>, edit: &Packed) -> Result<(), Error> {
-    if add_weight(tree, edit)? >= 0 {
+pub(super) fn add_copies(tree: &mut Tree<'_>, row: &[u8], diff: i128) -> Result<(), Error> {
+    if add_weight(tree, row, diff)? >= 0 {
         return Ok(());
     }
     let message = "a row was taken back that the view does not have; make its functions depend on their arguments \

@@ -2,6 +2,8 @@
 //!
 //! A key's rows are the digits of one wide fixed-point number, each with any carry still in its weight.
 
+use smallvec::SmallVec;
+
 use super::maintain::{Emit, weight};
 use crate::rows::{Tree, damaged};
 use crate::{Error, Value};
@@ -34,26 +36,30 @@ pub(super) mod sealed {
     }
 }
 
-/// By row.
-pub struct Digits([i128; 256]);
+/// The rows that have a weight.
+pub struct Digits(SmallVec<[(u8, i128); 4]>);
 
 impl Digits {
     pub(super) fn read(tree: &mut Tree<'_>) -> Result<Self, Error> {
-        let mut digits = [0; 256];
+        let mut digits = SmallVec::new();
         tree.visit(0..u64::MAX, false, &mut |row, value| {
-            digits[usize::from(*row.first().ok_or_else(damaged)?)] = weight(value)?;
+            digits.push((*row.first().ok_or_else(damaged)?, weight(value)?));
             Ok(())
         })?;
         Ok(Self(digits))
     }
 
+    fn get(&self, row: u8) -> i128 {
+        self.0.iter().find(|digit| digit.0 == row).map_or(0, |digit| digit.1)
+    }
+
     pub(super) fn count(&self) -> u64 {
-        self.0[usize::from(COUNT)] as u64
+        self.get(COUNT) as u64
     }
 
     /// Rounded once, to the nearest.
     fn float(&self) -> f64 {
-        match [NAN, INFINITY, NEGATIVE_INFINITY].map(|row| self.0[usize::from(row)] > 0) {
+        match [NAN, INFINITY, NEGATIVE_INFINITY].map(|row| self.get(row) > 0) {
             [true, ..] | [_, true, true] => return f64::NAN,
             [_, true, _] => return f64::INFINITY,
             [.., true] => return f64::NEG_INFINITY,
@@ -77,7 +83,7 @@ impl Digits {
     fn carried(&self, sign: i128) -> Option<[u32; DIGITS]> {
         let mut carry = 0_i128;
         let digits = std::array::from_fn(|index| {
-            carry = carry.wrapping_add(sign.wrapping_mul(self.0[index]));
+            carry = carry.wrapping_add(sign.wrapping_mul(self.get(index as u8)));
             let digit = carry as u32;
             carry >>= DIGIT_BITS;
             digit
@@ -121,7 +127,7 @@ macro_rules! exact_sums {
 }
 
 fn integer<T: TryFrom<i128>>(digits: &Digits) -> Option<T> {
-    digits.0[0].try_into().ok()
+    digits.get(0).try_into().ok()
 }
 
 exact_sums! {
