@@ -43,7 +43,7 @@ unsafe impl GlobalAlloc for Counting {
 
 /// Too long to be held inline, so every copy of it would allocate.
 fn word(number: u64) -> String {
-    format!("a-word-of-more-than-24-bytes-{}", number % WORDS)
+    format!("a-word-of-more-bytes-than-a-text-holds-inline-{}", number % WORDS)
 }
 
 #[test]

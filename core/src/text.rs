@@ -5,33 +5,26 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use compact_str::CompactString;
 use serde::de::{self, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-const INLINE_BYTES: usize = size_of::<CompactString>();
+/// Enough for a UUID, the commonest long key.
+const INLINE_BYTES: usize = 38;
 
-/// A string that holds up to 24 bytes without allocating. A longer one is shared by its clones, so cloning never
-/// allocates. It encodes exactly as [`String`] does.
+/// A string that holds up to 38 bytes, such as a UUID, without allocating. A longer one is shared by its clones, so
+/// cloning never allocates. It encodes exactly as [`String`] does.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Text(Storage);
 
 /// The length decides, so equal texts are of one variant.
-#[derive(Clone, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 enum Storage {
-    Inline(CompactString),
+    /// The bytes after the text are zero.
+    Inline {
+        length: u8,
+        bytes: [u8; INLINE_BYTES],
+    },
     Shared(Arc<str>),
-}
-
-impl PartialEq for Storage {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Inline(a), Self::Inline(b)) => a == b,
-            (Self::Shared(a), Self::Shared(b)) => Arc::ptr_eq(a, b) || a == b,
-            _ => false,
-        }
-    }
 }
 
 impl Text {
@@ -39,16 +32,48 @@ impl Text {
     #[inline]
     pub fn as_str(&self) -> &str {
         match &self.0 {
-            Storage::Inline(text) => text,
+            // SAFETY: this variant is made only from all the bytes of a `str`, and nothing changes it. Checking
+            // them again would cost more than the allocation that they save.
+            #[expect(unsafe_code)]
+            Storage::Inline { length, bytes } => unsafe {
+                str::from_utf8_unchecked(&bytes[..usize::from(*length)])
+            },
             Storage::Shared(text) => text,
         }
+    }
+
+    /// For more than 16 bytes.
+    fn long(text: &str) -> Self {
+        if text.len() > INLINE_BYTES {
+            return Self(Storage::Shared(text.into()));
+        }
+        let mut bytes = [0; INLINE_BYTES];
+        bytes[..text.len()].copy_from_slice(text.as_bytes());
+        Self(Storage::Inline { length: text.len() as u8, bytes })
+    }
+}
+
+/// Up to 16 bytes as a number, from two reads that may overlap.
+#[inline]
+fn short_word(bytes: &[u8]) -> u128 {
+    let length = bytes.len();
+    if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u128::from(u64::from_le_bytes(*first)) | u128::from(u64::from_le_bytes(*last)) << (8 * (length - 8))
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        (u64::from(u32::from_le_bytes(*first)) | u64::from(u32::from_le_bytes(*last)) << (8 * (length - 4)))
+            .into()
+    } else if length > 0 {
+        let at = |index: usize| u32::from(bytes[index]) << (8 * index);
+        (at(0) | at(length / 2) | at(length - 1)).into()
+    } else {
+        0
     }
 }
 
 impl Default for Text {
     #[inline]
     fn default() -> Self {
-        Self(Storage::Inline(CompactString::default()))
+        "".into()
     }
 }
 
@@ -130,10 +155,13 @@ impl Borrow<str> for Text {
 impl From<&str> for Text {
     #[inline]
     fn from(text: &str) -> Self {
-        Self(match text.len() {
-            ..=INLINE_BYTES => Storage::Inline(CompactString::new(text)),
-            _ => Storage::Shared(text.into()),
-        })
+        if text.len() > 16 {
+            return Self::long(text);
+        }
+        // A word stays in registers this way.
+        let mut bytes = [0; INLINE_BYTES];
+        bytes[..16].copy_from_slice(&short_word(text.as_bytes()).to_le_bytes());
+        Self(Storage::Inline { length: text.len() as u8, bytes })
     }
 }
 
@@ -179,14 +207,16 @@ mod tests {
     use super::Text;
 
     #[test]
-    fn it_is_as_small_as_a_string_and_a_long_one_is_shared() {
-        assert_eq!(size_of::<Option<Text>>(), size_of::<String>());
-        let texts = [0, 24, 25, 26].map(|length| Text::from("a".repeat(length)));
-        assert!(texts.is_sorted_by(|a, b| a < b && a != b));
-        assert!(texts.iter().all(|text| *text == Text::from(text.as_str())));
-        assert_eq!(
-            texts.each_ref().map(|text| text.clone().as_ptr() == text.as_ptr()),
-            [false, false, true, true]
-        );
+    fn every_length_is_kept_whole_and_a_long_text_is_shared() {
+        assert_eq!(size_of::<Option<Text>>(), 40);
+        let all = "é0123456789\0abcdefghijklmnopqrstuvwxyzABCDEFGH";
+        let mut before = None;
+        for part in (0..all.len()).filter_map(|length| all.get(..length)).chain(["ü"]) {
+            let text = Text::from(part);
+            assert_eq!((text.as_str(), &text), (part, &Text::from(part.to_owned())));
+            assert_eq!(text.clone().as_ptr() == text.as_ptr(), part.len() > 38);
+            assert!(before.replace(text.clone()).is_none_or(|before| before < text && before != text));
+        }
+        assert_eq!(Text::from("x"), "x");
     }
 }
