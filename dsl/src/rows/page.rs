@@ -141,7 +141,10 @@ impl Page {
         }
         let added = used + key.len() + value.len();
         let old = self.bytes.len();
-        self.bytes.reserve(added);
+        if old + added > self.bytes.capacity() {
+            // Doubling would leave a full page half empty.
+            self.bytes.grow((2 * (old + added)).min((old + added).max(PAGE_BYTES + PAGE_BYTES / 8)));
+        }
         let parts = [&lengths[..used], key, value];
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         if at < old {
@@ -201,7 +204,9 @@ impl Page {
         let bytes = SmallVec::from_slice(&self.bytes[at as usize..]);
         let second = Page { level: self.level, bytes, starts, ..Page::default() };
         self.bytes.truncate(at as usize);
-        self.bytes.shrink_to_fit();
+        if self.bytes.capacity() > self.bytes.len() + PAGE_BYTES / 4 {
+            self.bytes.shrink_to_fit();
+        }
         Some((separator, second))
     }
 

@@ -198,6 +198,10 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
         Ok(true)
     }
 
+    fn swap(&mut self, a: usize, b: usize) {
+        self.entries.swap(a, b);
+    }
+
     fn truncate(&mut self, count: usize) {
         self.entries.truncate(count);
     }

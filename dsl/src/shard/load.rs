@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::cache::AnyShard;
+use super::cache::{AnyShard, WARMED};
 use super::table::{Due, NO_PRIOR, Version};
 use crate::Error;
 use crate::store::{BackingMap, Codec, Record, Write};
@@ -13,25 +13,38 @@ impl AnyShard {
         let known = self.table.count();
         let mut places = Vec::new();
         let mut decoded = Ok(());
+        let mut hashes = Vec::with_capacity(WARMED);
         for key in keys {
             match self.table.add_key(Codec::MessagePack, key) {
-                Ok(new) => places.push(self.find_or_index(new) as u32),
+                Ok(new) => hashes.push(self.table.hash(new, &self.index)),
                 Err(error) => decoded = Err(error),
             }
+            if hashes.len() == WARMED {
+                self.find_or_index(&hashes, &mut places);
+                hashes.clear();
+            }
         }
+        self.find_or_index(&hashes, &mut places);
         self.fetch(known).and(decoded).map(|()| places)
     }
 
-    /// The place of the key that the last entry has. That entry goes if the key is known.
-    fn find_or_index(&mut self, last: usize) -> usize {
-        let hash = self.table.hash(last, &self.index);
-        let Some(place) = self.index.find(hash, |place| self.table.same_key(place, last)) else {
-            self.index.insert(hash, last);
-            return last;
-        };
-        self.table.truncate(last);
-        self.table.version_mut(place).used = self.generation;
-        place
+    /// Finds the places of the keys that the last entries have, given their hashes. Entries of known keys go.
+    fn find_or_index(&mut self, hashes: &[u32], places: &mut Vec<u32>) {
+        self.index.warm(hashes);
+        let likely = hashes.iter().filter_map(|&hash| self.index.first(hash));
+        std::hint::black_box(likely.fold(0, |all, place| all ^ self.table.version(place).txid));
+        let mut kept = self.table.count() - hashes.len();
+        for (new, &hash) in (kept..).zip(hashes) {
+            let place = self.index.find(hash, |place| self.table.same_key(place, new)).unwrap_or_else(|| {
+                self.table.swap(kept, new);
+                self.index.insert(hash, kept);
+                kept += 1;
+                kept - 1
+            });
+            self.table.version_mut(place).used = self.generation;
+            places.push(place as u32);
+        }
+        self.table.truncate(kept);
     }
 
     /// Fills in the entries from `first` on, which have just been added.

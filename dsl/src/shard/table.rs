@@ -126,6 +126,7 @@ pub trait Table: Any {
     /// Adds the value at one place to that at an earlier one. Returns whether the state's values can be added.
     fn merge(&mut self, total: usize, part: usize) -> anyhow::Result<bool>;
 
+    fn swap(&mut self, a: usize, b: usize);
     fn truncate(&mut self, count: usize);
     /// `keep` is told whether the entry has a value.
     fn retain(&mut self, keep: &mut dyn FnMut(&Version, bool) -> bool);
