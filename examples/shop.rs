@@ -15,6 +15,7 @@ use leister::prelude::*;
 use leister::sink::{FileSink, StdoutSink};
 use leister::state::StateSpec;
 use leister::time::{EventTime, Pattern, TimedStream, Timestamp, Windowed, Windows, Within};
+use leister::view::DurableView;
 use leister::{Change, Client, Data, Key, Rejected, Value};
 use serde::{Deserialize, Serialize};
 
@@ -156,6 +157,8 @@ fn kept() -> StateSpec {
 
 /// The orders of the payments that went through.
 type Paid = TimedStream<(Text, ())>;
+/// Each order with its worth.
+type Sales = DurableView<Text, (Placed, i64)>;
 type Report = Box<dyn Fn(&Client) -> anyhow::Result<String>>;
 
 struct Shop<'a> {
@@ -247,8 +250,7 @@ impl Shop<'_> {
         by_order.persistent_aggregate("sales", kept(), fold(Sale::default(), Sale::amend))
     }
 
-    fn revenue(&mut self, sales: &MapState<Text, Sale>) {
-        let sales = sales.durable_view("revenue", 1).flat_map(|id, sale| Some((id, sale.worth()?)));
+    fn revenue(&mut self, sales: Sales) {
         let minutes = sales.clone().regroup(|_, (at, eur)| ((at.country, floor(at.ts, MINUTE)), eur)).sum();
         let hours = minutes.clone().regroup(|(country, ts), eur| ((country, floor(ts, HOUR)), eur)).sum();
         let days = hours.clone().regroup(|(country, ts), eur| ((country, floor(ts, DAY)), eur)).sum();
@@ -281,12 +283,12 @@ impl Shop<'_> {
     }
 
     /// A month's invoice comes when the month is over, and follows later refunds. `uses` are customers and their views.
-    fn invoices(&mut self, uses: TimedStream<(Text, u64)>, sales: &MapState<Text, Sale>) {
+    fn invoices(&mut self, uses: TimedStream<(Text, u64)>, sales: Sales) {
         let months = uses.group_by_key().window("usage", kept(), Windows::months(ZONE), Sum).closed;
-        let usage = months.map(|used| Change::Insert(((used.key, month(used.window.start)), used.value)));
-        let sales = sales.retract_stream().into_view("billing");
-        let sold = sales.flat_map(|_, sale| sale.worth().map(|(at, eur)| ((at.customer, month(at.ts)), eur)));
-        let invoices = usage.into_view("billing").left_join(sold.sum()).map(|_, (views, eur)| {
+        let usage = months.map(|used| ((used.key, month(used.window.start)), Some(used.value)));
+        let usage = usage.persistent_upsert("used", kept()).durable_view("revenue", 1);
+        let sold = sales.regroup(|_, (at, eur)| ((at.customer, month(at.ts)), eur));
+        let invoices = usage.left_join(sold.sum()).map(|_, (views, eur)| {
             let eur = eur.unwrap_or(0);
             Invoice { views, eur, due: (eur / 50).saturating_add_unsigned(views.saturating_sub(10)) }
         });
@@ -334,20 +336,23 @@ impl Shop<'_> {
         self.feed("fraud", alerts, FileSink::json_lines);
     }
 
-    fn traffic(&mut self, views: TimedStream<View>, placed: TimedStream<Order>) {
-        let urls = views.clone().into_stream().group_by(|(_, view)| view.url.clone());
+    /// Gives each visitor's views, day by day.
+    fn traffic(&mut self, views: TimedStream<View>, placed: TimedStream<Order>) -> TimedStream<(Text, u64)> {
+        let urls = views.clone().into_stream().map(|(_, view)| (view.url, ())).group_by_key();
         self.report("urls", urls.persistent_aggregate("urls", kept(), Count));
         let visitors = views.map(|view| view.visitor);
         let roughly = visitors.clone().window("sketches", kept(), Windows::days(ZONE), ApproxDistinct);
         self.series("visitors", roughly, |sketch| sketch.estimate());
         let visits = visitors.group_by(Text::clone).window("visits", kept(), Windows::days(ZONE), Count);
-        let exactly = visits.closed_timed.window("visited", kept(), Windows::days(ZONE), Count);
+        let visits = visits.closed_timed.map(|day| (day.key, day.value));
+        let exactly = visits.clone().window("visited", kept(), Windows::days(ZONE), Count);
         self.series("exact", exactly, |count| count);
 
         let units = placed.flat_map(|order| order.items).map(|item| (item.url, item.qty)).group_by_key();
         let sold = units.window("sold", kept(), Windows::tumbling(HOUR), Sum).closed_timed;
         let sold = sold.map(|sold| (sold.value, Reverse(sold.key)));
         self.series("top", sold.window("best", kept(), Windows::tumbling(HOUR), TopN::new(10)), |best| best);
+        visits
     }
 
     fn build(&mut self) {
@@ -371,15 +376,19 @@ impl Shop<'_> {
 
         let placed = orders.clone().filter(|order| order.kind == Kind::Placed);
         let paid = payments.clone().filter_map(|payment| payment.ok.then_some((payment.order, ())));
-        let visitors = views.clone().map(|view| view.visitor).state_query_by(&countries, Text::clone);
-        let uses = visitors.filter_map(|(customer, country)| country.map(|_| (customer, 1)));
-        let sales = self.sales(orders, &countries);
-        self.revenue(&sales);
-        self.invoices(uses.merge(placed.clone().map(|order| (order.customer, 0))), &sales);
         self.funnel(views.clone(), placed.clone(), paid.clone());
-        self.unpaid(placed.clone(), paid);
         self.fraud(payments);
-        self.traffic(views, placed);
+        let visits = self.traffic(views, placed).state_query_by(&countries, |(visitor, _)| visitor.clone());
+        let uses = visits.filter_map(|(visit, country)| country.map(|_| visit));
+
+        // The rest needs no items, which would be copied and stored with their orders.
+        let orders = orders.map(|order| Order { items: Vec::new(), ..order });
+        let placed = orders.clone().filter(|order| order.kind == Kind::Placed);
+        let sales = self.sales(orders, &countries).durable_view("revenue", 1);
+        let sales = sales.flat_map(|id, sale| Some((id, sale.worth()?)));
+        self.revenue(sales.clone());
+        self.invoices(uses.merge(placed.clone().map(|order| (order.customer, 0))), sales);
+        self.unpaid(placed, paid);
     }
 }
 
