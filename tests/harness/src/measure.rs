@@ -21,6 +21,11 @@ pub struct Run {
 }
 
 pub fn run(command: &mut Command) -> anyhow::Result<Run> {
+    run_allowing(command, 0)
+}
+
+/// For a command that may also end with this status.
+pub fn run_allowing(command: &mut Command, status: i32) -> anyhow::Result<Run> {
     let began = Instant::now();
     let errors = tempfile::NamedTempFile::new()?;
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.reopen()?).spawn()?;
@@ -31,7 +36,8 @@ pub fn run(command: &mut Command) -> anyhow::Result<Run> {
     std::io::copy(&mut first.chain(pipe), &mut hash)?;
     let ended = child.wait4()?;
     let seconds = began.elapsed().as_secs_f64();
-    ensure!(ended.status.success(), "{command:?} failed: {}", std::fs::read_to_string(errors.path())?);
+    let is_allowed = ended.status.success() || ended.status.code() == Some(status);
+    ensure!(is_allowed, "{command:?} failed: {}", std::fs::read_to_string(errors.path())?);
     let cpu_seconds = (ended.rusage.utime + ended.rusage.stime).as_secs_f64();
     Ok(Run {
         seconds,

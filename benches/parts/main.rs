@@ -1,5 +1,7 @@
 //! The parts of the hot path, each by itself.
 
+mod reading;
+
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
@@ -94,5 +96,5 @@ fn storing(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(parts, splitting, combining, storing);
+criterion_group!(parts, reading::reading, splitting, combining, storing);
 criterion_main!(parts);
