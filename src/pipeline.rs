@@ -100,6 +100,10 @@ impl Pipeline {
         stage > 0 || self.flow == BATCHES || self.worker() == 0
     }
 
+    pub(crate) fn is_idle(&self) -> bool {
+        self.work.is_empty()
+    }
+
     pub(crate) fn next_time(&self, stage: usize) -> u64 {
         self.stages[stage].next
     }

@@ -114,9 +114,19 @@ impl Draft {
     }
 
     /// Adds the next output, and gives its stream and its index.
-    pub(crate) fn add_output(&self, new_list: fn() -> Box<dyn Tuples>) -> (StreamId, usize) {
+    pub(crate) fn add_output(
+        &self,
+        new_list: fn() -> Box<dyn Tuples>,
+        list_length: usize,
+    ) -> (StreamId, usize) {
         let plan = &mut *self.topology.plan();
-        plan.streams.push(StreamDef { source: self.id, new_list, fork: None, is_side_output: false });
+        plan.streams.push(StreamDef {
+            source: self.id,
+            new_list,
+            list_length,
+            fork: None,
+            is_side_output: false,
+        });
         let outputs = &mut plan.nodes[self.id].outputs;
         outputs.push(plan.streams.len() - 1);
         (plan.streams.len() - 1, outputs.len() - 1)

@@ -6,7 +6,7 @@ use crate::exec::Forward;
 use crate::ids::StreamId;
 use crate::plan::{Hosts, Port, Verb};
 use crate::topology::Topology;
-use crate::tuples::{Fork, WireCodec, no_tuples};
+use crate::tuples::{Fork, WireCodec, list_length, no_tuples};
 
 /// Tuples of type `T`, in batches, spread over the workers.
 ///
@@ -46,7 +46,10 @@ impl<T: Send + 'static> Stream<T> {
 impl<T: Send + 'static> Stream<T> {
     /// A step that the user did not write, and that costs nothing unless its result is read.
     #[track_caller]
-    pub(crate) fn project<U: Send + 'static>(self, function: fn(T) -> Option<U>) -> Stream<U> {
+    pub(crate) fn project<U: Send + 'static>(
+        self,
+        function: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Stream<U> {
         let projected = self.filter_map(function).internal();
         projected.source.lock().is_projection = true;
         projected
@@ -70,7 +73,7 @@ impl<T> fmt::Debug for Stream<T> {
 impl Draft {
     /// Adds the next output: the stream for the user, and the port for the operator.
     pub(crate) fn output<T: Send + 'static>(&self) -> (Stream<T>, Port<T>) {
-        let (stream, index) = self.add_output(no_tuples::<T>);
+        let (stream, index) = self.add_output(no_tuples::<T>, list_length::<T>());
         (Stream::new(self.clone(), stream), Port::new(index))
     }
 

@@ -15,6 +15,13 @@ use crate::store::Codec;
 /// How many tuples are exchanged, looked up or drained in one go.
 pub const CHUNK: usize = 2048;
 
+/// How many tuples pass from one operator to the next at once: few enough to stay in the processor's cache, and enough
+/// to spread the cost of a call. The system's allocator slows down if many blocks are freed in a row.
+#[inline]
+pub(crate) const fn list_length<T>() -> usize {
+    if std::mem::needs_drop::<T>() { 64 } else { 256 }
+}
+
 /// A guess at what a tuple holds on the heap, if it can hold anything.
 const HEAP_BYTES: usize = 48;
 

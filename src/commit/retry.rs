@@ -52,10 +52,6 @@ impl RetryPolicy {
         }
     }
 
-    pub(crate) fn failures(&self) -> u32 {
-        self.failures
-    }
-
     /// How far the next attempt's first batches must shrink, counted in failures.
     pub(super) fn setbacks(&self) -> u32 {
         if self.shrinking { u32::MAX } else { self.failures }
@@ -162,11 +158,11 @@ mod tests {
         policy.batch_opened(1, vec![1]);
         assert!(!policy.committed(1));
         assert!(policy.end_probation());
-        assert_eq!(policy.failures(), 1);
+        assert_eq!(policy.setbacks(), 1);
 
         policy.batch_opened(2, vec![0]);
         policy.committed(2);
-        assert_eq!(policy.failures(), 0);
+        assert_eq!(policy.setbacks(), 0);
     }
 
     #[test]

@@ -17,6 +17,9 @@ use crate::pipeline::{Outcome, Pipeline, WorkerMessage};
 
 /// How long a stage works before it yields to other stages and to queries.
 const SLICE: Duration = Duration::from_micros(200);
+/// How long batches stand back for the queries that are open. A query passes from worker to worker several times, and
+/// would otherwise wait for a slice each time.
+const LONGEST_HOLD: Duration = Duration::from_millis(1);
 const LONGEST_SLICE: Duration = Duration::from_millis(500);
 
 /// What the dataflows of one worker share.
@@ -24,6 +27,8 @@ pub(super) struct Scheduler {
     pub report: Box<dyn Fn(FlowId, Outcome)>,
     /// Time that queries have taken since batches last ran. Batches get as much, so queries cannot starve them.
     pub owed_to_batches: Cell<Duration>,
+    /// Since when batches have stood back.
+    pub held_since: Cell<Option<Instant>>,
 }
 
 pub(super) struct Dataflow {
@@ -90,6 +95,10 @@ impl Dataflow {
         dataflow
     }
 
+    fn is_idle(&self) -> bool {
+        self.pipeline.borrow().is_idle()
+    }
+
     /// The pipeline has been given something from outside the dataflow.
     pub(super) fn wake(&self, every_stage: bool) {
         let activators = self.activators.borrow();
@@ -98,6 +107,29 @@ impl Dataflow {
 }
 
 impl Scheduler {
+    /// Decides whether batches stand back in the worker's next step. If so, it gives how long that step may wait.
+    pub(super) fn hold(&self, batches: &Dataflow, functions: &[Dataflow]) -> Option<Duration> {
+        if batches.is_idle() {
+            self.owed_to_batches.take();
+            self.held_since.take();
+            return None;
+        }
+        let has_queries = !functions.iter().all(Dataflow::is_idle);
+        let Some(since) = self.held_since.get() else {
+            let begins = has_queries && self.owed_to_batches.get() < SLICE;
+            self.held_since.set(begins.then(Instant::now));
+            return begins.then_some(LONGEST_HOLD);
+        };
+        let held = since.elapsed();
+        let left = LONGEST_HOLD.checked_sub(held).filter(|_| has_queries);
+        if left.is_none() {
+            self.held_since.take();
+            self.owed_to_batches.update(|owed| owed.max(held).max(SLICE));
+            batches.wake(true);
+        }
+        left
+    }
+
     /// Steps a stage for one slice of time. Returns whether it could go on.
     fn work(
         &self,
@@ -109,7 +141,7 @@ impl Scheduler {
         let can_work = |pipeline: &Pipeline| {
             pipeline.runs(stage) && pipeline.is_ready(stage) && has_all_input(pipeline.next_time(stage))
         };
-        if !can_work(pipeline) {
+        if !can_work(pipeline) || flow == BATCHES && self.held_since.get().is_some() {
             return false;
         }
         if pipeline.is_blocked(stage) {

@@ -152,6 +152,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
     let scheduler = Rc::new(Scheduler {
         report: Box::new(move |flow, outcome| reporter.report(flow, outcome)),
         owed_to_batches: Cell::default(),
+        held_since: Cell::default(),
     });
     let flows: Vec<Dataflow> = (0..job.schedule.flows.len())
         .map(|flow| {
@@ -198,7 +199,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
                 Work::Stop => return,
             }
         }
-        worker.step_or_park(None);
+        worker.step_or_park(scheduler.hold(&flows[BATCHES], &flows[BATCHES + 1..]));
     }
 }
 

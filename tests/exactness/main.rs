@@ -3,6 +3,7 @@
 
 mod damage;
 mod equal_keys;
+mod fan_out;
 mod fencing;
 mod format;
 #[cfg(feature = "embedded")]

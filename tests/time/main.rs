@@ -21,6 +21,7 @@ mod refusals;
 mod sessions;
 mod set_aside;
 mod spreading;
+mod stragglers;
 mod support;
 mod timers;
 mod timestamps;

@@ -9,6 +9,7 @@ mod custom_state;
 #[cfg(feature = "decimal")]
 mod decimals;
 mod joining;
+mod many_keys;
 mod misuse;
 mod per_tuple;
 mod persisting;

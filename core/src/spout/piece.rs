@@ -64,7 +64,19 @@ impl<T> Piece<T> {
         tuple: &mut dyn FnMut(T),
         rejected: &mut dyn FnMut(Rejected<String>),
     ) -> anyhow::Result<()> {
-        (self.read)(&mut SpoutEmitter { tuple, rejected })
+        self.read_in_lists(&mut Vec::new(), 1, &mut |list| list.drain(..).for_each(&mut *tuple), rejected)
+    }
+
+    /// Adds the tuples to `list`, and has `full` empty it whenever it has `length`. Some may be left at the end.
+    #[doc(hidden)]
+    pub fn read_in_lists(
+        self,
+        list: &mut Vec<T>,
+        length: usize,
+        full: &mut dyn FnMut(&mut Vec<T>),
+        rejected: &mut dyn FnMut(Rejected<String>),
+    ) -> anyhow::Result<()> {
+        (self.read)(&mut SpoutEmitter { list, length, full, rejected })
     }
 }
 
@@ -77,7 +89,9 @@ impl<T> fmt::Debug for Piece<T> {
 
 /// Takes the tuples of a [`Piece`].
 pub struct SpoutEmitter<'a, T> {
-    tuple: &'a mut dyn FnMut(T),
+    list: &'a mut Vec<T>,
+    length: usize,
+    full: &'a mut dyn FnMut(&mut Vec<T>),
     rejected: &'a mut dyn FnMut(Rejected<String>),
 }
 
@@ -85,7 +99,10 @@ impl<T> SpoutEmitter<'_, T> {
     /// Sends a tuple down the stream.
     #[inline]
     pub fn emit(&mut self, tuple: T) {
-        (self.tuple)(tuple);
+        self.list.push(tuple);
+        if self.list.len() >= self.length {
+            (self.full)(self.list);
+        }
     }
 
     /// Sets aside a record that cannot be decoded, with as much of its text as is sensible to keep.

@@ -3,10 +3,9 @@
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
+use crate::Rejected;
+use crate::spout::Piece;
 use crate::tuples::{Fork, Tuples};
-
-/// Few enough to stay in the processor's cache, and enough to spread the cost of a call.
-const LIST: usize = 256;
 
 /// Takes the tuples of a stream, and leaves the list empty.
 pub(super) trait Inlet {
@@ -24,16 +23,16 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// With `one_by_one`, each tuple reaches all readers before the next reaches any.
+    /// With a `limit` of one, each tuple reaches all readers before the next reaches any.
     pub(super) fn new(
         buffer: Box<dyn Tuples>,
         readers: Vec<Rc<dyn Inlet>>,
         fork: Option<Fork>,
-        one_by_one: bool,
+        limit: usize,
     ) -> Self {
         let fork = fork.filter(|_| readers.len() > 1).map(|fork| (fork, RefCell::new(buffer.empty())));
         assert!(readers.len() < 2 || fork.is_some(), "only a stream that was cloned has two readers");
-        Self { buffer: RefCell::new(buffer), readers, fork, limit: if one_by_one { 1 } else { LIST } }
+        Self { buffer: RefCell::new(buffer), readers, fork, limit }
     }
 
     pub(super) fn is_read(&self) -> bool {
@@ -111,6 +110,24 @@ impl<'a, T: Send + 'static> Output<'a, T> {
         if buffer.len() >= self.link.limit {
             self.link.send(buffer);
         }
+    }
+
+    /// Emits what a function makes of each tuple. It is written straight into its place, which `emit` cannot do.
+    #[inline]
+    pub(crate) fn emit_mapped<S>(&mut self, tuples: &mut Vec<S>, function: impl FnMut(S) -> T) {
+        self.buffer.extend(tuples.drain(..).map(function));
+        if self.buffer.len() >= self.link.limit {
+            self.link.send(&mut *self.buffer);
+        }
+    }
+
+    /// Emits the tuples of a piece.
+    pub(crate) fn read(
+        &mut self,
+        piece: Piece<T>,
+        rejected: &mut dyn FnMut(Rejected<String>),
+    ) -> anyhow::Result<()> {
+        piece.read_in_lists(&mut self.buffer, self.link.limit, &mut |list| self.link.send(list), rejected)
     }
 
     /// For an [`Emitter`](crate::Emitter).

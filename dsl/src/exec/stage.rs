@@ -103,7 +103,12 @@ impl Stage {
                     false => Rc::new(Gate(env.clone(), (*stream, reader), inlet(reader))),
                 };
                 let readers = plan.readers(*stream).map(gated).collect();
-                Link::new((def.new_list)(), readers, def.fork, one_by_one.contains(stream))
+                Link::new(
+                    (def.new_list)(),
+                    readers,
+                    def.fork,
+                    if one_by_one.contains(stream) { 1 } else { def.list_length },
+                )
             };
             let links = plan.nodes[node].outputs.iter().map(link).collect();
             instances.push_front(Rc::new(Instance {

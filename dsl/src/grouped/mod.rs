@@ -9,6 +9,6 @@ mod stream;
 
 pub use emitter::KeyedEmitter;
 pub use key_ref::KeyRef;
-pub(crate) use numbered::{Numbered, Target, Then};
+pub(crate) use numbered::{Numbered, Numbers, Target, Then};
 pub(crate) use senders::KeyedSender;
 pub use stream::GroupedStream;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::numbered::{Numbered, Target, Then};
+use super::numbered::{Numbered, Numbers, Target, Then};
 use crate::Key;
 use crate::aggregate::Combiner;
 use crate::exec::{Context, Sender};
@@ -18,8 +18,9 @@ pub(super) struct Rekey<K, T> {
 impl<K: Key, T: Send + 'static> Target<K, T> for Rekey<K, T> {
     fn take(&mut self, list: &mut Numbered<K, T>) {
         let mut out = self.cx.output(self.out);
-        for (number, tuple) in list.rows.drain(..) {
-            out.emit((list.keys[number as usize].clone(), tuple));
+        let mut numbers = Numbers::of(&mut list.numbers);
+        for tuple in list.tuples.drain(..) {
+            out.emit((list.keys[numbers.take() as usize].clone(), tuple));
         }
     }
 }
@@ -57,11 +58,12 @@ impl<M: Send + 'static> KeyedSender<M> {
 }
 
 impl<K: Key, V: Send + 'static> KeyedSender<(K, V)> {
-    /// Sends what `value` makes of each row, for a list whose keys are not shared.
+    /// Sends what `value` makes of each tuple, for a list whose keys are not shared.
     #[inline]
     fn send_unshared<T>(&mut self, list: &mut Numbered<K, T>, value: impl Fn(T) -> V) {
         let mut keys = list.keys.drain(..);
-        for (_, tuple) in list.rows.drain(..) {
+        list.numbers.clear();
+        for tuple in list.tuples.drain(..) {
             let Some(key) = keys.next() else { break };
             let owner = self.sender.owner(&key, self.workers);
             self.sender.send(owner, (key, value(tuple)));
@@ -76,7 +78,9 @@ impl<K: Key, T: Send + 'static> Target<K, T> for KeyedSender<(K, T)> {
             self.send_unshared(list, |tuple| tuple);
         }
         self.learn(&list.keys);
-        for (number, tuple) in list.rows.drain(..) {
+        let mut numbers = Numbers::of(&mut list.numbers);
+        for tuple in list.tuples.drain(..) {
+            let number = numbers.take();
             self.send(number, (list.keys[number as usize].clone(), tuple));
         }
         self.end_list(list.then);
@@ -109,7 +113,7 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
         if list.unshared {
             sender.send_unshared(list, |tuple| combiner.init(&tuple));
         }
-        let Numbered { keys, rows, then, .. } = list;
+        let Numbered { keys, numbers, tuples, then, .. } = list;
         sender.learn(keys);
         while partials.len() < keys.len() {
             partials.push(None);
@@ -117,12 +121,12 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
         let partials = &mut partials[..];
         // Without a branch between them, the cache misses overlap.
         let mut present = 0;
-        for (number, _) in &*rows {
+        for number in &*numbers {
             present += usize::from(partials[*number as usize].is_some());
         }
         std::hint::black_box(present);
-        for (number, tuple) in rows.drain(..) {
-            let part = combiner.init(&tuple);
+        for (&number, tuple) in numbers.iter().zip(&*tuples) {
+            let part = combiner.init(tuple);
             match &mut partials[number as usize] {
                 Some(partial) if combiner.check(partial, &part).is_ok() => combiner.combine(partial, part),
                 // Whether this is an overflow is for the key's owner to say, who knows the total.
@@ -133,6 +137,8 @@ impl<K: Key, T, C: Combiner<T>> Target<K, T> for PreCombine<K, T, C> {
                 }
             }
         }
+        numbers.clear();
+        tuples.clear();
         if *then != Then::More {
             for number in touched.drain(..) {
                 if let Some(partial) = partials[number as usize].take() {

@@ -3,114 +3,93 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::emitter::{KeyedEmitter, ROWS};
+use super::emitter::KeyedEmitter;
 use super::numbered::{Numbered, Target, Then};
 use crate::draft::Draft;
 use crate::exec::{Context, Local, Operator, Step};
-use crate::tuples::{Tuples, cast};
+use crate::tuples::{Tuples, cast, list_length};
 use crate::{Error, Key};
 
 pub(crate) type NewTarget<K, T> = Box<dyn Fn(&Rc<Context>) -> Box<dyn Target<K, T>> + Send + Sync>;
+
+/// Emits the keys and tuples that a list of the node's input makes.
+pub(super) type Feed<K, T> = Box<dyn Fn(&mut dyn Tuples, &mut KeyedEmitter<K, T>) + Send + Sync>;
 
 /// A step that lacks only its target, which the next verb chooses.
 pub(super) trait OpenStep<K, T>: Send + Sync {
     fn with_target(self: Box<Self>, new_target: NewTarget<K, T>) -> Box<dyn Operator>;
 }
 
-/// Calls a function that emits keys and tuples.
-pub(super) struct Group<T, F>(pub F, pub PhantomData<fn(T)>);
-
-/// Calls a function on each row, which adds any number of rows under the same key.
-pub(super) struct Each<T, F> {
-    pub function: F,
-    /// Whether that number is always one.
-    pub one_each: bool,
-    pub input: PhantomData<fn(T)>,
-}
-
-struct WithTarget<S, K, U> {
-    step: S,
-    new_target: NewTarget<K, U>,
-}
-
-impl<T: 'static, K: Key, U: Send + 'static, F> OpenStep<K, U> for Group<T, F>
-where
-    F: Fn(T, &mut KeyedEmitter<K, U>) + Send + Sync + 'static,
-{
-    fn with_target(self: Box<Self>, new_target: NewTarget<K, U>) -> Box<dyn Operator> {
-        Box::new(WithTarget { step: *self, new_target })
+impl<K: Key, T: Send + 'static> OpenStep<K, T> for Feed<K, T> {
+    fn with_target(self: Box<Self>, new_target: NewTarget<K, T>) -> Box<dyn Operator> {
+        Box::new(Group { feed: *self, new_target })
     }
 }
 
-impl<T: 'static, K: Key, U: Send + 'static, F> Operator for WithTarget<Group<T, F>, K, U>
-where
-    F: Fn(T, &mut KeyedEmitter<K, U>) + Send + Sync + 'static,
-{
+struct Group<K, T> {
+    feed: Feed<K, T>,
+    new_target: NewTarget<K, T>,
+}
+
+impl<K: Key, T: Send + 'static> Group<K, T> {
+    fn emitter<'a>(&self, cx: &Rc<Context>, local: &'a mut Local) -> &'a mut KeyedEmitter<K, T> {
+        local.get_or(&|| KeyedEmitter::new((self.new_target)(cx)))
+    }
+}
+
+impl<K: Key, T: Send + 'static> Operator for Group<K, T> {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
-        let emitter = emitter_in(cx, local, &self.new_target);
-        for tuple in tuples.typed().drain(..) {
-            self.step.0(tuple, emitter);
-        }
+        (self.feed)(tuples, self.emitter(cx, local));
         Ok(())
     }
 
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        emitter_in(cx, local, &self.new_target).finish().map(|()| Step::Done)
+        self.emitter(cx, local).finish()?;
+        Ok(Step::Done)
     }
 }
 
-fn emitter_in<'a, K: Key, T: 'static>(
-    cx: &Rc<Context>,
-    local: &'a mut Local,
-    new_target: &NewTarget<K, T>,
-) -> &'a mut KeyedEmitter<K, T> {
-    local.get_or(&|| KeyedEmitter::new(new_target(cx)))
-}
+/// Calls a function on each list, which takes its tuples and makes others under the same keys.
+pub(super) struct Replace<T, F>(pub F, pub PhantomData<fn(T)>);
 
-/// Where an [`Each`] puts the rows that it makes.
-pub(super) struct Rows<K, U> {
-    list: Numbered<K, U>,
+/// Where a [`Replace`] puts the tuples that it makes.
+pub(super) struct Replacements<K, U> {
+    pub list: Numbered<K, U>,
     target: Box<dyn Target<K, U>>,
 }
 
-impl<K, U> Rows<K, U> {
+impl<K, U> Replacements<K, U> {
     #[inline]
     pub fn push(&mut self, number: u32, tuple: U) {
-        if self.list.rows.len() == ROWS {
+        if self.list.tuples.len() >= list_length::<U>() {
             self.target.take(&mut self.list);
         }
-        self.list.rows.push((number, tuple));
-    }
-
-    pub fn key(&self, number: u32) -> &K {
-        &self.list.keys[number as usize]
+        self.list.numbers.push(number);
+        self.list.tuples.push(tuple);
     }
 }
 
-impl<T: Send + 'static, K: Key, U: Send + 'static, F> OpenStep<K, U> for Each<T, F>
+impl<T: Send + 'static, K: Key, U: Send + 'static, F> OpenStep<K, U> for Replace<T, F>
 where
-    F: Fn(u32, T, &mut Rows<K, U>) + Send + Sync + 'static,
+    F: Fn(&mut Numbered<K, T>, &mut Replacements<K, U>) + Send + Sync + 'static,
 {
     fn with_target(self: Box<Self>, new_target: NewTarget<K, U>) -> Box<dyn Operator> {
-        Box::new(WithTarget { step: *self, new_target })
+        Box::new((*self, new_target))
     }
 }
 
-impl<T: Send + 'static, K: Key, U: Send + 'static, F> Operator for WithTarget<Each<T, F>, K, U>
+impl<T: Send + 'static, K: Key, U: Send + 'static, F> Operator for (Replace<T, F>, NewTarget<K, U>)
 where
-    F: Fn(u32, T, &mut Rows<K, U>) + Send + Sync + 'static,
+    F: Fn(&mut Numbered<K, T>, &mut Replacements<K, U>) + Send + Sync + 'static,
 {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        let (Replace(function, _), new_target) = self;
         let input: &mut Numbered<K, T> = cast(tuples);
-        let out = local.get_or(&|| Rows { list: Numbered::default(), target: (self.new_target)(cx) });
+        let out = local.get_or(&|| Replacements { list: Numbered::default(), target: new_target(cx) });
         std::mem::swap(&mut out.list.keys, &mut input.keys);
         out.list.then = Then::More;
-        out.list.unshared = false;
-        for (number, tuple) in input.rows.drain(..) {
-            (self.step.function)(number, tuple, out);
-        }
+        function(input, out);
         out.list.then = input.then;
-        out.list.unshared = input.unshared && self.step.one_each;
         out.target.take(&mut out.list);
         std::mem::swap(&mut out.list.keys, &mut input.keys);
         input.combined = out.list.combined;

@@ -3,8 +3,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::emitter::KeyedEmitter;
+use super::numbered::{Numbered, Numbers};
 use super::senders::{KeyedSender, PreCombine, Rekey};
-use super::steps::{Each, Group, NewTarget, OpenStep, Rows, lend};
+use super::steps::{Feed, NewTarget, OpenStep, Replace, Replacements, lend};
 use crate::aggregate::Combiner;
 use crate::draft::Draft;
 use crate::plan::{Hosts, Traits, Verb};
@@ -34,7 +35,10 @@ impl<T: Send + 'static> Stream<T> {
     #[doc(alias = "groupBy")]
     #[track_caller]
     pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> GroupedStream<K, T> {
-        self.group_each_as(Verb::GroupBy, move |tuple, out| out.emit_owned(key(&tuple), tuple))
+        GroupedStream::fed(
+            self.node(Verb::GroupBy),
+            Box::new(move |tuples, out| out.emit_list(tuples.typed(), &key)),
+        )
     }
 
     /// [`each`](Self::each) and [`group_by`](Self::group_by) in one, and faster than both: `function` emits keys
@@ -64,7 +68,14 @@ impl<T: Send + 'static> Stream<T> {
         verb: Verb,
         function: impl Fn(T, &mut KeyedEmitter<K, U>) + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        GroupedStream::new(self.node(verb), Box::new(Group(function, PhantomData)))
+        GroupedStream::fed(
+            self.node(verb),
+            Box::new(move |tuples, out| {
+                for tuple in tuples.typed().drain(..) {
+                    function(tuple, out);
+                }
+            }),
+        )
     }
 }
 
@@ -82,6 +93,13 @@ impl<K: Key, T: Send + 'static> Stream<(K, T)> {
     pub fn group_by_key(self) -> GroupedStream<K, T> {
         self.group_each_as(Verb::GroupByKey, |(key, tuple), out| out.emit_owned(key, tuple))
     }
+
+    /// The same in a step that the user did not write. The pairs stay whole, which saves moving them.
+    #[track_caller]
+    pub(crate) fn group_pairs(self) -> GroupedStream<K, (K, T)> {
+        let node = self.node(Verb::GroupByKey).internal();
+        GroupedStream::fed(node, Box::new(|pairs, out| out.emit_pairs(pairs.typed())))
+    }
 }
 
 impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
@@ -89,17 +107,20 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         Self { node: node.traits(Traits::REPEATABLE), step }
     }
 
+    fn fed(node: Draft, feed: Feed<K, T>) -> Self {
+        Self::new(node, Box::new(feed))
+    }
+
     /// Adds a node that gets each tuple with its key's number.
     #[track_caller]
-    fn per_row<U: Send + 'static>(
+    fn replace<U: Send + 'static>(
         self,
         verb: Verb,
-        function: impl Fn(u32, T, &mut Rows<K, U>) + Send + Sync + 'static,
+        function: impl Fn(&mut Numbered<K, T>, &mut Replacements<K, U>) + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
         let (stream, port) = self.node.output::<()>();
         lend(&self.node, self.step, port.index);
-        let step = Each { function, one_each: verb == Verb::Map, input: PhantomData };
-        GroupedStream::new(stream.node(verb), Box::new(step))
+        GroupedStream::new(stream.node(verb), Box::new(Replace(function, PhantomData)))
     }
 
     /// Calls `function` on each tuple, which emits any number of tuples under the same key.
@@ -117,8 +138,13 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         self,
         function: impl Fn(&K, T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        self.per_row(Verb::Each, move |number, tuple, out| {
-            function(&out.key(number).clone(), tuple, &mut Emitter::new(&mut |made| out.push(number, made)));
+        self.replace(Verb::Each, move |input, out| {
+            let mut numbers = Numbers::of(&mut input.numbers);
+            for tuple in input.tuples.drain(..) {
+                let number = numbers.take();
+                let key = out.list.keys[number as usize].clone();
+                function(&key, tuple, &mut Emitter::new(&mut |made| out.push(number, made)));
+            }
         })
     }
 
@@ -137,7 +163,11 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         self,
         function: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> GroupedStream<K, U> {
-        self.per_row(Verb::Map, move |number, tuple, out| out.push(number, function(tuple)))
+        self.replace(Verb::Map, move |input, Replacements { list, .. }| {
+            list.unshared = input.unshared;
+            std::mem::swap(&mut list.numbers, &mut input.numbers);
+            list.tuples.extend(input.tuples.drain(..).map(&function));
+        })
     }
 
     /// Names the grouping step, for errors, metrics and the dashboard.

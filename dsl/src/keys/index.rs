@@ -88,7 +88,7 @@ struct Ends(u8);
 impl Hasher for Ends {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        if let [first, .., last] = bytes {
+        if let (Some(first), Some(last)) = (bytes.first(), bytes.last()) {
             self.0 ^= first ^ last;
         }
     }

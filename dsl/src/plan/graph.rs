@@ -34,6 +34,7 @@ pub struct Plan {
 pub struct StreamDef {
     pub source: NodeId,
     pub new_list: fn() -> Box<dyn Tuples>,
+    pub(crate) list_length: usize,
     pub fork: Option<Fork>,
     /// It holds only the tuples that its node rejects or finds late.
     pub is_side_output: bool,

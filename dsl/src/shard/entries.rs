@@ -139,6 +139,10 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
         index.hash(&self.entries[place].key)
     }
 
+    fn warm(&self, hashes: &[u32], index: &KeyIndex) {
+        index.warm_keys(hashes, |place| &self.entries[place].key);
+    }
+
     fn same_key(&self, a: usize, b: usize) -> bool {
         self.entries[a].key == self.entries[b].key
     }
@@ -196,6 +200,10 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
         };
         merge.merge_values(total, part)?;
         Ok(true)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        self.entries.swap(a, b);
     }
 
     fn truncate(&mut self, count: usize) {

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::cache::AnyShard;
+use super::cache::{AnyShard, WARMED};
 use super::table::{Due, NO_PRIOR, Version};
 use crate::Error;
 use crate::store::{BackingMap, Codec, Record, Write};
@@ -11,27 +11,30 @@ impl AnyShard {
     /// Finds the place of each key by its MessagePack, and adds those that are new.
     pub(crate) fn locate_packed(&mut self, keys: &mut dyn Iterator<Item = &[u8]>) -> Result<Vec<u32>, Error> {
         let known = self.table.count();
-        let mut places = Vec::new();
         let mut decoded = Ok(());
         for key in keys {
-            match self.table.add_key(Codec::MessagePack, key) {
-                Ok(new) => places.push(self.find_or_index(new) as u32),
-                Err(error) => decoded = Err(error),
+            decoded = decoded.and_then(|()| self.table.add_key(Codec::MessagePack, key).map(drop));
+        }
+        // The list holds each key's hash until its place is found. The keys that are new move up to `end`.
+        let mut places: Vec<u32> =
+            (known..self.table.count()).map(|place| self.table.hash(place, &self.index)).collect();
+        let mut end = known;
+        for (some, first) in places.chunks_mut(WARMED).zip((known..).step_by(WARMED)) {
+            self.table.warm(some, &self.index);
+            for (place, decoded) in some.iter_mut().zip(first..) {
+                let found = self.index.find(*place, |place| self.table.same_key(place, decoded));
+                let found = found.unwrap_or_else(|| {
+                    self.table.swap(end, decoded);
+                    self.index.insert(*place, end);
+                    end += 1;
+                    end - 1
+                });
+                self.table.version_mut(found).used = self.generation;
+                *place = found as u32;
             }
         }
+        self.table.truncate(end);
         self.fetch(known).and(decoded).map(|()| places)
-    }
-
-    /// The place of the key that the last entry has. That entry goes if the key is known.
-    fn find_or_index(&mut self, last: usize) -> usize {
-        let hash = self.table.hash(last, &self.index);
-        let Some(place) = self.index.find(hash, |place| self.table.same_key(place, last)) else {
-            self.index.insert(hash, last);
-            return last;
-        };
-        self.table.truncate(last);
-        self.table.version_mut(place).used = self.generation;
-        place
     }
 
     /// Fills in the entries from `first` on, which have just been added.

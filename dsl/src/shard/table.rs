@@ -105,6 +105,8 @@ pub trait Table: Any {
     /// Where the entry belongs, if it is a page of rows.
     fn page_of(&self, place: usize) -> Option<PageOf>;
     fn hash(&self, place: usize, index: &KeyIndex) -> u32;
+    /// Fetches the keys with these hashes from memory.
+    fn warm(&self, hashes: &[u32], index: &KeyIndex);
     fn same_key(&self, a: usize, b: usize) -> bool;
 
     /// Adds an entry without a value.
@@ -126,6 +128,7 @@ pub trait Table: Any {
     /// Adds the value at one place to that at an earlier one. Returns whether the state's values can be added.
     fn merge(&mut self, total: usize, part: usize) -> anyhow::Result<bool>;
 
+    fn swap(&mut self, a: usize, b: usize);
     fn truncate(&mut self, count: usize);
     /// `keep` is told whether the entry has a value.
     fn retain(&mut self, keep: &mut dyn FnMut(&Version, bool) -> bool);

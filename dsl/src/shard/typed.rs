@@ -101,7 +101,7 @@ impl<K: Key, V: Value> Shard<K, V> {
             for index in start..end {
                 places[index] = self.index.hash(key(index));
             }
-            self.warm(&places[start..end]);
+            self.table.warm(&places[start..end], &self.index);
             for index in start..end {
                 let key = key(index);
                 let entries = &mut self.table.entries;
@@ -125,19 +125,6 @@ impl<K: Key, V: Value> Shard<K, V> {
         self.fetch(known)?;
         compared?;
         Ok(places)
-    }
-
-    /// Brings the entries with these hashes into the processor's cache, with the misses overlapping.
-    #[inline]
-    fn warm(&self, hashes: &[u32]) {
-        self.index.warm(hashes);
-        let mut all = 0;
-        for &hash in hashes {
-            if let Some(place) = self.index.first(hash) {
-                all ^= self.table.entries[place].version.txid;
-            }
-        }
-        std::hint::black_box(all);
     }
 
     /// The value of each key as of batch `txid`.

@@ -148,27 +148,49 @@ struct AssignEventTimes<T, F> {
 impl<T: Send + 'static, F: Fn(&T) -> Timestamp + Send + Sync + 'static> Operator for AssignEventTimes<T, F> {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
         let end = end_of_accepted(cx, self.max_ahead);
-        let mut latest = i64::MIN;
+        let tuples = tuples.typed::<T>();
+        let Times { list, run } = local.get();
+        list.clear();
+        list.extend(tuples.iter().map(|tuple| (self.time)(tuple).as_millis()));
+        let (latest, all_accepted) = latest_accepted(list, end);
+        let mut times = list.iter();
+        let mut next_time = || times.next().copied().unwrap_or_default();
         let mut out = cx.output(self.out);
-        for tuple in tuples.typed().drain(..) {
-            let time = (self.time)(&tuple).as_millis();
-            if EVENT_TIMES.start <= time && time < end {
-                latest = latest.max(time);
-                out.emit((time, tuple));
-            } else {
-                self.rejects.emit(cx, Rejected::new(tuple, refusal(time)));
+        if all_accepted {
+            out.emit_mapped(tuples, |tuple| (next_time(), tuple));
+        }
+        for tuple in tuples.drain(..) {
+            match next_time() {
+                time if (EVENT_TIMES.start..end).contains(&time) => out.emit((time, tuple)),
+                time => self.rejects.emit(cx, Rejected::new(tuple, refusal(time))),
             }
         }
         if latest > i64::MIN {
-            self.generator.see(cx, local, latest);
+            self.generator.see(cx, run, latest);
         }
         Ok(())
     }
 
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        self.generator.report(cx, local);
+        self.generator.report(cx, &mut local.get::<Times>().run);
         Ok(Step::Done)
     }
+}
+
+#[derive(Default)]
+struct Times {
+    /// Those of the tuples at hand.
+    list: Vec<i64>,
+    /// For the generator.
+    run: Local,
+}
+
+/// The latest of the times that are accepted, and whether all are.
+fn latest_accepted(times: &[i64], end: i64) -> (i64, bool) {
+    let accepted = times.iter().filter(|time| (EVENT_TIMES.start..end).contains(time));
+    let (latest, count) =
+        accepted.fold((i64::MIN, 0), |(latest, count), &time| (time.max(latest), count + 1));
+    (latest, count == times.len())
 }
 
 fn end_of_accepted(cx: &Context, max_ahead: Option<i64>) -> i64 {

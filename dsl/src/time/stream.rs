@@ -10,7 +10,7 @@ use crate::draft::Draft;
 use crate::plan::{Traits, Verb};
 use crate::state::StateSpec;
 use crate::stream::Exchange;
-use crate::{Data, Emitter, GroupedStream, Key, Stream};
+use crate::{Data, Emitter, Key, Stream};
 
 /// Tuples of type `T` that each have a time, and a watermark that says which times are complete.
 ///
@@ -236,9 +236,7 @@ impl<T: Send + 'static> TimedStream<T> {
     /// ```
     #[track_caller]
     pub fn group_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> TimedGroups<K, T> {
-        let stream = self
-            .stream
-            .per_tuple(Verb::GroupBy, move |(time, tuple), out| out.emit((key(&tuple), (time, tuple))));
+        let stream = self.stream.map_as(Verb::GroupBy, move |(time, tuple)| (key(&tuple), (time, tuple)));
         TimedGroups::new(stream, self.sources, self.ordered)
     }
 
@@ -273,8 +271,7 @@ impl<K: Key, T: Send + 'static> TimedStream<(K, T)> {
     /// ```
     #[track_caller]
     pub fn group_by_key(self) -> TimedGroups<K, T> {
-        let stream =
-            self.stream.per_tuple(Verb::GroupBy, |(time, (key, tuple)), out| out.emit((key, (time, tuple))));
+        let stream = self.stream.map_as(Verb::GroupBy, |(time, (key, tuple))| (key, (time, tuple)));
         TimedGroups::new(stream, self.sources, self.ordered)
     }
 }
@@ -326,18 +323,12 @@ impl<K: Key, T: Send + 'static> TimedGroups<K, T> {
     }
 }
 
-/// Groups pairs in a step that the user did not write.
-#[track_caller]
-pub(super) fn regroup<K: Key, T: Send + 'static>(pairs: Stream<(K, T)>) -> GroupedStream<K, T> {
-    let groups = pairs.group_by_key();
-    groups.node.lock().internal = true;
-    groups
-}
-
 /// Sends every tuple to its key's owner.
 #[track_caller]
 pub(super) fn exchange_pairs<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Exchange<(K, T)> {
-    regroup(pairs).exchange()
+    let groups = pairs.group_by_key();
+    groups.node.lock().internal = true;
+    groups.exchange()
 }
 
 pub(super) fn all_sources(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {

@@ -93,7 +93,7 @@ impl<T: Send + 'static> Stream<T> {
     #[doc(alias = "project")]
     #[track_caller]
     pub fn map<U: Send + 'static>(self, function: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
-        self.per_tuple(Verb::Map, move |tuple, out| out.emit(function(tuple)))
+        self.map_as(Verb::Map, function)
     }
 
     /// Replaces each tuple, where an error means "this tuple is bad". Returns the good stream, and the bad tuples
@@ -226,6 +226,18 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Adds a node whose output depends on each tuple alone.
     #[track_caller]
+    pub(crate) fn map_as<U: Send + 'static>(
+        self,
+        verb: Verb,
+        function: impl Fn(T) -> U + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let node = self.node(verb).traits(Traits::PER_TUPLE);
+        let (stream, out) = node.output();
+        node.run(Box::new(Map { function, out, input: PhantomData::<fn(T)> }));
+        stream
+    }
+
+    #[track_caller]
     pub(crate) fn per_tuple<U: Send + 'static>(
         self,
         verb: Verb,
@@ -235,6 +247,19 @@ impl<T: Send + 'static> Stream<T> {
         let (stream, out) = node.output();
         node.run(Box::new(Each { function, out, input: PhantomData::<fn(T)> }));
         stream
+    }
+}
+
+struct Map<T, U, F> {
+    function: F,
+    out: Port<U>,
+    input: PhantomData<fn(T)>,
+}
+
+impl<T: 'static, U: Send + 'static, F: Fn(T) -> U + Send + Sync + 'static> Operator for Map<T, U, F> {
+    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+        cx.output(self.out).emit_mapped(tuples.typed(), &self.function);
+        Ok(())
     }
 }
 

@@ -107,7 +107,7 @@ impl<T: Send + 'static> Operator for ReadPieces<T> {
         let Some(piece) = input.typed::<AnyValue>().pop() else { return Ok(()) };
         let piece: Piece<T> = unbox(piece);
         begin_reading(cx, self.spout, piece.partition(), piece.origin(), piece.records());
-        Ok(piece.read(&mut cx.output(self.out).outlet(), &mut |rejected| self.rejects.emit(cx, rejected))?)
+        Ok(cx.output(self.out).read(piece, &mut |rejected| self.rejects.emit(cx, rejected))?)
     }
 }
 

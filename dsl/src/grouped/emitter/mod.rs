@@ -1,24 +1,21 @@
+mod policy;
 mod short_text;
 
 use std::any::Any;
 use std::fmt;
 
+use policy::{FEW_KEYS, Policy};
 use short_text::{ShortText, ShortTexts};
 
 use super::key_ref::KeyRef;
 use super::numbered::{Numbered, Target, Then};
 use crate::encoding::{COMPARED, require_same_bytes};
 use crate::keys::KeyIndex;
+use crate::tuples::list_length;
 use crate::{Error, Key, Text};
 
-/// How many tuples are numbered before the target sees them.
-pub(super) const ROWS: usize = 512;
-/// The most keys that are remembered.
-const MAX_KEYS: usize = 1 << 18;
-/// So many keys fit the processor's cache.
-const FEW_KEYS: usize = 8192;
-/// For how many tuples keys go unremembered, once that has turned out not to pay.
-const FIRST_PAUSE: usize = 16 * MAX_KEYS;
+/// Of so many tuples, the first few have their keys compared byte for byte.
+const COMPARED_AMONG: usize = 1024;
 
 /// Where [`group_each`](crate::Stream::group_each) sends the keys and tuples that it makes.
 //
@@ -28,57 +25,18 @@ pub struct KeyedEmitter<K, T> {
     index: KeyIndex,
     /// Takes the place of `index` for keys that are short texts.
     short_texts: ShortTexts,
-    /// Other keys that wait for their numbers, each with its row, so that the cache misses of their lookups overlap.
-    deferred: Vec<(u32, K)>,
+    /// The other rows that wait for their numbers, so that the cache misses of their lookups overlap.
+    waiting: Vec<u32>,
+    /// Their keys' hashes, and those keys unless the tuples hold them.
     hashes: Vec<u32>,
+    waiting_keys: Vec<K>,
     list: Numbered<K, T>,
     policy: Policy,
+    since_compared: usize,
     /// Whether the equal keys that were compared have had equal bytes.
     compared: Result<(), Error>,
     scratch: Vec<u8>,
     target: Box<dyn Target<K, T>>,
-}
-
-/// Decides when keys are forgotten, and when they are not looked up at all.
-struct Policy {
-    /// Tuples since the dictionary was last emptied.
-    seen: usize,
-    /// The number of keys at which to think again.
-    review_at: usize,
-    /// Tuples for which lookups stay off.
-    paused: usize,
-    next_pause: usize,
-}
-
-impl Policy {
-    /// Hears of some rows, of which `old` counts those with a number below a bound. Returns whether to forget the keys.
-    fn learn(&mut self, keys: usize, rows: usize, combined: bool, old: &dyn Fn(u32) -> usize) -> bool {
-        if self.paused > 0 {
-            self.paused = self.paused.saturating_sub(rows);
-            return true;
-        }
-        self.seen += rows;
-        if keys < self.review_at {
-            return false;
-        }
-        let repeat = self.seen >= 2 * keys;
-        // Keys that come for a while and then never again, such as sessions, would only crowd the cache.
-        let drift = repeat && 32 * old(keys as u32 / 2) < rows;
-        if !drift && combined && keys < MAX_KEYS {
-            self.review_at *= 2;
-            return false;
-        }
-        // Where little is combined, a lookup among many keys costs more than it saves.
-        if drift || repeat && combined {
-            self.next_pause = FIRST_PAUSE;
-        } else {
-            self.paused = self.next_pause;
-            self.next_pause = (2 * self.next_pause).min(16 * FIRST_PAUSE);
-        }
-        self.seen = 0;
-        self.review_at = FEW_KEYS;
-        true
-    }
 }
 
 /// The compiler settles this for each type of key.
@@ -96,10 +54,12 @@ impl<K: Key, T> KeyedEmitter<K, T> {
         Self {
             index: KeyIndex::default(),
             short_texts: ShortTexts::default(),
-            deferred: Vec::new(),
+            waiting: Vec::new(),
+            waiting_keys: Vec::new(),
             hashes: Vec::new(),
             list: Numbered::default(),
-            policy: Policy { seen: 0, review_at: FEW_KEYS, paused: 0, next_pause: FIRST_PAUSE },
+            policy: Policy::new(),
+            since_compared: 0,
             compared: Ok(()),
             scratch: Vec::new(),
             target,
@@ -119,7 +79,24 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     /// Sends a tuple on under a key that is already made.
     #[inline(always)]
     pub fn emit_owned(&mut self, key: K, tuple: T) {
-        let number = if self.list.unshared {
+        let number = self.number_of_owned(key);
+        self.push(number, tuple);
+    }
+
+    /// Sends a whole list on, without moving its tuples. The emitter must get no tuples in another way.
+    #[inline(always)]
+    pub(super) fn emit_list(&mut self, tuples: &mut Vec<T>, key: impl Fn(&T) -> K) {
+        for tuple in &*tuples {
+            let number = self.number_of_owned(key(tuple));
+            self.list.numbers.push(number as u32);
+        }
+        std::mem::swap(&mut self.list.tuples, tuples);
+        self.hand_over(Then::More);
+    }
+
+    #[inline(always)]
+    fn number_of_owned(&mut self, key: K) -> usize {
+        if self.list.unshared {
             self.add(key)
         } else if size_of::<K>() == 0 && !self.list.keys.is_empty() {
             0
@@ -127,12 +104,12 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             self.number_later(short)
         } else if self.list.keys.len() > FEW_KEYS {
             self.hashes.push(self.index.hash(&key));
-            self.deferred.push((self.list.rows.len() as u32, key));
+            self.waiting.push(self.list.numbers.len() as u32);
+            self.waiting_keys.push(key);
             0
         } else {
-            self.number_of(self.index.hash(&key), key, self.list.rows.len())
-        };
-        self.push(number, tuple);
+            self.number_of(self.index.hash(&key), &key, self.list.numbers.len())
+        }
     }
 
     #[inline(never)]
@@ -143,26 +120,26 @@ impl<K: Key, T> KeyedEmitter<K, T> {
         let found = self.index.find(self.index.hash(key), |number| key.matches(&self.list.keys[number]));
         found.unwrap_or_else(|| {
             let key = key.to_key();
-            self.number_of(self.index.hash(&key), key, self.list.rows.len())
+            self.number_of(self.index.hash(&key), &key, self.list.numbers.len())
         })
     }
 
     #[inline(always)]
-    fn number_of(&mut self, hash: u32, key: K, row: usize) -> usize {
-        match self.index.find(hash, |number| self.list.keys[number] == key) {
-            Some(number) if row >= COMPARED => number,
+    fn number_of(&mut self, hash: u32, key: &K, row: usize) -> usize {
+        match self.index.find(hash, |number| self.list.keys[number] == *key) {
+            Some(number) if self.since_compared + row >= COMPARED => number,
             found => self.add_or_compare(hash, key, found),
         }
     }
 
     #[inline(never)]
-    fn add_or_compare(&mut self, hash: u32, key: K, found: Option<usize>) -> usize {
+    fn add_or_compare(&mut self, hash: u32, key: &K, found: Option<usize>) -> usize {
         let Some(number) = found else {
             self.index.insert(hash, self.list.keys.len());
-            return self.add(key);
+            return self.add(key.clone());
         };
-        if self.compared.is_ok() && as_text(&key).is_none() {
-            self.compared = require_same_bytes(&self.list.keys[number], &key, &mut self.scratch);
+        if self.compared.is_ok() && as_text(key).is_none() {
+            self.compared = require_same_bytes(&self.list.keys[number], key, &mut self.scratch);
         }
         number
     }
@@ -170,7 +147,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     /// Gives a stand-in for the next row's number.
     #[inline(always)]
     fn number_later(&mut self, short: ShortText) -> usize {
-        self.short_texts.defer(short, self.list.rows.len());
+        self.short_texts.defer(short, self.list.numbers.len());
         0
     }
 
@@ -182,41 +159,50 @@ impl<K: Key, T> KeyedEmitter<K, T> {
 
     #[inline(always)]
     fn push(&mut self, number: usize, tuple: T) {
-        self.list.rows.push((number as u32, tuple));
-        if self.list.rows.len() == ROWS {
+        self.list.numbers.push(number as u32);
+        self.list.tuples.push(tuple);
+        if self.list.tuples.len() >= list_length::<T>() {
             self.hand_over(Then::More);
         }
     }
 
+    /// Numbers the rows that wait. `key` gives each one's key by its index among them, and by its row.
+    #[inline(always)]
+    fn number_waiting<'k>(&mut self, key: impl Fn(usize, usize) -> &'k K) {
+        if self.list.keys.len() > FEW_KEYS {
+            self.index.warm_keys(&self.hashes, |number| &self.list.keys[number]);
+        }
+        for index in 0..self.waiting.len() {
+            let row = self.waiting[index] as usize;
+            self.list.numbers[row] = self.number_of(self.hashes[index], key(index, row), row) as u32;
+        }
+        self.waiting.clear();
+        self.hashes.clear();
+    }
+
     fn number_deferred(&mut self) {
-        let Numbered { keys, rows, .. } = &mut self.list;
+        let Numbered { keys, numbers, .. } = &mut self.list;
         let keys: &mut dyn Any = keys;
         if let Some(keys) = keys.downcast_mut::<Vec<Text>>() {
-            self.short_texts.number_deferred(keys, |row, number| rows[row].0 = number);
+            self.short_texts.number_deferred(keys, |row, number| numbers[row] = number);
         } else if let Some(keys) = keys.downcast_mut::<Vec<String>>() {
-            self.short_texts.number_deferred(keys, |row, number| rows[row].0 = number);
+            self.short_texts.number_deferred(keys, |row, number| numbers[row] = number);
         }
-        self.index.warm_keys(&self.hashes, |number| &self.list.keys[number]);
-        let mut deferred = std::mem::take(&mut self.deferred);
-        let mut index = 0;
-        for (row, key) in deferred.drain(..) {
-            self.list.rows[row as usize].0 = self.number_of(self.hashes[index], key, row as usize) as u32;
-            index += 1;
-        }
-        self.deferred = deferred;
-        self.hashes.clear();
+        let mut keys = std::mem::take(&mut self.waiting_keys);
+        self.number_waiting(|index, _| &keys[index]);
+        keys.clear();
+        self.waiting_keys = keys;
     }
 
     #[inline(never)]
     fn hand_over(&mut self, then: Then) {
         self.number_deferred();
-        let Numbered { keys, rows, combined, .. } = &self.list;
-        let old = &|bound| rows.iter().filter(|row| row.0 < bound).count();
-        let forget = if rows.len() == ROWS {
-            self.policy.learn(keys.len(), ROWS, *combined, old)
-        } else {
-            self.list.unshared
-        };
+        let Numbered { keys, numbers, combined, .. } = &self.list;
+        let forget = self.policy.learn(keys.len(), numbers, *combined);
+        self.since_compared += numbers.len();
+        if self.since_compared >= COMPARED_AMONG || then == Then::EndOfBatch {
+            self.since_compared = 0;
+        }
         self.list.then = if forget { Then::Forget } else { then };
         self.target.take(&mut self.list);
         if forget {
@@ -225,7 +211,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
                 self.index.clear();
                 self.short_texts.clear();
             }
-            self.list.unshared = self.policy.paused > 0;
+            self.list.unshared = self.policy.is_paused();
             if then == Then::EndOfBatch {
                 self.list.then = then;
                 self.target.take(&mut self.list);
@@ -237,6 +223,33 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     pub(super) fn finish(&mut self) -> Result<(), Error> {
         self.hand_over(Then::EndOfBatch);
         std::mem::replace(&mut self.compared, Ok(()))
+    }
+}
+
+impl<K: Key, T> KeyedEmitter<K, (K, T)> {
+    /// The same as [`emit_list`](Self::emit_list), for tuples that hold their keys.
+    pub(super) fn emit_pairs(&mut self, pairs: &mut Vec<(K, T)>) {
+        self.list.numbers.resize(pairs.len(), 0);
+        if self.list.unshared {
+            for (row, (key, _)) in pairs.iter().enumerate() {
+                self.list.numbers[row] = self.add(key.clone()) as u32;
+            }
+        } else if pairs.first().is_some_and(|(key, _)| as_text(key).is_some()) {
+            for (row, (key, _)) in pairs.iter().enumerate() {
+                if let Some(short) = as_text(key).and_then(ShortText::of) {
+                    self.short_texts.defer(short, row);
+                } else {
+                    self.hashes.push(self.index.hash(key));
+                    self.waiting.push(row as u32);
+                }
+            }
+        } else if size_of::<K>() > 0 || self.list.keys.is_empty() {
+            self.hashes.extend(pairs.iter().map(|(key, _)| self.index.hash(key)));
+            self.waiting.extend(0..pairs.len() as u32);
+        }
+        self.number_waiting(|_, row| &pairs[row].0);
+        std::mem::swap(&mut self.list.tuples, pairs);
+        self.hand_over(Then::More);
     }
 }
 

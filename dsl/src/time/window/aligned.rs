@@ -24,7 +24,6 @@ use crate::rows::DueStatus;
 use crate::shard::{SharedShard, Table};
 use crate::state::{AnyLogic, MapState, Update};
 use crate::time::late::Late;
-use crate::time::stream::regroup;
 use crate::time::watermark::{Finish, Tracker};
 use crate::tuples::{CHUNK, Tuples, WireCodec};
 use crate::{Error, Key, Txid, Value};
@@ -34,7 +33,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     WindowSpec { groups, name, spec, folding, retention }: WindowSpec<'_, K, T, F>,
     grid: Grid,
 ) -> Windowed<K, T, F::Value> {
-    let by_key = regroup(groups.stream);
+    let by_key = groups.stream.group_pairs();
     let sender = by_key.node.clone();
     let (limit_stream, limits) = sender.output();
     let mut tracker = Tracker::with_limits(&groups.sources, name, Some(limit_stream));
@@ -88,8 +87,8 @@ struct Progress<K, P, V> {
     arrivals: Arrivals<K, P>,
     /// The start whose parts are going into the shard, and those that are left.
     storing: (i64, std::vec::IntoIter<(u32, P)>),
-    /// By start, the transient cells, each with its key's number.
-    transient: BTreeMap<i64, Vec<(u32, V)>>,
+    /// By start, the transient cells, each with its key's number; and copies of others that the stacks will need.
+    in_memory: BTreeMap<i64, Vec<(u32, V)>>,
     stacks: TwoStacks<V>,
     work: Work,
 }
@@ -119,11 +118,15 @@ impl<K, P, V> Default for Progress<K, P, V> {
         Self {
             arrivals: Arrivals::default(),
             storing: Default::default(),
-            transient: BTreeMap::new(),
+            in_memory: BTreeMap::new(),
             stacks: TwoStacks::default(),
             work: Work::default(),
         }
     }
+}
+
+fn count_cells<V>(by_start: &BTreeMap<i64, Vec<V>>) -> usize {
+    by_start.values().map(Vec::len).sum()
 }
 
 type ProgressOf<K, T, F> = Progress<K, <F as Folding<T>>::Part<T>, <F as Folding<T>>::Value>;
@@ -149,8 +152,10 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Aligned<K, T, F> {
             return Ok(Step::More);
         }
         // The numbers last as long as the stacks, unless they are mostly of keys that have left.
-        if progress.arrivals.keys.len() > 2 * progress.stacks.cells {
+        let keys = progress.arrivals.keys.len();
+        if keys > 2 * progress.stacks.cells && keys > 2 * count_cells(&progress.in_memory) {
             progress.stacks.clear();
+            progress.in_memory.clear();
             progress.arrivals.keys.clear();
         }
         directory.list_fresh(shard, update.index_edits());
@@ -172,10 +177,11 @@ impl<K: Key, T: Value, F: Folding<T>> AnyLogic for Aligned<K, T, F> {
 
 impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
     /// Deals with the parts that come too late for the stacks.
-    fn begin(Progress { arrivals, stacks, .. }: &mut ProgressOf<K, T, F>) {
+    fn begin(Progress { arrivals, in_memory, stacks, .. }: &mut ProgressOf<K, T, F>) {
         let mut count = 0;
         for (&start, parts) in &arrivals.parts {
             count += parts.len();
+            in_memory.remove(&start);
             if stacks.coverage.holds(start) {
                 parts.iter().for_each(|part| stacks.mark_stale(part.0));
             }
@@ -194,18 +200,30 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
         progress: &mut ProgressOf<K, T, F>,
     ) -> Result<bool, Error> {
         let Panes { grid, watermark, retention, folding, .. } = &*self.0.panes;
-        let Progress { arrivals, storing, transient, stacks, work } = progress;
+        let Progress { arrivals, storing, in_memory, stacks, work } = progress;
         if storing.1.len() == 0 {
             let Some((start, parts)) = arrivals.parts.pop_first() else { return Ok(false) };
             // Only the shard can say that the store would refuse a cell, and a stale key's cells are read from it.
-            let may_pass = *retention == 0 && !shard.expects_refusals() && !stacks.has_stale;
-            if may_pass
-                && grid.last(start).end <= watermark.on(cx).after(txid).time
-                && !directory.has(start)?
-            {
+            let may_pass =
+                *retention == 0 && !shard.expects_refusals() && !stacks.has_stale && !directory.has(start)?;
+            if may_pass && grid.last(start).end <= watermark.on(cx).after(txid).time {
                 directory.add_transient(start, parts.len());
-                transient.insert(start, self.add_up(cx, start, parts, arrivals, &mut work.indexes));
+                let reject = &mut |number, overflow: Error| {
+                    self.0.reject(cx, arrivals.keys.key(number), start, overflow.into());
+                };
+                in_memory.insert(start, self.add_up(parts, arrivals.keys.len(), &mut work.indexes, reject));
                 return Ok(true);
+            }
+            let slides = F::MERGES && !grid.tumbles();
+            if may_pass
+                && slides
+                && shard.has_room_for_copies(directory.count(i64::MIN..i64::MAX)? + parts.len())
+            {
+                // The shard's own cells overflow alike, and tell of it.
+                in_memory.insert(
+                    start,
+                    self.add_up(parts.clone(), arrivals.keys.len(), &mut work.indexes, &mut |_, _| {}),
+                );
             }
             *storing = (start, parts.into_iter());
         }
@@ -246,14 +264,13 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
     /// The cells that the parts of one start make.
     fn add_up(
         &self,
-        cx: &Context,
-        start: i64,
         parts: Vec<(u32, F::Part<T>)>,
-        arrivals: &Arrivals<K, F::Part<T>>,
+        keys: usize,
         indexes: &mut Vec<u32>,
+        reject: &mut dyn FnMut(u32, Error),
     ) -> Vec<(u32, F::Value)> {
         let folding = &*self.0.panes.folding;
-        indexes.resize(arrivals.keys.len(), 0);
+        indexes.resize(keys, 0);
         let mut cells = Vec::<(u32, F::Value)>::new();
         for (number, part) in parts {
             let index = &mut indexes[number as usize];
@@ -264,7 +281,7 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
             }
             if let Err(overflow) = folding.add_part(&mut cells[*index as usize].1, part) {
                 cells.truncate(cells.len() - usize::from(is_new));
-                self.0.reject(cx, arrivals.keys.key(number), start, overflow.into());
+                reject(number, overflow);
             }
         }
         cells
@@ -328,12 +345,12 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
         (shard, txid): (&mut CellShard<K, F::Value>, Txid),
         directory: &Directory,
         job: &mut Job,
-        Progress { arrivals: Arrivals { keys, .. }, transient, stacks, .. }: &mut ProgressOf<K, T, F>,
+        Progress { arrivals: Arrivals { keys, .. }, in_memory, stacks, .. }: &mut ProgressOf<K, T, F>,
     ) -> Result<(), Error> {
         let merge = &|total: &mut _, later| self.0.panes.folding.merge(total, later);
         let start = job.starts[0];
         let task = job.task;
-        if let Some(cells) = transient.get(&start) {
+        if let Some(cells) = in_memory.get(&start).filter(|_| !matches!(task, Task::Remove(_))) {
             let cells = &cells[job.advance(cells.len())];
             match task {
                 Task::Emit(span) => {
@@ -378,7 +395,7 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
     ) -> Result<bool, Error> {
         match job.task {
             Task::Remove(start) => {
-                progress.transient.remove(&start);
+                progress.in_memory.remove(&start);
                 directory.remove(start)?;
             }
             Task::Merge(span) if F::MERGES && (job.done as usize) < progress.stacks.live.len() => {

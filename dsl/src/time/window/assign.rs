@@ -7,7 +7,7 @@ use super::directory::Directory;
 use super::folding::Folding;
 use super::grid::{Grid, Span};
 use crate::exec::Context;
-use crate::grouped::{KeyedSender, Numbered, Target, Then};
+use crate::grouped::{KeyedSender, Numbered, Numbers, Target, Then};
 use crate::plan::Port;
 use crate::rows::TimeIndex;
 use crate::time::late::Late;
@@ -169,12 +169,12 @@ impl<K: Key, T: Value, F: Folding<T>> AssignCells<K, T, F> {
     }
 
     #[inline(never)]
-    fn add_to_several(&mut self, key: &K, pane: &Pane, (number, time, tuple): (u32, i64, T)) {
+    fn add_to_several(&mut self, key: K, pane: &Pane, (number, time, tuple): (u32, i64, T)) {
         for &start in &pane.cells {
             self.add(number, start, tuple.clone());
         }
         if pane.is_late {
-            self.late.emit(&self.sender.sender.cx, time, (key.clone(), tuple));
+            self.late.emit(&self.sender.sender.cx, time, (key, tuple));
         }
     }
 
@@ -189,23 +189,28 @@ impl<K: Key, T: Value, F: Folding<T>> AssignCells<K, T, F> {
     }
 }
 
-impl<K: Key, T: Value, F: Folding<T>> Target<K, (i64, T)> for AssignCells<K, T, F> {
-    fn take(&mut self, Numbered { keys, rows, then, combined, .. }: &mut Numbered<K, (i64, T)>) {
+impl<K: Key, T: Value, F: Folding<T>> Target<K, (K, (i64, T))> for AssignCells<K, T, F> {
+    fn take(
+        &mut self,
+        Numbered { keys, numbers, tuples, then, combined, .. }: &mut Numbered<K, (K, (i64, T))>,
+    ) {
         let cx = self.sender.sender.cx.clone();
         let horizon = self.assignment.watermark.on(&cx).horizon(cx.txid(), self.assignment.retention);
         *combined = true;
         self.sender.learn(keys);
         self.slots.latest.resize(keys.len(), NO_CELL);
         self.told.resize(keys.len(), 0);
-        self.tuples += rows.len();
+        self.tuples += tuples.len();
         let mut pane = Pane::default();
-        for (number, (time, tuple)) in rows.drain(..) {
+        let mut numbers = Numbers::of(numbers);
+        for (key, (time, tuple)) in tuples.drain(..) {
+            let number = numbers.take();
             if time < pane.span.start || time >= pane.span.end {
                 self.assignment.enter(&mut pane, time, horizon);
             }
             match pane.cells[..] {
                 [start] if !pane.is_late => self.add(number, start, tuple),
-                _ => self.add_to_several(&keys[number as usize], &pane, (number, time, tuple)),
+                _ => self.add_to_several(key, &pane, (number, time, tuple)),
             }
         }
         if *then != Then::More || self.parts.len() >= MOST_PARTS.max(2 * keys.len()) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::folding::Folding;
 use crate::exec::Context;
-use crate::grouped::{KeyedSender, Numbered, Target, Then};
+use crate::grouped::{KeyedSender, Numbered, Numbers, Target, Then};
 use crate::time::watermark::WatermarkId;
 use crate::tuples::{Parts, Reader, pack, unpack};
 use crate::{Data, Key, Value};
@@ -91,8 +91,11 @@ impl<K: Key, T: Value, F: Folding<T>> CombineRuns<K, T, F> {
     }
 }
 
-impl<K: Key, T: Value, F: Folding<T>> Target<K, (i64, T)> for CombineRuns<K, T, F> {
-    fn take(&mut self, Numbered { keys, rows, then, combined, .. }: &mut Numbered<K, (i64, T)>) {
+impl<K: Key, T: Value, F: Folding<T>> Target<K, (K, (i64, T))> for CombineRuns<K, T, F> {
+    fn take(
+        &mut self,
+        Numbered { keys, numbers, tuples, then, combined, .. }: &mut Numbered<K, (K, (i64, T))>,
+    ) {
         let punctual_from =
             if F::MERGES { self.rules.punctual_from(&self.sender.sender.cx) } else { i64::MAX };
         let gap = self.rules.gap;
@@ -101,10 +104,12 @@ impl<K: Key, T: Value, F: Folding<T>> Target<K, (i64, T)> for CombineRuns<K, T, 
         while self.open.len() < keys.len() {
             self.open.push(None);
         }
-        for (number, (time, tuple)) in rows.drain(..) {
+        let mut numbers = Numbers::of(numbers);
+        for (key, (time, tuple)) in tuples.drain(..) {
+            let number = numbers.take();
             if !F::MERGES || time < punctual_from {
                 self.end_run(keys, number);
-                self.sender.send(number, KeyedRun(keys[number as usize].clone(), Run::One(time, tuple)));
+                self.sender.send(number, KeyedRun(key, Run::One(time, tuple)));
                 continue;
             }
             let mut part = self.folding.part(tuple);

@@ -23,7 +23,6 @@ use crate::shard::SharedShard;
 use crate::state::{AnyLogic, KeyRejects, StateHandle, Update};
 use crate::store::Codec;
 use crate::time::late::Late;
-use crate::time::stream::regroup;
 use crate::time::waiting::repack_key;
 use crate::time::watermark::{Tracker, Watermark, unforced_end};
 use crate::tuples::{CHUNK, Tuples, WireCodec};
@@ -36,7 +35,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
 ) -> Windowed<K, T, F::Value> {
     let mut tracker = Tracker::new(&groups.sources, name);
     tracker.retention = retention;
-    let by_key = regroup(groups.stream);
+    let by_key = groups.stream.group_pairs();
     let sender = by_key.node.clone();
     let rules = Rules { gap, retention, watermark: tracker.watermark.clone() };
     let combiner = folding.clone();

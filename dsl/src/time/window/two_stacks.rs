@@ -12,7 +12,9 @@ use crate::Error;
 pub(super) type Total<V> = Option<Result<V, Box<Error>>>;
 
 /// Adds a later value to a total.
-pub(super) type Merge<'a, V> = &'a dyn Fn(&mut V, V) -> Result<(), Error>;
+pub(super) trait Merge<V>: Fn(&mut V, V) -> Result<(), Error> {}
+
+impl<V, F: Fn(&mut V, V) -> Result<(), Error>> Merge<V> for F {}
 
 /// Which panes the totals hold.
 #[derive(Default)]
@@ -60,15 +62,25 @@ impl<V> Default for TwoStacks<V> {
     }
 }
 
-#[inline]
-fn join<V>(earlier: Total<V>, later: Total<V>, merge: Merge<'_, V>) -> Total<V> {
-    match (earlier, later) {
-        (Some(Ok(mut total)), Some(Ok(later))) => Some(match merge(&mut total, later) {
-            Ok(()) => Ok(total),
-            Err(overflow) => Err(Box::new(overflow)),
-        }),
-        (Some(Ok(_)) | None, later @ Some(_)) => later,
-        (earlier, _) => earlier,
+#[inline(always)]
+fn add_value<V>(total: &mut Total<V>, later: V, merge: &impl Merge<V>) {
+    match total {
+        None => *total = Some(Ok(later)),
+        Some(Ok(sum)) => {
+            if let Err(overflow) = merge(sum, later) {
+                *total = Some(Err(Box::new(overflow)));
+            }
+        }
+        Some(Err(_)) => {}
+    }
+}
+
+#[inline(always)]
+fn add_total<V: Clone>(total: &mut Total<V>, later: &Total<V>, merge: &impl Merge<V>) {
+    match later {
+        None => {}
+        Some(Ok(later)) => add_value(total, later.clone(), merge),
+        Some(Err(overflow)) => *total = Some(Err(overflow.clone())),
     }
 }
 
@@ -114,19 +126,18 @@ impl<V: Clone> TwoStacks<V> {
     }
 
     /// Adds a cell. Those before the pivot must come latest first, and the others earliest first.
-    pub fn add(&mut self, number: u32, start: i64, value: V, merge: Merge<'_, V>) {
+    #[inline]
+    pub fn add(&mut self, number: u32, start: i64, value: V, merge: &impl Merge<V>) {
         self.cells += 1;
         if self.coverage.pivot.is_some_and(|pivot| start >= pivot) {
-            let entry = self.entry(number);
-            entry.back = join(entry.back.take(), Some(Ok(value)), merge);
-            return;
+            return add_value(&mut self.entry(number).back, value, merge);
         }
         if self.coverage.marks.last().is_none_or(|mark| mark.0 != start) {
             self.coverage.marks.push((start, self.undo.len()));
         }
         let entry = self.entry(number);
-        let total = join(Some(Ok(value)), entry.front.clone(), merge);
-        let before = std::mem::replace(&mut entry.front, total);
+        let before = entry.front.replace(Ok(value));
+        add_total(&mut entry.front, &before, merge);
         self.undo.push((number, before));
     }
 
@@ -141,8 +152,10 @@ impl<V: Clone> TwoStacks<V> {
     }
 
     #[inline]
-    pub fn total(&self, number: u32, merge: Merge<'_, V>) -> Total<V> {
+    pub fn total(&self, number: u32, merge: &impl Merge<V>) -> Total<V> {
         let entry = &self.entries[number as usize];
-        join(entry.front.clone(), entry.back.clone(), merge)
+        let mut total = entry.front.clone();
+        add_total(&mut total, &entry.back, merge);
+        total
     }
 }
