@@ -14,6 +14,8 @@ use crate::compile::{BATCHES, FlowId, Job};
 use crate::panics::contain;
 use crate::{Error, ErrorKind};
 
+const MOST_WAITING_BYTES: usize = 24 << 20;
+
 /// What one worker sends another about one batch or query.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WorkerMessage {
@@ -151,9 +153,15 @@ impl Pipeline {
         work.header.is_some()
             && (self.flow != BATCHES || work.failure.is_none())
             && (!plan.follows_previous || self.next_time(self.stages.len() - 1) == time)
-            // Tuples wait in memory between stages, so the first stage gets only so far ahead of the last.
-            && (self.flow != BATCHES || time <= self.next_time(self.stages.len() - 1) + 1)
+            && (self.flow != BATCHES || stage > 0 || !self.is_too_far_ahead(time))
             && (!plan.needs_permit || self.permit >= time)
+    }
+
+    /// Tuples wait in memory between stages. So once they are many, the first stage keeps within a batch of the last.
+    fn is_too_far_ahead(&self, time: u64) -> bool {
+        time > self.next_time(self.stages.len() - 1) + 1
+            && self.work.range(..time).map(|(_, work)| work.report.sent_bytes).sum::<usize>()
+                > MOST_WAITING_BYTES
     }
 
     /// Whether the stage waits for a batch or a scan of another flow.
