@@ -1,18 +1,17 @@
 //! Hits and bytes for each request target, from logs in the Common or Combined Log Format.
 
-mod support;
-
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use leister::cli::{FileFlags, Program, parse_lines};
 use leister::prelude::*;
 use regex_lite::Regex;
 
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/access.log");
 const QUOTED: &str = r#""(?:[^"\\]|\\.)*""#;
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse().or_input(SAMPLE);
     let format =
         Regex::new(&format!(r#"^\S+ \S+ .+? \[[^\]]+\] "\S+ (\S+) \S+" \d{{3}} (\d+|-)(?: {QUOTED})*$"#))?;
     let parse = move |line: &str| {
@@ -22,8 +21,7 @@ fn main() -> anyhow::Result<ExitCode> {
     };
 
     let topology = Topology::new("access_log");
-    let (hits, bad) =
-        support::parse_lines(&topology, "logs", flags.input(FileSpout::lines, "access.log"), parse);
+    let (hits, bad) = parse_lines(&topology, "logs", flags.input(FileSpout::lines)?, parse);
     let targets = hits
         .group_by_key()
         .chained_agg()
@@ -40,7 +38,7 @@ fn main() -> anyhow::Result<ExitCode> {
         .filter_map(|(_, totals)| totals)
         .reply();
 
-    flags.run(topology, bad, |client, out| {
+    Program::new(&flags, topology).report(bad).run_and_print(|client, out| {
         let mut rows = client.scan(&targets).wait()?.value;
         rows.sort_by(|(a, (a_hits, _)), (b, (b_hits, _))| (b_hits, a).cmp(&(a_hits, b)));
         Ok(rows.iter().try_for_each(|(target, (hits, bytes))| writeln!(out, "{target}\t{hits}\t{bytes}"))?)

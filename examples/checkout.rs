@@ -1,15 +1,15 @@
 //! Revenue by the hour, from the payments that follow an order that follows a view. The input is JSON Lines.
 
-mod support;
-
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
 use leister::Rejected;
+use leister::cli::{FileFlags, Program};
 use leister::prelude::*;
 use leister::time::{EventTime, Timestamp, Windows};
 use serde::{Deserialize, Serialize};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/checkout.jsonl");
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Event {
@@ -39,10 +39,10 @@ fn late<T: Send + 'static>(tuples: Stream<T>, what: &'static str) -> Stream<Reje
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse().or_input(SAMPLE);
     let topology = Topology::new("checkout");
-    let (events, bad) = topology
-        .new_stream_with_rejects("events", flags.input(FileSpout::json_lines::<Event>, "checkout.jsonl"));
+    let (events, bad) =
+        topology.new_stream_with_rejects("events", flags.input(FileSpout::json_lines::<Event>)?);
     let (events, misdated) =
         events.event_time(EventTime::lateness(Duration::from_mins(1)), |event| event.time);
     let events = events.map(|event| event.kind);
@@ -94,13 +94,16 @@ fn main() -> anyhow::Result<ExitCode> {
         late(priced.late_right, "a rate"),
         late(paid.late_right, "a payment"),
     ];
-    flags.run(topology, problems.into_iter().fold(bad, Stream::merge), |client, out| {
-        let mut rows = client.scan(&hours).wait()?.value;
-        rows.sort();
-        for (hour, (payments, cents, best)) in rows.into_iter().filter_map(|(hour, sums)| Some((hour, sums?)))
-        {
-            writeln!(out, "{hour}\t{payments}\t{cents}\t{best}")?;
-        }
-        Ok(())
-    })
+    Program::new(&flags, topology).report(problems.into_iter().fold(bad, Stream::merge)).run_and_print(
+        |client, out| {
+            let mut rows = client.scan(&hours).wait()?.value;
+            rows.sort();
+            for (hour, (payments, cents, best)) in
+                rows.into_iter().filter_map(|(hour, sums)| Some((hour, sums?)))
+            {
+                writeln!(out, "{hour}\t{payments}\t{cents}\t{best}")?;
+            }
+            Ok(())
+        },
+    )
 }

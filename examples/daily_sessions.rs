@@ -1,21 +1,20 @@
 //! Visits per day, from logs in the Common or Combined Log Format. A client's visit ends after 30 quiet minutes.
 
-mod support;
-
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Parser;
 use leister::Rejected;
+use leister::cli::{FileFlags, Program, parse_lines};
 use leister::prelude::*;
 use leister::time::{EventTime, Timestamp, Windows};
 use regex_lite::Regex;
 
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/access.log");
 const QUOTED: &str = r#""(?:[^"\\]|\\.)*""#;
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse().or_input(SAMPLE);
     let format =
         Regex::new(&format!(r#"^(\S+) \S+ .+? \[([^\]]+)\] {QUOTED} \d{{3}} (?:\d+|-)(?: {QUOTED})*$"#))?;
     let parse = move |line: &str| {
@@ -25,8 +24,7 @@ fn main() -> anyhow::Result<ExitCode> {
     };
 
     let topology = Topology::new("daily_sessions");
-    let (hits, bad) =
-        support::parse_lines(&topology, "logs", flags.input(FileSpout::lines, "access.log"), parse);
+    let (hits, bad) = parse_lines(&topology, "logs", flags.input(FileSpout::lines)?, parse);
     let rule = EventTime::lateness(Duration::from_mins(2)).idle_after(Duration::from_mins(5));
     let (hits, misdated) = hits.event_time(rule, |&(_, time)| time);
     let visits = Windows::session(Duration::from_mins(30));
@@ -44,7 +42,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Rejected::new(client.to_string(), format_args!("the request of {client} at {time} came too late"))
     });
     let bad = bad.merge(late).merge(misdated.map(|hit| hit.map(|(client, _)| client.to_string())));
-    flags.run(topology, bad, |client, out| {
+    Program::new(&flags, topology).report(bad).run_and_print(|client, out| {
         let mut rows = client.scan(&days).wait()?.value;
         rows.sort();
         Ok(rows.iter().try_for_each(|(day, visits)| writeln!(out, "{day}\t{visits}"))?)

@@ -3,13 +3,13 @@
 //! `movie_ratings RATINGS TITLES` reads `user<TAB>movie<TAB>rating<TAB>unix time` and `movie|title|…`.
 //! With `--serve`, `/drpc/similar/MOVIE` gives the ten movies that its fans most often like too.
 
-mod support;
-
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use clap::Parser;
+use leister::cli::{FileFlags, Program, parse_lines};
 use leister::prelude::*;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples");
 
 type User = u64;
 type Movie = u64;
@@ -39,17 +39,17 @@ fn parse_title(line: &str) -> anyhow::Result<(Movie, String)> {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse();
     let [ratings, titles] = match &flags.files[..] {
-        [] => ["ratings.tsv", "titles.txt"].map(support::sample),
+        [] => ["ratings.tsv", "titles.txt"].map(|name| std::path::Path::new(SAMPLES).join(name)),
         [ratings, titles] => [ratings.clone(), titles.clone()],
         _ => bail!("give two files: RATINGS TITLES"),
     }
     .map(|path| flags.adjust(FileSpout::lines(path)));
 
     let topology = Topology::new("movie_ratings");
-    let (ratings, bad_ratings) = support::parse_lines(&topology, "ratings", ratings, parse_rating);
-    let (titles, bad_titles) = support::parse_lines(&topology, "titles", titles, parse_title);
+    let (ratings, bad_ratings) = parse_lines(&topology, "ratings", ratings, parse_rating);
+    let (titles, bad_titles) = parse_lines(&topology, "titles", titles, parse_title);
     let latest = fold((0, 0), |held: &mut (u64, u8), (time, rating)| {
         if time >= held.0 {
             *held = (time, rating);
@@ -85,7 +85,7 @@ fn main() -> anyhow::Result<ExitCode> {
             .first_n(10, |a, b| (b.2, a.0).cmp(&(a.2, b.0)))
     });
 
-    flags.run(topology, bad_ratings.merge(bad_titles), |client, out| {
+    Program::new(&flags, topology).report(bad_ratings.merge(bad_titles)).run_and_print(|client, out| {
         let best = client.scan(&best).wait()?.value.into_iter();
         let mut rows: Vec<_> = best.map(|(_, (totals, title))| (title, totals)).collect();
         rows.sort();

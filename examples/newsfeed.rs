@@ -1,13 +1,12 @@
 //! Each user's timeline: the posts of those whom the user followed at the time. The input is JSON Lines, in order.
 
-mod support;
-
 use std::process::ExitCode;
 
-use clap::Parser;
+use leister::cli::{FileFlags, Program};
 use leister::prelude::*;
 use serde::{Deserialize, Serialize};
 
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/newsfeed.jsonl");
 const PAGE: usize = 10;
 
 #[derive(Serialize, Deserialize)]
@@ -19,9 +18,9 @@ enum Event {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse().or_input(SAMPLE);
     let topology = Topology::new("newsfeed");
-    let input = flags.input(FileSpout::json_lines::<Event>, "newsfeed.jsonl");
+    let input = flags.input(FileSpout::json_lines::<Event>)?;
     let (events, bad) = topology.new_stream_with_rejects("events", input);
 
     let by_author = events.group_by(|event| match event {
@@ -49,7 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
     });
     pages.flat_map(|(_, posts)| posts).map(|(id, ())| id).reply();
 
-    flags.run(topology, bad, |client, out| {
+    Program::new(&flags, topology).report(bad).run_and_print(|client, out| {
         let mut rows = client.scan_rows(&timelines, RowRange::all().reversed().limit(PAGE)).wait()?.value;
         rows.sort();
         for (user, posts) in rows {

@@ -1,14 +1,15 @@
 //! Matches riders with drivers and prices each ride: a state machine for each city block, over events in order.
 
-mod support;
-
 use std::collections::{BTreeMap, VecDeque};
 use std::process::ExitCode;
 
 use clap::Parser;
+use leister::cli::{FileFlags, Program};
 use leister::prelude::*;
 use leister::sink::StdoutSink;
 use serde::{Deserialize, Serialize};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/rides.jsonl");
 
 #[derive(Parser)]
 struct RideFlags {
@@ -16,7 +17,7 @@ struct RideFlags {
     #[arg(long, value_name = "BROKERS", conflicts_with = "files")]
     kafka: Option<String>,
     #[command(flatten)]
-    common: support::Flags,
+    common: FileFlags,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,10 +141,11 @@ fn matches(events: Stream<Event>) -> Stream<Match> {
 
 fn main() -> anyhow::Result<ExitCode> {
     let RideFlags { kafka, common: flags } = RideFlags::parse();
+    let flags = flags.or_input(SAMPLE);
     let topology = Topology::new("ride_matching");
     let bad = match kafka {
         None => {
-            let spout = flags.input(FileSpout::json_lines, "rides.jsonl");
+            let spout = flags.input(FileSpout::json_lines)?;
             let (events, bad) = topology.new_stream_with_rejects("events", spout);
             matches(events).sink("matches", StdoutSink::json_lines());
             bad
@@ -164,9 +166,7 @@ fn main() -> anyhow::Result<ExitCode> {
             })
         }
         #[cfg(not(feature = "kafka"))]
-        Some(_) => {
-            anyhow::bail!("this build lacks the `kafka` feature; build it again with `--features kafka`")
-        }
+        Some(_) => return Err(leister::cli::missing_feature("kafka")),
     };
-    flags.run(topology, bad, |_, _| Ok(()))
+    Program::new(&flags, topology).report(bad).run()
 }

@@ -3,14 +3,13 @@
 //! With `--postgres`, create `revenue (country, minute, eur)`, `top100 (customer, eur)` and
 //! `invoices (customer, month, views, eur, due)` first, with primary keys of what comes before the figures.
 
-mod support;
-
 use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use leister::cli::{FileFlags, Program};
 use leister::prelude::*;
 use leister::sink::{FileSink, StdoutSink};
 use leister::state::StateSpec;
@@ -18,6 +17,7 @@ use leister::time::{EventTime, Pattern, TimedStream, Timestamp, Windowed, Window
 use leister::{Change, Client, Data, Key, Rejected, Value};
 use serde::{Deserialize, Serialize};
 
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/shop");
 const ZONE: &str = "Europe/Berlin";
 const MINUTE: Duration = Duration::from_mins(1);
 const HOUR: Duration = Duration::from_hours(1);
@@ -29,7 +29,7 @@ const PAGE: usize = 20;
 #[derive(Parser)]
 struct Options {
     #[command(flatten)]
-    common: support::Flags,
+    common: FileFlags,
     /// Write feeds to DIR/out and reports to DIR/dump [default: standard output]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -386,12 +386,12 @@ impl Shop<'_> {
 fn main() -> anyhow::Result<ExitCode> {
     let (flags, topology) = (Options::parse(), Topology::new("shop"));
     anyhow::ensure!(flags.common.files.len() <= 1, "the input is one folder");
-    let input = flags.common.files.first().cloned().unwrap_or_else(|| support::sample("shop"));
+    let input = flags.common.files.first().cloned().unwrap_or_else(|| SAMPLE.into());
     let mut shop = Shop { topology: &topology, flags: &flags, input, problems: vec![], reports: vec![] };
     shop.build();
     let Shop { problems, reports, .. } = shop;
     let problems = problems.into_iter().reduce(Stream::merge).expect("each input has its problems");
-    flags.common.run(topology, problems, |client, out| {
+    Program::new(&flags.common, topology).report(problems).run_and_print(|client, out| {
         let folder = flags.out.as_ref().map(|out| out.join("dump"));
         folder.iter().try_for_each(std::fs::create_dir_all)?;
         reports.iter().try_for_each(|(name, report)| match &folder {

@@ -1,16 +1,16 @@
 //! The ten best-selling items of each category over 24 hours, every hour, from CSV files of sales.
 
-mod support;
-
 use std::cmp::Reverse;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
 use leister::Rejected;
 use leister::aggregate::TopN;
+use leister::cli::{FileFlags, Program};
 use leister::prelude::*;
 use leister::time::{EventTime, Timestamp, Windows};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/sales.csv");
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 struct Sale {
@@ -21,10 +21,9 @@ struct Sale {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let flags = support::Flags::parse();
+    let flags = FileFlags::parse().or_input(SAMPLE);
     let topology = Topology::new("top_sellers");
-    let (sales, bad) =
-        topology.new_stream_with_rejects("sales", flags.input(FileSpout::csv::<Sale>, "sales.csv"));
+    let (sales, bad) = topology.new_stream_with_rejects("sales", flags.input(FileSpout::csv::<Sale>)?);
     let rule = EventTime::lateness(Duration::from_mins(5)).idle_after(Duration::from_mins(5));
     let (sales, misdated) = sales.event_time(rule, |sale| sale.time);
 
@@ -59,7 +58,7 @@ fn main() -> anyhow::Result<ExitCode> {
         )
     });
     let bad = bad.merge(late).merge(misdated.map(|sale| sale.map(|sale| sale.item.to_string())));
-    flags.run(topology, bad, |client, out| {
+    Program::new(&flags, topology).report(bad).run_and_print(|client, out| {
         let mut rows = client.scan(&best).wait()?.value;
         rows.sort_by(|(a, _), (b, _)| a.cmp(b));
         for ((end, category), best) in rows {

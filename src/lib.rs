@@ -25,9 +25,12 @@
 //! | A first job, and the rest of the manual | [`manual::tutorial`] and [`manual`] |
 //! | The verbs | [`Stream`], [`GroupedStream`], [`aggregate`] and [`time`] |
 //! | Where and how a job runs | [`Config`] and [`store`] |
+//! | A program with the command's flags | `cli` |
 //! | Testing a topology or a connector | [`testing`] |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod client;
 mod cluster;
 mod commit;

@@ -18,4 +18,4 @@ pub use sink::FileSink;
 pub use spout::FileSpout;
 #[cfg(feature = "files")]
 pub use stdin::StdinSpout;
-pub use stdout::StdoutSink;
+pub use stdout::{StdoutSink, has_stdout_sink};

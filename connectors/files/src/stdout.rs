@@ -1,9 +1,18 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use leister_core::sink::{CommitId, Delivery, Publish, Recover, Sink, Stage};
 use leister_core::{Error, ErrorKind};
 use serde::Serialize;
+
+static MADE: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has made a [`StdoutSink`], whose rows would run into a progress bar. No part of the API.
+#[doc(hidden)]
+pub fn has_stdout_sink() -> bool {
+    MADE.load(Ordering::Relaxed)
+}
 
 /// Prints each row on a line of standard output, once its batch has committed.
 ///
@@ -39,6 +48,7 @@ impl<T> StdoutSink<T> {
     }
 
     fn new(format: fn(&T, &mut Vec<u8>) -> io::Result<()>) -> Self {
+        MADE.store(true, Ordering::Relaxed);
         Self { format, printed: None, log_id: 0 }
     }
 

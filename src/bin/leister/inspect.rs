@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
+use leister::cli::{note, print, store_at};
 use leister::inspect::{LogInfo, Reader};
 use leister::store::EmbeddedStore;
 use leister::{Answer, Txid};
@@ -14,7 +14,6 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::json::{Json, Unpacked};
-use crate::output::{note, print};
 
 #[derive(clap::Args)]
 #[command(
@@ -36,7 +35,7 @@ pub struct Options {
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let mut arguments = options.arguments.iter();
     let reader = match &options.store {
-        Some(url) => Reader::open(crate::store::at(url)?, &options.topology)?,
+        Some(url) => Reader::open(store_at(url)?, &options.topology)?,
         None => {
             let dir = arguments.next().context("name a data folder")?;
             ensure!(!dir.to_string_lossy().contains("://"), "a URL goes after --store");

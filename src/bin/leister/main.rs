@@ -1,18 +1,14 @@
 //! The `leister` command. It uses the library's public API and nothing else.
 
-#[cfg(not(all(feature = "kafka", feature = "postgres", feature = "redis", feature = "tls")))]
-mod features;
 mod inspect;
 mod json;
-mod output;
 mod query;
-mod store;
 mod wordcount;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use leister::cli;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -33,7 +29,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    output::show_warnings();
+    cli::show_warnings();
     let done = match command {
         Command::Wordcount(options) => wordcount::run(&options),
         Command::Query(options) => query::run(&options).map(|()| ExitCode::SUCCESS),
@@ -41,7 +37,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     done.unwrap_or_else(|error| {
-        output::note(format_args!("leister: {}", leister::Error::from(error)));
+        cli::note(format_args!("leister: {}", leister::Error::from(error)));
         ExitCode::FAILURE
     })
 }
@@ -50,5 +46,5 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "leister", &mut script);
-    output::print(|out| io::Write::write_all(out, &script))
+    cli::print(|out| out.write_all(&script))
 }

@@ -1,16 +1,15 @@
 //! `leister query`.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use leister::cli::print;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::Agent;
 use ureq::http::Uri;
-
-use crate::output::print;
 
 /// Twice a server's own default, so that its more telling error comes first.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -70,7 +69,7 @@ fn agent(url: &Uri, options: &Options) -> anyhow::Result<Agent> {
         #[cfg(feature = "tls")]
         Some("https") => config = config.tls_config(trust(options.ca_file.as_deref())?),
         #[cfg(not(feature = "tls"))]
-        Some("https") => return Err(crate::features::missing("tls")),
+        Some("https") => return Err(leister::cli::missing_feature("tls")),
         _ => ensure!(options.ca_file.is_none(), "--ca-file needs a --url that starts with https://"),
     }
     Ok(config.build().into())

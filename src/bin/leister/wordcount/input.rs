@@ -21,8 +21,8 @@ pub fn lines(
 ) -> anyhow::Result<(Stream<Line>, Stream<Rejected<String>>)> {
     let mut files = Vec::new();
     let mut topics = Vec::new();
-    let mut stdin = options.paths.is_empty();
-    for path in &options.paths {
+    let mut stdin = options.common.files.is_empty();
+    for path in &options.common.files {
         let scheme = path.to_str().and_then(|path| path.split_once("://")).map(|(scheme, _)| scheme);
         // It is not repeated, since it may be a store's, with a password.
         ensure!(
@@ -40,28 +40,28 @@ pub fn lines(
     topology.add_spout(FILES).add_spout("stdin").add_spout("kafka");
     let mut sources = Vec::new();
     if let [first, rest @ ..] = &files[..] {
-        let resumes = options.store.is_some() || options.data_dir.as_deref().is_some_and(Path::exists);
+        let resumes =
+            options.common.store.is_some() || options.common.data_dir.as_deref().is_some_and(Path::exists);
         try_out(file_spout(first, rest, options), resumes)?;
         sources.push(topology.new_stream_with_rejects(FILES, file_spout(first, rest, options)));
     }
     if stdin {
-        try_out(StdinSpout::from_reader(io::empty()).encoding(&options.encoding), false)?;
-        sources
-            .push(topology.new_stream_with_rejects("stdin", StdinSpout::lines().encoding(&options.encoding)));
+        try_out(StdinSpout::from_reader(io::empty()).encoding(&options.common.encoding), false)?;
+        sources.push(
+            topology.new_stream_with_rejects("stdin", StdinSpout::lines().encoding(&options.common.encoding)),
+        );
     }
     if !topics.is_empty() {
         #[cfg(feature = "kafka")]
         sources.push(super::kafka::lines(topology, &topics, options)?);
         #[cfg(not(feature = "kafka"))]
-        return Err(crate::features::missing("kafka"));
+        return Err(leister::cli::missing_feature("kafka"));
     }
     sources.into_iter().reduce(|a, b| (a.0.merge(b.0), a.1.merge(b.1))).context("there is no input")
 }
 
 fn file_spout(first: &Path, rest: &[&PathBuf], options: &Options) -> FileSpout {
-    let spout = rest.iter().fold(FileSpout::lines(first), FileSpout::and).encoding(&options.encoding);
-    let spout = options.data_dir.iter().fold(spout, FileSpout::exclude);
-    if options.serve { spout.follow() } else { spout }
+    options.common.adjust(rest.iter().fold(FileSpout::lines(first), FileSpout::and))
 }
 
 /// Opens a spout and throws it away. A glob may match nothing in a run that `resumes`.

@@ -8,7 +8,6 @@ use leister::prelude::*;
 use leister::{Emitter, Function};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::bad_lines::BadLines;
 use super::names::NAME;
 use super::options::Kind;
 use super::{Options, input};
@@ -23,6 +22,8 @@ pub struct Job {
     pub counts: MapState<Text, u64>,
     /// The rows that `--top` asks for.
     pub first: Option<Function<(), Row>>,
+    /// A message for each line or word that is left out.
+    pub skipped: Stream<String>,
 }
 
 /// The two ways to split words have a state each, so that the engine refuses to add one to the other.
@@ -35,7 +36,7 @@ pub fn rank(a: &Row, b: &Row) -> Ordering {
     b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0))
 }
 
-pub fn build(options: &Options, bad_lines: BadLines) -> anyhow::Result<Job> {
+pub fn build(options: &Options) -> anyhow::Result<Job> {
     let topology = Topology::new(NAME);
     if options.state == Kind::NonTransactional {
         topology.accept_inexact();
@@ -50,7 +51,7 @@ pub fn build(options: &Options, bad_lines: BadLines) -> anyhow::Result<Job> {
     let counts = words.persistent_aggregate(state_name(options.normalize), options.state.spec(), Count);
 
     let unstorable = counts.rejected_stream().map(|word| word.to_string());
-    unreadable.map(|line| line.to_string()).merge(unstorable).sink("bad_lines", bad_lines);
+    let skipped = unreadable.map(|line| line.to_string()).merge(unstorable);
 
     add_functions(&topology, &counts, options.normalize);
     let first = options.top.map(|n| {
@@ -58,7 +59,7 @@ pub fn build(options: &Options, bad_lines: BadLines) -> anyhow::Result<Job> {
             all.state_query(&counts, MapScan).map(|((), word, count)| (word, count)).first_n(n, rank)
         })
     });
-    Ok(Job { topology, counts, first })
+    Ok(Job { topology, counts, first, skipped })
 }
 
 fn for_each_normalized(line: &str, mut emit: impl FnMut(&str)) {

@@ -31,12 +31,13 @@ pub fn lines(
         );
         topics.push(topic);
     }
-    let encoding = Encoding::for_label_no_replacement(options.encoding.as_bytes()).with_context(|| {
-        format!("`{}` is not a known encoding; use a name such as windows-1252", options.encoding)
-    })?;
+    let encoding =
+        Encoding::for_label_no_replacement(options.common.encoding.as_bytes()).with_context(|| {
+            format!("`{}` is not a known encoding; use a name such as windows-1252", options.common.encoding)
+        })?;
 
     let mut spout = KafkaSpout::new(brokers.unwrap_or_default(), topics);
-    if !options.serve {
+    if !options.common.serve {
         spout = spout.bounded();
     }
     if options.state == Kind::Transactional {

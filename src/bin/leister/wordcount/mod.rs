@@ -1,72 +1,46 @@
 //! `leister wordcount`.
 
-mod bad_lines;
 mod input;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod names;
 mod options;
-mod progress;
-mod signals;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use clap::ValueEnum;
+use indicatif::{HumanBytes, HumanCount};
+use leister::cli::{Program, store_at};
 use leister::inspect::Reader;
+use leister::metrics::Metrics;
 use leister::store::EmbeddedStore;
-use leister::{Client, Error, ErrorKind, Running, Start};
+use leister::{Client, Error, ErrorKind};
 
-use self::bad_lines::BadLines;
 use self::job::{Job, Row};
 pub use self::names::NAME;
 pub use self::options::Options;
-use self::progress::Progress;
-use crate::output::{note, print};
 
 pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = options.config()?;
-    let bad_lines = BadLines::default();
-    let job = job::build(options, bad_lines.clone())?;
-    signals::catch(if options.serve { 0 } else { signals::INTERRUPTED })?;
-    let running = job.topology.clone().start(config).map_err(|error| explain(error, options))?;
-    let client = running.client();
-    signals::stop_on_signal(running.client());
-    announce(&running, options);
-
-    if !options.leads() {
-        running.wait()?;
-        return Ok(if signals::caught() && !options.serve { signals::INTERRUPTED } else { 0 }.into());
-    }
-    let code = if options.serve {
-        client.stopped().wait().map_err(|error| explain(error, options))?;
-        ExitCode::SUCCESS
-    } else {
-        let progress = Progress::show(running.client());
-        let table = client.drained().wait().and_then(|_| table(&client, &job));
-        drop(progress);
-        running.shutdown().map_err(|error| explain(error, options))?;
-        if signals::caught() {
-            note("leister: interrupted before the end of the input, so no counts are printed");
-            ExitCode::from(signals::INTERRUPTED)
-        } else {
-            let table = table?;
-            print(|out| table.iter().try_for_each(|(word, count)| writeln!(out, "{word}\t{count}")))?;
-            if bad_lines.count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-        }
-    };
-    note(progress::summary(&client.metrics(), bad_lines.count()));
-    Ok(code)
+    let job = job::build(options)?;
+    let program = Program::new(&options.common, job.topology.clone()).report_messages(job.skipped.clone());
+    let ran = program.default_thrift(options::THRIFT).summary(summary).run_and_print(|client, out| {
+        let table = table(client, &job)?;
+        // The store is not held for a slow reader.
+        client.stop().wait()?;
+        let printed = table.iter().try_for_each(|(word, count)| writeln!(out, "{word}\t{count}"));
+        printed.and_then(|()| out.flush()).context("cannot write to standard output")
+    });
+    ran.map_err(|error| explain(error.into(), options))
 }
 
 /// The library's remedies for stored counts that do not fit are code to write. Here the remedy is a flag.
 fn explain(error: Error, options: &Options) -> anyhow::Error {
     let differing_flag = || {
-        let reader = match (&options.data_dir, &options.store) {
+        let reader = match (&options.common.data_dir, &options.common.store) {
             (Some(dir), _) => Reader::open(EmbeddedStore::open_read_only(dir).ok()?, NAME),
-            (None, url) => Reader::open(crate::store::at(url.as_ref()?).ok()?, NAME),
+            (None, url) => Reader::open(store_at(url.as_ref()?).ok()?, NAME),
         };
         let log = reader.ok()?.log().ok().filter(|log| log.topology == NAME)?;
         if log.states.contains_key(job::state_name(!options.normalize)) {
@@ -83,13 +57,15 @@ fn explain(error: Error, options: &Options) -> anyhow::Error {
     }
 }
 
-fn announce(running: &Running, options: &Options) {
-    if let Some(address) = running.http_addr() {
-        note(format_args!("serving {}://{address}", if options.serves_tls() { "https" } else { "http" }));
-    }
-    if let Some(address) = running.thrift_addr() {
-        note(format_args!("serving thrift://{address}"));
-    }
+/// What this run has done, on one line.
+fn summary(metrics: &Metrics, skipped: u64) -> String {
+    let lines = HumanCount(metrics.spouts.iter().map(|spout| spout.records).sum());
+    let bytes = HumanBytes(metrics.spouts.iter().map(|spout| spout.bytes).sum());
+    let words = HumanCount(metrics.states.iter().map(|state| state.keys).sum());
+    let seconds = metrics.uptime.as_secs_f64();
+    let txid = metrics.committed;
+    let skipped = if skipped > 0 { format!(", skipped {}", HumanCount(skipped)) } else { String::new() };
+    format!("read {lines} lines ({bytes}) in {seconds:.2} s{skipped}; {words} distinct words at txid {txid}")
 }
 
 fn table(client: &Client, job: &Job) -> Result<Vec<Row>, Error> {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use leister::Client;
+use crate::Client;
 
 /// The exit code of a run that was cut short, as shells have it.
 pub const INTERRUPTED: u8 = 130;

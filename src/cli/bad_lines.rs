@@ -4,9 +4,9 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use leister::sink::{CommitId, Delivery, Publish, Recover, Sink, Stage};
+use crate::sink::{CommitId, Delivery, Publish, Recover, Sink, Stage};
 
-use crate::output::Stderr;
+use super::output::Stderr;
 
 /// Prints each message once its batch has committed, so that a replay does not repeat it. The messages wait in the
 /// batch log, and so a crash cannot lose one. Clones share the count.

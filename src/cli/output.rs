@@ -1,7 +1,7 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::LazyLock;
 
 use anyhow::Context;
@@ -10,23 +10,28 @@ use indicatif::MultiProgress;
 /// Where the progress bar is drawn, if standard error is a terminal.
 pub static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-pub type Out = BufWriter<StdoutLock<'static>>;
+pub const BUFFER_BYTES: usize = 1 << 16;
 
 /// Prints results. A reader that closes the pipe has all that it wants, so that is no error.
-pub fn print(write: impl FnOnce(&mut Out) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if is_closed_pipe(&error) => Ok(()),
         printed => printed.context("cannot write to standard output"),
     }
 }
 
-/// Writes a line to standard error.
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Writes a line to standard error, above any progress bar.
 pub fn note(message: impl Display) {
     let _ = Stderr.write_all(format!("{message}\n").as_bytes());
 }
 
-/// Shows the library's warnings, and the progress of a long conversion. Its errors are left out, since each also reaches `main`.
+/// Shows the library's warnings, and the progress of a long conversion, unless the process has a `tracing` subscriber.
+/// Its errors are left out, since each also reaches `main`.
 pub fn show_warnings() {
     use tracing::Level;
     use tracing_subscriber::filter::Targets;
@@ -36,7 +41,7 @@ pub fn show_warnings() {
     let format = tracing_subscriber::fmt().with_max_level(Level::INFO).with_target(false);
     let shown = Targets::new().with_default(Level::WARN);
     let shown = shown.with_target("leister::store::embedded::format_1::progress", Level::INFO);
-    format.with_writer(warnings).log_internal_errors(false).finish().with(shown).init();
+    let _ = format.with_writer(warnings).log_internal_errors(false).finish().with(shown).try_init();
 }
 
 /// Standard error, above the progress bar.
