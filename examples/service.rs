@@ -5,6 +5,8 @@
 //! curl -X POST -H 'Idempotency-Key: 7f3a' http://ADDR/visits/home
 //! curl http://ADDR/visits/home
 //! ```
+//!
+//! On loopback, the same port has the dashboard and the other routes under `/leister/`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,6 +17,7 @@ use axum::routing::get;
 use clap::Parser;
 use leister::Client;
 use leister::prelude::*;
+use leister::server::{Routes, ServerConfig};
 use leister::spout::Pusher;
 
 const RESEND_WITHIN: Duration = Duration::from_secs(24 * 3600);
@@ -79,7 +82,11 @@ async fn main() -> anyhow::Result<()> {
     let stopper = running.client();
     ctrlc::set_handler(move || drop(stopper.stop()))?;
     let stopped = client.stopped();
-    let routes = axum::Router::new().route("/visits/{page}", get(count).post(visit));
+    let mut routes = axum::Router::new().route("/visits/{page}", get(count).post(visit));
+    if listener.local_addr()?.ip().is_loopback() {
+        let access = ServerConfig::new().allow_unauthenticated().allow_events();
+        routes = routes.nest_service("/leister/", Routes::new(running.client(), &access)?);
+    }
     eprintln!("serving http://{}", listener.local_addr()?);
     let server = axum::serve(listener, routes.with_state(App { visits, counts, client }));
     server.with_graceful_shutdown(async { drop(stopped.await) }).await?;

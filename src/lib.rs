@@ -46,6 +46,7 @@ pub mod metrics;
 mod panics;
 mod pending;
 mod pipeline;
+pub mod restore;
 mod running;
 mod runtime;
 #[cfg(feature = "server")]

@@ -66,7 +66,7 @@ fn serve(
     #[cfg(feature = "server")]
     let addresses = [listeners.http_addr(), listeners.thrift_addr()];
     #[cfg(feature = "server")]
-    let _server = listeners.serve(Arc::new(client.clone()))?;
+    let _server = listeners.serve(Arc::new(client.clone()), Some(&client))?;
     let for_deadlines = shared.clone();
     let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
 

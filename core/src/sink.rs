@@ -14,7 +14,8 @@ pub trait Sink<T>: Send + 'static {
 
     /// Called at start and at every recovery, before anything is staged. The sink must, in this order:
     ///
-    /// 1. refuse to go on if it has another log's rows, or has published past the committed txid;
+    /// 1. refuse to go on if it has another log's rows, or has published past the committed txid of a log that is
+    ///    not [`restored`](Recover::restored);
     /// 2. fence older epochs, so that nothing they stage or publish from now on takes effect;
     /// 3. publish what was staged for the committed batch, unless that has been done;
     /// 4. drop whatever else older epochs staged.
@@ -89,12 +90,15 @@ pub struct Recover<'a> {
     pub committed: CommitId,
     /// What that commit left in [`Stage::outbox`]. Empty if the run is known to have published it.
     pub outbox: &'a [u8],
+    /// The log is from a backup, and the operator accepts that rows repeat. A sink that has published past the
+    /// committed txid should then warn, keep those rows, and go on from that txid. It holds until the next commit.
+    pub restored: bool,
 }
 
 impl<'a> Recover<'a> {
     /// The context of a recovery with an empty outbox.
     pub fn new(topology: &'a str, name: &'a str, log_id: u64, epoch: u64, committed: CommitId) -> Self {
-        Self { topology, name, log_id, epoch, committed, outbox: &[] }
+        Self { topology, name, log_id, epoch, committed, outbox: &[], restored: false }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use crate::encoding::Encode;
 use crate::exec::{Resources, Site};
 use crate::ids::{FunctionId, StateId};
-use crate::plan::Plan;
+use crate::plan::{Followable, Plan};
 use crate::rows::{SortKey, decode_row};
 use crate::state::{
     Found, KeyRows, MapState, PageRequest, RangeRequest, Reads, RowRange, RowState, ScanCursor, ScanPage,
@@ -134,6 +134,19 @@ impl<R: Data> TypedRequest<Vec<R>> {
 impl<K: Key, V: Value> TypedRequest<Vec<(K, V)>> {
     pub fn scan(state: &MapState<K, V>) -> Self {
         Self::new(Ok(AnyRequest::scan(&state.handle)))
+    }
+}
+
+impl TypedRequest<Box<dyn Tuples>> {
+    /// All rows of a state, or none of them, for the sake of the answer's txid.
+    pub fn all_or_none(topology: &Topology, plan: &Plan, state: &Followable, all: bool) -> Self {
+        let (function, argument): (_, Argument) = match all {
+            true => (state.scan, Box::new(|| Box::new(()))),
+            false => (state.get, Box::new(|| Box::new(Vec::<ByteBuf>::new()))),
+        };
+        let entries = plan.states[state.state].entries.clone().expect("a map has entries");
+        let finish: Finish = Box::new(move |reply| Ok(Box::new(gather_found(&*entries, unbox(reply))?.0)));
+        Self::new(Ok(AnyRequest { topology: topology.clone(), function, argument, finish, direct: None }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::server::ServerConfig;
+use crate::server::{ServerConfig, is_loopback};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -29,6 +29,12 @@ pub(super) struct Serving {
     /// Without a token, accept this name in the Host header too
     #[arg(long, value_name = "NAME", help_heading = "Serving")]
     allow_host: Vec<String>,
+    /// Take `leister pause`, `resume` and `backup`. It needs a token
+    #[arg(long, help_heading = "Serving")]
+    allow_control: bool,
+    /// Stream the changes of every state at /events/STATE [default: only on loopback]
+    #[arg(long, help_heading = "Serving")]
+    allow_events: bool,
 }
 
 impl Serving {
@@ -47,6 +53,7 @@ impl Serving {
             (None, None) => (ServerConfig::new(), false),
         };
         let http = self.http.as_deref().unwrap_or("127.0.0.1:3774");
+        let is_local = is_loopback(http);
         if http != "off" {
             server = server.http(http);
         }
@@ -57,6 +64,12 @@ impl Serving {
         }
         if self.allow_unauthenticated {
             server = server.allow_unauthenticated();
+        }
+        if self.allow_control {
+            server = server.allow_control();
+        }
+        if self.allow_events || is_local {
+            server = server.allow_events();
         }
         server = self.allow_host.iter().fold(server, ServerConfig::allow_host);
         match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {

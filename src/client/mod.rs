@@ -1,5 +1,7 @@
 //! Querying and controlling a running topology from the program that embeds it.
 
+#[cfg(feature = "server")]
+mod by_name;
 mod control;
 mod subscription;
 
@@ -7,6 +9,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+#[cfg(feature = "server")]
+pub(crate) use by_name::NamedState;
 use leister_dsl::__private::{AnyRequest, AnyValue, FunctionId, TypedRequest, unbox};
 pub use subscription::{Subscription, Update};
 

@@ -35,6 +35,9 @@ pub(crate) struct Head {
     /// Maps of the log's own store that are yet to be deleted, with their kinds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub garbage: Vec<(String, Guarantee)>,
+    /// The epoch in which an operator let the sinks repeat rows, or 0. That holds until the next commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +118,7 @@ impl Head {
             sinks: BTreeSet::new(),
             released: None,
             garbage: Vec::new(),
+            restored: 0,
         }
     }
 
@@ -140,6 +144,10 @@ impl Head {
 
     pub(crate) fn encode(&self) -> anyhow::Result<Vec<u8>> {
         Ok(serde_json::to_vec(self)?)
+    }
+
+    pub(crate) fn is_restored(&self) -> bool {
+        self.committed.epoch < self.restored
     }
 
     /// No batch has touched any state, so there is nothing that a changed topology could lose.

@@ -11,6 +11,7 @@ use super::head::FORMAT;
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
 use super::normalize::normalize_keys;
+use super::restore::advise;
 use super::state_map::StateMap;
 use super::{Committer, Head, Lanes, LogContents, Note, Ownership};
 use crate::compile::{Job, index_of, map_of};
@@ -266,7 +267,8 @@ fn recover_outputs(
     for (sink, def) in sinks.iter_mut().zip(&plan.sinks) {
         let mut context = Recover::new(&plan.name, &def.name, head.id, epoch, head.committed);
         context.outbox = contents.outboxes.get(&def.name).map_or(&[], Vec::as_slice);
-        contain(|| sink.recover(&context)).map_err(|error| error.at(&plan.nodes[def.node]))?;
+        context.restored = head.is_restored();
+        contain(|| sink.recover(&context)).map_err(|error| advise(error, head).at(&plan.nodes[def.node]))?;
     }
     Ok(())
 }

@@ -26,6 +26,11 @@ pub(super) struct Access {
 
 impl Access {
     pub fn new(config: &ServerConfig, loopback: bool) -> Result<Self, Error> {
+        if config.allow_control && config.token.is_none() {
+            return Err(misconfigured(
+                "the routes that control a job need a token; set one (LEISTER_TOKEN or --token-file)",
+            ));
+        }
         let mut hosts = vec!["localhost".to_owned()];
         hosts.extend(config.http.as_ref().and_then(|addr| host_of(addr.as_bytes())));
         for name in &config.allowed_hosts {

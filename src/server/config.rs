@@ -26,6 +26,8 @@ pub struct ServerConfig {
     pub(super) allow_unauthenticated: bool,
     pub(super) allowed_hosts: Vec<String>,
     pub(super) limits: Limits,
+    pub(super) allow_control: bool,
+    pub(super) allow_events: bool,
 }
 
 impl ServerConfig {
@@ -89,6 +91,31 @@ impl ServerConfig {
         self
     }
 
+    /// Opens the routes that pause, resume and back up the job. It needs a [`token`](Self::token), whose holder can
+    /// then write a backup wherever the process can.
+    pub fn allow_control(mut self) -> Self {
+        self.allow_control = true;
+        self
+    }
+
+    /// Streams the entries and changes of every state and view as server-sent events, at `/events/STATE`.
+    pub fn allow_events(mut self) -> Self {
+        self.allow_events = true;
+        self
+    }
+
+    /// The most open streams of events. Past it, HTTP answers 503. Default: 100.
+    pub fn max_subscribers(mut self, subscribers: usize) -> Self {
+        self.limits.subscribers = subscribers;
+        self
+    }
+
+    /// The longest snapshot in a stream of events. Past it, HTTP answers 400. Default: 64 MiB.
+    pub fn max_snapshot_bytes(mut self, bytes: usize) -> Self {
+        self.limits.snapshot_bytes = bytes;
+        self
+    }
+
     /// The longest Thrift frame. Past it, the call fails and the connection closes. Default: 1 MiB.
     pub fn max_frame_bytes(mut self, bytes: usize) -> Self {
         self.limits.frame_bytes = bytes;
@@ -142,6 +169,8 @@ pub(super) struct Limits {
     pub argument_bytes: usize,
     pub frame_bytes: usize,
     pub connections: usize,
+    pub subscribers: usize,
+    pub snapshot_bytes: usize,
     pub idle_timeout: Duration,
     /// Whether a Thrift connection outlives the idle time-out for as long as there is room.
     pub keeps_idle_thrift: bool,
@@ -154,6 +183,8 @@ impl Default for Limits {
             argument_bytes: 1 << 20,
             frame_bytes: 1 << 20,
             connections: open_file_limit().map_or(4096, |files| (files / 2).min(4096) as usize),
+            subscribers: 100,
+            snapshot_bytes: 64 << 20,
             idle_timeout: Duration::from_secs(300),
             keeps_idle_thrift: true,
             transfer_timeout: Duration::from_secs(10),
@@ -169,6 +200,8 @@ impl Limits {
             ("max_argument_bytes", self.argument_bytes == 0),
             ("max_frame_bytes", self.frame_bytes == 0),
             ("max_connections", self.connections == 0),
+            ("max_subscribers", self.subscribers == 0),
+            ("max_snapshot_bytes", self.snapshot_bytes == 0),
             ("idle_timeout", self.idle_timeout.is_zero()),
             ("transfer_timeout", self.transfer_timeout.is_zero()),
         ];
@@ -176,6 +209,7 @@ impl Limits {
             return Err(misconfigured(format_args!("the server's {name} is 0; give it a positive value")));
         }
         self.connections = self.connections.min(tokio::sync::Semaphore::MAX_PERMITS);
+        self.subscribers = self.subscribers.min(tokio::sync::Semaphore::MAX_PERMITS);
         self.idle_timeout = self.idle_timeout.min(YEAR);
         self.transfer_timeout = self.transfer_timeout.min(YEAR);
         Ok(self)

@@ -5,10 +5,11 @@ use hyper::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::access::Access;
-use super::config::Limits;
+use super::config::{Limits, ServerConfig};
+use super::events::Events;
 use super::failure::Failure;
-use crate::Answer;
 use crate::drpc::Service;
+use crate::{Answer, Client};
 
 /// Requests up to this size are bounded by the number of connections alone.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
@@ -23,6 +24,9 @@ pub(super) struct Context {
     pub tls: Option<tokio_rustls::TlsAcceptor>,
     pub connections: Arc<Semaphore>,
     pub turned_away: AtomicU64,
+    /// The job, if it takes orders.
+    pub controlled: Option<Client>,
+    pub events: Option<Events>,
     large_requests: Semaphore,
     /// Idle connections queue here, and the one that gets a permit closes.
     evictions: Semaphore,
@@ -38,9 +42,19 @@ impl Context {
             tls: None,
             connections: Arc::new(Semaphore::new(limits.connections)),
             turned_away: AtomicU64::new(0),
+            controlled: None,
+            events: None,
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
             evictions: Semaphore::new(0),
         }
+    }
+
+    /// Opens the routes that `config` allows beyond queries.
+    pub fn opted_in(mut self, config: &ServerConfig, client: Option<&Client>) -> Self {
+        let client_if = |allowed| client.filter(|_| allowed).cloned();
+        self.controlled = client_if(config.allow_control);
+        self.events = client_if(config.allow_events).map(|client| Events::new(client, self.limits));
+        self
     }
 
     #[cfg(feature = "tls")]

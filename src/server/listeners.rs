@@ -6,8 +6,8 @@ use super::access::Access;
 use super::config::Limits;
 use super::context::Context;
 use super::{Server, ServerConfig, misconfigured};
-use crate::Error;
 use crate::drpc::Service;
+use crate::{Client, Error};
 
 /// Connections that may wait to be accepted. With too few, a burst of clients waits a second to retry.
 const BACKLOG: i32 = 4096;
@@ -16,6 +16,7 @@ const BACKLOG: i32 = 4096;
 pub(crate) struct Listeners {
     http: Option<TcpListener>,
     thrift: Option<TcpListener>,
+    config: ServerConfig,
     access: Access,
     limits: Limits,
     #[cfg(feature = "tls")]
@@ -41,6 +42,7 @@ impl Listeners {
             }
         }
         Ok(Self {
+            config: config.clone(),
             access: Access::new(config, http.as_ref().is_none_or(Address::is_loopback))?,
             limits: config.limits.checked()?,
             #[cfg(feature = "tls")]
@@ -59,13 +61,18 @@ impl Listeners {
     }
 
     /// Starts to answer. With no port, no thread is started and `service` is dropped.
-    pub(crate) fn serve(self, service: Arc<dyn Service>) -> Result<Server, Error> {
-        let context = Context::new(service, self.access, self.limits);
+    pub(crate) fn serve(self, service: Arc<dyn Service>, client: Option<&Client>) -> Result<Server, Error> {
+        let context = Context::new(service, self.access, self.limits).opted_in(&self.config, client);
         #[cfg(feature = "tls")]
         let context = context.with_tls(self.tls);
         Server::start(self.http, self.thrift, context)
             .map_err(|error| misconfigured(format_args!("cannot start the server's thread: {error}")))
     }
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn is_loopback(address: &str) -> bool {
+    Address::resolve("HTTP", address).is_ok_and(|address| address.is_loopback())
 }
 
 struct Address<'a> {

@@ -1,6 +1,7 @@
 //! DRPC over HTTP and Storm's Thrift protocol, health checks, metrics and the dashboard.
 //!
-//! [`ServerConfig`] says where to listen, who may ask, and what the limits are.
+//! [`ServerConfig`] says where to listen, who may ask, and what the limits are. [`Routes`] serves the same from a
+//! program's own server.
 
 mod accept;
 mod access;
@@ -8,9 +9,11 @@ mod config;
 mod connection;
 mod context;
 mod dashboard;
+mod events;
 mod failure;
 mod http;
 mod listeners;
+mod mount;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -20,6 +23,9 @@ mod tls;
 
 pub use config::ServerConfig;
 pub(crate) use listeners::Listeners;
+#[cfg(feature = "cli")]
+pub(crate) use listeners::is_loopback;
+pub use mount::{Routes, RoutesBody};
 pub(crate) use thread::Server;
 
 use crate::{Error, ErrorKind};

@@ -80,6 +80,9 @@ impl<T: Send + 'static> Sink<T> for CollectSink<T> {
     fn recover(&mut self, context: &Recover<'_>) -> anyhow::Result<()> {
         let mut collected = self.0.lock();
         let same_log = collected.log_id == context.log_id;
+        if same_log && context.restored {
+            collected.published = collected.published.min(context.committed);
+        }
         if !collected.rows.is_empty() && (!same_log || collected.published.txid > context.committed.txid) {
             let message = "the collecting sink has rows that this batch log did not commit; use a new one";
             return Err(Error::new(ErrorKind::Mismatch, message).into());

@@ -21,6 +21,8 @@ pub struct Plan {
     pub view_sources: Vec<(String, StateId)>,
     /// The states whose spouts are read before all others.
     pub loaded_first: Vec<StateId>,
+    /// The states that clients can read.
+    pub followable: Vec<super::followed::Followable>,
     pub declarations: Declarations,
     /// Some operator follows the clock or event time, and so needs batches that hold no input.
     pub timed: bool,

@@ -1,6 +1,7 @@
 //! The graph that the verbs build, with every tuple type erased.
 
 mod connectors;
+mod followed;
 mod graph;
 mod node;
 mod state;
@@ -8,6 +9,7 @@ mod verb;
 
 pub use connectors::{AnyCut, AnySink, AnySpout, Slice};
 pub(crate) use connectors::{ErasedSink, ErasedSpout};
+pub use followed::Followable;
 pub use graph::{Declarations, FunctionDef, Named, Plan, Reply, StreamDef};
 pub use node::{Flow, Hosts, Inbound, Node, NodeRole, Port, Traits};
 pub use state::{

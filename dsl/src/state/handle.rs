@@ -7,7 +7,7 @@ use super::reads::Reads;
 use crate::draft::Draft;
 use crate::encoding::{Encode, RoundTrip};
 use crate::ids::StateId;
-use crate::plan::{Dues, Seed, Storage, StoredState, Verb};
+use crate::plan::{Dues, Followable, Seed, Storage, StoredState, Verb};
 use crate::shard::{EntryType, MapType, Merge, ValueFormat, WithSerde};
 use crate::tuples::mismatch;
 use crate::{Key, Rejected, Stream, Value};
@@ -51,7 +51,10 @@ impl<K: Key, V: Value> MapState<K, V> {
     /// Lets clients read the state.
     #[track_caller]
     pub(super) fn readable(mut self) -> Self {
-        self.handle.reads = Some(Reads::add(&self.handle.node.topology, self.handle.id));
+        let (topology, id) = (&self.handle.node.topology, self.handle.id);
+        let reads = Reads::add(topology, id);
+        topology.plan().followable.push(Followable::new::<K, V>(id, reads.get, reads.scan));
+        self.handle.reads = Some(reads);
         self
     }
 

@@ -1,8 +1,11 @@
 //! The `leister` command. It uses the library's public API and nothing else.
 
+mod control;
 mod inspect;
 mod json;
 mod query;
+mod remote;
+mod restore;
 mod wordcount;
 
 use std::process::ExitCode;
@@ -23,6 +26,14 @@ enum Command {
     Query(query::Options),
     /// Show a store's batch log, a state's entries or a key's value, as JSON. It changes nothing
     Inspect(inspect::Options),
+    /// Have a running job take no more input. It goes on answering queries
+    Pause(remote::Remote),
+    /// End a pause
+    Resume(remote::Remote),
+    /// Have a running job copy its data folder, as of one commit
+    Backup(control::Backup),
+    /// Let a job go on from a backup, although its sinks have published since
+    Restore(restore::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -34,6 +45,10 @@ fn main() -> ExitCode {
         Command::Wordcount(options) => wordcount::run(&options),
         Command::Query(options) => query::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Inspect(options) => inspect::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Pause(remote) => control::pause(&remote).map(|()| ExitCode::SUCCESS),
+        Command::Resume(remote) => control::resume(&remote).map(|()| ExitCode::SUCCESS),
+        Command::Backup(options) => control::backup(&options).map(|()| ExitCode::SUCCESS),
+        Command::Restore(options) => restore::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     done.unwrap_or_else(|error| {

@@ -1,7 +1,10 @@
 //! HTTP/1.1.
 
+mod body;
+mod control;
 mod query;
 mod reply;
+mod respond;
 mod routes;
 mod write_deadline;
 
@@ -9,6 +12,7 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
 
+use http_body_util::BodyExt;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -16,6 +20,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(super) use self::body::RequestBody;
+pub(super) use self::respond::{AnyBody, refuse, respond};
 use self::write_deadline::WriteDeadline;
 use super::connection::Connection;
 
@@ -31,11 +37,11 @@ pub(super) async fn serve(
     let service = service_fn(|request: Request<Incoming>| async move {
         // A server that is only busy must not be restarted for it, and its metrics are wanted most then.
         let reply = if admitted || matches!(request.uri().path(), "/healthz" | "/metrics") {
-            routes::route(context, request).await
+            respond(context, request.map(|body| body.map_err(Into::into).boxed_unsync())).await
         } else {
-            Err(context.too_many_connections())
+            refuse(context.too_many_connections())
         };
-        Ok::<_, Infallible>(reply.unwrap_or_else(reply::failure))
+        Ok::<_, Infallible>(reply)
     });
     let stream = TokioIo::new(WriteDeadline::new(stream, context.limits.transfer_timeout));
     let mut served = pin!(

@@ -1,9 +1,9 @@
-use hyper::body::Incoming;
 use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
-use super::query;
+use super::body::RequestBody;
 use super::reply::{self, Reply};
+use super::{control, query};
 use crate::metrics::Status;
 use crate::server::context::Context;
 use crate::server::dashboard;
@@ -11,7 +11,7 @@ use crate::server::failure::Failure;
 
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) async fn route(context: &Context, request: Request<Incoming>) -> Result<Reply, Failure> {
+pub(super) async fn route(context: &Context, request: Request<RequestBody>) -> Result<Reply, Failure> {
     let (head, body) = request.into_parts();
     let path = head.uri.path();
     let reads = matches!(head.method, Method::GET | Method::HEAD);
@@ -25,6 +25,13 @@ pub(super) async fn route(context: &Context, request: Request<Incoming>) -> Resu
             Method::POST if args.is_empty() => query::post(context, function, body).await,
             _ => wrong_method(if args.is_empty() { "GET, HEAD, POST" } else { "GET, HEAD" }),
         });
+    }
+    if let Some(action) = path.strip_prefix("/control/") {
+        context.access.check_caller(&head.headers)?;
+        return match head.method {
+            Method::POST => control::post(context, action, body).await,
+            _ => Ok(wrong_method("POST")),
+        };
     }
     if !reads {
         return Ok(wrong_method("GET, HEAD"));

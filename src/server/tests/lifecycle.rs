@@ -18,7 +18,7 @@ fn with_no_address_nothing_runs() {
     let listeners = Listeners::bind(&ServerConfig::new()).unwrap();
     assert_eq!((listeners.http_addr(), listeners.thrift_addr()), (None, None));
     let service = Arc::new(Scripted::default());
-    let _server = listeners.serve(service.clone()).unwrap();
+    let _server = listeners.serve(service.clone(), None).unwrap();
     assert_eq!(Arc::strong_count(&service), 1);
 }
 

@@ -84,7 +84,7 @@ fn serve(config: ServerConfig) -> Serving {
     Serving {
         http: listeners.http_addr().unwrap(),
         thrift: listeners.thrift_addr().unwrap(),
-        server: listeners.serve(service.clone()).unwrap(),
+        server: listeners.serve(service.clone(), None).unwrap(),
         service,
     }
 }

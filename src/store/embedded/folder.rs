@@ -60,7 +60,8 @@ impl Folder {
     pub fn lock_empty(path: &Path) -> Result<Self> {
         let check_is_empty = || {
             let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-            if entries.any(|entry| entry.file_name() != LOCK) {
+            // A folder may be writable and yet not list its files.
+            if entries.any(|entry| entry.file_name() != LOCK) || path.join(DATA).exists() {
                 return Err(refusal(path, "is not empty; back up to a new or empty folder"));
             }
             Ok(())

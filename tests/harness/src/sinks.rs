@@ -12,18 +12,27 @@ pub struct Log {
     pub epoch: u64,
     pub committed: CommitId,
     pub outbox: Vec<u8>,
+    pub restored: bool,
 }
 
 impl Log {
     #[expect(clippy::new_without_default, reason = "the name and id are arbitrary")]
     pub fn new() -> Self {
-        Self { name: "out", id: 7, epoch: 0, committed: CommitId::default(), outbox: Vec::new() }
+        Self {
+            name: "out",
+            id: 7,
+            epoch: 0,
+            committed: CommitId::default(),
+            outbox: Vec::new(),
+            restored: false,
+        }
     }
 
     pub fn recover<T>(&mut self, sink: &mut impl Sink<T>) -> anyhow::Result<()> {
         self.epoch += 1;
         let mut context = Recover::new("test", self.name, self.id, self.epoch, self.committed);
         context.outbox = &self.outbox;
+        context.restored = self.restored;
         sink.recover(&context)
     }
 
@@ -38,6 +47,7 @@ impl Log {
         let stage = self.stage(sink, rows)?;
         self.committed = stage.id;
         self.outbox = stage.outbox;
+        self.restored = false;
         Ok(())
     }
 

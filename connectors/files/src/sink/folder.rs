@@ -3,7 +3,7 @@
 //! ```text
 //! out/rides-00000000000000000001.csv        a finished file, named after its first commit
 //! out/.rides.leister/<log id>-<epoch>/      the staging folder: whoever renames it owns the sink
-//!     published-57                          the last commit with rows, or 0
+//!     published-57                          the last commit with rows, or 0; `published-57+9` once shifted
 //!     rides-00000000000000000042.csv.open   the open file
 //! ```
 //!
@@ -33,6 +33,8 @@ pub(super) struct Folder {
     staging: PathBuf,
     epoch: u64,
     published: Txid,
+    /// What is added to a txid in names and labels. A restored log uses txids again, and these must go on rising.
+    shift: u64,
 }
 
 impl Folder {
@@ -42,7 +44,7 @@ impl Folder {
         let root = path.join(format!(".{stem}.leister"));
         let staging = root.join(format!("{:016x}-{}", context.log_id, context.epoch));
         let mut folder =
-            Self { path: path.to_owned(), stem, root, staging, epoch: context.epoch, published: 0 };
+            Self { path: path.to_owned(), stem, root, staging, epoch: context.epoch, published: 0, shift: 0 };
         fs::create_dir_all(path).map_err(|cause| folder.io_error(&cause))?;
 
         // Another run that is starting may move the staging folder between a look and the rename.
@@ -69,22 +71,22 @@ impl Folder {
         };
         let committed = context.committed.txid;
         let Some((old, log_id, epoch)) = self.find_staging()? else {
-            if names(&self.path)?.iter().any(|name| self.is_finished_file(name)) {
+            if names(&self.path)?.iter().any(|name| self.number_of(name).is_some()) {
                 return refuse("finds files that this batch log is not known to have written");
             }
-            if !context.outbox.is_empty() {
+            if !context.outbox.is_empty() && !context.restored {
                 return refuse(&format!("has lost its hidden folder, with rows up to batch {committed}"));
             }
             return self.create_staging().map(Ok);
         };
 
-        let published = published_in(&old)?;
+        let (published, _) = published_in(&old)?;
         if log_id != context.log_id && (published > 0 || !context.outbox.is_empty()) {
             return refuse(
                 "finds the output of another batch log (without a `data_dir` or a store, each run has its own)",
             );
         }
-        if published > committed {
+        if published > committed && !context.restored {
             return refuse(&format!(
                 "has published batch {published}, but the log has only committed {committed}"
             ));
@@ -94,7 +96,7 @@ impl Folder {
         }
         fs::rename(old, &self.staging)?;
         sync(&self.root)?;
-        self.published = published_in(&self.staging)?;
+        (self.published, self.shift) = published_in(&self.staging)?;
         Ok(Ok(()))
     }
 
@@ -121,16 +123,41 @@ impl Folder {
         sync(&self.path.join(".."))
     }
 
-    fn is_finished_file(&self, name: &str) -> bool {
-        let txid = name.strip_prefix(&self.stem).and_then(|rest| rest.strip_prefix('-')?.split_once('.'));
-        txid.is_some_and(|(txid, _)| {
-            txid.len() == TXID_DIGITS && txid.bytes().all(|byte| byte.is_ascii_digit())
-        })
+    /// The number in the name of one of this sink's finished files.
+    fn number_of(&self, name: &str) -> Option<u64> {
+        let (number, _) = name.strip_prefix(&self.stem)?.strip_prefix('-')?.split_once('.')?;
+        let fits = number.len() == TXID_DIGITS && number.bytes().all(|byte| byte.is_ascii_digit());
+        number.parse().ok().filter(|_| fits)
+    }
+
+    /// What stands for a txid in names and labels.
+    pub fn number(&self, txid: Txid) -> u64 {
+        txid.saturating_add(self.shift)
+    }
+
+    /// Goes back to the last commit of a restored log, and numbers later ones after all that has been written.
+    /// No file may be open.
+    pub fn rewind(&mut self, context: &Recover<'_>) -> io::Result<()> {
+        let (published, committed) = (self.published, context.committed.txid);
+        let shown = names(&self.path)?.iter().filter_map(|name| self.number_of(name)).max();
+        let highest = self.number(published).max(shown.unwrap_or(0));
+        self.note(published.min(committed), self.shift.max(highest.saturating_sub(committed)))?;
+        sync(&self.staging)?;
+        if published > committed {
+            tracing::warn!(
+                "sink `{}` repeats the rows of batches {} to {published}, in the files of {} from number {} on",
+                context.name,
+                committed + 1,
+                self.path.display(),
+                self.number(committed + 1),
+            );
+        }
+        Ok(())
     }
 
     /// The name of the file that starts with a commit.
     pub fn file_name(&self, first: Txid, extension: &str) -> String {
-        format!("{}-{first:0TXID_DIGITS$}.{extension}", self.stem)
+        format!("{}-{:0TXID_DIGITS$}.{extension}", self.stem, self.number(first))
     }
 
     fn open_path(&self, name: &str) -> PathBuf {
@@ -153,7 +180,7 @@ impl Folder {
     }
 
     pub fn reopen(&self, name: &str) -> io::Result<File> {
-        File::options().write(true).open(self.open_path(name))
+        File::options().read(true).write(true).open(self.open_path(name))
     }
 
     /// Moves an open file into view, or removes it if it is empty.
@@ -170,9 +197,16 @@ impl Folder {
     /// Notes that a commit is being published. The note only guards against a log that has gone back, so it is
     /// not worth a sync of its own.
     pub fn note_published(&mut self, txid: Txid) -> io::Result<()> {
-        let path = |txid| self.staging.join(format!("{PUBLISHED}{txid}"));
-        fs::rename(path(self.published), path(txid))?;
-        self.published = txid;
+        self.note(txid, self.shift)
+    }
+
+    fn note(&mut self, txid: Txid, shift: u64) -> io::Result<()> {
+        let path = |txid, shift| match shift {
+            0 => self.staging.join(format!("{PUBLISHED}{txid}")),
+            _ => self.staging.join(format!("{PUBLISHED}{txid}+{shift}")),
+        };
+        fs::rename(path(self.published, self.shift), path(txid, shift))?;
+        (self.published, self.shift) = (txid, shift);
         Ok(())
     }
 
@@ -214,9 +248,14 @@ fn is_race(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty)
 }
 
-fn published_in(staging: &Path) -> io::Result<Txid> {
-    let txid = names(staging)?.iter().find_map(|name| name.strip_prefix(PUBLISHED)?.parse().ok());
-    txid.ok_or_else(|| io::ErrorKind::NotFound.into())
+/// The txid and the shift.
+fn published_in(staging: &Path) -> io::Result<(Txid, u64)> {
+    let parse = |name: &String| {
+        let note = name.strip_prefix(PUBLISHED)?;
+        let (txid, shift) = note.split_once('+').unwrap_or((note, "0"));
+        txid.parse().ok().zip(shift.parse().ok())
+    };
+    names(staging)?.iter().find_map(parse).ok_or_else(|| io::ErrorKind::NotFound.into())
 }
 
 fn names(folder: &Path) -> io::Result<Vec<String>> {

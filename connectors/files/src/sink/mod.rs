@@ -154,7 +154,8 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
         if rows.is_empty() {
             return Ok(());
         }
-        let (extension, encoded) = self.encode(&rows, context.id.txid).map_err(|cause| {
+        let number = self.output()?.number(context.id.txid);
+        let (extension, encoded) = self.encode(&rows, number).map_err(|cause| {
             Error::new(
                 ErrorKind::Input,
                 format_args!("a row cannot be written to {}: {cause}", self.path.display()),

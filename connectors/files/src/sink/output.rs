@@ -4,12 +4,12 @@
 //! there, so doing it twice, or again after half of it, changes nothing.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use leister_core::sink::{Publish, Recover, Stage};
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, Txid};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
@@ -47,7 +47,8 @@ impl Output {
         {
             let mut file = folder.reopen(&place.file).map_err(|cause| folder.error(&cause))?;
             let len = file.metadata().map_err(|cause| folder.error(&cause))?.len();
-            if !(place.offset..=place.offset + bytes.len() as u64).contains(&len) {
+            let has_later_rows = len > place.offset + bytes.len() as u64;
+            if len < place.offset || has_later_rows && !context.restored {
                 let path = path.display();
                 let Place { file, offset } = place;
                 let message = format!(
@@ -56,13 +57,20 @@ impl Output {
                 );
                 return Err(Error::new(ErrorKind::Corrupt, message));
             }
-            let written = folder
-                .note_published(context.committed.txid)
-                .and_then(|()| write(&mut file, place.offset, bytes));
-            written.map_err(|cause| folder.error(&cause))?;
+            if !has_later_rows {
+                let written = folder
+                    .note_published(context.committed.txid)
+                    .and_then(|()| write(&mut file, place.offset, bytes));
+                written.map_err(|cause| folder.error(&cause))?;
+            }
         }
-        left_open.iter().try_for_each(|name| folder.finish(name)).map_err(|cause| folder.error(&cause))?;
+        show_left_open(&mut folder, &left_open, context).map_err(|cause| folder.error(&cause))?;
         Ok(Self { folder, open: None, promised: false })
+    }
+
+    /// What stands for a txid in labels.
+    pub fn number(&self, txid: Txid) -> u64 {
+        self.folder.number(txid)
     }
 
     /// Gives rows their place. `header` goes before them if they start a file.
@@ -117,6 +125,30 @@ impl Output {
     pub fn roll(&mut self) -> Result<(), Error> {
         self.roll_past(0, Duration::ZERO)
     }
+}
+
+fn show_left_open(folder: &mut Folder, names: &[String], context: &Recover<'_>) -> io::Result<()> {
+    for name in names {
+        // A restored log cannot complete a later commit that a crash tore.
+        if context.restored {
+            cut_torn_row(&folder.reopen(name)?, name.ends_with(".csv"))?;
+        }
+        folder.finish(name)?;
+    }
+    if context.restored { folder.rewind(context) } else { Ok(()) }
+}
+
+fn cut_torn_row(file: &File, is_csv: bool) -> io::Result<()> {
+    let (mut whole, mut quoted) = (0, false);
+    for (byte, end) in BufReader::new(file).bytes().zip(1..) {
+        match byte? {
+            b'"' => quoted ^= is_csv,
+            b'\n' if !quoted => whole = end,
+            _ => {}
+        }
+    }
+    file.set_len(whole)?;
+    file.sync_data()
 }
 
 fn unpack(mut outbox: &[u8]) -> Result<Option<(Place, &[u8])>, Error> {

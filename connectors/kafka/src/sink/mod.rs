@@ -147,7 +147,7 @@ impl<T> KafkaSink<T> {
             None => return Ok(None),
             Some(mark) if mark.log_id != context.log_id && mark.last_begun() == 0 => return Ok(None),
             Some(mark) if mark.log_id != context.log_id => "the rows of another batch log".to_owned(),
-            Some(mark) if mark.last_begun() > committed => {
+            Some(mark) if mark.last_begun() > committed && !context.restored => {
                 format!("batch {}, but the batch log has only committed {committed}", mark.last_begun())
             }
             Some(mark) if mark.epoch > context.epoch => return Err(mark::fenced(topic)),
@@ -202,7 +202,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         self.check(marks.read()?, &id, context)?;
         let (writer, found) = Writer::take_over(&self.settings, topic, &id, router.sizes())?;
         let found = self.check(found, &id, context)?;
-        if found.is_none() && !context.outbox.is_empty() && !self.resend_if_unsure {
+        if found.is_none() && !context.outbox.is_empty() && !self.resend_if_unsure && !context.restored {
             let message = format!(
                 "Kafka consumer group `{id}` has expired or been deleted, so it is unknown whether batch {txid} \
                  reached topic `{topic}`; to send it, perhaps again, use `KafkaSink::resend_if_unsure`"
@@ -210,7 +210,14 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
             return Err(Error::new(ErrorKind::Mismatch, message).into());
         }
 
-        let mark = Mark { log_id: context.log_id, epoch: context.epoch, ..found.unwrap_or_default() };
+        let mut mark = Mark { log_id: context.log_id, epoch: context.epoch, ..found.unwrap_or_default() };
+        if mark.last_begun() > txid {
+            let (name, first, last) = (context.name, txid + 1, mark.last_begun());
+            tracing::warn!(
+                "sink `{name}` repeats the rows of batches {first} to {last}, in Kafka topic `{topic}`"
+            );
+            mark = Mark { txid, part: None, ..mark };
+        }
         self.session = Some(Session::new(writer, router, mark));
         match mark.txid < txid && !context.outbox.is_empty() {
             true => self.send(Some(txid), context.outbox),

@@ -41,15 +41,16 @@ impl Ledger {
         }
     }
 
-    /// Fences older epochs. The sink must have published up to `start` or `committed`, or be new.
-    pub fn take_over(&self, start: Txid, committed: Txid) -> Result<(), Failure> {
+    /// Fences older epochs. The sink must have published up to `start` or `committed`, or be new. If the log is
+    /// `restored` it may be further, and then goes back. Gives the txid that it was at.
+    pub fn take_over(&self, start: Txid, committed: Txid, restored: bool) -> Result<Txid, Failure> {
         let check = |rows: Vec<Row>| {
             let Some(entry) = self.entry(&rows)? else { return Ok(start) };
-            if entry.txid > committed {
+            if entry.txid > committed && !restored {
                 return Err(self.astray(entry.txid, committed));
             }
             self.check_fence(&entry)?;
-            if entry.txid != start && entry.txid != committed {
+            if entry.txid != start && entry.txid < committed {
                 return Err(self.astray(entry.txid, committed));
             }
             Ok(entry.txid)
@@ -57,7 +58,7 @@ impl Ledger {
         let pool = &self.schema.pool;
         let session = pool.seize(self.lock, || check(pool.query(&self.select, &self.key())?).map(drop))?;
         let txid = check(session.query(&self.select, &self.key())?)?;
-        self.save(session, txid)
+        self.save(session, txid.min(committed)).map(|()| txid)
     }
 
     /// Runs `insert` and records `txid` in one transaction, unless that has been done.

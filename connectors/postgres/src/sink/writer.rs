@@ -37,7 +37,12 @@ impl Writer {
         let committed = context.committed.txid;
         let outbox = (!context.outbox.is_empty()).then(|| Outbox::decode(context.outbox)).transpose()?;
         // A sink that is new to a running job starts where the job is.
-        ledger.take_over(outbox.as_ref().map_or(committed, |outbox| outbox.after), committed)?;
+        let start = outbox.as_ref().map_or(committed, |outbox| outbox.after);
+        let last = ledger.take_over(start, committed, context.restored)?;
+        if last > committed {
+            let (name, first, table) = (context.name, committed + 1, &table.name);
+            tracing::warn!("sink `{name}` repeats the rows of batches {first} to {last}, in {table}");
+        }
         let mut writer = Self { ledger, table, dead_letters, published: committed, planned: Vec::new() };
         if let Some(outbox) = outbox {
             writer.publish(committed, &outbox)?;
