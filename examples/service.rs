@@ -84,7 +84,7 @@ async fn main() -> anyhow::Result<()> {
     let stopped = client.stopped();
     let mut routes = axum::Router::new().route("/visits/{page}", get(count).post(visit));
     if listener.local_addr()?.ip().is_loopback() {
-        let access = ServerConfig::new().allow_unauthenticated().allow_events();
+        let access = ServerConfig::new().allow_unauthenticated().allow_events().allow_inspect();
         routes = routes.nest_service("/leister/", Routes::new(running.client(), &access)?);
     }
     eprintln!("serving http://{}", listener.local_addr()?);

@@ -73,6 +73,8 @@ fn serve(
     let result = contain(|| {
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &runnable, schedule)?;
+        #[cfg(feature = "server")]
+        shared.log.set(Some(job.log_store.clone()));
         let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
         let started = || {
             if let Some(on_start) = on_start.take() {
@@ -91,6 +93,8 @@ fn serve(
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
     }
+    #[cfg(feature = "server")]
+    shared.log.set(None);
     shared.queries.close(&stopped(&result));
     shared.subscribers.lock().close(stopped(&result));
     #[cfg(feature = "embedded")]

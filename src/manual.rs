@@ -14,6 +14,7 @@ macro_rules! pages {
 
 pages! {
     architecture "architecture.md";
+    backups "backups.md";
     changing "changing.md" "embedded";
     cluster "cluster.md";
     command "command.md" "embedded";
@@ -31,10 +32,12 @@ pages! {
     patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
+    programs "programs.md" "cli";
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
     rows "rows.md";
+    serving "serving.md" "server";
     sinks "sinks.md" "embedded" "files";
     testing "testing.md";
     time "time.md";

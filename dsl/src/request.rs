@@ -138,11 +138,14 @@ impl<K: Key, V: Value> TypedRequest<Vec<(K, V)>> {
 }
 
 impl TypedRequest<Box<dyn Tuples>> {
-    /// All rows of a state, or none of them, for the sake of the answer's txid.
-    pub fn all_or_none(topology: &Topology, plan: &Plan, state: &Followable, all: bool) -> Self {
-        let (function, argument): (_, Argument) = match all {
-            true => (state.scan, Box::new(|| Box::new(()))),
-            false => (state.get, Box::new(|| Box::new(Vec::<ByteBuf>::new()))),
+    /// The rows of a state whose types are not known: all, or those of some keys in MessagePack.
+    pub fn untyped(topology: &Topology, plan: &Plan, state: &Followable, keys: Option<Vec<Vec<u8>>>) -> Self {
+        let (function, argument): (_, Argument) = match keys {
+            None => (state.scan, Box::new(|| Box::new(()))),
+            Some(keys) => (
+                state.get,
+                Box::new(move || Box::new(Vec::from_iter(keys.iter().cloned().map(ByteBuf::from)))),
+            ),
         };
         let entries = plan.states[state.state].entries.clone().expect("a map has entries");
         let finish: Finish = Box::new(move |reply| Ok(Box::new(gather_found(&*entries, unbox(reply))?.0)));

@@ -32,9 +32,9 @@ pub(super) struct Serving {
     /// Take `leister pause`, `resume` and `backup`. It needs a token
     #[arg(long, help_heading = "Serving")]
     allow_control: bool,
-    /// Stream the changes of every state at /events/STATE [default: only on loopback]
+    /// Show every state, to `leister inspect --url` and as events at /events/STATE [default: only on loopback]
     #[arg(long, help_heading = "Serving")]
-    allow_events: bool,
+    show_data: bool,
 }
 
 impl Serving {
@@ -68,8 +68,8 @@ impl Serving {
         if self.allow_control {
             server = server.allow_control();
         }
-        if self.allow_events || is_local {
-            server = server.allow_events();
+        if self.show_data || is_local {
+            server = server.allow_events().allow_inspect();
         }
         server = self.allow_host.iter().fold(server, ServerConfig::allow_host);
         match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {

@@ -1,10 +1,11 @@
-//! Following a state by its name, for the server.
+//! Reading and following a state by its name, for the server.
 
 use std::sync::Arc;
 
 use leister_dsl::__private::{Followable, Tuples, TypedRequest};
 
 use super::Client;
+use crate::panics::contain;
 use crate::runtime::NextUpdate;
 use crate::{Answer, Error, ErrorKind, Pending, Txid};
 
@@ -28,8 +29,10 @@ impl NamedState {
         let name_of = |json: &Followable| plan.states[json.state].name.as_str();
         let Some(&json) = plan.followable.iter().find(|json| name_of(json) == name) else {
             let known: Vec<_> = plan.followable.iter().map(name_of).collect();
-            let message =
-                format!("`{name:.64}` is no state or view to follow; those are: {}", known.join(", "));
+            let message = format!(
+                "`{name:.64}` is no state or view that can be read by name; those are: {}",
+                known.join(", ")
+            );
             return Err(Error::new(ErrorKind::NotFound, message));
         };
         Ok(Self { client: client.clone(), name: name.to_owned(), json })
@@ -37,16 +40,27 @@ impl NamedState {
 
     /// The txid that a read gets. Unlike the metrics', it waits for a recovery.
     pub async fn txid(&self) -> Result<Txid, Error> {
-        Ok(self.read(false).await?.txid)
+        Ok(self.read(Some(Vec::new())).await?.txid)
     }
 
     pub fn scan(&self) -> Pending<Answer<Box<dyn Tuples>>> {
-        self.read(true)
+        self.read(None)
     }
 
-    fn read(&self, all: bool) -> Pending<Answer<Box<dyn Tuples>>> {
+    /// The row, if any, of the key that is this text or, failing that, this JSON.
+    pub async fn get(&self, key: &str) -> Result<Answer<Box<dyn Tuples>>, Error> {
+        let def = &self.client.shared.plan.states[self.json.state];
+        let look_up = |json: &str| {
+            let packed = contain(|| Ok::<_, Error>(Followable::pack_key(def, json))).ok().flatten();
+            self.read(Some(Vec::from_iter(packed)))
+        };
+        let as_text = look_up(&serde_json::Value::from(key).to_string()).await?;
+        if as_text.value.count() > 0 { Ok(as_text) } else { look_up(key).await }
+    }
+
+    fn read(&self, keys: Option<Vec<Vec<u8>>>) -> Pending<Answer<Box<dyn Tuples>>> {
         let shared = &self.client.shared;
-        self.client.request(TypedRequest::all_or_none(&shared.topology, &shared.plan, &self.json, all))
+        self.client.request(TypedRequest::untyped(&shared.topology, &shared.plan, &self.json, keys))
     }
 
     /// About how many keys it has.

@@ -23,6 +23,8 @@ mod feeder;
 mod follower;
 mod latch;
 mod leader;
+#[cfg(feature = "server")]
+mod open_log;
 mod queries;
 mod run;
 mod shared;

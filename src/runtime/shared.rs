@@ -24,6 +24,8 @@ pub(crate) struct Shared {
     pub recorder: Recorder,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
+    #[cfg(feature = "server")]
+    pub log: super::open_log::OpenLog,
     #[cfg(feature = "embedded")]
     pub backups: super::backups::Backups,
 }
@@ -51,6 +53,8 @@ impl Shared {
             recorder: Recorder::new(&plan, settings.total_workers()),
             drained: Latch::default(),
             stopped: Latch::default(),
+            #[cfg(feature = "server")]
+            log: Default::default(),
             #[cfg(feature = "embedded")]
             backups: Default::default(),
             supervisor: std::thread::current().id(),

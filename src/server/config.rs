@@ -28,6 +28,7 @@ pub struct ServerConfig {
     pub(super) limits: Limits,
     pub(super) allow_control: bool,
     pub(super) allow_events: bool,
+    pub(super) allow_inspect: bool,
 }
 
 impl ServerConfig {
@@ -104,13 +105,19 @@ impl ServerConfig {
         self
     }
 
+    /// Lets `leister inspect --url` read the batch log, and the entries of every state and view.
+    pub fn allow_inspect(mut self) -> Self {
+        self.allow_inspect = true;
+        self
+    }
+
     /// The most open streams of events. Past it, HTTP answers 503. Default: 100.
     pub fn max_subscribers(mut self, subscribers: usize) -> Self {
         self.limits.subscribers = subscribers;
         self
     }
 
-    /// The longest snapshot in a stream of events. Past it, HTTP answers 400. Default: 64 MiB.
+    /// The longest snapshot in a stream of events, or for `inspect`. Past it, HTTP answers 400. Default: 64 MiB.
     pub fn max_snapshot_bytes(mut self, bytes: usize) -> Self {
         self.limits.snapshot_bytes = bytes;
         self

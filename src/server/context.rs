@@ -14,6 +14,7 @@ use crate::{Answer, Client};
 /// Requests up to this size are bounded by the number of connections alone.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 const MAX_LARGE_REQUESTS: usize = 64;
+const MAX_INSPECTIONS: usize = 4;
 
 /// What all connections share.
 pub(super) struct Context {
@@ -26,6 +27,9 @@ pub(super) struct Context {
     pub turned_away: AtomicU64,
     /// The job, if it takes orders.
     pub controlled: Option<Client>,
+    /// The job, if it may be inspected.
+    pub inspected: Option<Client>,
+    pub inspections: Arc<Semaphore>,
     pub events: Option<Events>,
     large_requests: Semaphore,
     /// Idle connections queue here, and the one that gets a permit closes.
@@ -43,6 +47,8 @@ impl Context {
             connections: Arc::new(Semaphore::new(limits.connections)),
             turned_away: AtomicU64::new(0),
             controlled: None,
+            inspected: None,
+            inspections: Arc::new(Semaphore::new(MAX_INSPECTIONS)),
             events: None,
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
             evictions: Semaphore::new(0),
@@ -53,6 +59,7 @@ impl Context {
     pub fn opted_in(mut self, config: &ServerConfig, client: Option<&Client>) -> Self {
         let client_if = |allowed| client.filter(|_| allowed).cloned();
         self.controlled = client_if(config.allow_control);
+        self.inspected = client_if(config.allow_inspect);
         self.events = client_if(config.allow_events).map(|client| Events::new(client, self.limits));
         self
     }

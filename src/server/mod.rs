@@ -9,6 +9,7 @@ mod config;
 mod connection;
 mod context;
 mod dashboard;
+mod entries;
 mod events;
 mod failure;
 mod http;

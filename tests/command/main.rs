@@ -4,9 +4,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod control;
 mod examples;
 mod inspect;
 mod reader;
+mod restore;
 mod service;
 mod serving;
 #[cfg(feature = "views")]

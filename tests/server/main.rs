@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod events;
 mod figures;
 mod gate;
 mod job;
+mod mounted;
 mod overload;
 mod restoring;
 

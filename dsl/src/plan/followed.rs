@@ -1,8 +1,9 @@
-//! What it takes to follow a state by its name, as JSON, without knowing its types.
+//! What it takes to read and follow a state by its name, as JSON, without knowing its types.
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::state::StateDef;
 use crate::ids::{FunctionId, StateId};
 use crate::store::Codec;
 use crate::tuples::Tuples;
@@ -39,6 +40,13 @@ impl Followable {
                 Ok(write_entry(&key, value.as_ref(), out)?)
             },
         }
+    }
+
+    /// The MessagePack of the key that some JSON stands for, if it is of the keys' type.
+    pub fn pack_key(state: &StateDef, json: &str) -> Option<Vec<u8>> {
+        let mut table = state.entry_type().new_table();
+        table.decode_key(Codec::Json, json.as_bytes()).ok()?;
+        table.key(0).key_bytes(Codec::MessagePack).ok()
     }
 
     /// Writes the rows of a scan, and stops early once `out` has more than `max_bytes`.

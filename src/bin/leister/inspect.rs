@@ -16,29 +16,37 @@ use serde_json::value::RawValue;
 use crate::json::{Json, Unpacked};
 
 #[derive(clap::Args)]
+#[command(mut_arg("url", |arg| arg.help("Read a running job through its server, at http://HOST:PORT")))]
 #[command(
-    override_usage = "leister inspect DIR [STATE [KEY]]\n       leister inspect --store URL [STATE [KEY]]"
+    override_usage = "leister inspect DIR [STATE [KEY]]\n       leister inspect --store URL [STATE [KEY]]\n       \
+                      leister inspect --url URL [STATE [KEY]]"
 )]
 pub struct Options {
-    /// The data folder, unless there is a --store; then a state; then a key, as text or as JSON
-    #[arg(value_name = "DIR STATE KEY", required_unless_present = "store", allow_negative_numbers = true)]
+    /// The data folder, unless there is a --store or --url; then a state; then a key, as text or as JSON
+    #[arg(value_name = "DIR STATE KEY", required_unless_present_any = ["store", "url"], allow_negative_numbers = true)]
     #[arg(value_hint = clap::ValueHint::DirPath)]
     arguments: Vec<OsString>,
     /// Read redis://… or postgres://… instead of a data folder
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "url")]
     store: Option<String>,
     /// The topology whose log to read in that store
     #[arg(long, value_name = "NAME", default_value = crate::wordcount::NAME, requires = "store")]
     topology: String,
+    #[command(flatten)]
+    remote: crate::remote::Remote,
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let mut arguments = options.arguments.iter();
+    if options.remote.url.is_some() {
+        let arguments: Vec<_> = arguments.map(|argument| argument.to_string_lossy()).collect();
+        return crate::inspect_running::run(&options.remote, &arguments);
+    }
     let reader = match &options.store {
         Some(url) => Reader::open(store_at(url)?, &options.topology)?,
         None => {
             let dir = arguments.next().context("name a data folder")?;
-            ensure!(!dir.to_string_lossy().contains("://"), "a URL goes after --store");
+            ensure!(!dir.to_string_lossy().contains("://"), "a URL goes after --store or --url");
             Reader::open(EmbeddedStore::open_read_only(dir)?, &options.topology)?
         }
     };

@@ -2,6 +2,7 @@
 
 mod control;
 mod inspect;
+mod inspect_running;
 mod json;
 mod query;
 mod remote;
@@ -24,7 +25,7 @@ enum Command {
     Wordcount(Box<wordcount::Options>),
     /// Call a DRPC function of a running topology, and print its reply
     Query(query::Options),
-    /// Show a store's batch log, a state's entries or a key's value, as JSON. It changes nothing
+    /// Show a store's or a running job's batch log, a state's entries or a key's value, as JSON. It changes nothing
     Inspect(inspect::Options),
     /// Have a running job take no more input. It goes on answering queries
     Pause(remote::Remote),

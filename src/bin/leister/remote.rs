@@ -34,6 +34,10 @@ pub fn escape(text: &str) -> impl std::fmt::Display {
 }
 
 impl Remote {
+    pub fn get(&self, path: &str) -> anyhow::Result<String> {
+        self.send(Method::GET, path, "", Some(TIMEOUT))
+    }
+
     pub fn post(&self, path: &str, body: &str, timeout: Option<Duration>) -> anyhow::Result<String> {
         self.send(Method::POST, path, body, timeout)
     }

@@ -2,7 +2,7 @@
 
 use hyper::body::Bytes;
 
-use crate::{Error, ErrorKind, Txid};
+use crate::{Error, Txid};
 
 /// A comment. Writing it is how a subscriber that has gone is noticed.
 pub(super) const KEEP_ALIVE: Bytes = Bytes::from_static(b":\n\n");
@@ -26,24 +26,9 @@ impl Run {
         Ok(run.is_none_or(|run| u32::from_str_radix(run, 16) == Ok(self.0)).then_some(txid))
     }
 
-    /// An event whose entries `write` appends.
-    pub fn event(
-        self,
-        kind: &str,
-        txid: Txid,
-        write: impl FnOnce(&mut Vec<u8>) -> anyhow::Result<()>,
-    ) -> Result<Vec<u8>, Error> {
-        let head = format!("event: {kind}\nid: {txid}-{:08x}\ndata: {{\"txid\":{txid},\"entries\":[", self.0);
-        let start = head.len();
-        let mut event = head.into_bytes();
-        write(&mut event).map_err(|cause| {
-            Error::new(ErrorKind::Failed, format_args!("an entry has no JSON form: {cause}"))
-        })?;
-        // Raw JSON in a value may have line ends as white space, and here they would end the field.
-        event[start..].iter_mut().filter(|byte| matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b' ');
-        event.extend(b"]}\n\n");
-        event.shrink_to_fit();
-        Ok(event)
+    /// What comes before an event's data.
+    pub fn head(self, kind: &str, txid: Txid) -> String {
+        format!("event: {kind}\nid: {txid}-{:08x}\ndata: ", self.0)
     }
 }
 

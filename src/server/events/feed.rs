@@ -12,13 +12,12 @@ use tokio::time::timeout;
 use super::event::Run;
 use super::history::History;
 use crate::client::NamedState;
-use crate::{Answer, Error, ErrorKind, Txid};
+use crate::server::entries;
+use crate::{Answer, Error, Txid};
 
 /// How long a history outlives its last subscriber, who may come back. Until then, batches report their changes.
 const LINGER: Duration = Duration::from_secs(60);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
-/// The size of `{"key":1,"value":1},`.
-const SMALLEST_ENTRY: u64 = 20;
 
 /// By the state's name.
 #[derive(Clone, Default)]
@@ -71,8 +70,8 @@ impl Feeds {
             match timeout(CHECK_INTERVAL, subscription.next()).await.ok().transpose()? {
                 Some(Some((txid, changes))) => {
                     let json = state.json;
-                    let encode = move || run.event("changes", txid, |out| json.write_changes(&changes, out));
-                    let event = off_thread(encode).await?;
+                    let write = move |out: &mut _| json.write_changes(&changes, out);
+                    let event = entries::encode(run.head("changes", txid), txid, write).await?;
                     history.send_modify(|history| history.push(txid, event.into()));
                 }
                 Some(None) => {
@@ -102,23 +101,9 @@ impl Feed {
         if let Some(event) = latest.1.upgrade().filter(|_| latest.0 >= least) {
             return Ok((latest.0, Bytes::from_owner(Shared(event))));
         }
-        let too_large = || {
-            let message = format!(
-                "a snapshot of `{}` is over the limit of {max_bytes} bytes; follow a smaller view of it, or raise \
-                 `max_snapshot_bytes`",
-                state.name
-            );
-            Error::new(ErrorKind::Input, message)
-        };
-        if state.keys().saturating_mul(SMALLEST_ENTRY) > max_bytes as u64 {
-            return Err(too_large());
-        }
-        let (Answer { value: mut rows, txid }, json) = (state.scan().await?, state.json);
-        let encode = move || run.event("snapshot", txid, |out| json.write_rows(&mut *rows, max_bytes, out));
-        let event = Arc::new(off_thread(encode).await?);
-        if event.len() > max_bytes {
-            return Err(too_large());
-        }
+        let Answer { value, txid } =
+            entries::snapshot(state, max_bytes, |txid| run.head("snapshot", txid)).await?;
+        let event = Arc::new(value);
         *latest = (txid, Arc::downgrade(&event));
         Ok((txid, Bytes::from_owner(Shared(event))))
     }
@@ -130,13 +115,4 @@ impl AsRef<[u8]> for Shared {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
-}
-
-/// Encoding can take long, and runs users' code. The thread that answers queries must not wait for it.
-async fn off_thread(
-    encode: impl FnOnce() -> Result<Vec<u8>, Error> + Send + 'static,
-) -> Result<Vec<u8>, Error> {
-    let encoded = tokio::task::spawn_blocking(encode).await;
-    encoded
-        .map_err(|cause| Error::new(ErrorKind::Failed, format_args!("an event cannot be encoded: {cause}")))?
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod control;
+mod inspect;
 mod query;
 mod reply;
 mod respond;

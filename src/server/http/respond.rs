@@ -35,7 +35,7 @@ async fn follow(context: &Context, head: &Parts) -> Result<Response<AnyBody>, Fa
     context.access.check_host(&head.headers)?;
     context.access.check_caller(&head.headers)?;
     let Some(events) = &context.events else {
-        let why = "this server streams no events; start the job with --allow-events";
+        let why = "this server streams no events; start the job with --show-data or `allow_events`";
         return Err(Failure::refused(StatusCode::FORBIDDEN, why));
     };
     let state = percent_decode_str(&head.uri.path()["/events/".len()..]).decode_utf8_lossy();

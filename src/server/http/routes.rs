@@ -3,7 +3,7 @@ use hyper::{Method, Request, StatusCode};
 
 use super::body::RequestBody;
 use super::reply::{self, Reply};
-use super::{control, query};
+use super::{control, inspect, query};
 use crate::metrics::Status;
 use crate::server::context::Context;
 use crate::server::dashboard;
@@ -41,6 +41,7 @@ pub(super) async fn route(context: &Context, request: Request<RequestBody>) -> R
     }
     context.access.check_caller(&head.headers)?;
     match path {
+        _ if path == "/inspect" || path.starts_with("/inspect/") => inspect::get(context, &head.uri).await,
         "/metrics" => Ok(reply::ok(PROMETHEUS, context.to_prometheus())),
         "/topology.mmd" => Ok(reply::ok(reply::TEXT, context.service.graph().to_mermaid())),
         "/dashboard/topology.json" => reply::json(&dashboard::Topology::of(&*context.service)),

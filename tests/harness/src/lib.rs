@@ -1,6 +1,7 @@
 //! What the tests and benchmarks share. Nothing here depends on the engine.
 
 pub mod corpus;
+pub mod events;
 pub mod http;
 pub mod measure;
 pub mod plain_loop;

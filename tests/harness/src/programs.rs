@@ -42,6 +42,23 @@ impl Folder {
         self.command(&built(&format!("examples/{name}")), args)
     }
 
+    /// A shell script, in which `leister` is the command. It ends at the first step that fails.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut shell = self.command(Path::new("sh"), "-ec");
+        let programs = built("leister").parent().unwrap().to_owned();
+        shell.arg(script).env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        shell
+    }
+
+    /// The first shell script under a heading of the manual.
+    pub fn manual(&self, page: &str, heading: &str) -> Command {
+        let page =
+            std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page))
+                .unwrap();
+        let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+        self.shell(section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0)
+    }
+
     fn command(&self, program: &Path, args: &str) -> Command {
         let mut command = Command::new(program);
         command.args(args.split_whitespace()).current_dir(&self.0);

@@ -15,6 +15,7 @@ mod outage;
 mod reading;
 mod refusals;
 mod replay;
+mod restore;
 mod sink;
 mod starting;
 mod three_brokers;

@@ -2,6 +2,7 @@
 
 mod csv;
 mod file_recovery;
+mod file_restore;
 mod file_rolling;
 mod in_a_topology;
 mod labels;
