@@ -4,8 +4,8 @@ use std::io::{IsTerminal, stderr, stdout};
 use std::time::Duration;
 
 use crate::Client;
-use crate::metrics::{Metrics, SpoutMetrics};
-use indicatif::{ProgressBar, ProgressStyle};
+use crate::metrics::Metrics;
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 
 use super::output::TERMINAL;
 
@@ -20,23 +20,20 @@ impl Progress {
         let is_taken = leister_files::has_stdout_sink() && stdout().is_terminal();
         let bar = (stderr().is_terminal() && !is_taken).then(|| TERMINAL.add(ProgressBar::no_length()))?;
         let style = |template| ProgressStyle::with_template(template).expect("the template is well formed");
-        let sized = style("{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left");
-        let endless = style("{spinner} {bytes}, {bytes_per_sec}");
-        let counted = style("{spinner} {human_pos} records");
+        let sized = style("{wide_bar} {percent}%, {msg}, {eta} left");
+        let endless = style("{spinner} {msg}");
+        bar.set_style(endless.clone());
         let progress = Self(bar.clone());
         std::thread::spawn(move || {
             while !bar.is_finished() {
                 let metrics = client.metrics();
-                let read = total(&metrics, |spout| spout.bytes);
-                match bytes_left(&metrics) {
-                    _ if read == 0 => bar.set_style(counted.clone()),
-                    Some(left) => {
-                        bar.set_length(bar.length().unwrap_or(0).max(read + left));
-                        bar.set_style(sized.clone());
-                    }
-                    None => bar.set_style(endless.clone()),
-                }
-                bar.set_position(if read == 0 { total(&metrics, |spout| spout.records) } else { read });
+                // Spouts count their backlogs in different units, so the bar shows only how far those have shrunk.
+                let left: Option<u64> = metrics.spouts.iter().map(|spout| spout.backlog).sum();
+                let most = bar.length().max(left).unwrap_or(0);
+                bar.set_style(if left.is_some() && most > 0 { &sized } else { &endless }.clone());
+                bar.set_length(most);
+                bar.set_position(most - left.unwrap_or(most));
+                bar.set_message(amount_read(&metrics));
                 std::thread::sleep(REDRAW);
             }
         });
@@ -50,11 +47,11 @@ impl Drop for Progress {
     }
 }
 
-fn total(metrics: &Metrics, figure: fn(&SpoutMetrics) -> u64) -> u64 {
-    metrics.spouts.iter().map(figure).sum()
-}
-
-/// Known if every spout reads files.
-fn bytes_left(metrics: &Metrics) -> Option<u64> {
-    metrics.spouts.iter().map(|spout| spout.backlog).sum()
+fn amount_read(metrics: &Metrics) -> String {
+    let per_second = |amount| (amount as f64 / metrics.uptime.as_secs_f64()) as u64;
+    let records = metrics.spouts.iter().map(|spout| spout.records).sum();
+    match metrics.spouts.iter().map(|spout| spout.bytes).sum() {
+        0 => format!("{} records, {}/s", HumanCount(records), HumanCount(per_second(records))),
+        bytes => format!("{}, {}/s", HumanBytes(bytes), HumanBytes(per_second(bytes))),
+    }
 }

@@ -1,5 +1,7 @@
 //! The manual's steps for a backup and a restore, as they are written, on a program without the command's flags.
 
+use std::time::Duration;
+
 use harness::eventually;
 use harness::programs::{Folder, Run};
 use leister::prelude::*;
@@ -61,6 +63,32 @@ fn files_repeat_the_rows_since_the_backup_in_new_files() {
         text.lines().map(|line| serde_json::from_str::<(u64, u64)>(line).unwrap()).unzip();
     assert_eq!(rows, [1, 2, 3, 2, 3, 4]);
     assert!(txids.is_sorted() && txids[2] < txids[3], "{txids:?}");
+}
+
+#[test]
+fn files_that_are_taken_back_with_the_backup_repeat_nothing() {
+    let folder = Folder::new();
+    let sinks = |rows: Stream<u64>| {
+        rows.sink("out", FileSink::json_lines(folder.path("out")).roll_after(Duration::MAX))
+    };
+    folder.append("in", "1\n");
+    let running = start(&folder, &sinks).unwrap();
+    wait_for_lines(&running, 1);
+    running.client().pause().wait().unwrap();
+    running.client().backup(folder.path("backups/monday")).wait().unwrap();
+    eventually("the row is written", || {
+        folder.shell("cat out/.out.leister/*/*.open").feed(b"").stdout == "1\n"
+    });
+    folder.shell("cp -r out backups/out").ok();
+    running.client().resume();
+    folder.append("in", "2\n");
+    wait_for_lines(&running, 2);
+    running.shutdown().unwrap();
+
+    folder.shell("rm -r out; cp -r backups/out out").ok();
+    folder.manual("backups.md", "Restoring").ok();
+    wait_for_lines(&start(&folder, &sinks).unwrap(), 1);
+    assert_eq!(folder.shell("cat out/*").ok(), "1\n2\n");
 }
 
 #[test]
