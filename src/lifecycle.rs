@@ -66,13 +66,15 @@ fn serve(
     #[cfg(feature = "server")]
     let addresses = [listeners.http_addr(), listeners.thrift_addr()];
     #[cfg(feature = "server")]
-    let _server = listeners.serve(Arc::new(client.clone()))?;
+    let _server = listeners.serve(Arc::new(client.clone()), Some(&client))?;
     let for_deadlines = shared.clone();
     let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
 
     let result = contain(|| {
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &runnable, schedule)?;
+        #[cfg(feature = "server")]
+        shared.log.set(Some(job.log_store.clone()));
         let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
         let started = || {
             if let Some(on_start) = on_start.take() {
@@ -91,6 +93,8 @@ fn serve(
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
     }
+    #[cfg(feature = "server")]
+    shared.log.set(None);
     shared.queries.close(&stopped(&result));
     shared.subscribers.lock().close(stopped(&result));
     #[cfg(feature = "embedded")]
