@@ -139,6 +139,10 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
         index.hash(&self.entries[place].key)
     }
 
+    fn warm(&self, hashes: &[u32], index: &KeyIndex) {
+        index.warm_keys(hashes, |place| &self.entries[place].key);
+    }
+
     fn same_key(&self, a: usize, b: usize) -> bool {
         self.entries[a].key == self.entries[b].key
     }

@@ -11,40 +11,30 @@ impl AnyShard {
     /// Finds the place of each key by its MessagePack, and adds those that are new.
     pub(crate) fn locate_packed(&mut self, keys: &mut dyn Iterator<Item = &[u8]>) -> Result<Vec<u32>, Error> {
         let known = self.table.count();
-        let mut places = Vec::new();
         let mut decoded = Ok(());
-        let mut hashes = Vec::with_capacity(WARMED);
         for key in keys {
-            match self.table.add_key(Codec::MessagePack, key) {
-                Ok(new) => hashes.push(self.table.hash(new, &self.index)),
-                Err(error) => decoded = Err(error),
-            }
-            if hashes.len() == WARMED {
-                self.find_or_index(&hashes, &mut places);
-                hashes.clear();
+            decoded = decoded.and_then(|()| self.table.add_key(Codec::MessagePack, key).map(drop));
+        }
+        // The list holds each key's hash until its place is found. The keys that are new move up to `end`.
+        let mut places: Vec<u32> =
+            (known..self.table.count()).map(|place| self.table.hash(place, &self.index)).collect();
+        let mut end = known;
+        for (some, first) in places.chunks_mut(WARMED).zip((known..).step_by(WARMED)) {
+            self.table.warm(some, &self.index);
+            for (place, decoded) in some.iter_mut().zip(first..) {
+                let found = self.index.find(*place, |place| self.table.same_key(place, decoded));
+                let found = found.unwrap_or_else(|| {
+                    self.table.swap(end, decoded);
+                    self.index.insert(*place, end);
+                    end += 1;
+                    end - 1
+                });
+                self.table.version_mut(found).used = self.generation;
+                *place = found as u32;
             }
         }
-        self.find_or_index(&hashes, &mut places);
+        self.table.truncate(end);
         self.fetch(known).and(decoded).map(|()| places)
-    }
-
-    /// Finds the places of the keys that the last entries have, given their hashes. Entries of known keys go.
-    fn find_or_index(&mut self, hashes: &[u32], places: &mut Vec<u32>) {
-        self.index.warm(hashes);
-        let likely = hashes.iter().filter_map(|&hash| self.index.first(hash));
-        std::hint::black_box(likely.fold(0, |all, place| all ^ self.table.version(place).txid));
-        let mut kept = self.table.count() - hashes.len();
-        for (new, &hash) in (kept..).zip(hashes) {
-            let place = self.index.find(hash, |place| self.table.same_key(place, new)).unwrap_or_else(|| {
-                self.table.swap(kept, new);
-                self.index.insert(hash, kept);
-                kept += 1;
-                kept - 1
-            });
-            self.table.version_mut(place).used = self.generation;
-            places.push(place as u32);
-        }
-        self.table.truncate(kept);
     }
 
     /// Fills in the entries from `first` on, which have just been added.

@@ -105,6 +105,8 @@ pub trait Table: Any {
     /// Where the entry belongs, if it is a page of rows.
     fn page_of(&self, place: usize) -> Option<PageOf>;
     fn hash(&self, place: usize, index: &KeyIndex) -> u32;
+    /// Fetches the keys with these hashes from memory.
+    fn warm(&self, hashes: &[u32], index: &KeyIndex);
     fn same_key(&self, a: usize, b: usize) -> bool;
 
     /// Adds an entry without a value.
