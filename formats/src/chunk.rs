@@ -13,7 +13,7 @@ use memchr::{memchr, memchr2_iter};
 use crate::framing::Framing;
 use crate::symbols::{Symbols, UTF_8_BOM};
 
-type Decode<T> = dyn Fn(Block, &mut SpoutEmitter<'_, T>) + Send + Sync;
+type Decode<T> = dyn Fn(Block<'_>, &mut SpoutEmitter<'_, T>) + Send + Sync;
 
 /// Turns the text of one stream's records into tuples. [`Format::decoder`](crate::Format::decoder) makes one.
 pub struct RecordDecoder<T>(pub(crate) Arc<Decode<T>>);
@@ -25,8 +25,8 @@ impl<T> Clone for RecordDecoder<T> {
 }
 
 /// The text of whole records.
-pub(crate) struct Block {
-    pub text: String,
+pub(crate) struct Block<'a> {
+    pub text: Cow<'a, str>,
     pub framing: Framing,
     pub source: Arc<str>,
     pub first_line: u64,
@@ -34,7 +34,12 @@ pub(crate) struct Block {
     pub continued: bool,
 }
 
-impl Block {
+impl Block<'_> {
+    pub fn into_owned(self) -> Block<'static> {
+        let Self { text, framing, source, first_line, continued } = self;
+        Block { text: text.into_owned().into(), framing, source, first_line, continued }
+    }
+
     /// Visits each line's range and number. Joined files have byte order marks inside, so any line may.
     #[inline]
     pub fn for_each_line(&self, mut visit: impl FnMut(Range<usize>, u64)) {
@@ -120,9 +125,9 @@ impl Framing {
     }
 }
 
-fn text(bytes: &[u8], encoding: &'static Encoding) -> Result<String, String> {
+fn text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<Cow<'a, str>, String> {
     match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
-        Some(text) if memchr(0, text.as_bytes()).is_none() => Ok(text.into_owned()),
+        Some(text) if memchr(0, text.as_bytes()).is_none() => Ok(text),
         Some(_) => {
             Err("the line holds a NUL byte; if this is text, name its encoding, such as utf-16le".into())
         }

@@ -22,9 +22,9 @@ pub struct Format<T> {
 }
 
 enum Emit<T> {
-    Lines(fn(Block, &mut SpoutEmitter<'_, T>)),
-    Json(fn(&RecordOptions, Block, &mut SpoutEmitter<'_, T>)),
-    Csv(fn(&Columns, Block, &mut SpoutEmitter<'_, T>)),
+    Lines(fn(Block<'_>, &mut SpoutEmitter<'_, T>)),
+    Json(fn(&RecordOptions, Block<'_>, &mut SpoutEmitter<'_, T>)),
+    Csv(fn(&Columns, Block<'_>, &mut SpoutEmitter<'_, T>)),
 }
 
 impl Format<Line> {

@@ -22,7 +22,7 @@ use crate::framing::Framing;
 /// ```
 #[derive(Clone)]
 pub struct Line {
-    block: Arc<Block>,
+    block: Arc<Block<'static>>,
     range: Range<usize>,
     number: u64,
 }
@@ -30,7 +30,7 @@ pub struct Line {
 impl Line {
     /// A line that owns its text, for tests and for other spouts.
     pub fn new(text: impl Into<String>, source: &str, number: u64) -> Self {
-        let text = text.into();
+        let text = text.into().into();
         let framing = Framing::UTF_8_LINES;
         let block = Block { text, framing, source: source.into(), first_line: number, continued: false };
         Self { range: 0..block.text.len(), block: Arc::new(block), number }
@@ -79,8 +79,8 @@ impl RecordDecoder<Line> {
     }
 }
 
-pub(crate) fn emit_lines(block: Block, out: &mut SpoutEmitter<'_, Line>) {
-    let block = Arc::new(block);
+pub(crate) fn emit_lines(block: Block<'_>, out: &mut SpoutEmitter<'_, Line>) {
+    let block = Arc::new(block.into_owned());
     block.for_each_line(|range, number| out.emit(Line { block: block.clone(), range, number }));
 }
 

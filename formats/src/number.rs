@@ -23,6 +23,10 @@ impl Notation {
         if self.decimal.is_none() && self.thousands.is_none() {
             return Some(number.into());
         }
+        self.without_marks(number).map(Cow::Owned)
+    }
+
+    fn without_marks(&self, number: &str) -> Option<String> {
         let (integer, fraction) = match number.split_once(self.decimal.unwrap_or('.')) {
             Some((integer, fraction)) => (integer, Some(fraction)),
             None => (number, None),
@@ -44,7 +48,7 @@ impl Notation {
             return None;
         }
         plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
-        Some(plain.into())
+        Some(plain)
     }
 
     fn groups_thousands(&self, c: char) -> bool {

@@ -63,6 +63,7 @@ pub(crate) struct Symbols {
 
 impl Symbols {
     /// The bytes in a code unit. In every other encoding, line ends and quotes are the ASCII bytes.
+    #[inline]
     pub fn width(&self) -> usize {
         if self.encoding == UTF_16LE || self.encoding == UTF_16BE { 2 } else { 1 }
     }

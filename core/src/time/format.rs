@@ -138,6 +138,7 @@ impl Timestamp {
 impl FromStr for Timestamp {
     type Err = Error;
 
+    #[inline]
     fn from_str(text: &str) -> Result<Self, Error> {
         iso(text, None)
     }

@@ -9,8 +9,10 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{Offset, TimeZone};
 
-use super::usual::{self, EPOCH};
+use super::usual;
 use crate::{Error, ErrorKind};
+
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// An instant, in whole milliseconds since 1970-01-01T00:00:00Z.
 ///

@@ -3,7 +3,8 @@
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-pub(super) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+/// The number that [`millis_of`] gives the first day of 1970.
+const DAYS_TO_EPOCH: i64 = 4_371_894;
 
 /// The length of `2026-03-01T14:00:00`.
 const WHOLE_SECONDS: usize = 19;
@@ -15,9 +16,14 @@ fn two_digits(tens: u8, ones: u8) -> Option<i8> {
 }
 
 /// The milliseconds from the start of 1970 to a time in UTC.
-#[inline]
+#[inline(always)]
 pub(super) fn millis_of(time: DateTime) -> i64 {
-    let seconds = time.date().duration_since(EPOCH.date()).as_secs()
+    // Years count from March, so that a leap day ends one, and from far enough back to be positive.
+    let (year, month) = (i32::from(time.year()) + 10_000, time.month().cast_unsigned());
+    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
+    let (year, month) = (year.cast_unsigned(), u32::from(month));
+    let days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5;
+    let seconds = (i64::from(days) + i64::from(time.day()) - DAYS_TO_EPOCH) * 86_400
         + i64::from(time.hour()) * 3600
         + i64::from(time.minute()) * 60
         + i64::from(time.second());
@@ -27,7 +33,7 @@ pub(super) fn millis_of(time: DateTime) -> i64 {
 /// The milliseconds of a valid time of RFC 3339. All else is left to the general parser.
 pub(super) fn read(text: &str) -> Option<i64> {
     let (head, mut rest) = text.as_bytes().split_first_chunk::<WHOLE_SECONDS>()?;
-    if !matches!([4, 7, 10, 13, 16].map(|at| head[at]), [b'-', b'-', b'T' | b' ', b':', b':']) {
+    if !matches!([head[4], head[7], head[10], head[13], head[16]], [b'-', b'-', b'T' | b' ', b':', b':']) {
         return None;
     }
     let field = |at: usize| two_digits(head[at], head[at + 1]);

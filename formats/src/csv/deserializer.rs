@@ -114,7 +114,10 @@ impl<'de> de::Deserializer<'de> for &mut Cells<'de> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let cell = self.take()?;
         let number = self.options.notation.plain(cell).unwrap_or_default();
-        if let Ok(truth) = cell.parse() {
+        // A time is spared every attempt.
+        if number.as_bytes().get(13) == Some(&b':') {
+            visitor.visit_str(cell)
+        } else if let Ok(truth) = cell.parse() {
             visitor.visit_bool(truth)
         } else if let Ok(number) = number.parse() {
             visitor.visit_u64(number)
@@ -247,7 +250,8 @@ impl<'de> MapAccess<'de> for Cells<'de> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some(names) = self.names else { return Ok(None) };
         // A separator at the end of each row makes no column.
-        while (names.get(self.next_name), self.cells.get(self.next_cell)) == (Some(""), Some(""))
+        while names.range(self.next_name).is_some_and(|name| name.is_empty())
+            && self.cells.get(self.next_cell) == Some("")
             && !self.options.shape.fields.contains(&"")
         {
             self.next_name += 1;

@@ -4,7 +4,7 @@
 
 use csv::StringRecord;
 use encoding_rs::UTF_8;
-use memchr::{memchr, memchr3};
+use memchr::{memchr, memchr2, memchr3};
 
 use crate::progress::Ending;
 use crate::symbols::{BOM, CR, Cursor, End, Kind, LF, Symbols};
@@ -82,15 +82,15 @@ impl Dialect {
         cell: &mut State,
         complete: bool,
     ) -> Option<End> {
-        // Most rows have no quote.
         if *cell == State::RowStart
             && symbols.width() == 1
             && self.escape.is_none()
             && symbols.comment.is_none()
-            && let Some(len) = memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), &bytes[cursor.at..])
-            && let Some((LF, _)) = symbols.symbol(bytes, cursor.at + len, complete)
+            && let Some(len) = self.simple_line(symbols, &bytes[cursor.at..])
+            && let Some((LF, end)) = symbols.symbol(bytes, cursor.at + len, complete)
         {
             cursor.at += len;
+            return Some(symbols.line_end(bytes, cursor, end, Kind::Record));
         }
         while let Some((unit, len)) = symbols.symbol(bytes, cursor.at, complete) {
             if unit == LF {
@@ -110,16 +110,33 @@ impl Dialect {
             match *cell {
                 State::CellStart => cursor.fallback = None,
                 State::Malformed if cursor.fallback.is_some() => return cursor.fallback,
-                State::Plain | State::Quoted if symbols.encoding == UTF_8 && self.escape.is_none() => {
-                    let end = self.quote.filter(|_| cell.is_quoted()).unwrap_or(self.separator);
-                    let rest = &bytes[cursor.at..];
-                    cursor.at += memchr3(b'\n', b'\r', end, rest).unwrap_or(rest.len());
-                }
                 _ => {}
             }
         }
         let unclosed = cursor.fallback.filter(|_| cell.is_quoted());
         complete.then(|| unclosed.unwrap_or_else(|| cursor.end(Ending::Open, cell.kind())))
+    }
+
+    /// The length of the first line, if its quotes, should it have any, lie right around whole cells.
+    #[inline]
+    fn simple_line(&self, symbols: &Symbols, bytes: &[u8]) -> Option<usize> {
+        let mut at = memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), bytes)?;
+        let Some(quote) = self.quote.filter(|&quote| bytes[at] == quote) else { return Some(at) };
+        // In some encodings, the second byte of a letter can look like a separator.
+        let line =
+            &bytes[..at + memchr2(b'\n', b'\r', &bytes[at..]).filter(|_| symbols.encoding == UTF_8)?];
+        while at < line.len() {
+            // A quote right after one that has closed is a doubled one.
+            if line[..at].last().is_some_and(|&before| before != self.separator && before != quote) {
+                return None;
+            }
+            at += 2 + position(quote, &line[at + 1..]);
+            match line.get(at..)? {
+                [after, ..] if *after != self.separator && *after != quote => return None,
+                rest => at += position(quote, rest),
+            }
+        }
+        Some(line.len())
     }
 
     /// Replaces `cells` by those of a row, trimmed.
@@ -138,10 +155,10 @@ impl Dialect {
         loop {
             let cell;
             if is_quoted(rest) {
-                let end = 1 + position(self.quote?, &rest[1..]);
+                let end = 1 + position(self.quote?, &rest.as_bytes()[1..]);
                 (cell, rest) = (trimmed(&rest[1..end]), rest.get(end + 1..)?);
             } else {
-                let (padded, after) = rest.split_at(position(self.separator, rest));
+                let (padded, after) = rest.split_at(position(self.separator, rest.as_bytes()));
                 (cell, rest) = (Some(trimmed(padded)).filter(|cell| !is_quoted(cell))?, after);
             }
             cells.push_field(cell);
@@ -188,9 +205,9 @@ impl Dialect {
 
 /// Where a byte first is, or else the end. Cells are too short to repay a call of `memchr`.
 #[inline]
-fn position(byte: u8, text: &str) -> usize {
+fn position(byte: u8, bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    let (words, tail) = text.as_bytes().as_chunks();
+    let (words, tail) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {
         let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
         let found = differences.wrapping_sub(ONES) & !differences & (ONES * 0x80);
@@ -214,7 +231,25 @@ pub(crate) fn is_padding(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Dialect, StringRecord};
+    use super::{Cursor, Dialect, State, StringRecord, Symbols, UTF_8};
+
+    #[test]
+    fn a_simple_row_ends_as_any_other() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let parts = [",", ",", "\"", "\"b,\"", "\"\"", " ", "long enough", "\u{feff}", "\n", "\r"];
+        let dialect = Dialect { separator: b',', quote: Some(b'"'), escape: None };
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(..9)).map(|_| parts[rng.usize(..parts.len())]).collect();
+            let (keeps_cr, complete) = (rng.bool(), rng.bool());
+            // With a mark for comments, no row counts as simple.
+            let [simple, any] = [None, Some(b'#')].map(|comment| {
+                let symbols = Symbols { encoding: UTF_8, keeps_cr, comment };
+                let (cursor, cell) = (&mut Cursor::default(), &mut State::default());
+                format!("{:?}", dialect.find_end(&symbols, text.as_bytes(), cursor, cell, complete))
+            });
+            assert_eq!(simple, any, "{text:?}");
+        }
+    }
 
     #[test]
     fn a_simple_row_is_split_as_any_other() {

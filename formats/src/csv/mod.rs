@@ -123,12 +123,18 @@ impl Columns {
     }
 }
 
-pub(crate) fn emit_rows<T: DeserializeOwned>(columns: &Columns, block: Block, out: &mut SpoutEmitter<'_, T>) {
+pub(crate) fn emit_rows<T: DeserializeOwned>(
+    columns: &Columns,
+    block: Block<'_>,
+    out: &mut SpoutEmitter<'_, T>,
+) {
     let mut cells = StringRecord::new();
     for (text, line) in block.records() {
         columns.dialect.split(text, &mut cells);
         // Joined files repeat their header.
-        let is_header = |Header { written, .. }: &Header| line <= written.line || cells == written.cells;
+        let is_header = |Header { written, .. }: &Header| {
+            line <= written.line || (cells.as_slice() == written.cells.as_slice() && cells == written.cells)
+        };
         if cells.as_slice().is_empty() || columns.header.as_ref().is_some_and(is_header) {
             continue;
         }

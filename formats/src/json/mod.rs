@@ -21,40 +21,34 @@ const MOST_MISSES: usize = 8;
 
 pub(crate) fn emit_lines<T: DeserializeOwned>(
     options: &RecordOptions,
-    block: Block,
+    block: Block<'_>,
     out: &mut SpoutEmitter<'_, T>,
 ) {
     let mut decoder = Decoder { options, misses: 0 };
     block.for_each_line(|range, number| {
         let line = &block.text[range];
-        if line.starts_with('{') || !line.trim().is_empty() {
-            match decoder.decode(line) {
-                Ok(value) => out.emit(value),
-                Err(Failure { cause, is_syntax }) => {
-                    let is_layout = is_syntax || line.trim_start().starts_with("[{");
-                    let cause = if is_layout { format!("{cause}; {ONE_PER_LINE}") } else { cause };
-                    out.reject(block.reject(line, number, cause));
-                }
-            }
+        if (line.starts_with('{') || !line.trim().is_empty())
+            && let Err(Failure { cause, is_syntax }) = decoder.emit(line, out)
+        {
+            let is_layout = is_syntax || line.trim_start().starts_with("[{");
+            let cause = if is_layout { format!("{cause}; {ONE_PER_LINE}") } else { cause };
+            out.reject(block.reject(line, number, cause));
         }
     });
 }
 
 pub(crate) fn emit_objects<T: DeserializeOwned>(
     options: &RecordOptions,
-    block: Block,
+    block: Block<'_>,
     out: &mut SpoutEmitter<'_, T>,
 ) {
     let mut decoder = Decoder { options, misses: 0 };
     for (text, line) in block.records() {
         let text = text.trim_start_matches(nesting::is_filler);
-        match decoder.decode(text) {
-            Ok(value) => out.emit(value),
-            Err(Failure { cause, .. }) => {
-                let cause =
-                    if text.starts_with('{') { cause } else { format!("this is no JSON object: {cause}") };
-                out.reject(block.reject(text, line, cause));
-            }
+        if let Err(Failure { cause, .. }) = decoder.emit(text, out) {
+            let cause =
+                if text.starts_with('{') { cause } else { format!("this is no JSON object: {cause}") };
+            out.reject(block.reject(text, line, cause));
         }
     }
 }
@@ -73,7 +67,11 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     #[inline]
-    fn decode<T: DeserializeOwned>(&mut self, written: &str) -> Result<T, Failure> {
+    fn emit<T: DeserializeOwned>(
+        &mut self,
+        written: &str,
+        out: &mut SpoutEmitter<'_, T>,
+    ) -> Result<(), Failure> {
         let json = match &self.options.times[..] {
             [] => written.into(),
             times => {
@@ -84,10 +82,11 @@ impl Decoder<'_> {
             && let Some(value) = quick::read(&json)
         {
             self.misses = 0;
-            return Ok(value);
+            out.emit(value);
+            return Ok(());
         }
         self.misses += 1;
-        decode_any(&json, written)
+        decode_any(&json, written).map(|value| out.emit(value))
     }
 }
 

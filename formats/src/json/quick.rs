@@ -14,8 +14,8 @@ const KEEPS_DIGITS: bool = std::mem::needs_drop::<serde_json::Number>();
 #[inline]
 pub(super) fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
     let mut scanner = Scanner::new(text);
-    let value = T::deserialize(&mut scanner);
-    if GaveUp::take_mark() || !scanner.is_at_end() { None } else { value.ok() }
+    GaveUp::take_mark();
+    T::deserialize(&mut scanner).ok().filter(|_| !GaveUp::take_mark() && scanner.is_at_end())
 }
 
 fn float(text: &str, is_single: bool) -> Scanned<f64> {
