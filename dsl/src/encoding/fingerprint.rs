@@ -7,12 +7,28 @@ use xxhash_rust::xxh3::xxh3_64;
 
 type Done = Result<(), serde::de::value::Error>;
 
-/// The ways from the top of a value to its parts that have been met, each in the slot that it hashes to.
+/// The ways from the top of a value to its parts that have been met, each in the slot that it hashes to or in
+/// one of the next few.
 pub(crate) struct Paths(Box<[u64; 512]>);
 
 impl Default for Paths {
     fn default() -> Self {
         Self(Box::new([0; 512]))
+    }
+}
+
+impl Paths {
+    /// Returns whether the path is new.
+    #[inline]
+    fn insert(&mut self, path: u64) -> bool {
+        self.0[path as usize % 512] != path && self.insert_further(path)
+    }
+
+    /// Two paths that drove each other out would have every value read back.
+    fn insert_further(&mut self, path: u64) -> bool {
+        let home = path as usize % 512;
+        let fitting = (home..home + 8).map(|slot| slot % 512).find(|&slot| [0, path].contains(&self.0[slot]));
+        std::mem::replace(&mut self.0[fitting.unwrap_or(home)], path) != path
     }
 }
 
@@ -94,10 +110,7 @@ impl<'a> Walk<'a> {
         self.path = mix(above, number << 4 | kind as u64);
         self.in_some = false;
         match &mut self.known {
-            Some(Paths(known)) => {
-                let slot = &mut known[self.path as usize % 512];
-                self.found.novel |= std::mem::replace(slot, self.path) != self.path;
-            }
+            Some(known) => self.found.novel |= known.insert(self.path),
             None => self.found.fingerprint = self.found.fingerprint.wrapping_add(self.path),
         }
         above

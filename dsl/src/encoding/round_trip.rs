@@ -103,6 +103,13 @@ mod tests {
     }
 
     #[test]
+    fn a_wide_value_is_read_back_only_once() {
+        let (value, mut round_trip) = ([[0_u8; 8]; 8], RoundTrip::default());
+        round_trip.check(Codec::MessagePack, &value, &|| Ok(value)).unwrap();
+        round_trip.check(Codec::MessagePack, &value, &|| anyhow::bail!("it is read again")).unwrap();
+    }
+
+    #[test]
     fn some_of_none_is_refused_every_time_and_wherever_it_is() {
         let sound = vec![None, Some(Some(1))];
         let lossy = vec![Some(Some(1)), Some(None)];
