@@ -6,10 +6,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leister_dsl::__private::saved_watermark;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::commit::{Head, LogContents, Note};
+use crate::compile::{index_of, map_of};
+use crate::metrics::{WatermarkMetrics, watermark_of};
 use crate::spout::Positions;
 use crate::store::{BackingMap, Changes, Codec, Lane, MapSpec, Scan, Store};
 use crate::{Answer, Error, ErrorKind, Guarantee, Txid};
@@ -78,6 +81,8 @@ pub struct StateInfo {
     pub signed_keys: Option<bool>,
     /// The same for its values.
     pub signed_values: Option<bool>,
+    /// Its watermark, if it has one. The log knows `time`, `latest`, and as `held_by` the partition that is furthest back.
+    pub watermark: Option<WatermarkMetrics>,
 }
 
 /// Why a try gave no answer.
@@ -116,9 +121,11 @@ impl Reader {
                 let keys = (!state.custom).then_some(state.keys);
                 let [signed_keys, signed_values] =
                     state.wide.map(|met| (met.signed != met.unsigned).then_some(met.signed));
+                let watermark = saved_watermark(&contents.saved, &name).map(watermark_of);
                 (
                     name,
                     StateInfo {
+                        watermark,
                         kind: state.kind,
                         keys,
                         location: state.elsewhere,
@@ -127,15 +134,27 @@ impl Reader {
                     },
                 )
             });
+            let states = states.collect();
             let unread = head.spouts.into_keys().map(|name| (name, Positions::default()));
             Ok(Ok(LogInfo {
                 topology: head.topology,
                 txid: head.committed.txid,
                 stopped_cleanly: head.released.is_some(),
-                states: states.collect(),
+                states,
                 spouts: unread.chain(contents.positions).collect(),
             }))
         })
+    }
+
+    /// What a state takes on disk with its time index. `None` if its store does not say, or has not been named.
+    pub fn disk_bytes(&self, state: &str) -> Result<Option<u64>, Error> {
+        let head = self.head()?;
+        let Some(entry) = head.states.get(state).filter(|entry| !entry.custom) else { return Ok(None) };
+        let Some(store) = self.elsewhere.get(state).or(entry.elsewhere.is_none().then_some(&self.store)) else {
+            return Ok(None);
+        };
+        let maps = [Some(map_of(state, entry.kind, entry.rows)), entry.indexed_for.map(|_| index_of(state))];
+        maps.into_iter().flatten().map(|map| Ok(store.open(&map.read_only())?.disk_bytes()?)).sum()
     }
 
     /// The value of a key. A persisted chain's value is a struct with a field for each member.

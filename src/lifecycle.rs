@@ -1,9 +1,10 @@
 //! A topology's main thread: it checks the plan, opens the ports and stores, supervises the run, and closes it all.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use crossbeam_channel::Receiver;
-use leister_dsl::__private::{Runnable, take_parts};
+use leister_dsl::__private::{Observing, Runnable, take_parts};
 
 use crate::cluster::Endpoint;
 use crate::compile::{Job, Schedule, Stores};
@@ -26,11 +27,13 @@ pub(crate) struct Started {
 pub(crate) type OnStart = Box<dyn FnOnce(Result<Started, Error>) + Send>;
 
 /// Returns once the topology has stopped.
-pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
+pub(crate) fn run(topology: Topology, mut config: Config, on_start: OnStart) {
+    let observing = Observing { describe: Some(crate::metrics::describe), ..config.observe(&topology) };
     // The spouts are taken first, so that any error drops them and releases whoever waits to push.
     let checked = take_parts(&topology).and_then(|(mut plan, runnable)| {
         config.check()?;
         plan.wire_codecs.extend(config.wire_codecs.iter().map(|codec| (codec.tuple, *codec)));
+        plan.observing = observing;
         let schedule = Job::schedule(&plan)?;
         Ok((Arc::new(plan), runnable, schedule))
     });
@@ -69,8 +72,10 @@ fn serve(
     let _server = listeners.serve(Arc::new(client.clone()))?;
     let for_deadlines = shared.clone();
     let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
+    let mut lag_thread = None;
 
     let result = contain(|| {
+        lag_thread = watch_lag(shared, &runnable)?;
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &runnable, schedule)?;
         let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
@@ -90,13 +95,29 @@ fn serve(
     });
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
+        shared.recorder.ended_by(error);
     }
     shared.queries.close(&stopped(&result));
     shared.subscribers.lock().close(stopped(&result));
     #[cfg(feature = "embedded")]
     shared.backups.close();
     let _ = deadlines.join();
+    shared.recorder.lags.close();
+    let _ = lag_thread.map(JoinHandle::join);
+    #[cfg(feature = "server")]
+    if result.is_err() {
+        shared.viewers.wait_until_told();
+    }
     result
+}
+
+/// Starts the thread that reads the spouts' gauges, if any has one.
+fn watch_lag(shared: &Arc<Shared>, runnable: &Runnable) -> Result<Option<JoinHandle<()>>, Error> {
+    shared.recorder.lags.set_units(runnable.spouts.iter().map(|spout| spout.lag_unit()));
+    let gauges: Vec<_> = runnable.spouts.iter().map(|spout| spout.lag_gauge()).collect();
+    let shared = shared.clone();
+    let is_needed = gauges.iter().any(Option::is_some);
+    is_needed.then(|| thread("lag").spawn(move || shared.recorder.lags.run(gauges))).transpose().map_err(no_thread)
 }
 
 fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Schedule) -> Result<Job, Error> {

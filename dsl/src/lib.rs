@@ -55,7 +55,7 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
+        Chunk, Earliest, Header, Observed, Operator, Origin, SetAsideReport, WatermarkReport, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
         Step,
     };
     pub use crate::ids::*;
@@ -63,7 +63,9 @@ pub mod __private {
     pub use crate::request::{AnyRequest, DirectGet, TypedRequest, state_id};
     pub use crate::rows::{IndexBuilder, Upgrade, Upgrader};
     pub use crate::shard::{Binding, StateReport, StoredEntries};
+    pub use crate::state::browse::{BrowseRequest, BrowsedPage, add_browser};
     pub use crate::state_spec::Placement;
+    pub use crate::time::standing::saved_watermark;
     pub use crate::topology::{Runnable, take_parts, topology_name};
     pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
 }

@@ -75,9 +75,16 @@ impl Draft {
     }
 
     /// The same, for tuples that are rejected or late.
-    pub(crate) fn side_output<T: Send + 'static>(&self) -> (Stream<T>, Port<T>) {
-        let (stream, port) = self.output();
+    pub(crate) fn side_output<T: Send + 'static>(&self, label: &'static str) -> (Stream<T>, Port<T>) {
+        let (stream, port) = self.labelled_output(label);
         self.topology.plan().streams[stream.id].is_side_output = true;
+        (stream, port)
+    }
+
+    /// An output that the graph names.
+    pub(crate) fn labelled_output<T: Send + 'static>(&self, label: &'static str) -> (Stream<T>, Port<T>) {
+        let (stream, port) = self.output();
+        self.topology.plan().streams[stream.id].label = Some(label);
         (stream, port)
     }
 }

@@ -91,7 +91,7 @@ impl Flags {
         let config = self.data_dir.iter().fold(Config::new(), Config::data_dir);
         let config = self.workers.into_iter().fold(config, Config::workers);
         let config = self.batch_lines.into_iter().fold(config, Config::batch_records);
-        if self.serve { config.http(&self.http) } else { config }
+        if self.serve { config.http(&self.http).show_data_on_loopback() } else { config }
     }
 }
 

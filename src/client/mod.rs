@@ -1,5 +1,7 @@
 //! Querying and controlling a running topology from the program that embeds it.
 
+#[cfg(feature = "server")]
+mod browse;
 mod control;
 mod subscription;
 
@@ -343,5 +345,17 @@ impl crate::drpc::Service for Client {
 
     fn graph(&self) -> Graph {
         self.graph()
+    }
+
+    fn note_viewer(&self) {
+        self.shared.viewers.note_request();
+    }
+
+    fn browsable(&self) -> Option<Vec<String>> {
+        self.browsable()
+    }
+
+    fn browse(&self, state: &str, key: Option<String>, cursor: ScanCursor) -> Option<Pending<Answer<leister_dsl::__private::BrowsedPage>>> {
+        self.browse(state, key, cursor)
     }
 }

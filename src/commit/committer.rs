@@ -24,7 +24,7 @@ pub(crate) struct Sealed {
 pub(crate) struct Committer {
     job: Arc<Job>,
     log: BatchLog,
-    lanes: Lanes,
+    pub(super) lanes: Lanes,
     pub other_lanes: Option<Box<dyn OtherLanes>>,
     /// By sink, what the log holds for it.
     outboxes: Vec<Vec<u8>>,

@@ -9,6 +9,7 @@ use leister_dsl::__private::StateReport;
 use super::state_map::StateMap;
 use crate::Error;
 use crate::compile::{Job, Replay};
+use crate::panics::contain;
 use crate::sink::CommitId;
 use crate::store::Changes;
 
@@ -83,6 +84,16 @@ impl Lanes {
             }
         }
         bindings
+    }
+
+    /// By state, with its time index. A store that fails is not asked again, and the next write reports it.
+    pub(super) fn disk_bytes(&self) -> Vec<Option<u64>> {
+        let mut sizes = vec![None; self.job.plan.states.len()];
+        for (state, map) in self.job.stored.iter().zip(&self.maps) {
+            let Ok(size) = contain(|| map.map.disk_bytes()) else { return Vec::new() };
+            sizes[state.id] = size.map(|size| size + sizes[state.id].unwrap_or(0));
+        }
+        sizes
     }
 
     /// Writes a batch's changes and its note to every state, touched or not.

@@ -372,6 +372,8 @@ impl Spouts {
         size.records = records as u64;
         size.bytes = part.bytes as u64;
         size.backlog = part.backlog;
+        size.lag = part.backlog.map(|backlog| backlog.saturating_add(part.blocked));
+        size.warnings = part.warnings;
         self.done[id] = part.next == Next::Done;
         let wait = match part.next {
             Next::Now => Some(Duration::ZERO),

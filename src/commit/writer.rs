@@ -35,6 +35,11 @@ impl Writer {
         self.committer.head().committed.txid
     }
 
+    /// By state.
+    pub(crate) fn disk_bytes(&self) -> Vec<Option<u64>> {
+        self.committer.lanes.disk_bytes()
+    }
+
     pub(crate) fn wants_ticks(&self, sinks: &[Box<dyn AnySink>]) -> bool {
         !self.unpublished && self.committer.wants_ticks(sinks)
     }

@@ -1,4 +1,5 @@
 mod membership;
+mod observing;
 
 use std::fmt;
 use std::ops::Range;
@@ -27,6 +28,8 @@ pub struct Config {
     pub(crate) data_dir: Option<std::path::PathBuf>,
     #[cfg(feature = "server")]
     pub(crate) server: crate::server::ServerConfig,
+    #[cfg(feature = "server")]
+    shows_on_loopback: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +55,15 @@ pub(crate) struct Settings {
     pub standby: Option<Duration>,
     pub peer_timeout: Duration,
     pub listen: Option<String>,
+    pub shows: Shows,
+}
+
+/// What an operator may see of the users' data.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Shows {
+    pub hot_keys: bool,
+    pub tuple_text: bool,
+    pub states: bool,
 }
 
 impl Default for Settings {
@@ -77,6 +89,7 @@ impl Default for Settings {
             standby: None,
             peer_timeout: Duration::from_secs(300),
             listen: None,
+            shows: Shows::default(),
         }
     }
 }

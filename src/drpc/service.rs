@@ -1,4 +1,7 @@
+use leister_dsl::__private::BrowsedPage;
+
 use crate::metrics::{Graph, Metrics, Status};
+use crate::state::ScanCursor;
 use crate::{Answer, Pending};
 
 /// What a server needs of a running topology.
@@ -17,4 +20,17 @@ pub(crate) trait Service: Send + Sync + 'static {
     fn metrics(&self) -> Metrics;
 
     fn graph(&self) -> Graph;
+
+    /// A dashboard is open, and is about to take the metrics.
+    fn note_viewer(&self) {}
+
+    /// The states that may be browsed, or `None` if browsing is off.
+    fn browsable(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    /// A page of a state's keys, or of what one key has. `None` unless the state is [`browsable`](Self::browsable).
+    fn browse(&self, _state: &str, _key: Option<String>, _: ScanCursor) -> Option<Pending<Answer<BrowsedPage>>> {
+        None
+    }
 }

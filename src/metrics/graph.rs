@@ -55,4 +55,6 @@ pub struct GraphEdge {
     pub exchange: bool,
     /// This is a `state_query` reading a state, and not a stream.
     pub read: bool,
+    /// Which output of its source this is, such as `rejected` or `late`, unless it is the main one.
+    pub label: Option<String>,
 }

@@ -83,7 +83,7 @@ mod tests {
             location: String::new(),
             function: function.map(str::to_owned),
         };
-        let edge = |from, to, exchange, read| GraphEdge { from, to, exchange, read };
+        let edge = |from, to, exchange, read| GraphEdge { from, to, exchange, read, label: None };
         let graph = Graph {
             nodes: vec![
                 node(NodeKind::Spout, "new_stream", "a\"]\n<b>", None),

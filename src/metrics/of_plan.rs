@@ -34,18 +34,19 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
             function,
         });
 
-        let mut open = vec![(id, false)];
-        while let Some((node, exchange)) = open.pop() {
+        let mut open = vec![(id, false, None)];
+        while let Some((node, exchange, label)) = open.pop() {
             let exchange = exchange || plan.nodes[node].inbound.is_some();
-            for parent in plan.parents(node) {
+            for (index, parent) in plan.parents(node).enumerate() {
+                let label = plan.nodes[node].inputs.get(index).and_then(|&input| plan.streams[input].label).or(label);
                 match shown.binary_search(&parent) {
-                    Ok(from) => graph.edges.push(GraphEdge { from, to, exchange, read: false }),
-                    Err(_) => open.push((parent, exchange)),
+                    Ok(from) => graph.edges.push(GraphEdge { from, to, exchange, read: false, label: label.map(Into::into) }),
+                    Err(_) => open.push((parent, exchange, label)),
                 }
             }
         }
         if let Some(Ok(from)) = node.uses.map(|state| shown.binary_search(&plan.states[state].node)) {
-            graph.edges.push(GraphEdge { from, to, exchange: false, read: true });
+            graph.edges.push(GraphEdge { from, to, exchange: false, read: true, label: None });
         }
     }
     graph.edges.dedup();

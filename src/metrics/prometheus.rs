@@ -3,7 +3,9 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use super::{Histogram, Metrics, Status};
+use super::{Histogram, Metrics, Status, WatermarkMetrics};
+use crate::spout::LagUnit;
+use crate::time::Timestamp;
 
 impl Status {
     const ALL: [Self; 6] =
@@ -40,12 +42,18 @@ impl Metrics {
         let statuses = Status::ALL.map(|status| (status.as_str(), u64::from(status == self.status)));
         page.by("status", "status", "1 for what the topology is doing, else 0.", statuses);
         page.single("uptime_seconds", "Time since the topology started.", self.uptime.as_secs_f64());
+        page.single("standby", "1 while it waits for another run to stop, else 0.", u8::from(self.standby));
+        let age = self.since_commit.unwrap_or(self.uptime).as_secs_f64();
+        page.single("last_commit_age_seconds", "Time since the last commit, or else the start.", age);
+        let writing = self.writing_for.unwrap_or_default().as_secs_f64();
+        page.single("write_age_seconds", "How long the write that is under way has taken.", writing);
         for &(name, help, value) in self.totals().iter().chain(further) {
             page.single(name, help, value);
         }
         let outcomes = [("answered", self.queries_answered), ("failed", self.queries_failed)];
         page.by("outcome", "queries_total", "Queries, by how they ended.", outcomes);
         self.write_parts(&mut page);
+        self.write_watermarks(&mut page);
         page.histogram(
             "batch_duration_seconds",
             "From a batch's opening to its commit.",
@@ -77,14 +85,47 @@ impl Metrics {
         page.by("spout", "spout_records_total", "Records in committed batches.", records);
         let bytes = self.spouts.iter().map(|spout| (&spout.name, spout.bytes));
         page.by("spout", "spout_bytes_total", "Bytes in committed batches.", bytes);
-        let lag = self.spouts.iter().filter_map(|spout| Some((&spout.name, spout.backlog?)));
-        page.by("spout", "spout_lag", "Input not yet in a batch: bytes for files, else records.", lag);
+        let lag = self.spouts.iter().filter_map(|spout| Some((&spout.name, spout.lag?)));
+        page.by("spout", "spout_lag", "Input that has not committed: bytes for files, else records.", lag);
+        for (name, unit) in [("spout_lag_bytes", LagUnit::Bytes), ("spout_lag_records", LagUnit::Records)] {
+            let spouts = self.spouts.iter().filter(|spout| spout.lag_unit == unit);
+            let lag = spouts.filter_map(|spout| Some((&spout.name, spout.lag?)));
+            page.by("spout", name, "The lag of the spouts that count it in this unit.", lag);
+        }
+        let warnings = self.spouts.iter().map(|spout| (&spout.name, spout.warnings.len()));
+        page.by("spout", "spout_warnings", "Causes that keep input from being read.", warnings);
         let keys = self.states.iter().map(|state| (&state.name, state.keys));
         page.by("state", "state_keys", "Keys that a state holds.", keys);
         let cache = self.states.iter().map(|state| (&state.name, state.cache_bytes));
         page.by("state", "state_cache_bytes", "Estimated memory of a state's cache.", cache);
         let tuples = self.operator_tuples.iter().copied().enumerate();
         page.by("operator", "operator_tuples_total", "Tuples into an operator, by its index.", tuples);
+        let disk = self.states.iter().filter_map(|state| Some((&state.name, state.disk_bytes?)));
+        page.by("state", "state_disk_bytes", "What a state takes on disk.", disk);
+        let hot = self.states.iter().flat_map(|state| state.hot_keys.iter().map(|hot| (&*state.name, &*hot.key, hot.share)));
+        page.by_state("key", "hot_key_share", "A key's share of a state's recent tuples.", hot);
+        let tuples = self.by_worker.iter().map(|worker| (worker.index, worker.tuples));
+        page.by("worker", "worker_tuples_total", "Tuples into a worker's operators.", tuples);
+        let busy = self.by_worker.iter().map(|worker| (worker.index, worker.busy.as_secs_f64()));
+        page.by("worker", "worker_busy_seconds_total", "Time that a worker has spent on batches.", busy);
+    }
+
+    fn write_watermarks(&self, page: &mut Page) {
+        fn seconds(time: Timestamp) -> f64 {
+            time.as_millis() as f64 / 1000.0
+        }
+        let timed = || self.states.iter().filter_map(|state| Some((&*state.name, state.watermark.as_ref()?)));
+        let mut write = |name, help, figure: fn(&WatermarkMetrics) -> Option<f64>| {
+            page.by("state", name, help, timed().filter_map(|(state, it)| Some((state, figure(it)?))));
+        };
+        write("watermark_seconds", "A state's watermark, since 1970.", |it| it.time.map(seconds));
+        write("next_close_seconds", "The watermark at which something is next due.", |it| it.next_close.map(seconds));
+        write("watermark_stuck_seconds", "How long a quiet partition has kept windows open.", |it| {
+            Some(it.stuck_for.unwrap_or_default().as_secs_f64())
+        });
+        write("idle_partitions", "Partitions that a watermark does not wait for.", |it| Some(it.idle_count as f64));
+        let holders = timed().filter_map(|(state, it)| Some((state, it.held_by.as_deref()?, 1.0)));
+        page.by_state("partition", "watermark_holder", "1 for what a watermark waits for.", holders);
     }
 }
 
@@ -104,11 +145,19 @@ impl Page {
         label: &str,
         name: &str,
         help: &str,
-        rows: impl IntoIterator<Item = (impl Display, u64)>,
+        rows: impl IntoIterator<Item = (impl Display, impl Display)>,
     ) {
         self.describe(name, kind_of(name), help);
         for (key, value) in rows {
             self.sample(name, &format!(",{label}=\"{}\"", escape(&key.to_string())), value);
+        }
+    }
+
+    /// Each row is a state, the value of `label`, and the figure.
+    fn by_state<'a>(&mut self, label: &str, name: &str, help: &str, rows: impl Iterator<Item = (&'a str, &'a str, f64)>) {
+        self.describe(name, kind_of(name), help);
+        for (state, key, value) in rows {
+            self.sample(name, &format!(",state=\"{}\",{label}=\"{}\"", escape(state), escape(key)), value);
         }
     }
 

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use leister_dsl::__private::Report;
-use leister_dsl::__private::{NodeId, Plan};
+use leister_dsl::__private::{NodeId, Observed, Plan, Report};
 use parking_lot::Mutex;
 
-use super::{BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status};
+use super::diagnosis::diagnose;
+use super::hot_keys::HotKeys;
+use super::lag::Lags;
+use super::watermarks::Watermarks;
+use super::{BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status, WorkerMetrics, set_aside};
+use crate::config::Settings;
 use crate::{Error, Txid};
 
 const RECENT_BATCHES: usize = 64;
@@ -17,18 +21,35 @@ const RECENT_ERRORS: usize = 16;
 
 pub(crate) struct Recorder {
     pub graph: Graph,
-    pub tuples_by_node: Arc<[AtomicU64]>,
+    pub lags: Lags,
     pub bytes_sent: Arc<AtomicU64>,
+    /// Those of this process.
+    workers: Vec<WorkerCounters>,
+    plan: Arc<Plan>,
+    batch_time: Duration,
     /// The plan's node for each of the graph's.
     shown: Vec<NodeId>,
     began: Instant,
     figures: Mutex<Figures>,
 }
 
+pub(crate) struct WorkerCounters {
+    index: usize,
+    pub tuples_by_node: Arc<[AtomicU64]>,
+    busy_nanos: AtomicU64,
+}
+
 struct Figures {
     metrics: Metrics,
     ended: VecDeque<BatchTimes>,
     open: VecDeque<OpenBatch>,
+    watermarks: Watermarks,
+    /// By state.
+    hot_keys: Vec<HotKeys>,
+    last_commit: Option<Instant>,
+    writing_since: Option<Instant>,
+    /// The error that has stopped the job.
+    ending: Option<String>,
 }
 
 /// What a batch adds to the figures once it commits.
@@ -40,10 +61,12 @@ struct OpenBatch {
     reports: usize,
     rejected: u64,
     late: u64,
+    observed: Observed,
 }
 
 impl Recorder {
-    pub(crate) fn new(plan: &Plan, workers: usize) -> Self {
+    pub(crate) fn new(plan: &Arc<Plan>, settings: &Settings) -> Self {
+        let workers = settings.total_workers();
         let (graph, shown) = super::of_plan::graph(plan);
         let spouts =
             plan.spouts.iter().map(|spout| SpoutMetrics { name: spout.name.clone(), ..Default::default() });
@@ -53,27 +76,87 @@ impl Recorder {
         let spouts = spouts.collect();
         let states = states.collect();
         let metrics = Metrics { topology, workers, spouts, states, ..Metrics::default() };
-        let figures = Mutex::new(Figures { metrics, ended: VecDeque::new(), open: VecDeque::new() });
-        let tuples_by_node = plan.nodes.iter().map(|_| AtomicU64::new(0)).collect();
-        Self { graph, tuples_by_node, bytes_sent: Arc::default(), shown, began: Instant::now(), figures }
+        let figures = Figures {
+            metrics,
+            ended: VecDeque::new(),
+            open: VecDeque::new(),
+            watermarks: Watermarks::new(plan.states.len()),
+            hot_keys: plan.states.iter().map(|_| HotKeys::default()).collect(),
+            last_commit: None,
+            writing_since: None,
+            ending: None,
+        };
+        let counters = |index| WorkerCounters {
+            index,
+            tuples_by_node: plan.nodes.iter().map(|_| AtomicU64::new(0)).collect(),
+            busy_nanos: AtomicU64::new(0),
+        };
+        Self {
+            graph,
+            lags: Lags::new(plan.spouts.len()),
+            bytes_sent: Arc::default(),
+            workers: settings.local_workers().map(counters).collect(),
+            plan: plan.clone(),
+            batch_time: settings.batch_time,
+            shown,
+            began: Instant::now(),
+            figures: Mutex::new(figures),
+        }
     }
 
     pub(crate) fn snapshot(&self) -> Metrics {
         let figures = self.figures.lock();
+        let now = self.began.elapsed();
         let batches = figures.ended.iter().chain(figures.open.iter().map(|batch| &batch.times));
         let surplus = (figures.ended.len() + figures.open.len()).saturating_sub(RECENT_BATCHES);
-        Metrics {
+        let of_node = |&node: &NodeId| self.workers.iter().map(|worker| worker.tuples(node)).sum();
+        let of_worker = |worker: &WorkerCounters| WorkerMetrics {
+            index: worker.index,
+            tuples: self.shown.iter().map(|&node| worker.tuples(node)).sum(),
+            busy: Duration::from_nanos(worker.busy_nanos.load(Ordering::Relaxed)),
+        };
+        let mut metrics = Metrics {
             bytes_sent: self.bytes_sent.load(Ordering::Relaxed),
-            uptime: self.began.elapsed(),
+            uptime: now,
+            since_commit: figures.last_commit.map(|at| at.elapsed()),
+            writing_for: figures.writing_since.map(|since| since.elapsed()),
             batches_in_flight: figures.open.len() as u64,
-            operator_tuples: self
-                .shown
-                .iter()
-                .map(|&node| self.tuples_by_node[node].load(Ordering::Relaxed))
-                .collect(),
+            operator_tuples: self.shown.iter().map(of_node).collect(),
+            by_worker: self.workers.iter().map(of_worker).collect(),
             recent_batches: batches.skip(surplus).cloned().collect(),
             ..figures.metrics.clone()
-        }
+        };
+        self.lags.fill_in(&mut metrics.spouts);
+        figures.watermarks.fill_in(&mut metrics.states, now);
+        metrics.states.iter_mut().zip(&figures.hot_keys).for_each(|(state, keys)| state.hot_keys = keys.hottest());
+        metrics.diagnosis = diagnose(&metrics, figures.ending.as_deref(), self.batch_time);
+        metrics
+    }
+
+    /// `index` is among the workers of all processes.
+    pub(crate) fn worker(&self, index: usize) -> &WorkerCounters {
+        &self.workers[index - self.workers[0].index]
+    }
+
+    pub(crate) fn set_standby(&self, standby: bool) {
+        self.figures.lock().metrics.standby = standby;
+    }
+
+    /// A write to the stores or sinks begins, or is over.
+    pub(crate) fn set_writing(&self, writing: bool) {
+        self.figures.lock().writing_since = writing.then(Instant::now);
+    }
+
+    /// `sizes` are by state.
+    pub(crate) fn set_disk_bytes(&self, sizes: Vec<Option<u64>>) {
+        let states = &mut self.figures.lock().metrics.states;
+        states.iter_mut().zip(sizes).for_each(|(state, size)| state.disk_bytes = size.or(state.disk_bytes));
+    }
+
+    pub(crate) fn ended_by(&self, error: &Error) {
+        let mut figures = self.figures.lock();
+        figures.metrics.status = Status::Stopped;
+        figures.ending = Some(error.to_string());
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -93,6 +176,8 @@ impl Recorder {
             .iter_mut()
             .for_each(|state| state.keys = stored_keys(&state.name).unwrap_or(0));
         figures.metrics.committed = committed;
+        figures.metrics.standby = false;
+        self.lags.committed(committed);
         if figures.metrics.status == Status::Starting {
             figures.metrics.status = Status::Running;
         }
@@ -100,13 +185,10 @@ impl Recorder {
 
     /// Queries have moved to this commit, so it may show.
     pub(crate) fn announced(&self, committed: Txid) {
-        self.figures.lock().metrics.committed = committed;
-    }
-
-    pub(crate) fn backlog(&self, sizes: &[SpoutMetrics]) {
-        for (spout, size) in self.figures.lock().metrics.spouts.iter_mut().zip(sizes) {
-            spout.backlog = size.backlog.or(spout.backlog);
-        }
+        let mut figures = self.figures.lock();
+        figures.metrics.committed = committed;
+        figures.last_commit = Some(Instant::now());
+        self.lags.committed(committed);
     }
 
     pub(crate) fn opened(&self, txid: Txid, sizes: Vec<SpoutMetrics>) {
@@ -114,15 +196,19 @@ impl Recorder {
         let times = BatchTimes { txid, records, opened: self.began.elapsed(), ..BatchTimes::default() };
         let mut figures = self.figures.lock();
         let states = vec![(0, 0); figures.metrics.states.len()];
-        figures.open.push_back(OpenBatch { times, sizes, states, reports: 0, rejected: 0, late: 0 });
+        figures.open.push_back(OpenBatch { times, sizes, states, reports: 0, rejected: 0, late: 0, observed: Observed::default() });
     }
 
-    pub(crate) fn processed(&self, txid: Txid, report: &Report) {
-        let Figures { metrics, open, .. } = &mut *self.figures.lock();
+    /// Takes what the report has observed.
+    pub(crate) fn processed(&self, txid: Txid, report: &mut Report) {
+        let Figures { metrics, open, hot_keys, .. } = &mut *self.figures.lock();
+        let mut observed = std::mem::take(&mut report.observed);
+        observed.keys.drain(..).for_each(|(state, keys)| hot_keys[state].add(&keys, self.began.elapsed()));
         let Some(batch) = open.iter_mut().find(|batch| batch.times.txid == txid) else { return };
         batch.reports += 1;
         batch.rejected += report.rejected;
         batch.late += report.late;
+        batch.observed.absorb(observed);
         for state in &report.states {
             batch.states[state.state].0 += state.cache_bytes as u64;
             batch.states[state.state].1 += state.keys_added;
@@ -142,11 +228,13 @@ impl Recorder {
         let figures = &mut *self.figures.lock();
         let now = self.began.elapsed();
         figures.metrics.commit_latency.record(took);
-        while let Some(batch) = figures.open.pop_front_if(|batch| batch.times.txid <= through) {
+        while let Some(mut batch) = figures.open.pop_front_if(|batch| batch.times.txid <= through) {
             let metrics = &mut figures.metrics;
             metrics.batch_latency.record(now.saturating_sub(batch.times.opened));
             metrics.rejected += batch.rejected;
             metrics.late += batch.late;
+            set_aside::add(&mut metrics.recent_set_aside, &mut batch.observed, &self.plan);
+            figures.watermarks.committed(&mut batch.observed, &mut metrics.states, now);
             for (spout, size) in metrics.spouts.iter_mut().zip(batch.sizes) {
                 spout.records += size.records;
                 spout.bytes += size.bytes;
@@ -164,8 +252,10 @@ impl Recorder {
         let now = self.began.elapsed();
         figures.metrics.replays += 1;
         let errors = &mut figures.metrics.recent_errors;
+        let message = error.to_string();
+        let before = errors.extract_if(.., |earlier| earlier.message == message).map(|earlier| earlier.count).sum::<u64>();
         errors.drain(..(errors.len() + 1).saturating_sub(RECENT_ERRORS));
-        errors.push(Incident { at: SystemTime::now(), message: error.to_string() });
+        errors.push(Incident { at: SystemTime::now(), count: before + 1, message });
         while let Some(batch) = figures.open.pop_front() {
             figures.end(BatchTimes { discarded: Some(now), ..batch.times });
         }
@@ -175,6 +265,16 @@ impl Recorder {
         let metrics = &mut self.figures.lock().metrics;
         metrics.query_latency.record(took);
         *(if answered { &mut metrics.queries_answered } else { &mut metrics.queries_failed }) += 1;
+    }
+}
+
+impl WorkerCounters {
+    pub(crate) fn add_busy(&self, time: Duration) {
+        self.busy_nanos.fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    fn tuples(&self, node: NodeId) -> u64 {
+        self.tuples_by_node[node].load(Ordering::Relaxed)
     }
 }
 

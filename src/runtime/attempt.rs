@@ -121,8 +121,8 @@ impl EventLoop<'_> {
                 recv(controls) -> control => self.on_control(control.unwrap_or(Control::Stop)),
                 recv(timer) -> _ => Ok(self.on_timer()),
             };
-            let Some(event) = event? else { continue };
-            if let Event::Processed(txid, report) = &event {
+            let Some(mut event) = event? else { continue };
+            if let Event::Processed(txid, report) = &mut event {
                 self.effects.shared.recorder.processed(*txid, report);
             }
             progress = self.controller.handle(event, self.retry, &mut self.effects);

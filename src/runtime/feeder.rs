@@ -42,16 +42,22 @@ impl BlockingFeeder {
         events: &EventSender,
         shared: &Shared,
     ) -> Result<(), Error> {
+        let result = self.feed(tasks, events, shared);
+        shared.recorder.lags.unattended();
+        result
+    }
+
+    fn feed(&mut self, tasks: &Receiver<FeederTask>, events: &EventSender, shared: &Shared) -> Result<(), Error> {
         let no_wakeups = never();
         loop {
             let mut retry = never();
             match self.feeder.poll(clock::now())? {
                 Some(Polled::Ready(fetched)) => {
-                    shared.recorder.backlog(&fetched.sizes);
+                    shared.recorder.lags.answered(fetched.input.txid, &fetched.sizes, true);
                     events.send(Event::Fetched(fetched));
                 }
                 Some(Polled::Empty(fetched)) => {
-                    shared.recorder.backlog(&fetched.sizes);
+                    shared.recorder.lags.answered(fetched.input.txid, &fetched.sizes, false);
                     retry = fetched.retry_after.map_or(retry, after);
                 }
                 None => {}

@@ -7,7 +7,7 @@
 //! | `effects`, `leader` | Pass the controller's commands on: to this process's threads, and to the other processes |
 //! | `run`, `controls` | What lasts from one attempt to the next |
 //! | `feeder`, `worker`, `dataflow`, `writer`, `deadlines` | The threads: spouts, timely, commits and query time-outs |
-//! | `shared`, with `queries`, `subscribers`, `backups` and `latch` | What clients share with those threads |
+//! | `shared`, with `queries`, `subscribers`, `backups`, `viewers` and `latch` | What clients share with those threads |
 //! | `events`, `clock` | How the threads report to the event loop, and the time |
 
 mod attempt;
@@ -29,6 +29,8 @@ mod shared;
 mod standby;
 mod subscribers;
 pub(crate) mod supervisor;
+#[cfg(feature = "server")]
+mod viewers;
 mod worker;
 mod writer;
 

@@ -22,6 +22,8 @@ pub(crate) struct Shared {
     pub queries: Queries,
     pub subscribers: Mutex<Subscribers>,
     pub recorder: Recorder,
+    #[cfg(feature = "server")]
+    pub viewers: super::viewers::Viewers,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
     #[cfg(feature = "embedded")]
@@ -48,7 +50,9 @@ impl Shared {
         Self {
             queries: Queries::new(&plan, &settings),
             subscribers: Mutex::default(),
-            recorder: Recorder::new(&plan, settings.total_workers()),
+            recorder: Recorder::new(&plan, &settings),
+            #[cfg(feature = "server")]
+            viewers: Default::default(),
             drained: Latch::default(),
             stopped: Latch::default(),
             #[cfg(feature = "embedded")]

@@ -14,6 +14,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// The first recovery, once the writer is gone; `None` if this run is stopped first.
 pub(super) fn take_over(run: &mut Run, silence: Duration) -> Option<Result<Recovered, Error>> {
     tracing::info!("standing by");
+    run.shared.recorder.set_standby(true);
     let mut watch = LogWatch::default();
     loop {
         match contain(|| watch.poll(&run.job, silence)) {

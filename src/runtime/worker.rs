@@ -149,8 +149,14 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
     };
     let resources = Rc::new(Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch));
     let reporter = setup.clone();
+    let index = worker.index();
     let scheduler = Rc::new(Scheduler {
-        report: Box::new(move |flow, outcome| reporter.report(flow, outcome)),
+        report: Box::new(move |flow, outcome| {
+            if let Outcome::Processed(_, report) = &outcome {
+                reporter.shared.recorder.worker(index).add_busy(report.busy);
+            }
+            reporter.report(flow, outcome);
+        }),
         owed_to_batches: Cell::default(),
     });
     let flows: Vec<Dataflow> = (0..job.schedule.flows.len())
@@ -159,7 +165,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
             let pipeline = Pipeline::new(
                 job.clone(),
                 resources.clone(),
-                setup.shared.recorder.tuples_by_node.clone(),
+                setup.shared.recorder.worker(index).tuples_by_node.clone(),
                 flow,
                 first,
             );

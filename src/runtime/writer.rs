@@ -7,11 +7,13 @@ use leister_dsl::__private::AnySink;
 
 use super::Shared;
 use super::events::EventSender;
-use crate::Error;
 use crate::commit::{Event, Writer, WriterTask};
 use crate::metrics::Status;
+use crate::{Error, Txid};
 
 const TICK: Duration = Duration::from_secs(1);
+/// The least time between two measurements of the states' sizes.
+const SIZE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs until `tasks` is disconnected, or the log is released.
 pub(super) fn run(
@@ -21,8 +23,17 @@ pub(super) fn run(
     events: &EventSender,
     shared: &Shared,
 ) -> Result<(), Error> {
+    // When the sizes were last measured, and the txid then.
+    let mut measured: Option<(Instant, Txid)> = None;
     loop {
-        let received = if writer.wants_ticks(sinks) {
+        let is_stale = measured.is_none_or(|(_, txid)| txid != writer.committed());
+        if is_stale && tasks.is_empty() && measured.is_none_or(|(at, _)| at.elapsed() >= SIZE_INTERVAL) {
+            shared.recorder.set_writing(true);
+            shared.recorder.set_disk_bytes(writer.disk_bytes());
+            shared.recorder.set_writing(false);
+            measured = Some((Instant::now(), writer.committed()));
+        }
+        let received = if is_stale || writer.wants_ticks(sinks) {
             tasks.recv_timeout(TICK)
         } else {
             tasks.recv().map_err(Into::into)
@@ -47,7 +58,10 @@ pub(super) fn run(
             _ => {}
         }
         let is_last = matches!(task, WriterTask::Release);
-        if let Some(event) = span.in_scope(|| writer.perform(task, sinks, || began.elapsed()))? {
+        shared.recorder.set_writing(true);
+        let performed = span.in_scope(|| writer.perform(task, sinks, || began.elapsed()));
+        shared.recorder.set_writing(false);
+        if let Some(event) = performed? {
             if let Event::Committed(took) = event {
                 shared.recorder.committed(writer.committed(), took);
             }

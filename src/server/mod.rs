@@ -19,7 +19,7 @@ mod thrift;
 mod tls;
 
 pub use config::ServerConfig;
-pub(crate) use listeners::Listeners;
+pub(crate) use listeners::{Listeners, serves_loopback};
 pub(crate) use thread::Server;
 
 use crate::{Error, ErrorKind};

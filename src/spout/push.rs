@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use super::{Batch, Committed, Next, Open, PartitionStatus, Spout};
+use super::{Batch, Committed, LagGauge, Next, Open, PartitionStatus, Spout};
 use crate::pending::{Promise, enlist, pending, stopped};
 use crate::{Guarantee, Pending, Txid};
 
@@ -134,6 +134,10 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
         Guarantee::Opaque
     }
 
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        Some(Box::new(Untaken(self.0.clone())))
+    }
+
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
         self.acknowledge(context.committed);
         let mut queue = self.0.lock();
@@ -174,6 +178,15 @@ impl<T: Clone + Send + 'static> Spout for PushSpout<T> {
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {
         self.acknowledge(context.txid);
         Ok(())
+    }
+}
+
+struct Untaken<T>(Arc<Mutex<Queue<T>>>);
+
+impl<T: Send + 'static> LagGauge for Untaken<T> {
+    fn backlog(&mut self) -> Option<u64> {
+        let queue = self.0.lock();
+        Some(queue.tuples.len().saturating_sub(queue.taken) as u64)
     }
 }
 

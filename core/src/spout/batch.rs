@@ -36,12 +36,16 @@ pub struct Cut<T> {
     pub statuses: Vec<(Arc<str>, PartitionStatus)>,
     /// How much input is left, if the spout said.
     pub backlog: Option<u64>,
+    /// How much more there is that cannot be read yet.
+    pub blocked: u64,
+    /// The warnings that were given.
+    pub warnings: Vec<String>,
 }
 
 impl<T: Send + 'static> Batch<T> {
     /// An empty batch with room for so many records and bytes.
     pub fn new(txid: Txid, clock: Timestamp, records: usize, bytes: usize) -> Self {
-        let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None };
+        let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None, blocked: 0, warnings: Vec::new() };
         Self { txid, clock, room: records, byte_room: bytes, last: false, held: false, pace: None, cut }
     }
 
@@ -138,9 +142,20 @@ impl<T: Send + 'static> Batch<T> {
         self.cut.statuses.push((partition.into(), status));
     }
 
-    /// Reports how much input is left after this batch: bytes for files, records for anything else.
+    /// Reports how much input is left after this batch, in the spout's [unit](super::Spout::lag_unit).
     pub fn set_backlog(&mut self, backlog: u64) {
         self.cut.backlog = Some(backlog);
+    }
+
+    /// Reports input beyond the backlog that cannot be read yet, as behind an open transaction. It counts as lag.
+    pub fn set_blocked(&mut self, blocked: u64) {
+        self.cut.blocked = blocked;
+    }
+
+    /// Tells the operator what keeps input from being read. It shows in the metrics until the spout is next asked, so
+    /// give it again for as long as it holds. The first 16 are shown.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.cut.warnings.push(warning.into());
     }
 
     /// What was put in the batch.

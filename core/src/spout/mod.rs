@@ -5,6 +5,7 @@
 
 mod batch;
 mod fixed;
+mod lag;
 mod pace;
 mod piece;
 mod positions;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use batch::{Batch, Cut};
 pub use fixed::FixedBatchSpout;
+pub use lag::{LagGauge, LagUnit};
 pub use pace::Pace;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
@@ -40,6 +42,16 @@ pub trait Spout: Send + 'static {
     /// answers [`Next::Now`] or reports a backlog.
     fn is_aligned(&self) -> bool {
         true
+    }
+
+    /// What its backlog is counted in.
+    fn lag_unit(&self) -> LagUnit {
+        LagUnit::Records
+    }
+
+    /// What keeps its lag up to date while it is not asked for batches. Called once, before [`open`](Self::open).
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        None
     }
 
     /// Forgets every batch that has not committed, and goes back to the committed positions.

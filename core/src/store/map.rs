@@ -65,6 +65,11 @@ pub trait BackingMap: Send + Sync + 'static {
         Ok(())
     }
 
+    /// About how many bytes the map takes on disk, if that is known and cheap to find.
+    fn disk_bytes(&self) -> anyhow::Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// The most changes that one write should carry where the engine is free to split a batch. With
     /// a limit here, a write also ends once its keys and values come to 16 MiB.
     fn preferred_write_size(&self) -> usize {

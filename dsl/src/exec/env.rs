@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::message::{Chunk, Payload};
+use super::observed::Origin;
 use super::report::Report;
 use super::resources::{Resources, Site};
 use crate::ids::{NodeId, SpoutId, StateId, StreamId};
@@ -113,6 +114,13 @@ impl Env {
                 worker..worker + 1
             }
         }
+    }
+
+    /// The records of the piece that is being read, if it says where they are from.
+    pub(crate) fn origin(&self) -> Option<Origin> {
+        let reading = self.reading.borrow();
+        let Reading { origin, records, .. } = reading.as_ref()?;
+        origin.clone().map(|(source, first)| Origin { source, first, records: *records })
     }
 
     pub(crate) fn has_failed(&self) -> bool {

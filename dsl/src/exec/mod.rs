@@ -7,6 +7,7 @@
 mod context;
 mod env;
 mod message;
+mod observed;
 mod operator;
 mod output;
 mod report;
@@ -19,6 +20,8 @@ pub use context::Context;
 pub(crate) use env::Reading;
 pub use env::{Env, Header, PartitionUpdate};
 pub use message::{Chunk, Payload};
+pub(crate) use observed::shortened;
+pub use observed::{Earliest, Observed, Origin, SetAsideReport, WatermarkReport};
 pub(crate) use operator::{Collect, Forward, Idle};
 pub use operator::{Local, Operator, Step};
 pub(crate) use output::Output;

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::observed::Observed;
 use super::times::PartitionTime;
 use crate::ids::SinkId;
 use crate::shard::StateReport;
@@ -30,6 +31,7 @@ pub struct Report {
     pub late: u64,
     /// Time spent in operators.
     pub busy: Duration,
+    pub observed: Observed,
 }
 
 impl Report {
@@ -50,5 +52,6 @@ impl Report {
         self.rejected += other.rejected;
         self.late += other.late;
         self.busy += other.busy;
+        self.observed.absorb(other.observed);
     }
 }

@@ -2,6 +2,7 @@
 
 mod emitter;
 mod key_ref;
+mod sampled;
 mod senders;
 mod stream;
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::emitter::{KeyedEmitter, Target};
+use super::sampled::sampled;
 use super::senders::{PreCombine, Rekey, SendAll};
 use crate::aggregate::Combiner;
 use crate::draft::Draft;
@@ -219,8 +220,8 @@ struct Group<K, T> {
 
 impl<K: Key, T: 'static> Operator for Group<K, T> {
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
-        let (emitter, count) =
-            local.get_or(&|| (KeyedEmitter::new((self.new_target)(cx, self.routing_key)), 0_usize));
+        let target = || sampled(cx, self.routing_key, (self.new_target)(cx, self.routing_key));
+        let (emitter, count) = local.get_or(&|| (KeyedEmitter::new(target()), 0_usize));
         *count += tuples.count();
         self.feed.feed(cx, tuples, emitter);
         Ok(())

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::sink::{Publish, Recover, Sink, Stage};
-use crate::spout::{Batch, Committed, Next, Open, Pace, PartitionStatus, Positions, Spout};
+use crate::spout::{Batch, Committed, LagGauge, LagUnit, Next, Open, Pace, PartitionStatus, Positions, Spout};
 use crate::tuples::{AnyValue, unbox};
 use crate::{Guarantee, Txid};
 
@@ -38,6 +38,8 @@ pub struct AnyCut {
     pub moves: Positions,
     pub statuses: Vec<(Arc<str>, PartitionStatus)>,
     pub backlog: Option<u64>,
+    pub blocked: u64,
+    pub warnings: Vec<String>,
     pub next: Next,
 }
 
@@ -45,6 +47,8 @@ pub trait AnySpout: Send {
     fn guarantee(&self) -> Guarantee;
     fn is_aligned(&self) -> bool;
     fn can_reread(&self) -> bool;
+    fn lag_unit(&self) -> LagUnit;
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>>;
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()>;
     fn cut(&mut self, slice: Slice<'_>) -> anyhow::Result<AnyCut>;
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()>;
@@ -63,6 +67,14 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
 
     fn can_reread(&self) -> bool {
         self.0.can_reread()
+    }
+
+    fn lag_unit(&self) -> LagUnit {
+        self.0.lag_unit()
+    }
+
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        self.0.lag_gauge()
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
@@ -102,10 +114,7 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             let records = piece.records();
             (Box::new(piece) as AnyValue, records)
         });
-        let moves = cut.moves;
-        let statuses = cut.statuses;
-        let backlog = cut.backlog;
-        Ok(AnyCut { pieces: pieces.collect(), by_partition, bytes, range, moves, statuses, backlog, next })
+        Ok(AnyCut { pieces: pieces.collect(), by_partition, bytes, range, moves: cut.moves, statuses: cut.statuses, backlog: cut.backlog, blocked: cut.blocked, warnings: cut.warnings, next })
     }
 
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {

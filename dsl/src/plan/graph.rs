@@ -1,11 +1,11 @@
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 
 use super::node::{Flow, Hosts, Node};
 use super::state::{StateDef, Storage};
-use crate::Error;
-use crate::ids::{NodeId, StateId, StreamId};
+use crate::ids::{FunctionId, NodeId, StateId, StreamId};
 use crate::tuples::{AnyValue, Fork, Tuples, WireCodec};
+use crate::{Error, Rejected};
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -28,6 +28,18 @@ pub struct Plan {
     pub wire_codecs: hashbrown::HashMap<TypeId, WireCodec>,
     /// Misuse that types could not catch. `start` reports it.
     pub errors: Vec<Error>,
+    pub observing: Observing,
+}
+
+/// What an operator may see of the users' data.
+#[derive(Clone, Copy, Default)]
+pub struct Observing {
+    pub hot_keys: bool,
+    pub tuple_text: bool,
+    /// The function that reads any state as text.
+    pub browser: Option<FunctionId>,
+    /// The text and place of a tuple, if it is of one of the connectors' types.
+    pub describe: Option<fn(&dyn Any) -> Option<Rejected<String>>>,
 }
 
 #[derive(Clone)]
@@ -37,6 +49,8 @@ pub struct StreamDef {
     pub fork: Option<Fork>,
     /// It holds only the tuples that its node rejects or finds late.
     pub is_side_output: bool,
+    /// What tells it from its node's other outputs.
+    pub label: Option<&'static str>,
 }
 
 #[derive(Clone)]

@@ -8,10 +8,10 @@ mod verb;
 
 pub use connectors::{AnyCut, AnySink, AnySpout, Slice};
 pub(crate) use connectors::{ErasedSink, ErasedSpout};
-pub use graph::{Declarations, FunctionDef, Named, Plan, Reply, StreamDef};
+pub use graph::{Declarations, FunctionDef, Named, Observing, Plan, Reply, StreamDef};
 pub use node::{Flow, Hosts, Inbound, Node, NodeRole, Port, Traits};
 pub use state::{
-    CustomStates, CustomTraits, Dues, STREAM_VIEW, Seed, StateDef, StateRecover, Storage, StoredState,
+    CustomStates, CustomTraits, Dues, RowFormat, STREAM_VIEW, Seed, StateDef, StateRecover, Storage, StoredState,
     view_progress,
 };
 pub use verb::Verb;

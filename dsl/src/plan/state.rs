@@ -17,6 +17,18 @@ pub struct StateDef {
     pub storage: Storage,
     /// The types of its keys and values, if it is a map that lives in shards.
     pub entries: Option<Arc<dyn EntryType>>,
+    /// How its rows are shown, if they mean something to a user.
+    pub row_format: Option<RowFormat>,
+}
+
+/// Turns the keys and rows of a state with rows into text, and back.
+#[derive(Clone, Copy)]
+pub struct RowFormat {
+    /// From JSON to MessagePack.
+    pub pack_key: fn(&str) -> anyhow::Result<Vec<u8>>,
+    pub show_key: fn(&[u8]) -> String,
+    /// Takes the row's key and value.
+    pub show_row: fn(&[u8], &[u8]) -> String,
 }
 
 impl StateDef {

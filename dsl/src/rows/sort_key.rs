@@ -35,6 +35,13 @@ pub trait SortKey: Sized + Send + 'static {
 
     /// Reads a value back, and moves `bytes` past it.
     fn read(bytes: &mut &[u8]) -> Option<Self>;
+
+    /// How the dashboard shows it. The default is its bytes, in hexadecimal.
+    fn shown(&self) -> String {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
 }
 
 pub(crate) fn damaged() -> Error {
@@ -64,6 +71,10 @@ macro_rules! integers {
             fn read(bytes: &mut &[u8]) -> Option<Self> {
                 Some(Self::from_be_bytes(bytes.split_off(..size_of::<Self>())?.try_into().ok()?) ^ Self::MIN)
             }
+
+            fn shown(&self) -> String {
+                self.to_string()
+            }
         }
     )*};
 }
@@ -79,6 +90,10 @@ macro_rules! by_way_of {
 
             fn read(bytes: &mut &[u8]) -> Option<Self> {
                 $back(<$way>::read(bytes)?)
+            }
+
+            fn shown(&self) -> String {
+                self.to_string()
             }
         }
     )*};
@@ -113,6 +128,10 @@ impl SortKey for String {
         let length = bytes.iter().position(|&byte| byte == 0)?;
         Self::from_utf8(bytes.split_off(..=length)?[..length].iter().map(|byte| byte - 1).collect()).ok()
     }
+
+    fn shown(&self) -> String {
+        format!("{self:?}")
+    }
 }
 
 impl SortKey for Text {
@@ -122,6 +141,10 @@ impl SortKey for Text {
 
     fn read(bytes: &mut &[u8]) -> Option<Self> {
         String::read(bytes).map(|text| text.as_str().into())
+    }
+
+    fn shown(&self) -> String {
+        format!("{self:?}")
     }
 }
 
@@ -133,6 +156,10 @@ impl<T: SortKey> SortKey for Option<T> {
 
     fn read(bytes: &mut &[u8]) -> Option<Self> {
         if bool::read(bytes)? { T::read(bytes).map(Some) } else { Some(None) }
+    }
+
+    fn shown(&self) -> String {
+        self.as_ref().map_or_else(|| "null".to_owned(), T::shown)
     }
 }
 
@@ -152,6 +179,10 @@ impl<T: SortKey> SortKey for Vec<T> {
         }
         Some(items)
     }
+
+    fn shown(&self) -> String {
+        format!("[{}]", Vec::from_iter(self.iter().map(T::shown)).join(","))
+    }
 }
 
 impl<T: SortKey> SortKey for Reverse<T> {
@@ -167,6 +198,10 @@ impl<T: SortKey> SortKey for Reverse<T> {
         let value = T::read(&mut rest)?;
         *bytes = &bytes[bytes.len() - rest.len()..];
         Some(Self(value))
+    }
+
+    fn shown(&self) -> String {
+        self.0.shown()
     }
 }
 
@@ -187,6 +222,10 @@ macro_rules! tuples {
 
             fn read(bytes: &mut &[u8]) -> Option<Self> {
                 Some(($($member::read(bytes)?,)*))
+            }
+
+            fn shown(&self) -> String {
+                format!("[{}]", [$(self.$index.shown()),*].join(","))
             }
         }
     )*};

@@ -36,8 +36,8 @@ impl<K: Key, V: Value> MapState<K, V> {
     /// Makes `node` the owner of a new map.
     #[track_caller]
     pub(super) fn new(node: &Draft, name: &str, storage: Storage, rejected: Stream<Rejected<K>>) -> Self {
-        let (changes, changes_port) = node.output();
-        let (table, table_port) = node.output();
+        let (changes, changes_port) = node.labelled_output("changes");
+        let (table, table_port) = node.labelled_output("table");
         let entries = Box::new(MapType::<K, V> {
             format: Arc::new(WithSerde),
             merge: None,

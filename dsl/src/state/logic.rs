@@ -8,7 +8,7 @@ use crate::rows::{DueStatus, PageShard, TimeIndex, Tree};
 use crate::shard::{AnyShard, DueEdits, Shard, SharedShard, Table};
 use crate::stream::Stream;
 use crate::tuples::Tuples;
-use crate::verbs::Rejects;
+use crate::verbs::{Rejects, note_rejected_key};
 use crate::{Error, ErrorKind, Rejected, Txid};
 
 /// What a state does with a batch on one worker.
@@ -116,7 +116,8 @@ impl<K: Key> KeyRejects<K> {
 
     #[cold]
     pub(crate) fn emit(&self, cx: &Context, key: &K, cause: anyhow::Error) {
-        self.0.emit(cx, Rejected::new(key.clone(), explain(key, cause)));
+        note_rejected_key(cx, key, &cause);
+        self.0.pass_on(cx, Rejected::new(key.clone(), explain(key, cause)));
     }
 
     pub(crate) fn port(&self) -> usize {

@@ -1,5 +1,6 @@
 //! What a topology remembers from batch to batch, and how it is queried.
 
+pub(crate) mod browse;
 mod changes;
 mod corrections;
 mod custom;
@@ -17,6 +18,7 @@ mod row_reads;
 mod row_state;
 mod rows;
 mod scan_page;
+mod shown;
 mod slot;
 mod static_state;
 mod stored;
@@ -36,6 +38,7 @@ pub use row_state::RowState;
 pub use rows::{RowIter, Rows};
 pub(crate) use scan_page::pages_of;
 pub use scan_page::{ScanCursor, ScanPage};
+pub(crate) use shown::show_packed;
 pub use slot::Slot;
 pub use static_state::{BulkSource, StaticState};
 

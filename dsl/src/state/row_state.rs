@@ -10,6 +10,7 @@ use super::logic::{AnyLogic, KeyRejects, Update};
 use super::row_range::{Bounds, RowRange};
 use super::row_reads::{add_function, decode_rows, read_range};
 use super::rows::{RowContext, Rows};
+use super::shown::show_typed_row;
 use crate::exec::{Context, Local, Operator};
 use crate::ids::{FunctionId, StateId};
 use crate::plan::{Port, Verb};
@@ -77,6 +78,7 @@ impl<K: Key, R: SortKey, V: Value> RowState<K, R, V> {
         let handle = StateHandle::with_rows(&node, name, spec, rejected.id);
         let (emitted, out) = node.output();
         handle.keep_with(Box::new(RowMachine { step, out, rejects, types: PhantomData }));
+        handle.show_rows::<K>(show_typed_row::<R, V>);
         let reads = add_function(&node.topology, handle.id);
         (Self { handle, reads, rejected, rows: PhantomData }, emitted)
     }

@@ -35,6 +35,10 @@ pub struct ScanPage<K, V> {
 }
 
 impl ScanCursor {
+    pub(super) fn at(position: Vec<u8>) -> Self {
+        Self(position)
+    }
+
     pub(crate) fn request(self, limit: usize) -> PageRequest {
         (self.0.into(), limit)
     }

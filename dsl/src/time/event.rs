@@ -149,18 +149,20 @@ impl<T: Send + 'static, F: Fn(&T) -> Timestamp + Send + Sync + 'static> Operator
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
         let end = end_of_accepted(cx, self.max_ahead);
         let mut latest = i64::MIN;
+        let mut earliest = i64::MAX;
         let mut out = cx.output(self.out);
         for tuple in tuples.typed().drain(..) {
             let time = (self.time)(&tuple).as_millis();
             if EVENT_TIMES.start <= time && time < end {
                 latest = latest.max(time);
+                earliest = earliest.min(time);
                 out.emit((time, tuple));
             } else {
                 self.rejects.emit(cx, Rejected::new(tuple, refusal(time)));
             }
         }
         if latest > i64::MIN {
-            self.generator.see(cx, local, latest);
+            self.generator.see(cx, local, earliest, latest);
         }
         Ok(())
     }

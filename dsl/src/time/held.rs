@@ -6,7 +6,7 @@ use super::progress::Progress;
 use crate::exec::Env;
 
 /// How long a watermark must stand still by the clock, and how far its slowest partition must trail in event time.
-const LONG: i64 = 60_000;
+pub(super) const LONG: i64 = 60_000;
 /// The least time between two warnings about one state.
 const PAUSE: i64 = 600_000;
 

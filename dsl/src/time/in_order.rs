@@ -94,6 +94,7 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         let (stream, out) = node.output();
         let (late_stream, late) = Late::new(&node, &tracker.watermark);
         let (source, onward) = Onward::new(&node, &tracker.watermark, delay);
+        state.show_rows::<K>(super::waiting::show_waiting);
         state.keep_with(Box::new(Sorter { onward, tie, out, late, rejects }));
         state.upgraded_by(Box::new(Format1::<K, T>(PhantomData)));
         tracker.serve(&state, Dues::Timers, shape.to_owned(), Box::new(move |latest| latest + delay));

@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use smallvec::SmallVec;
 
-use super::waiting::{RowKey, Timeline, time_of, within_budget};
+use super::waiting::{RowKey, Timeline, show_waiting, time_of, within_budget};
 use super::watermark::Watermark;
 use super::within::Reach;
 use crate::Error;
@@ -57,6 +57,16 @@ pub(super) fn prefix(fate: Fate, time: i64) -> [u8; 9] {
 fn parts(row: &[u8]) -> Result<(u8, i64, &[u8]), Error> {
     let (prefix, tuple) = row.split_first_chunk::<9>().ok_or_else(damaged)?;
     Ok((prefix[0], read_time(&prefix[1..]).ok_or_else(damaged)?, tuple))
+}
+
+/// A row of a join as of a time, as text.
+pub(super) fn show_as_of(key: &[u8], tuple: &[u8]) -> String {
+    format!("{}, {}", if key.starts_with(&[LEFT.0]) { "left" } else { "right" }, show_waiting(key, tuple))
+}
+
+pub(super) fn show_within(key: &[u8], row: &[u8]) -> String {
+    let (_, time, tuple) = parts(row).unwrap_or_default();
+    show_as_of(&Timeline(key.first().copied().unwrap_or_default()).key(time), tuple)
 }
 
 fn with_fate(row: &[u8], fate: Fate) -> Row {

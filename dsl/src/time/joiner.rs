@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::join_rows::{Arrival, Fate, JoinRows, LEFT, RIGHT, prefix};
+use super::join_rows::{show_as_of, show_within};
 use super::late::Late;
 use super::onward::{Onward, both_forms};
 use super::stream::{TimedGroups, TimedStream, all_sources, exchange_pairs};
@@ -90,6 +91,7 @@ pub(super) fn add_join_state<K: Key, L: Value, R: Value>(
     let node = exchange_pairs::<K, (i64, Side<L, R>)>(both).receiver(verb);
     let (rejected, rejects) = KeyRejects::new(&node);
     let state = StateHandle::with_rows(&node, name, spec, rejected.id);
+    state.show_rows::<K>(if verb == Verb::JoinAsOf { show_as_of } else { show_within });
     let (pairs, pairs_port) = node.output();
     let (late_left, left_port) = Late::new(&node, &tracker.watermark);
     let (late_right, right_port) = Late::new(&node, &tracker.watermark);

@@ -20,6 +20,7 @@ mod lookup;
 mod onward;
 mod pattern;
 mod progress;
+pub(crate) mod standing;
 mod stream;
 mod timers;
 mod waiting;
@@ -32,6 +33,7 @@ pub use joiner::Joined;
 pub use pattern::{Match, Matched, Pattern};
 pub use stream::{TimedGroups, TimedStream};
 pub use timers::Timer;
+pub(crate) use window::cell_starts;
 pub use window::{Closed, Early, OpenWindows, Window, WindowAggregation, Windowed, Windows};
 
 pub use within::Within;

@@ -173,6 +173,10 @@ impl Progress {
         active.map(|(name, partition)| (partition.latest, name, partition.behind)).min()
     }
 
+    pub fn idle(&self) -> impl Iterator<Item = &Text> {
+        self.partitions.iter().filter(|(_, partition)| partition.heard == IDLE).map(|(name, _)| name)
+    }
+
     pub fn vote(
         &self,
         WatermarkStrategy { lateness, idle_after, .. }: WatermarkStrategy,

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use leister_core::time::Timestamp;
 use smallvec::SmallVec;
 
 use crate::encoding::Encode;
 use crate::rows::{Tree, damaged, read_time, time_key};
+use crate::state::show_packed;
 use crate::store::Codec;
 use crate::{Error, Key};
 
@@ -66,6 +68,11 @@ impl Timeline {
 
 pub(super) fn time_of(key: &[u8]) -> Result<i64, Error> {
     key.get(1..).and_then(read_time).ok_or_else(damaged)
+}
+
+/// A row that holds nothing but a tuple, as text.
+pub(super) fn show_waiting(key: &[u8], tuple: &[u8]) -> String {
+    format!("at {}: {}", Timestamp::from_millis(time_of(key).unwrap_or_default()), show_packed(tuple))
 }
 
 /// Cuts some ranks down to a budget, and takes them from it. Returns whether any had to go.

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::held::HeldWatermark;
 use super::progress::{Progress, ProgressUpdate, Reached, Vote, WatermarkStrategy};
+use super::standing;
 use crate::draft::Draft;
-use crate::exec::{Context, Env, Local, Operator, Step};
+use crate::exec::{Context, Env, Local, Operator, Step, WatermarkReport};
 use crate::ids::{NodeId, StateId};
 use crate::plan::{Dues, NodeRole, Plan, Verb};
 use crate::state::StateHandle;
@@ -41,6 +42,10 @@ pub(super) struct Watermark {
     pub lag: Option<i64>,
     /// Some input that is not idle holds it where it is.
     pub held: bool,
+    /// The number of the source that does.
+    holder: Option<usize>,
+    /// The node that tracks it.
+    node: NodeId,
     ended: bool,
 }
 
@@ -56,6 +61,7 @@ impl Watermark {
 
     /// Asks for a batch when the watermark will reach `due`, if it gets there without input.
     pub fn wake_for(self, due: Option<i64>, env: &Env) {
+        env.report.borrow_mut().observed.dues.extend(due.map(|due| (self.node, due)));
         if let (Some(due), Some(lag)) = (due, self.lag) {
             env.report.borrow_mut().wake_at(due.saturating_add(lag));
         }
@@ -129,9 +135,13 @@ impl WatermarkId {
                 saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
             VecDeque::from([(
                 0,
-                Watermark { time, latest: time, unforced, gone, lag: None, held: true, ended: false },
+                Watermark { time, latest: time, unforced, gone, lag: None, held: true, holder: None, node: self.node, ended: false },
             )])
         }))
+    }
+
+    pub fn state_name(&self) -> &str {
+        &self.name
     }
 
     fn saved(&self, env: &Env) -> Result<Option<Saved>, Error> {
@@ -170,8 +180,9 @@ impl Tracker {
         let sender = node.lock().inbound.map(|inbound| inbound.sender);
         sender.into_iter().for_each(|sender| state.node.after(sender));
         state.set_dues("watermark", dues);
+        let source_nodes = sources.iter().map(|&(node, _)| node).collect();
         let sources = named(&node.topology.plan(), &sources);
-        node.run(Box::new(Track { watermark, state: state.id, shape, sources, retention, finish }));
+        node.run(Box::new(Track { watermark, state: state.id, shape, sources, source_nodes, retention, finish }));
     }
 }
 
@@ -182,6 +193,7 @@ struct Track {
     state: StateId,
     shape: String,
     sources: Vec<(String, WatermarkStrategy)>,
+    source_nodes: Vec<NodeId>,
     retention: i64,
     finish: Finish,
 }
@@ -225,8 +237,22 @@ impl Operator for Track {
         if cx.site.worker == 0 {
             tracking.held.watch(name, reached.time, &Vec::from_iter(saved.sources.values()), cx);
             cx.report.borrow_mut().saved.set(name, saved)?;
+            cx.report.borrow_mut().observed.watermarks.push(self.report(cx, saved, reached));
         }
         Ok(Step::Done)
+    }
+}
+
+impl Track {
+    fn report(&self, cx: &Context, saved: &Saved, reached: Watermark) -> WatermarkReport {
+        let holder = reached.holder.filter(|_| reached.lag.is_none() && !reached.ended);
+        let progress = holder.and_then(|source| saved.sources.get(&self.sources[source].0));
+        let mut report = standing::report(reached.time, saved.latest, &saved.sources, progress);
+        if let Some(source) = holder.filter(|_| progress.is_none()) {
+            let earlier = cx.plan.nodes[self.source_nodes[source]].name.as_deref();
+            report.holder = earlier.map(|name| format!("state {name}"));
+        }
+        WatermarkReport { state: self.state, node: reached.node, follows_clock: reached.lag.is_some(), ..report }
     }
 }
 
@@ -288,7 +314,7 @@ fn advance(
     sources: &[(String, WatermarkStrategy)],
     retention: i64,
     finish: &dyn Fn(i64) -> i64,
-    env: &Env,
+    env: &Context,
 ) -> Watermark {
     let clock = env.header.borrow().clock;
     let mut ended =
@@ -337,6 +363,8 @@ fn advance(
         gone,
         lag,
         held: held.is_some() || is_limited,
+        holder: votes.iter().position(|vote| held.is_some() && vote.holds == held),
+        node: env.node,
         ended: ended && !is_limited,
     }
 }

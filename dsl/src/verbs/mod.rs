@@ -19,4 +19,4 @@ mod tick;
 pub use drpc::Function;
 #[cfg(feature = "views")]
 pub(crate) use per_tuple::each_of;
-pub(crate) use rejects::Rejects;
+pub(crate) use rejects::{Rejects, note_rejected_key};

@@ -79,7 +79,7 @@ impl<const SIGNED: bool> Stored for Unpacked<SIGNED> {
 
 fn show<K: Stored, V: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> anyhow::Result<()> {
     match arguments {
-        [] => show_log(&reader.log()?),
+        [] => show_log(reader, &reader.log()?),
         [state] => show_entries::<K, V>(reader, state),
         [state, key] => {
             let Answer { value, txid, .. } = find::<K, V>(reader, state, key)?;
@@ -90,7 +90,7 @@ fn show<K: Stored, V: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> an
     }
 }
 
-fn show_log(log: &LogInfo) -> anyhow::Result<()> {
+fn show_log(reader: &Reader, log: &LogInfo) -> anyhow::Result<()> {
     #[derive(Serialize)]
     struct Shown<'a> {
         topology: &'a str,
@@ -100,10 +100,16 @@ fn show_log(log: &LogInfo) -> anyhow::Result<()> {
         spouts: BTreeMap<&'a str, BTreeMap<&'a str, &'a RawValue>>,
     }
 
-    let states = log.states.iter().map(|(name, state)| {
+    let mut states = BTreeMap::new();
+    for (name, state) in &log.states {
         let kind = state.kind.to_string();
-        (name.as_str(), serde_json::json!({ "kind": kind, "keys": state.keys, "location": state.location }))
-    });
+        let mut shown = serde_json::json!({ "kind": kind, "keys": state.keys, "location": state.location });
+        shown["disk_bytes"] = reader.disk_bytes(name)?.into();
+        if let Some(it) = &state.watermark {
+            shown["watermark"] = serde_json::json!({ "time": it.time, "latest": it.latest, "held_by": it.held_by });
+        }
+        states.insert(name.as_str(), shown);
+    }
     let mut spouts = BTreeMap::new();
     for (name, positions) in &log.spouts {
         let parsed = positions.iter().map(|(partition, json)| {
@@ -117,7 +123,7 @@ fn show_log(log: &LogInfo) -> anyhow::Result<()> {
         );
     }
     let LogInfo { ref topology, txid, stopped_cleanly, .. } = *log;
-    let shown = Shown { topology, txid, stopped_cleanly, states: states.collect(), spouts };
+    let shown = Shown { topology, txid, stopped_cleanly, states, spouts };
     let json = serde_json::to_string_pretty(&shown)?;
     print(|out| writeln!(out, "{json}"))
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::drpc::Service;
-use crate::metrics::{Graph, Histogram};
+use crate::metrics::{Graph, Histogram, Metrics};
 
 /// Only the dashboard's own files run or load, and no script can turn a string into markup.
 pub(super) const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -19,6 +19,7 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/dashboard/figures.css" => ("text/css; charset=utf-8", include_str!("figures.css")),
         "/dashboard/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
         "/dashboard/api.js" => (SCRIPT, include_str!("api.js")),
+        "/dashboard/browse.js" => (SCRIPT, include_str!("browse.js")),
         "/dashboard/charts.js" => (SCRIPT, include_str!("charts.js")),
         "/dashboard/dom.js" => (SCRIPT, include_str!("dom.js")),
         "/dashboard/format.js" => (SCRIPT, include_str!("format.js")),
@@ -27,6 +28,8 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/dashboard/layout.js" => (SCRIPT, include_str!("layout.js")),
         "/dashboard/main.js" => (SCRIPT, include_str!("main.js")),
         "/dashboard/query.js" => (SCRIPT, include_str!("query.js")),
+        "/dashboard/requests.js" => (SCRIPT, include_str!("requests.js")),
+        "/dashboard/status.js" => (SCRIPT, include_str!("status.js")),
         "/dashboard/tables.js" => (SCRIPT, include_str!("tables.js")),
         "/dashboard/tiles.js" => (SCRIPT, include_str!("tiles.js")),
         "/dashboard/timeline.js" => (SCRIPT, include_str!("timeline.js")),
@@ -34,10 +37,20 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
     })
 }
 
+/// The page asks with the query `watching`, since it will ask again and should be told how the job ends.
+pub(super) fn figures(service: &dyn Service, query: Option<&str>) -> Metrics {
+    if query == Some("watching") {
+        service.note_viewer();
+    }
+    service.metrics()
+}
+
 #[derive(Serialize)]
 pub(super) struct Topology {
     graph: Graph,
     functions: Vec<String>,
+    /// `None` if browsing is off.
+    browsable: Option<Vec<String>>,
     /// The upper bound of each bucket of a histogram but the last, in seconds.
     bounds: Vec<f64>,
 }
@@ -47,6 +60,6 @@ impl Topology {
         let mut bounds: Vec<_> =
             Histogram::default().buckets().map(|(bound, _)| bound.as_secs_f64()).collect();
         bounds.pop();
-        Self { graph: service.graph(), functions: service.functions(), bounds }
+        Self { graph: service.graph(), functions: service.functions(), browsable: service.browsable(), bounds }
     }
 }

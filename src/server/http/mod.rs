@@ -1,5 +1,6 @@
 //! HTTP/1.1.
 
+mod browse;
 mod query;
 mod reply;
 mod routes;

@@ -51,6 +51,10 @@ impl Journal {
         Extent::new(self.object, self.start.part..self.end.part)
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.end.bytes - self.start.bytes
+    }
+
     pub fn weight(&self) -> u64 {
         self.end.weight() - self.start.weight()
     }

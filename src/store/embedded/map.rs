@@ -203,6 +203,13 @@ impl BackingMap for EmbeddedMap {
         Ok(transact(&self.shared.database(), &[(&self.spec, *write)])?)
     }
 
+    fn disk_bytes(&self) -> anyhow::Result<Option<u64>> {
+        let version = self.shared.database().version()?;
+        let filters = |map: &Map| map.runs.iter().map(|run| run.filter_bytes()).sum::<u64>();
+        let map = version.catalog.maps.get(&name_of(&self.spec));
+        Ok(Some(map.map_or(0, |map| map.folded_bytes() + filters(map) + map.journal.bytes())))
+    }
+
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let size = key.len() + value.len();
         if size > LARGEST_ENTRY {

@@ -11,6 +11,7 @@ use leister_formats::{Format, Progress};
 
 use super::failure::Failure;
 use super::history::History;
+use super::lag::FileLag;
 use super::listing::Selection;
 use super::matching::{Matcher, is_in_place};
 use super::options::Settings;
@@ -36,6 +37,7 @@ const MANY_FILES: usize = 1000;
 pub(super) struct Source<T> {
     pub format: Format<T>,
     pub open_files: OpenFiles,
+    pub lag: FileLag,
 }
 
 pub(super) struct Batcher<T> {
@@ -78,6 +80,9 @@ impl<T: Send + 'static> Batcher<T> {
         self.statuses.begin(batch.txid());
         if self.queue.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
             self.poll(batch)?;
+            if follow {
+                source.lag.polled(&self.selection, &self.files, &self.settings);
+            }
         }
         let room = Room { records: batch.room(), bytes: batch.byte_room() };
         let mut turns = Turns::new(batch.pace(), room, &self.queue, &self.files);
@@ -98,6 +103,8 @@ impl<T: Send + 'static> Batcher<T> {
         }
         self.statuses.report(batch);
         batch.set_backlog(self.queue.backlog);
+        source.lag.set_backlog(self.queue.backlog);
+        self.warnings.report(batch);
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
             () if !self.queue.is_empty() => Next::Now,

@@ -10,6 +10,7 @@ mod failure;
 mod gaps;
 mod generations;
 mod history;
+mod lag;
 mod listing;
 mod matching;
 mod options;
@@ -33,12 +34,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leister_core::spout::{Batch, Next, Open, Positions, Spout};
+use leister_core::spout::{Batch, LagGauge, LagUnit, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
 use leister_formats::{Format, Line};
 use serde::de::DeserializeOwned;
 
 use self::batcher::{Batcher, Source};
+use self::lag::FileLag;
 use self::listing::Selection;
 use self::options::{Options, Settings};
 use self::reader::OpenFiles;
@@ -90,7 +92,7 @@ impl FileSpout {
 impl<T> FileSpout<T> {
     fn new(path: &Path, format: Format<T>) -> Self {
         let options = Options::new(path.to_owned(), format.options());
-        let source = Source { format, open_files: OpenFiles::default() };
+        let source = Source { format, open_files: OpenFiles::default(), lag: FileLag::default() };
         Self { options, source, selection: None, batcher: None }
     }
 
@@ -168,6 +170,14 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::Transactional
+    }
+
+    fn lag_unit(&self) -> LagUnit {
+        LagUnit::Bytes
+    }
+
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        self.options.follow.then(|| Box::new(self.source.lag.clone()) as _)
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {

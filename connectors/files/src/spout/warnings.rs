@@ -1,8 +1,9 @@
-//! Logs the problems that do not stop the job.
+//! Reports the problems that do not stop the job.
 
 use std::path::PathBuf;
 
 use hashbrown::HashSet;
+use leister_core::spout::Batch;
 
 use super::failure::Failure;
 
@@ -15,6 +16,8 @@ pub(super) struct Warnings {
     failing: HashSet<PathBuf>,
     failed_before: HashSet<PathBuf>,
     count: usize,
+    /// Why the first of `failing` fail.
+    causes: Vec<String>,
 }
 
 impl Warnings {
@@ -23,9 +26,19 @@ impl Warnings {
     }
 
     pub fn unreadable(&mut self, failure: &Failure) {
-        if self.failing.insert(failure.path.clone()) && !self.failed_before.contains(&failure.path) {
+        if !self.failing.insert(failure.path.clone()) {
+            return;
+        }
+        if self.causes.len() < WARNINGS_PER_POLL {
+            self.causes.push(failure.to_string());
+        }
+        if !self.failed_before.contains(&failure.path) {
             self.log(&format!("{failure}; it is tried again while the other files are read"));
         }
+    }
+
+    pub fn report<T: Send + 'static>(&self, batch: &mut Batch<T>) {
+        self.causes.iter().for_each(|cause| batch.warn(cause));
     }
 
     pub fn log(&mut self, warning: &str) {

@@ -1,6 +1,7 @@
 //! Reads Kafka topics. The batch log keeps the offsets; no consumer group assigns partitions.
 
 mod fetcher;
+mod lag;
 mod metadata;
 mod partition;
 mod reader;
@@ -12,8 +13,9 @@ mod watcher;
 
 use std::fmt;
 
-use leister_core::spout::{Batch, Committed, Next, Open, Positions, Spout};
+use leister_core::spout::{Batch, Committed, LagGauge, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
+use lag::KafkaLag;
 use reader::Reader;
 pub use record::{KafkaHeader, KafkaRecord};
 pub use start::StartAt;
@@ -43,6 +45,7 @@ pub struct KafkaSpout {
     transactional: bool,
     starts: StartPolicy,
     reader: Option<Reader>,
+    lag: KafkaLag,
 }
 
 impl KafkaSpout {
@@ -59,6 +62,7 @@ impl KafkaSpout {
             transactional: false,
             starts: StartPolicy::default(),
             reader: None,
+            lag: KafkaLag::default(),
         }
     }
 
@@ -120,6 +124,10 @@ impl Spout for KafkaSpout {
         if self.transactional { Guarantee::Transactional } else { Guarantee::Opaque }
     }
 
+    fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        (!self.starts.bounded).then(|| Box::new(self.lag.clone()) as _)
+    }
+
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
         self.reader = None;
         if !(1..=MAX_TOPICS).contains(&self.topics.len()) {
@@ -129,7 +137,7 @@ impl Spout for KafkaSpout {
         self.topics.iter().try_for_each(|topic| check_topic_name(topic))?;
         let group =
             self.group.clone().unwrap_or_else(|| format!("leister.{}.{}", context.topology, context.name));
-        self.reader = Some(Reader::open(&self.settings, group, &self.topics, &mut self.starts, context)?);
+        self.reader = Some(Reader::open(&self.settings, group, &self.topics, &mut self.starts, &self.lag, context)?);
         Ok(())
     }
 

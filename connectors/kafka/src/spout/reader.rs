@@ -10,6 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::KafkaRecord;
 use super::fetcher::{Fetcher, Polled};
+use super::lag::KafkaLag;
 use super::partition::{Partition, Position};
 use super::source::Source;
 use super::start::StartPolicy;
@@ -27,6 +28,7 @@ pub(super) struct Reader {
     source: Source,
     fetchers: Vec<Fetcher>,
     watcher: Watcher,
+    lag: KafkaLag,
     /// Where the latest batch leaves every partition.
     positions: Positions,
     uncommitted: VecDeque<(Txid, Vec<GroupOffset>)>,
@@ -49,13 +51,14 @@ impl Reader {
         group: String,
         topics: &[String],
         starts: &mut StartPolicy,
+        lag: &KafkaLag,
         context: &Open<'_>,
     ) -> Result<Self, Error> {
         let source = Source::new(settings, group, context)?;
         let fetchers = topics.iter().map(|topic| start_fetcher(&source, topic, starts, context.positions));
         let fetchers = fetchers.collect::<Result<Vec<_>, _>>()?;
 
-        let watcher = Watcher::start(source.metadata_client.clone(), topics.to_vec())?;
+        let watcher = Watcher::start(&source, topics.to_vec(), lag.clone())?;
         for fetcher in &fetchers {
             for partition in &fetcher.partitions {
                 let saved: Option<Position> = context.positions.get(&partition.name)?;
@@ -68,6 +71,7 @@ impl Reader {
             source,
             fetchers,
             watcher,
+            lag: lag.clone(),
             positions: context.positions.clone(),
             uncommitted: VecDeque::new(),
         })
@@ -103,9 +107,7 @@ impl Reader {
             }
         }
         self.record(moves, batch)?;
-        batch.set_backlog(
-            self.fetchers.iter().flat_map(|fetcher| &fetcher.partitions).map(Partition::backlog).sum(),
-        );
+        self.lag.report(self.fetchers.iter().flat_map(|fetcher| &fetcher.partitions), batch);
 
         Ok(if (starts.bounded || end.is_some()) && self.fetchers.iter().all(Fetcher::has_ended) {
             Next::Done

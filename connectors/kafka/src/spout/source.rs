@@ -37,6 +37,11 @@ impl Source {
         Ok(Self { settings, group, metadata_client, waker, process, processes })
     }
 
+    /// Asks for the ends of partitions, which a client of committed records is not told past an open transaction.
+    pub fn ends_client(&self) -> Result<Consumer, Error> {
+        client::create(&self.settings, &[("isolation.level", "read_uncommitted")])
+    }
+
     /// Whether this process reads the partition.
     pub fn owns(&self, topic: &str, index: i32) -> bool {
         let first = xxh3_64(topic.as_bytes()) % self.processes;

@@ -13,7 +13,9 @@ use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::metadata::TopicMetadata;
+use super::lag::KafkaLag;
+use super::metadata::{TopicMetadata, offsets};
+use super::source::Source;
 use crate::client::Consumer;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -40,7 +42,9 @@ struct Shared {
 }
 
 impl Watcher {
-    pub fn start(metadata_client: Arc<Consumer>, topics: Vec<String>) -> Result<Self, Error> {
+    pub fn start(source: &Source, topics: Vec<String>, lag: KafkaLag) -> Result<Self, Error> {
+        let metadata_client = source.metadata_client.clone();
+        let ends_client = source.ends_client()?;
         let (stop, stopping) = crossbeam_channel::bounded(1);
         let (running, stopped) = crossbeam_channel::bounded(0);
         let watcher = Self { shared: Arc::default(), stop, stopped };
@@ -52,10 +56,15 @@ impl Watcher {
                     |topic: &String| Ok((topic.clone(), TopicMetadata::fetch(&metadata_client, topic)?));
                 let update: Result<MetadataByTopic, Error> = topics.iter().map(metadata).collect();
                 let reachable = update.is_ok();
+                let found = update.iter().flatten().filter_map(|(topic, found)| Some((topic, found.as_ref()?)));
+                let stable_ends: Vec<(String, Vec<i64>)> = found
+                    .map(|(topic, found)| (topic.clone(), found.held.iter().map(|held| held.end).collect()))
+                    .collect();
                 *shared.update.lock() = Some(update);
                 if !reachable {
                     return;
                 }
+                stable_ends.iter().for_each(|(topic, stable)| measure_ends(&ends_client, topic, stable, &lag));
                 shared.copy_offsets(&metadata_client, &mut warned);
             }
             shared.copy_offsets(&metadata_client, &mut warned);
@@ -78,6 +87,14 @@ impl Watcher {
 
     pub fn copy_to_group(&self, offsets: impl IntoIterator<Item = GroupOffset>) {
         self.shared.uncopied.lock().extend(offsets);
+    }
+}
+
+/// Lag only informs, so after a failure it stays as it was.
+fn measure_ends(client: &Consumer, topic: &str, stable_ends: &[i64], lag: &KafkaLag) {
+    let ends = offsets(client, topic, stable_ends.len(), Offset::End).unwrap_or_default();
+    for (index, (end, &stable)) in (0..).zip(ends.iter().zip(stable_ends)) {
+        lag.set_end(topic, index, stable, end.offset.unwrap_or(stable));
     }
 }
 

@@ -268,6 +268,14 @@ impl BackingMap for PostgresMap {
         Ok(write::apply(&self.schema, vec![self.part(write)])?)
     }
 
+    /// The table with its indexes. The logs share theirs.
+    fn disk_bytes(&self) -> anyhow::Result<Option<u64>> {
+        let table = self.schema.table(self.table());
+        let rows = self.read("SELECT pg_total_relation_size(to_regclass($1))", &[(&table, Type::TEXT)]);
+        let size = self.placed(rows)?.first().map(|row| row.try_get::<_, Option<i64>>(0)).transpose()?;
+        Ok(size.flatten().map(i64::unsigned_abs))
+    }
+
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let max_key = if self.spec.role == Role::Log { MAX_VALUE } else { MAX_KEY };
         let sizes = check_size("key", key.len(), max_key).and(check_size("value", value.len(), MAX_VALUE));

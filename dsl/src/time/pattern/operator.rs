@@ -67,7 +67,7 @@ impl<K: Key, T: Value> TimedGroups<K, T> {
         tracker.serve(&state.handle, Dues::Timers, shape, unforced_end());
         Matched {
             matches: TimedStream { stream, sources: vec![source], ordered: false },
-            late: state.node().side_output().0,
+            late: state.node().side_output("late").0,
             rejected: state.rejected_stream(),
         }
     }

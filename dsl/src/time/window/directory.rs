@@ -161,3 +161,8 @@ impl Directory {
         Ok(None)
     }
 }
+
+/// The starts of this worker's cells, as of the batch that is read.
+pub(crate) fn cell_starts(env: &Env, state: StateId) -> Result<Vec<i64>, Error> {
+    Directory::new(env, state, env.read_txid()).starts_in(i64::MIN..i64::MAX)
+}

@@ -17,6 +17,7 @@ mod verbs;
 mod windowed;
 
 pub use closed::{Closed, Early, Window};
+pub(crate) use directory::cell_starts;
 pub(super) use folding::Folding;
 pub use folding::WindowAggregation;
 pub(super) use grid::Grid;

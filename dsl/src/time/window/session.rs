@@ -41,6 +41,7 @@ pub(super) fn add<K: Key, T: Value, F: Folding<T>>(
     let (late_stream, late) = Late::new(&node, &tracker.watermark);
     let totals = || Totals::<K, T, F> { state: state.id, folding: folding.clone(), types: PhantomData };
     state.keep_with(Box::new(Sessions { gap, retention, totals: totals(), results, late, rejects }));
+    state.show_rows::<K>(super::session_rows::show_row);
     state.upgraded_by(Box::new(totals()));
     let shape = shape(&format_args!("sessions with a gap of {gap} ms"), F::MERGES);
     tracker.serve(&state, Dues::Timers, shape, unforced_end());

@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use crate::Error;
 use crate::rows::{Tree, damaged, read_time, time_key};
-use crate::time::waiting::{Timeline, time_of, within_budget};
+use crate::state::show_packed;
+use crate::time::Timestamp;
+use crate::time::waiting::{Timeline, show_waiting, time_of, within_budget};
 
 const OPEN: Timeline = Timeline(0);
 
@@ -176,4 +178,15 @@ pub(super) fn set_due(tree: &mut Tree<'_>, retention: i64) -> Result<(), Error> 
 fn remove_waiting(tree: &mut Tree<'_>, times: Range<i64>) -> Result<(), Error> {
     let ranks = WAITING.ranks(tree, times)?;
     tree.remove_ranks(ranks)
+}
+
+/// A row as text.
+pub(super) fn show_row(key: &[u8], value: &[u8]) -> String {
+    match Span::read(key, value) {
+        Ok((span, total)) if !key.starts_with(&[WAITING.0]) => {
+            let [start, end] = [span.start, span.end].map(Timestamp::from_millis);
+            format!("{start} to {end}{}: {}", if span.closed { ", closed" } else { "" }, show_packed(total))
+        }
+        _ => show_waiting(key, value),
+    }
 }

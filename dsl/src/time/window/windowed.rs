@@ -56,13 +56,13 @@ impl<K: Key, V: Value> Results<K, V> {
         delay: i64,
         repeats: bool,
     ) -> (ResultStream<K, V>, Self) {
-        let (stream, port) = state.output();
+        let (stream, port) = state.labelled_output("closed");
         let (mut source, onward) = Onward::new(state, watermark, delay);
         source.refusal = repeats.then_some(
             "it follows windows with a retention, and would take each correction for another tuple; give those a \
              longer lateness instead, or keep their results in a state by key and window",
         );
-        let (early_stream, early) = state.output();
+        let (early_stream, early) = state.labelled_output("early");
         (ResultStream { stream, source, early: early_stream }, Self { port, onward, early })
     }
 

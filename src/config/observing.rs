@@ -1,0 +1,48 @@
+//! What an operator may see of the users' data.
+
+use leister_dsl::__private::{Observing, add_browser};
+
+use super::{Config, Shows};
+use crate::Topology;
+
+impl Config {
+    /// Samples the keys that go to each state, and shows the hottest in the metrics. The default is off.
+    pub fn hot_keys(mut self, show: bool) -> Self {
+        self.settings.shows.hot_keys = show;
+        self
+    }
+
+    /// Shows the text of recent rejected and late tuples in the metrics, and all that their causes quote. The default
+    /// is off.
+    pub fn tuple_text(mut self, show: bool) -> Self {
+        self.settings.shows.tuple_text = show;
+        self
+    }
+
+    /// Lets the dashboard look up any key of any state, and page through one. The default is off.
+    #[cfg(feature = "server")]
+    pub fn browse_states(mut self, allow: bool) -> Self {
+        self.settings.shows.states = allow;
+        self
+    }
+
+    /// Turns on [`hot_keys`](Self::hot_keys), [`tuple_text`](Self::tuple_text) and
+    /// [`browse_states`](Self::browse_states) if, at the start, HTTP is served on loopback alone.
+    #[cfg(feature = "server")]
+    pub fn show_data_on_loopback(mut self) -> Self {
+        self.shows_on_loopback = true;
+        self
+    }
+
+    /// Settles what is shown, and gives the topology the function that browses it.
+    pub(crate) fn observe(&mut self, topology: &Topology) -> Observing {
+        #[cfg(feature = "server")]
+        if self.shows_on_loopback && crate::server::serves_loopback(&self.server) {
+            self.settings.shows = Shows { hot_keys: true, tuple_text: true, states: true };
+        }
+        let Shows { hot_keys, tuple_text, states } = self.settings.shows;
+        // The processes of a cluster must have the same plan, though only the first serves.
+        let browser = (states || self.settings.processes > 1).then(|| add_browser(topology));
+        Observing { hot_keys, tuple_text, browser, describe: None }
+    }
+}
