@@ -150,7 +150,8 @@ impl Reader {
     pub fn disk_bytes(&self, state: &str) -> Result<Option<u64>, Error> {
         let head = self.head()?;
         let Some(entry) = head.states.get(state).filter(|entry| !entry.custom) else { return Ok(None) };
-        let Some(store) = self.elsewhere.get(state).or(entry.elsewhere.is_none().then_some(&self.store)) else {
+        let Some(store) = self.elsewhere.get(state).or(entry.elsewhere.is_none().then_some(&self.store))
+        else {
             return Ok(None);
         };
         let maps = [Some(map_of(state, entry.kind, entry.rows)), entry.indexed_for.map(|_| index_of(state))];

@@ -117,7 +117,10 @@ fn watch_lag(shared: &Arc<Shared>, runnable: &Runnable) -> Result<Option<JoinHan
     let gauges: Vec<_> = runnable.spouts.iter().map(|spout| spout.lag_gauge()).collect();
     let shared = shared.clone();
     let is_needed = gauges.iter().any(Option::is_some);
-    is_needed.then(|| thread("lag").spawn(move || shared.recorder.lags.run(gauges))).transpose().map_err(no_thread)
+    is_needed
+        .then(|| thread("lag").spawn(move || shared.recorder.lags.run(gauges)))
+        .transpose()
+        .map_err(no_thread)
 }
 
 fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Schedule) -> Result<Job, Error> {

@@ -116,7 +116,13 @@ impl Draft {
     /// Adds the next output, and gives its stream and its index.
     pub(crate) fn add_output(&self, new_list: fn() -> Box<dyn Tuples>) -> (StreamId, usize) {
         let plan = &mut *self.topology.plan();
-        plan.streams.push(StreamDef { source: self.id, new_list, fork: None, is_side_output: false, label: None });
+        plan.streams.push(StreamDef {
+            source: self.id,
+            new_list,
+            fork: None,
+            is_side_output: false,
+            label: None,
+        });
         let outputs = &mut plan.nodes[self.id].outputs;
         outputs.push(plan.streams.len() - 1);
         (plan.streams.len() - 1, outputs.len() - 1)

@@ -55,8 +55,8 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, Earliest, Header, Observed, Operator, Origin, SetAsideReport, WatermarkReport, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
-        Step,
+        Chunk, Earliest, Header, Observed, Operator, Origin, PartitionTime, PartitionUpdate, Payload, Report,
+        Resources, SetAsideReport, Site, Stage, Step, WatermarkReport,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;

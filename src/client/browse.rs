@@ -13,7 +13,12 @@ impl Client {
         self.shared.settings.shows.states.then(|| maps.map(|state| state.name.clone()).collect())
     }
 
-    pub(super) fn browse(&self, state: &str, key: Option<String>, cursor: ScanCursor) -> Option<Pending<Answer<BrowsedPage>>> {
+    pub(super) fn browse(
+        &self,
+        state: &str,
+        key: Option<String>,
+        cursor: ScanCursor,
+    ) -> Option<Pending<Answer<BrowsedPage>>> {
         let plan = &self.shared.plan;
         let function = plan.observing.browser.filter(|_| self.shared.settings.shows.states)?;
         let state = plan.states.iter().position(|def| def.name == state && def.entries.is_some())?;

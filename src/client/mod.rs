@@ -355,7 +355,12 @@ impl crate::drpc::Service for Client {
         self.browsable()
     }
 
-    fn browse(&self, state: &str, key: Option<String>, cursor: ScanCursor) -> Option<Pending<Answer<leister_dsl::__private::BrowsedPage>>> {
+    fn browse(
+        &self,
+        state: &str,
+        key: Option<String>,
+        cursor: ScanCursor,
+    ) -> Option<Pending<Answer<leister_dsl::__private::BrowsedPage>>> {
         self.browse(state, key, cursor)
     }
 }

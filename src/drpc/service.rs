@@ -30,7 +30,12 @@ pub(crate) trait Service: Send + Sync + 'static {
     }
 
     /// A page of a state's keys, or of what one key has. `None` unless the state is [`browsable`](Self::browsable).
-    fn browse(&self, _state: &str, _key: Option<String>, _: ScanCursor) -> Option<Pending<Answer<BrowsedPage>>> {
+    fn browse(
+        &self,
+        _state: &str,
+        _key: Option<String>,
+        _: ScanCursor,
+    ) -> Option<Pending<Answer<BrowsedPage>>> {
         None
     }
 }

@@ -19,13 +19,17 @@ pub(super) fn diagnose(metrics: &Metrics, ending: Option<&str>, batch_time: Dura
         (Status::Starting, ..) if metrics.standby => {
             "It is a standby, and waits until the run that writes to the store stops or falls silent.".into()
         }
-        (Status::Starting, ..) => "It is restoring its stores, or waiting for the rest of its cluster.".into(),
+        (Status::Starting, ..) => {
+            "It is restoring its stores, or waiting for the rest of its cluster.".into()
+        }
         (Status::Failing, _, Some(error)) => format!("It is trying again after a failure: {error}."),
         (Status::Failing, ..) => "An attempt has failed, and is being wound up.".into(),
         (status, ..) => {
             return slow_step(metrics, PATIENCE.max(5 * batch_time)).or_else(|| match status {
                 Status::Paused => Some("It is paused, and takes no input until it is resumed.".into()),
-                Status::Running => unreadable(metrics).or_else(|| metrics.states.iter().find_map(out_of_time)),
+                Status::Running => {
+                    unreadable(metrics).or_else(|| metrics.states.iter().find_map(out_of_time))
+                }
                 _ => None,
             });
         }
@@ -49,7 +53,8 @@ fn slow_step(metrics: &Metrics, patience: Duration) -> Option<String> {
 }
 
 fn unreadable(metrics: &Metrics) -> Option<String> {
-    let (name, warning) = metrics.spouts.iter().find_map(|spout| Some((&spout.name, spout.warnings.first()?)))?;
+    let (name, warning) =
+        metrics.spouts.iter().find_map(|spout| Some((&spout.name, spout.warnings.first()?)))?;
     Some(format!("Spout \"{name}\" is held up: {warning}."))
 }
 

@@ -60,7 +60,8 @@ mod tests {
             let cold = (0..90).map(|key| (format!("{round}.{key}"), 1));
             keys.add(&Vec::from_iter(cold.chain([("old".into(), 10)])), Duration::ZERO);
         }
-        let shares = |keys: &HotKeys| Vec::from_iter(keys.hottest().into_iter().map(|hot| (hot.key, hot.share)));
+        let shares =
+            |keys: &HotKeys| Vec::from_iter(keys.hottest().into_iter().map(|hot| (hot.key, hot.share)));
         assert_eq!(shares(&keys), [("old".into(), 0.1)]);
         assert!(keys.weights.len() <= MAX_KEYS);
         keys.add(&[("new".into(), 100)], 20 * HALF_LIFE);

@@ -46,7 +46,8 @@ struct Spout {
 impl Lags {
     pub(super) fn new(spouts: usize) -> Self {
         let spouts = vec![Spout::default(); spouts];
-        let inner = Inner { spouts, uncommitted: VecDeque::new(), next_reading: None, answers: 0, closed: false };
+        let inner =
+            Inner { spouts, uncommitted: VecDeque::new(), next_reading: None, answers: 0, closed: false };
         Self { inner: Mutex::new(inner), changed: Condvar::new() }
     }
 
@@ -65,7 +66,9 @@ impl Lags {
         inner.answers += 1;
         inner.uncommitted.retain(|&(earlier, _)| earlier < txid);
         if opens {
-            inner.uncommitted.push_back((txid, sizes.iter().map(|size| (size.records, size.bytes)).collect()));
+            inner
+                .uncommitted
+                .push_back((txid, sizes.iter().map(|size| (size.records, size.bytes)).collect()));
             self.read_soon(&mut inner);
         } else {
             inner.next_reading = None;
@@ -91,7 +94,8 @@ impl Lags {
         let inner = self.inner.lock();
         for (index, (metrics, spout)) in metrics.iter_mut().zip(&inner.spouts).enumerate() {
             let sizes = inner.uncommitted.iter().map(|(_, sizes)| sizes[index]);
-            let cut = sizes.map(|(records, bytes)| if spout.unit == LagUnit::Bytes { bytes } else { records });
+            let cut =
+                sizes.map(|(records, bytes)| if spout.unit == LagUnit::Bytes { bytes } else { records });
             metrics.lag = spout.uncut.map(|uncut| cut.fold(uncut, u64::saturating_add));
             metrics.backlog = spout.backlog;
             metrics.lag_unit = spout.unit;
@@ -111,7 +115,8 @@ impl Lags {
                     let read = |gauge: &mut Option<Box<dyn LagGauge>>| {
                         contain_panic(|| gauge.as_mut()?.backlog()).ok().flatten()
                     };
-                    let readings: Vec<_> = MutexGuard::unlocked(&mut inner, || gauges.iter_mut().map(read).collect());
+                    let readings: Vec<_> =
+                        MutexGuard::unlocked(&mut inner, || gauges.iter_mut().map(read).collect());
                     // A spout's own answer meanwhile is the newer.
                     if inner.answers == answers {
                         for (spout, reading) in inner.spouts.iter_mut().zip(readings) {

@@ -38,9 +38,16 @@ pub(super) fn graph(plan: &Plan) -> (Graph, Vec<NodeId>) {
         while let Some((node, exchange, label)) = open.pop() {
             let exchange = exchange || plan.nodes[node].inbound.is_some();
             for (index, parent) in plan.parents(node).enumerate() {
-                let label = plan.nodes[node].inputs.get(index).and_then(|&input| plan.streams[input].label).or(label);
+                let label =
+                    plan.nodes[node].inputs.get(index).and_then(|&input| plan.streams[input].label).or(label);
                 match shown.binary_search(&parent) {
-                    Ok(from) => graph.edges.push(GraphEdge { from, to, exchange, read: false, label: label.map(Into::into) }),
+                    Ok(from) => graph.edges.push(GraphEdge {
+                        from,
+                        to,
+                        exchange,
+                        read: false,
+                        label: label.map(Into::into),
+                    }),
                     Err(_) => open.push((parent, exchange, label)),
                 }
             }

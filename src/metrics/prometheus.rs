@@ -102,7 +102,10 @@ impl Metrics {
         page.by("operator", "operator_tuples_total", "Tuples into an operator, by its index.", tuples);
         let disk = self.states.iter().filter_map(|state| Some((&state.name, state.disk_bytes?)));
         page.by("state", "state_disk_bytes", "What a state takes on disk.", disk);
-        let hot = self.states.iter().flat_map(|state| state.hot_keys.iter().map(|hot| (&*state.name, &*hot.key, hot.share)));
+        let hot = self
+            .states
+            .iter()
+            .flat_map(|state| state.hot_keys.iter().map(|hot| (&*state.name, &*hot.key, hot.share)));
         page.by_state("key", "hot_key_share", "A key's share of a state's recent tuples.", hot);
         let tuples = self.by_worker.iter().map(|worker| (worker.index, worker.tuples));
         page.by("worker", "worker_tuples_total", "Tuples into a worker's operators.", tuples);
@@ -119,11 +122,15 @@ impl Metrics {
             page.by("state", name, help, timed().filter_map(|(state, it)| Some((state, figure(it)?))));
         };
         write("watermark_seconds", "A state's watermark, since 1970.", |it| it.time.map(seconds));
-        write("next_close_seconds", "The watermark at which something is next due.", |it| it.next_close.map(seconds));
+        write("next_close_seconds", "The watermark at which something is next due.", |it| {
+            it.next_close.map(seconds)
+        });
         write("watermark_stuck_seconds", "How long a quiet partition has kept windows open.", |it| {
             Some(it.stuck_for.unwrap_or_default().as_secs_f64())
         });
-        write("idle_partitions", "Partitions that a watermark does not wait for.", |it| Some(it.idle_count as f64));
+        write("idle_partitions", "Partitions that a watermark does not wait for.", |it| {
+            Some(it.idle_count as f64)
+        });
         let holders = timed().filter_map(|(state, it)| Some((state, it.held_by.as_deref()?, 1.0)));
         page.by_state("partition", "watermark_holder", "1 for what a watermark waits for.", holders);
     }
@@ -154,7 +161,13 @@ impl Page {
     }
 
     /// Each row is a state, the value of `label`, and the figure.
-    fn by_state<'a>(&mut self, label: &str, name: &str, help: &str, rows: impl Iterator<Item = (&'a str, &'a str, f64)>) {
+    fn by_state<'a>(
+        &mut self,
+        label: &str,
+        name: &str,
+        help: &str,
+        rows: impl Iterator<Item = (&'a str, &'a str, f64)>,
+    ) {
         self.describe(name, kind_of(name), help);
         for (state, key, value) in rows {
             self.sample(name, &format!(",state=\"{}\",{label}=\"{}\"", escape(state), escape(key)), value);

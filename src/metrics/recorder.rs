@@ -12,7 +12,9 @@ use super::diagnosis::diagnose;
 use super::hot_keys::HotKeys;
 use super::lag::Lags;
 use super::watermarks::Watermarks;
-use super::{BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status, WorkerMetrics, set_aside};
+use super::{
+    BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status, WorkerMetrics, set_aside,
+};
 use crate::config::Settings;
 use crate::{Error, Txid};
 
@@ -128,7 +130,11 @@ impl Recorder {
         };
         self.lags.fill_in(&mut metrics.spouts);
         figures.watermarks.fill_in(&mut metrics.states, now);
-        metrics.states.iter_mut().zip(&figures.hot_keys).for_each(|(state, keys)| state.hot_keys = keys.hottest());
+        metrics
+            .states
+            .iter_mut()
+            .zip(&figures.hot_keys)
+            .for_each(|(state, keys)| state.hot_keys = keys.hottest());
         metrics.diagnosis = diagnose(&metrics, figures.ending.as_deref(), self.batch_time);
         metrics
     }
@@ -196,7 +202,15 @@ impl Recorder {
         let times = BatchTimes { txid, records, opened: self.began.elapsed(), ..BatchTimes::default() };
         let mut figures = self.figures.lock();
         let states = vec![(0, 0); figures.metrics.states.len()];
-        figures.open.push_back(OpenBatch { times, sizes, states, reports: 0, rejected: 0, late: 0, observed: Observed::default() });
+        figures.open.push_back(OpenBatch {
+            times,
+            sizes,
+            states,
+            reports: 0,
+            rejected: 0,
+            late: 0,
+            observed: Observed::default(),
+        });
     }
 
     /// Takes what the report has observed.
@@ -253,7 +267,10 @@ impl Recorder {
         figures.metrics.replays += 1;
         let errors = &mut figures.metrics.recent_errors;
         let message = error.to_string();
-        let before = errors.extract_if(.., |earlier| earlier.message == message).map(|earlier| earlier.count).sum::<u64>();
+        let before = errors
+            .extract_if(.., |earlier| earlier.message == message)
+            .map(|earlier| earlier.count)
+            .sum::<u64>();
         errors.drain(..(errors.len() + 1).saturating_sub(RECENT_ERRORS));
         errors.push(Incident { at: SystemTime::now(), count: before + 1, message });
         while let Some(batch) = figures.open.pop_front() {

@@ -20,7 +20,8 @@ pub(super) fn add(recent: &mut Vec<SetAside>, observed: &mut Observed, plan: &Pl
         recent.push(SetAside {
             at: SystemTime::now(),
             late: report.late.is_some(),
-            operator: name.map_or_else(|| node.verb.name().to_owned(), |name| format!("{} {name}", node.verb)),
+            operator: name
+                .map_or_else(|| node.verb.name().to_owned(), |name| format!("{} {name}", node.verb)),
             place: report.origin.as_ref().or(traced).map(place),
             cause: report.cause,
             text: report.text,
@@ -32,7 +33,8 @@ pub(super) fn add(recent: &mut Vec<SetAside>, observed: &mut Observed, plan: &Pl
 /// The piece that a late tuple came from: one that goes back exactly to its time, or the only one that goes so far.
 fn trace<'a>(pieces: &'a [Earliest], plan: &Plan, node: NodeId, time: i64) -> Option<&'a Origin> {
     let above = plan.ancestors(node);
-    let possible: Vec<_> = pieces.iter().filter(|piece| piece.time <= time && above.contains(&piece.node)).collect();
+    let possible: Vec<_> =
+        pieces.iter().filter(|piece| piece.time <= time && above.contains(&piece.node)).collect();
     let only = || possible.first().filter(|first| possible.iter().all(|piece| piece.origin == first.origin));
     possible.iter().find(|piece| piece.time == time).or_else(only).map(|piece| &piece.origin)
 }

@@ -47,7 +47,12 @@ impl BlockingFeeder {
         result
     }
 
-    fn feed(&mut self, tasks: &Receiver<FeederTask>, events: &EventSender, shared: &Shared) -> Result<(), Error> {
+    fn feed(
+        &mut self,
+        tasks: &Receiver<FeederTask>,
+        events: &EventSender,
+        shared: &Shared,
+    ) -> Result<(), Error> {
         let no_wakeups = never();
         loop {
             let mut retry = never();

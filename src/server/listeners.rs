@@ -70,7 +70,10 @@ impl Listeners {
 
 /// Whether HTTP is served, and on loopback alone.
 pub(crate) fn serves_loopback(config: &ServerConfig) -> bool {
-    config.http.as_deref().is_some_and(|addr| Address::resolve("HTTP", addr).is_ok_and(|http| http.is_loopback()))
+    config
+        .http
+        .as_deref()
+        .is_some_and(|addr| Address::resolve("HTTP", addr).is_ok_and(|http| http.is_loopback()))
 }
 
 struct Address<'a> {

@@ -29,7 +29,7 @@ test("rates and quantiles cover the last few seconds only", () => {
   assert.equal(quiet.quantile("query_latency", 0.5), null);
 });
 
-test("in any graph, streams run rightwards and nothing shares a cell", () => {
+test("in any graph, streams run rightwards or wrap, and nothing shares a cell", () => {
   let seed = 3774;
   const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
   for (let round = 0; round < 300; round++) {
@@ -37,13 +37,14 @@ test("in any graph, streams run rightwards and nothing shares a cell", () => {
     const edges = nodes.flatMap((_, to) =>
       Array.from({ length: to && below(3) }, () => ({ from: below(to), to, read: below(5) === 0 })),
     );
-    const { cells, routes, bands } = layOut({ nodes, edges });
+    const width = round % 2 ? Infinity : 3;
+    const { cells, routes, bands } = layOut({ nodes, edges }, width);
     const all = [...new Set([...cells, ...[...routes.values()].flat()])];
     assert.equal(new Set(all.map(({ column, row }) => `${column} ${row}`)).size, all.length);
     assert.ok(
       all.every(({ row }) => bands.some((band) => row >= band.firstRow && row < band.firstRow + band.rows)),
     );
     for (const route of routes.values())
-      assert.ok(route.every((cell, at) => cell.column === route[0].column + at));
+      assert.ok(route.every((cell, at) => cell.column === (route[0].column + at) % width));
   }
 });

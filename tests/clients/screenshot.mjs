@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { launch, serve } from "./serve.mjs";
 
 test("screenshot", async (context) => {
-  const [server, browser] = [await serve(context, { durable: true }), await launch()];
+  const [server, browser] = [await serve(context, { args: ["--data-dir", "data"] }), await launch()];
   context.after(() => browser.close());
   const text = readFileSync("LICENSE-APACHE", "utf8");
   const page = await browser.newPage({ viewport: { width: 1360, height: 900 } });
@@ -26,6 +26,7 @@ test("screenshot", async (context) => {
   await page.selectOption("#function", "counts");
   await page.fill("#args", "the Work License leister");
   await page.click("#run");
+  await page.click("#look");
   await sleep(1000);
   await page.screenshot({ path: "docs/dashboard.png", fullPage: true });
   loading = false;

@@ -18,7 +18,9 @@ fn it_shows_the_log_the_entries_and_a_key_and_changes_nothing() {
 
     let log: serde_json::Value = serde_json::from_str(&folder.leister("inspect data").ok()).unwrap();
     assert_eq!(log["topology"], "wordcount");
-    assert_eq!(log["states"], json!({ "counts": { "kind": "opaque", "keys": 3, "location": null } }));
+    let bytes = log["states"]["counts"]["disk_bytes"].as_u64().filter(|bytes| (12..200).contains(bytes));
+    let counts = json!({ "kind": "opaque", "keys": 3, "location": null, "disk_bytes": bytes.unwrap() });
+    assert_eq!(log["states"], json!({ "counts": counts }));
     assert!(log["txid"].as_u64() > Some(0) && log["spouts"]["files"].to_string().contains("a.txt"), "{log}");
 
     let entries =
@@ -76,4 +78,27 @@ fn it_tells_a_large_unsigned_number_from_a_negative_one() {
     assert_eq!(folder.leister("inspect data debts").ok(), format!("{{\"key\":{large},\"value\":-1}}\n"));
     assert_eq!(folder.leister("inspect data ids -1").ok(), format!("{large}\n"));
     assert_eq!(folder.leister(&format!("inspect data debts {large}")).ok(), "-1\n");
+}
+
+#[test]
+fn it_shows_a_watermark_and_the_partition_that_holds_it() {
+    let folder = Folder::new();
+    for (name, year) in [("in/old.log", 2020), ("in/new.log", 2026)] {
+        folder
+            .append(name, format!("192.0.2.1 - - [01/Mar/{year}:09:00:00 +0000] \"GET / HTTP/1.1\" 200 5\n"));
+    }
+    let mut job = folder.example("daily_sessions", "in --data-dir data --serve --http 127.0.0.1:0").start();
+    let address = job.url()["http://".len()..].parse().unwrap();
+    harness::eventually("both lines are committed", || {
+        harness::http::get(address, "/metrics").ok().contains("spout=\"logs\"} 2\n")
+    });
+    drop(job);
+    let log: serde_json::Value = serde_json::from_str(&folder.leister("inspect data").ok()).unwrap();
+    let watermark = &log["states"]["visits"]["watermark"];
+    assert_eq!([&watermark["time"], &watermark["latest"]], ["2020-03-01T08:58:00Z", "2026-03-01T09:00:00Z"]);
+    assert!(watermark["held_by"].as_str().unwrap().starts_with("logs/old.log"), "{log}");
+    assert!(
+        log["states"]["visits"]["disk_bytes"].as_u64() > Some(0)
+            && log["states"]["days"]["watermark"].is_null()
+    );
 }

@@ -6,6 +6,7 @@ mod answers;
 mod figures;
 mod gate;
 mod job;
+mod observing;
 mod overload;
 mod restoring;
 

@@ -45,7 +45,14 @@ pub struct Cut<T> {
 impl<T: Send + 'static> Batch<T> {
     /// An empty batch with room for so many records and bytes.
     pub fn new(txid: Txid, clock: Timestamp, records: usize, bytes: usize) -> Self {
-        let cut = Cut { pieces: Vec::new(), moves: Positions::new(), statuses: Vec::new(), backlog: None, blocked: 0, warnings: Vec::new() };
+        let cut = Cut {
+            pieces: Vec::new(),
+            moves: Positions::new(),
+            statuses: Vec::new(),
+            backlog: None,
+            blocked: 0,
+            warnings: Vec::new(),
+        };
         Self { txid, clock, room: records, byte_room: bytes, last: false, held: false, pace: None, cut }
     }
 

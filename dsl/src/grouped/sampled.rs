@@ -67,7 +67,16 @@ impl Sampler {
         let receiver = cx.plan.nodes[cx.node].sends_to.filter(|_| cx.plan.observing.hot_keys)?;
         let state = cx.plan.states.iter().position(|state| state.node == receiver)?;
         let round_began = Instant::now();
-        Some(Self { cx: cx.clone(), state, stride: 1, skip: 0, random: 0, round_began, in_round: 0, samples: Vec::new() })
+        Some(Self {
+            cx: cx.clone(),
+            state,
+            stride: 1,
+            skip: 0,
+            random: 0,
+            round_began,
+            in_round: 0,
+            samples: Vec::new(),
+        })
     }
 
     fn see<'k>(&mut self, count: usize, key: &dyn Fn(usize) -> &'k dyn Encode) {
@@ -90,7 +99,8 @@ impl Sampler {
     fn end_round(&mut self) {
         let took = std::mem::replace(&mut self.round_began, Instant::now()).elapsed();
         let slower = (took.as_millis() / LONGEST_ROUND.as_millis()) as usize;
-        self.stride = if took < SHORTEST_ROUND { 2 * self.stride } else { (self.stride / (slower + 1)).max(1) };
+        self.stride =
+            if took < SHORTEST_ROUND { 2 * self.stride } else { (self.stride / (slower + 1)).max(1) };
         self.in_round = 0;
     }
 

@@ -5,7 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::sink::{Publish, Recover, Sink, Stage};
-use crate::spout::{Batch, Committed, LagGauge, LagUnit, Next, Open, Pace, PartitionStatus, Positions, Spout};
+use crate::spout::{
+    Batch, Committed, LagGauge, LagUnit, Next, Open, Pace, PartitionStatus, Positions, Spout,
+};
 use crate::tuples::{AnyValue, unbox};
 use crate::{Guarantee, Txid};
 
@@ -114,7 +116,18 @@ impl<S: Spout> AnySpout for ErasedSpout<S> {
             let records = piece.records();
             (Box::new(piece) as AnyValue, records)
         });
-        Ok(AnyCut { pieces: pieces.collect(), by_partition, bytes, range, moves: cut.moves, statuses: cut.statuses, backlog: cut.backlog, blocked: cut.blocked, warnings: cut.warnings, next })
+        Ok(AnyCut {
+            pieces: pieces.collect(),
+            by_partition,
+            bytes,
+            range,
+            moves: cut.moves,
+            statuses: cut.statuses,
+            backlog: cut.backlog,
+            blocked: cut.blocked,
+            warnings: cut.warnings,
+            next,
+        })
     }
 
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {

@@ -11,7 +11,7 @@ pub(crate) use connectors::{ErasedSink, ErasedSpout};
 pub use graph::{Declarations, FunctionDef, Named, Observing, Plan, Reply, StreamDef};
 pub use node::{Flow, Hosts, Inbound, Node, NodeRole, Port, Traits};
 pub use state::{
-    CustomStates, CustomTraits, Dues, RowFormat, STREAM_VIEW, Seed, StateDef, StateRecover, Storage, StoredState,
-    view_progress,
+    CustomStates, CustomTraits, Dues, RowFormat, STREAM_VIEW, Seed, StateDef, StateRecover, Storage,
+    StoredState, view_progress,
 };
 pub use verb::Verb;

@@ -64,11 +64,19 @@ enum Lookup {
     Entries(Vec<ByteBuf>),
     /// The first rows of the trees with these roots.
     Roots(Vec<ByteBuf>),
-    Rows { key: ByteBuf, skip: u64 },
+    Rows {
+        key: ByteBuf,
+        skip: u64,
+    },
     /// The key is JSON.
-    Cells { key: String, skip: u64 },
+    Cells {
+        key: String,
+        skip: u64,
+    },
     /// The worker's keys of a state that has no store.
-    Cached { skip: u64 },
+    Cached {
+        skip: u64,
+    },
     /// It only passes through.
     Next(ByteBuf),
 }
@@ -81,7 +89,8 @@ pub fn add_browser(topology: &Topology) -> FunctionId {
         let node = requests.node(Verb::PageQuery);
         let (lookups, out) = node.output::<Routed>();
         node.run(Box::new(Route(out)));
-        let by_owner = lookups.exchange(Verb::StateQuery, |routed, sender, _, _| sender.send(routed.0, routed));
+        let by_owner =
+            lookups.exchange(Verb::StateQuery, |routed, sender, _, _| sender.send(routed.0, routed));
         let node = by_owner.receiver(Verb::StateQuery);
         let (parts, out) = node.output();
         node.run(Box::new(Show(out)));
@@ -201,7 +210,10 @@ fn route_page(
             table.add_key(map.codec(), key)?;
             if table.page_of(0).is_none_or(|page| page.is_root) {
                 found += 1;
-                anyhow::ensure!(found <= 2 * MOST_RECORDS, "its store cannot be read in pages; look a key up");
+                anyhow::ensure!(
+                    found <= 2 * MOST_RECORDS,
+                    "its store cannot be read in pages; look a key up"
+                );
                 by_worker[owner(cx, &*table)?].push(table.key(0).key_bytes(Codec::MessagePack)?.into());
             }
             Ok(())
@@ -272,7 +284,8 @@ impl Reader<'_> {
                 self.parts.push(Part::Next(position(0, index as u64)));
                 break;
             }
-            let keys = starts.iter().map(|&start| add_json_key(&mut *table, key, Some(start)).map(ByteBuf::from));
+            let keys =
+                starts.iter().map(|&start| add_json_key(&mut *table, key, Some(start)).map(ByteBuf::from));
             self.entries(&keys.collect::<Result<Vec<_>, _>>()?)?;
         }
         Ok(())

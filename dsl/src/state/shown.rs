@@ -15,7 +15,8 @@ impl StateHandle {
 }
 
 fn row_format<K: Data>(show_row: fn(&[u8], &[u8]) -> String) -> RowFormat {
-    let pack_key = |json: &str| (&serde_json::from_str::<K>(json)? as &dyn Encode).key_bytes(Codec::MessagePack);
+    let pack_key =
+        |json: &str| (&serde_json::from_str::<K>(json)? as &dyn Encode).key_bytes(Codec::MessagePack);
     RowFormat { pack_key, show_key: show_as::<K>, show_row }
 }
 

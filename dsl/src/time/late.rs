@@ -34,7 +34,8 @@ fn is_wanted(cx: &Context, port: usize, watermark: &WatermarkId, time: i64, tupl
     if Observed::describes(cx.report.borrow().late) {
         let [own, reached] = [time, watermark.on(cx).before(cx.txid())].map(Timestamp::from_millis);
         let state = watermark.state_name();
-        let cause = format!("its time is {own}, and the watermark of state \"{state}\" had reached {reached}");
+        let cause =
+            format!("its time is {own}, and the watermark of state \"{state}\" had reached {reached}");
         let text = cx.plan.observing.tuple_text.then(|| tuple.shown());
         let report = SetAsideReport { node: cx.node, late: Some(time), cause, origin: None, text };
         cx.report.borrow_mut().observed.set_aside.push(report);

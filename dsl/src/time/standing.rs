@@ -25,9 +25,9 @@ pub(super) fn report(
         time: (time > i64::MIN).then_some(time),
         latest,
         holder: slowest.map(|(_, name, _)| name.to_string()),
-        holder_trails: slowest
-            .zip(latest)
-            .is_some_and(|((time, _, behind), latest)| !behind && time.is_none_or(|time| latest - time > LONG)),
+        holder_trails: slowest.zip(latest).is_some_and(|((time, _, behind), latest)| {
+            !behind && time.is_none_or(|time| latest - time > LONG)
+        }),
         idle_count: idle().count() as u64,
         idle: idle().take(NAMED).map(ToString::to_string).collect(),
         ..WatermarkReport::default()

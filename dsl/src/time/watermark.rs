@@ -135,7 +135,17 @@ impl WatermarkId {
                 saved.map_or([i64::MIN; 3], |saved| [saved.watermark, saved.unforced, saved.gone]);
             VecDeque::from([(
                 0,
-                Watermark { time, latest: time, unforced, gone, lag: None, held: true, holder: None, node: self.node, ended: false },
+                Watermark {
+                    time,
+                    latest: time,
+                    unforced,
+                    gone,
+                    lag: None,
+                    held: true,
+                    holder: None,
+                    node: self.node,
+                    ended: false,
+                },
             )])
         }))
     }
@@ -182,7 +192,15 @@ impl Tracker {
         state.set_dues("watermark", dues);
         let source_nodes = sources.iter().map(|&(node, _)| node).collect();
         let sources = named(&node.topology.plan(), &sources);
-        node.run(Box::new(Track { watermark, state: state.id, shape, sources, source_nodes, retention, finish }));
+        node.run(Box::new(Track {
+            watermark,
+            state: state.id,
+            shape,
+            sources,
+            source_nodes,
+            retention,
+            finish,
+        }));
     }
 }
 
@@ -252,7 +270,12 @@ impl Track {
             let earlier = cx.plan.nodes[self.source_nodes[source]].name.as_deref();
             report.holder = earlier.map(|name| format!("state {name}"));
         }
-        WatermarkReport { state: self.state, node: reached.node, follows_clock: reached.lag.is_some(), ..report }
+        WatermarkReport {
+            state: self.state,
+            node: reached.node,
+            follows_clock: reached.lag.is_some(),
+            ..report
+        }
     }
 }
 

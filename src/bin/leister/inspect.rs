@@ -106,7 +106,8 @@ fn show_log(reader: &Reader, log: &LogInfo) -> anyhow::Result<()> {
         let mut shown = serde_json::json!({ "kind": kind, "keys": state.keys, "location": state.location });
         shown["disk_bytes"] = reader.disk_bytes(name)?.into();
         if let Some(it) = &state.watermark {
-            shown["watermark"] = serde_json::json!({ "time": it.time, "latest": it.latest, "held_by": it.held_by });
+            shown["watermark"] =
+                serde_json::json!({ "time": it.time, "latest": it.latest, "held_by": it.held_by });
         }
         states.insert(name.as_str(), shown);
     }

@@ -32,12 +32,12 @@ function describe(metrics) {
     [50, 99].map((rank) => ({ name: `p${rank}`, value: (sample) => sample.quantile(name, rank / 100) }));
   /** @type {Series[]} */
   const lags = metrics.spouts
-    .map(({ name, backlog }, index) => ({ name, backlog, index }))
-    .filter(({ backlog }) => backlog !== null)
-    .sort((a, b) => (b.backlog ?? 0) - (a.backlog ?? 0))
+    .map(({ name, lag, lag_unit }, index) => ({ name: `${name}, in ${lag_unit}`, lag, index }))
+    .filter(({ lag }) => lag !== null)
+    .sort((a, b) => (b.lag ?? 0) - (a.lag ?? 0))
     .slice(0, COLOURS)
     .sort((a, b) => a.index - b.index)
-    .map(({ name, index }) => ({ name, value: (sample) => sample.now.spouts[index]?.backlog ?? null }));
+    .map(({ name, index }) => ({ name, value: (sample) => sample.now.spouts[index]?.lag ?? null }));
   /** @type {Series} */
   const throughput = { name: "records/s", value: (sample) => sample.rate(records) };
   return [

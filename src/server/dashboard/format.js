@@ -21,6 +21,18 @@ export function bytes(value) {
   return `${Number((value / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
+/** @type {(value: number, unit: LagUnit) => string} */
+export const lagOf = (value, unit) => (unit === "bytes" ? bytes(value) : counted(value, "record"));
+
+/** @param {number} share */
+export const percent = (share) => `${Math.round(share * 100)}%`;
+
+/**
+ * A message without its places in the program's source, which are for its author.
+ * @param {string} message
+ */
+export const plain = (message) => message.replace(/ at [^`"\n]*?\.rs:\d+/g, "");
+
 /** @param {number} secs */
 export function time(secs) {
   if (secs === 0) return "0";

@@ -7,10 +7,10 @@ import { layOut } from "./layout.js";
 /** @typedef {{ x: number, y: number }} Point The top left corner of a cell. */
 
 const [WIDTH, HEIGHT] = [176, 46];
-const [ROW_GAP, BAND_GAP, BAND_TOP, MARGIN] = [22, 8, 30, 16];
-const [MIN_COLUMN_GAP, MAX_COLUMN_GAP] = [40, 96];
-/** A wider graph shrinks this far, and then scrolls. */
-const MIN_SCALE = 0.8;
+const [ROW_GAP, BAND_GAP, BAND_TOP, MARGIN] = [26, 8, 30, 24];
+const [MIN_COLUMN_GAP, MAX_COLUMN_GAP] = [52, 96];
+/** A wider graph shrinks this far, and then wraps. With no room for so many columns, as on a phone, it scrolls. */
+const [MIN_SCALE, MIN_COLUMNS] = [0.85, 3];
 
 /**
  * Draws the graph to the width of its parent, and returns a function that fills in the rates.
@@ -19,8 +19,9 @@ const MIN_SCALE = 0.8;
  * @returns {(sample: import("./history.js").Sample) => void}
  */
 export function drawGraph(parent, graph) {
-  const { cells, routes, bands } = layOut(graph);
-  const columns = Math.max(1, ...cells.map((cell) => cell.column + 1));
+  const room = (parent.clientWidth / MIN_SCALE - 2 * MARGIN + MIN_COLUMN_GAP) / (WIDTH + MIN_COLUMN_GAP);
+  const { cells, routes, bands } = layOut(graph, Math.max(MIN_COLUMNS, Math.floor(room)));
+  const columns = Math.max(1, ...[...cells, ...[...routes.values()].flat()].map((cell) => cell.column + 1));
   const spare = (parent.clientWidth - 2 * MARGIN - columns * WIDTH) / Math.max(1, columns - 1);
   const gap = Math.min(MAX_COLUMN_GAP, Math.max(MIN_COLUMN_GAP, spare));
   const width = Math.max(parent.clientWidth, 2 * MARGIN + columns * (WIDTH + gap) - gap);
@@ -42,10 +43,25 @@ export function drawGraph(parent, graph) {
     ];
   });
   const states = [...new Set(graph.edges.filter((edge) => edge.read).map((edge) => edge.from))];
+  const turns = [...routes.values()].flatMap((route) =>
+    route
+      .slice(1)
+      .flatMap((to, at) => (to.column > route[at].column ? [] : [{ from: place(route[at]), to: place(to) }])),
+  );
+  /**
+   * From the last column, round to the first. The turns into one strip pass above it, each on its own track.
+   * @type {(from: Point, to: Point) => string}
+   */
+  const turn = (from, to) => {
+    const together = turns.filter((other) => other.from.y < to.y && other.to.y > from.y);
+    const track = 4 * (together.findIndex((other) => other.from.y === from.y && other.to.y === to.y) % 4);
+    const y = Math.min(...together.map((other) => other.to.y)) - ROW_GAP + 6 + track;
+    return `H${from.x + WIDTH + 18 - track}V${y}H${3 + track}V${to.y + HEIGHT / 2}`;
+  };
   const edges = graph.edges.map((edge) =>
     edge.read
       ? read(place(cells[edge.from]), place(cells[edge.to]), gap, states.indexOf(edge.from))
-      : stream((routes.get(edge) ?? []).map(place), edge.exchange),
+      : stream((routes.get(edge) ?? []).map(place), edge, turn),
   );
   const nodes = graph.nodes.map((node, index) => box(node, caption(graph, index), place(cells[index])));
   const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, "aria-label": "The topology" });
@@ -100,17 +116,26 @@ function shorten(label, width) {
   }
 }
 
-/** @type {(cells: Point[], exchange: boolean) => SVGElement} */
-function stream(cells, exchange) {
+/** @type {(cells: Point[], edge: GraphEdge, turn: (from: Point, to: Point) => string) => SVGElement} */
+function stream(cells, { exchange, label }, turn) {
   const points = cells.map(({ x, y }) => ({ x, y: y + HEIGHT / 2 }));
   const end = points[points.length - 1];
   const steps = points.slice(1).map((to, at) => {
     const from = points[at];
     const [x, middle] = [to === end ? to.x - 7 : to.x, (from.x + WIDTH + to.x) / 2];
+    if (to.x <= from.x) return `${turn(cells[at], cells[at + 1])}H${x}`;
     return `H${from.x + WIDTH}C${middle} ${from.y} ${middle - 6} ${to.y} ${x} ${to.y}`;
   });
   const route = `M${points[0].x + WIDTH} ${points[0].y}${steps.join("")}`;
-  return arrow(exchange ? "exchange" : "", route, `M${end.x - 1} ${end.y}l-8 -4.5v9z`);
+  const element = arrow(exchange ? "exchange" : "", route, `M${end.x - 1} ${end.y}l-8 -4.5v9z`);
+  const [from, to] = points;
+  const at =
+    to.x > from.x
+      ? { x: (from.x + WIDTH + to.x) / 2 - 2, y: (from.y + to.y) / 2 - 5, anchor: "middle" }
+      : { x: to.x, y: to.y - (to === end ? HEIGHT / 2 + 3 : 5), anchor: "start" };
+  if (label !== null)
+    element.append(svg("text", { class: "label", x: at.x, y: at.y, "text-anchor": at.anchor }, label));
+  return element;
 }
 
 /**

@@ -7,10 +7,11 @@
  */
 
 /**
- * Gives each node its cell, and each stream the cells that it runs through. No two share a cell.
+ * Gives each node its cell, and each stream the cells that it runs through. No two share a cell. What does
+ * not fit in `width` columns goes on below, as text does.
  * @param {Graph} graph
  */
-export function layOut({ nodes, edges }) {
+export function layOut({ nodes, edges }, width = Infinity) {
   const streams = edges.filter((edge) => !edge.read).sort((a, b) => a.to - b.to);
   /** @type {Cell[]} */
   const cells = columns(nodes.length, streams).map((column) => ({ column, row: 0, inputs: [] }));
@@ -26,7 +27,9 @@ export function layOut({ nodes, edges }) {
       const passing = streams
         .filter((edge) => part.includes(edge.to))
         .flatMap((edge) => routes.get(edge) ?? []);
-      nextRow = assignRows([...new Set([...part.map((index) => cells[index]), ...passing])], nextRow);
+      const own = [...new Set([...part.map((index) => cells[index]), ...passing])];
+      assignRows(own);
+      nextRow = wrap(own, width, nextRow);
     }
     if (nextRow > firstRow) bands.push({ queries, firstRow, rows: nextRow - firstRow });
   }
@@ -71,10 +74,10 @@ function connectedParts(count, streams) {
 
 /**
  * Column by column, keeps cells in the order of their inputs, so that few streams cross, and level with
- * their top input where there is room. Returns the first row left free.
- * @type {(cells: Cell[], firstRow: number) => number}
+ * their top input where there is room.
+ * @param {Cell[]} cells
  */
-function assignRows(cells, firstRow) {
+function assignRows(cells) {
   /** @type {(cell: Cell) => number} */
   const pull = (cell) => {
     if (cell.inputs.length > 0)
@@ -87,12 +90,30 @@ function assignRows(cells, firstRow) {
   };
   const last = Math.max(...cells.map((cell) => cell.column));
   for (let column = 0; column <= last; column++) {
-    let free = firstRow;
+    let free = 0;
     for (const cell of cells.filter((cell) => cell.column === column).sort((a, b) => pull(a) - pull(b))) {
       cell.row =
         cell.inputs.length > 0 ? Math.max(free, Math.min(...cell.inputs.map((input) => input.row))) : free;
       free = cell.row + 1;
     }
   }
-  return Math.max(...cells.map((cell) => cell.row)) + 1;
+}
+
+/**
+ * Moves the cells to the rows from `firstRow` on, in strips of `width` columns. Returns the first row left free.
+ * @type {(cells: Cell[], width: number, firstRow: number) => number}
+ */
+function wrap(cells, width, firstRow) {
+  const count = Math.floor(Math.max(...cells.map((cell) => cell.column)) / width) + 1;
+  const strips = Array.from({ length: count }, (_, at) =>
+    cells.filter((cell) => Math.floor(cell.column / width) === at),
+  );
+  let nextRow = firstRow;
+  for (const strip of strips) {
+    const rows = [...new Set(strip.map((cell) => cell.row))].sort((a, b) => a - b);
+    for (const cell of strip)
+      [cell.column, cell.row] = [cell.column % width, nextRow + rows.indexOf(cell.row)];
+    nextRow += rows.length;
+  }
+  return nextRow;
 }

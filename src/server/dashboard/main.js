@@ -1,13 +1,15 @@
-// Polls the server once a second while the page is visible, and redraws.
+// Polls the server once a second, for the tab's title too, and redraws while the page is visible.
 
-import { Unauthorized, get, hasToken, setToken } from "./api.js";
+import { Unauthorized, causeOf, forgetToken, get, hasToken, setToken } from "./api.js";
+import { offerStates } from "./browse.js";
 import { drawCharts } from "./charts.js";
 import { byId, html } from "./dom.js";
-import { age, counted, seconds } from "./format.js";
+import { seconds } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { extended } from "./history.js";
 import { offerFunctions } from "./query.js";
-import { drawErrors, drawParts } from "./tables.js";
+import { showLocked, showMetrics, showRestart, showUnreachable } from "./status.js";
+import { drawErrors, drawLoad, drawParts, drawSetAside, drawWatermarks } from "./tables.js";
 import { drawTiles } from "./tiles.js";
 import { drawTimeline } from "./timeline.js";
 
@@ -24,18 +26,17 @@ let refreshedAt = 0;
 
 async function refresh() {
   /** @type {Metrics} */
-  const metrics = await (await get("dashboard/metrics.json")).json();
+  const metrics = await (await get("dashboard/metrics.json?watching")).json();
   if (!topology || mayHaveRestarted(metrics)) {
+    if (topology) showRestart(metrics);
     topology = /** @type {Topology} */ (await (await get("dashboard/topology.json")).json());
     [samples, graph] = [[], null];
     offerFunctions(topology.functions);
+    offerStates(topology.browsable);
   }
   samples = extended(samples, metrics, topology.bounds);
   refreshedAt = Date.now();
-  document.title = `${metrics.topology} · Leister`;
-  byId("name").textContent = metrics.topology;
-  byId("about").textContent = `${counted(metrics.workers, "worker")} · up ${age(seconds(metrics.uptime))}`;
-  show(metrics.status);
+  showMetrics(metrics);
   draw();
 }
 
@@ -51,7 +52,7 @@ function mayHaveRestarted(metrics) {
 
 function draw() {
   const sample = samples.at(-1);
-  if (!topology || !sample || byId("page").hidden) return;
+  if (!topology || !sample || document.hidden || byId("page").hidden) return;
   const width = byId("graph").clientWidth;
   if (graph?.width !== width) graph = { width, showRates: drawGraph(byId("graph"), topology.graph) };
   graph.showRates(sample);
@@ -59,46 +60,35 @@ function draw() {
   drawTimeline(byId("timeline"), sample.now);
   drawCharts(byId("charts"), samples);
   drawParts(byId("parts"), sample.now);
+  drawWatermarks(byId("watermarks"), sample.now);
+  drawLoad(byId("load"), sample);
+  drawSetAside(byId("set-aside"), sample.now);
   drawErrors(byId("errors"), sample.now);
-}
-
-/** @param {string} status the topology's, "locked" or "unreachable" */
-function show(status) {
-  const pill = byId("status");
-  if (pill.textContent !== status) pill.textContent = status;
-  pill.className = `pill ${status}`;
-  byId("login").hidden = status !== "locked";
-  byId("offline").hidden = status !== "unreachable";
-  byId("page").hidden = status === "locked" || samples.length === 0;
-  byId("page").classList.toggle("stale", status === "unreachable");
-}
-
-/** @param {unknown} error */
-function showUnreachable(error) {
-  const cause = error instanceof Error ? error.message : error;
-  byId("offline").textContent = `The server does not answer (${cause}). Trying again.`;
-  show("unreachable");
 }
 
 async function poll() {
   try {
-    if (!document.hidden || samples.length === 0) await refresh();
+    await refresh();
   } catch (error) {
-    if (error instanceof Unauthorized) return askForToken();
-    showUnreachable(error);
+    if (error instanceof Unauthorized) return askForToken(hasToken() ? "That token was refused." : null);
+    showUnreachable(causeOf(error));
   }
   setTimeout(poll, POLL_MS);
 }
 
-function askForToken() {
-  show("locked");
-  byId("refused").hidden = !hasToken();
+/** @param {string | null} problem what was wrong with the last one */
+function askForToken(problem) {
+  forgetToken();
+  showLocked();
+  byId("refused").textContent = problem;
+  byId("refused").hidden = problem === null;
   const field = /** @type {HTMLInputElement} */ (byId("token"));
   field.focus();
   const connect = () => {
-    setToken(field.value.trim());
+    const refusal = setToken(field.value.trim());
     field.value = "";
-    poll();
+    if (refusal === null) poll();
+    else askForToken(refusal);
   };
   byId("login").addEventListener("submit", connect, { once: true });
 }
@@ -110,6 +100,13 @@ async function exportMermaid() {
 }
 
 byId("login").addEventListener("submit", (event) => event.preventDefault());
-byId("mermaid").addEventListener("click", () => exportMermaid().catch(showUnreachable));
+byId("mermaid").addEventListener("click", () =>
+  exportMermaid().catch((error) => showUnreachable(causeOf(error))),
+);
+byId("forget").addEventListener("click", () => {
+  forgetToken();
+  location.reload();
+});
+document.addEventListener("visibilitychange", draw);
 addEventListener("resize", draw);
 poll();

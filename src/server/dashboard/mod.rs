@@ -60,6 +60,11 @@ impl Topology {
         let mut bounds: Vec<_> =
             Histogram::default().buckets().map(|(bound, _)| bound.as_secs_f64()).collect();
         bounds.pop();
-        Self { graph: service.graph(), functions: service.functions(), browsable: service.browsable(), bounds }
+        Self {
+            graph: service.graph(),
+            functions: service.functions(),
+            browsable: service.browsable(),
+            bounds,
+        }
     }
 }

@@ -3,6 +3,7 @@
 import { send } from "./api.js";
 import { byId, html } from "./dom.js";
 import { time, whole } from "./format.js";
+import { request } from "./requests.js";
 
 const MAX_SHOWN = 20_000;
 const TOKENS = /"(?:[^"\\]|\\.)*"?|[^"[\]{},:]+|[^]/g;
@@ -21,31 +22,19 @@ export function offerFunctions(functions) {
   else answer.textContent ||= "The reply shows here.";
 }
 
-byId("query").addEventListener("submit", async (event) => {
+byId("query").addEventListener("submit", (event) => {
   event.preventDefault();
-  run.disabled = true;
-  try {
+  request({ button: run, box: answer, verdict }, async () => {
     const began = performance.now();
     const reply = await send(`drpc/${encodeURIComponent(choice.value)}`, {
       method: "POST",
       body: args.value,
     });
-    const text = await reply.text();
-    const outcome = reply.ok
-      ? `txid ${whole(Number(reply.headers.get("Leister-Txid")))}`
-      : `status ${reply.status}`;
-    verdict.textContent = `${outcome} · ${time((performance.now() - began) / 1000)}`;
-    answer.replaceChildren(...(reply.ok ? rows(text) : [problem(JSON.parse(text).errorMessage)]));
-  } catch (error) {
-    verdict.textContent = "";
-    answer.replaceChildren(problem(`No answer: ${error}`));
-  } finally {
-    run.disabled = false;
-  }
+    const content = rows(await reply.text());
+    const txid = whole(Number(reply.headers.get("Leister-Txid")));
+    return { verdict: `txid ${txid} · ${time((performance.now() - began) / 1000)}`, content };
+  });
 });
-
-/** @param {string} message */
-const problem = (message) => html("span", { class: "bad" }, message);
 
 /**
  * The reply with a row a line. It is not parsed, since that would round numbers past 2^53.

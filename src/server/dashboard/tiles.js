@@ -1,7 +1,7 @@
 // The headline figures.
 
 import { html, update } from "./dom.js";
-import { counted, short, time, whole } from "./format.js";
+import { age, counted, seconds, short, time, whole } from "./format.js";
 import { records } from "./history.js";
 
 /**
@@ -15,10 +15,16 @@ export function drawTiles(parent, sample) {
   /** @param {number | null} value */
   const latency = (value) => (value === null ? ["–"] : time(value).split(" "));
   const queries = sample.rate((metrics) => metrics.queries_answered);
+  const commit = now.since_commit === null ? "before the start" : `${age(seconds(now.since_commit))} ago`;
   update(
     parent,
-    tile("records", "Records", rate(sample.rate(records)), `${short(records(now))} committed`),
-    tile("txid", "Committed txid", [whole(now.committed)], `${now.batches_in_flight} in flight`),
+    tile(
+      "records",
+      "Records",
+      rate(sample.rate(records)),
+      `${short(records(now))} committed since the start`,
+    ),
+    tile("txid", "Committed txid", [whole(now.committed)], `${commit} · ${now.batches_in_flight} in flight`),
     tile("batch", "Batch latency", latency(sample.quantile("batch_latency", 0.99)), "p99, open to commit"),
     tile("queries", "Queries", rate(queries), `${short(now.queries_failed)} failed`),
     tile("latency", "Query latency", latency(sample.quantile("query_latency", 0.99)), "p99"),

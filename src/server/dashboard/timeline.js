@@ -1,9 +1,12 @@
-// The latest batches, one a row: their processing overlaps, and their commits follow one another.
+// The latest batches, one a row: their processing overlaps, and their commits follow one another. Time in which no
+// batch was open is left out.
 
 import { empty, svg, update } from "./dom.js";
 import { counted, roundUp, seconds, time, whole } from "./format.js";
 
 const [ROWS, ROW, AXIS] = [16, 17, 18];
+/** The least width of a phase, and the room on the right for three of those and a duration. */
+const [NARROWEST, RIGHT] = [5, 72];
 
 /**
  * @param {HTMLElement} parent
@@ -12,13 +15,13 @@ const [ROWS, ROW, AXIS] = [16, 17, 18];
 export function drawTimeline(parent, metrics) {
   const batches = metrics.recent_batches.slice(-ROWS);
   if (batches.length === 0) return update(parent, empty("No batch has been cut yet."));
-  const rows = batches.map((batch) => phases(batch, metrics.uptime));
+  const rows = withoutPauses(batches.map((batch) => phases(batch, metrics.uptime)));
   const start = Math.min(...rows.flat().map((phase) => phase.from));
   const span = Math.max(1e-4, ...rows.flat().map((phase) => phase.to - start));
   const width = parent.clientWidth;
   const left = 14 + 7 * whole(batches[batches.length - 1].txid).length;
   /** @param {number} moment */
-  const x = (moment) => left + ((moment - start) / span) * (width - left - 4);
+  const x = (moment) => left + ((moment - start) / span) * (width - left - RIGHT);
 
   const drawing = svg("svg", {
     width,
@@ -37,15 +40,16 @@ export function drawTimeline(parent, metrics) {
   }
   for (const [row, batch] of batches.entries()) {
     const y = row * ROW + 3;
-    const bars = rows[row].map(({ name, from, to }) =>
-      svg("rect", {
-        class: `phase ${name}`,
-        x: x(from),
-        y,
-        width: Math.max(2, x(to) - x(from)),
-        height: 10,
-        rx: 2,
-      }),
+    let end = 0;
+    const bars = rows[row].map(({ name, from, to }) => {
+      const begin = Math.max(end, x(from));
+      end = Math.max(begin + NARROWEST, x(to));
+      return svg("rect", { class: `phase ${name}`, x: begin, y, width: end - begin, height: 10, rx: 2 });
+    });
+    const took = svg(
+      "text",
+      { x: end + 6, y: y + 9 },
+      time(rows[row].reduce((sum, { from, to }) => sum + to - from, 0)),
     );
     const story = rows[row].map(({ name, from, to }) => `${name}: ${time(to - from)}`);
     const title = svg(
@@ -54,9 +58,19 @@ export function drawTimeline(parent, metrics) {
       [`txid ${batch.txid}, ${counted(batch.records, "record")}`, ...story].join("\n"),
     );
     const label = svg("text", { x: left - 10, y: y + 9, "text-anchor": "end" }, whole(batch.txid));
-    drawing.append(svg("g", { class: "batch" }, title, label, ...bars));
+    drawing.append(svg("g", { class: "batch" }, title, label, ...bars, took));
   }
   update(parent, drawing);
+}
+
+/** @param {ReturnType<typeof phases>[]} rows in the order that they opened */
+function withoutPauses(rows) {
+  let [reached, skipped] = [rows[0][0].from, 0];
+  return rows.map((row) => {
+    skipped += Math.max(0, row[0].from - reached);
+    reached = Math.max(reached, ...row.map((phase) => phase.to));
+    return row.map(({ name, from, to }) => ({ name, from: from - skipped, to: to - skipped }));
+  });
 }
 
 /** @type {(batch: BatchTimes, now: Duration) => { name: string, from: number, to: number }[]} */

@@ -5,6 +5,12 @@ interface Duration {
   nanos: number;
 }
 
+interface SystemTime {
+  secs_since_epoch: number;
+}
+
+type LagUnit = "bytes" | "records";
+
 interface Histogram {
   counts: number[];
 }
@@ -19,12 +25,53 @@ interface BatchTimes {
   discarded: Duration | null;
 }
 
+interface SpoutMetrics {
+  name: string;
+  records: number;
+  bytes: number;
+  lag: number | null;
+  lag_unit: LagUnit;
+  warnings: string[];
+}
+
+interface WatermarkMetrics {
+  time: string | null;
+  latest: string | null;
+  next_close: string | null;
+  follows_clock: boolean;
+  held_by: string | null;
+  stuck_for: Duration | null;
+  idle_count: number;
+  idle: string[];
+}
+
+interface StateMetrics {
+  name: string;
+  keys: number;
+  cache_bytes: number;
+  disk_bytes: number | null;
+  watermark: WatermarkMetrics | null;
+  hot_keys: { key: string; share: number }[];
+}
+
+interface SetAside {
+  at: SystemTime;
+  late: boolean;
+  operator: string;
+  place: string | null;
+  cause: string;
+  text: string | null;
+}
+
 interface Metrics {
   topology: string;
   status: string;
+  standby: boolean;
+  diagnosis: string | null;
   uptime: Duration;
   workers: number;
   committed: number;
+  since_commit: Duration | null;
   batches_in_flight: number;
   replays: number;
   rejected: number;
@@ -34,11 +81,13 @@ interface Metrics {
   batch_latency: Histogram;
   commit_latency: Histogram;
   query_latency: Histogram;
-  spouts: { name: string; records: number; bytes: number; backlog: number | null }[];
-  states: { name: string; keys: number; cache_bytes: number }[];
+  spouts: SpoutMetrics[];
+  states: StateMetrics[];
+  by_worker: { index: number; tuples: number; busy: Duration }[];
   operator_tuples: number[];
   recent_batches: BatchTimes[];
-  recent_errors: { at: { secs_since_epoch: number }; message: string }[];
+  recent_errors: { at: SystemTime; count: number; message: string }[];
+  recent_set_aside: SetAside[];
 }
 
 interface GraphNode {
@@ -54,6 +103,7 @@ interface GraphEdge {
   to: number;
   exchange: boolean;
   read: boolean;
+  label: string | null;
 }
 
 interface Graph {
@@ -64,6 +114,14 @@ interface Graph {
 interface Topology {
   graph: Graph;
   functions: string[];
+  /** Null if browsing is off. */
+  browsable: string[] | null;
   /** The upper bound of each bucket of a histogram but the last, in seconds. */
   bounds: number[];
+}
+
+interface StatePage {
+  txid: number;
+  entries: { key: string; lines: string[]; rows: number | null }[];
+  next: string | null;
 }

@@ -24,5 +24,7 @@ pub(super) async fn get(context: &Context, query: &str) -> Result<Reply, Failure
         return Err(Failure::refused(StatusCode::NOT_FOUND, why));
     };
     let answer = pending.await?;
-    reply::json(&serde_json::json!({ "txid": answer.txid, "entries": answer.value.entries, "next": answer.value.next }))
+    reply::json(
+        &serde_json::json!({ "txid": answer.txid, "entries": answer.value.entries, "next": answer.value.next }),
+    )
 }

@@ -1,5 +1,7 @@
 //! What the tests and benchmarks share. Nothing here depends on the engine.
 
+#[cfg(unix)]
+pub mod alerts;
 pub mod corpus;
 pub mod http;
 pub mod measure;

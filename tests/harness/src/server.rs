@@ -17,7 +17,7 @@ fn program(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = debian.max().into_iter().chain(std::env::split_paths(&path)).chain(["/usr/sbin".into()]);
     let found = folders.map(|folder| folder.join(name)).find(|path| path.exists());
-    found.unwrap_or_else(|| panic!("`{name}` is not installed; run its connector's `install` script"))
+    found.unwrap_or_else(|| panic!("`{name}` is not installed; `.ci/test` installs it"))
 }
 
 /// What a command prints. It must succeed.

@@ -44,7 +44,8 @@ impl LagGauge for FileLag {
     fn backlog(&mut self) -> Option<u64> {
         let Seen { selection, sizes, backlog } = self.0.lock().clone();
         let entries = selection?.list().entries.into_iter();
-        let grown = entries.map(|entry| entry.stat.size.saturating_sub(*sizes.get(&entry.stat.id).unwrap_or(&0)));
+        let grown =
+            entries.map(|entry| entry.stat.size.saturating_sub(*sizes.get(&entry.stat.id).unwrap_or(&0)));
         Some(grown.fold(backlog, u64::saturating_add))
     }
 }

@@ -41,7 +41,11 @@ impl KafkaLag {
     }
 
     /// Tells a batch what is left after it.
-    pub fn report<'a>(&self, partitions: impl Iterator<Item = &'a Partition>, batch: &mut Batch<KafkaRecord>) {
+    pub fn report<'a>(
+        &self,
+        partitions: impl Iterator<Item = &'a Partition>,
+        batch: &mut Batch<KafkaRecord>,
+    ) {
         let Offsets { positions, ends } = &mut *self.0.lock();
         positions.clear();
         let (mut backlog, mut blocked) = (0, 0);
@@ -52,7 +56,9 @@ impl KafkaLag {
             let Some(end) = ends.get(&*partition.name).filter(|_| partition.stop.is_none()) else { continue };
             let behind = end.after(position).saturating_sub(partition.backlog());
             blocked += behind;
-            if position == end.stable && end.open_since.is_some_and(|since| since.elapsed() >= LONG_TRANSACTION) {
+            if position == end.stable
+                && end.open_since.is_some_and(|since| since.elapsed() >= LONG_TRANSACTION)
+            {
                 batch.warn(format!(
                     "a transaction is open in Kafka partition `{}` at offset {position}, and {behind} records wait \
                      for its producer to commit or abort it",

@@ -13,9 +13,9 @@ mod watcher;
 
 use std::fmt;
 
+use lag::KafkaLag;
 use leister_core::spout::{Batch, Committed, LagGauge, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
-use lag::KafkaLag;
 use reader::Reader;
 pub use record::{KafkaHeader, KafkaRecord};
 pub use start::StartAt;
@@ -137,7 +137,8 @@ impl Spout for KafkaSpout {
         self.topics.iter().try_for_each(|topic| check_topic_name(topic))?;
         let group =
             self.group.clone().unwrap_or_else(|| format!("leister.{}.{}", context.topology, context.name));
-        self.reader = Some(Reader::open(&self.settings, group, &self.topics, &mut self.starts, &self.lag, context)?);
+        self.reader =
+            Some(Reader::open(&self.settings, group, &self.topics, &mut self.starts, &self.lag, context)?);
         Ok(())
     }
 

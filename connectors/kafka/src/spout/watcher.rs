@@ -56,7 +56,8 @@ impl Watcher {
                     |topic: &String| Ok((topic.clone(), TopicMetadata::fetch(&metadata_client, topic)?));
                 let update: Result<MetadataByTopic, Error> = topics.iter().map(metadata).collect();
                 let reachable = update.is_ok();
-                let found = update.iter().flatten().filter_map(|(topic, found)| Some((topic, found.as_ref()?)));
+                let found =
+                    update.iter().flatten().filter_map(|(topic, found)| Some((topic, found.as_ref()?)));
                 let stable_ends: Vec<(String, Vec<i64>)> = found
                     .map(|(topic, found)| (topic.clone(), found.held.iter().map(|held| held.end).collect()))
                     .collect();
@@ -64,7 +65,9 @@ impl Watcher {
                 if !reachable {
                     return;
                 }
-                stable_ends.iter().for_each(|(topic, stable)| measure_ends(&ends_client, topic, stable, &lag));
+                stable_ends
+                    .iter()
+                    .for_each(|(topic, stable)| measure_ends(&ends_client, topic, stable, &lag));
                 shared.copy_offsets(&metadata_client, &mut warned);
             }
             shared.copy_offsets(&metadata_client, &mut warned);

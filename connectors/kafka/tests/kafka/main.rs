@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod acl;
+mod alerts;
 mod broker;
 mod changes;
 mod cluster;

@@ -127,7 +127,9 @@ impl Options {
             config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
         }
         Ok(match self.serve {
-            true if self.leads() || self.http_everywhere => config.server(self.server.config(self.leads())?).show_data_on_loopback(),
+            true if self.leads() || self.http_everywhere => {
+                config.server(self.server.config(self.leads())?).show_data_on_loopback()
+            }
             true => config,
             // The only query is for the result, which takes as long as the table is large.
             false => config.query_timeout(YEAR),
