@@ -33,7 +33,7 @@ fn job(adjust: impl FnOnce(Config) -> Config) -> (Serving, Pusher<Event>) {
     let by_user = || timed.clone().group_by(|(user, _)| user.clone());
     let _ = by_user().window("seconds", Opaque::with_log(), Windows::tumbling(Duration::from_secs(1)), Count);
     let within = Within::interval(Duration::ZERO, Duration::ZERO);
-    let _ = by_user().join_within("pairs", Opaque::with_log(), by_user().map(|(_, time)| time), within);
+    let _ = by_user().join("pairs", Opaque::with_log(), by_user().map(|(_, time)| time), within);
     (serve(topology, adjust), pusher)
 }
 
@@ -107,7 +107,8 @@ fn every_kind_of_state_is_paged_and_looked_up() {
     );
     let rows = Vec::from_iter((0..60).map(|second| format!("[{},\"x\"]: {}", second * 1000, u128::MAX)));
     assert_eq!(lines(&browse(&serving, "state=rows&key=7")), rows);
-    let cells = Vec::from_iter((0..60).map(|second| format!("from 1970-01-01T00:00:{second:02}Z: 1")));
+    let cells =
+        Vec::from_iter((0..60).map(|second| format!("from 1970-01-01T00:00:{second:02}Z: {{\"value\":1}}")));
     assert_eq!(lines(&browse(&serving, "state=seconds&key=7")), cells);
     let waiting = [r#"left, at 1970-01-01T00:00:00Z: ["8",0]"#, "right, at 1970-01-01T00:00:00Z: 0"];
     assert_eq!(lines(&browse(&serving, "state=pairs&key=8")), waiting);

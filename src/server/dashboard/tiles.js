@@ -22,7 +22,7 @@ export function drawTiles(parent, sample) {
       "records",
       "Records",
       rate(sample.rate(records)),
-      `${short(records(now))} committed since the start`,
+      `${short(records(now))} committed this run`,
     ),
     tile("txid", "Committed txid", [whole(now.committed)], `${commit} · ${now.batches_in_flight} in flight`),
     tile("batch", "Batch latency", latency(sample.quantile("batch_latency", 0.99)), "p99, open to commit"),

@@ -105,6 +105,9 @@ impl<T: Send + 'static> Batcher<T> {
         batch.set_backlog(self.queue.backlog);
         source.lag.set_backlog(self.queue.backlog);
         self.warnings.report(batch);
+        let listed = self.files.iter().filter(|file| file.is_listed()).map(|file| &*file.partition);
+        let unclosed = self.settings.unclosed.warnings(listed, self.settings.options.rotation_wait);
+        unclosed.into_iter().for_each(|warning| batch.warn(warning));
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
             () if !self.queue.is_empty() => Next::Now,

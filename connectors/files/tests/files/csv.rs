@@ -172,10 +172,12 @@ fn a_followed_quote_is_reported_and_given_up_once_the_file_grows_after_the_wait(
         let mut driver = Driver::new(sales(&folder).follow().rotation_wait(Duration::from_secs(wait)));
         assert_eq!(driver.drain(), []);
         warnings::assert_one(&["a.csv:2: a quote or bracket is still open"]);
+        assert_eq!(driver.cut().unwrap().warnings.len(), usize::from(wait == 0));
         folder.append("a.csv", "pad,3\n");
         assert_eq!(driver.drain(), expected);
         warnings::assert_none();
         assert_eq!(driver.rejected.len(), usize::from(wait == 0));
+        assert!(driver.cut().unwrap().warnings.is_empty());
     }
 }
 
