@@ -116,3 +116,20 @@ fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
     let address = second.trim_start_matches("http://").parse().unwrap();
     assert_eq!(harness::http::get(address, "/healthz").status, 200);
 }
+
+#[test]
+fn in_a_cluster_process_0_browses_the_keys_of_all() {
+    let (redis, folder) = (Redis::start(), Folder::new());
+    folder.append("a.txt", "a b c d e f g h i j k l\n");
+    let serving = "--serve --http 127.0.0.1:0 --thrift off";
+    let job = format!("wordcount a.txt {serving} --store {} --cluster {}", redis.url(), two_free_addresses());
+    let mut processes = [0, 1].map(|index| {
+        folder
+            .leister(&format!("{job} --process {index}"))
+            .env("LEISTER_CLUSTER_SECRET", "only for this test")
+            .start()
+    });
+    let address = processes[0].url().trim_start_matches("http://").parse().unwrap();
+    let page = || harness::http::get(address, "/dashboard/state.json?state=counts").body;
+    eventually("12", || page().matches(r#""lines":["1"]"#).count().to_string());
+}

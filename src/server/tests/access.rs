@@ -21,6 +21,7 @@ fn a_token_guards_all_but_the_probes_and_the_dashboards_files() {
         assert!(!client.get(path).ok().contains("scripted"));
     }
     assert_eq!(client.post("/drpc/echo", "a").status, 401);
+    assert_eq!(client.get("/dashboard/state.json?state=counts").status, 401);
 }
 
 #[test]
