@@ -38,9 +38,11 @@ pub struct Observing {
     pub tuple_text: bool,
     /// The function that reads any state as text.
     pub browser: Option<FunctionId>,
-    /// The text and place of a tuple, if it is of one of the connectors' types.
-    pub describe: Option<fn(&dyn Any) -> Option<Rejected<String>>>,
+    pub describe: Option<Describe>,
 }
+
+/// Gives the text and place of a tuple, if it is of one of the connectors' types.
+type Describe = fn(&dyn Any) -> Option<Rejected<String>>;
 
 #[derive(Clone)]
 pub struct StreamDef {
