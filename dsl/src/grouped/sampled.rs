@@ -3,9 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::emitter::Target;
+use super::numbered::{Numbered, Target, Then};
+use crate::Key;
 use crate::encoding::Encode;
-use crate::exec::{Context, KeyEncoder};
+use crate::exec::Context;
 use crate::ids::StateId;
 
 /// The stride doubles whenever this many samples take less than [`SHORTEST_ROUND`].
@@ -15,36 +16,28 @@ const SHORTEST_ROUND: Duration = Duration::from_millis(100);
 const LONGEST_ROUND: Duration = Duration::from_secs(1);
 
 /// `target` itself, unless hot keys are wanted and it sends to a state.
-pub(super) fn sampled<K: 'static, T: 'static>(
+pub(super) fn sampled<K: Key, T: 'static>(
     cx: &Rc<Context>,
-    key: KeyEncoder<K>,
     target: Box<dyn Target<K, T>>,
 ) -> Box<dyn Target<K, T>> {
     match Sampler::new(cx) {
-        Some(sampler) => Box::new(Sampled { sampler, key, target }),
+        Some(sampler) => Box::new(Sampled { sampler, target }),
         None => target,
     }
 }
 
 struct Sampled<K, T> {
     sampler: Sampler,
-    key: KeyEncoder<K>,
     target: Box<dyn Target<K, T>>,
 }
 
-impl<K, T> Target<K, T> for Sampled<K, T> {
-    fn take(&mut self, keys: &[K], rows: &mut Vec<(u32, T)>) {
-        self.sampler.see(rows.len(), &|row| (self.key)(&keys[rows[row].0 as usize]));
-        self.target.take(keys, rows);
-    }
-
-    fn release(&mut self, keys: &[K], forget: bool) {
-        self.target.release(keys, forget);
-    }
-
-    fn flush(&mut self) {
-        self.sampler.report();
-        self.target.flush();
+impl<K: Key, T> Target<K, T> for Sampled<K, T> {
+    fn take(&mut self, list: &mut Numbered<K, T>) {
+        self.sampler.see(list.rows.len(), &|row| &list.keys[list.rows[row].0 as usize]);
+        if list.then == Then::EndOfBatch {
+            self.sampler.report();
+        }
+        self.target.take(list);
     }
 }
 
