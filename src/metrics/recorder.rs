@@ -216,7 +216,7 @@ impl Recorder {
     /// Takes what the report has observed.
     pub(crate) fn processed(&self, txid: Txid, report: &mut Report) {
         let Figures { metrics, open, hot_keys, .. } = &mut *self.figures.lock();
-        let mut observed = std::mem::take(&mut report.observed);
+        let mut observed = *report.observed.take().unwrap_or_default();
         observed.keys.drain(..).for_each(|(state, keys)| hot_keys[state].add(&keys, self.began.elapsed()));
         let Some(batch) = open.iter_mut().find(|batch| batch.times.txid == txid) else { return };
         batch.reports += 1;

@@ -34,10 +34,14 @@ pub struct Report {
     pub fan_out_bytes: usize,
     /// Time spent in operators.
     pub busy: Duration,
-    pub observed: Observed,
+    pub observed: Option<Box<Observed>>,
 }
 
 impl Report {
+    pub(crate) fn observed(&mut self) -> &mut Observed {
+        self.observed.get_or_insert_default()
+    }
+
     pub fn wake_at(&mut self, due: i64) {
         self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
     }
@@ -57,6 +61,8 @@ impl Report {
         self.sent_bytes += other.sent_bytes;
         self.fan_out_bytes += other.fan_out_bytes;
         self.busy += other.busy;
-        self.observed.absorb(other.observed);
+        if let Some(observed) = other.observed {
+            self.observed().absorb(*observed);
+        }
     }
 }

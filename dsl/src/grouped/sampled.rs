@@ -103,7 +103,7 @@ impl Sampler {
             self.skip = self.skip.min(2 * self.stride);
         }
         if !self.samples.is_empty() {
-            self.cx.report.borrow_mut().observed.keys.push((self.state, std::mem::take(&mut self.samples)));
+            self.cx.report.borrow_mut().observed().keys.push((self.state, std::mem::take(&mut self.samples)));
         }
     }
 }

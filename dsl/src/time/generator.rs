@@ -34,7 +34,7 @@ impl WatermarkGenerator {
 
     /// Notes the times of some tuples of the piece that is being read.
     pub fn see(&self, cx: &Context, local: &mut Local, earliest: i64, latest: i64) {
-        cx.report.borrow_mut().observed.note_earliest(cx.node, earliest, &|| cx.origin());
+        cx.report.borrow_mut().observed().note_earliest(cx.node, earliest, &|| cx.origin());
         let reading = cx.reading.borrow();
         let piece = reading.as_ref().expect("the plan lets only a spout's own tuples come here");
         match local.get::<Option<Run>>() {

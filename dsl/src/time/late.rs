@@ -44,7 +44,7 @@ fn is_wanted(cx: &Context, port: usize, watermark: &WatermarkId, time: i64, tupl
             format!("its time is {own}, and the watermark of state \"{state}\" had reached {reached}");
         let text = cx.plan.observing.tuple_text.then(|| tuple.shown());
         let report = SetAsideReport { node: cx.node, late: Some(time), cause, origin: None, text };
-        cx.report.borrow_mut().observed.set_aside.push(report);
+        cx.report.borrow_mut().observed().set_aside.push(report);
     }
     // The user agreed to lose what is later than the lateness, and nothing else.
     if !cx.is_read(port) && watermark.on(cx).is_punctual(cx.txid(), time) {

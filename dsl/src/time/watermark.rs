@@ -63,7 +63,7 @@ impl Watermark {
 
     /// Asks for a batch when the watermark will reach `due`, if it gets there without input.
     pub fn wake_for(self, due: Option<i64>, env: &Env) {
-        env.report.borrow_mut().observed.dues.extend(due.map(|due| (self.node, due)));
+        env.report.borrow_mut().observed().dues.extend(due.map(|due| (self.node, due)));
         if let (Some(due), Some(lag)) = (due, self.lag) {
             env.report.borrow_mut().wake_at(due.saturating_add(lag));
         }
@@ -262,7 +262,7 @@ impl Operator for Track {
         if cx.site.worker == 0 {
             tracking.held.watch(name, reached.time, &Vec::from_iter(saved.sources.values()), cx);
             cx.report.borrow_mut().saved.set(name, saved)?;
-            cx.report.borrow_mut().observed.watermarks.push(self.report(cx, saved, reached));
+            cx.report.borrow_mut().observed().watermarks.push(self.report(cx, saved, reached));
         }
         Ok(Step::Done)
     }

@@ -67,7 +67,7 @@ fn note(cx: &Context, cause: &str, origin: Option<Origin>, text: Option<&str>) {
     let cause = shortened(&if shows_text { cause.to_owned() } else { unquoted(cause) }, LONGEST_TEXT);
     let text = text.filter(|_| shows_text).map(|text| shortened(text, LONGEST_TEXT));
     let report = SetAsideReport { node: cx.node, late: None, cause, origin, text };
-    cx.report.borrow_mut().observed.set_aside.push(report);
+    cx.report.borrow_mut().observed().set_aside.push(report);
 }
 
 /// A cause without what it quotes, which may be a part of the tuple.
