@@ -18,12 +18,7 @@ export function drawTiles(parent, sample) {
   const commit = now.since_commit === null ? "before the start" : `${age(seconds(now.since_commit))} ago`;
   update(
     parent,
-    tile(
-      "records",
-      "Records",
-      rate(sample.rate(records)),
-      `${short(records(now))} committed this run`,
-    ),
+    tile("records", "Records", rate(sample.rate(records)), `${short(records(now))} committed this run`),
     tile("txid", "Committed txid", [whole(now.committed)], `${commit} · ${now.batches_in_flight} in flight`),
     tile("batch", "Batch latency", latency(sample.quantile("batch_latency", 0.99)), "p99, open to commit"),
     tile("queries", "Queries", rate(queries), `${short(now.queries_failed)} failed`),
