@@ -15,8 +15,10 @@ pub(super) fn add(recent: &mut Vec<SetAside>, observed: &mut Observed, plan: &Pl
     let surplus = observed.set_aside.len().saturating_sub(RECENT);
     for report in observed.set_aside.drain(..).skip(surplus) {
         let traced = report.late.and_then(|time| trace(&observed.earliest, plan, report.node, time));
-        let node = &plan.nodes[report.node];
-        let name = node.name.as_ref().or_else(|| plan.nodes[node.sends_to?].name.as_ref());
+        // A window finds a tuple late before it sends it to the state, which is the node that the user knows.
+        let state = plan.nodes[report.node].sends_to.filter(|_| report.late.is_some());
+        let node = &plan.nodes[state.unwrap_or(report.node)];
+        let name = node.name.as_ref();
         recent.push(SetAside {
             at: SystemTime::now(),
             late: report.late.is_some(),
