@@ -43,7 +43,7 @@ fn seconds(job: fn(Stream<u64>), observed: bool) -> Result<f64> {
     job(topology.new_stream("numbers", Numbers::up_to(TUPLES)));
     let data = tempfile::tempdir()?;
     let config = Config::new().data_dir(data.path()).workers(2).http("127.0.0.1:0");
-    let running = topology.start(if observed { config.show_data_on_loopback() } else { config })?;
+    let running = topology.start(config.hot_keys(observed).tuple_text(observed).browse_states(observed))?;
     let began = Instant::now();
     let client = running.client();
     if let Some(address) = running.http_addr().filter(|_| observed) {

@@ -27,7 +27,7 @@ pub(crate) struct Started {
 pub(crate) type OnStart = Box<dyn FnOnce(Result<Started, Error>) + Send>;
 
 /// Returns once the topology has stopped.
-pub(crate) fn run(topology: Topology, mut config: Config, on_start: OnStart) {
+pub(crate) fn run(topology: Topology, config: Config, on_start: OnStart) {
     let observing = Observing { describe: Some(crate::metrics::describe), ..config.observe(&topology) };
     // The spouts are taken first, so that any error drops them and releases whoever waits to push.
     let checked = take_parts(&topology).and_then(|(mut plan, runnable)| {
@@ -69,7 +69,7 @@ fn serve(
     #[cfg(feature = "server")]
     let addresses = [listeners.http_addr(), listeners.thrift_addr()];
     #[cfg(feature = "server")]
-    let _server = listeners.serve(Arc::new(client.clone()))?;
+    let _server = listeners.serve(Arc::new(client.clone()), Some(&client))?;
     let for_deadlines = shared.clone();
     let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
     let mut lag_thread = None;
@@ -78,6 +78,8 @@ fn serve(
         lag_thread = watch_lag(shared, &runnable)?;
         let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
         let job = open_job(shared, config, &runnable, schedule)?;
+        #[cfg(feature = "server")]
+        shared.log.set(Some(job.log_store.clone()));
         let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
         let started = || {
             if let Some(on_start) = on_start.take() {
@@ -97,6 +99,8 @@ fn serve(
         tracing::error!(%error, "stopped");
         shared.recorder.ended_by(error);
     }
+    #[cfg(feature = "server")]
+    shared.log.set(None);
     shared.queries.close(&stopped(&result));
     shared.subscribers.lock().close(stopped(&result));
     #[cfg(feature = "embedded")]

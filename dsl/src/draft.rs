@@ -114,11 +114,16 @@ impl Draft {
     }
 
     /// Adds the next output, and gives its stream and its index.
-    pub(crate) fn add_output(&self, new_list: fn() -> Box<dyn Tuples>) -> (StreamId, usize) {
+    pub(crate) fn add_output(
+        &self,
+        new_list: fn() -> Box<dyn Tuples>,
+        list_length: usize,
+    ) -> (StreamId, usize) {
         let plan = &mut *self.topology.plan();
         plan.streams.push(StreamDef {
             source: self.id,
             new_list,
+            list_length,
             fork: None,
             is_side_output: false,
             label: None,

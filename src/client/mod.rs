@@ -2,6 +2,8 @@
 
 #[cfg(feature = "server")]
 mod browse;
+#[cfg(feature = "server")]
+mod by_name;
 mod control;
 mod subscription;
 
@@ -9,6 +11,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+#[cfg(feature = "server")]
+pub(crate) use by_name::NamedState;
 use leister_dsl::__private::{AnyRequest, AnyValue, FunctionId, TypedRequest, unbox};
 pub use subscription::{Subscription, Update};
 

@@ -28,8 +28,6 @@ pub struct Config {
     pub(crate) data_dir: Option<std::path::PathBuf>,
     #[cfg(feature = "server")]
     pub(crate) server: crate::server::ServerConfig,
-    #[cfg(feature = "server")]
-    shows_on_loopback: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -26,20 +26,8 @@ impl Config {
         self
     }
 
-    /// Turns on [`hot_keys`](Self::hot_keys), [`tuple_text`](Self::tuple_text) and
-    /// [`browse_states`](Self::browse_states) if, at the start, HTTP is served on loopback alone.
-    #[cfg(feature = "server")]
-    pub fn show_data_on_loopback(mut self) -> Self {
-        self.shows_on_loopback = true;
-        self
-    }
-
-    /// Settles what is shown, and gives the topology the function that browses it.
-    pub(crate) fn observe(&mut self, topology: &Topology) -> Observing {
-        #[cfg(feature = "server")]
-        if self.shows_on_loopback && crate::server::serves_loopback(&self.server) {
-            self.settings.shows = Shows { hot_keys: true, tuple_text: true, states: true };
-        }
+    /// Gives the topology the function that browses it, if that is needed.
+    pub(crate) fn observe(&self, topology: &Topology) -> Observing {
         let Shows { hot_keys, tuple_text, states } = self.settings.shows;
         // The processes of a cluster must have the same plan, though only the first serves.
         let browser = (states || self.settings.processes > 1).then(|| add_browser(topology));

@@ -217,7 +217,10 @@ impl Recorder {
     pub(crate) fn processed(&self, txid: Txid, report: &mut Report) {
         let Figures { metrics, open, hot_keys, .. } = &mut *self.figures.lock();
         let mut observed = *report.observed.take().unwrap_or_default();
-        observed.keys.drain(..).for_each(|(state, keys)| hot_keys[state].add(&keys, self.began.elapsed()));
+        // Another process may sample keys that this one is not to show.
+        for (state, keys) in observed.keys.drain(..).filter(|_| self.plan.observing.hot_keys) {
+            hot_keys[state].add(&keys, self.began.elapsed());
+        }
         let Some(batch) = open.iter_mut().find(|batch| batch.times.txid == txid) else { return };
         batch.reports += 1;
         batch.rejected += report.rejected;

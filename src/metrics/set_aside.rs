@@ -10,8 +10,9 @@ use crate::Rejected;
 
 const RECENT: usize = 32;
 
-/// Adds those of a batch that has committed.
+/// Adds those of a batch that has committed. This process's settings decide what shows, whatever the others' are.
 pub(super) fn add(recent: &mut Vec<SetAside>, observed: &mut Observed, plan: &Plan) {
+    let shows_text = plan.observing.tuple_text;
     let surplus = observed.set_aside.len().saturating_sub(RECENT);
     for report in observed.set_aside.drain(..).skip(surplus) {
         let traced = report.late.and_then(|time| trace(&observed.earliest, plan, report.node, time));
@@ -25,11 +26,19 @@ pub(super) fn add(recent: &mut Vec<SetAside>, observed: &mut Observed, plan: &Pl
             operator: name
                 .map_or_else(|| node.verb.name().to_owned(), |name| format!("{} {name}", node.verb)),
             place: report.origin.as_ref().or(traced).map(place),
-            cause: report.cause,
-            text: report.text,
+            cause: if shows_text || report.late.is_some() { report.cause } else { unquoted(&report.cause) },
+            text: report.text.filter(|_| shows_text),
         });
     }
     recent.drain(..recent.len().saturating_sub(RECENT));
+}
+
+/// A cause without what it quotes, which may be a part of the tuple. One that was cut short may end inside a quote.
+fn unquoted(cause: &str) -> String {
+    const QUOTES: [char; 2] = ['"', '`'];
+    let Some((before, rest)) = cause.split_once(QUOTES) else { return cause.to_owned() };
+    let after = rest.rsplit_once(QUOTES).filter(|_| !rest.ends_with('…'));
+    format!("{before}…{}", after.map_or("", |(_, after)| after))
 }
 
 /// The piece that a late tuple came from: one that goes back exactly to its time, or the only one that goes so far.

@@ -26,6 +26,8 @@ pub(crate) struct Shared {
     pub viewers: super::viewers::Viewers,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
+    #[cfg(feature = "server")]
+    pub log: super::open_log::OpenLog,
     #[cfg(feature = "embedded")]
     pub backups: super::backups::Backups,
 }
@@ -55,6 +57,8 @@ impl Shared {
             viewers: Default::default(),
             drained: Latch::default(),
             stopped: Latch::default(),
+            #[cfg(feature = "server")]
+            log: Default::default(),
             #[cfg(feature = "embedded")]
             backups: Default::default(),
             supervisor: std::thread::current().id(),

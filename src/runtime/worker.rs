@@ -158,6 +158,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
             reporter.report(flow, outcome);
         }),
         owed_to_batches: Cell::default(),
+        held_since: Cell::default(),
     });
     let flows: Vec<Dataflow> = (0..job.schedule.flows.len())
         .map(|flow| {
@@ -204,7 +205,7 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
                 Work::Stop => return,
             }
         }
-        worker.step_or_park(None);
+        worker.step_or_park(scheduler.hold(&flows[BATCHES], &flows[BATCHES + 1..]));
     }
 }
 

@@ -69,14 +69,6 @@ fn state<'a>(metrics: &'a Metrics, name: &str) -> &'a leister::metrics::StateMet
 
 #[test]
 fn by_default_no_key_or_text_is_shown() {
-    let off_loopback = |config: Config| config.server(Default::default()).show_data_on_loopback();
-    let unserved = Topology::new("unserved");
-    let keys = unserved.new_stream("keys", FixedBatchSpout::new(1, [7])).group_by(|key| *key);
-    keys.persistent_aggregate("counts", Opaque::memory(), Count);
-    let running = unserved.start(off_loopback(Config::new())).unwrap();
-    running.client().drained().wait().unwrap();
-    assert!(running.client().metrics().states[0].hot_keys.is_empty());
-
     let (serving, pusher) = job(|config| config);
     push(&pusher, [("secret", 100_000), ("secret", -1)]);
     push(&pusher, [("secret", 1)]);
@@ -126,7 +118,7 @@ fn every_kind_of_state_is_paged_and_looked_up() {
 
 #[test]
 fn the_hot_key_the_workers_and_the_sizes_show() {
-    let (serving, pusher) = job(Config::show_data_on_loopback);
+    let (serving, pusher) = job(|config| config.hot_keys(true));
     let client = serving.running.client();
     push(&pusher, (0..4000).map(|at| (if at % 2 == 0 { "h\"ot".to_owned() } else { at.to_string() }, at)));
     let metrics = client.metrics();

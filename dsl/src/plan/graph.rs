@@ -21,6 +21,8 @@ pub struct Plan {
     pub view_sources: Vec<(String, StateId)>,
     /// The states whose spouts are read before all others.
     pub loaded_first: Vec<StateId>,
+    /// The states that clients can read.
+    pub followable: Vec<super::followed::Followable>,
     pub declarations: Declarations,
     /// Some operator follows the clock or event time, and so needs batches that hold no input.
     pub timed: bool,
@@ -48,6 +50,7 @@ type Describe = fn(&dyn Any) -> Option<Rejected<String>>;
 pub struct StreamDef {
     pub source: NodeId,
     pub new_list: fn() -> Box<dyn Tuples>,
+    pub(crate) list_length: usize,
     pub fork: Option<Fork>,
     /// It holds only the tuples that its node rejects or finds late.
     pub is_side_output: bool,

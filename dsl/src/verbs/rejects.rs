@@ -63,18 +63,10 @@ pub(crate) fn note_rejected_key(cx: &Context, key: &dyn Encode, cause: &anyhow::
 }
 
 fn note(cx: &Context, cause: &str, origin: Option<Origin>, text: Option<&str>) {
-    let shows_text = cx.plan.observing.tuple_text;
-    let cause = shortened(&if shows_text { cause.to_owned() } else { unquoted(cause) }, LONGEST_TEXT);
-    let text = text.filter(|_| shows_text).map(|text| shortened(text, LONGEST_TEXT));
+    let cause = shortened(cause, LONGEST_TEXT);
+    let text = text.filter(|_| cx.plan.observing.tuple_text).map(|text| shortened(text, LONGEST_TEXT));
     let report = SetAsideReport { node: cx.node, late: None, cause, origin, text };
     cx.report.borrow_mut().observed().set_aside.push(report);
-}
-
-/// A cause without what it quotes, which may be a part of the tuple.
-fn unquoted(cause: &str) -> String {
-    const QUOTES: [char; 2] = ['"', '`'];
-    let Some((before, rest)) = cause.split_once(QUOTES) else { return cause.to_owned() };
-    format!("{before}…{}", rest.rsplit_once(QUOTES).map_or("", |(_, after)| after))
 }
 
 fn is_wanted(cx: &Context, port: usize, rejected: &dyn Display, remedy: &str) -> bool {

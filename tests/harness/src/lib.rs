@@ -3,6 +3,7 @@
 #[cfg(unix)]
 pub mod alerts;
 pub mod corpus;
+pub mod events;
 pub mod http;
 pub mod measure;
 pub mod plain_loop;
