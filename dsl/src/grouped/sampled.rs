@@ -33,7 +33,7 @@ struct Sampled<K, T> {
 
 impl<K: Key, T> Target<K, T> for Sampled<K, T> {
     fn take(&mut self, list: &mut Numbered<K, T>) {
-        self.sampler.see(list.rows.len(), &|row| &list.keys[list.rows[row].0 as usize]);
+        self.sampler.see(list.numbers.len(), &|at| &list.keys[list.numbers[at] as usize]);
         if list.then == Then::EndOfBatch {
             self.sampler.report();
         }
