@@ -310,8 +310,11 @@ impl Coordinator {
             other => self.input = other,
         }
         let hurry = self.must_open || self.stopping;
+        // More batches of a size that is about to grow would only write their keys more often.
+        let is_trial = self.batches.back().is_some_and(|batch| self.sizer.is_trial(batch.records));
+        let most = if is_trial { self.max_pending.min(2) } else { self.max_pending };
         match &mut self.input {
-            Input::Idle if self.batches.len() < self.max_pending => {
+            Input::Idle if self.batches.len() < most => {
                 let txid = self.committed + self.batches.len() as u64 + 1;
                 let repeat = self.repeat.take_if(|attempt| attempt.txid == txid);
                 self.input = Input::Fetching { hurried: hurry, last: self.stopping };

@@ -90,6 +90,12 @@ impl Sizer {
         self.records
     }
 
+    /// Whether a batch of so many records was cut short by a size that is still being found.
+    pub(super) fn is_trial(&self, records: u64) -> bool {
+        let tried = self.costs[Step::Process as usize].samples.front().map_or(0.0, |sample| sample.records);
+        self.records < self.most && records >= self.records as u64 && self.records as f64 > APART * tried
+    }
+
     /// Notes that a step took `took` for so many records.
     pub(super) fn learn(&mut self, step: Step, records: u64, took: Duration) {
         if records > 0 {

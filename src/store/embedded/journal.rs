@@ -185,8 +185,8 @@ impl Tail {
         tables: &mut Tables,
         journal: &Journal,
         snapshot: &Snapshot,
-        table: usize,
-        limit: u64,
+        (table, limit): (usize, u64),
+        is_open: &dyn Fn() -> Result<()>,
     ) -> Result<Position> {
         let mut at = tables.trim(journal);
         while at < journal.end && at.bytes - journal.start.bytes < limit {
@@ -194,6 +194,8 @@ impl Tail {
             while at < journal.end && bytes.len() < table {
                 at = journal.read_list(snapshot, at, &mut bytes)?;
             }
+            // Closing the store waits for this thread, and sorting takes long.
+            is_open()?;
             // Joining tables of like size keeps them few when reads and small commits alternate.
             while let Some((last, _)) = tables.0.pop_if(|(last, _)| {
                 last.bytes().len() <= 2 * bytes.len() && last.bytes().len() + bytes.len() <= table

@@ -50,7 +50,14 @@ impl View {
                 Some(keys) => tables.load_keys(&map.journal, &version.snapshot, keys)?,
                 None => {
                     let limit = limit.unwrap_or(u64::MAX);
-                    tail.load(&mut tables, &map.journal, &version.snapshot, database.policy.table, limit)?
+                    let is_open = &|| database.version().map(drop);
+                    tail.load(
+                        &mut tables,
+                        &map.journal,
+                        &version.snapshot,
+                        (database.policy.table, limit),
+                        is_open,
+                    )?
                 }
             };
             return Ok(Some(Self { version, tables: tables.newest_first(), end }));

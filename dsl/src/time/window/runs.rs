@@ -67,12 +67,15 @@ impl Rules {
     }
 }
 
+/// The times of its first and last tuple, and its total.
+type OpenRun<P> = Option<(i64, i64, P)>;
+
 /// One worker's sender.
 pub(super) struct CombineRuns<K, T: Value, F: Folding<T>> {
     rules: Rules,
     folding: Arc<F>,
     /// By key, the run that its next tuple may join.
-    open: Vec<Option<(i64, i64, F::Part<T>)>>,
+    open: Vec<OpenRun<F::Part<T>>>,
     touched: Vec<u32>,
     sender: KeyedSender<KeyedRun<K, T, F::Part<T>>>,
 }
