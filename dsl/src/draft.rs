@@ -126,6 +126,7 @@ impl Draft {
             list_length,
             fork: None,
             is_side_output: false,
+            label: None,
         });
         let outputs = &mut plan.nodes[self.id].outputs;
         outputs.push(plan.streams.len() - 1);
@@ -164,6 +165,7 @@ impl Draft {
             node: self.id,
             storage,
             entries: entries.map(Arc::from),
+            row_format: None,
         });
         states.len() - 1
     }

@@ -55,15 +55,17 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, FAN_OUT_BYTES, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources,
-        Site, Stage, Step,
+        Chunk, Earliest, FAN_OUT_BYTES, Header, Observed, Operator, Origin, PartitionTime, PartitionUpdate,
+        Payload, Report, Resources, SetAsideReport, Site, Stage, Step, WatermarkReport,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;
     pub use crate::request::{AnyRequest, DirectGet, TypedRequest, state_id};
     pub use crate::rows::{IndexBuilder, Upgrade, Upgrader};
     pub use crate::shard::{Binding, StateReport, StoredEntries};
+    pub use crate::state::browse::{BrowseRequest, BrowsedPage, add_browser};
     pub use crate::state_spec::Placement;
+    pub use crate::time::standing::saved_watermark;
     pub use crate::topology::{Runnable, take_parts, topology_name};
     pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
 }

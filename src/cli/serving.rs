@@ -32,7 +32,7 @@ pub(super) struct Serving {
     /// Take `leister pause`, `resume` and `backup`. It needs a token
     #[arg(long, help_heading = "Serving")]
     allow_control: bool,
-    /// Show every state, to `leister inspect --url` and as events at /events/STATE [default: only on loopback]
+    /// Show states, hot keys and bad tuples to the dashboard, `leister inspect --url` and /events [default: only on loopback]
     #[arg(long, help_heading = "Serving")]
     show_data: bool,
 }
@@ -40,6 +40,14 @@ pub(super) struct Serving {
 impl Serving {
     pub fn scheme(&self) -> &'static str {
         if self.tls_cert.is_some() { "https" } else { "http" }
+    }
+
+    fn http_address(&self) -> &str {
+        self.http.as_deref().unwrap_or("127.0.0.1:3774")
+    }
+
+    pub fn shows_data(&self) -> bool {
+        self.show_data || is_loopback(self.http_address())
     }
 
     pub fn config(
@@ -52,8 +60,7 @@ impl Serving {
             (None, Some(token)) => (ServerConfig::new().token(token.to_string_lossy()), true),
             (None, None) => (ServerConfig::new(), false),
         };
-        let http = self.http.as_deref().unwrap_or("127.0.0.1:3774");
-        let is_local = is_loopback(http);
+        let http = self.http_address();
         if http != "off" {
             server = server.http(http);
         }
@@ -68,7 +75,7 @@ impl Serving {
         if self.allow_control {
             server = server.allow_control();
         }
-        if self.show_data || is_local {
+        if self.shows_data() {
             server = server.allow_events().allow_inspect();
         }
         server = self.allow_host.iter().fold(server, ServerConfig::allow_host);
