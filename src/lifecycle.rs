@@ -99,10 +99,10 @@ fn serve(
         tracing::error!(%error, "stopped");
         shared.recorder.ended_by(error);
     }
-    #[cfg(feature = "server")]
-    shared.log.set(None);
     shared.queries.close(&stopped(&result));
     shared.subscribers.lock().close(stopped(&result));
+    #[cfg(feature = "server")]
+    shared.log.set(None);
     #[cfg(feature = "embedded")]
     shared.backups.close();
     let _ = deadlines.join();

@@ -109,9 +109,6 @@ impl Flags {
             let addresses = self.cluster.iter().map(|address| address.trim());
             config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
         }
-        if self.serve && self.serving.shows_data() {
-            config = config.hot_keys(true).tuple_text(true).browse_states(true);
-        }
         // A bounded run's only query is for its result, which takes as long as the table is large.
         Ok(if self.serve { config } else { config.query_timeout(YEAR) })
     }

@@ -119,8 +119,14 @@ impl<'a> Program<'a> {
     fn execute(self, print: Print<'_>) -> anyhow::Result<ExitCode> {
         let flags = self.flags;
         output::show_warnings();
-        let server = flags.server(self.default_thrift.as_deref())?.map(self.configure_server);
-        let config = (self.configure)(server.into_iter().fold(flags.config()?, Config::server));
+        let mut server = flags.server(self.default_thrift.as_deref())?.map(self.configure_server);
+        let mut config = flags.config()?;
+        // A process that serves nothing still notes the data for those of its cluster that do.
+        if flags.serve && flags.serving.shows_data(server.as_ref()) {
+            config = config.hot_keys(true).tuple_text(true).browse_states(true);
+            server = server.map(|server| server.allow_events().allow_inspect());
+        }
+        let config = (self.configure)(server.into_iter().fold(config, Config::server));
         let bad_lines = BadLines::default();
         if let Some(messages) = self.messages.into_iter().reduce(Stream::merge) {
             messages.sink("bad_lines", bad_lines.clone());
@@ -168,6 +174,8 @@ fn finish(running: Running, print: Print<'_>) -> anyhow::Result<bool> {
     let drained = client.drained().wait();
     drop(progress);
     let printed = drained.map_err(anyhow::Error::from).and_then(|_| {
+        // The signal may have ended the input too, as in a pipe.
+        anyhow::ensure!(!signals::caught(), "interrupted");
         // Not locked, since a sink may print as the topology stops.
         let mut out = io::BufWriter::with_capacity(output::BUFFER_BYTES, io::stdout());
         print(&client, &mut out)?;
@@ -179,7 +187,7 @@ fn finish(running: Running, print: Print<'_>) -> anyhow::Result<bool> {
         stopped => stopped?,
     }
     match printed {
-        Err(_) if signals::caught() => Ok(false),
+        _ if signals::caught() => Ok(false),
         Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => Ok(true),
         printed => printed.map(|()| true),
     }

@@ -32,9 +32,9 @@ pub(super) struct Serving {
     /// Take `leister pause`, `resume` and `backup`. It needs a token
     #[arg(long, help_heading = "Serving")]
     allow_control: bool,
-    /// Show states, hot keys and bad tuples to the dashboard, `leister inspect --url` and /events [default: only on loopback]
-    #[arg(long, help_heading = "Serving")]
-    show_data: bool,
+    /// Show states, hot keys and bad tuples to the dashboard, `leister inspect --url` and /events [default: on loopback, without --allow-host]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Serving")]
+    show_data: Option<bool>,
 }
 
 impl Serving {
@@ -46,8 +46,10 @@ impl Serving {
         self.http.as_deref().unwrap_or("127.0.0.1:3774")
     }
 
-    pub fn shows_data(&self) -> bool {
-        self.show_data || is_loopback(self.http_address())
+    /// A further host name means a proxy, and so clients from elsewhere.
+    pub fn shows_data(&self, server: Option<&ServerConfig>) -> bool {
+        let address = server.and_then(ServerConfig::http_address).unwrap_or(self.http_address());
+        self.show_data.unwrap_or_else(|| self.allow_host.is_empty() && is_loopback(address))
     }
 
     pub fn config(
@@ -74,9 +76,6 @@ impl Serving {
         }
         if self.allow_control {
             server = server.allow_control();
-        }
-        if self.shows_data() {
-            server = server.allow_events().allow_inspect();
         }
         server = self.allow_host.iter().fold(server, ServerConfig::allow_host);
         match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {

@@ -63,14 +63,11 @@ impl NamedState {
         self.client.request(TypedRequest::untyped(&shared.topology, &shared.plan, &self.json, keys))
     }
 
-    /// About how many keys it has.
-    pub fn keys(&self) -> u64 {
-        self.client
-            .metrics()
-            .states
-            .iter()
-            .find(|state| state.name == self.name)
-            .map_or(0, |state| state.keys)
+    /// About how many keys it has, and the more of its bytes in memory and on disk.
+    pub fn size(&self) -> (u64, u64) {
+        let metrics = self.client.metrics();
+        let state = metrics.states.iter().find(|state| state.name == self.name);
+        state.map_or((0, 0), |state| (state.keys, state.cache_bytes.max(state.disk_bytes.unwrap_or(0))))
     }
 
     pub fn subscribe(&self) -> RawSubscription {

@@ -32,6 +32,11 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
+    #[cfg(feature = "cli")]
+    pub(crate) fn http_address(&self) -> Option<&str> {
+        self.http.as_deref()
+    }
+
     /// A server that listens nowhere.
     pub fn new() -> Self {
         Self::default()

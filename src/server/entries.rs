@@ -6,6 +6,10 @@ use crate::{Answer, Error, ErrorKind, Txid};
 /// The size of `{"key":1,"value":1},`.
 const SMALLEST_ENTRY: u64 = 20;
 
+/// A state takes at most so many times its JSON, and so many bytes besides for old versions.
+const MOST_OVERHEAD: u64 = 8;
+const SLACK_BYTES: u64 = 256 << 20;
+
 /// Puts `head` before the entries that `write` appends.
 pub(super) async fn encode(
     head: String,
@@ -44,7 +48,11 @@ pub(super) async fn snapshot(
         );
         Error::new(ErrorKind::Input, message)
     };
-    if state.keys().saturating_mul(SMALLEST_ENTRY) > max_bytes as u64 {
+    // The scan copies the whole state, so one that is plainly too large is refused first.
+    let (keys, bytes) = state.size();
+    if keys.saturating_mul(SMALLEST_ENTRY).max(bytes.saturating_sub(SLACK_BYTES) / MOST_OVERHEAD)
+        > max_bytes as u64
+    {
         return Err(too_large());
     }
     let (Answer { value: mut rows, txid }, json) = (state.scan().await?, state.json);

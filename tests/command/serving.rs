@@ -27,6 +27,29 @@ fn the_functions_answer_as_the_input_grows() {
 }
 
 #[test]
+fn data_is_shown_on_loopback_unless_a_proxy_or_the_flag_says_otherwise() {
+    let folder = Folder::new();
+    folder.append("a.txt", "cat\n");
+    for (flags, is_shown) in [
+        ("", true),
+        ("--show-data=false", false),
+        ("--allow-host counts.example", false),
+        ("--allow-host counts.example --show-data", true),
+    ] {
+        let mut server = folder
+            .leister(&format!("wordcount a.txt --serve --http 127.0.0.1:0 --thrift off {flags}"))
+            .start();
+        let url = server.url();
+        let inspect = || folder.leister(&format!("inspect --url {url} counts"));
+        if is_shown {
+            eventually("{\"key\":\"cat\",\"value\":1}\n", || inspect().ok());
+        } else {
+            inspect().refused("--show-data");
+        }
+    }
+}
+
+#[test]
 fn a_query_of_loopback_goes_through_no_proxy() {
     let folder = Folder::new();
     let mut server = folder.leister("wordcount --normalize --serve --http 127.0.0.1:0 --thrift off").start();

@@ -141,11 +141,13 @@ impl Folder {
         let (published, committed) = (self.published, context.committed.txid);
         let shown = names(&self.path)?.iter().filter_map(|name| self.number_of(name)).max();
         let highest = self.number(published).max(shown.unwrap_or(0));
+        let superseded = self.number(committed + 1);
         self.note(published.min(committed), self.shift.max(highest.saturating_sub(committed)))?;
         sync(&self.staging)?;
         if published > committed {
             tracing::warn!(
-                "sink `{}` repeats the rows of batches {} to {published}, in the files of {} from number {} on",
+                "sink `{}` repeats the rows of batches {} to {published}, in the files of {} from number {} on; \
+                 they replace the rows with a `_txid` from {superseded} to {highest}",
                 context.name,
                 committed + 1,
                 self.path.display(),

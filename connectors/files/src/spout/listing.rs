@@ -14,6 +14,9 @@ use super::stat::Stat;
 /// How uploaders and browsers name a file until it is complete.
 const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._COPYING_"];
 
+/// The files of an embedded store, or of its backup.
+const OWN_NAMES: [&str; 4] = ["leister.db", "leister.lock", "leister.new", "leister.unfinished-backup"];
+
 /// The markers and scratch folders of Hadoop, Spark, Hive and Impala. Those pass over every name that starts with an
 /// underscore, but other folders have such files as input.
 const HADOOP_NAMES: [&str; 8] = [
@@ -92,7 +95,7 @@ impl Root {
         let is_asked_for = (name.starts_with('.') && asks_for('.'))
             || (is_hadoops && asks_for('_'))
             || end.is_some_and(|end| pattern.ends_with(end));
-        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
+        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for || OWN_NAMES.contains(&name)
     }
 }
 

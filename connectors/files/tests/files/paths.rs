@@ -103,6 +103,7 @@ fn the_markers_and_scratch_folders_of_hadoop_are_passed_over_unless_spelled_out(
     for name in [
         "out/part-0",
         "out/_notes",
+        "backups/monday/leister.db",
         "out/_SUCCESS",
         "out/_committed_42",
         "out/_started_42",
