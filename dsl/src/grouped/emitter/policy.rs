@@ -75,8 +75,8 @@ mod tests {
         let mut policy = Policy::new();
         let mut known = hashbrown::HashMap::new();
         let mut most = 0;
-        for list in 0..2000 {
-            let number = |index| {
+        for list in 0..2000_usize {
+            let number = |index: usize| {
                 let next = known.len() as u32;
                 *known.entry(key(256 * list + index)).or_insert(next)
             };
