@@ -9,7 +9,7 @@ use super::coordinator::{Command, Coordinator};
 use super::{BatchInput, Event, FeederTask, Head, RetryPolicy, WriterTask};
 use crate::compile::Job;
 use crate::metrics::SpoutMetrics;
-use crate::{Error, Txid};
+use crate::{Error, Guarantee, Txid};
 
 /// How a [`Controller`] reaches the other parts of an attempt. No method waits for the work that it hands over.
 pub(crate) trait Effects {
@@ -47,8 +47,10 @@ pub(crate) struct Controller {
     coordinator: Coordinator,
     committed: Txid,
     first_stamp: Option<Txid>,
-    /// The most records that the next batch was asked to have, or 0 if it must repeat one.
+    /// The most records that the next batch was asked to have, or 0 if it could not be cut again.
     room: u64,
+    /// Every spout gives the input of a failed batch again.
+    replays: bool,
 }
 
 impl Controller {
@@ -62,6 +64,7 @@ impl Controller {
             committed,
             first_stamp: (!shows_failed_attempt && !job.plan.rebuilds()).then_some(committed),
             room: 0,
+            replays: !job.spouts.contains(&Guarantee::NonTransactional),
         }
     }
 
@@ -123,7 +126,8 @@ impl Controller {
     ) -> Progress {
         match command {
             Command::Fetch(request) => {
-                self.room = if request.repeat.is_some() { 0 } else { request.records as u64 };
+                self.room =
+                    if request.repeat.is_some() || !self.replays { 0 } else { request.records as u64 };
                 effects.feed(FeederTask::Fetch(request));
             }
             Command::Hurry => effects.feed(FeederTask::Hurry),

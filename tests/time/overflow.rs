@@ -47,3 +47,24 @@ fn an_overflow_that_nobody_reads_stops_the_job_with_the_remedy() {
         assert!(error.to_string().contains("rejected stream"), "{error}");
     }
 }
+
+#[test]
+fn a_sliding_total_that_fits_is_emitted_although_its_later_panes_alone_would_not() {
+    for offset in 0..4 {
+        let amounts = [(1, -10), (2, i64::MAX), (3, 5)].map(|(time, amount)| (time + offset, amount));
+        let rows = collect([amounts], |amounts| {
+            let (timed, _) =
+                amounts.event_time(prompt(), |amount| leister::time::Timestamp::from_millis(amount.0));
+            let sums = timed.map(|amount| amount.1).window(
+                "sums",
+                Opaque::memory(),
+                Windows::sliding(ms(3), ms(1)),
+                Sum,
+            );
+            sums.closed.map(|closed| Some(closed.value)).merge(sums.rejected.map(|_| None))
+        })
+        .unwrap();
+        assert!(rows.contains(&Some(i64::MAX - 5)), "{rows:?}");
+        assert_eq!(rows.iter().filter(|row| row.is_none()).count(), 1, "{rows:?}");
+    }
+}

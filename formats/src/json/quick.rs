@@ -264,6 +264,32 @@ mod tests {
     }
 
     #[test]
+    fn a_visitor_that_skips_bad_items_comes_to_an_end() {
+        struct Skipping;
+
+        impl<'de> Visitor<'de> for Skipping {
+            type Value = ();
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("numbers")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+                assert!((0..10).any(|_| matches!(items.next_element::<u32>(), Ok(None))));
+                Ok(())
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for Skipping {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                from.deserialize_seq(Self).map(|()| Self)
+            }
+        }
+
+        assert!(read::<Skipping>(r#"[1,"x",2]"#).is_none());
+    }
+
+    #[test]
     fn a_swallowed_error_and_a_deep_text_are_left_to_serde_json() {
         #[derive(Deserialize)]
         struct Lenient(#[serde(deserialize_with = "or_empty")] String);

@@ -121,7 +121,11 @@ impl<'a> Scanner<'a> {
             byte if byte == bracket => return Ok(false),
             _ if std::mem::take(is_first) => {}
             b',' => self.at += 1,
-            _ => return Err(GaveUp::new()),
+            // A visitor that skips bad items would ask for ever after an error. The mark is enough.
+            _ => {
+                GaveUp::new();
+                return Ok(false);
+            }
         }
         Ok(true)
     }

@@ -118,10 +118,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
             return self.add(key.to_key());
         }
         let found = self.index.find(self.index.hash(key), |number| key.matches(&self.list.keys[number]));
-        found.unwrap_or_else(|| {
-            let key = key.to_key();
-            self.number_of(self.index.hash(&key), &key, self.list.numbers.len())
-        })
+        found.unwrap_or_else(|| self.number_of_owned(key.to_key()))
     }
 
     #[inline(always)]

@@ -10,11 +10,12 @@ use super::arrivals::Arrivals;
 use super::assign::{AssignCells, Assignment, CellKey, CellPart};
 use super::corrections::Cells;
 use super::directory::{Directory, Job, Task};
-use super::folding::{Folding, total};
-use super::grid::{Grid, Span};
+use super::folding::Folding;
+use super::grid::Grid;
 use super::open::OpenWindows;
 use super::output::{Output, row};
-use super::panes::{self, Cell, CellShard, Panes};
+use super::panes::{Cell, CellShard, Panes};
+use super::sliding::SlidingWindow;
 use super::two_stacks::TwoStacks;
 use super::windowed::{Results, WindowSpec, Windowed, shape};
 use crate::encoding::Encode;
@@ -401,7 +402,9 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
             Task::Merge(span) if F::MERGES && (job.done as usize) < progress.stacks.live.len() => {
                 let first = job.done as usize;
                 job.done += CHUNK as u64;
-                return self.emit_totals(cx, shard, directory, (span, first), progress).map(|()| false);
+                let Progress { arrivals, in_memory, stacks, .. } = progress;
+                let window = SlidingWindow { span, directory, keys: &arrivals.keys, in_memory, stacks };
+                return self.0.emit_totals(cx, shard, &window, first).map(|()| false);
             }
             Task::Emit(span) | Task::Merge(span) => {
                 progress.work.closed = Some(span.end);
@@ -409,36 +412,5 @@ impl<K: Key, T: Value, F: Folding<T>> Aligned<K, T, F> {
             }
         }
         Ok(true)
-    }
-
-    /// Emits a sliding window for some of its keys.
-    fn emit_totals(
-        &self,
-        cx: &Context,
-        (shard, txid): (&mut CellShard<K, F::Value>, Txid),
-        directory: &Directory,
-        (span, first): (Span, usize),
-        Progress { arrivals, stacks, .. }: &ProgressOf<K, T, F>,
-    ) -> Result<(), Error> {
-        let folding = &*self.0.panes.folding;
-        let merge = &|total: &mut _, later| folding.merge(total, later);
-        let starts = if stacks.has_stale { directory.starts_in(span.cells(true))? } else { Vec::new() };
-        let mut out = cx.output(self.0.results.port);
-        for &number in stacks.live[first..].iter().take(CHUNK) {
-            let key = arrivals.keys.key(number);
-            let sum = if stacks.is_stale(number) {
-                let cells = panes::read(shard, key, &mut starts.clone(), txid)?;
-                let sum = total(folding, 0..cells.len(), &|index| &cells[index].value);
-                (!cells.is_empty()).then(|| sum.map_err(Box::new))
-            } else {
-                stacks.total(number, merge)
-            };
-            match sum {
-                Some(Ok(sum)) => out.emit(row(key.clone(), span, sum, 0)),
-                Some(Err(overflow)) => self.0.reject(cx, key, span.start, (*overflow).into()),
-                None => {}
-            }
-        }
-        Ok(())
     }
 }

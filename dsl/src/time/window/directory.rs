@@ -87,6 +87,10 @@ impl Directory {
         Ok(self.start_from(start)? == Some(start))
     }
 
+    pub fn is_transient(&self, start: i64) -> bool {
+        self.transient.contains_key(&start)
+    }
+
     pub fn add_transient(&mut self, start: i64, cells: usize) {
         self.transient.insert(start, cells);
     }

@@ -17,6 +17,7 @@ mod panes;
 mod runs;
 mod session;
 mod session_rows;
+mod sliding;
 mod two_stacks;
 mod verbs;
 mod windowed;

@@ -8,8 +8,8 @@ use std::ops::Range;
 use super::grid::Span;
 use crate::Error;
 
-/// `None` while a key has no cell.
-pub(super) type Total<V> = Option<Result<V, Box<Error>>>;
+/// `None` while a key has no cell, and an error once it has overflowed.
+pub(super) type Total<V> = Option<Result<V, ()>>;
 
 /// Adds a later value to a total.
 pub(super) trait Merge<V>: Fn(&mut V, V) -> Result<(), Error> {}
@@ -67,11 +67,11 @@ fn add_value<V>(total: &mut Total<V>, later: V, merge: &impl Merge<V>) {
     match total {
         None => *total = Some(Ok(later)),
         Some(Ok(sum)) => {
-            if let Err(overflow) = merge(sum, later) {
-                *total = Some(Err(Box::new(overflow)));
+            if merge(sum, later).is_err() {
+                *total = Some(Err(()));
             }
         }
-        Some(Err(_)) => {}
+        Some(Err(())) => {}
     }
 }
 
@@ -80,7 +80,7 @@ fn add_total<V: Clone>(total: &mut Total<V>, later: &Total<V>, merge: &impl Merg
     match later {
         None => {}
         Some(Ok(later)) => add_value(total, later.clone(), merge),
-        Some(Err(overflow)) => *total = Some(Err(overflow.clone())),
+        Some(Err(())) => *total = Some(Err(())),
     }
 }
 
