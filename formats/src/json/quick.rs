@@ -179,7 +179,7 @@ mod tests {
     use serde_json::Value;
     use serde_json::value::RawValue;
 
-    use super::{DeserializeOwned, read};
+    use super::{DeserializeOwned, SeqAccess, Visitor, read};
 
     #[derive(Debug, Deserialize)]
     #[expect(dead_code, reason = "values are compared as printed")]
