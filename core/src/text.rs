@@ -2,6 +2,7 @@ use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::num::NonZeroU64;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -19,12 +20,37 @@ pub struct Text(Storage);
 /// The length decides, so equal texts are of one variant.
 #[derive(Clone, PartialEq, Eq)]
 enum Storage {
-    /// The bytes after the text are zero.
-    Inline {
-        length: u8,
-        bytes: [u8; INLINE_BYTES],
-    },
+    Inline(Inline),
     Shared(Arc<str>),
+}
+
+/// The text, then zeros, and in the last byte one more than its length.
+///
+/// It is written and copied in whole words. A load that spans two recent stores would stall the processor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+struct Inline {
+    front: [u8; 32],
+    back: NonZeroU64,
+}
+
+impl Inline {
+    #[inline]
+    fn new(front: [u8; 32], back: [u8; 8], length: usize) -> Self {
+        let back = (u64::from_le_bytes(back) | (length as u64 + 1) << 56).to_le();
+        Self { front, back: NonZeroU64::new(back).unwrap_or(NonZeroU64::MAX) }
+    }
+
+    #[inline]
+    fn as_str(&self) -> &str {
+        let length = (u64::from_le(self.back.get()) >> 56) as usize - 1;
+        // SAFETY: the struct has no padding, and is made only from all the bytes of a `str` of at most `INLINE_BYTES`,
+        // with its length. Checking them again would cost more than the allocation that they save.
+        #[expect(unsafe_code)]
+        unsafe {
+            str::from_utf8_unchecked(std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), length))
+        }
+    }
 }
 
 impl Text {
@@ -32,12 +58,7 @@ impl Text {
     #[inline]
     pub fn as_str(&self) -> &str {
         match &self.0 {
-            // SAFETY: this variant is made only from all the bytes of a `str`, and nothing changes it. Checking
-            // them again would cost more than the allocation that they save.
-            #[expect(unsafe_code)]
-            Storage::Inline { length, bytes } => unsafe {
-                str::from_utf8_unchecked(&bytes[..usize::from(*length)])
-            },
+            Storage::Inline(text) => text.as_str(),
             Storage::Shared(text) => text,
         }
     }
@@ -47,9 +68,11 @@ impl Text {
         if text.len() > INLINE_BYTES {
             return Self(Storage::Shared(text.into()));
         }
-        let mut bytes = [0; INLINE_BYTES];
-        bytes[..text.len()].copy_from_slice(text.as_bytes());
-        Self(Storage::Inline { length: text.len() as u8, bytes })
+        let (mut front, mut back) = ([0; 32], [0; 8]);
+        let (first, rest) = text.as_bytes().split_at(text.len().min(front.len()));
+        front[..first.len()].copy_from_slice(first);
+        back[..rest.len()].copy_from_slice(rest);
+        Self(Storage::Inline(Inline::new(front, back, text.len())))
     }
 }
 
@@ -158,10 +181,9 @@ impl From<&str> for Text {
         if text.len() > 16 {
             return Self::long(text);
         }
-        // A word stays in registers this way.
-        let mut bytes = [0; INLINE_BYTES];
-        bytes[..16].copy_from_slice(&short_word(text.as_bytes()).to_le_bytes());
-        Self(Storage::Inline { length: text.len() as u8, bytes })
+        let mut front = [0; 32];
+        front[..16].copy_from_slice(&short_word(text.as_bytes()).to_le_bytes());
+        Self(Storage::Inline(Inline::new(front, [0; 8], text.len())))
     }
 }
 
@@ -208,7 +230,7 @@ mod tests {
 
     #[test]
     fn every_length_is_kept_whole_and_a_long_text_is_shared() {
-        assert_eq!(size_of::<Option<Text>>(), 40);
+        assert_eq!(size_of::<Text>(), 40);
         let all = "é0123456789\0abcdefghijklmnopqrstuvwxyzABCDEFGH";
         let mut before = None;
         for part in (0..all.len()).filter_map(|length| all.get(..length)).chain(["ü"]) {

@@ -47,17 +47,17 @@ impl KeyIndex {
         self.table.warm(hashes);
     }
 
-    /// The same, and it fetches the keys that those lookups will compare, with what they hold on the heap.
+    /// The same, and it has `fetch` read what those lookups will compare, given its slot.
     #[inline]
-    pub fn warm_keys<'k, K: Hash + 'k>(&self, hashes: &[u32], key: impl Fn(usize) -> &'k K) {
+    pub fn warm_slots(&self, hashes: &[u32], fetch: impl Fn(usize) -> u8) {
         self.warm(hashes);
-        let mut ends = Ends(0);
+        let mut all = 0;
         for &hash in hashes {
             if let Some(slot) = self.first(hash) {
-                key(slot).hash(&mut ends);
+                all ^= fetch(slot);
             }
         }
-        std::hint::black_box(ends.0);
+        std::hint::black_box(all);
     }
 
     #[inline]
@@ -80,6 +80,14 @@ impl KeyIndex {
     pub fn clear(&mut self) {
         self.table.clear();
     }
+}
+
+/// Brings a key into the processor's cache, with what it holds on the heap, provided that the result is used.
+#[inline]
+pub fn fetch<K: Hash>(key: &K) -> u8 {
+    let mut ends = Ends(0);
+    key.hash(&mut ends);
+    ends.0
 }
 
 /// Reads the first and the last byte of each part of a key.

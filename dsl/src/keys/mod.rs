@@ -3,4 +3,4 @@
 mod index;
 pub(crate) mod table;
 
-pub(crate) use index::{Groups, KeyIndex};
+pub(crate) use index::{Groups, KeyIndex, fetch};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::table::{At, Layout, PageOf, Table, Version};
 use crate::data::{Key, Value};
 use crate::encoding::{Encode, RoundTrip};
-use crate::keys::KeyIndex;
+use crate::keys::{KeyIndex, fetch};
 use crate::store::Codec;
 use crate::tuples::{Tuples, no_tuples};
 
@@ -54,6 +54,14 @@ pub(super) struct Entry<K, V> {
     pub key: K,
     pub value: Option<V>,
     pub version: Version,
+}
+
+impl<K: Key, V> Entry<K, V> {
+    /// An entry may span several cache lines.
+    #[inline]
+    fn fetch(&self) -> u8 {
+        fetch(&self.key) ^ u8::from(self.value.is_some()) ^ self.version.txid as u8 ^ self.version.used as u8
+    }
 }
 
 pub struct Entries<K, V> {
@@ -140,7 +148,15 @@ impl<K: Key, V: Value> Table for Entries<K, V> {
     }
 
     fn warm(&self, hashes: &[u32], index: &KeyIndex) {
-        index.warm_keys(hashes, |place| &self.entries[place].key);
+        index.warm_slots(hashes, |place| self.entries[place].fetch());
+    }
+
+    fn warm_places(&self, places: &[u32]) {
+        let mut all = 0;
+        for &place in places {
+            all ^= self.entries[place as usize].fetch();
+        }
+        std::hint::black_box(all);
     }
 
     fn same_key(&self, a: usize, b: usize) -> bool {

@@ -76,10 +76,7 @@ impl AnyShard {
         let codec = self.binding.map.as_ref().map(|map| map.codec());
         for index in sealer.next..end {
             if index % WARMED == 0 {
-                let next = self.layers[newest].places[index..].iter().take(WARMED);
-                std::hint::black_box(
-                    next.fold(0, |all, &place| all ^ self.table.version(place as usize).txid),
-                );
+                self.table.warm_places(&self.layers[newest].places[index..count.min(index + WARMED)]);
             }
             let place = self.layers[newest].places[index] as usize;
             let unindexed = std::mem::take(&mut self.table.version_mut(place).unindexed);

@@ -107,6 +107,7 @@ pub trait Table: Any {
     fn hash(&self, place: usize, index: &KeyIndex) -> u32;
     /// Fetches the keys with these hashes from memory.
     fn warm(&self, hashes: &[u32], index: &KeyIndex);
+    fn warm_places(&self, places: &[u32]);
     fn same_key(&self, a: usize, b: usize) -> bool;
 
     /// Adds an entry without a value.

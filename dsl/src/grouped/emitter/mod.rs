@@ -10,7 +10,7 @@ use short_text::{ShortText, ShortTexts};
 use super::key_ref::KeyRef;
 use super::numbered::{Numbered, Target, Then};
 use crate::encoding::{COMPARED, require_same_bytes};
-use crate::keys::KeyIndex;
+use crate::keys::{KeyIndex, fetch};
 use crate::tuples::list_length;
 use crate::{Error, Key, Text};
 
@@ -70,7 +70,8 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     #[inline(always)]
     pub fn emit<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q, tuple: T) {
         let number = match key.as_text().and_then(ShortText::of) {
-            Some(short) if !self.list.unshared => self.number_later(short),
+            _ if self.list.unshared => self.add(key.to_key()),
+            Some(short) => self.number_later(short),
             _ => self.number_of_borrowed(key),
         };
         self.push(number, tuple);
@@ -114,9 +115,6 @@ impl<K: Key, T> KeyedEmitter<K, T> {
 
     #[inline(never)]
     fn number_of_borrowed<Q: KeyRef<Owned = K> + ?Sized>(&mut self, key: &Q) -> usize {
-        if self.list.unshared {
-            return self.add(key.to_key());
-        }
         let found = self.index.find(self.index.hash(key), |number| key.matches(&self.list.keys[number]));
         found.unwrap_or_else(|| self.number_of_owned(key.to_key()))
     }
@@ -167,7 +165,7 @@ impl<K: Key, T> KeyedEmitter<K, T> {
     #[inline(always)]
     fn number_waiting<'k>(&mut self, key: impl Fn(usize, usize) -> &'k K) {
         if self.list.keys.len() > FEW_KEYS {
-            self.index.warm_keys(&self.hashes, |number| &self.list.keys[number]);
+            self.index.warm_slots(&self.hashes, |number| fetch(&self.list.keys[number]));
         }
         for index in 0..self.waiting.len() {
             let row = self.waiting[index] as usize;
