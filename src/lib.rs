@@ -40,6 +40,8 @@ mod lifecycle;
 #[cfg(any(doc, doctest))]
 pub mod manual;
 pub mod metrics;
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code, unused_imports))]
+mod objects;
 mod panics;
 mod pending;
 mod pipeline;

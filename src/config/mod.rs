@@ -25,6 +25,8 @@ pub struct Config {
     pub(crate) cluster: Option<Membership>,
     #[cfg(feature = "embedded")]
     pub(crate) data_dir: Option<std::path::PathBuf>,
+    /// The URL of the object store.
+    pub(crate) checkpoints: Option<String>,
     #[cfg(feature = "server")]
     pub(crate) server: crate::server::ServerConfig,
 }
@@ -157,6 +159,14 @@ impl Config {
     #[cfg(feature = "embedded")]
     pub fn data_dir(mut self, dir: impl Into<std::path::PathBuf>) -> Self {
         self.data_dir = Some(dir.into());
+        self
+    }
+
+    /// Keeps every commit in an object store: `file:///PATH`, or with the feature `s3`, `s3://BUCKET/PREFIX`. The
+    /// [`data_dir`](Self::data_dir) is then a cache, which may be lost.
+    #[cfg(feature = "checkpoints")]
+    pub fn checkpoints(mut self, url: impl Into<String>) -> Self {
+        self.checkpoints = Some(url.into());
         self
     }
 

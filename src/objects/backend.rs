@@ -1,0 +1,224 @@
+//! Objects as the crate `object_store` reaches them.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
+
+use super::{Listed, Objects};
+use crate::{Error, ErrorKind};
+
+/// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
+pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
+    let backend = match url.split_once("://") {
+        Some(("s3", rest)) => Backend::s3(rest),
+        Some(("file", _)) => {
+            let path = url::Url::parse(url).ok().filter(|url| url.query().or(url.fragment()).is_none());
+            let path = path.and_then(|url| url.to_file_path().ok());
+            path.ok_or_else(|| wrong("a folder's URL is `file:///PATH`, with `?` and `#` escaped"))
+                .and_then(Backend::folder)
+        }
+        Some((scheme, _)) => Err(wrong(format_args!("`{scheme}://` is not known; use `file://` or `s3://`"))),
+        None if url.is_empty() => Err(wrong("the place is empty")),
+        None => Backend::folder(url.into()),
+    };
+    Ok(Arc::new(backend.map_err(|error| error.at("checkpoints"))?))
+}
+
+fn wrong(cause: impl Display) -> Error {
+    Error::new(ErrorKind::Config, cause)
+}
+
+struct Backend {
+    store: Box<dyn ObjectStore>,
+    prefix: Path,
+    location: String,
+    /// A folder needs no runtime: its calls block the thread that polls them.
+    #[cfg(feature = "s3")]
+    bridge: Option<leister_core::bridge::Bridge>,
+}
+
+impl Backend {
+    fn folder(path: PathBuf) -> Result<Self, Error> {
+        let refuse = |cause: &dyn Display| wrong(format_args!("the folder {}: {cause}", path.display()));
+        let absolute = create_synced(&path).map_err(|cause| refuse(&cause))?;
+        let store = LocalFileSystem::new_with_prefix(&absolute).map_err(|cause| refuse(&cause))?;
+        Ok(Self {
+            store: Box::new(store.with_fsync(true)),
+            prefix: Path::default(),
+            location: absolute.display().to_string(),
+            #[cfg(feature = "s3")]
+            bridge: None,
+        })
+    }
+
+    #[cfg(feature = "s3")]
+    fn s3(place: &str) -> Result<Self, Error> {
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        if bucket.is_empty()
+            || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        {
+            return Err(wrong("an S3 URL is `s3://BUCKET/PREFIX`; keys go in the `AWS_*` variables"));
+        }
+        let prefix = Path::parse(prefix).map_err(wrong)?;
+        let bridge = leister_core::bridge::Bridge::new("s3");
+        let store = bridge.block_on(async { super::s3::connect(bucket) })?.map_err(wrong)?;
+        Ok(Self {
+            store: Box::new(store),
+            location: format!("s3://{bucket}/{prefix}"),
+            prefix,
+            bridge: Some(bridge),
+        })
+    }
+
+    #[cfg(not(feature = "s3"))]
+    fn s3(_: &str) -> Result<Self, Error> {
+        Err(wrong("`s3://` needs a build with the feature `s3`"))
+    }
+
+    fn path(&self, name: &str) -> Path {
+        self.prefix.parts().chain(name.split('/').map(Into::into)).collect()
+    }
+
+    fn wait<T>(
+        &self,
+        verb: &str,
+        name: &str,
+        call: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<T, Error> {
+        #[cfg(feature = "s3")]
+        let result = match &self.bridge {
+            Some(bridge) => bridge.block_on(call)?,
+            None => pollster::block_on(call),
+        };
+        #[cfg(not(feature = "s3"))]
+        let result = pollster::block_on(call);
+        result.map_err(|cause| {
+            Error::new(kind_of(&cause), format_args!("{verb} {name} in {}: {cause}", self.location))
+        })
+    }
+}
+
+/// The folder's own entry must survive a power loss too.
+fn create_synced(path: &std::path::Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    std::fs::create_dir_all(&path)?;
+    if cfg!(unix) {
+        path.ancestors()
+            .skip(1)
+            .take(missing)
+            .try_for_each(|parent| std::fs::File::open(parent)?.sync_all())?;
+    }
+    path.canonicalize()
+}
+
+fn kind_of(error: &object_store::Error) -> ErrorKind {
+    use object_store::Error::*;
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    let mut io_errors = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    match error {
+        // A missing object is no error, so what was not found is the bucket.
+        PermissionDenied { .. } | Unauthenticated { .. } | NotFound { .. } => ErrorKind::Config,
+        NotImplemented { .. } | NotSupported { .. } | InvalidPath { .. } => ErrorKind::Config,
+        _ if io_errors.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) => ErrorKind::Config,
+        _ => ErrorKind::Unavailable,
+    }
+}
+
+impl Objects for Backend {
+    fn location(&self) -> String {
+        self.location.clone()
+    }
+
+    fn get(&self, name: &str, part: Option<Range<u64>>) -> Result<Option<Vec<u8>>, Error> {
+        let path = self.path(name);
+        let start = part.as_ref().map(|part| part.start);
+        self.wait("reading", name, async {
+            let error = match self.store.get_opts(&path, GetOptions::new().with_range(part)).await {
+                Ok(found) => return Ok(Some(found.bytes().await?.into())),
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                Err(error) => error,
+            };
+            // A part that starts past the end gives an error which looks like an outage.
+            match start {
+                Some(start) if self.store.head(&path).await.is_ok_and(|meta| meta.size <= start) => {
+                    Ok(Some(Vec::new()))
+                }
+                _ => Err(error),
+            }
+        })
+    }
+
+    fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Error> {
+        self.wait("writing", name, self.store.put(&self.path(name), bytes.into())).map(drop)
+    }
+
+    fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool, Error> {
+        self.wait("creating", name, async {
+            match self.store.put_opts(&self.path(name), bytes.into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                created => created.map(|_| true),
+            }
+        })
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
+        let found = self.wait("listing", folder, self.store.list_with_delimiter(Some(&self.path(folder))))?;
+        let listed = |meta: object_store::ObjectMeta| {
+            Some(Listed { name: format!("{folder}/{}", meta.location.filename()?), size: meta.size })
+        };
+        Ok(found.objects.into_iter().filter_map(listed).collect())
+    }
+
+    fn delete(&self, names: &[String]) -> Result<(), Error> {
+        let Some(first) = names.first() else { return Ok(()) };
+        let paths: Vec<_> = names.iter().map(|name| Ok(self.path(name))).collect();
+        self.wait("deleting", first, async {
+            let deleted =
+                self.store.delete_stream(stream::iter(paths).boxed()).map(|deleted| match deleted {
+                    Err(object_store::Error::NotFound { .. }) => Ok(()),
+                    deleted => deleted.map(drop),
+                });
+            deleted.try_collect().await
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_keeps_the_contract() {
+        let dir = tempfile::tempdir().unwrap();
+        let objects = open(&format!("file://{}/a%20b", dir.path().display())).unwrap();
+        assert!(objects.list("f").unwrap().is_empty());
+        assert!(objects.create("f/x", b"first".to_vec()).unwrap());
+        assert!(!objects.create("f/x", b"second".to_vec()).unwrap());
+        assert!(dir.path().join("a b/f/x").is_file());
+        for (part, expected) in [(None, "first"), (Some(1..3), "ir"), (Some(3..9), "st"), (Some(7..9), "")] {
+            assert_eq!(objects.get("f/x", part).unwrap().unwrap(), expected.as_bytes());
+        }
+        assert_eq!(
+            objects.list("f").unwrap().iter().map(|it| (&*it.name, it.size)).collect::<Vec<_>>(),
+            [("f/x", 5)]
+        );
+        objects.delete(&["f/y".into(), "f/x".into()]).unwrap();
+        assert_eq!(objects.get("f/x", None).unwrap(), None);
+    }
+
+    #[test]
+    fn a_wrong_place_is_refused() {
+        for url in ["", "ftp://host/path", "file://host/path", "file:///a?b", "s3://key:secret@bucket/x"] {
+            let error = open(url).err().unwrap();
+            assert_eq!(error.kind(), ErrorKind::Config, "{url}");
+            assert!(!error.to_string().contains("secret"), "{error}");
+        }
+    }
+}

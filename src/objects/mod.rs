@@ -1,0 +1,11 @@
+//! A blocking view of an object store: a folder, or a prefix of an S3 bucket.
+
+#[cfg(feature = "checkpoints")]
+mod backend;
+mod interface;
+#[cfg(feature = "s3")]
+mod s3;
+
+#[cfg(feature = "checkpoints")]
+pub(crate) use backend::open;
+pub(crate) use interface::{Listed, Objects, create_own};
