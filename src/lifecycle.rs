@@ -5,11 +5,12 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 use leister_dsl::__private::{Runnable, take_parts};
 
-use crate::cluster::Endpoint;
+use crate::cluster::{ElasticCluster, FixedCluster};
 use crate::compile::{Job, Schedule, Stores};
+use crate::config::Membership;
 use crate::metrics::Status;
 use crate::panics::contain;
-use crate::runtime::{Control, Run, Shared, deadlines, supervisor};
+use crate::runtime::{Control, Run, Shared, deadlines, elastic, supervisor};
 #[cfg(feature = "server")]
 use crate::server::Listeners;
 use crate::threads::{no_thread, thread};
@@ -71,11 +72,12 @@ fn serve(
     let deadlines = thread("timeouts").spawn(move || deadlines::run(&for_deadlines)).map_err(no_thread)?;
 
     let result = contain(|| {
-        let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
+        let (membership, checkpoints) =
+            (config.cluster.clone().unwrap_or_default(), config.checkpoints.clone());
         let job = open_job(shared, config, &runnable, schedule)?;
         #[cfg(feature = "server")]
         shared.log.set(Some(job.log_store.clone()));
-        let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
+        let peers = Peers::open(membership, checkpoints, &job, shared)?;
         let started = || {
             if let Some(on_start) = on_start.take() {
                 on_start(Ok(Started {
@@ -86,9 +88,17 @@ fn serve(
             }
         };
         let run = Run::new(job, runnable, shared.clone(), controls);
-        let Some(endpoint) = endpoint else { return supervisor::run_alone(run, started) };
-        started();
-        supervisor::run_in_cluster(run, endpoint)
+        match peers {
+            Peers::None => supervisor::run_alone(run, started),
+            Peers::Fixed(cluster) => {
+                started();
+                supervisor::run_in_cluster(run, cluster)
+            }
+            Peers::Elastic(cluster) => {
+                started();
+                elastic::run(run, *cluster)
+            }
+        }
     });
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
@@ -101,6 +111,37 @@ fn serve(
     shared.backups.close();
     let _ = deadlines.join();
     result
+}
+
+enum Peers {
+    None,
+    Fixed(FixedCluster),
+    Elastic(Box<ElasticCluster>),
+}
+
+impl Peers {
+    fn open(
+        membership: Membership,
+        checkpoints: Option<String>,
+        job: &Job,
+        shared: &Shared,
+    ) -> Result<Self, Error> {
+        match membership.join.clone().zip(checkpoints) {
+            #[cfg(feature = "checkpoints")]
+            Some((address, url)) => {
+                // What would be refused once a second process comes is refused now.
+                let one_of_several = job.placed(0, 2)?;
+                // A client of its own, so that the lease does not queue behind uploads.
+                let objects = crate::objects::open(&url)?;
+                let sent = shared.recorder.bytes_sent.clone();
+                let cluster =
+                    ElasticCluster::open(address, membership.secret, &one_of_several, objects, sent)?;
+                Ok(Self::Elastic(Box::new(cluster)))
+            }
+            _ if job.settings.processes > 1 => FixedCluster::open(membership, job).map(Self::Fixed),
+            _ => Ok(Self::None),
+        }
+    }
 }
 
 fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Schedule) -> Result<Job, Error> {

@@ -15,8 +15,12 @@ pub enum Job {
     Sessions,
 }
 
-pub const JOBS: [(&str, Job); 4] =
-    [("totals", Job::Totals), ("tumbling", Job::Tumbling), ("sliding", Job::Sliding), ("sessions", Job::Sessions)];
+pub const JOBS: [(&str, Job); 4] = [
+    ("totals", Job::Totals),
+    ("tumbling", Job::Tumbling),
+    ("sliding", Job::Sliding),
+    ("sessions", Job::Sessions),
+];
 
 /// The number of result rows, and the sum of their checksums.
 pub type Digest = (u64, i64);

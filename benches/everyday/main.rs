@@ -29,7 +29,10 @@ fn main() -> anyhow::Result<()> {
 }
 
 fn named(name: &str) -> anyhow::Result<Job> {
-    JOBS.iter().find(|job| job.0 == name).map(|job| job.1).with_context(|| format!("there is no job `{name}`"))
+    JOBS.iter()
+        .find(|job| job.0 == name)
+        .map(|job| job.1)
+        .with_context(|| format!("there is no job `{name}`"))
 }
 
 fn compare(jobs: &[&str]) -> anyhow::Result<()> {
@@ -43,7 +46,12 @@ fn compare(jobs: &[&str]) -> anyhow::Result<()> {
             let data_dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
             let plain = run(Command::new(&program).args(["--plain-loop", job, &input]))?;
             let ours = run(Command::new(&program).args(["--leister", job, &input]).arg(data_dir.path()))?;
-            ensure!(ours.stdout == plain.stdout, "{job} gave {}, and the plain loop {}", ours.stdout, plain.stdout);
+            ensure!(
+                ours.stdout == plain.stdout,
+                "{job} gave {}, and the plain loop {}",
+                ours.stdout,
+                plain.stdout
+            );
             runs[0].push(plain);
             runs[1].push(ours);
         }

@@ -23,7 +23,8 @@ pub fn run(job: Job, folder: &str) -> anyhow::Result<Digest> {
     let read = |files: &[std::path::PathBuf]| {
         let (mut table, mut line) = (Runs::new(), String::new());
         for file in files {
-            let mut file = std::io::BufReader::with_capacity(1 << 16, std::fs::File::open(file).expect("a file"));
+            let mut file =
+                std::io::BufReader::with_capacity(1 << 16, std::fs::File::open(file).expect("a file"));
             while file.read_line(&mut line).expect("text") > 0 {
                 let event: Event = serde_json::from_str(&line).expect("an event");
                 let (key, time) = match job {

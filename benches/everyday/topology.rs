@@ -29,8 +29,11 @@ pub fn run(job: Job, input: &str, data_dir: &str) -> anyhow::Result<Digest> {
         let keyed = timed
             .group_by(move |event| if job == Job::Sessions { event.user.clone() } else { event.url.clone() });
         let closed = keyed.map(|event| event.amount).window("sums", Opaque::embedded(), windows, Sum).closed;
-        let digest =
-            closed.map(|row| checksum(row.value)).persistent_aggregate("digest", Opaque::embedded(), (Count, Sum));
+        let digest = closed.map(|row| checksum(row.value)).persistent_aggregate(
+            "digest",
+            Opaque::embedded(),
+            (Count, Sum),
+        );
         topology.new_function("digest", |once: Stream<()>| {
             once.state_query(&digest, SnapshotGet).filter_map(|((), digest)| digest)
         })

@@ -65,5 +65,5 @@ pub mod __private {
     pub use crate::shard::{Binding, StateReport, StoredEntries};
     pub use crate::state_spec::Placement;
     pub use crate::topology::{Runnable, take_parts, topology_name};
-    pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
+    pub use crate::tuples::{AnyValue, Tuples, ValueCodec, WireCodec, unbox};
 }

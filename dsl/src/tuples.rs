@@ -108,6 +108,27 @@ pub struct WireCodec {
     pub decode: fn(Vec<u8>, usize) -> anyhow::Result<Box<dyn Tuples>>,
 }
 
+/// How a query's argument, or its list of rows, crosses between processes.
+#[derive(Clone, Copy)]
+pub struct ValueCodec {
+    pub encode: fn(AnyValue) -> anyhow::Result<Vec<u8>>,
+    pub decode: fn(&[u8]) -> anyhow::Result<AnyValue>,
+}
+
+impl ValueCodec {
+    pub(crate) fn of<T: Data>() -> Self {
+        Self {
+            encode: |value| {
+                let mut bytes = Vec::new();
+                pack(&unbox::<T>(value), &mut bytes).map(|()| bytes)
+            },
+            decode: |bytes| {
+                Ok(Box::new(unpack::<T>(&mut Deserializer::from_read_ref(bytes).with_human_readable())?))
+            },
+        }
+    }
+}
+
 /// The reader that [`Codec::MessagePack`] uses, so that a type's decoder is compiled once for both.
 pub(crate) type Reader<'a> = Deserializer<ReadRefReader<'a, [u8]>, HumanReadableConfig<DefaultConfig>>;
 

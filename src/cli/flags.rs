@@ -68,9 +68,13 @@ pub struct Flags {
     /// Which of them this is, from 0. Process 0 prints and serves
     #[arg(long, value_name = "I", requires = "cluster", help_heading = "Cluster")]
     process: Option<usize>,
-    /// Serve health checks and metrics at --http in the other processes too
+    /// Serve at --http in the other processes too
     #[arg(long, requires_all = ["cluster", "serve"], help_heading = "Cluster")]
     http_everywhere: bool,
+    /// Listen for peers here, and share the job with all processes that have the same --checkpoints and
+    /// $LEISTER_CLUSTER_SECRET. Any may come or go
+    #[arg(long, value_name = "ADDR", conflicts_with_all = ["cluster", "standby"], help_heading = "Cluster")]
+    join: Option<String>,
 }
 
 impl Flags {
@@ -79,7 +83,7 @@ impl Flags {
         clap::Parser::parse()
     }
 
-    /// Whether this process prints and serves. In a cluster, only process 0 does.
+    /// Whether this process prints and serves. With `--cluster`, only process 0 does.
     pub fn leads(&self) -> bool {
         self.process.unwrap_or(0) == 0
     }
@@ -104,10 +108,11 @@ impl Flags {
             config = config.max_outage(Duration::from_secs(seconds));
         }
         if let Some(index) = self.process {
-            let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
-                .context("--cluster needs LEISTER_CLUSTER_SECRET, set to the same in every process")?;
             let addresses = self.cluster.iter().map(|address| address.trim());
-            config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
+            config = config.cluster(addresses, index).cluster_secret(secret("--cluster")?);
+        }
+        if let Some(address) = &self.join {
+            config = config.join(address).cluster_secret(secret("--join")?);
         }
         // A bounded run's only query is for its result, which takes as long as the table is large.
         Ok(if self.serve { config } else { config.query_timeout(YEAR) })
@@ -118,4 +123,10 @@ impl Flags {
         let serves = self.serve && (self.leads() || self.http_everywhere);
         serves.then(|| self.serving.config(self.leads(), default_thrift)).transpose()
     }
+}
+
+fn secret(flag: &str) -> anyhow::Result<Vec<u8>> {
+    let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
+        .with_context(|| format!("{flag} needs LEISTER_CLUSTER_SECRET, set to the same in every process"))?;
+    Ok(secret.into_encoded_bytes())
 }

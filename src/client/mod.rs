@@ -227,7 +227,9 @@ impl Client {
                 let function =
                     request.function_in(&self.shared.topology).filter(|&id| id < plan.functions.len());
                 let direct = request.direct.map(|get| (get.owner(settings.total_workers()), get));
-                match direct.filter(|(owner, _)| *owner < settings.workers && !settings.encode_exchanges) {
+                // Only process 0 knows the last commit, and a query may outlast an elastic cluster's owners.
+                let reads_directly = settings.process == 0 && !settings.joins && !settings.encode_exchanges;
+                match direct.filter(|(owner, _)| *owner < settings.workers && reads_directly) {
                     Some((owner, get)) => {
                         let function = function.map(|_| plan.functions.len() + owner);
                         self.submit(function, Box::new(move || Box::new(get.clone())), request.finish, reply);
@@ -280,10 +282,6 @@ impl Client {
                            use the client of the topology that made it";
             return self.refuse(Error::new(ErrorKind::NotFound, message), reply);
         };
-        if self.shared.settings.process != 0 {
-            let message = "only process 0 of a cluster answers queries; ask it";
-            return self.refuse(Error::new(ErrorKind::Config, message), reply);
-        }
         let arrived = Instant::now();
         let shared = self.shared.clone();
         let name = shared.plan.functions.get(function).and_then(|def| def.name.as_deref());

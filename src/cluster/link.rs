@@ -1,7 +1,7 @@
-//! One connection. It carries timely's bytes, the coordinator's messages and heartbeats, each as a frame: a tag, and
-//! for the first two a big-endian `u32` length and that many bytes.
+//! One connection of an attempt. It carries timely's bytes and the coordinator's messages, each as a frame: a tag, a
+//! big-endian `u32` length and that many bytes.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -10,21 +10,25 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Message;
+use super::channel::{Channel, Reader, Writer, configure};
 use crate::store::Codec;
 
 /// A peer that sends nothing for this long, not even a heartbeat, is taken to be gone.
 pub(super) const SILENCE: Duration = Duration::from_secs(6);
 
-pub(super) const HEARTBEAT: u8 = 0;
 const TIMELY: u8 = 1;
 const MESSAGE: u8 = 2;
+/// The memory that a link keeps for its next frame.
+const KEPT_BYTES: usize = 4 << 20;
 
 pub(super) struct Link {
-    socket: TcpStream,
-    /// Held while a frame is written.
-    buffer: Mutex<Vec<u8>>,
+    socket: Arc<TcpStream>,
+    /// With the frame that is being written.
+    writer: Mutex<(Writer, Vec<u8>)>,
     bytes_sent: Arc<AtomicU64>,
     ended: AtomicBool,
+    /// The peer has said that it leaves the cluster.
+    leaves: AtomicBool,
 }
 
 pub(super) enum Frame {
@@ -33,9 +37,12 @@ pub(super) enum Frame {
 }
 
 impl Link {
-    pub(super) fn new(socket: TcpStream, bytes_sent: Arc<AtomicU64>) -> io::Result<Self> {
+    /// Also gives what [`read`](Self::read) needs.
+    pub(super) fn new(channel: Channel, bytes_sent: Arc<AtomicU64>) -> io::Result<(Self, Reader)> {
+        let Channel { socket, reader, writer } = channel;
         configure(&socket, SILENCE)?;
-        Ok(Self { socket, buffer: Mutex::default(), bytes_sent, ended: AtomicBool::new(false) })
+        let writer = Mutex::new((writer, Vec::new()));
+        Ok((Self { socket, writer, bytes_sent, ended: false.into(), leaves: false.into() }, reader))
     }
 
     pub(super) fn send_timely(&self, bytes: &[u8]) {
@@ -51,8 +58,8 @@ impl Link {
 
     /// Skipped while a frame is being sent, since that too shows the peer that this process is alive. The reader reports a broken connection.
     pub(super) fn send_heartbeat(&self) {
-        if let Some(_writing) = self.buffer.try_lock() {
-            let _ = (&self.socket).write_all(&[HEARTBEAT]);
+        if self.writer.try_lock().is_some_and(|mut writer| writer.0.send(&[]).is_err()) {
+            self.close(Shutdown::Write);
         }
     }
 
@@ -61,16 +68,24 @@ impl Link {
         self.ended.load(Ordering::SeqCst)
     }
 
+    pub(super) fn is_leaving(&self) -> bool {
+        self.leaves.load(Ordering::SeqCst)
+    }
+
     pub(super) fn close(&self, how: Shutdown) {
         let _ = self.socket.shutdown(how);
     }
 
     /// Hands each frame to `take` until the connection ends, and returns why it did.
-    pub(super) fn read(&self, peer: &str, mut take: impl FnMut(Frame)) -> String {
-        let mut reader = BufReader::with_capacity(1 << 16, &self.socket);
+    pub(super) fn read(&self, mut reader: Reader, peer: &str, mut take: impl FnMut(Frame)) -> String {
         let error = loop {
             match read_frame(&mut reader) {
-                Ok(frame) => frame.into_iter().for_each(&mut take),
+                Ok(frame) => {
+                    if matches!(&frame, Frame::Message(message) if matches!(**message, Message::Leave)) {
+                        self.leaves.store(true, Ordering::SeqCst);
+                    }
+                    take(frame);
+                }
                 Err(error) => break error,
             }
         };
@@ -89,15 +104,16 @@ impl Link {
 
     /// A write that fails closes the connection, and the reader then reports it.
     fn send(&self, tag: u8, fill: impl FnOnce(&mut Vec<u8>) -> anyhow::Result<()>) {
-        let mut buffer = self.buffer.lock();
-        buffer.clear();
+        let (writer, buffer) = &mut *self.writer.lock();
         buffer.extend([tag, 0, 0, 0, 0]);
-        let sent = fill(&mut buffer).and_then(|()| {
+        let sent = fill(buffer).and_then(|()| {
             let length = u32::try_from(buffer.len() - 5)?;
             buffer[1..5].copy_from_slice(&length.to_be_bytes());
-            Ok((&self.socket).write_all(&buffer)?)
+            self.bytes_sent.fetch_add(writer.send(buffer)? as u64, Ordering::Relaxed);
+            Ok(())
         });
-        self.bytes_sent.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        buffer.clear();
+        buffer.shrink_to(KEPT_BYTES);
         if let Err(error) = sent {
             tracing::debug!(%error, "a frame could not be sent");
             self.close(Shutdown::Both);
@@ -105,30 +121,16 @@ impl Link {
     }
 }
 
-pub(super) fn configure(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(timeout))?;
-    socket.set_write_timeout(Some(timeout))
-}
-
-/// `None` for a heartbeat.
-fn read_frame(reader: &mut impl Read) -> io::Result<Option<Frame>> {
-    let mut tag = [0];
-    let mut length = [0; 4];
-    let mut bytes = Vec::new();
-    reader.read_exact(&mut tag)?;
-    if tag == [HEARTBEAT] {
-        return Ok(None);
-    }
-    reader.read_exact(&mut length)?;
-    let length = u32::from_be_bytes(length) as usize;
-    bytes.reserve(length.min(1 << 20));
-    if reader.take(length as u64).read_to_end(&mut bytes)? < length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
+fn read_frame(reader: &mut Reader) -> io::Result<Frame> {
+    let mut head = [0; 5];
+    reader.read_exact(&mut head)?;
+    let [tag, length @ ..] = head;
+    let length = u32::from_be_bytes(length);
+    let mut bytes = Vec::with_capacity((length as usize).min(KEPT_BYTES));
+    reader.take(length.into()).read_to_end(&mut bytes)?;
     match tag {
-        [TIMELY] => Ok(Some(Frame::Timely(bytes))),
-        [MESSAGE] => Ok(Some(Frame::Message(Codec::MessagePack.decode(&bytes).map_err(io::Error::other)?))),
+        TIMELY => Ok(Frame::Timely(bytes)),
+        MESSAGE => Ok(Frame::Message(Codec::MessagePack.decode(&bytes).map_err(io::Error::other)?)),
         _ => Err(io::Error::other("it sent a frame of an unknown sort")),
     }
 }

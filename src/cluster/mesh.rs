@@ -1,9 +1,9 @@
 //! The connections of one attempt, and the threads that read them and keep them alive.
 
 use std::any::Any;
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -12,15 +12,19 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use timely::communication::{AllocatorBuilder, Hooks};
 
 use super::Message;
+use super::channel::Channel;
 use super::link::{Frame, Link};
 use super::timely_stream::{Assembler, TimelyStream};
-use crate::config::Membership;
 use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the peers get to read the last message.
 const LINGER: Duration = Duration::from_secs(1);
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Looks at the cluster during an attempt. Says whether others wait to be let in, or gives an error that ends it.
+pub(super) type Watch = Box<dyn Fn() -> Result<bool, Error> + Send>;
 
 /// This process's connections to all others, for one attempt. Dropping it ends the attempt everywhere.
 pub(crate) struct Mesh {
@@ -28,8 +32,10 @@ pub(crate) struct Mesh {
     peers: Vec<Option<Peer>>,
     /// Each message with its sender. An error says that the sender is lost, and is the last from it.
     pub inbox: Receiver<(usize, Result<Message, Error>)>,
-    /// The heartbeats go on until this is dropped.
-    _beating: Sender<()>,
+    /// Set before an error goes to the inbox.
+    broken: Arc<AtomicBool>,
+    /// The heartbeats and the watch go on until this is dropped.
+    running: Option<Sender<()>>,
 }
 
 struct Peer {
@@ -38,37 +44,63 @@ struct Peer {
 }
 
 impl Mesh {
+    /// `addresses` and `channels` are by process.
     pub(super) fn new(
-        membership: &Membership,
-        sockets: Vec<Option<TcpStream>>,
+        addresses: &[String],
+        channels: Vec<Option<Channel>>,
         bytes_sent: Arc<AtomicU64>,
+        watch: Option<Watch>,
     ) -> Result<Self, Error> {
         let (to_inbox, inbox) = crossbeam_channel::unbounded();
-        let (beating, until_dropped) = crossbeam_channel::bounded(0);
-        let mut mesh = Self { peers: Vec::new(), inbox, _beating: beating };
-        for (process, socket) in sockets.into_iter().enumerate() {
-            let link =
-                socket.map(|socket| Link::new(socket, bytes_sent.clone())).transpose().map_err(unusable)?;
-            mesh.peers.push(
-                link.map(|link| Peer { link: Arc::new(link), for_timely: crossbeam_channel::unbounded() }),
-            );
-            let Some(Some(Peer { link, for_timely })) = mesh.peers.last() else { continue };
-
-            let reader = link.clone();
-            let to_inbox = to_inbox.clone();
-            let name = membership.name(process);
+        let (running, until_dropped) = crossbeam_channel::bounded(0);
+        let mut mesh = Self { peers: Vec::new(), inbox, broken: Arc::default(), running: Some(running) };
+        for (process, channel) in channels.into_iter().enumerate() {
+            let Some(channel) = channel else {
+                mesh.peers.push(None);
+                continue;
+            };
+            let (link, reader) = Link::new(channel, bytes_sent.clone()).map_err(unusable)?;
+            let link = Arc::new(link);
+            let for_timely = crossbeam_channel::unbounded();
             let mut assembler = Assembler::new(for_timely.0.clone());
+            mesh.peers.push(Some(Peer { link: link.clone(), for_timely }));
+
+            let (to_inbox, broken) = (to_inbox.clone(), mesh.broken.clone());
+            let name = name(addresses, process);
             let read = move || {
-                let cause = reader.read(&name, |frame| match frame {
+                let cause = link.read(reader, &name, |frame| match frame {
                     Frame::Timely(bytes) => assembler.take(bytes),
                     Frame::Message(message) => drop(to_inbox.send((process, Ok(*message)))),
                 });
+                broken.store(true, Ordering::SeqCst);
                 let _ = to_inbox.send((
                     process,
                     Err(Error::new(ErrorKind::Unavailable, format!("lost {name}: {cause}"))),
                 ));
             };
             thread("link").spawn(read).map_err(no_thread)?;
+        }
+        if let Some(watch) = watch {
+            let (own, links, broken) = (mesh.own(), mesh.links(), mesh.broken.clone());
+            let until_dropped = until_dropped.clone();
+            let look = move || {
+                let mut has_asked = false;
+                while until_dropped.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    match watch() {
+                        Ok(true) if !std::mem::replace(&mut has_asked, true) => {
+                            drop(to_inbox.send((own, Ok(Message::Regroup))));
+                        }
+                        Ok(_) => {}
+                        Err(error) => {
+                            broken.store(true, Ordering::SeqCst);
+                            let _ = to_inbox.send((own, Err(error)));
+                            // The others must not wait while a call to the store keeps the attempt from ending here.
+                            return links.iter().for_each(|link| link.close(Shutdown::Both));
+                        }
+                    }
+                }
+            };
+            thread("watch").spawn(look).map_err(no_thread)?;
         }
         let links = mesh.links();
         let beat = move || {
@@ -84,6 +116,27 @@ impl Mesh {
 
     pub(crate) fn send(&self, process: usize, message: &Message) {
         self.peers[process].iter().for_each(|peer| peer.link.send_message(message));
+    }
+
+    /// Whether there is any other process.
+    pub(crate) fn has_peers(&self) -> bool {
+        self.peers.len() > 1
+    }
+
+    /// Whether the attempt has failed for a cause outside of this process's own work.
+    pub(crate) fn is_broken(&self) -> bool {
+        self.broken.load(Ordering::SeqCst)
+    }
+
+    /// Whether a process has been lost, or has said that it leaves.
+    pub(super) fn is_gone(&self, process: usize) -> bool {
+        self.peers[process].iter().any(|peer| peer.link.has_ended() || peer.link.is_leaving())
+    }
+
+    /// A way to tell one process something, from any thread. It does not keep the connection open.
+    pub(crate) fn sender(&self, process: usize) -> impl Fn(&Message) + Send + use<> {
+        let link = self.peers[process].as_ref().map(|peer| Arc::downgrade(&peer.link)).unwrap_or_default();
+        move |message| link.upgrade().iter().for_each(|link| link.send_message(message))
     }
 
     /// Whether a message from `process` may still come, or be in the inbox.
@@ -108,15 +161,19 @@ impl Mesh {
     ) -> Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>), Error> {
         let stream = |peer: &Peer| TimelyStream::new(peer.link.clone(), peer.for_timely.1.clone());
         let streams = self.peers.iter().map(|peer| peer.as_ref().map(stream)).collect();
-        let own = self.peers.iter().position(Option::is_none).unwrap_or(0);
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), None);
         let (builders, threads) =
-            initialize_networking_from_sockets(local, streams, own, workers, hooks).map_err(unusable)?;
+            initialize_networking_from_sockets(local, streams, self.own(), workers, hooks)
+                .map_err(unusable)?;
         let ending =
             EndOfStreams(self.peers.iter().flatten().map(|peer| peer.for_timely.0.clone()).collect());
         // In this order: the streams end, and then timely's threads are joined.
         Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new((ending, threads))))
+    }
+
+    fn own(&self) -> usize {
+        self.peers.iter().position(Option::is_none).unwrap_or(0)
     }
 
     fn links(&self) -> Vec<Arc<Link>> {
@@ -126,6 +183,7 @@ impl Mesh {
 
 impl Drop for Mesh {
     fn drop(&mut self) {
+        self.running = None;
         // Closing outright could reset a connection before the peer has read what was sent.
         self.links().iter().for_each(|link| link.close(Shutdown::Write));
         let end = Instant::now() + LINGER;
@@ -140,6 +198,10 @@ impl Drop for EndOfStreams {
     fn drop(&mut self) {
         self.0.iter().for_each(|stream| drop(stream.send(Vec::new())));
     }
+}
+
+pub(super) fn name(addresses: &[String], process: usize) -> String {
+    format!("process {process} at {}", addresses[process])
 }
 
 fn unusable(cause: std::io::Error) -> Error {

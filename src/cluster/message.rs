@@ -1,7 +1,8 @@
 //! What process 0 and the others tell each other. Tuples do not go this way.
 
-use leister_dsl::__private::{Header, Report};
+use leister_dsl::__private::{FunctionId, Header, Report, StateId};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf as Bytes;
 
 use crate::commit::{BatchRequest, LogContents, Prepared};
 use crate::sink::CommitId;
@@ -25,6 +26,16 @@ pub(crate) enum Message {
     Drained(Txid),
     /// The job is over.
     End(Result<(), Error>),
+    /// The attempt has ended cleanly, and the processes meet again. To process 0, from itself: others wait to join.
+    Regroup,
+    /// To a query, with the txid that it read.
+    Answer(QueryId, Result<(Txid, Bytes), Error>),
+    /// For the subscribers of a state: what a batch changes. It holds once the batch is announced.
+    Changes(StateId, Txid, Bytes),
+    /// The job is paused or resumed, at the wish of this process.
+    Pausing(bool, usize),
+    /// The pause has taken effect.
+    Paused(Txid),
 
     // To process 0.
     Part(Part),
@@ -33,7 +44,17 @@ pub(crate) enum Message {
     Failed(Txid, Error),
     Applied,
     AttemptFailed(Error),
+    /// With its argument.
+    Query(QueryId, Bytes),
+    /// All the states that have subscribers in the sender.
+    Watch(Vec<StateId>),
+    Pause(bool),
+    /// The sender is asked to stop, and waits for the attempt to end.
+    Leave,
 }
+
+/// A function, and the number of a process's request to it within the attempt.
+pub(crate) type QueryId = (FunctionId, u64);
 
 /// The stores are recovered.
 #[derive(Serialize, Deserialize)]

@@ -81,7 +81,7 @@ impl Room {
 }
 
 pub(crate) struct Spouts {
-    job: Arc<Job>,
+    pub(super) job: Arc<Job>,
     spouts: Vec<Box<dyn AnySpout>>,
     done: Vec<bool>,
     /// Statuses that no batch has carried yet.

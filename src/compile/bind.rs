@@ -88,16 +88,8 @@ impl Job {
                 Storage::Memory => {}
             }
         }
-        let fast_path = stores.log.capabilities().transactions
-            && !settings.general_path
-            && settings.processes == 1
-            && custom.is_empty()
-            && stored.iter().all(|state| Arc::ptr_eq(&state.store, &stores.log));
-        for state in stored.iter_mut().filter(|_| !fast_path) {
-            state.replay = exactness::replay(&plan, state);
-        }
         let spouts = runnable.spouts.iter().map(|spout| spout.guarantee()).collect();
-        let mut job = Self {
+        let job = Self {
             plan,
             operators: runnable.operators.clone(),
             schedule,
@@ -107,12 +99,49 @@ impl Job {
             custom,
             spouts,
             rereads: runnable.spouts.iter().map(|spout| spout.can_reread()).collect(),
-            fast_path,
+            fast_path: false,
             exact_shape: None,
         };
-        job.exact_shape = job.fingerprint();
-        exactness::check(&job)?;
-        Ok(job)
+        job.choose_path()
+    }
+
+    /// The same job on the same stores, as another process of an elastic cluster.
+    pub(crate) fn placed(&self, process: usize, processes: usize) -> Result<Self, Error> {
+        let job = Self {
+            plan: self.plan.clone(),
+            operators: self.operators.clone(),
+            schedule: Schedule::of(&self.plan)?,
+            settings: Settings { process, processes, ..self.settings.clone() },
+            log_store: self.log_store.clone(),
+            stored: self.stored.clone(),
+            // An elastic cluster has none.
+            custom: Vec::new(),
+            spouts: self.spouts.clone(),
+            rereads: self.rereads.clone(),
+            fast_path: false,
+            exact_shape: None,
+        };
+        job.choose_path()
+    }
+
+    /// Decides how batches commit and are replayed, and refuses what would not be exact.
+    fn choose_path(mut self) -> Result<Self, Error> {
+        self.fast_path = self.log_store.capabilities().transactions
+            && !self.settings.general_path
+            && self.settings.processes == 1
+            && self.custom.is_empty()
+            && self.stored.iter().all(|state| Arc::ptr_eq(&state.store, &self.log_store));
+        for state in &mut self.stored {
+            state.replay = match exactness::replay(&self.plan, state) {
+                _ if self.fast_path => Replay::Never,
+                // Other processes could not repeat a batch exactly.
+                Replay::Skip if self.settings.joins => Replay::Undo,
+                replay => replay,
+            };
+        }
+        self.exact_shape = self.fingerprint();
+        exactness::check(&self)?;
+        Ok(self)
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -39,6 +39,12 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
         let message = "`load_first` needs a single process; in a cluster, fill the table with `seed_with`";
         return Err(Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state].node]));
     }
+    if let Some(state) = job.custom.first().filter(|_| job.settings.joins) {
+        let message = "a `State` of your own has fixed partitions, so it needs `cluster` instead of `join`";
+        return Err(
+            Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state.id].node])
+        );
+    }
     if !log.fencing {
         inexact(
             job,

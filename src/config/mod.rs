@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use membership::Membership;
+pub(crate) use membership::{MAX_PROCESSES, Membership};
 
 use crate::store::Store;
 use crate::{Error, ErrorKind};
@@ -37,6 +37,8 @@ pub(crate) struct Settings {
     pub workers: usize,
     pub process: usize,
     pub processes: usize,
+    /// The cluster is elastic, so each attempt has its own `process` and `processes`.
+    pub joins: bool,
     pub max_pending: usize,
     pub batch_records: usize,
     pub batch_bytes: usize,
@@ -62,6 +64,7 @@ impl Default for Settings {
             workers: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS),
             process: 0,
             processes: 1,
+            joins: false,
             max_pending: 4,
             batch_records: 1 << 24,
             batch_bytes: 64 << 20,
@@ -193,8 +196,8 @@ impl Config {
     /// Runs as process `index` of a cluster. Every process runs the same program with the same `addresses`, workers
     /// and [`cluster_secret`](Self::cluster_secret), on a [`store`](Self::store) that all can reach.
     ///
-    /// `start` returns at once, and the job begins when all processes have met. Process 0 coordinates, runs the sinks
-    /// and answers queries. When it stops cleanly, so do the others.
+    /// `start` returns at once, and the job begins when all processes have met. Each answers queries. Process 0
+    /// coordinates and runs the sinks. When it stops cleanly, so do the others.
     pub fn cluster(mut self, addresses: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
         let addresses: Vec<String> = addresses.into_iter().map(Into::into).collect();
         self.settings.process = index;
@@ -203,7 +206,18 @@ impl Config {
         self
     }
 
-    /// What the processes of a cluster prove to each other that they know: at least 16 bytes, and best random.
+    /// Shares the job with every process that has the same [`checkpoints`](Self::checkpoints), program, workers and
+    /// [`cluster_secret`](Self::cluster_secret). This one listens at `address`, a `HOST:PORT` that the others can call.
+    ///
+    /// `start` returns at once. Any process may come, stop or die, and the rest carry on. Each answers queries.
+    #[cfg(feature = "checkpoints")]
+    pub fn join(mut self, address: impl Into<String>) -> Self {
+        self.settings.joins = true;
+        self.cluster.get_or_insert_default().join = Some(address.into());
+        self
+    }
+
+    /// What the traffic of a cluster is encrypted and signed under: at least 16 bytes, and best random.
     pub fn cluster_secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
         self.cluster.get_or_insert_default().secret = secret.into();
         self
@@ -218,12 +232,12 @@ impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.settings.check()?;
         let Some(cluster) = &self.cluster else { return Ok(()) };
-        cluster.check(self.settings.process)?;
+        cluster.check(self.settings.process, self.checkpoints.is_some())?;
         #[cfg(feature = "embedded")]
         if self.data_dir.is_some() && self.settings.processes > 1 {
             return Err(not_for_clusters(&"the embedded store"));
         }
-        if self.settings.standby.is_some() && self.settings.processes > 1 {
+        if self.settings.standby.is_some() && (self.settings.processes > 1 || self.settings.joins) {
             return Err(Error::new(
                 ErrorKind::Config,
                 "a cluster has no standby; have a supervisor restart its processes",

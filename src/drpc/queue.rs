@@ -74,6 +74,7 @@ struct FunctionQueue {
 
 struct RunningQuery {
     id: u64,
+    time: u64,
     stamp: Txid,
     deadline: Instant,
 }
@@ -174,6 +175,14 @@ impl QueryQueue {
         Some((self.requests.remove(&id)?, stamp))
     }
 
+    /// Like [`finish`](Self::finish), for a request that another process has answered, in any order.
+    pub(crate) fn finish_one(&mut self, epoch: u64, function: FunctionId, time: u64) -> Option<Request> {
+        let running = &mut self.queues.get_mut(function)?.running;
+        let answered = running.remove(running.iter().position(|running| running.time == time)?)?;
+        running.push_front(answered);
+        self.finish(epoch, function).map(|(request, _)| request)
+    }
+
     /// Takes out the requests whose deadlines have passed.
     pub(crate) fn expire(&mut self, now: Instant) -> Vec<Request> {
         let mut expired = Vec::new();
@@ -215,7 +224,7 @@ impl QueryQueue {
         {
             let Some(request) = self.requests.get(&id) else { continue };
             let deadline = request.deadline;
-            queue.running.push_back(RunningQuery { id, stamp, deadline });
+            queue.running.push_back(RunningQuery { id, time: queue.dispatched, stamp, deadline });
             (dispatcher.dispatch)(Dispatch {
                 function,
                 time: queue.dispatched,

@@ -98,6 +98,11 @@ impl Recorder {
         }
     }
 
+    /// A cluster's processes have met for an attempt. `workers` are in each.
+    pub(crate) fn formed(&self, addresses: &[String], _own: usize, workers: usize) {
+        self.figures.lock().metrics.workers = addresses.len() * workers;
+    }
+
     /// Queries have moved to this commit, so it may show.
     pub(crate) fn announced(&self, committed: Txid) {
         self.figures.lock().metrics.committed = committed;

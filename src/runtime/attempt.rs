@@ -1,19 +1,21 @@
 //! One attempt in process 0, from the end of a recovery to a failure or a clean stop: it starts the threads, and then
 //! hands their events to the controller.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{after, never, select};
+use crossbeam_channel::{Receiver, after, never, select};
 
 use super::effects::ThreadEffects;
-use super::events::{self, Events};
+use super::events::{self, EventSender, Events};
 use super::leader::{Leader, Reaction};
+use super::run::LeaseCheck;
 use super::worker::{Setup, Workers};
-use super::{Control, Run, clock, writer};
+use super::{Control, Run, clock, epochs, forwarding, writer};
 use crate::cluster::{Begin, Mesh, Message};
 use crate::commit::{Controller, Effects, Event, FeederTask, Recovered, RetryPolicy, Writer};
-use crate::drpc::Dispatcher;
+use crate::drpc::{Dispatch, Dispatcher};
 use crate::metrics::Status;
 use crate::threads::{no_thread, thread};
 use crate::{Error, ErrorKind, Txid};
@@ -21,19 +23,25 @@ use crate::{Error, ErrorKind, Txid};
 /// The wall clock can be set during a wait, so it is read again after this many milliseconds.
 const CLOCK_CHECK_MS: i64 = 60_000;
 
-pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> Result<(), Error> {
+/// Gives whether the log was released. If not, the attempt has ended cleanly for a change of members.
+pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> Result<bool, Error> {
     let Recovered { mut committer, contents, bindings, sizes, floor } = recovered;
     let shared = &*run.shared;
+    let messages = mesh.map_or_else(never, |mesh| mesh.inbox.clone());
+    let mesh = mesh.filter(|mesh| mesh.has_peers());
     let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, run.job.settings.processes)).unzip();
     committer.other_lanes = other_lanes;
     let head = committer.head();
     let epoch = committer.epoch();
     let committed = head.committed.txid;
-    shared.subscribers.lock().restart(committed);
+    shared.subscribers.lock().restart(committed, shared.settings.joins);
+    let first_saved = shared.settings.joins.then(|| epochs::own_record(&contents.saved));
+    run.controls.wish = None;
 
     if let Some(mesh) = mesh {
         let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), sizes };
         mesh.broadcast(&Message::Begin(begin));
+        mesh.broadcast(&Message::Pausing(run.controls.paused, 0));
     }
     let (sender, events) = events::channel();
     let setup = Setup {
@@ -51,7 +59,11 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     let on_hold = sender.clone();
     let dispatcher = Dispatcher {
         epoch,
-        dispatch: Box::new(workers.query_sender(run.job.plan.functions.len())),
+        dispatch: while_held(
+            run.holds_lease.clone(),
+            workers.query_sender(run.job.plan.functions.len()),
+            &sender,
+        ),
         held: Box::new(move || on_hold.send(Event::QueriesHeld)),
         floor: floor.clone(),
     };
@@ -79,21 +91,45 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
             floor: &floor,
             on_probation: run.retry.probation_end().is_some(),
             drained: false,
+            first_saved,
+            released: false,
         };
         let mut event_loop = EventLoop { controller, retry: &mut run.retry, effects, awaited: None };
-        let result = if threads.iter().all(Result::is_ok) { event_loop.run(&events) } else { Ok(()) };
+        let result =
+            if threads.iter().all(Result::is_ok) { event_loop.run(&events, &messages) } else { Ok(()) };
         // Shown before the threads are joined, which takes long if the store is out of reach too.
-        if result.is_err() && mesh.is_some() {
+        if result.is_err() && (mesh.is_some() || shared.settings.joins) {
             shared.recorder.set_status(Status::Failing);
         }
         run.ownership.saw_commit(event_loop.controller.committed());
+        let released = event_loop.effects.released;
         drop(event_loop);
         threads
             .into_iter()
             .fold(result, |result, thread| result.and(thread.map_err(no_thread)?.join().unwrap_or(Ok(()))))
+            .map(|()| released)
     });
     shared.queries.queue.lock().disconnect();
     result
+}
+
+/// Keeps a coordinator that may have been taken over from answering at its own last commit. The queries wait for the
+/// next attempt.
+fn while_held(
+    holds_lease: Option<LeaseCheck>,
+    dispatch: impl Fn(Dispatch) + Send + 'static,
+    events: &EventSender,
+) -> Box<dyn Fn(Dispatch) + Send> {
+    let Some(holds_lease) = holds_lease else { return Box::new(dispatch) };
+    // For good, since answers are matched to queries by their order.
+    let (has_lapsed, events) = (Cell::new(false), events.clone());
+    Box::new(move |query| {
+        if !has_lapsed.get() && holds_lease() {
+            dispatch(query);
+        } else if !has_lapsed.replace(true) {
+            events.fail(Error::new(ErrorKind::Unavailable, "the lease has not been renewed in time"));
+        }
+    })
 }
 
 struct EventLoop<'a> {
@@ -105,9 +141,12 @@ struct EventLoop<'a> {
 }
 
 impl EventLoop<'_> {
-    fn run(&mut self, events: &Events) -> Result<(), Error> {
+    fn run(
+        &mut self,
+        events: &Events,
+        messages: &Receiver<(usize, Result<Message, Error>)>,
+    ) -> Result<(), Error> {
         self.effects.show_status();
-        let messages = self.effects.leader.as_ref().map_or_else(never, |leader| leader.mesh.inbox.clone());
         let controls = self.effects.controls.inbox.clone();
         let mut progress = self.controller.start(self.retry, &mut self.effects);
         loop {
@@ -138,9 +177,19 @@ impl EventLoop<'_> {
     }
 
     fn on_message(&mut self, from: usize, message: Message) -> Result<Option<Event>, Error> {
-        let reaction =
-            self.effects.leader.as_mut().map(|leader| leader.receive(from, message)).transpose()?;
-        Ok(reaction.and_then(|reaction| self.react(reaction)))
+        match (message, &mut self.effects.leader) {
+            (Message::Regroup | Message::Leave, _) => Ok(Some(Event::Stop)),
+            (Message::Pause(paused), _) => {
+                self.effects.controls.set_paused(paused);
+                Ok(Some(self.tell_pausing(from)))
+            }
+            (Message::Query(id, argument), Some(leader)) => {
+                forwarding::serve(self.effects.shared, leader.mesh, from, id, argument);
+                Ok(None)
+            }
+            (message, Some(leader)) => leader.receive(from, message).map(|reaction| self.react(reaction)),
+            (_, None) => Ok(None),
+        }
     }
 
     fn react(&mut self, reaction: Reaction) -> Option<Event> {
@@ -153,15 +202,19 @@ impl EventLoop<'_> {
     }
 
     fn on_control(&mut self, control: Control) -> Result<Option<Event>, Error> {
-        let event = match control {
-            Control::Stuck => return self.check_queries().map(|()| None),
-            Control::Stop => Event::Stop,
-            Control::Pause(_) => Event::Pause(true),
-            Control::Resume => Event::Pause(false),
-        };
+        if let Control::Stuck = control {
+            return self.check_queries().map(|()| None);
+        }
         self.effects.controls.apply(control);
+        Ok(Some(if self.effects.controls.wish.take().is_some() { self.tell_pausing(0) } else { Event::Stop }))
+    }
+
+    /// Every process keeps the pause, since any may coordinate next.
+    fn tell_pausing(&self, wished_by: usize) -> Event {
+        let paused = self.effects.controls.paused;
+        self.effects.broadcast(|| Message::Pausing(paused, wished_by));
         self.effects.show_status();
-        Ok(Some(event))
+        Event::Pause(paused)
     }
 
     /// Fails if a query is still running `batch_timeout` after its deadline.

@@ -12,28 +12,37 @@ pub(super) struct Controls {
     pub inbox: Receiver<Control>,
     pub paused: bool,
     pub stopping: bool,
+    /// A pause or a resumption that was asked for here, and that the coordinator has yet to confirm.
+    pub wish: Option<bool>,
     /// The callers who wait for the pause to take effect.
     pausing: Vec<Promise<Txid>>,
 }
 
 impl Controls {
     pub(super) fn new(inbox: Receiver<Control>) -> Self {
-        Self { inbox, paused: false, stopping: false, pausing: Vec::new() }
+        Self { inbox, paused: false, stopping: false, wish: None, pausing: Vec::new() }
     }
 
     pub(super) fn apply(&mut self, control: Control) {
         match control {
             Control::Pause(promise) => {
-                self.paused = true;
+                (self.paused, self.wish) = (true, Some(true));
                 self.pausing.push(promise);
             }
             Control::Resume => {
-                self.paused = false;
-                let resumed = Error::new(ErrorKind::Failed, "the topology was resumed before it had paused");
-                self.answer_pauses(&Err(resumed));
+                self.wish = Some(false);
+                self.set_paused(false);
             }
             Control::Stop => self.stopping = true,
             Control::Stuck => {}
+        }
+    }
+
+    pub(super) fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        if !paused {
+            let resumed = Error::new(ErrorKind::Failed, "the topology was resumed before it had paused");
+            self.answer_pauses(&Err(resumed));
         }
     }
 

@@ -13,6 +13,7 @@ use crate::Txid;
 use crate::cluster::Message;
 use crate::commit::{Effects, FeederTask, WriterTask};
 use crate::metrics::{SpoutMetrics, Status};
+use crate::spout::Positions;
 
 /// Dropping it ends the feeder and the writer. A send to one that has failed is ignored, since it has reported why.
 pub(super) struct ThreadEffects<'a> {
@@ -25,6 +26,10 @@ pub(super) struct ThreadEffects<'a> {
     pub floor: &'a AtomicU64,
     pub on_probation: bool,
     pub drained: bool,
+    /// What the attempt's first commit is to save besides.
+    pub first_saved: Option<Positions>,
+    /// The sinks are closed and the log is released.
+    pub released: bool,
 }
 
 impl ThreadEffects<'_> {
@@ -42,7 +47,12 @@ impl ThreadEffects<'_> {
         });
     }
 
-    fn broadcast(&self, message: impl FnOnce() -> Message) {
+    /// Whether the attempt ends only so that the members can change, and this process goes on.
+    fn stays(&self) -> bool {
+        self.shared.settings.joins && !self.controls.stopping
+    }
+
+    pub(super) fn broadcast(&self, message: impl FnOnce() -> Message) {
         if let Some(leader) = &self.leader {
             leader.mesh.broadcast(&message());
         }
@@ -56,12 +66,24 @@ impl Effects for ThreadEffects<'_> {
             (FeederTask::Hurry, Some(leader)) => leader.mesh.broadcast(&Message::Hurry),
             _ => {}
         }
+        if let FeederTask::Fetch(request) = &mut task {
+            request.last &= !self.stays();
+        }
         let _ = self.feeder.send(task);
     }
 
     fn write(&mut self, mut task: WriterTask) {
-        if let WriterTask::Commit(batches) = &mut task {
-            self.shared.subscribers.lock().hold(batches);
+        match &mut task {
+            WriterTask::Commit(batches) => {
+                if let Some((batch, saved)) = batches.first_mut().zip(self.first_saved.take()) {
+                    batch.report.saved.follow_with(&saved);
+                }
+                let changes = self.shared.subscribers.lock().hold(batches);
+                self.leader.iter().for_each(|leader| leader.pass_on(&changes));
+            }
+            WriterTask::Release if self.stays() => return,
+            WriterTask::Release => self.released = true,
+            _ => {}
         }
         let _ = self.writer.send(task);
     }
@@ -71,6 +93,7 @@ impl Effects for ThreadEffects<'_> {
         tracing::debug!(txid, records = sizes.iter().map(|size| size.records).sum::<u64>(), "batch opened");
         self.shared.recorder.opened(txid, sizes);
         header.watched = self.shared.subscribers.lock().open(txid);
+        self.leader.iter().for_each(|leader| leader.add_watched(&mut header.watched));
         // Each process reports its own partitions.
         let partitions = std::mem::take(&mut header.partitions);
         self.broadcast(|| Message::Open(header.clone()));
@@ -95,6 +118,7 @@ impl Effects for ThreadEffects<'_> {
 
     fn paused(&mut self, committed: Txid) {
         self.controls.answer_pauses(&Ok(committed));
+        self.broadcast(|| Message::Paused(committed));
     }
 
     fn drained(&mut self, committed: Txid) {

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender, after, never, select};
 use super::events::EventSender;
 use super::{Shared, clock};
 use crate::commit::{Event, Feeder, FeederTask, LogContents, Polled, Spouts};
+use crate::compile::Job;
 use crate::{Error, Txid};
 
 /// A [`Feeder`] that sleeps until a spout calls its waker.
@@ -29,6 +30,10 @@ impl BlockingFeeder {
     pub(super) fn new(spouts: Spouts) -> Self {
         let (sender, wakeups) = crossbeam_channel::bounded(1);
         Self { feeder: Feeder::new(spouts, Arc::new(ChannelWaker(sender)).into()), wakeups }
+    }
+
+    pub(super) fn set_job(&mut self, job: Arc<Job>) {
+        self.feeder.set_job(job);
     }
 
     pub(super) fn open(&mut self, committed: Txid, contents: &LogContents) -> Result<(), Error> {

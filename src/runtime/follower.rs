@@ -8,11 +8,14 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, never, select};
 use leister_dsl::__private::{Header, StateReport};
 
+use super::controls::Controls;
 use super::events::{self, Events};
+use super::forwarding::Forwarder;
 use super::worker::{Setup, Workers};
 use super::{Control, Run, Shared};
 use crate::cluster::{Begin, Mesh, Message, Part};
-use crate::commit::{BatchInput, Event, FeederTask, Lanes, recover_custom};
+use crate::commit::{BatchInput, Event, FeederTask, Lanes, Ownership, recover_custom};
+use crate::drpc::Dispatch;
 use crate::metrics::Status;
 use crate::panics::contain;
 use crate::threads::{no_thread, thread};
@@ -26,59 +29,71 @@ const CLOSING_GRACE: Duration = Duration::from_secs(3);
 /// How an attempt ended. Only process 0 counts failures and gives up.
 pub(super) enum Ending {
     Job(Result<(), Error>),
-    Attempt(Error),
+    /// `is_own` says that this process's own work has failed.
+    Attempt {
+        error: Error,
+        is_own: bool,
+    },
+    /// It has ended cleanly, for a change of members.
+    Regroup,
 }
 
 pub(super) fn run(run: &mut Run, mesh: &Mesh) -> Ending {
-    run.controls.answer_pauses(&Err(cannot_pause()));
     let error = match contain(|| follow(run, mesh)) {
-        Ok(result) => return Ending::Job(result),
+        Ok(ending) => return ending,
         Err(error) => error,
     };
+    let is_own = !mesh.is_broken();
+    // This process is set up wrongly, and the others can do without it.
+    if run.job.settings.joins && is_own && matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) {
+        return Ending::Job(Err(error));
+    }
     run.shared.recorder.set_status(Status::Failing);
     mesh.send(0, &Message::AttemptFailed(error.clone()));
-    // The error may only be that a peer left because the job is over. Process 0 either says so or disconnects.
-    while mesh.may_hear_from(0) {
-        match next(mesh, &run.controls.inbox, &never()) {
+    // The error may only be that a peer left because the attempt is over. Process 0 either says so or disconnects.
+    while mesh.may_hear_from(0) && !run.controls.stopping {
+        match next(mesh, &mut run.controls, &never(), &never()) {
             Ok(Next::Message(Message::End(result))) => return Ending::Job(result),
-            Ok(Next::Stop) => return Ending::Job(Ok(())),
+            Ok(Next::Message(Message::Regroup)) => return Ending::Regroup,
             _ => {}
         }
     }
-    Ending::Attempt(error)
+    if run.controls.stopping { Ending::Job(Ok(())) } else { Ending::Attempt { error, is_own } }
 }
 
-/// Gives the job's result, or the error that ends the attempt.
-fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
-    let job = &run.job;
-    let shared = &*run.shared;
-    let controls = &run.controls.inbox;
+/// An error ends the attempt.
+fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
     let Begin { log_id, epoch, committed, contents, sizes } = loop {
-        match next(mesh, controls, &never())? {
+        match next(mesh, &mut run.controls, &never(), &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
-            Next::Message(Message::End(result)) => return Ok(result),
-            Next::Stop => return Ok(Ok(())),
+            Next::Message(Message::End(result)) => return Ok(Ending::Job(result)),
+            Next::Stop => return Ok(Ending::Job(Ok(()))),
             _ => {}
         }
     };
+    run.ownership.seen = Some((log_id, committed));
+    let (job, shared) = (&run.job.clone(), &*run.shared.clone());
     let mut lanes = match Lanes::join(job, log_id, epoch) {
         // This process is set up wrongly, so it ends. The others wait for it to be started again.
-        Err(error) if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) => {
-            return Ok(Err(error));
+        Err(error)
+            if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) && !mesh.is_broken() =>
+        {
+            return Ok(Ending::Job(Err(error)));
         }
         lanes => lanes?,
     };
     let floor = Arc::new(AtomicU64::new(committed));
     recover_custom(job, CommitId::new(committed, epoch), log_id)?;
-    run.feeder.open(committed, &contents)?;
+    run.open_spouts(committed, epoch, &contents)?;
 
     let (sender, events) = events::channel();
     let bindings = lanes.bind(&sizes, epoch, &floor);
-    let job = job.clone();
+    let (process, job) = (job.settings.process, job.clone());
     let saved = contents.saved;
     let setup =
         Setup { job, shared: run.shared.clone(), bindings, saved, committed, epoch, events: sender.clone() };
     let workers = Workers::spawn(setup, Some(mesh))?;
+    shared.recorder.announced(committed);
     shared.recorder.set_status(Status::Running);
 
     let (feeder, feeder_tasks) = crossbeam_channel::unbounded();
@@ -91,8 +106,12 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
         thread("commit").spawn_scoped(scope, write).map_err(no_thread)?;
 
         let mut follower = Follower {
+            process,
             shared,
             mesh,
+            controls: &mut run.controls,
+            ownership: &mut run.ownership,
+            forwarder: Forwarder::connect(shared, mesh, epoch, committed),
             workers: &workers,
             floor: &floor,
             feeder,
@@ -101,39 +120,51 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Result<(), Error>, Error> {
             changes: BTreeMap::new(),
         };
         // Shown before the threads are joined, which takes long if the store is out of reach too.
-        follower.drive(controls, &events).inspect_err(|_| shared.recorder.set_status(Status::Failing))
+        follower.drive(&events).inspect_err(|_| shared.recorder.set_status(Status::Failing))
     })
 }
 
 enum Next {
     Message(Message),
     Event(Event),
-    /// This process is asked to stop. The others will wait for it to come back.
+    Query(Dispatch),
+    /// This process is asked to pause or resume the job.
+    Wish,
+    /// This process is asked to stop.
     Stop,
 }
 
-fn cannot_pause() -> Error {
-    Error::new(ErrorKind::Config, "a cluster is paused from process 0")
-}
-
-fn next(mesh: &Mesh, controls: &Receiver<Control>, events: &Events) -> Result<Next, Error> {
+fn next(
+    mesh: &Mesh,
+    controls: &mut Controls,
+    events: &Events,
+    queries: &Receiver<Dispatch>,
+) -> Result<Next, Error> {
     let gone = || Error::new(ErrorKind::Unavailable, "the attempt was dropped");
     loop {
-        select! {
+        let control = select! {
             recv(mesh.inbox) -> received => return received.map_err(|_| gone())?.1.map(Next::Message),
             recv(events) -> event => return event.map_err(|_| gone())?.map(Next::Event),
-            recv(controls) -> control => match control {
-                Ok(Control::Stop) | Err(_) => return Ok(Next::Stop),
-                Ok(Control::Pause(promise)) => promise.keep(Err(cannot_pause())),
-                Ok(Control::Resume | Control::Stuck) => {}
-            },
-        }
+            recv(queries) -> query => return query.map(Next::Query).map_err(|_| gone()),
+            recv(controls.inbox) -> control => control.unwrap_or(Control::Stop),
+        };
+        let next = match control {
+            Control::Stuck => continue,
+            Control::Stop => Next::Stop,
+            Control::Pause(_) | Control::Resume => Next::Wish,
+        };
+        controls.apply(control);
+        return Ok(next);
     }
 }
 
 struct Follower<'a> {
+    process: usize,
     shared: &'a Shared,
     mesh: &'a Mesh,
+    controls: &'a mut Controls,
+    ownership: &'a mut Ownership,
+    forwarder: Forwarder<'a>,
     workers: &'a Workers,
     floor: &'a AtomicU64,
     feeder: Sender<FeederTask>,
@@ -144,25 +175,51 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    fn drive(&mut self, controls: &Receiver<Control>, events: &Events) -> Result<Result<(), Error>, Error> {
+    fn drive(&mut self, events: &Events) -> Result<Ending, Error> {
+        self.send_wish();
         loop {
-            match next(self.mesh, controls, events)? {
-                Next::Message(Message::End(result)) => return Ok(result),
+            match next(self.mesh, self.controls, events, &self.forwarder.queries)? {
+                Next::Message(Message::End(result)) => return Ok(Ending::Job(result)),
+                Next::Message(Message::Regroup) => return Ok(Ending::Regroup),
                 Next::Message(message) => self.on_message(message)?,
                 Next::Event(event) => self.on_event(event),
-                Next::Stop if self.shared.recorder.status() == Status::Finished => {
-                    let _ = self.mesh.inbox.recv_timeout(CLOSING_GRACE);
-                    return Ok(Ok(()));
+                Next::Query(query) => self.forwarder.forward(query),
+                Next::Wish => self.send_wish(),
+                // What it has read is committed first.
+                Next::Stop if self.shared.settings.joins => self.mesh.send(0, &Message::Leave),
+                // The others will wait for it to come back.
+                Next::Stop => {
+                    if self.shared.recorder.status() == Status::Finished {
+                        let _ = self.mesh.inbox.recv_timeout(CLOSING_GRACE);
+                    }
+                    return Ok(Ending::Job(Ok(())));
                 }
-                Next::Stop => return Ok(Ok(())),
             }
+        }
+    }
+
+    fn send_wish(&self) {
+        self.controls.wish.iter().for_each(|&paused| self.mesh.send(0, &Message::Pause(paused)));
+    }
+
+    fn on_pausing(&mut self, paused: bool, wished_by: usize) {
+        self.controls.wish.take_if(|wish| *wish == paused && wished_by == self.process);
+        if self.controls.wish.is_none() {
+            self.controls.set_paused(paused);
+        }
+        if self.shared.recorder.status() != Status::Finished {
+            self.shared.recorder.set_status(if paused { Status::Paused } else { Status::Running });
         }
     }
 
     fn on_message(&mut self, message: Message) -> Result<(), Error> {
         let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
         match message {
-            Message::Fetch(request) => drop(self.feeder.send(FeederTask::Fetch(request))),
+            Message::Fetch(mut request) => {
+                // The end of an elastic cluster's attempt is the end only for the processes that stop.
+                request.last &= !self.shared.settings.joins || self.controls.stopping;
+                let _ = self.feeder.send(FeederTask::Fetch(request));
+            }
             Message::Hurry => drop(self.feeder.send(FeederTask::Hurry)),
             Message::Open(header) => {
                 let fetched = self
@@ -170,6 +227,7 @@ impl Follower<'_> {
                     .take()
                     .filter(|fetched| fetched.input.txid == header.txid)
                     .ok_or_else(out_of_turn)?;
+                self.forwarder.open(&header);
                 self.workers.open(Header { partitions: fetched.partitions, ..header }, fetched.pieces);
             }
             Message::Permit(txid) => self.workers.permit(txid),
@@ -178,13 +236,22 @@ impl Follower<'_> {
             }
             Message::Announce { committed, floor } => {
                 self.floor.store(floor, Ordering::Release);
+                self.ownership.saw_commit(committed);
                 self.shared.recorder.announced(committed);
+                self.shared.subscribers.lock().announce(committed);
                 let _ = self.feeder.send(FeederTask::Committed(committed));
             }
             Message::Drained(txid) => {
                 self.shared.recorder.set_status(Status::Finished);
                 self.shared.drained.set(Ok(txid));
             }
+            Message::Answer(id, answer) => self.forwarder.answer(id, answer),
+            Message::Changes(state, txid, changes) => {
+                self.shared.subscribers.lock().receive(state, txid, changes.into_vec().into());
+            }
+            Message::Pausing(paused, wished_by) => self.on_pausing(paused, wished_by),
+            Message::Paused(txid) if self.controls.wish.is_none() => self.controls.answer_pauses(&Ok(txid)),
+            Message::Paused(_) => {}
             _ => return Err(out_of_turn()),
         }
         Ok(())

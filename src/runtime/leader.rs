@@ -1,12 +1,16 @@
 //! How process 0 directs the other processes during an attempt.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crossbeam_channel::{Receiver, Sender};
+use leister_dsl::__private::StateId;
 
 use super::clock;
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Txid};
 
 /// Makes the spouts of all processes look like one set to the coordinator: once any has input, the rest are hurried,
 /// and their answers are joined.
@@ -18,6 +22,8 @@ pub(super) struct Leader<'a> {
     hurried: bool,
     /// The batch is a repetition, and keeps its clock reading.
     repeats: bool,
+    /// By process, the states that have subscribers there.
+    watched: BTreeMap<usize, Vec<StateId>>,
     applied: Sender<()>,
 }
 
@@ -42,8 +48,16 @@ impl<'a> Leader<'a> {
         let others = processes - 1;
         let followers =
             Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
-        let leader =
-            Self { mesh, others, own: None, parts: Vec::new(), hurried: false, repeats: false, applied };
+        let leader = Self {
+            mesh,
+            others,
+            own: None,
+            parts: Vec::new(),
+            hurried: false,
+            repeats: false,
+            watched: BTreeMap::new(),
+            applied,
+        };
         (leader, Box::new(followers))
     }
 
@@ -55,6 +69,21 @@ impl<'a> Leader<'a> {
         self.hurried = request.hurry;
         self.repeats = request.repeat.is_some();
         share
+    }
+
+    pub(super) fn add_watched(&self, states: &mut Vec<StateId>) {
+        states.extend(self.watched.values().flatten());
+        states.sort_unstable();
+        states.dedup();
+    }
+
+    /// Sends changes to the processes that have subscribers to them.
+    pub(super) fn pass_on(&self, changes: &[(StateId, Txid, Arc<[u8]>)]) {
+        for (&process, states) in &self.watched {
+            for (state, txid, bytes) in changes.iter().filter(|(state, ..)| states.contains(state)) {
+                self.mesh.send(process, &Message::Changes(*state, *txid, bytes.to_vec().into()));
+            }
+        }
     }
 
     pub(super) fn take_own(&mut self, fetched: BatchInput) -> Reaction {
@@ -77,6 +106,10 @@ impl<'a> Leader<'a> {
             }
             Message::Applied => {
                 let _ = self.applied.send(());
+                Reaction::Nothing
+            }
+            Message::Watch(states) => {
+                self.watched.insert(process, states);
                 Reaction::Nothing
             }
             Message::AttemptFailed(error) => return Err(error.at(format_args!("process {process}"))),

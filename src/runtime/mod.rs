@@ -2,10 +2,11 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `supervisor`, `standby` | Run one *attempt* after another, until one stops cleanly or may not be retried |
+//! | `supervisor`, `elastic`, `standby` | Run one *attempt* after another, until one stops cleanly or may not be retried |
 //! | `attempt`, `follower` | One attempt's event loop: in process 0, and in a cluster's other processes |
 //! | `effects`, `leader` | Pass the controller's commands on: to this process's threads, and to the other processes |
-//! | `run`, `controls` | What lasts from one attempt to the next |
+//! | `forwarding` | Takes the other processes' queries to process 0 |
+//! | `run`, `controls`, `epochs` | What lasts from one attempt to the next |
 //! | `feeder`, `worker`, `dataflow`, `writer`, `deadlines` | The threads: spouts, timely, commits and query time-outs |
 //! | `shared`, with `queries`, `subscribers`, `backups` and `latch` | What clients share with those threads |
 //! | `events`, `clock` | How the threads report to the event loop, and the time |
@@ -18,9 +19,12 @@ mod controls;
 mod dataflow;
 pub(crate) mod deadlines;
 mod effects;
+pub(crate) mod elastic;
+mod epochs;
 mod events;
 mod feeder;
 mod follower;
+mod forwarding;
 mod latch;
 mod leader;
 #[cfg(feature = "server")]

@@ -78,12 +78,25 @@ impl Subscribers {
     /// The states that batch `txid` is to report the changes of.
     pub(crate) fn open(&mut self, txid: Txid) -> Vec<StateId> {
         self.opened = txid;
+        self.watched()
+    }
+
+    /// Another process has opened a batch, which reports the changes of the `reported` states only.
+    pub(crate) fn open_with(&mut self, txid: Txid, reported: &[StateId]) {
+        self.opened = txid;
+        for queue in self.queues.values_mut().filter(|queue| !reported.contains(&queue.state)) {
+            queue.unwatched = txid;
+            queue.resynchronise();
+        }
+    }
+
+    pub(crate) fn watched(&self) -> Vec<StateId> {
         Vec::from_iter(self.queues.values().map(|queue| queue.state).collect::<BTreeSet<_>>())
     }
 
-    /// Takes the changes out of batches that are about to commit.
-    pub(crate) fn hold(&mut self, batches: &mut [Sealed]) {
-        for batch in batches.iter_mut().filter(|_| !self.queues.is_empty()) {
+    /// Takes the changes out of batches that are about to commit, and gives all that are held.
+    pub(crate) fn hold(&mut self, batches: &mut [Sealed]) -> Vec<(StateId, Txid, Arc<[u8]>)> {
+        for batch in batches {
             let mut by_state = BTreeMap::<StateId, Vec<u8>>::new();
             for report in batch.report.states.iter_mut().filter(|report| !report.for_subscribers.is_empty()) {
                 by_state.entry(report.state).or_default().append(&mut report.for_subscribers);
@@ -92,6 +105,12 @@ impl Subscribers {
                 by_state.into_iter().map(|(state, changes)| (state, batch.input.txid, changes.into())),
             );
         }
+        self.held.clone()
+    }
+
+    /// Holds the changes that another process has sent.
+    pub(crate) fn receive(&mut self, state: StateId, txid: Txid, changes: Arc<[u8]>) {
+        self.held.push((state, txid, changes));
     }
 
     pub(crate) fn announce(&mut self, txid: Txid) {
@@ -109,11 +128,12 @@ impl Subscribers {
         self.wake();
     }
 
-    /// A new attempt begins. A commit that seemed to fail may have gone through, unannounced.
-    pub(crate) fn restart(&mut self, committed: Txid) {
+    /// A new attempt begins. A commit that seemed to fail may have gone through, unannounced. And if `others_commit`,
+    /// there may have been commits that this process has not heard of.
+    pub(crate) fn restart(&mut self, committed: Txid, others_commit: bool) {
         for queue in self.queues.values_mut() {
             queue.unwatched = queue.unwatched.min(committed);
-            if !self.held.is_empty() && committed != self.committed {
+            if (others_commit || !self.held.is_empty()) && committed != self.committed {
                 queue.resynchronise();
             }
         }

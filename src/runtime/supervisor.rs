@@ -4,9 +4,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::follower::{self, Ending};
-use super::{Run, attempt, clock, standby};
-use crate::cluster::{Endpoint, Mesh, Message};
-use crate::metrics::Status;
+use super::{Run, attempt, standby};
+use crate::cluster::{FixedCluster, Mesh, Message};
 use crate::{Error, ErrorKind};
 
 /// Runs as the only process. Calls `started` once the topology is known to fit its stores, or at once for a standby.
@@ -24,7 +23,7 @@ pub(crate) fn run_alone(mut run: Run, started: impl FnOnce()) -> Result<(), Erro
             return Ok(());
         };
         run.shared.recorder.failed(&error);
-        let wait = backoff(&mut run, &error)?;
+        let wait = run.backoff(&error)?;
         tracing::warn!(%error, ?wait, "trying again");
         if !run.controls.sleep(wait) {
             return Err(error);
@@ -33,14 +32,15 @@ pub(crate) fn run_alone(mut run: Run, started: impl FnOnce()) -> Result<(), Erro
     }
 }
 
-/// Runs as one process of a cluster.
-pub(crate) fn run_in_cluster(mut run: Run, mut endpoint: Endpoint) -> Result<(), Error> {
+/// Runs as one process of a fixed cluster.
+pub(crate) fn run_in_cluster(mut run: Run, mut cluster: FixedCluster) -> Result<(), Error> {
     loop {
         let timeout = run.job.settings.peer_timeout;
         let bytes_sent = run.shared.recorder.bytes_sent.clone();
-        let Some(mesh) = endpoint.connect_all(timeout, bytes_sent, |wait| run.controls.sleep(wait))? else {
+        let Some(mesh) = cluster.connect_all(timeout, bytes_sent, |wait| run.controls.sleep(wait))? else {
             return Ok(());
         };
+        run.shared.recorder.formed(cluster.addresses(), run.job.settings.process, run.job.settings.workers);
         let (error, wait) = if run.job.settings.process == 0 {
             match lead(&mut run, &mesh) {
                 ControlFlow::Continue(retry) => retry,
@@ -52,12 +52,11 @@ pub(crate) fn run_in_cluster(mut run: Run, mut endpoint: Endpoint) -> Result<(),
         } else {
             match follower::run(&mut run, &mesh) {
                 Ending::Job(result) => return result,
-                Ending::Attempt(error) => (error, Duration::ZERO),
+                Ending::Attempt { error, .. } => (error, Duration::ZERO),
+                Ending::Regroup => continue,
             }
         };
-        run.shared.recorder.failed(&error);
-        run.shared.recorder.set_status(Status::Failing);
-        tracing::warn!(%error, "the attempt is dropped");
+        run.note_failure(&error);
         drop(mesh);
         if !run.controls.sleep(wait) {
             return Ok(());
@@ -70,7 +69,7 @@ fn lead(run: &mut Run, mesh: &Mesh) -> ControlFlow<Result<(), Error>, (Error, Du
     let Err(error) = run.recover().and_then(|recovered| attempt::run(run, recovered, Some(mesh))) else {
         return ControlFlow::Break(Ok(()));
     };
-    match backoff(run, &error) {
+    match run.backoff(&error) {
         // When all processes are stopped at once, the others may go first. That is no failure.
         Ok(_) if run.controls.stopping && error.kind() == ErrorKind::Unavailable => {
             ControlFlow::Break(Ok(()))
@@ -79,9 +78,4 @@ fn lead(run: &mut Run, mesh: &Mesh) -> ControlFlow<Result<(), Error>, (Error, Du
         Ok(wait) => ControlFlow::Continue((error, wait)),
         Err(last) => ControlFlow::Break(Err(last)),
     }
-}
-
-/// How long to wait before the next attempt, or the error to stop with.
-fn backoff(run: &mut Run, error: &Error) -> Result<Duration, Error> {
-    run.retry.backoff(error, clock::monotonic()).inspect(|_| run.shared.recorder.set_status(Status::Failing))
 }

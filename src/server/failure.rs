@@ -65,7 +65,6 @@ impl From<Error> for Failure {
         let (status, storm_type, summary) = match error.kind() {
             ErrorKind::NotFound => return Self::bad_query(StatusCode::NOT_FOUND, error),
             ErrorKind::Failed | ErrorKind::Input => return Self::bad_query(StatusCode::BAD_REQUEST, error),
-            ErrorKind::Config => return Self::bad_query(StatusCode::MISDIRECTED_REQUEST, error),
             ErrorKind::Overloaded => return Self::overloaded(error),
             ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, StormType::ServerTimeout, "Timed Out"),
             ErrorKind::Stopped => {

@@ -5,7 +5,7 @@ use super::node::{Flow, Hosts, Node};
 use super::state::{StateDef, Storage};
 use crate::Error;
 use crate::ids::{NodeId, StateId, StreamId};
-use crate::tuples::{AnyValue, Fork, Tuples, WireCodec};
+use crate::tuples::{AnyValue, Fork, Tuples, ValueCodec, WireCodec};
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -53,6 +53,7 @@ pub struct FunctionDef {
     pub name: Option<String>,
     pub node: NodeId,
     pub parse: fn(&str) -> Result<AnyValue, Error>,
+    pub argument: ValueCodec,
     pub reply: Option<Reply>,
 }
 
@@ -61,6 +62,7 @@ pub struct Reply {
     pub node: NodeId,
     /// Turns a `Vec` of rows into JSON of at most so many bytes.
     pub to_json: fn(AnyValue, usize) -> Result<String, Error>,
+    pub rows: ValueCodec,
 }
 
 /// What the user has said about differences between this topology and its stored data, and about its guarantee.

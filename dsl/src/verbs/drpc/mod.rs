@@ -8,7 +8,7 @@ use crate::draft::Draft;
 use crate::exec::{Collect, Context, Local, Operator};
 use crate::ids::FunctionId;
 use crate::plan::{Flow, FunctionDef, Hosts, NodeRole, Port, Reply, Verb};
-use crate::tuples::{AnyValue, Tuples, no_tuples, unbox};
+use crate::tuples::{AnyValue, Tuples, ValueCodec, no_tuples, unbox};
 use crate::{Data, Error, ErrorKind, Stream, Topology, Value};
 
 /// A DRPC function that a client calls with an `A`, and that answers with rows of `R`.
@@ -74,7 +74,7 @@ impl Topology {
     }
 
     #[track_caller]
-    fn start_function<A: Send + 'static>(
+    fn start_function<A: Data>(
         &self,
         name: Option<&str>,
         parse: fn(&str) -> Result<AnyValue, Error>,
@@ -89,6 +89,7 @@ impl Topology {
             name: name.map(str::to_owned),
             node: node.id,
             parse,
+            argument: ValueCodec::of::<A>(),
             reply: None,
         });
         let (stream, out) = node.output();
@@ -113,7 +114,7 @@ impl<T: Data> Stream<T> {
     #[track_caller]
     pub fn reply(self) {
         let node = self.gather_on(Verb::Reply, Hosts::First, true).node(Verb::Reply);
-        add_reply(node, rows::to_json::<T>, no_tuples::<T>);
+        add_reply(node, rows::to_json::<T>, ValueCodec::of::<Vec<T>>(), no_tuples::<T>);
     }
 }
 
@@ -132,13 +133,15 @@ impl<A: Send + 'static> Operator for Argument<A> {
 fn add_reply(
     node: Draft,
     to_json: fn(AnyValue, usize) -> Result<String, Error>,
+    rows: ValueCodec,
     new_list: fn() -> Box<dyn Tuples>,
 ) {
     let node = node.role(NodeRole::Output);
     let Flow::Function(function) = node.flow() else {
         return node.misuse("only a stream that comes from `new_drpc_stream` can reply");
     };
-    let earlier = node.topology.plan().functions[function].reply.replace(Reply { node: node.id, to_json });
+    let earlier =
+        node.topology.plan().functions[function].reply.replace(Reply { node: node.id, to_json, rows });
     if earlier.is_some() {
         node.misuse("the function already replies; merge the two streams");
     }
