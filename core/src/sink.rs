@@ -1,7 +1,7 @@
 //! The trait that an output implements, so that it shows each batch once, in order, after its commit.
 //!
 //! For every commit, empty or not, the engine calls [`Sink::stage`], makes the commit durable, and calls
-//! [`Sink::publish`]. All calls come from one thread of process 0.
+//! [`Sink::publish`]. All calls come from one thread of the process that coordinates.
 
 use crate::Txid;
 
@@ -42,6 +42,47 @@ pub trait Sink<T>: Send + 'static {
     fn close(&mut self, context: &Close) -> anyhow::Result<()> {
         let _ = context;
         Ok(())
+    }
+}
+
+/// An output whose rows are staged by the workers that have them, so that no one thread sees them all.
+///
+/// A worker turns its rows of a batch into a *part*: a small value that names what it has staged. The parts are the
+/// rows of an ordinary [`Sink`], which puts them in its outbox, and shows what they name once that has committed.
+pub trait PartSink<T> {
+    /// What names a worker's staged rows.
+    type Part: serde::Serialize + serde::de::DeserializeOwned + Send + 'static;
+
+    /// Gives the function that keeps a worker's rows of a batch durably but unseen, and the sink of the parts.
+    ///
+    /// The function is called on any worker of any process, after the sink has recovered for that epoch, and never
+    /// with no rows. It runs ahead of the commits, and perhaps in a run that has been taken over. So name what it
+    /// stages by epoch, txid and worker, and have the sink's `recover` drop all that no committed part names.
+    #[allow(clippy::type_complexity)]
+    fn split(
+        self,
+    ) -> (
+        impl Fn(Vec<T>, &StagePart<'_>) -> anyhow::Result<Self::Part> + Send + Sync + 'static,
+        impl Sink<Self::Part>,
+    );
+}
+
+/// What a worker stages a part with.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct StagePart<'a> {
+    /// The sink's name.
+    pub name: &'a str,
+    /// The batch, which may commit together with later ones.
+    pub id: CommitId,
+    /// The worker's index among those of all processes.
+    pub worker: usize,
+}
+
+impl<'a> StagePart<'a> {
+    /// The context for staging a part.
+    pub fn new(name: &'a str, id: CommitId, worker: usize) -> Self {
+        Self { name, id, worker }
     }
 }
 

@@ -1,10 +1,15 @@
-//! Clusters on loopback. But for `processes`, their members are several `start` calls in one program.
+//! Clusters on loopback. But for `processes` and `namespaces`, their members are several `start` calls in one program.
 #![allow(clippy::unwrap_used)]
 
 #[cfg(feature = "abomonation")]
 mod abomonation;
+mod anywhere;
+#[cfg(all(feature = "checkpoints", feature = "files"))]
+mod elastic;
 mod endings;
 mod inputs;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod namespaces;
 mod network;
 #[cfg(all(feature = "cli", feature = "redis"))]
 mod processes;

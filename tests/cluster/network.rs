@@ -82,7 +82,10 @@ fn counts_stay_exact_and_answers_whole_when_connections_are_cut() {
                 eventually("batches commit again", || metrics().committed > committed + 2);
             }
         });
-        assert!(rig.proxies[0].has_heard("job") && !rig.proxies[0].has_heard(SECRET));
+        assert!(rig.proxies[0].has_heard("leister"));
+        for plain in [SECRET, "topology", "committed", "numbers"] {
+            assert!(!rig.proxies[0].has_heard(plain), "{plain}");
+        }
         finish(rig.processes);
     });
 }

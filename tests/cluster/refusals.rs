@@ -50,7 +50,7 @@ fn mismatches_and_strangers_leave_a_running_job_alone() {
         let mut answer = Vec::new();
         browser.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
         let _ = browser.read_to_end(&mut answer);
-        assert!(answer.len() <= 40, "it was told more than a nonce");
+        assert!(answer.len() <= 8, "it was told more than the protocol's name");
 
         input.count_more(&processes[0], &totals);
         assert!(processes.iter().all(|process| process.client().metrics().replays == 0));

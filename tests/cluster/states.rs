@@ -6,7 +6,7 @@ use std::sync::Arc;
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::state::{Rows, State, StateCommit, StateRecover};
-use leister::{Emitter, ErrorKind, Guarantee, Update};
+use leister::{Emitter, Guarantee, Update};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -57,8 +57,7 @@ fn process_0_answers_from_the_keys_of_all() {
             metrics.to_prometheus(),
             &format!("sent_bytes_total{{topology=\"job\"}} {}\n", metrics.bytes_sent),
         );
-        assert_says(processes[1].execute("sum", "1").unwrap_err(), "only process 0");
-        assert_eq!(processes[1].client().pause().wait().unwrap_err().kind(), ErrorKind::Config);
+        assert_eq!(processes[1].execute("sum", "1").unwrap(), processes[0].execute("sum", "1").unwrap());
         finish(processes);
     });
 }

@@ -99,7 +99,7 @@ fn in_a_cluster_process_0_prints_and_all_exit() {
 }
 
 #[test]
-fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
+fn in_a_cluster_the_others_can_serve_too() {
     let redis = Redis::start();
     let folder = Folder::new();
     folder.append("a.txt", "tea\n");
@@ -112,7 +112,7 @@ fn in_a_cluster_the_others_can_serve_their_health_and_send_queries_away() {
     let [first, second] = processes.each_mut().map(|process| process.url());
     let query = |url: &str| folder.leister(&format!("query words tea --url {url}"));
     eventually("[[1]]\n", || query(&first).feed(b"").stdout);
-    assert!(query(&second).refused("only process 0").contains("421"));
+    assert_eq!(query(&second).feed(b"").stdout, "[[1]]\n");
     let address = second.trim_start_matches("http://").parse().unwrap();
     assert_eq!(harness::http::get(address, "/healthz").status, 200);
 }

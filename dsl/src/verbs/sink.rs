@@ -3,8 +3,8 @@ use std::marker::PhantomData;
 use crate::draft::Draft;
 use crate::exec::{Collect, Context};
 use crate::plan::{AnySink, ErasedSink, Hosts, Named, NodeRole, Verb};
-use crate::sink::Sink;
-use crate::tuples::{Tuples, no_tuples};
+use crate::sink::{CommitId, PartSink, Sink, StagePart};
+use crate::tuples::{Tuples, no_tuples, unbox};
 use crate::{Data, Stream};
 
 impl<T: Data> Stream<T> {
@@ -26,6 +26,41 @@ impl<T: Data> Stream<T> {
     pub fn sink(self, name: &str, sink: impl Sink<T>) {
         let node = self.gather_on(Verb::Sink, Hosts::First, true).node(Verb::Sink);
         add_sink(node, name, Box::new(ErasedSink(sink, PhantomData)), no_tuples::<T>);
+    }
+}
+
+impl<T: Send + 'static> Stream<T> {
+    /// Like [`sink`](Self::sink), but each worker stages the tuples that it has. They show once, after their commit,
+    /// and in no order between workers.
+    ///
+    /// Cost: no tuple moves. Each worker holds its tuples of a batch, and waits while they are staged.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, sink::FileSink};
+    /// let folder = tempfile::tempdir()?;
+    /// let topology = Topology::new("copy");
+    /// let numbers = topology.new_stream("numbers", FixedBatchSpout::new(3, 1..=3));
+    /// numbers.sink_in_parts("numbers", FileSink::csv(folder.path()));
+    /// topology.start(Config::new().workers(1))?.wait()?;
+    /// let file = folder.path().join("numbers-00000000000000000001.000000.csv");
+    /// assert_eq!(std::fs::read_to_string(file)?, "1\n2\n3\n");
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn sink_in_parts(self, name: &str, sink: impl PartSink<T> + 'static) {
+        let (stage, sink) = sink.split();
+        let node = self.node(Verb::PartitionAggregate);
+        let (parts, out) = node.output();
+        let own_name = name.to_owned();
+        let finish = move |cx: &Context, rows: Box<dyn Tuples>| {
+            if rows.count() > 0 {
+                let id = CommitId::new(cx.txid(), cx.resources.epoch);
+                cx.output(out).emit(stage(unbox(rows), &StagePart::new(&own_name, id, cx.site.worker))?);
+            }
+            Ok(())
+        };
+        node.run(Box::new(Collect { new_list: no_tuples::<T>, finish }));
+        parts.sink(name, sink);
     }
 }
 

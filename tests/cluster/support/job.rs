@@ -47,7 +47,36 @@ impl Input {
     }
 
     pub fn add_up(&self, topology: &Topology, state: StateSpec) -> Totals {
-        let to_every_key = self.stream(topology).flat_map(|number| (0..KEYS).map(move |key| (key, number)));
+        Self::totals(self.stream(topology), state)
+    }
+
+    /// Also writes each number to the folder twice: from the first worker, and in parts.
+    #[cfg(feature = "files")]
+    pub fn add_up_and_copy(&self, topology: &Topology, state: StateSpec) -> Totals {
+        use leister::sink::FileSink;
+        let numbers = self.stream(topology);
+        numbers.clone().sink("whole", FileSink::json_lines(self.0.with_file_name("whole")));
+        numbers.clone().sink_in_parts("parts", FileSink::json_lines(self.0.with_file_name("parts")));
+        Self::totals(numbers, state)
+    }
+
+    /// The job must have stopped cleanly.
+    #[cfg(feature = "files")]
+    pub fn assert_copied_once(&self) {
+        let expected = Vec::from_iter((1..=self.last()).flat_map(|number| [number; PARTITIONS as usize]));
+        for sink in ["whole", "parts"] {
+            let files = self.0.with_file_name(sink).read_dir().unwrap().map(|entry| entry.unwrap().path());
+            let text: String = files
+                .filter(|file| file.is_file())
+                .map(|file| std::fs::read_to_string(file).unwrap())
+                .collect();
+            let rows = super::sorted(text.lines().map(|row| row.parse::<u64>().unwrap()).collect());
+            assert!(rows == expected, "{sink} has {} rows instead of {}", rows.len(), expected.len());
+        }
+    }
+
+    fn totals(numbers: Stream<u64>, state: StateSpec) -> Totals {
+        let to_every_key = numbers.flat_map(|number| (0..KEYS).map(move |key| (key, number)));
         to_every_key.group_by_key().persistent_aggregate("totals", state, Sum)
     }
 

@@ -22,10 +22,17 @@ pub fn cleanly(test: impl FnOnce()) {
         test();
         return eventually("every thread and socket is gone", || threads_and_files() == before);
     }
-    let path = std::any::type_name_of_val(&test);
-    let name = path.split_once("::").unwrap().1.trim_end_matches("::{{closure}}");
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.args(["--exact", name, "--nocapture"]).env(ALONE, "1").output().unwrap();
+    run_again(Command::new(std::env::current_exe().unwrap()).env(ALONE, "1"), test_name(&test));
+}
+
+/// The name of the test in which a closure is written.
+pub fn test_name<F>(closure: &F) -> &'static str {
+    std::any::type_name_of_val(closure).split_once("::").unwrap().1.trim_end_matches("::{{closure}}")
+}
+
+/// `command` starts this program. The test must pass there, and nothing may panic.
+pub fn run_again(command: &mut Command, test: &str) {
+    let output = command.args(["--exact", test, "--nocapture"]).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(said.contains("ok. 1 passed") && !said.contains("panicked at"), "{said}");
 }

@@ -3,6 +3,7 @@
 mod folder;
 mod labels;
 mod output;
+mod parts;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -101,7 +102,16 @@ impl<T: Serialize> FileSink<T> {
         Self { with_txid: true, ..self }
     }
 
-    fn encode(&mut self, rows: &[T], txid: Txid) -> anyhow::Result<(&'static str, Encoded)> {
+    fn encode(&mut self, rows: &[T], txid: Txid) -> Result<(&'static str, Encoded), Error> {
+        self.encode_labelled(rows, txid).map_err(|cause| {
+            Error::new(
+                ErrorKind::Input,
+                format_args!("a row cannot be written to {}: {cause}", self.path.display()),
+            )
+        })
+    }
+
+    fn encode_labelled(&mut self, rows: &[T], txid: Txid) -> anyhow::Result<(&'static str, Encoded)> {
         if !self.with_txid && self.split.is_none() {
             return self.encode_as_is(rows);
         }
@@ -155,12 +165,7 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
             return Ok(());
         }
         let number = self.output()?.number(context.id.txid);
-        let (extension, encoded) = self.encode(&rows, number).map_err(|cause| {
-            Error::new(
-                ErrorKind::Input,
-                format_args!("a row cannot be written to {}: {cause}", self.path.display()),
-            )
-        })?;
+        let (extension, encoded) = self.encode(&rows, number)?;
         let output = self.output()?;
         if encoded.widened {
             output.roll()?;
