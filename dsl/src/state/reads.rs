@@ -103,6 +103,11 @@ pub(crate) fn scan_must_wait(cx: &Context, state: StateId, scanner: &Scanner) ->
     cx.header.borrow().is_query && cx.shard(state).erased().holds_scan_up(scanner)
 }
 
+/// Whether rows may go to another process: any may have asked for them.
+fn may_leave(site: &Site) -> bool {
+    site.encode_all || site.local.len() < site.workers
+}
+
 /// Puts rows into a [`Found`].
 struct Finder {
     /// The rows go to another process.
@@ -183,7 +188,7 @@ impl Operator for Get {
                 Lookup::Next(position) => next.push(position.clone()),
             }
         }
-        let finder = Finder::new(cx.site.is_remote(0));
+        let finder = Finder::new(may_leave(&cx.site));
         let found = finder.look_up(&mut cx.shard(self.state).erased(), cx.read_txid(), &keys)?;
         cx.output(self.out).emit(Found { next, ..found });
         Ok(())
@@ -205,7 +210,7 @@ impl Operator for ScanAll {
     }
 
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        let mut finder = Finder::new(cx.site.is_remote(0));
+        let mut finder = Finder::new(may_leave(&cx.site));
         let visit = &mut |table: &dyn Table, place, at| finder.add(table, place, at, 0);
         let done = cx.shard(self.state).erased().scan_slice(cx.read_txid(), local.get(), visit)?;
         cx.output(self.out).emit(finder.finish()?);
