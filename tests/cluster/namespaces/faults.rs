@@ -85,3 +85,17 @@ fn of_two_that_cannot_reach_each_other_the_younger_stays_out() {
         hosts.set_partition(one, other, false);
     });
 }
+
+#[test]
+fn the_rest_carry_on_without_a_process_that_cannot_reach_the_checkpoints() {
+    on_three_hosts(|hosts| {
+        for hits_coordinator in [true, false] {
+            let (coordinator, others) = roles(hosts);
+            let victim = if hits_coordinator { coordinator } else { others[0] };
+            hosts.set_store_outage(victim, true);
+            hosts.settle(&Vec::from_iter(ALL.into_iter().filter(|&host| host != victim)));
+            hosts.set_store_outage(victim, false);
+            hosts.settle(&ALL);
+        }
+    });
+}

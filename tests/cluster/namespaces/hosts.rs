@@ -64,7 +64,7 @@ impl Hosts {
     pub fn start(&self, host: usize) {
         let log = File::options().create(true).append(true).open(self.log_path(host)).unwrap();
         let mut command = Command::new("unshare");
-        command.arg("--net").arg(std::env::current_exe().unwrap()).args([
+        command.args(["--net", "--mount"]).arg(std::env::current_exe().unwrap()).args([
             "--exact",
             self.test,
             "--nocapture",
@@ -117,6 +117,20 @@ impl Hosts {
             let receiver = hardware_address(if is_cut { 99 } else { to });
             ip(Some(self.id(from)), &format!("neighbour replace {} lladdr {receiver} dev eth0", address(to)));
         }
+    }
+
+    /// Puts a file in the place of the checkpoints' folder, for one host, or takes it away again.
+    pub fn set_store_outage(&self, host: usize, is_out: bool) {
+        let broken = self.folder.path().join("broken");
+        fs::create_dir_all(&broken).and_then(|()| fs::write(broken.join("kept"), "")).unwrap();
+        let mut nsenter = Command::new("nsenter");
+        nsenter.arg(format!("--mount=/proc/{}/ns/mnt", self.id(host)));
+        if is_out {
+            nsenter.args(["mount", "--bind"]).arg(broken);
+        } else {
+            nsenter.args(["umount", "--lazy"]);
+        }
+        assert!(nsenter.arg(self.folder.path().join("store")).status().unwrap().success());
     }
 
     /// Waits until these hosts are the cluster, and each has counted what has come so far.
@@ -220,7 +234,7 @@ fn live(folder: &Path, host: usize) -> anyhow::Result<()> {
         .reply();
     let server = ServerConfig::new().http(format!("{}:3774", address(host))).allow_unauthenticated();
     let config = Config::new().workers(1).server(server).data_dir(disk(folder, host));
-    let config = config.checkpoints(folder.join("kept").to_str().unwrap()).cluster_secret(SECRET);
+    let config = config.checkpoints(folder.join("store/kept").to_str().unwrap()).cluster_secret(SECRET);
     let running = topology.start(config.join(format!("{}:7000", address(host))))?;
     let client = running.client();
     std::thread::spawn(move || {

@@ -6,6 +6,7 @@ mod file_restore;
 mod file_rolling;
 mod in_a_topology;
 mod labels;
+mod parts;
 mod stdout;
 
 use std::fs;
