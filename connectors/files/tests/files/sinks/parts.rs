@@ -1,21 +1,11 @@
 //! Rows that the workers stage.
 
-use std::path::Path;
-
 use leister_core::sink::{CommitId, PartSink, Publish, Recover, Sink, Stage, StagePart};
 use leister_core::{Error, ErrorKind};
 use leister_files::FileSink;
 use tempfile::TempDir;
 
-/// Each file that shows, with its text.
-fn shown(folder: &Path) -> Vec<(String, String)> {
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().replace("0000000000000000000", "");
-    let mut files: Vec<_> =
-        paths.map(|path| (name(&path), std::fs::read_to_string(&path).unwrap())).collect();
-    files.sort();
-    files
-}
+use super::files;
 
 fn part(txid: u64, epoch: u64, worker: usize) -> StagePart<'static> {
     StagePart::new("rows", CommitId::new(txid, epoch), worker)
@@ -31,7 +21,7 @@ fn a_recovery_shows_the_parts_that_committed_and_drops_the_rest() {
     stage(vec![(99,)], &part(2, 1, 0)).unwrap();
     let mut first = Stage::new(CommitId::new(1, 1));
     sink.stage(parts.into(), &mut first).unwrap();
-    assert_eq!(shown(folder.path()), []);
+    assert_eq!(files(folder.path()), []);
 
     // Batch 1 has committed, and the run is cut off before it publishes. So is the next, after its recovery.
     let (next_stage, mut next_sink) = split();
@@ -47,9 +37,11 @@ fn a_recovery_shows_the_parts_that_committed_and_drops_the_rest() {
     let mut second = Stage::new(CommitId::new(2, 3));
     next_sink.stage(vec![next_stage(vec![(5,)], &part(2, 3, 0)).unwrap()], &mut second).unwrap();
     next_sink.publish(&Publish::new(second.id, &second.outbox)).unwrap();
-    let expected =
-        [("rows-1.000000.csv", "1,0\n"), ("rows-1.000001.csv", "1,1\n"), ("rows-2.000000.csv", "2,5\n")];
-    assert_eq!(shown(folder.path()), expected.map(|(name, text)| (name.to_owned(), text.to_owned())));
+    let expected = [("1.000000.csv", "1,0\n"), ("1.000001.csv", "1,1\n"), ("2.000000.csv", "2,5\n")];
+    assert_eq!(
+        files(folder.path()),
+        expected.map(|(name, text)| (format!("rows-{name:0>31}"), text.to_owned()))
+    );
     let staging = folder.path().join(".rows.leister/0000000000000007-3");
     assert_eq!(staging.read_dir().unwrap().count(), 1, "only the note of the last commit is left");
 }
