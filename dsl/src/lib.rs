@@ -55,8 +55,8 @@ pub use verbs::Function;
 pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
-        Chunk, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources, Site, Stage,
-        Step,
+        Chunk, FAN_OUT_BYTES, Header, Operator, PartitionTime, PartitionUpdate, Payload, Report, Resources,
+        Site, Stage, Step,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;
@@ -65,5 +65,5 @@ pub mod __private {
     pub use crate::shard::{Binding, StateReport, StoredEntries};
     pub use crate::state_spec::Placement;
     pub use crate::topology::{Runnable, take_parts, topology_name};
-    pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
+    pub use crate::tuples::{AnyValue, Tuples, ValueCodec, WireCodec, unbox};
 }
