@@ -29,6 +29,10 @@
 //! | Testing a topology or a connector | [`testing`] |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code, unused_imports))]
+mod checkpoint;
+#[cfg(feature = "checkpoints")]
+pub mod checkpoints;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod client;

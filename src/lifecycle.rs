@@ -158,8 +158,17 @@ fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Sche
             .data_dir
             .map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share))
             .transpose()?;
-        (settings, store.clone().map(|store| Arc::new(store) as _), store)
+        (settings, store.clone().map(|store| Arc::new(store) as Arc<dyn crate::store::Store>), store)
     };
+    #[cfg(feature = "checkpoints")]
+    if let Some(url) = &config.checkpoints {
+        use crate::checkpoint::{Checkpoints, Policy};
+        let cache = embedded.unwrap_or_else(|| Arc::new(crate::store::MemoryStore::new()) as _);
+        let policy = Policy::keeping(config.checkpoint_retention);
+        let checkpoints = Checkpoints::new(crate::objects::open(url)?, policy, cache, config.store);
+        let stores = Stores::in_checkpoints(Arc::new(checkpoints));
+        return Job::new(shared.plan.clone(), schedule, runnable, settings, &stores);
+    }
     let stores = Stores::new(config.store, embedded);
     let job = Job::new(shared.plan.clone(), schedule, runnable, settings, &stores)?;
     #[cfg(feature = "embedded")]

@@ -61,7 +61,7 @@ pub mod __private {
     pub use crate::ids::*;
     pub use crate::plan::*;
     pub use crate::request::{AnyRequest, DirectGet, TypedRequest, state_id};
-    pub use crate::rows::{IndexBuilder, Upgrade, Upgrader};
+    pub use crate::rows::{IndexBuilder, Upgrade, Upgrader, index_entries, index_worker};
     pub use crate::shard::{Binding, StateReport, StoredEntries};
     pub use crate::state_spec::Placement;
     pub use crate::topology::{Runnable, take_parts, topology_name};

@@ -35,13 +35,20 @@ const BOUNDED_OUTAGE: u64 = 60;
 #[derive(clap::Parser)]
 #[command(about = None, long_about = None)]
 #[group(id = "leister-flags")]
+#[command(group = clap::ArgGroup::new("shared").multiple(true))]
 pub struct Flags {
     /// Keep the state in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
     /// Keep the state at redis://… or postgres://…, and resume from there
-    #[arg(long, value_name = "URL", conflicts_with = "data_dir")]
+    #[arg(long, value_name = "URL", conflicts_with = "data_dir", group = "shared")]
     pub store: Option<String>,
+    /// Keep every commit at file://… or s3://…, and resume from there. --data-dir is then a cache, which may be lost
+    #[arg(long, value_name = "URL", group = "shared")]
+    pub checkpoints: Option<String>,
+    /// Keep commits this long, for `leister checkpoints --go-back` [default: the last 64 writes or so]
+    #[arg(long, value_name = "SECONDS", requires = "checkpoints")]
+    checkpoint_retention: Option<u64>,
     /// Worker threads [default: the number of cores]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     workers: Option<u16>,
@@ -49,7 +56,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     batch_lines: Option<u32>,
     /// Wait until the run that writes to the store stops, or has been silent this long
-    #[arg(long, value_name = "SECONDS", requires = "store", conflicts_with = "data_dir")]
+    #[arg(long, value_name = "SECONDS", requires = "shared")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "10")]
     #[arg(value_parser = value_parser!(u64).range(2..=YEAR.as_secs()))]
     standby: Option<u64>,
@@ -63,7 +70,7 @@ pub struct Flags {
     pub(super) serving: Serving,
     /// The address of every process, the same in each. The secret is in $LEISTER_CLUSTER_SECRET
     #[arg(long, value_name = "ADDR,ADDR", value_delimiter = ',', help_heading = "Cluster")]
-    #[arg(requires_all = ["store", "process"], conflicts_with_all = ["data_dir", "standby"])]
+    #[arg(requires_all = ["shared", "process"], conflicts_with = "standby")]
     cluster: Vec<String>,
     /// Which of them this is, from 0. Process 0 prints and serves
     #[arg(long, value_name = "I", requires = "cluster", help_heading = "Cluster")]
@@ -95,6 +102,10 @@ impl Flags {
             (_, Some(url)) => Config::new().store(store_at(url)?),
             _ => Config::new(),
         };
+        if let Some(url) = &self.checkpoints {
+            let retention = Duration::from_secs(self.checkpoint_retention.unwrap_or(0));
+            config = config.checkpoints(url).checkpoint_retention(retention);
+        }
         if let Some(workers) = self.workers {
             config = config.workers(workers.into());
         }

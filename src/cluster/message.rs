@@ -4,6 +4,7 @@ use leister_dsl::__private::{FunctionId, Header, Report, StateId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf as Bytes;
 
+use crate::checkpoint::{Manifest, Position, Uploaded};
 use crate::commit::{BatchRequest, LogContents, Prepared};
 use crate::sink::CommitId;
 use crate::{Error, Txid};
@@ -17,8 +18,10 @@ pub(crate) enum Message {
     /// Give the input that was last fetched to the workers.
     Open(Header),
     Permit(Txid),
-    /// Write this process's changes.
+    /// Write this process's changes, of every batch up to this one.
     Apply(CommitId),
+    /// The checkpoints have those changes.
+    Committed(Position),
     Announce {
         committed: Txid,
         floor: Txid,
@@ -42,7 +45,7 @@ pub(crate) enum Message {
     /// Without the changes, which stay where they were made.
     Processed(Txid, Report),
     Failed(Txid, Error),
-    Applied,
+    Applied(Uploaded),
     AttemptFailed(Error),
     /// With its argument.
     Query(QueryId, Bytes),
@@ -65,6 +68,8 @@ pub(crate) struct Begin {
     pub contents: LogContents,
     /// For each of the job's maps, about how many keys it has, unless it is empty.
     pub sizes: Vec<Option<u64>>,
+    /// What the checkpoints hold, if there are any.
+    pub manifest: Option<std::sync::Arc<Manifest>>,
 }
 
 /// One process's share of a batch. Its pieces stay with it.

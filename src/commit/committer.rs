@@ -9,7 +9,8 @@ use super::lane::StateWrite;
 use super::log::{BatchLog, Entries};
 use super::{Head, Lanes, LogContents, Note, OtherLanes, Prepared};
 use crate::Error;
-use crate::compile::Job;
+use crate::checkpoint::Uploaded;
+use crate::compile::{Job, Replay};
 use crate::panics::contain;
 use crate::sink::{CommitId, Publish, Stage};
 use crate::store::{MapSpec, Write};
@@ -88,15 +89,18 @@ impl Committer {
             }
         }
 
-        if !job.fast_path {
-            self.other_lanes.iter().for_each(|others| others.begin(id));
-            self.lanes.apply(id, std::mem::take(&mut states))?;
-            self.other_lanes.iter().try_for_each(|others| others.wait())?;
-        }
+        self.other_lanes.iter().for_each(|others| others.begin(id));
+        let writes = self.lanes.sort(states);
+        self.lanes.apply(id, &writes)?;
+        let uploaded = self.other_lanes.as_ref().map(|others| others.wait()).transpose()?;
         self.stage(id, rows, sinks, &mut entries)?;
         self.log.head.committed = id;
         self.log.head.prepared = None;
-        if job.fast_path { self.transact(entries, &self.lanes.sort(states)) } else { self.log.write(entries) }
+        if job.fast_path || job.checkpoints.is_some() {
+            self.transact(entries, &writes, uploaded.unwrap_or_default())
+        } else {
+            self.log.write(entries)
+        }
     }
 
     /// Has the sinks show the last commit.
@@ -124,6 +128,7 @@ impl Committer {
         let mut entries = Entries::default();
         let filled = self.job.plan.sinks.iter().zip(&self.outboxes).filter(|(_, outbox)| !outbox.is_empty());
         filled.for_each(|(sink, _)| entries.outbox(&sink.name, &[]));
+        self.job.checkpoints.iter().for_each(|checkpoints| checkpoints.catch_up());
         self.log.head.released = Some(self.epoch());
         self.log.write(entries)
     }
@@ -149,25 +154,32 @@ impl Committer {
         Ok(())
     }
 
-    fn transact(&mut self, entries: Entries, writes: &[StateWrite]) -> Result<(), Error> {
+    /// Writes the log, and the states that commit with it.
+    fn transact(
+        &mut self,
+        entries: Entries,
+        writes: &[StateWrite],
+        uploaded: Vec<Uploaded>,
+    ) -> Result<(), Error> {
+        let job = &*self.job;
+        let with_log = || (0..writes.len()).filter(|&index| job.stored[index].replay == Replay::Never);
         let head = self.log.head.encode()?;
         let entries = [entries.0];
         let note = Note::encode(self.log.head.id, self.log.head.committed, 0, None);
         let mut all: Vec<(&MapSpec, Write<'_>)> =
             vec![(&self.log.spec, self.log.next_write(&entries).with_note(&head))];
-        all.extend(
-            self.lanes
-                .maps
-                .iter()
-                .zip(writes)
-                .map(|(map, write)| (&map.spec, map.next_write(0, &write.changes).with_note(&note))),
-        );
-        self.job
-            .log_store
-            .transact(&all)
-            .map_err(|error| Error::from(error).at(self.job.log_store.location()))?;
+        all.extend(with_log().map(|index| {
+            let map = &self.lanes.maps[index];
+            (&map.spec, map.next_write(0, &writes[index].changes).with_note(&note))
+        }));
+        let tell_others = |position| self.other_lanes.iter().for_each(|others| others.committed(position));
+        let written = match &job.checkpoints {
+            Some(checkpoints) => checkpoints.commit(&all, uploaded, &tell_others),
+            None => job.log_store.transact(&all).map_err(Error::from),
+        };
+        written.map_err(|error| error.at(job.log_store.location()))?;
         self.log.wrote();
-        self.lanes.maps.iter_mut().for_each(|map| map.wrote(0));
+        with_log().for_each(|index| self.lanes.maps[index].wrote(0));
         Ok(())
     }
 

@@ -126,10 +126,17 @@ impl Head {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
+            /// A store whose job has moved there has this in place of a head.
+            checkpoints: Option<String>,
         }
 
         let damaged = |cause| Error::new(ErrorKind::Corrupt, format!("it cannot be read: {cause}"));
-        let Version { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+        let Version { format, checkpoints } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if let Some(place) = checkpoints {
+            let message =
+                format!("its job is kept in the checkpoints in {place}, and can only run with them");
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         if format > FORMAT {
             let message =
                 format!("it has format {format}, and this version of Leister reads up to {FORMAT}; upgrade");

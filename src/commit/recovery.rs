@@ -8,9 +8,11 @@ use leister_dsl::state::StateRecover;
 
 use super::fill;
 use super::head::FORMAT;
+use super::import::import;
 use super::log::{BatchLog, Entries};
 use super::migration::{Migration, Origin, tidy_entries};
 use super::normalize::normalize_keys;
+use super::notes::check_notes;
 use super::restore::advise;
 use super::state_map::StateMap;
 use super::{Committer, Head, Lanes, LogContents, Note, Ownership};
@@ -54,14 +56,20 @@ fn take_over(
     ownership: &mut Ownership,
     sinks: &mut [Box<dyn AnySink>],
 ) -> Result<Recovered, Error> {
+    if let Some(checkpoints) = &job.checkpoints {
+        checkpoints.lead(job.layout(), ownership.epoch == 0);
+        import(job, checkpoints, ownership)?;
+    }
     let (mut log, mut contents) = BatchLog::take_over(&*job.log_store, &job.plan.name, ownership)?;
     let mut migration = Migration::of(job, &log.head, &contents).map_err(|error| log.blame(error))?;
 
     // Nothing is written to any state until all of them are known to belong to this log.
     let mut states = Vec::new();
     for state in &job.stored {
-        let open = |spec: &MapSpec, existing| {
-            CheckedState::check(StateMap::open(&*state.store, spec, log.fence.epoch)?, &log.head, existing)
+        let lanes = if state.checkpointed { 1 } else { log.head.lanes };
+        let open = |spec: &MapSpec, existing: bool| {
+            let map = StateMap::open(&*state.store, spec, log.fence.epoch)?;
+            CheckedState::check(map, &log.head, existing.then_some(lanes))
         };
         let origin = &migration.origins[&state.name];
         let source = match origin {
@@ -79,7 +87,7 @@ fn take_over(
     // An index that is cut short must not pass for whole if the next run has the old number of workers.
     let mut must_write = !log.is_stored();
     for (state, _) in
-        job.stored.iter().zip(&states).filter(|(state, (map, _))| state.is_index && !map.existing)
+        job.stored.iter().zip(&states).filter(|(state, (map, _))| state.is_index && map.lanes.is_none())
     {
         let workers = log.head.states.get_mut(&state.name).and_then(|entry| entry.indexed_for.as_mut());
         must_write |= workers.map(std::mem::take).is_some();
@@ -92,13 +100,13 @@ fn take_over(
     let mut maps = Vec::<StateMap>::new();
     let mut sizes = Vec::new();
     for (state, (mut checked, source)) in job.stored.iter().zip(states) {
-        checked.restore(&log, job.settings.processes)?;
+        checked.restore(&log, if state.checkpointed { 1 } else { job.settings.processes })?;
         let mut map = checked.map;
         let entry = migration.states.get_mut(&state.name).expect("every state has been admitted");
         let mut entries = StoredEntries::new(job.plan.states[state.id].entry_type(), map.map.codec());
         if state.is_index {
             entry.indexed_for = Some(job.settings.total_workers());
-            if let Some(own) = maps.last().filter(|_| !checked.existing) {
+            if let Some(own) = maps.last().filter(|_| checked.lanes.is_none()) {
                 fill::index(job, state, entries, own, &mut map, committed)?;
             }
             sizes.push(map.sample()?.map(|_| 0));
@@ -109,7 +117,7 @@ fn take_over(
             source.restore(&log, 0)?;
             let upgrade = state.def.upgrade.as_deref().filter(|_| !has_rows);
             fill::copy(&source.map, &mut map, upgrade, (committed, entry.keys))?;
-        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| !checked.existing) {
+        } else if let Some(seed) = state.def.seed.as_ref().filter(|_| checked.lanes.is_none()) {
             entry.keys = fill::seed(seed, &mut map, committed)?;
         }
         if cfg!(feature = "decimal") && !entry.rows && !std::mem::replace(&mut entry.normalized, true) {
@@ -130,7 +138,7 @@ fn take_over(
 
     let floor = Arc::new(AtomicU64::new(log.head.committed.txid));
     let lanes = Lanes::new(job.clone(), log.head.id, maps);
-    let bindings = lanes.bind(&sizes, log.fence.epoch, &floor);
+    let bindings = lanes.bind(&sizes, log.fence.epoch, &floor)?;
     let committer = Committer::new(job.clone(), log, lanes, &contents);
     Ok(Recovered { committer, contents, bindings, sizes, floor })
 }
@@ -138,15 +146,15 @@ fn take_over(
 /// A state that is known to belong to the log.
 struct CheckedState {
     map: StateMap,
-    /// The log lists it, so its lanes must be where the log says.
-    existing: bool,
+    /// If the log lists it, so many of its lanes must be where the log says.
+    lanes: Option<u32>,
 }
 
 impl CheckedState {
-    fn check(mut map: StateMap, head: &Head, existing: bool) -> Result<Self, Error> {
+    fn check(mut map: StateMap, head: &Head, lanes: Option<u32>) -> Result<Self, Error> {
         let notes = map.read_notes()?;
-        check_notes(&map, &notes, head, existing)?;
-        Ok(Self { map, existing })
+        check_notes(&map, &notes, head, lanes)?;
+        Ok(Self { map, lanes })
     }
 
     /// Fences the state, and brings it and `lanes` of its lanes to the committed batch.
@@ -156,10 +164,10 @@ impl CheckedState {
         map.raise_fence(log.fence)?;
         // An older run could write until the fence rose, so only this reading is final.
         let mut notes = map.read_notes()?;
-        check_notes(map, &notes, head, self.existing)?;
+        check_notes(map, &notes, head, self.lanes)?;
 
         let committed = Note::encode(head.id, head.committed, 0, None);
-        let in_use = if self.existing { head.lanes as usize } else { 0 };
+        let in_use = self.lanes.unwrap_or(0) as usize;
         for (lane, note) in (0..).zip(notes.drain(..).take(in_use)) {
             if let Some(undo) = note.filter(|note| note.commit != head.committed).and_then(|note| note.undo) {
                 map.undo(lane, &committed, undo)?;
@@ -167,46 +175,8 @@ impl CheckedState {
         }
         (in_use..lanes).try_for_each(|lane| map.write(lane as u32, Some(&committed), &[]))?;
         // What a new state holds is from a seed or a copy that was cut short, or from a dropped state.
-        if self.existing { Ok(()) } else { map.clear() }
+        if self.lanes.is_some() { Ok(()) } else { map.clear() }
     }
-}
-
-fn check_notes(map: &StateMap, notes: &[Option<Note>], head: &Head, existing: bool) -> Result<(), Error> {
-    let committed = head.committed.txid;
-    let refuse = |problem: String| {
-        let remedy =
-            "restore the log and the states from the same moment, or start afresh with all of them empty";
-        Err(map.blame(Error::new(ErrorKind::Mismatch, format!("{problem}; {remedy}"))))
-    };
-    if let Some(note) = notes.iter().flatten().find(|note| note.log_id != head.id) {
-        let txid = note.commit.txid;
-        return refuse(format!(
-            "it is at txid {txid} of another batch log, and this one is at txid {committed}"
-        ));
-    }
-    if !existing && notes.is_empty() && map.sample()?.is_some() {
-        return refuse("it holds keys that no batch log has written".to_owned());
-    }
-    for lane in 0..if existing { head.lanes as usize } else { notes.len() } {
-        let Some(note @ Note { commit, .. }) = notes.get(lane).and_then(Option::as_ref) else {
-            return refuse(format!(
-                "it has been lost or reset (txid 0), and the batch log is at txid {committed}"
-            ));
-        };
-        if existing && *commit == head.committed && !map.is_whole(lane, note) {
-            return refuse(format!(
-                "it has only a part of txid {committed}, which the batch log has committed"
-            ));
-        }
-        let prepared = head.prepared.as_ref().is_some_and(|prepared| prepared.txid == commit.txid);
-        if !(*commit == head.committed || prepared || !existing && commit.txid <= committed) {
-            return refuse(format!(
-                "it is at txid {} (epoch {}), and the batch log is at txid {committed} (epoch {})",
-                commit.txid, commit.epoch, head.committed.epoch
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// Makes the log describe this job, and only then deletes the states that it no longer lists.

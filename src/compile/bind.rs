@@ -8,6 +8,7 @@ use super::exactness;
 use super::fingerprint::fingerprint;
 use super::job::{Custom, Job, Replay, Stored, index_of, map_of};
 use super::schedule::Schedule;
+use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
 use crate::store::{MemoryStore, Store};
 use crate::{Error, ErrorKind, Guarantee};
@@ -18,6 +19,7 @@ pub(crate) struct Stores {
     pub embedded: Option<Arc<dyn Store>>,
     /// For states that ask for memory.
     pub memory: Arc<dyn Store>,
+    pub checkpoints: Option<Arc<Checkpoints>>,
 }
 
 impl Stores {
@@ -25,7 +27,14 @@ impl Stores {
         let in_memory = || Arc::new(MemoryStore::new()) as Arc<dyn Store>;
         let log = log.or_else(|| embedded.clone()).unwrap_or_else(in_memory);
         let memory = if log.capabilities().durable { in_memory() } else { log.clone() };
-        Self { log, embedded, memory }
+        Self { log, embedded, memory, checkpoints: None }
+    }
+
+    /// The checkpoints take the log, and the states that ask for the embedded store.
+    #[cfg(any(test, feature = "checkpoints"))]
+    pub(crate) fn in_checkpoints(checkpoints: Arc<Checkpoints>) -> Self {
+        let store = Arc::new(crate::checkpoint::CheckpointStore(checkpoints.clone()));
+        Self { checkpoints: Some(checkpoints), ..Self::new(None, Some(store)) }
     }
 
     fn place(&self, placement: &Placement) -> Result<Arc<dyn Store>, Error> {
@@ -70,6 +79,7 @@ impl Job {
                         name,
                         is_index: false,
                         def: def.clone(),
+                        checkpointed: stores.checkpoints.is_some() && Arc::ptr_eq(&store, &stores.log),
                         store,
                         map,
                         replay: Replay::Never,
@@ -95,6 +105,7 @@ impl Job {
             schedule,
             settings,
             log_store: stores.log.clone(),
+            checkpoints: stores.checkpoints.clone(),
             stored,
             custom,
             spouts,
@@ -113,6 +124,7 @@ impl Job {
             schedule: Schedule::of(&self.plan)?,
             settings: Settings { process, processes, ..self.settings.clone() },
             log_store: self.log_store.clone(),
+            checkpoints: self.checkpoints.clone(),
             stored: self.stored.clone(),
             // An elastic cluster has none.
             custom: Vec::new(),
@@ -128,12 +140,12 @@ impl Job {
     fn choose_path(mut self) -> Result<Self, Error> {
         self.fast_path = self.log_store.capabilities().transactions
             && !self.settings.general_path
-            && self.settings.processes == 1
+            && (self.settings.processes == 1 || self.checkpoints.is_some())
             && self.custom.is_empty()
             && self.stored.iter().all(|state| Arc::ptr_eq(&state.store, &self.log_store));
         for state in &mut self.stored {
             state.replay = match exactness::replay(&self.plan, state) {
-                _ if self.fast_path => Replay::Never,
+                _ if self.fast_path || state.checkpointed => Replay::Never,
                 // Other processes could not repeat a batch exactly.
                 Replay::Skip if self.settings.joins => Replay::Undo,
                 replay => replay,

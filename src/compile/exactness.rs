@@ -3,6 +3,7 @@
 use leister_dsl::__private::{Dues, Flow, Plan, StateId};
 
 use super::job::{Job, Replay, Stored};
+use crate::store::KEY_GROUPS;
 use crate::{Error, ErrorKind, Guarantee};
 
 /// How a state survives a replay on the general path.
@@ -44,6 +45,10 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
         return Err(
             Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state.id].node])
         );
+    }
+    if job.checkpoints.is_some() && job.settings.total_workers() > KEY_GROUPS as usize {
+        let message = format!("with checkpoints, a job has at most {KEY_GROUPS} workers in all");
+        return Err(Error::new(ErrorKind::Config, message));
     }
     if !log.fencing {
         inexact(

@@ -1,12 +1,15 @@
 use std::sync::Arc;
 
 use leister_core::companion;
-use leister_dsl::__private::{CustomStates, CustomTraits, Operator, Plan, StateId, StoredState};
+use leister_dsl::__private::{
+    CustomStates, CustomTraits, Operator, Plan, StateId, StoredEntries, StoredState, index_entries,
+};
 
 use super::schedule::Schedule;
 use crate::Guarantee;
+use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
-use crate::store::{MapSpec, Store};
+use crate::store::{Codec, MapSpec, Store};
 
 /// A plan that has been checked and tied to its stores. It does not change while the topology runs.
 pub(crate) struct Job {
@@ -16,6 +19,8 @@ pub(crate) struct Job {
     pub schedule: Schedule,
     pub settings: Settings,
     pub log_store: Arc<dyn Store>,
+    /// If there are any, they are the log's store.
+    pub checkpoints: Option<Arc<Checkpoints>>,
     pub stored: Vec<Stored>,
     pub custom: Vec<Custom>,
     /// By spout.
@@ -38,6 +43,8 @@ pub(crate) struct Stored {
     pub def: StoredState,
     pub store: Arc<dyn Store>,
     pub map: MapSpec,
+    /// It is in the checkpoints. So it has one lane, and commits with the log on either path.
+    pub checkpointed: bool,
     pub replay: Replay,
 }
 
@@ -64,7 +71,7 @@ pub(crate) struct Custom {
 /// What a state does about an attempt that wrote to it and then failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Replay {
-    /// There is no such attempt on the fast path.
+    /// There is no such attempt for a state that commits with the log.
     Never,
     Undo,
     /// The batch is repeated exactly, and the keys that have it are skipped.
@@ -76,6 +83,15 @@ impl Job {
     /// The stored states, without their indexes.
     pub(crate) fn stored_states(&self) -> impl Iterator<Item = &Stored> {
         self.stored.iter().filter(|state| !state.is_index)
+    }
+
+    /// Reads the records of one of its maps.
+    pub(crate) fn entries(&self, map: &Stored, codec: Codec) -> StoredEntries {
+        if map.is_index {
+            index_entries(codec)
+        } else {
+            StoredEntries::new(self.plan.states[map.id].entry_type(), codec)
+        }
     }
 
     /// Whether the log and every state are in this store.

@@ -4,6 +4,7 @@ mod bind;
 mod exactness;
 mod fingerprint;
 mod job;
+mod layout;
 mod schedule;
 
 pub(crate) use bind::Stores;

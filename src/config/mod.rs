@@ -27,6 +27,8 @@ pub struct Config {
     pub(crate) data_dir: Option<std::path::PathBuf>,
     /// The URL of the object store.
     pub(crate) checkpoints: Option<String>,
+    #[cfg(feature = "checkpoints")]
+    pub(crate) checkpoint_retention: Duration,
     #[cfg(feature = "server")]
     pub(crate) server: crate::server::ServerConfig,
 }
@@ -166,10 +168,20 @@ impl Config {
     }
 
     /// Keeps every commit in an object store: `file:///PATH`, or with the feature `s3`, `s3://BUCKET/PREFIX`. The
-    /// [`data_dir`](Self::data_dir) is then a cache, which may be lost.
+    /// [`data_dir`](Self::data_dir) is then a cache, which may be lost; without one, the cache is in memory.
+    ///
+    /// If the checkpoints are empty, a job that is in the [`store`](Self::store) or the `data_dir` moves to them.
     #[cfg(feature = "checkpoints")]
     pub fn checkpoints(mut self, url: impl Into<String>) -> Self {
         self.checkpoints = Some(url.into());
+        self
+    }
+
+    /// How long the checkpoints keep a commit that can be [gone back to](crate::checkpoints). By default they keep only
+    /// the last 64 writes or so.
+    #[cfg(feature = "checkpoints")]
+    pub fn checkpoint_retention(mut self, time: Duration) -> Self {
+        self.checkpoint_retention = time;
         self
     }
 
@@ -234,7 +246,7 @@ impl Config {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         cluster.check(self.settings.process, self.checkpoints.is_some())?;
         #[cfg(feature = "embedded")]
-        if self.data_dir.is_some() && self.settings.processes > 1 {
+        if self.data_dir.is_some() && self.settings.processes > 1 && self.checkpoints.is_none() {
             return Err(not_for_clusters(&"the embedded store"));
         }
         if self.settings.standby.is_some() && (self.settings.processes > 1 || self.settings.joins) {

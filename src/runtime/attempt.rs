@@ -39,7 +39,8 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     run.controls.wish = None;
 
     if let Some(mesh) = mesh {
-        let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), sizes };
+        let manifest = run.job.checkpoints.as_ref().map(|checkpoints| checkpoints.manifest());
+        let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), sizes, manifest };
         mesh.broadcast(&Message::Begin(begin));
         mesh.broadcast(&Message::Pausing(run.controls.paused, 0));
     }

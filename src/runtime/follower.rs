@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, never, select};
@@ -14,7 +14,7 @@ use super::forwarding::Forwarder;
 use super::worker::{Setup, Workers};
 use super::{Control, Run, Shared};
 use crate::cluster::{Begin, Mesh, Message, Part};
-use crate::commit::{BatchInput, Event, FeederTask, Lanes, Ownership, recover_custom};
+use crate::commit::{BatchInput, Event, FeederTask, LaneTask, Lanes, Ownership, recover_custom};
 use crate::drpc::Dispatch;
 use crate::metrics::Status;
 use crate::panics::contain;
@@ -63,7 +63,7 @@ pub(super) fn run(run: &mut Run, mesh: &Mesh) -> Ending {
 
 /// An error ends the attempt.
 fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
-    let Begin { log_id, epoch, committed, contents, sizes } = loop {
+    let Begin { log_id, epoch, committed, contents, sizes, manifest } = loop {
         match next(mesh, &mut run.controls, &never(), &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
             Next::Message(Message::End(result)) => return Ok(Ending::Job(result)),
@@ -73,7 +73,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
     };
     run.ownership.seen = Some((log_id, committed));
     let (job, shared) = (&run.job.clone(), &*run.shared.clone());
-    let mut lanes = match Lanes::join(job, log_id, epoch) {
+    let mut lanes = match Lanes::join(job, log_id, epoch, manifest.as_deref()) {
         // This process is set up wrongly, so it ends. The others wait for it to be started again.
         Err(error)
             if matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Config) && !mesh.is_broken() =>
@@ -87,7 +87,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
     run.open_spouts(committed, epoch, &contents)?;
 
     let (sender, events) = events::channel();
-    let bindings = lanes.bind(&sizes, epoch, &floor);
+    let bindings = lanes.bind(&sizes, epoch, &floor)?;
     let (process, job) = (job.settings.process, job.clone());
     let saved = contents.saved;
     let setup =
@@ -99,8 +99,9 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
     let (feeder, feeder_tasks) = crossbeam_channel::unbounded();
     let (writer, writer_tasks) = crossbeam_channel::unbounded();
     let feed = || sender.report_failure(|| run.feeder.run(&feeder_tasks, &sender, shared));
-    let apply = |(id, reports)| lanes.apply(id, reports).map(|()| mesh.send(0, &Message::Applied));
-    let write = || sender.report_failure(|| writer_tasks.iter().try_for_each(apply));
+    let answer = |uploaded| mesh.send(0, &Message::Applied(uploaded));
+    let perform = |task| lanes.perform(task, &floor).map(|uploaded| uploaded.into_iter().for_each(answer));
+    let write = || sender.report_failure(|| writer_tasks.iter().try_for_each(perform));
     std::thread::scope(|scope| {
         thread("feed").spawn_scoped(scope, feed).map_err(no_thread)?;
         thread("commit").spawn_scoped(scope, write).map_err(no_thread)?;
@@ -113,7 +114,6 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
             ownership: &mut run.ownership,
             forwarder: Forwarder::connect(shared, mesh, epoch, committed),
             workers: &workers,
-            floor: &floor,
             feeder,
             writer,
             fetched: None,
@@ -166,9 +166,8 @@ struct Follower<'a> {
     ownership: &'a mut Ownership,
     forwarder: Forwarder<'a>,
     workers: &'a Workers,
-    floor: &'a AtomicU64,
     feeder: Sender<FeederTask>,
-    writer: Sender<(CommitId, Vec<StateReport>)>,
+    writer: Sender<LaneTask>,
     /// This process's share of the next batch.
     fetched: Option<BatchInput>,
     changes: BTreeMap<Txid, Vec<StateReport>>,
@@ -232,10 +231,14 @@ impl Follower<'_> {
             }
             Message::Permit(txid) => self.workers.permit(txid),
             Message::Apply(id) => {
-                drop(self.writer.send((id, self.changes.remove(&id.txid).ok_or_else(out_of_turn)?)))
+                self.changes.get(&id.txid).ok_or_else(out_of_turn)?;
+                let reports =
+                    self.changes.extract_if(..=id.txid, |_, _| true).flat_map(|(_, reports)| reports);
+                let _ = self.writer.send(LaneTask::Apply(id, reports.collect()));
             }
+            Message::Committed(position) => drop(self.writer.send(LaneTask::Committed(position))),
             Message::Announce { committed, floor } => {
-                self.floor.store(floor, Ordering::Release);
+                let _ = self.writer.send(LaneTask::Floor(floor));
                 self.ownership.saw_commit(committed);
                 self.shared.recorder.announced(committed);
                 self.shared.subscribers.lock().announce(committed);

@@ -7,6 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use leister_dsl::__private::StateId;
 
 use super::clock;
+use crate::checkpoint::{Position, Uploaded};
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
@@ -24,13 +25,13 @@ pub(super) struct Leader<'a> {
     repeats: bool,
     /// By process, the states that have subscribers there.
     watched: BTreeMap<usize, Vec<StateId>>,
-    applied: Sender<()>,
+    applied: Sender<Uploaded>,
 }
 
 struct Followers {
     tell: Box<dyn Fn(&Message) + Send>,
     count: usize,
-    applied: Receiver<()>,
+    applied: Receiver<Uploaded>,
 }
 
 /// What a message, or this process's own input, leads to.
@@ -104,8 +105,8 @@ impl<'a> Leader<'a> {
             Message::Failed(txid, error) => {
                 Reaction::Event(Event::Failed(txid, error.at(format_args!("process {process}"))))
             }
-            Message::Applied => {
-                let _ = self.applied.send(());
+            Message::Applied(uploaded) => {
+                let _ = self.applied.send(uploaded);
                 Reaction::Nothing
             }
             Message::Watch(states) => {
@@ -154,8 +155,12 @@ impl OtherLanes for Followers {
         (self.tell)(&Message::Apply(id));
     }
 
-    fn wait(&self) -> Result<(), Error> {
-        let answered = self.applied.iter().take(self.count).count() == self.count;
-        answered.then_some(()).ok_or_else(|| Error::new(ErrorKind::Unavailable, "the attempt was dropped"))
+    fn wait(&self) -> Result<Vec<Uploaded>, Error> {
+        let dropped = |_| Error::new(ErrorKind::Unavailable, "the attempt was dropped");
+        (0..self.count).map(|_| self.applied.recv().map_err(dropped)).collect()
+    }
+
+    fn committed(&self, position: Position) {
+        (self.tell)(&Message::Committed(position));
     }
 }

@@ -79,7 +79,7 @@ impl World {
         self.trace(format_args!("run {id} starts with {settings:?}"));
 
         let log: Arc<dyn Store> = Arc::new(FakeStore { process: id, number: 0 });
-        let stores = Stores { memory: log.clone(), log, embedded: None };
+        let stores = Stores { memory: log.clone(), log, embedded: None, checkpoints: None };
         let (topology, queries) = topology::build(scenario, id);
         let executor = Executor::new(&topology, settings, &stores, (id as u64 + 1) << 32).unwrap();
         assert_eq!(executor.run.job.fast_path, scenario.fast_path);

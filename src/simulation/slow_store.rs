@@ -48,7 +48,7 @@ fn batches_grow_to_their_limit_on_both_paths() {
         let _ = tuples.persistent_aggregate("count", Opaque::with_log(), Count);
         let settings = Settings { workers: 1, general_path: seed % 2 == 0, ..Settings::default() };
         let log: Arc<dyn Store> = Arc::new(MemoryStore::new());
-        let stores = Stores { memory: log.clone(), log, embedded: None };
+        let stores = Stores { memory: log.clone(), log, embedded: None, checkpoints: None };
         let executor = Executor::new(&topology, settings, &stores, 1).unwrap();
         let delay = Duration::from_millis([40, 200, 300, 700, 3000][seed as usize % 5]);
 

@@ -52,8 +52,13 @@ impl Site {
 
     /// The key groups that this worker owns.
     fn groups(&self) -> Range<u32> {
-        let first = |worker: usize| (worker * KEY_GROUPS as usize).div_ceil(self.workers) as u32;
-        first(self.worker)..first(self.worker + 1)
+        Self::groups_of(self.worker..self.worker + 1, self.workers)
+    }
+
+    /// The key groups that some of so many workers own.
+    pub fn groups_of(some: Range<usize>, workers: usize) -> Range<u32> {
+        let first = |worker: usize| (worker * KEY_GROUPS as usize).div_ceil(workers) as u32;
+        first(some.start)..first(some.end)
     }
 }
 

@@ -112,3 +112,14 @@ impl IndexBuilder {
         Ok(())
     }
 }
+
+/// The pages of a time index.
+pub fn index_entries(codec: Codec) -> StoredEntries {
+    StoredEntries::new(&page_type(), codec)
+}
+
+/// The worker whose tree a page of a time index is in, by the MessagePack of the page's key.
+pub fn index_worker(key: &[u8]) -> Result<u32, Error> {
+    let key: PageKey = Codec::MessagePack.decode(key)?;
+    key.user_key().try_into().map(u32::from_be_bytes).map_err(|_| super::sort_key::damaged())
+}

@@ -14,7 +14,7 @@ mod tests;
 mod time_index;
 mod tree;
 
-pub use build::{IndexBuilder, Upgrade, Upgrader};
+pub use build::{IndexBuilder, Upgrade, Upgrader, index_entries, index_worker};
 pub(crate) use page::Page;
 pub(crate) use page_key::PageKey;
 pub(crate) use roots::{Roots, RowEncoder, decode_row, page_type};

@@ -8,6 +8,8 @@ use crate::store::BackingMap;
 pub struct Binding {
     /// `None` for a state that lives only in the workers' memory.
     pub map: Option<Arc<dyn BackingMap>>,
+    /// A map with every key, if `map` has only those of this process.
+    pub all_keys: Option<Arc<dyn BackingMap>>,
     /// The store held no key when the attempt began.
     pub empty: bool,
     /// About how many keys it held.
@@ -34,6 +36,7 @@ impl Binding {
     pub fn in_memory(epoch: u64, floor: Arc<AtomicU64>) -> Self {
         Self {
             map: None,
+            all_keys: None,
             empty: true,
             keys: 0,
             shared: false,

@@ -32,11 +32,30 @@ impl StoredEntries {
         self.table.set_value(0, self.codec, value)
     }
 
-    /// The key group of a stored key, and its MessagePack.
-    pub(crate) fn route(&mut self, key: &[u8], packed: &mut Vec<u8>) -> Result<u32, Error> {
+    /// Whether a key's group is other than that of its whole MessagePack.
+    pub fn routes_by_part(&self) -> bool {
+        self.table.routes_by_part()
+    }
+
+    /// The key group of a stored key.
+    pub fn group(&mut self, key: &[u8], scratch: &mut Vec<u8>) -> Result<u32, Error> {
         self.table.truncate(0);
         self.table.add_key(self.codec, key)?;
-        let group = self.table.group(0, packed)?;
+        Ok(self.table.group(0, scratch)?)
+    }
+
+    /// A stored key and its value, in MessagePack.
+    pub fn to_message_pack(&mut self, key: &[u8], value: &[u8]) -> Result<[Vec<u8>; 2], Error> {
+        self.check(key, value)?;
+        let [mut key, mut value] = [Vec::new(), Vec::new()];
+        self.table.key(0).encode(Codec::MessagePack, &mut key)?;
+        self.table.encode_value(At::Entry(0), Codec::MessagePack, &mut value)?;
+        Ok([key, value])
+    }
+
+    /// The key group of a stored key, and its MessagePack.
+    pub(crate) fn route(&mut self, key: &[u8], packed: &mut Vec<u8>) -> Result<u32, Error> {
+        let group = self.group(key, packed)?;
         packed.clear();
         self.table.key(0).encode_as_key(Codec::MessagePack, packed)?;
         Ok(group)

@@ -1,5 +1,6 @@
 //! The `leister` command. It uses the library's public API and nothing else.
 
+mod checkpoints;
 mod control;
 mod inspect;
 mod inspect_running;
@@ -35,6 +36,8 @@ enum Command {
     Backup(control::Backup),
     /// Let a job go on from a backup, although its sinks have published since
     Restore(restore::Options),
+    /// List the commits that checkpoints retain, or go back to one
+    Checkpoints(checkpoints::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Resume(remote) => control::resume(&remote).map(|()| ExitCode::SUCCESS),
         Command::Backup(options) => control::backup(&options).map(|()| ExitCode::SUCCESS),
         Command::Restore(options) => restore::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Checkpoints(options) => checkpoints::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     done.unwrap_or_else(|error| {

@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
             Some(log) => {
                 Stores::new(Some(Arc::new(FaultyStore::around(log.clone(), injector.clone()))), Some(own))
             }
-            None => Stores { log: own.clone(), embedded: Some(own.clone()), memory: own },
+            None => Stores { log: own.clone(), embedded: Some(own.clone()), memory: own, checkpoints: None },
         };
         Self {
             build: Box::new(|_| ()),

@@ -40,8 +40,9 @@ pub fn lines(
     topology.add_spout(FILES).add_spout("stdin").add_spout("kafka");
     let mut sources = Vec::new();
     if let [first, rest @ ..] = &files[..] {
-        let resumes =
-            options.common.store.is_some() || options.common.data_dir.as_deref().is_some_and(Path::exists);
+        let resumes = options.common.store.is_some()
+            || options.common.checkpoints.is_some()
+            || options.common.data_dir.as_deref().is_some_and(Path::exists);
         try_out(file_spout(first, rest, options), resumes)?;
         sources.push(topology.new_stream_with_rejects(FILES, file_spout(first, rest, options)));
     }

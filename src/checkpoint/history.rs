@@ -1,0 +1,66 @@
+//! The commits that are retained, and going back to one.
+
+use super::entry::{Segment, Step};
+use super::log::{read_root, replay};
+use super::manifest::Manifest;
+use super::store::Checkpoints;
+use crate::Error;
+use crate::store::Fence;
+
+impl Checkpoints {
+    /// Shows the time and the batch log's head after each retained entry, oldest first.
+    pub(crate) fn history(&self, mut show: impl FnMut(u64, &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+        let log = &mut self.attempt().log;
+        log.refresh()?;
+        let mut shown = Ok(());
+        self.retained(&log.manifest, |manifest| {
+            if let (Ok(()), Some(head)) = (&shown, manifest.head()) {
+                shown = show(manifest.time, head);
+            }
+        })?;
+        shown
+    }
+
+    fn retained(&self, latest: &Manifest, mut show: impl FnMut(&Manifest)) -> Result<(), Error> {
+        let floor = latest.floor.map(|floor| read_root(&*self.objects, floor));
+        let mut manifest = floor.transpose()?.unwrap_or_default();
+        show(&manifest);
+        replay(&*self.objects, self.policy.readers, &mut manifest, latest.position.entry, show)
+    }
+
+    /// Takes the log over, and puts the maps back to the last retained entry whose head `is_wanted`. Returns whether
+    /// there is one.
+    pub(crate) fn go_back(&self, run: u64, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool, Error> {
+        let attempt = &mut *self.attempt();
+        attempt.log.refresh()?;
+        let fence = Fence::new(attempt.log.manifest.fence().epoch + 1, run);
+        self.raise_fence(attempt, fence)?;
+        let latest = attempt.log.manifest.clone();
+        let mut found = None;
+        self.retained(&latest, |manifest| {
+            if manifest.head().is_some_and(&is_wanted) {
+                found = Some(manifest.maps.clone());
+            }
+        })?;
+        let Some(maps) = found else { return Ok(false) };
+
+        let created = latest.position.entry + 1;
+        let mut steps = vec![Step::WentBack];
+        steps.extend(latest.maps.keys().map(|map| Step::Delete { map: map.clone() }));
+        for (name, old) in maps {
+            let map = || name.clone();
+            steps.push(Step::Create { map: map(), routed_by: old.routed_by });
+            steps.push(Step::Lane { map: map(), sequence: old.sequence, note: Some(old.note.clone()) });
+            // A snapshot's pieces are applied in order, so its tail can join them.
+            steps.extend(old.segments.iter().map(|Segment { groups, .. }| {
+                let pieces = old.reads(groups).into_iter().map(|(piece, _)| piece).collect();
+                Step::Snapshot {
+                    map: map(),
+                    created,
+                    segment: Segment { groups: groups.clone(), through: created, pieces },
+                }
+            }));
+        }
+        attempt.log.append(steps, &[]).map(|()| true)
+    }
+}
