@@ -17,6 +17,7 @@ use super::roster::{Member, Roster, arrange};
 use crate::compile::Job;
 use crate::config::{MAX_PROCESSES, Settings};
 use crate::objects::Objects;
+use crate::store::KEY_GROUPS;
 use crate::{Error, ErrorKind};
 
 /// How long the coordinator waits for a member of the last attempt that is not known to be gone.
@@ -34,6 +35,8 @@ pub(crate) struct ElasticCluster {
     renewer: Renewer,
     leases: Arc<Leases>,
     own: Member,
+    /// The most members. Further processes wait as spares.
+    capacity: usize,
     bytes_sent: Arc<AtomicU64>,
     /// Of the last attempt that this process took part in.
     members: Vec<Member>,
@@ -86,6 +89,7 @@ impl ElasticCluster {
             renewer,
             leases,
             own,
+            capacity: MAX_PROCESSES.min(KEY_GROUPS as usize / job.settings.workers),
             bytes_sent,
             members,
             gone,
@@ -121,7 +125,6 @@ impl ElasticCluster {
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     let limit = settings.max_outage.unwrap_or(Duration::MAX);
                     for_store.note(&format!("the lease ({error})"), limit, &self.port.callers)?;
-                    for_peers = Wait::new();
                     Tried::Again
                 }
                 Err(error) => return Err(error),
@@ -132,7 +135,10 @@ impl ElasticCluster {
                     for_peers.note(&missing, settings.peer_timeout, &self.port.callers)?;
                     4 * POLL
                 }
-                Tried::Again => POLL,
+                Tried::Again => {
+                    for_peers = Wait::new();
+                    POLL
+                }
             };
             if !pause(wait) {
                 return Ok(None);
@@ -153,7 +159,7 @@ impl ElasticCluster {
         let addresses: Vec<String> = roster.members.iter().map(|member| member.address.clone()).collect();
         let (leases, callers) = (self.leases.clone(), self.port.callers.clone());
         let coordinator = roster.members[0].clone();
-        let admits = process == 0 && addresses.len() < MAX_PROCESSES;
+        let admits = process == 0 && addresses.len() < self.capacity;
         let watch: Watch = Box::new(move || {
             leases.check(&coordinator)?;
             Ok(admits && callers.waiting().iter().any(|role| matches!(role, Role::Member(_))))
@@ -185,7 +191,7 @@ impl ElasticCluster {
                 Role::Member(member) if member != self.own => Some(member),
                 _ => None,
             });
-            let waiting: Vec<Member> = waiting.take(MAX_PROCESSES - 1).collect();
+            let waiting: Vec<Member> = waiting.take(self.capacity - 1).collect();
             let is_here =
                 |member: &Member| waiting.iter().chain([&self.own]).any(|it| it.address == member.address);
             if expected().all(is_here) || began.elapsed() >= GRACE {
