@@ -6,8 +6,9 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -56,6 +57,8 @@ pub(super) struct Reader {
     nonce: u64,
     sealed: Buffer,
     plain: Buffer,
+    /// When the last record came, heartbeats included.
+    pub heard: Arc<Mutex<Instant>>,
 }
 
 pub(super) struct Writer {
@@ -106,8 +109,9 @@ impl Channel {
         let keys = Arc::new(noise.into_stateless_transport_mode().map_err(noise_error)?);
         let buffer = |size| Buffer { bytes: vec![0; size].into(), unread: 0..0 };
         let (sealed, plain) = (buffer(BUFFER), buffer(MAX_RECORD));
+        let heard = Arc::new(Mutex::new(Instant::now()));
         Ok(Self {
-            reader: Reader { socket: socket.clone(), keys: keys.clone(), nonce: 0, sealed, plain },
+            reader: Reader { socket: socket.clone(), keys: keys.clone(), nonce: 0, sealed, plain, heard },
             writer: Writer { socket: socket.clone(), keys, nonce: 0, sealed: vec![0; BUFFER].into() },
             socket,
         })
@@ -155,6 +159,7 @@ impl Reader {
                 self.plain.unread =
                     0..opened.map_err(|_| io::Error::other("its traffic has been altered"))?;
                 self.nonce += 1;
+                *self.heard.lock() = Instant::now();
                 unread.start += 2 + record.len();
                 continue;
             }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -29,6 +29,7 @@ pub(super) struct Link {
     ended: AtomicBool,
     /// The peer has said that it leaves the cluster.
     leaves: AtomicBool,
+    heard: Arc<Mutex<Instant>>,
 }
 
 pub(super) enum Frame {
@@ -41,8 +42,9 @@ impl Link {
     pub(super) fn new(channel: Channel, bytes_sent: Arc<AtomicU64>) -> io::Result<(Self, Reader)> {
         let Channel { socket, reader, writer } = channel;
         configure(&socket, SILENCE)?;
+        let heard = reader.heard.clone();
         let writer = Mutex::new((writer, Vec::new()));
-        Ok((Self { socket, writer, bytes_sent, ended: false.into(), leaves: false.into() }, reader))
+        Ok((Self { socket, writer, bytes_sent, ended: false.into(), leaves: false.into(), heard }, reader))
     }
 
     pub(super) fn send_timely(&self, bytes: &[u8]) {
@@ -70,6 +72,11 @@ impl Link {
 
     pub(super) fn is_leaving(&self) -> bool {
         self.leaves.load(Ordering::SeqCst)
+    }
+
+    /// Whether the peer has missed several heartbeats. Another process may then have given it up already.
+    pub(super) fn is_quiet(&self) -> bool {
+        self.heard.lock().elapsed() >= SILENCE / 2
     }
 
     pub(super) fn close(&self, how: Shutdown) {

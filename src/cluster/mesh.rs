@@ -130,7 +130,9 @@ impl Mesh {
 
     /// Whether a process has been lost, or has said that it leaves.
     pub(super) fn is_gone(&self, process: usize) -> bool {
-        self.peers[process].iter().any(|peer| peer.link.has_ended() || peer.link.is_leaving())
+        self.peers[process]
+            .iter()
+            .any(|peer| peer.link.has_ended() || peer.link.is_quiet() || peer.link.is_leaving())
     }
 
     /// A way to tell one process something, from any thread. It does not keep the connection open.
@@ -185,7 +187,9 @@ impl Drop for Mesh {
     fn drop(&mut self) {
         self.running = None;
         // Closing outright could reset a connection before the peer has read what was sent.
-        self.links().iter().for_each(|link| link.close(Shutdown::Write));
+        for link in self.links() {
+            link.close(if link.is_quiet() { Shutdown::Both } else { Shutdown::Write });
+        }
         let end = Instant::now() + LINGER;
         while self.inbox.recv_deadline(end).is_ok() {}
         self.links().iter().for_each(|link| link.close(Shutdown::Both));
