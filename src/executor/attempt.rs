@@ -3,12 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use leister_dsl::__private::{Chunk, Header, Report};
 use parking_lot::Mutex;
 
 use super::Move;
+use super::followers::Followers;
 use super::run::Run;
 use super::workers::{StageId, Workers};
 use crate::commit::{
@@ -27,6 +29,8 @@ pub(super) struct Attempt {
     events: RefCell<VecDeque<Result<Event, Error>>>,
     from_queries: Arc<Mutex<Vec<FromQueries>>>,
     workers: Workers,
+    followers: Followers,
+    floor: Arc<AtomicU64>,
     /// `None` once it has failed.
     writer: RefCell<Option<Writer>>,
     writer_tasks: RefCell<VecDeque<WriterTask>>,
@@ -41,8 +45,11 @@ enum FromQueries {
 }
 
 impl Attempt {
-    pub(super) fn begin(run: &Run, recovered: Recovered) -> Self {
-        let Recovered { committer, contents, bindings, floor, .. } = recovered;
+    pub(super) fn begin(run: &Run, recovered: Recovered, followers: Followers) -> Self {
+        let Recovered { mut committer, contents, bindings, floor, .. } = recovered;
+        committer.other_lanes = Some(Box::new(followers.clone()));
+        let mut processes = vec![(&run.job, &bindings[..])];
+        processes.extend(followers.0.iter().map(|follower| (&follower.job, &follower.bindings[..])));
         let retry = &mut *run.retry.borrow_mut();
         let controller = Controller::new(&run.job, committer.head(), false, retry, run.monotonic());
         let epoch = committer.epoch();
@@ -54,11 +61,13 @@ impl Attempt {
         let held = Box::new(move || holds.lock().push(FromQueries::Held));
         run.queries
             .borrow_mut()
-            .connect(Dispatcher { epoch, dispatch, held, floor }, controller.first_stamp());
+            .connect(Dispatcher { epoch, dispatch, held, floor: floor.clone() }, controller.first_stamp());
 
         let attempt = Self {
             epoch,
-            workers: Workers::new(&run.job, &bindings, &contents.saved, controller.committed(), epoch),
+            workers: Workers::new(&processes, &contents.saved, controller.committed(), epoch),
+            followers: followers.clone(),
+            floor,
             controller: RefCell::new(controller),
             events: RefCell::default(),
             from_queries,
@@ -107,6 +116,10 @@ impl Attempt {
         let own = [coordinate.then_some(Move::Coordinate), write.then_some(Move::Write), feed];
         own.into_iter().flatten().for_each(&mut *offer);
         self.workers.ready(|stage| offer(Move::Work(stage)));
+        let followers = self.followers.0.iter().enumerate();
+        followers
+            .filter(|(_, follower)| follower.can_move())
+            .for_each(|(index, _)| offer(Move::Follow(index)));
         if end {
             offer(Move::End);
         }
@@ -118,6 +131,10 @@ impl Attempt {
             Move::Feed => self.report_fetch(run.feeder.perform_task().map(|()| None)),
             Move::Fetch => self.report_fetch(run.feeder.fetch(run.now.get())),
             Move::Write => self.write(run),
+            Move::Follow(index) => {
+                let failure = self.followers.0[index].perform_task().err();
+                self.events.borrow_mut().extend(failure.map(Err));
+            }
             Move::Work(stage) => self.work(run, stage),
             Move::End => {
                 let late_error = self.events.take().into_iter().find_map(Result::err);
@@ -169,7 +186,10 @@ impl Attempt {
         for outcome in self.workers.step(stage) {
             match outcome {
                 // Measured times are dropped, since they would size the next batches differently in each run.
-                Outcome::Processed(txid, report) => {
+                Outcome::Processed(txid, mut report) => {
+                    if let Some(follower) = (stage.worker / run.job.settings.workers).checked_sub(1) {
+                        self.followers.0[follower].keep(txid, &mut report.states);
+                    }
                     self.tell(Event::Processed(txid, Report { busy: Duration::ZERO, ..report }));
                 }
                 Outcome::Failed(txid, error) => self.tell(Event::Failed(txid, error)),
@@ -213,5 +233,6 @@ impl Effects for QueueEffects<'_> {
     fn announce(&mut self, txid: Txid, readable: bool) {
         self.run.committed.set(txid);
         self.run.queries.borrow_mut().announce(txid, readable);
+        self.attempt.followers.raise_floor(self.attempt.floor.load(Ordering::Acquire));
     }
 }

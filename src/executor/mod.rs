@@ -6,6 +6,7 @@
 
 mod attempt;
 mod feeder;
+mod followers;
 mod moves;
 mod run;
 mod workers;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use leister_dsl::__private::{AnyValue, FunctionId, take_parts};
 
 use self::attempt::Attempt;
+use self::followers::Followers;
 pub(crate) use self::moves::Move;
 use self::run::Run;
 use crate::commit::{Event, Ownership, recover};
@@ -29,6 +31,8 @@ use crate::{Answer, Error, Topology};
 
 pub(crate) struct Executor {
     pub run: Run,
+    /// The jobs of a cluster's other processes. Process 0 reads all input.
+    pub followers: Vec<Arc<Job>>,
     /// Borrowed for as long as a recovery is under way.
     ownership: RefCell<Ownership>,
     attempt: RefCell<Option<Rc<Attempt>>>,
@@ -48,6 +52,7 @@ impl Executor {
         let job = Arc::new(Job::new(Arc::new(plan), schedule, &runnable, settings, stores)?);
         Ok(Self {
             run: Run::new(job, runnable),
+            followers: Vec::new(),
             ownership: RefCell::new(Ownership::new(run)),
             attempt: RefCell::default(),
             stopping: Cell::new(false),
@@ -128,7 +133,8 @@ impl Executor {
         let recovered = contain(|| recover(&self.run.job, ownership, &mut self.run.sinks.borrow_mut()))?;
         self.run.committed.set(recovered.committer.head().committed.txid);
         self.run.feeder.open(self.run.committed.get(), &recovered.contents)?;
-        self.attempt.replace(Some(Rc::new(Attempt::begin(&self.run, recovered))));
+        let followers = Followers::join(&self.run.job, &self.followers, &recovered)?;
+        self.attempt.replace(Some(Rc::new(Attempt::begin(&self.run, recovered, followers))));
         if self.stopping.get() {
             self.tell(Event::Stop);
         }

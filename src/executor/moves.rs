@@ -13,6 +13,8 @@ pub(crate) enum Move {
     Fetch,
     /// The writer does one task.
     Write,
+    /// The follower with this index does a task that the writer does not wait for.
+    Follow(usize),
     /// A worker does one slice of a stage.
     Work(StageId),
     /// Ends an attempt that has its result.

@@ -50,19 +50,24 @@ struct Progress {
 
 impl Workers {
     pub(super) fn new(
-        job: &Arc<Job>,
-        bindings: &[Binding],
+        processes: &[(&Arc<Job>, &[Binding])],
         saved: &Positions,
         committed: Txid,
         epoch: u64,
     ) -> Self {
-        let count = job.settings.workers;
+        let job = processes[0].0;
+        let count = job.settings.total_workers();
         let flows = 0..job.schedule.flows.len();
         let first = |flow| if flow == BATCHES { committed + 1 } else { 0 };
         let tuples: Arc<[AtomicU64]> = job.plan.nodes.iter().map(|_| AtomicU64::new(0)).collect();
-        let worker = |worker| {
-            let site =
-                Site { worker, workers: count, local: 0..count, encode_all: job.settings.encode_exchanges };
+        let worker = |worker: usize| {
+            let (job, bindings) = processes[worker / job.settings.workers];
+            let site = Site {
+                worker,
+                workers: count,
+                local: job.settings.local_workers(),
+                encode_all: job.settings.encode_exchanges,
+            };
             let resources = Rc::new(Resources::new(site, bindings.to_vec(), saved.clone(), epoch));
             let pipeline =
                 |flow| Pipeline::new(job.clone(), resources.clone(), tuples.clone(), flow, first(flow));
@@ -85,8 +90,13 @@ impl Workers {
 
     pub(super) fn open_batch(&self, header: &Arc<Header>, pieces: Vec<Vec<Chunk>>) {
         self.flows[BATCHES].opened.set(header.txid + 1);
-        for (worker, pieces) in self.workers.iter().zip(pieces) {
+        let (own, others) = self.workers.split_at(pieces.len());
+        for (worker, pieces) in own.iter().zip(pieces) {
             worker.send(Work::Batch(header.clone(), pieces));
+        }
+        for worker in others {
+            let header = Header { partitions: Default::default(), ..Header::clone(header) };
+            worker.send(Work::Batch(Arc::new(header), Vec::new()));
         }
     }
 

@@ -171,7 +171,7 @@ impl Objects for Backend {
     fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
         let found = self.wait("listing", folder, self.store.list_with_delimiter(Some(&self.path(folder))))?;
         let listed = |meta: object_store::ObjectMeta| {
-            Some(Listed { name: format!("{folder}/{}", meta.location.filename()?), size: meta.size })
+            Some(Listed { name: format!("{folder}/{}", meta.location.filename()?) })
         };
         Ok(found.objects.into_iter().filter_map(listed).collect())
     }
@@ -205,10 +205,7 @@ mod tests {
         for (part, expected) in [(None, "first"), (Some(1..3), "ir"), (Some(3..9), "st"), (Some(7..9), "")] {
             assert_eq!(objects.get("f/x", part).unwrap().unwrap(), expected.as_bytes());
         }
-        assert_eq!(
-            objects.list("f").unwrap().iter().map(|it| (&*it.name, it.size)).collect::<Vec<_>>(),
-            [("f/x", 5)]
-        );
+        assert_eq!(objects.list("f").unwrap().iter().map(|it| &*it.name).collect::<Vec<_>>(), ["f/x"]);
         objects.delete(&["f/y".into(), "f/x".into()]).unwrap();
         assert_eq!(objects.get("f/x", None).unwrap(), None);
     }

@@ -31,7 +31,6 @@ pub(crate) trait Objects: Send + Sync + 'static {
 pub(crate) struct Listed {
     /// With its folder.
     pub name: String,
-    pub size: u64,
 }
 
 /// Creates an object whose bytes no other writer could have, and says whether the name then holds them.

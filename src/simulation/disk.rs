@@ -196,7 +196,7 @@ impl Disk {
         write.note.iter().for_each(|note| lane.note.clone_from(note));
     }
 
-    fn follow_log(&mut self, world: &World, by: ProcessId, head: &[u8]) {
+    pub(super) fn follow_log(&mut self, world: &World, by: ProcessId, head: &[u8]) {
         #[derive(Deserialize)]
         struct Head {
             committed: CommitId,

@@ -83,7 +83,7 @@ type Change = Box<dyn FnOnce(&mut Disk, &World) -> Result<(), Error>>;
 /// Writes that are still on their way. Each is made only if the one before it succeeded.
 pub(super) type LateWrites = VecDeque<Change>;
 
-fn injected() -> Error {
+pub(super) fn injected() -> Error {
     Error::new(ErrorKind::Unavailable, INJECTED)
 }
 
@@ -162,7 +162,7 @@ impl World {
     pub(super) fn deliver_straggler(&self) -> bool {
         let count = self.late_writes.borrow().len();
         if count == 0 {
-            return false;
+            return self.deliver_late_object();
         }
         let mut writes = self.late_writes.borrow_mut().swap_remove(self.below(count));
         let landed =

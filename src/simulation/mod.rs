@@ -4,6 +4,8 @@
 //! moves next, and which fault strikes. The [`Oracle`](oracle::Oracle) folds the batches that the log commits, and
 //! every commit, answer and publication is compared with it as it happens.
 //!
+//! With checkpoints, a run is a cluster of one to three processes on a faulty object store.
+//!
 //! `disk_faults` is apart from that: it runs the real threads over a disk that loses and damages writes.
 //!
 //! `LEISTER_SCHEDULE` replays one schedule and prints its steps. `LEISTER_TEST_SCALE` multiplies the number of
@@ -13,6 +15,8 @@ mod disk;
 #[cfg(feature = "embedded")]
 mod disk_faults;
 mod faults;
+mod machines;
+mod objects;
 mod oracle;
 mod own_state;
 mod process;
@@ -32,35 +36,47 @@ use self::tally::Tally;
 use self::world::World;
 
 const SCHEDULES: u64 = 2000;
+const SCHEDULES_WITH_CHECKPOINTS: u64 = 300;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{variable} is `{text}`, and must be a whole number")))
 }
 
-fn simulate(seed: u64, verbose: bool) -> Tally {
-    World::simulate(seed, verbose)
+fn simulate(seed: u64, checkpoints: bool, verbose: bool) -> Tally {
+    World::simulate(seed, checkpoints, verbose)
         .unwrap_or_else(|broken| panic!("{broken}\nreplay it with LEISTER_SCHEDULE={seed}"))
 }
 
-#[test]
-fn every_promise_holds_under_every_fault() {
+fn simulate_many(schedules: u64, checkpoints: bool) {
     if let Some(seed) = number_in("LEISTER_SCHEDULE") {
-        simulate(seed, true);
+        simulate(seed, checkpoints, true);
         return;
     }
     let mut all = Tally::default();
     let first = number_in("LEISTER_SEED").unwrap_or(0) << 32;
-    for seed in first..first + SCHEDULES * number_in("LEISTER_TEST_SCALE").unwrap_or(1) {
-        all.absorb(&simulate(seed, false));
+    for seed in first..first + schedules * number_in("LEISTER_TEST_SCALE").unwrap_or(1) {
+        all.absorb(&simulate(seed, checkpoints, false));
     }
     println!("{all}");
-    assert_eq!(all.missing(), [""; 0], "these never happened");
+    assert_eq!(all.missing(checkpoints), [""; 0], "these never happened");
+}
+
+#[test]
+fn every_promise_holds_under_every_fault() {
+    simulate_many(SCHEDULES, false);
+}
+
+#[test]
+fn every_promise_holds_with_checkpoints() {
+    simulate_many(SCHEDULES_WITH_CHECKPOINTS, true);
 }
 
 #[test]
 fn a_seed_replays_its_schedule() {
-    for seed in 0..25 {
-        assert_eq!(simulate(seed, false), simulate(seed, false), "seed {seed}");
+    for (seeds, checkpoints) in [(25, false), (5, true)] {
+        for seed in 0..seeds {
+            assert_eq!(simulate(seed, checkpoints, false), simulate(seed, checkpoints, false), "seed {seed}");
+        }
     }
 }

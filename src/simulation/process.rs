@@ -67,8 +67,11 @@ impl World {
         if earlier.is_some_and(|earlier| earlier != workers) {
             self.note(Case::Rescaled);
         }
+        let processes = if scenario.checkpoints { 1 + self.below(3) } else { 1 };
         let settings = Settings {
             workers,
+            processes,
+            joins: scenario.checkpoints,
             max_pending: 1 + self.below(4),
             cache_bytes: [0, 0, 500, 1 << 20][self.below(4)],
             max_retries: [1, 5][self.below(2)],
@@ -79,9 +82,19 @@ impl World {
         self.trace(format_args!("run {id} starts with {settings:?}"));
 
         let log: Arc<dyn Store> = Arc::new(FakeStore { process: id, number: 0 });
-        let stores = Stores { memory: log.clone(), log, embedded: None, checkpoints: None };
+        let stores = || match scenario.checkpoints {
+            true => self.stores_in_checkpoints(id),
+            false => Stores { memory: log.clone(), log: log.clone(), embedded: None, checkpoints: None },
+        };
         let (topology, queries) = topology::build(scenario, id);
-        let executor = Executor::new(&topology, settings, &stores, (id as u64 + 1) << 32).unwrap();
+        let mut executor =
+            Executor::new(&topology, settings.clone(), &stores(), (id as u64 + 1) << 32).unwrap();
+        for process in 1..processes {
+            self.note(Case::SeveralProcesses);
+            let settings = Settings { process, ..settings.clone() };
+            let follower = Executor::new(&topology::build(scenario, id).0, settings, &stores(), 0).unwrap();
+            executor.followers.push(follower.run.job);
+        }
         assert_eq!(executor.run.job.fast_path, scenario.fast_path);
         executor.run.now.set(self.clock.get());
         if self.one_in(4) {
@@ -128,6 +141,7 @@ impl World {
         match ended {
             _ if process.dead.get() => {}
             None if chosen == Move::Recover => {
+                self.bucket.borrow().fences.get(&process.id).inspect(|&&epoch| process.epoch.set(epoch));
                 let recovered = &mut self.disk.borrow_mut().recovered;
                 *recovered = process.epoch.get().max(*recovered);
             }
@@ -183,7 +197,9 @@ impl World {
         if error.kind() == ErrorKind::Fenced && self.disk.borrow().owner != process.id {
             self.note(Case::OldRunFenced);
             process.dead.set(true);
-        } else if error.to_string().contains(INJECTED) {
+        } else if error.to_string().contains(INJECTED)
+            || self.scenario.checkpoints && error.kind() == ErrorKind::Unavailable
+        {
             self.retry(process, error);
         } else {
             self.broken("no error without a cause", format!("run {} failed: {error:?}", process.id));

@@ -80,6 +80,8 @@ pub(super) struct Scenario {
     pub faults: u32,
     pub queries: u32,
     pub restores: bool,
+    /// They are store 0.
+    pub checkpoints: bool,
 }
 
 impl Scenario {
@@ -138,6 +140,23 @@ impl Scenario {
             faults: rng.u32(1..=6),
             queries: rng.u32(..=6),
             restores: rng.u8(..6) == 0,
+            checkpoints: false,
+        }
+    }
+
+    /// Mostly with every state in the checkpoints, and otherwise with some.
+    pub(super) fn with_checkpoints(mut self, rng: &mut Rng) -> Self {
+        self.states.retain(|state| state.table != Table::Own);
+        let all = self.fast_path || rng.u8(..3) > 0;
+        self.states.iter_mut().filter(|_| all || rng.bool()).for_each(|state| state.store = 0);
+        Self {
+            fast_path: self.fast_path || all && rng.u8(..6) > 0,
+            shared: true,
+            codec: Codec::MessagePack,
+            faults: rng.u32(2..=10),
+            restores: false,
+            checkpoints: true,
+            ..self
         }
     }
 

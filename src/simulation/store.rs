@@ -33,13 +33,21 @@ fn id_of(spec: &MapSpec) -> MapId {
     }
 }
 
+pub(super) fn refuse_poison(value: &[u8]) -> anyhow::Result<()> {
+    let poisoned = value.windows(POISON.len()).any(|part| part == POISON.as_bytes());
+    anyhow::ensure!(!poisoned, "the value is poisoned");
+    Ok(())
+}
+
 fn write_all(by: ProcessId, site: Site, writes: Vec<OwnedWrite>) -> anyhow::Result<()> {
     world().durably(by, site, move |disk, world| disk.write(world, by, &writes))
 }
 
 impl Store for FakeStore {
     fn location(&self) -> String {
-        ["store 0", "store 1", "store 2"][self.number].to_owned()
+        // A state is placed with the log by its location.
+        let log = if world().scenario.checkpoints { "the checkpoints in the bucket" } else { "store 0" };
+        [log, "store 1", "store 2"][self.number].to_owned()
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -138,9 +146,7 @@ impl BackingMap for FakeMap {
     }
 
     fn check(&self, _: &[u8], value: &[u8]) -> anyhow::Result<()> {
-        let poisoned = value.windows(POISON.len()).any(|part| part == POISON.as_bytes());
-        anyhow::ensure!(!poisoned, "the value is poisoned");
-        Ok(())
+        refuse_poison(value)
     }
 
     fn preferred_write_size(&self) -> usize {

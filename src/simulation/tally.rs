@@ -5,16 +5,18 @@ use std::fmt;
 
 use super::faults::{Fault, Site};
 
-/// Defines [`Case`] with a list of all of them.
+/// Defines [`Case`], with a list of those that need no checkpoints and one of those that do.
 macro_rules! cases {
-    ($($case:ident,)*) => {
+    ($($case:ident,)* ; $($with_checkpoints:ident,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub(super) enum Case {
             Struck(Fault, Site),
             $($case,)*
+            $($with_checkpoints,)*
         }
 
         const CASES: &[Case] = &[$(Case::$case,)*];
+        const WITH_CHECKPOINTS: &[Case] = &[$(Case::$with_checkpoints,)*];
     };
 }
 
@@ -66,6 +68,18 @@ cases! {
     PatternMatched,
     IdForgotten,
     ExpiredInEventTime,
+    ;
+    SeveralProcesses,
+    DiskLost,
+    CacheFoundAgain,
+    CacheWriteFailed,
+    ReplyLost,
+    PutRepeated,
+    ListingOvertaken,
+    DataCollected,
+    DeletedEntryMadeAgain,
+    WriterFrozenPastCollection,
+    TakerFrozenPastCollection,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -84,12 +98,19 @@ impl Tally {
         other.counts.iter().for_each(|(case, count)| *self.counts.entry(*case).or_default() += count);
     }
 
-    pub(super) fn missing(&self) -> Vec<String> {
+    pub(super) fn missing(&self, checkpoints: bool) -> Vec<String> {
         let strikes = Site::ALL
             .into_iter()
             .flat_map(|site| site.faults().iter().map(move |&it| Case::Struck(it, site)));
-        let all = CASES.iter().copied().chain(strikes);
-        all.filter(|case| !self.counts.contains_key(case)).map(|case| format!("{case:?}")).collect()
+        let all = if checkpoints {
+            WITH_CHECKPOINTS.to_vec()
+        } else {
+            CASES.iter().copied().chain(strikes).collect()
+        };
+        all.into_iter()
+            .filter(|case| !self.counts.contains_key(case))
+            .map(|case| format!("{case:?}"))
+            .collect()
     }
 }
 

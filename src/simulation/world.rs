@@ -8,6 +8,8 @@ use fastrand::Rng;
 
 use super::disk::Disk;
 use super::faults::LateWrites;
+use super::machines::Machines;
+use super::objects::Bucket;
 use super::process::{Process, ProcessId};
 use super::restore::Backup;
 use super::scenario::{Offsets, Scenario};
@@ -35,6 +37,8 @@ pub(super) fn world() -> Rc<World> {
 pub(super) struct World {
     pub scenario: Scenario,
     pub disk: RefCell<Disk>,
+    pub bucket: RefCell<Bucket>,
+    pub machines: RefCell<Machines>,
     pub processes: RefCell<Vec<Rc<Process>>>,
     pub late_writes: RefCell<Vec<LateWrites>>,
     pub backup: RefCell<Backup>,
@@ -56,11 +60,14 @@ pub(super) struct World {
 
 impl World {
     /// Runs one schedule to the end of its input.
-    pub(super) fn simulate(seed: u64, verbose: bool) -> Result<Tally, String> {
+    pub(super) fn simulate(seed: u64, checkpoints: bool, verbose: bool) -> Result<Tally, String> {
         let mut rng = Rng::with_seed(seed);
         let scenario = Scenario::new(&mut rng);
+        let scenario = if checkpoints { scenario.with_checkpoints(&mut rng) } else { scenario };
         let world = Rc::new(Self {
             disk: RefCell::new(Disk::new()),
+            bucket: RefCell::default(),
+            machines: RefCell::default(),
             processes: RefCell::default(),
             late_writes: RefCell::default(),
             backup: RefCell::default(),
@@ -131,10 +138,22 @@ impl World {
 
     /// Lets the rest of the world move, now and then, while `caller` waits for a store.
     pub(super) fn interleave(&self, caller: &Process) {
-        if self.depth.get() == MAX_DEPTH || caller.dead.get() {
-            return;
+        if self.can_interleave(caller) {
+            self.nested(|| self.move_meanwhile(caller));
         }
+    }
+
+    pub(super) fn can_interleave(&self, caller: &Process) -> bool {
+        self.depth.get() < MAX_DEPTH && !caller.dead.get()
+    }
+
+    pub(super) fn nested(&self, moves: impl FnOnce()) {
         self.depth.update(|depth| depth + 1);
+        moves();
+        self.depth.update(|depth| depth - 1);
+    }
+
+    fn move_meanwhile(&self, caller: &Process) {
         let steps = if self.scenario.shared && self.strikes(150) {
             match (caller.recovering.get(), caller.writing.get()) {
                 (true, _) => self.note(Case::RivalDuringRecovery),
@@ -153,7 +172,6 @@ impl World {
             0
         };
         let _ = (0..steps).all(|_| self.step());
-        self.depth.update(|depth| depth - 1);
     }
 
     fn run(&self) {
@@ -182,7 +200,7 @@ impl World {
     }
 
     /// Makes one move, perhaps after something has happened outside. Returns whether there was one.
-    fn step(&self) -> bool {
+    pub(super) fn step(&self) -> bool {
         self.tally.borrow_mut().steps += 1;
         let now = self.tally.borrow().steps;
         if now > MAX_STEPS {
@@ -193,6 +211,9 @@ impl World {
         }
         if self.one_in(if self.depth.get() > 0 { 6 } else { 12 }) {
             self.deliver_straggler();
+        }
+        if self.scenario.checkpoints && self.one_in(4) {
+            self.work_in_background();
         }
         if self.verdict.borrow().is_some() {
             return false;
@@ -209,8 +230,9 @@ impl World {
                     Move::Coordinate => 1,
                     Move::Feed | Move::Fetch => 2,
                     Move::Write => 3,
+                    Move::Follow(_) => 7,
                     Move::Work(stage) if stage.flow != BATCHES => 4,
-                    Move::Work(stage) => 5 + stage.worker,
+                    Move::Work(stage) => 5 + stage.worker % 3,
                 };
                 let weight = if asleep { 1 } else { 1000 * speeds[part] };
                 total += weight;
@@ -267,12 +289,12 @@ impl World {
         } else if self.arrived.get() != self.scenario.ends() {
             self.add_input();
         } else {
-            return self.deliver_straggler();
+            return self.deliver_straggler() || self.work_in_background();
         }
         true
     }
 
-    fn living(&self) -> Vec<Rc<Process>> {
+    pub(super) fn living(&self) -> Vec<Rc<Process>> {
         self.processes.borrow().iter().filter(|process| !process.dead.get()).cloned().collect()
     }
 
@@ -282,7 +304,7 @@ impl World {
         }
     }
 
-    fn add_input(&self) {
+    pub(super) fn add_input(&self) {
         let arrived = self.arrived.get();
         let ends = self.scenario.ends();
         self.arrived.set([0, 1].map(|index| ends[index].min(arrived[index] + self.below(5))));

@@ -7,6 +7,7 @@ pub mod measure;
 pub mod plain_loop;
 pub mod programs;
 pub mod proxy;
+pub mod s3;
 #[cfg(unix)]
 pub mod server;
 pub mod sinks;
