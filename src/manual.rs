@@ -16,6 +16,7 @@ pages! {
     architecture "architecture.md";
     backups "backups.md";
     changing "changing.md" "embedded";
+    checkpoints "checkpoints.md" "checkpoints";
     cluster "cluster.md";
     command "command.md" "embedded";
     configuration "configuration.md" "embedded";

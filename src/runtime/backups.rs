@@ -39,7 +39,8 @@ impl Backups {
         let refuse = |kind, message| Pending::ready(Err(Error::new(kind, message)));
         let mut source = self.0.lock();
         let Some(Source { store, busy, threads }) = &mut *source else {
-            let message = "a backup needs a running topology whose log and states are all in its `data_dir`; \
+            let message = "a backup needs a running topology whose log and states are all in its `data_dir`, without \
+                           checkpoints; \
                            back a database up with its own tools";
             return refuse(ErrorKind::Config, message);
         };
