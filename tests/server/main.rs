@@ -8,6 +8,7 @@ mod figures;
 mod gate;
 mod job;
 mod mounted;
+mod observing;
 mod overload;
 mod restoring;
 

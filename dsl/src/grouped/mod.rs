@@ -3,6 +3,7 @@
 mod emitter;
 mod key_ref;
 mod numbered;
+mod sampled;
 mod senders;
 mod steps;
 mod stream;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::emitter::KeyedEmitter;
 use super::numbered::{Numbered, Numbers};
+use super::sampled::sampled;
 use super::senders::{KeyedSender, PreCombine, Rekey};
 use super::steps::{Feed, NewTarget, OpenStep, Replace, Replacements, lend};
 use crate::aggregate::Combiner;
@@ -222,7 +223,7 @@ impl<K: Key, T: Send + 'static> GroupedStream<K, T> {
         codec: WireCodec,
         new_target: NewTarget<K, T>,
     ) -> Exchange<M> {
-        self.node.run(self.step.with_target(new_target));
+        self.node.run(self.step.with_target(Box::new(move |cx| sampled(cx, new_target(cx)))));
         Exchange::new(self.node, Hosts::All, codec)
     }
 }
