@@ -111,7 +111,7 @@ fn live(folder: &Path, disk: &str, address: &str) -> anyhow::Result<()> {
             Some(("await", count)) => {
                 let count: usize = count.parse()?;
                 eventually("all have joined", || {
-                    client.metrics().workers == count && client.status() == Status::Running
+                    client.metrics().members.len() == count && client.status() == Status::Running
                 });
             }
             Some(("push", keys)) => {

@@ -20,7 +20,7 @@ pub use histogram::Histogram;
 pub(crate) use recorder::Recorder;
 pub(crate) use set_aside::describe;
 pub use snapshot::{
-    BatchTimes, HotKey, Incident, Metrics, SetAside, SpoutMetrics, StateMetrics, Status, WatermarkMetrics,
-    WorkerMetrics,
+    BatchTimes, HotKey, Incident, MemberMetrics, Metrics, SetAside, SpoutMetrics, StateMetrics, Status,
+    WatermarkMetrics, WorkerMetrics,
 };
 pub(crate) use watermarks::of_report as watermark_of;

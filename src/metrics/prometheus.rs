@@ -68,7 +68,8 @@ impl Metrics {
         page.text
     }
 
-    fn totals(&self) -> [(&'static str, &'static str, u64); 7] {
+    fn totals(&self) -> [(&'static str, &'static str, u64); 9] {
+        let coordinates = self.members.first().is_some_and(|member| member.is_own);
         [
             ("workers", "Worker threads.", self.workers as u64),
             ("committed_txid", "The last committed batch.", self.committed),
@@ -77,6 +78,12 @@ impl Metrics {
             ("rejected_total", "Records, tuples and keys that were set aside.", self.rejected),
             ("late_tuples_total", "Tuples that came after their window had closed.", self.late),
             ("cluster_sent_bytes_total", "Bytes sent to the other processes of a cluster.", self.bytes_sent),
+            ("cluster_members", "The processes of its cluster's last attempt.", self.members.len() as u64),
+            (
+                "cluster_coordinator",
+                "1 if this process coordinated that attempt, else 0.",
+                coordinates.into(),
+            ),
         ]
     }
 

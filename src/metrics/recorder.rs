@@ -13,7 +13,8 @@ use super::hot_keys::HotKeys;
 use super::lag::Lags;
 use super::watermarks::Watermarks;
 use super::{
-    BatchTimes, Graph, Incident, Metrics, SpoutMetrics, StateMetrics, Status, WorkerMetrics, set_aside,
+    BatchTimes, Graph, Incident, MemberMetrics, Metrics, SpoutMetrics, StateMetrics, Status, WorkerMetrics,
+    set_aside,
 };
 use crate::config::Settings;
 use crate::{Error, Txid};
@@ -36,7 +37,6 @@ pub(crate) struct Recorder {
 }
 
 pub(crate) struct WorkerCounters {
-    index: usize,
     pub tuples_by_node: Arc<[AtomicU64]>,
     busy_nanos: AtomicU64,
 }
@@ -48,6 +48,8 @@ struct Figures {
     watermarks: Watermarks,
     /// By state.
     hot_keys: Vec<HotKeys>,
+    /// The index of this process's first worker, among those of all processes.
+    first_worker: usize,
     last_commit: Option<Instant>,
     writing_since: Option<Instant>,
     /// The error that has stopped the job.
@@ -84,12 +86,12 @@ impl Recorder {
             open: VecDeque::new(),
             watermarks: Watermarks::new(plan.states.len()),
             hot_keys: plan.states.iter().map(|_| HotKeys::default()).collect(),
+            first_worker: settings.local_workers().start,
             last_commit: None,
             writing_since: None,
             ending: None,
         };
-        let counters = |index| WorkerCounters {
-            index,
+        let counters = |_| WorkerCounters {
             tuples_by_node: plan.nodes.iter().map(|_| AtomicU64::new(0)).collect(),
             busy_nanos: AtomicU64::new(0),
         };
@@ -112,8 +114,8 @@ impl Recorder {
         let batches = figures.ended.iter().chain(figures.open.iter().map(|batch| &batch.times));
         let surplus = (figures.ended.len() + figures.open.len()).saturating_sub(RECENT_BATCHES);
         let of_node = |&node: &NodeId| self.workers.iter().map(|worker| worker.tuples(node)).sum();
-        let of_worker = |worker: &WorkerCounters| WorkerMetrics {
-            index: worker.index,
+        let of_worker = |(index, worker): (usize, &WorkerCounters)| WorkerMetrics {
+            index,
             tuples: self.shown.iter().map(|&node| worker.tuples(node)).sum(),
             busy: Duration::from_nanos(worker.busy_nanos.load(Ordering::Relaxed)),
         };
@@ -124,7 +126,7 @@ impl Recorder {
             writing_for: figures.writing_since.map(|since| since.elapsed()),
             batches_in_flight: figures.open.len() as u64,
             operator_tuples: self.shown.iter().map(of_node).collect(),
-            by_worker: self.workers.iter().map(of_worker).collect(),
+            by_worker: (figures.first_worker..).zip(&self.workers).map(of_worker).collect(),
             recent_batches: batches.skip(surplus).cloned().collect(),
             ..figures.metrics.clone()
         };
@@ -141,7 +143,7 @@ impl Recorder {
 
     /// `index` is among the workers of all processes.
     pub(crate) fn worker(&self, index: usize) -> &WorkerCounters {
-        &self.workers[index - self.workers[0].index]
+        &self.workers[index % self.workers.len()]
     }
 
     pub(crate) fn set_standby(&self, standby: bool) {
@@ -189,9 +191,24 @@ impl Recorder {
         }
     }
 
-    /// A cluster's processes have met for an attempt. `workers` are in each.
-    pub(crate) fn formed(&self, addresses: &[String], _own: usize, workers: usize) {
-        self.figures.lock().metrics.workers = addresses.len() * workers;
+    /// A cluster's processes have met for an attempt.
+    pub(crate) fn formed(&self, addresses: &[String], own: usize) {
+        let mut figures = self.figures.lock();
+        let member = |(process, address): (usize, &String)| MemberMetrics {
+            address: address.clone(),
+            is_own: process == own,
+        };
+        figures.metrics.members = addresses.iter().enumerate().map(member).collect();
+        figures.metrics.workers = addresses.len() * self.workers.len();
+        figures.first_worker = own * self.workers.len();
+        if own != 0 {
+            // What it knew as coordinator would go stale.
+            figures.watermarks = Watermarks::new(self.plan.states.len());
+            figures.hot_keys.fill_with(HotKeys::default);
+            for state in &mut figures.metrics.states {
+                *state = StateMetrics { name: std::mem::take(&mut state.name), ..Default::default() };
+            }
+        }
     }
 
     /// Queries have moved to this commit, so it may show.

@@ -63,6 +63,19 @@ pub struct Metrics {
     pub recent_set_aside: Vec<SetAside>,
     /// The workers of this process.
     pub by_worker: Vec<WorkerMetrics>,
+    /// The processes of its cluster, in the last attempt that this one took part in. The first coordinates, and alone
+    /// has the figures of batches, states and watermarks.
+    pub members: Vec<MemberMetrics>,
+}
+
+/// One process of a cluster.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct MemberMetrics {
+    /// Where the others call it.
+    pub address: String,
+    /// It is the process that gives these figures.
+    pub is_own: bool,
 }
 
 /// What a topology is doing.

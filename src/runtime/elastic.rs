@@ -33,7 +33,7 @@ pub(crate) fn run(mut run: Run, mut cluster: ElasticCluster) -> Result<(), Error
         };
         tracing::info!(process, members = addresses.join(", "), "the cluster has formed");
         run.job = Arc::new(run.job.placed(process, addresses.len())?);
-        run.shared.recorder.formed(&addresses, process, run.job.settings.workers);
+        run.shared.recorder.formed(&addresses, process);
 
         let began = Instant::now();
         let ending =

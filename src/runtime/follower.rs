@@ -93,7 +93,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
     let setup =
         Setup { job, shared: run.shared.clone(), bindings, saved, committed, epoch, events: sender.clone() };
     let workers = Workers::spawn(setup, Some(mesh))?;
-    shared.recorder.announced(committed);
+    shared.recorder.recovered(committed, |_| None);
     shared.recorder.set_status(Status::Running);
 
     let (feeder, feeder_tasks) = crossbeam_channel::unbounded();

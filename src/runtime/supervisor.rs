@@ -40,7 +40,7 @@ pub(crate) fn run_in_cluster(mut run: Run, mut cluster: FixedCluster) -> Result<
         let Some(mesh) = cluster.connect_all(timeout, bytes_sent, |wait| run.controls.sleep(wait))? else {
             return Ok(());
         };
-        run.shared.recorder.formed(cluster.addresses(), run.job.settings.process, run.job.settings.workers);
+        run.shared.recorder.formed(cluster.addresses(), run.job.settings.process);
         let (error, wait) = if run.job.settings.process == 0 {
             match lead(&mut run, &mesh) {
                 ControlFlow::Continue(retry) => retry,

@@ -38,7 +38,7 @@ export async function ask(page, name, args) {
   await page.click("#run");
 }
 
-async function freePort() {
+export async function freePort() {
   const probe = createServer().listen(0, "127.0.0.1");
   await once(probe, "listening");
   const { port } = probe.address();
@@ -88,7 +88,7 @@ export async function serve(
     mkdirSync(join(folder, "in"));
     for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, "in", name), text);
     const common = ["in", "--serve", "--http", address, "--workers", "2", ...args];
-    const env = { ...process.env, LEISTER_TOKEN: token };
+    const env = { ...process.env, LEISTER_TOKEN: token, LEISTER_CLUSTER_SECRET: "only for these tests" };
     return example
       ? [join(dirname(process.env.LEISTER), "examples", example), common, env]
       : [process.env.LEISTER, ["wordcount", ...common, "--thrift", "off"], env];

@@ -1,10 +1,11 @@
 // What the dashboard says when a real job is in trouble, in headless Chromium.
 
 import assert from "node:assert/strict";
-import { renameSync } from "node:fs";
+import { mkdtempSync, renameSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { ask, launch, openIn, redis, serve, shows } from "./serve.mjs";
+import { ask, freePort, launch, openIn, redis, serve, shows } from "./serve.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -130,4 +131,19 @@ test("a standby says that it is one", async (context) => {
   await shows(page, "#status", "standby");
   first.child.kill();
   await shows(page, "#status", "running");
+});
+
+test("the members show, and so does a change of coordinator", async (context) => {
+  const addresses = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
+  const kept = mkdtempSync(join(tmpdir(), "leister-"));
+  const member = (address) => serve(context, { args: ["--checkpoints", kept, "--join", address] });
+  const first = await member(addresses[0]);
+  const second = await member(addresses[1]);
+  context.after(() => rmSync(kept, { recursive: true }));
+  const page = await open(context, second.url);
+  await shows(page, "#members tr", `${addresses[0]}0coordinates`);
+  await shows(page, "#members tr", `${addresses[1]} (this one)1follows`);
+  await first.stop();
+  await shows(page, "#members tr", `${addresses[1]} (this one)0coordinates`);
+  assert.equal(await page.locator("#members tr").count(), 2);
 });

@@ -47,7 +47,7 @@ impl Rig {
 
     /// Waits until these are the members, and each has the exact totals.
     fn settle(&self, members: &[(Running, Totals)]) {
-        members.iter().for_each(|(member, _)| wait_for_workers(member, members.len()));
+        members.iter().for_each(|(member, _)| wait_for_members(member, members.len()));
         members.iter().for_each(|(member, totals)| self.input.count_more(member, totals));
     }
 
@@ -58,12 +58,12 @@ impl Rig {
     }
 }
 
-fn wait_for_workers(member: &Running, workers: usize) {
-    eventually(&format!("the cluster has {workers} workers"), || {
+fn wait_for_members(member: &Running, count: usize) {
+    eventually(&format!("the cluster has {count} members"), || {
         let stopped = member.client().stopped();
         assert!(!stopped.is_ready(), "{:?}", stopped.wait());
         let metrics = member.client().metrics();
-        metrics.workers == workers && matches!(metrics.status, Status::Running | Status::Paused)
+        metrics.members.len() == count && matches!(metrics.status, Status::Running | Status::Paused)
     });
 }
 
@@ -116,7 +116,7 @@ fn a_pause_and_a_subscription_outlast_the_coordinator() {
         client.pause().wait().unwrap();
         rig.input.grow();
         members.remove(0).0.shutdown().unwrap();
-        wait_for_workers(&members[0].0, 1);
+        wait_for_members(&members[0].0, 1);
         wait_for_status(&members[0].0, Status::Paused);
         assert_eq!(assert_whole(&client.scan(&totals).wait().unwrap().value), total);
         client.resume();

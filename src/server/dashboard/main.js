@@ -9,7 +9,7 @@ import { drawGraph } from "./graph.js";
 import { extended } from "./history.js";
 import { offerFunctions } from "./query.js";
 import { showLocked, showMetrics, showRestart, showUnreachable } from "./status.js";
-import { drawErrors, drawLoad, drawParts, drawSetAside, drawWatermarks } from "./tables.js";
+import { drawErrors, drawLoad, drawMembers, drawParts, drawSetAside, drawWatermarks } from "./tables.js";
 import { drawTiles } from "./tiles.js";
 import { drawTimeline } from "./timeline.js";
 
@@ -60,6 +60,7 @@ function draw() {
   drawTimeline(byId("timeline"), sample.now);
   drawCharts(byId("charts"), samples);
   drawParts(byId("parts"), sample.now);
+  drawMembers(byId("members"), sample.now);
   drawWatermarks(byId("watermarks"), sample.now);
   drawLoad(byId("load"), sample);
   drawSetAside(byId("set-aside"), sample.now);

@@ -1,7 +1,18 @@
-// The watermarks, the spouts, the states, the workers, and the lists of what has gone wrong.
+// The members, the watermarks, the spouts, the states, the workers, and the lists of what has gone wrong.
 
 import { byId, empty, html, update } from "./dom.js";
 import { age, bytes, lagOf, percent, plain, seconds, short, whole } from "./format.js";
+
+/** @type {(parent: HTMLElement, metrics: Metrics) => void} */
+export function drawMembers(parent, { members }) {
+  const rows = members.map(({ address, is_own }, process) => [
+    is_own ? `${address} (this one)` : address,
+    String(process),
+    process === 0 ? "coordinates" : "follows",
+  ]);
+  byId("cluster").hidden = rows.length === 0;
+  update(parent, ...table(["Address", "Process", "Role"], rows));
+}
 
 /** @type {(parent: HTMLElement, metrics: Metrics) => void} */
 export function drawWatermarks(parent, { states }) {

@@ -83,6 +83,7 @@ interface Metrics {
   query_latency: Histogram;
   spouts: SpoutMetrics[];
   states: StateMetrics[];
+  members: { address: string; is_own: boolean }[];
   by_worker: { index: number; tuples: number; busy: Duration }[];
   operator_tuples: number[];
   recent_batches: BatchTimes[];
