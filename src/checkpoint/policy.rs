@@ -14,6 +14,8 @@ pub(crate) struct Policy {
     pub object_weight: u64,
     /// A lighter tail is not worth a snapshot.
     pub least_tail: u64,
+    /// A snapshot of several parts is followed by none for so many times as long as it took.
+    pub rest: u32,
     /// About the most that a snapshot puts in one object, or that a restore writes at once.
     pub part: u64,
     /// How many objects are read at once.
@@ -27,16 +29,17 @@ impl Policy {
         Self {
             retention,
             entries_per_root: 64,
-            object_weight: 256 << 10,
-            least_tail: 64 << 20,
+            object_weight: 512 << 10,
+            least_tail: 128 << 20,
+            rest: 4,
             part: 16 << 20,
             readers: 16,
             scheduler: None,
         }
     }
 
-    /// The weight of the tail at which a snapshot of this size is made again. So snapshots add at most half to the
-    /// weight that is written, and a restore reads about three times the state.
+    /// The weight of the tail at which a snapshot of this size is made again. So a restore reads up to about
+    /// three times the state.
     pub(super) fn longest_tail(&self, snapshot: u64) -> u64 {
         self.least_tail.max(2 * snapshot)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 use super::background::Background;
 use super::cache::Cache;
@@ -30,12 +31,15 @@ pub(super) struct Share {
     snapshot: Option<Background<Snapshot>>,
     /// The weight that the snapshot under way will cut.
     covered: u64,
+    /// No snapshot starts before this, or many small commits to a large state would keep a core busy.
+    rested_at: Instant,
 }
 
 struct Snapshot {
     steps: Vec<Step>,
     size: u64,
     name: DataName,
+    took: Duration,
 }
 
 impl Share {
@@ -67,6 +71,7 @@ impl Share {
             tail_weight: size_of_reads(&tail) + tail_objects.len() as u64 * policy.object_weight,
             snapshot: None,
             covered: 0,
+            rested_at: Instant::now(),
         })
     }
 
@@ -124,7 +129,8 @@ impl Share {
 
     /// Starts a snapshot if the tail has grown long. Commits go on meanwhile.
     pub(super) fn advance(&mut self) -> Result<(), Error> {
-        if self.snapshot.is_some() || self.tail_weight < self.policy.longest_tail(self.snapshot_size) {
+        let is_due = self.tail_weight >= self.policy.longest_tail(self.snapshot_size);
+        if !is_due || self.snapshot.is_some() || Instant::now() < self.rested_at {
             return Ok(());
         }
         let through = self.cache.position().entry;
@@ -136,6 +142,7 @@ impl Share {
         let (objects, name, part) = (self.objects.clone(), self.snapshot_name, self.policy.part);
         let work = move |cancelled: &AtomicBool| {
             let mut copier = Copier { objects: &*objects, name, part, cancelled };
+            let began = Instant::now();
             let mut size = 0;
             let mut steps = Vec::new();
             for (map, created, layout, records) in maps {
@@ -147,7 +154,7 @@ impl Share {
                     segment: Segment { groups: layout.held, through, pieces },
                 });
             }
-            Ok(Snapshot { steps, size, name: copier.name })
+            Ok(Snapshot { steps, size, name: copier.name, took: began.elapsed() })
         };
         self.snapshot = Some(Background::start("snapshot", self.policy.scheduler.as_deref(), work)?);
         self.covered = self.tail_weight;
@@ -166,6 +173,9 @@ impl Share {
         let Some(snapshot) = Background::poll(&mut self.snapshot).transpose()? else { return Ok(Vec::new()) };
         (self.snapshot_size, self.snapshot_name) = (snapshot.size, snapshot.name);
         self.tail_weight -= self.covered;
+        if snapshot.size > self.policy.part {
+            self.rested_at = Instant::now() + snapshot.took * self.policy.rest;
+        }
         Ok(snapshot.steps)
     }
 }

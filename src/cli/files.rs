@@ -44,9 +44,11 @@ impl FileFlags {
         Ok(self.adjust(rest.iter().fold(open(first.clone()), FileSpout::and)))
     }
 
-    /// Gives a spout the encoding, keeps it out of the data folder, and with `--serve` has it follow its files.
+    /// Gives a spout the encoding, keeps it out of the job's own folders, and with `--serve` has it follow its files.
     pub fn adjust<T>(&self, spout: FileSpout<T>) -> FileSpout<T> {
-        let spout = self.data_dir.iter().fold(spout.encoding(&self.encoding), FileSpout::exclude);
+        let checkpoints = self.checkpoints.as_deref().and_then(|url| crate::objects::folder_at(url).ok());
+        let spout =
+            self.data_dir.iter().chain(&checkpoints).fold(spout.encoding(&self.encoding), FileSpout::exclude);
         if self.serve { spout.follow() } else { spout }
     }
 }

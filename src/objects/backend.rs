@@ -15,19 +15,25 @@ use crate::{Error, ErrorKind};
 
 /// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
 pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
-    let backend = match url.split_once("://") {
-        Some(("s3", rest)) => Backend::s3(rest),
+    let backend = match url.strip_prefix("s3://") {
+        Some(place) => Backend::s3(place),
+        None => folder_at(url).and_then(Backend::folder),
+    };
+    Ok(Arc::new(backend.map_err(|error| error.at("checkpoints"))?))
+}
+
+/// The folder that a URL or a plain path names.
+pub(crate) fn folder_at(url: &str) -> Result<PathBuf, Error> {
+    match url.split_once("://") {
         Some(("file", _)) => {
-            let path = url::Url::parse(url).ok().filter(|url| url.query().or(url.fragment()).is_none());
-            let path = path.and_then(|url| url.to_file_path().ok());
+            let url = url::Url::parse(url).ok().filter(|url| url.query().or(url.fragment()).is_none());
+            let path = url.and_then(|url| url.to_file_path().ok());
             path.ok_or_else(|| wrong("a folder's URL is `file:///PATH`, with `?` and `#` escaped"))
-                .and_then(Backend::folder)
         }
         Some((scheme, _)) => Err(wrong(format_args!("`{scheme}://` is not known; use `file://` or `s3://`"))),
         None if url.is_empty() => Err(wrong("the place is empty")),
-        None => Backend::folder(url.into()),
-    };
-    Ok(Arc::new(backend.map_err(|error| error.at("checkpoints"))?))
+        None => Ok(url.into()),
+    }
 }
 
 fn wrong(cause: impl Display) -> Error {

@@ -6,6 +6,8 @@ mod interface;
 #[cfg(feature = "s3")]
 mod s3;
 
+#[cfg(feature = "cli")]
+pub(crate) use backend::folder_at;
 #[cfg(feature = "checkpoints")]
 pub(crate) use backend::open;
 pub(crate) use interface::{Listed, Objects, create_own};

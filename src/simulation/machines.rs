@@ -49,6 +49,7 @@ impl World {
             object_weight: [0, 1000][self.below(2)],
             least_tail: [1, 100, 2500][self.below(3)],
             part: [8, 1 << 20][self.below(2)],
+            rest: 0,
             readers: 1,
             scheduler: Some(Arc::new(move |task| world().machines.borrow_mut().tasks.push((run, task)))),
         };

@@ -97,6 +97,13 @@ fn the_command_lists_commits_and_goes_back() {
 }
 
 #[test]
+fn checkpoints_among_the_input_are_not_read() {
+    let mut words = Words::new();
+    words.add(10, 5);
+    (0..2).for_each(|_| words.is_exact("--checkpoints in/kept"));
+}
+
+#[test]
 fn a_newer_run_fences_an_idle_one_and_a_standby_follows_that() {
     let dir = tempfile::tempdir().unwrap();
     let config = || Config::new().checkpoints(dir.path().to_str().unwrap()).workers(1);

@@ -72,3 +72,29 @@ tests!(embedded, crate::Embedded);
 tests!(postgres, crate::places::InPostgres);
 #[cfg(feature = "redis")]
 tests!(redis, crate::places::InRedis);
+
+#[cfg(feature = "checkpoints")]
+mod checkpoints {
+    use crate::places::{Embedded, InCheckpoints, Moved};
+
+    #[test]
+    fn version_2_opens_and_carries_on() {
+        crate::version_opens::<InCheckpoints>(2);
+    }
+
+    #[test]
+    fn what_is_written_today_opens_and_carries_on() {
+        crate::todays_format_opens::<InCheckpoints>();
+    }
+
+    #[test]
+    fn a_data_folder_of_any_version_moves_and_carries_on() {
+        (1..=2).for_each(crate::version_opens::<Moved<Embedded>>);
+    }
+
+    #[cfg(feature = "postgres")]
+    #[test]
+    fn a_job_in_postgres_moves_and_carries_on() {
+        crate::version_opens::<Moved<crate::places::InPostgres>>(2);
+    }
+}

@@ -29,6 +29,44 @@ impl Place for Embedded {
     fn save(self) {}
 }
 
+/// The cache is in memory, so the objects are all that is kept.
+#[cfg(feature = "checkpoints")]
+pub struct InCheckpoints(PathBuf);
+
+#[cfg(feature = "checkpoints")]
+impl Place for InCheckpoints {
+    const NAME: &str = "checkpoints";
+
+    fn open(folder: &Path) -> Self {
+        Self(folder.to_owned())
+    }
+
+    fn config(&self) -> Config {
+        Config::new().checkpoints(self.0.join("kept").to_str().unwrap())
+    }
+
+    fn save(self) {}
+}
+
+/// Another place, whose job moves to checkpoints.
+#[cfg(feature = "checkpoints")]
+pub struct Moved<P>(P, InCheckpoints);
+
+#[cfg(feature = "checkpoints")]
+impl<P: Place> Place for Moved<P> {
+    const NAME: &str = P::NAME;
+
+    fn open(folder: &Path) -> Self {
+        Self(P::open(folder), InCheckpoints::open(folder))
+    }
+
+    fn config(&self) -> Config {
+        self.0.config().checkpoints(self.1.0.join("kept").to_str().unwrap())
+    }
+
+    fn save(self) {}
+}
+
 #[cfg(feature = "redis")]
 pub struct InRedis(test_redis::Redis, PathBuf);
 
