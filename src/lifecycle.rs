@@ -125,6 +125,7 @@ fn serve(
     result
 }
 
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code))]
 enum Peers {
     None,
     Fixed(FixedCluster),
@@ -132,6 +133,7 @@ enum Peers {
 }
 
 impl Peers {
+    #[cfg_attr(not(feature = "checkpoints"), allow(unused_variables))]
     fn open(
         membership: Membership,
         checkpoints: Option<String>,

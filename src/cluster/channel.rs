@@ -33,7 +33,9 @@ pub(super) enum Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Io(error)
+        // A read that times out says "try again" on Unix.
+        let is_late = error.kind() == io::ErrorKind::WouldBlock;
+        Self::Io(if is_late { io::Error::new(io::ErrorKind::TimedOut, "it does not answer") } else { error })
     }
 }
 

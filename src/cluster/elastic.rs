@@ -71,6 +71,7 @@ enum Tried {
 
 impl ElasticCluster {
     /// `job` is as any process of several would run it.
+    #[cfg_attr(not(feature = "checkpoints"), allow(dead_code))]
     pub(crate) fn open(
         address: String,
         secret: Vec<u8>,

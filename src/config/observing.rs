@@ -30,7 +30,7 @@ impl Config {
     pub(crate) fn observe(&self, topology: &Topology) -> Observing {
         let Shows { hot_keys, tuple_text, states } = self.settings.shows;
         // The processes of a cluster must have the same plan, though only the first serves.
-        let browser = (states || self.settings.processes > 1).then(|| add_browser(topology));
+        let browser = (states || self.cluster.is_some()).then(|| add_browser(topology));
         Observing { hot_keys, tuple_text, browser, describe: None }
     }
 }

@@ -8,7 +8,8 @@ mod anywhere;
 mod elastic;
 mod endings;
 mod inputs;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+// Not with the default features: these wait for many time-outs, and need leave to make namespaces.
+#[cfg(all(feature = "cli", feature = "s3", target_os = "linux"))]
 mod namespaces;
 mod network;
 #[cfg(all(feature = "cli", feature = "redis"))]

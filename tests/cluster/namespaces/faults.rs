@@ -1,5 +1,5 @@
 use super::hosts::{Hosts, on_three_hosts};
-use crate::support::eventually;
+use crate::support::{assert_whole, eventually};
 
 const ALL: [usize; 3] = [0, 1, 2];
 
@@ -96,6 +96,32 @@ fn the_rest_carry_on_without_a_process_that_cannot_reach_the_checkpoints() {
             hosts.settle(&Vec::from_iter(ALL.into_iter().filter(|&host| host != victim)));
             hosts.set_store_outage(victim, false);
             hosts.settle(&ALL);
+        }
+    });
+}
+
+#[test]
+fn a_coordinator_that_froze_alone_gives_no_old_answer() {
+    on_three_hosts(|hosts| {
+        let (coordinator, others) = roles(hosts);
+        others.iter().for_each(|&other| hosts.kill(other));
+        hosts.settle(&[coordinator]);
+        hosts.signal(coordinator, "STOP");
+        hosts.start(3);
+        hosts.settle(&[3]);
+        let wanted = hosts.input.total();
+        eventually("the new coordinator is further", || hosts.total(3) > Some(wanted));
+        // The queries wait in its socket, and are the first things that it sees.
+        let ask = |_| {
+            let mut connection = harness::http::Client::new(hosts.http(coordinator));
+            connection.begin_get("/drpc/totals/all");
+            connection
+        };
+        let waiting = [(); 4].map(ask);
+        hosts.signal(coordinator, "CONT");
+        for mut connection in waiting {
+            let rows: Vec<(u64, u64)> = serde_json::from_str(connection.reply().ok()).unwrap();
+            assert!(assert_whole(&rows) > wanted);
         }
     });
 }

@@ -152,10 +152,13 @@ impl Hosts {
         last.split("10.0.0.").skip(1).map(|rest| rest[..1].parse::<usize>().unwrap() - 1).collect()
     }
 
+    pub fn http(&self, host: usize) -> std::net::SocketAddr {
+        format!("{}:3774", address(host)).parse().unwrap()
+    }
+
     /// What every key holds, if the host answers. It must be of whole batches.
     pub fn total(&self, host: usize) -> Option<u64> {
-        let request =
-            ureq::get(format!("http://{}:3774/drpc/totals/all", address(host))).config().proxy(None);
+        let request = ureq::get(format!("http://{}/drpc/totals/all", self.http(host))).config().proxy(None);
         let mut reply = request.timeout_global(Some(Duration::from_secs(3))).build().call().ok()?;
         let rows: Vec<(u64, u64)> = serde_json::from_str(&reply.body_mut().read_to_string().ok()?).unwrap();
         let total = assert_whole(&rows);
