@@ -125,9 +125,6 @@ impl Flags {
         if let Some(address) = &self.join {
             config = config.join(address).cluster_secret(secret("--join")?);
         }
-        if self.serve && self.serving.shows_data() {
-            config = config.hot_keys(true).tuple_text(true).browse_states(true);
-        }
         // A bounded run's only query is for its result, which takes as long as the table is large.
         Ok(if self.serve { config } else { config.query_timeout(YEAR) })
     }
