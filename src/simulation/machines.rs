@@ -78,10 +78,12 @@ impl World {
         if self.can_interleave(caller) && self.strikes(odds) {
             self.trace(format_args!("run {} freezes", caller.id));
             self.nested(|| {
-                if !caller.recovering.get() || self.one_in(2) {
-                    self.launch();
-                }
-                for _ in 0..self.below(12) {
+                // The writer that the caller set out to follow may add entries before a third run comes.
+                let rival_at = self.below(3);
+                for round in 0..self.below(14) {
+                    if round == rival_at {
+                        self.launch();
+                    }
                     self.add_input();
                     self.living().iter().for_each(|process| process.executor.tick());
                     let _ = (0..30).all(|_| self.step());

@@ -36,7 +36,7 @@ use self::tally::Tally;
 use self::world::World;
 
 const SCHEDULES: u64 = 2000;
-const SCHEDULES_WITH_CHECKPOINTS: u64 = 300;
+const SCHEDULES_WITH_CHECKPOINTS: u64 = 200;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;

@@ -76,7 +76,8 @@ impl FakeObjects {
             let process = world.process(by);
             let slot = if let Write::Create(name, _) = &write { number_in(name, "log/") } else { None };
             if slot.is_some() {
-                world.maybe_freeze(&process, 12);
+                let has_rival = world.living().len() > 1;
+                world.maybe_freeze(&process, if has_rival && process.recovering.get() { 4 } else { 20 });
             }
             if slot.is_some_and(|slot| slot < world.bucket.borrow().collected) {
                 world.note(if process.writing.get() {

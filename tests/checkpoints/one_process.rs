@@ -59,7 +59,7 @@ fn snapshots_cut_the_log_and_garbage_goes() {
     // A tail of 256 commits, and those that are retained or came while the background work ran.
     let kept = files_in(dir.path()).len();
     assert!(kept < 700, "{kept} objects are kept");
-    assert_eq!(sum(config(), 0..0), (0..1200).sum());
+    assert_eq!(sum(config(), 0..0), (0..1200).sum::<u64>());
     let error = Retained::open(dir.path().to_str().unwrap()).unwrap().go_back(1).unwrap_err();
     assert!(error.kind() == ErrorKind::NotFound && error.to_string().contains("the nearest is"), "{error}");
 }
@@ -75,8 +75,8 @@ fn a_job_goes_back_to_a_retained_commit_and_on_from_there() {
 
     retained.go_back(300).unwrap();
     // Without retention, the commits in between are collected, but not what this one needs of them.
-    assert_eq!(sum(config(), 1000..1200), (0..300).chain(1000..1200).sum());
-    assert_eq!(sum(Config::new().checkpoints(&url), 0..0), (0..300).chain(1000..1200).sum());
+    assert_eq!(sum(config(), 1000..1200), (0..300).chain(1000..1200).sum::<u64>());
+    assert_eq!(sum(Config::new().checkpoints(&url), 0..0), (0..300).chain(1000..1200).sum::<u64>());
 }
 
 #[test]
