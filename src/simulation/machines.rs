@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use super::faults::injected;
 use super::objects::FakeObjects;
+use super::oracle::Values;
 use super::process::{Process, ProcessId};
 use super::store::refuse_poison;
 use super::tally::Case;
 use super::world::{World, world};
+use crate::Guarantee;
 use crate::checkpoint::{Checkpoints, Policy, Task};
 use crate::compile::Stores;
 use crate::store::{
@@ -60,6 +62,33 @@ impl World {
             cache,
             None,
         )))
+    }
+
+    /// After a recovery, the caches together must have each key once, as of the commit that it found.
+    pub(super) fn check_caches(&self, run: &Process) -> anyhow::Result<()> {
+        let executor = &run.executor;
+        for table in self.scenario.states.iter().filter(|state| state.store == 0).map(|state| state.table) {
+            let mut values = Values::default();
+            for job in executor.followers.iter().chain([&executor.run.job]) {
+                let Some(checkpoints) = &job.checkpoints else { return Ok(()) };
+                let cached = checkpoints.cached(&MapSpec::state(table.name(), Guarantee::Opaque))?;
+                cached.scan(&Scan::all(), &mut |key, record| {
+                    let key: usize = cached.codec().decode(key)?;
+                    let earlier = values[key].replace(cached.codec().decode(record.value)?);
+                    anyhow::ensure!(earlier.is_none(), "two caches have {table:?}[{key}]");
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            }
+            let txid = executor.run.committed.get();
+            for entry in (0..).zip(values) {
+                self.disk
+                    .borrow()
+                    .oracle
+                    .check(&self.scenario, txid, table, entry)
+                    .map_err(anyhow::Error::msg)?;
+            }
+        }
+        Ok(())
     }
 
     /// Does one piece of background work. Returns whether there was any.
@@ -159,7 +188,7 @@ impl BackingMap for Cache<Arc<dyn BackingMap>> {
         scan: &Scan,
         visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        // A key at a time, so that commits get in between those of a snapshot.
+        // A key at a time, so that commits get in while a snapshot puts its parts.
         let mut cursor = crate::store::Cursor::default();
         let mut flow = ControlFlow::Continue(());
         while !cursor.done && flow.is_continue() {

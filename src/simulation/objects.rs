@@ -179,14 +179,15 @@ impl Objects for FakeObjects {
 }
 
 impl World {
-    /// Lets one late write arrive. Returns whether there was one.
+    /// Now and then lets a late write arrive, so that some do after a collection. Returns whether there are any.
     pub(super) fn deliver_late_object(&self) -> bool {
-        let late = self.bucket.borrow_mut().late.pop_front();
-        late.map(|(by, write)| {
+        let is_waiting = !self.bucket.borrow().late.is_empty();
+        let late = self.bucket.borrow_mut().late.pop_front_if(|_| self.one_in(8));
+        if let Some((by, write)) = late {
             let landed = self.write_object(by, write);
             self.note(if landed { Case::LateWriteLanded } else { Case::LateWriteRefused });
-        })
-        .is_some()
+        }
+        is_waiting
     }
 
     /// Returns whether it took effect.

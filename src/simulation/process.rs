@@ -141,6 +141,7 @@ impl World {
         match ended {
             _ if process.dead.get() => {}
             None if chosen == Move::Recover => {
+                self.require("exactly once", self.check_caches(process).map_err(|error| error.to_string()));
                 self.bucket.borrow().fences.get(&process.id).inspect(|&&epoch| process.epoch.set(epoch));
                 let recovered = &mut self.disk.borrow_mut().recovered;
                 *recovered = process.epoch.get().max(*recovered);

@@ -41,7 +41,7 @@ fn a_cluster_moves_from_redis_with_its_rows_and_time_index() {
             |id| *id,
         );
         let counts = firsts.group_by(|id| format!("k{}", id % 3)).persistent_aggregate(
-            "counts",
+            "tallies",
             Opaque::with_log(),
             Count,
         );
