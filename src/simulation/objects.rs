@@ -76,7 +76,8 @@ impl FakeObjects {
             let process = world.process(by);
             let slot = if let Write::Create(name, _) = &write { number_in(name, "log/") } else { None };
             if slot.is_some() {
-                world.maybe_freeze(&process, 12);
+                let has_rival = world.living().len() > 1;
+                world.maybe_freeze(&process, if has_rival && process.recovering.get() { 4 } else { 20 });
             }
             if slot.is_some_and(|slot| slot < world.bucket.borrow().collected) {
                 world.note(if process.writing.get() {
@@ -178,14 +179,15 @@ impl Objects for FakeObjects {
 }
 
 impl World {
-    /// Lets one late write arrive. Returns whether there was one.
+    /// Now and then lets a late write arrive, so that some do after a collection. Returns whether there are any.
     pub(super) fn deliver_late_object(&self) -> bool {
-        let late = self.bucket.borrow_mut().late.pop_front();
-        late.map(|(by, write)| {
+        let is_waiting = !self.bucket.borrow().late.is_empty();
+        let late = self.bucket.borrow_mut().late.pop_front_if(|_| self.one_in(8));
+        if let Some((by, write)) = late {
             let landed = self.write_object(by, write);
             self.note(if landed { Case::LateWriteLanded } else { Case::LateWriteRefused });
-        })
-        .is_some()
+        }
+        is_waiting
     }
 
     /// Returns whether it took effect.
