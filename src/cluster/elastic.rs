@@ -106,6 +106,12 @@ impl ElasticCluster {
         Arc::new(move || leases.is_held())
     }
 
+    /// Lets another process coordinate.
+    pub(crate) fn resign(&self) {
+        self.leases.resign();
+        self.renewer.wake();
+    }
+
     /// Notes who has left the attempt. The coordinator calls it before it lets the others go.
     pub(crate) fn note_gone(&mut self, mesh: &Mesh) {
         let gone = self.members.iter().enumerate().filter(|&(process, _)| mesh.is_gone(process));

@@ -64,6 +64,8 @@ struct State {
     /// The members, for the next renewal.
     to_publish: Option<Vec<Member>>,
     searching: bool,
+    /// Until then, this process leaves the lease to others.
+    resigned_until: Option<Instant>,
 }
 
 /// Dropping it ends the thread, which gives the lease up.
@@ -136,7 +138,13 @@ impl Leases {
 
     /// Whether this process holds the lease, and nobody should have found it run out.
     pub(super) fn is_held(&self) -> bool {
-        self.state.lock().trusted_until.is_some_and(|until| Instant::now() < until)
+        let (state, now) = (self.state.lock(), Some(Instant::now()));
+        now < state.trusted_until && now >= state.resigned_until
+    }
+
+    /// Gives the lease up. This process takes it again only if no other has, after a term.
+    pub(super) fn resign(&self) {
+        self.state.lock().resigned_until = Some(Instant::now() + TERM);
     }
 
     /// It grows with each renewal.
@@ -160,6 +168,9 @@ impl Leases {
     fn step(&self, now: impl Fn() -> Instant) -> Result<Duration, Error> {
         let began = now();
         let numbers = self.read(&now)?;
+        if Some(began) < self.state.lock().resigned_until {
+            return self.release().map(|()| SEARCH);
+        }
         let mut state = self.state.lock();
         let unchanged =
             state.unchanged_since.map_or(Duration::ZERO, |since| began.saturating_duration_since(since));

@@ -32,7 +32,7 @@ pub(crate) struct Mesh {
     peers: Vec<Option<Peer>>,
     /// Each message with its sender. An error says that the sender is lost, and is the last from it.
     pub inbox: Receiver<(usize, Result<Message, Error>)>,
-    /// Set before an error goes to the inbox.
+    /// Set before an error, or another process's failure, goes to the inbox.
     broken: Arc<AtomicBool>,
     /// The heartbeats and the watch go on until this is dropped.
     running: Option<Sender<()>>,
@@ -70,7 +70,10 @@ impl Mesh {
             let read = move || {
                 let cause = link.read(reader, &name, |frame| match frame {
                     Frame::Timely(bytes) => assembler.take(bytes),
-                    Frame::Message(message) => drop(to_inbox.send((process, Ok(*message)))),
+                    Frame::Message(message) => {
+                        broken.fetch_or(matches!(*message, Message::AttemptFailed(_)), Ordering::SeqCst);
+                        let _ = to_inbox.send((process, Ok(*message)));
+                    }
                 });
                 broken.store(true, Ordering::SeqCst);
                 let _ = to_inbox.send((

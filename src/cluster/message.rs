@@ -35,8 +35,8 @@ pub(crate) enum Message {
     Answer(QueryId, Result<(Txid, Bytes), Error>),
     /// For the subscribers of a state: what a batch changes. It holds once the batch is announced.
     Changes(StateId, Txid, Bytes),
-    /// The job is paused or resumed, at the wish of this process.
-    Pausing(bool, usize),
+    /// The job is paused or resumed, at the wish of this process, and has been so many times.
+    Pausing(bool, usize, u64),
     /// The pause has taken effect.
     Paused(Txid),
 
@@ -51,7 +51,8 @@ pub(crate) enum Message {
     Query(QueryId, Bytes),
     /// All the states that have subscribers in the sender.
     Watch(Vec<StateId>),
-    Pause(bool),
+    /// With the number of pauses and resumptions that the sender knows of.
+    Pause(bool, u64),
     /// The sender is asked to stop, and waits for the attempt to end.
     Leave,
 }

@@ -141,7 +141,7 @@ fn check(
         ))
     };
     let second_spout = "declare `add_state`, and feed it from a spout of its own";
-    if job.settings.processes > 1 {
+    if job.settings.processes > 1 || job.settings.joins {
         return refuse("the job is a cluster; run it in one process until the state is whole".to_owned());
     }
     if let Some(id) = paths.spouts(plan).into_iter().find(|&id| !job.rereads[id]) {

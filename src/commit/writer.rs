@@ -17,6 +17,8 @@ pub(crate) enum WriterTask {
     Drained,
     /// Records a clean stop. It is the last task.
     Release,
+    /// The same, but the sinks stay open, since this run will recover them again.
+    Handover,
 }
 
 /// After any error it must be dropped, since what the stores hold is then unknown.
@@ -67,6 +69,7 @@ impl Writer {
             }
             WriterTask::Tick if self.wants_ticks(sinks) => self.committer.tick(sinks).map(|()| None),
             WriterTask::Tick | WriterTask::Drained => Ok(None),
+            WriterTask::Handover => self.committer.release(&mut []).map(|()| None),
             WriterTask::Release => self.committer.release(sinks).map(|()| None),
         }
     }

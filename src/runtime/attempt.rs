@@ -36,13 +36,13 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     let committed = head.committed.txid;
     shared.subscribers.lock().restart(committed, shared.settings.joins);
     let first_saved = shared.settings.joins.then(|| epochs::own_record(&contents.saved));
-    run.controls.wish = None;
+    run.controls.pausings += u64::from(run.controls.wish.take().is_some());
 
     if let Some(mesh) = mesh {
         let manifest = run.job.checkpoints.as_ref().map(|checkpoints| checkpoints.manifest());
         let begin = Begin { log_id: head.id, epoch, committed, contents: contents.clone(), sizes, manifest };
         mesh.broadcast(&Message::Begin(begin));
-        mesh.broadcast(&Message::Pausing(run.controls.paused, 0));
+        mesh.broadcast(&Message::Pausing(run.controls.paused, 0, run.controls.pausings));
     }
     let (sender, events) = events::channel();
     let setup = Setup {
@@ -76,8 +76,9 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     let feed = || sender.report_failure(|| run.feeder.run(&feeder_tasks, &sender, shared));
     let write = || {
         let _topology = span.entered();
+        let tell_drained = |txid| mesh.iter().for_each(|mesh| mesh.broadcast(&Message::Drained(txid)));
         sender.report_failure(|| {
-            writer::run(Writer::new(committer), &mut run.sinks, &writer_tasks, &sender, shared)
+            writer::run(Writer::new(committer), &mut run.sinks, &writer_tasks, &sender, shared, &tell_drained)
         })
     };
     let result = std::thread::scope(|scope| {
@@ -180,7 +181,8 @@ impl EventLoop<'_> {
     fn on_message(&mut self, from: usize, message: Message) -> Result<Option<Event>, Error> {
         match (message, &mut self.effects.leader) {
             (Message::Regroup | Message::Leave, _) => Ok(Some(Event::Stop)),
-            (Message::Pause(paused), _) => {
+            (Message::Pause(paused, known), _) => {
+                self.effects.controls.pausings = self.effects.controls.pausings.max(known);
                 self.effects.controls.set_paused(paused);
                 Ok(Some(self.tell_pausing(from)))
             }
@@ -211,9 +213,10 @@ impl EventLoop<'_> {
     }
 
     /// Every process keeps the pause, since any may coordinate next.
-    fn tell_pausing(&self, wished_by: usize) -> Event {
-        let paused = self.effects.controls.paused;
-        self.effects.broadcast(|| Message::Pausing(paused, wished_by));
+    fn tell_pausing(&mut self, wished_by: usize) -> Event {
+        self.effects.controls.pausings += 1;
+        let (paused, count) = (self.effects.controls.paused, self.effects.controls.pausings);
+        self.effects.broadcast(|| Message::Pausing(paused, wished_by, count));
         self.effects.show_status();
         Event::Pause(paused)
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::Control;
+use crate::commit::BatchRequest;
 use crate::pending::Promise;
 use crate::{Error, ErrorKind, Txid};
 
@@ -12,6 +13,10 @@ pub(super) struct Controls {
     pub inbox: Receiver<Control>,
     pub paused: bool,
     pub stopping: bool,
+    /// In an elastic cluster: the attempt's last batch was cut before this process was asked to stop.
+    pub stayed: bool,
+    /// How often the cluster's job has been paused or resumed, as far as this process knows.
+    pub pausings: u64,
     /// A pause or a resumption that was asked for here, and that the coordinator has yet to confirm.
     pub wish: Option<bool>,
     /// The callers who wait for the pause to take effect.
@@ -20,7 +25,15 @@ pub(super) struct Controls {
 
 impl Controls {
     pub(super) fn new(inbox: Receiver<Control>) -> Self {
-        Self { inbox, paused: false, stopping: false, wish: None, pausing: Vec::new() }
+        Self {
+            inbox,
+            paused: false,
+            stopping: false,
+            stayed: false,
+            pausings: 0,
+            wish: None,
+            pausing: Vec::new(),
+        }
     }
 
     pub(super) fn apply(&mut self, control: Control) {
@@ -36,6 +49,12 @@ impl Controls {
             Control::Stop => self.stopping = true,
             Control::Stuck => {}
         }
+    }
+
+    /// The end of an elastic cluster's attempt is the end only for the spouts of the processes that stop.
+    pub(super) fn keep_open_unless_stopping(&mut self, request: &mut BatchRequest) {
+        self.stayed |= request.last && !self.stopping;
+        request.last &= self.stopping;
     }
 
     pub(super) fn set_paused(&mut self, paused: bool) {

@@ -49,7 +49,7 @@ impl ThreadEffects<'_> {
 
     /// Whether the attempt ends only so that the members can change, and this process goes on.
     fn stays(&self) -> bool {
-        self.shared.settings.joins && !self.controls.stopping
+        self.shared.settings.joins && (!self.controls.stopping || self.controls.stayed)
     }
 
     pub(super) fn broadcast(&self, message: impl FnOnce() -> Message) {
@@ -66,8 +66,8 @@ impl Effects for ThreadEffects<'_> {
             (FeederTask::Hurry, Some(leader)) => leader.mesh.broadcast(&Message::Hurry),
             _ => {}
         }
-        if let FeederTask::Fetch(request) = &mut task {
-            request.last &= !self.stays();
+        if let (FeederTask::Fetch(request), true) = (&mut task, self.shared.settings.joins) {
+            self.controls.keep_open_unless_stopping(request);
         }
         let _ = self.feeder.send(task);
     }
@@ -81,7 +81,7 @@ impl Effects for ThreadEffects<'_> {
                 let changes = self.shared.subscribers.lock().hold(batches);
                 self.leader.iter().for_each(|leader| leader.pass_on(&changes));
             }
-            WriterTask::Release if self.stays() => return,
+            WriterTask::Release if self.stays() => task = WriterTask::Handover,
             WriterTask::Release => self.released = true,
             _ => {}
         }
@@ -121,9 +121,8 @@ impl Effects for ThreadEffects<'_> {
         self.broadcast(|| Message::Paused(committed));
     }
 
-    fn drained(&mut self, committed: Txid) {
+    fn drained(&mut self, _: Txid) {
         self.drained = true;
-        self.broadcast(|| Message::Drained(committed));
     }
 
     fn probation_ended(&mut self) {

@@ -58,7 +58,11 @@ pub(super) fn run(run: &mut Run, mesh: &Mesh) -> Ending {
             _ => {}
         }
     }
-    if run.controls.stopping { Ending::Job(Ok(())) } else { Ending::Attempt { error, is_own } }
+    if run.controls.stopping && !run.job.settings.joins {
+        Ending::Job(Ok(()))
+    } else {
+        Ending::Attempt { error, is_own }
+    }
 }
 
 /// An error ends the attempt.
@@ -67,7 +71,7 @@ fn follow(run: &mut Run, mesh: &Mesh) -> Result<Ending, Error> {
         match next(mesh, &mut run.controls, &never(), &never())? {
             Next::Message(Message::Begin(begin)) => break begin,
             Next::Message(Message::End(result)) => return Ok(Ending::Job(result)),
-            Next::Stop => return Ok(Ending::Job(Ok(()))),
+            Next::Stop if !run.holds_input() => return Ok(Ending::Job(Ok(()))),
             _ => {}
         }
     };
@@ -176,11 +180,20 @@ struct Follower<'a> {
 impl Follower<'_> {
     fn drive(&mut self, events: &Events) -> Result<Ending, Error> {
         self.send_wish();
+        if self.controls.stopping {
+            self.mesh.send(0, &Message::Leave);
+        }
         loop {
             match next(self.mesh, self.controls, events, &self.forwarder.queries)? {
                 Next::Message(Message::End(result)) => return Ok(Ending::Job(result)),
                 Next::Message(Message::Regroup) => return Ok(Ending::Regroup),
                 Next::Message(message) => self.on_message(message)?,
+                // A wrong setting ends this process, and not the job.
+                Next::Event(Event::Failed(_, error))
+                    if self.shared.settings.joins && error.kind() == ErrorKind::Config =>
+                {
+                    return Err(error);
+                }
                 Next::Event(event) => self.on_event(event),
                 Next::Query(query) => self.forwarder.forward(query),
                 Next::Wish => self.send_wish(),
@@ -198,10 +211,19 @@ impl Follower<'_> {
     }
 
     fn send_wish(&self) {
-        self.controls.wish.iter().for_each(|&paused| self.mesh.send(0, &Message::Pause(paused)));
+        self.controls
+            .wish
+            .iter()
+            .for_each(|&paused| self.mesh.send(0, &Message::Pause(paused, self.controls.pausings)));
     }
 
-    fn on_pausing(&mut self, paused: bool, wished_by: usize) {
+    fn on_pausing(&mut self, paused: bool, wished_by: usize, count: u64) {
+        // A coordinator that is new, or has been away, is told before this process gives it any input.
+        if count < self.controls.pausings && self.controls.wish.is_none() {
+            self.controls.wish = Some(self.controls.paused);
+            return self.send_wish();
+        }
+        self.controls.pausings = self.controls.pausings.max(count);
         self.controls.wish.take_if(|wish| *wish == paused && wished_by == self.process);
         if self.controls.wish.is_none() {
             self.controls.set_paused(paused);
@@ -215,8 +237,9 @@ impl Follower<'_> {
         let out_of_turn = || Error::new(ErrorKind::Failed, "process 0 sent a message out of turn");
         match message {
             Message::Fetch(mut request) => {
-                // The end of an elastic cluster's attempt is the end only for the processes that stop.
-                request.last &= !self.shared.settings.joins || self.controls.stopping;
+                if self.shared.settings.joins {
+                    self.controls.keep_open_unless_stopping(&mut request);
+                }
                 let _ = self.feeder.send(FeederTask::Fetch(request));
             }
             Message::Hurry => drop(self.feeder.send(FeederTask::Hurry)),
@@ -252,7 +275,7 @@ impl Follower<'_> {
             Message::Changes(state, txid, changes) => {
                 self.shared.subscribers.lock().receive(state, txid, changes.into_vec().into());
             }
-            Message::Pausing(paused, wished_by) => self.on_pausing(paused, wished_by),
+            Message::Pausing(paused, wished_by, count) => self.on_pausing(paused, wished_by, count),
             Message::Paused(txid) if self.controls.wish.is_none() => self.controls.answer_pauses(&Ok(txid)),
             Message::Paused(_) => {}
             _ => return Err(out_of_turn()),

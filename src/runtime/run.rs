@@ -13,7 +13,7 @@ use crate::commit::{LogContents, Ownership, Recovered, RetryPolicy, Spouts, reco
 use crate::compile::Job;
 use crate::metrics::Status;
 use crate::panics::contain;
-use crate::{Error, ErrorKind, Txid};
+use crate::{Error, ErrorKind, Guarantee, Txid};
 
 /// One run of a topology, from its start to its stop. Each attempt borrows it.
 pub(crate) struct Run {
@@ -93,6 +93,14 @@ impl Run {
         self.feeder.open(committed, contents)?;
         self.spouts_epoch = Some(epoch);
         Ok(())
+    }
+
+    /// Whether this member of an elastic cluster may have input that no other process could read.
+    pub(super) fn holds_input(&self) -> bool {
+        let mut spouts = self.job.spouts.iter().zip(&self.job.rereads);
+        self.job.settings.joins
+            && !self.shared.drained.subscribe().is_ready()
+            && spouts.any(|(&guarantee, &rereads)| guarantee != Guarantee::Transactional && !rereads)
     }
 
     /// Shows that an attempt of a cluster has failed.

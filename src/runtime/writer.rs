@@ -22,6 +22,7 @@ pub(super) fn run(
     tasks: &Receiver<WriterTask>,
     events: &EventSender,
     shared: &Shared,
+    tell_drained: &dyn Fn(Txid),
 ) -> Result<(), Error> {
     // When the sizes were last measured, and the txid then.
     let mut measured: Option<(Instant, Txid)> = None;
@@ -52,12 +53,13 @@ pub(super) fn run(
                 shared.recorder.commit_began(txid);
             }
             WriterTask::Drained => {
+                tell_drained(writer.committed());
                 shared.recorder.set_status(Status::Finished);
                 shared.drained.set(Ok(writer.committed()));
             }
             _ => {}
         }
-        let is_last = matches!(task, WriterTask::Release);
+        let is_last = matches!(task, WriterTask::Release | WriterTask::Handover);
         shared.recorder.set_writing(true);
         let performed = span.in_scope(|| writer.perform(task, sinks, || began.elapsed()));
         shared.recorder.set_writing(false);

@@ -8,7 +8,8 @@ use leister::{ErrorKind, Running, Update};
 use tempfile::TempDir;
 
 use crate::support::{
-    Cluster, Input, SharedStore, Totals, assert_says, assert_whole, cleanly, finish, wait_for_status,
+    Cluster, Input, Proxy, SharedStore, Totals, assert_says, assert_whole, cleanly, finish, free_address,
+    wait_for_status,
 };
 
 fn start(input: &Input) -> (Vec<Running>, Vec<Totals>) {
@@ -111,5 +112,34 @@ fn one_process_pauses_the_job_and_another_resumes_it() {
         processes[2].client().resume();
         input.count_more(&processes[0], &totals[0]);
         finish(processes);
+    });
+}
+
+#[test]
+fn a_process_0_that_starts_anew_learns_of_the_pause() {
+    cleanly(|| {
+        let folder = TempDir::new().unwrap();
+        let mut cluster = Cluster::new(2, 1, SharedStore::new());
+        let input = Input::in_folder(folder.path());
+        // Behind the proxy, process 0 vanishes without ending the job.
+        let own_address = free_address();
+        let proxy = Proxy::to(&own_address);
+        cluster.addresses[0].clone_from(&proxy.address);
+        let start_first = || input.start(cluster.config(0).cluster_listen(&own_address)).0;
+        let first = start_first();
+        let (second, totals) = input.start(cluster.config(1));
+        input.count_more(&second, &totals);
+        let paused = second.client().pause().wait().unwrap();
+        proxy.swallow();
+        drop(first);
+        proxy.mend();
+
+        input.grow();
+        let first = start_first();
+        wait_for_status(&first, Status::Paused);
+        assert_eq!(second.client().scan(&totals).wait().unwrap().txid, paused);
+        first.client().resume();
+        input.count_more(&second, &totals);
+        finish(vec![first, second]);
     });
 }

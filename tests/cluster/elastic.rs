@@ -1,12 +1,14 @@
 //! Processes that join and leave.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use leister::metrics::Status;
 use leister::prelude::*;
-use leister::sink::FileSink;
-use leister::{ErrorKind, Running, Update};
+use leister::sink::{CollectSink, FileSink};
+use leister::spout::{Batch, Next, Open, Pusher, Spout};
+use leister::{Error, ErrorKind, Guarantee, Running, Update};
 use tempfile::TempDir;
 
 use crate::support::{
@@ -125,7 +127,7 @@ fn a_pause_and_a_subscription_outlast_the_coordinator() {
     });
 }
 
-fn start_pushed(config: Config) -> (Running, leister::spout::Pusher<u64>, MapState<u64, u64>) {
+fn start_pushed(config: Config) -> (Running, Pusher<u64>, MapState<u64, u64>) {
     let topology = Topology::new("pushed");
     let (spout, pusher) = PushSpout::<u64>::bounded(64);
     let numbers = topology.new_stream("numbers", spout).group_by(|number| *number);
@@ -177,6 +179,13 @@ fn a_bounded_job_ends_in_every_process_with_its_output_whole() {
             out.read_dir().unwrap().filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
         let rows = files.collect::<String>().lines().map(|row| row.parse::<u64>().unwrap()).collect();
         assert_eq!(sorted(rows), Vec::from_iter(0..500));
+
+        // The stop was clean, so the sink may go without a declaration.
+        let topology = Topology::new("bounded");
+        topology
+            .new_stream("numbers", FixedBatchSpout::new(10, 0..500_u64))
+            .sink("other", CollectSink::new());
+        topology.start(rig.config()).unwrap().wait().unwrap();
     });
 }
 
@@ -235,4 +244,75 @@ fn a_configuration_that_cannot_join_is_refused_at_start() {
     let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(1, Some(1))]));
     rows.persistent_upsert("table", Opaque::with_log()).load_first();
     assert_says(topology.start(rig.config()).unwrap_err(), "needs a single process");
+}
+
+#[test]
+fn processes_that_stop_together_commit_all_that_was_pushed() {
+    cleanly(|| {
+        let rig = Rig::new();
+        for round in 0..3 {
+            let members = [(); 3].map(|()| start_pushed(rig.config().batch_records(1)));
+            members.iter().for_each(|(member, ..)| wait_for_members(member, 3));
+            let push = |(_, pusher, _): &(_, Pusher<u64>, _)| {
+                Vec::from_iter((0..30).map(|number| pusher.send(number)))
+            };
+            let receipts: Vec<_> = members.iter().flat_map(push).collect();
+            // The first stop ends the attempt, and the others come while it does, or just after.
+            members[round].0.client().stop().wait().unwrap();
+            let stops = members.each_ref().map(|(member, ..)| member.client().stop());
+            stops.into_iter().for_each(|stop| stop.wait().unwrap());
+            receipts.into_iter().for_each(|receipt| _ = receipt.wait().unwrap());
+        }
+        let (member, _pusher, counts) = start_pushed(rig.config());
+        let rows = sorted(member.client().scan(&counts).wait().unwrap().value);
+        assert_eq!(rows, Vec::from_iter((0..30).map(|number| (number, 9))));
+    });
+}
+
+#[test]
+fn a_coordinator_whose_own_work_keeps_failing_lets_the_others_carry_on() {
+    cleanly(|| {
+        let rig = Rig::new();
+        let is_out = Arc::new(AtomicBool::new(false));
+        let start = |is_out: Arc<AtomicBool>| {
+            let topology = Topology::new("job");
+            let totals = rig.input.add_up(&topology, Opaque::with_log());
+            let _ = topology.new_stream("broker", Broker(is_out)).group_by(|()| ()).persistent_aggregate(
+                "none",
+                Opaque::with_log(),
+                Count,
+            );
+            (topology.start(rig.config()).unwrap(), totals)
+        };
+        let mut members = Vec::new();
+        for is_out in [is_out.clone(), Arc::default()] {
+            members.push(start(is_out));
+            rig.settle(&members);
+        }
+        is_out.store(true, SeqCst);
+        rig.settle(&members[1..]);
+        is_out.store(false, SeqCst);
+        rig.settle(&members);
+    });
+}
+
+/// A spout with no input, which cannot be reached while the flag is set.
+struct Broker(Arc<AtomicBool>);
+
+impl Spout for Broker {
+    type Item = ();
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::Opaque
+    }
+
+    fn open(&mut self, _: &Open<'_>) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.0.load(SeqCst), Error::new(ErrorKind::Unavailable, "no route to the broker"));
+        Ok(())
+    }
+
+    fn next_batch(&mut self, _: &mut Batch<()>) -> anyhow::Result<Next> {
+        anyhow::ensure!(!self.0.load(SeqCst), Error::new(ErrorKind::Unavailable, "no route to the broker"));
+        Ok(Next::After(Duration::from_millis(5)))
+    }
 }

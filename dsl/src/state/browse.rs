@@ -156,7 +156,8 @@ impl Operator for Route {
         for BrowseRequest { state, key, cursor } in requests.typed::<BrowseRequest>().drain(..) {
             let def = &cx.plan.states[state];
             let position = cursor.request(0).0.into_vec();
-            let lookups = match (key, &cx.resources.bindings[state].map) {
+            let binding = &cx.resources.bindings[state];
+            let lookups = match (key, binding.all_keys.as_ref().or(binding.map.as_ref())) {
                 (Some(key), _) => vec![route_key(cx, def, &key, read_position(&position, 1)?.1)?],
                 (None, Some(map)) => route_page(cx, def, &**map, Cursor::at(position))?,
                 (None, None) => {

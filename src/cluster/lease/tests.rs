@@ -75,6 +75,21 @@ fn a_holder_that_has_vanished_is_waited_for_less() {
 }
 
 #[test]
+fn a_holder_that_resigns_takes_the_lease_again_only_if_nobody_else_does() {
+    let rig = Rig::new();
+    let [first, second] = [1, 2].map(|id| rig.process(id));
+    assert!(rig.run(&first, Duration::ZERO));
+    first.resign();
+    assert!(!rig.run(&first, RENEWAL));
+    assert!(rig.run(&first, 8 * TERM));
+
+    rig.now.set(Instant::now());
+    first.resign();
+    assert!(!rig.run(&first, Duration::ZERO));
+    assert!(rig.run(&second, Duration::ZERO));
+}
+
+#[test]
 fn a_damaged_lease_runs_out() {
     let rig = Rig::new();
     let process = rig.process(1);

@@ -18,9 +18,6 @@ pub(super) async fn post(context: &Context, action: &str, body: RequestBody) -> 
     };
     match action {
         "pause" => reply::json(&json!({ "txid": client.pause().await.map_err(refusal)? })),
-        "resume" if client.shared.settings.process != 0 => {
-            Err(Failure::refused(StatusCode::CONFLICT, "a cluster is resumed from process 0"))
-        }
         "resume" => {
             client.resume();
             reply::json(&json!({}))

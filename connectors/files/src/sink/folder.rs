@@ -85,7 +85,10 @@ impl Folder {
                 Ok((shift, staging)) => return Ok(Self { staging, shift, ..folder }),
                 Err(cause) if is_race(&cause) && tries.next().is_some() => {}
                 Err(cause) => {
-                    return Err(folder.error(&cause).at("every process must see the sink's folder"));
+                    let error = folder.error(&cause);
+                    let unseen = format_args!("every process must see the sink's folder: {error}");
+                    let is_unseen = error.kind() == ErrorKind::Mismatch;
+                    return Err(if is_unseen { Error::new(ErrorKind::Config, unseen) } else { error });
                 }
             }
         }
