@@ -32,14 +32,24 @@ pub(super) struct Serving {
     /// Take `leister pause`, `resume` and `backup`. It needs a token
     #[arg(long, help_heading = "Serving")]
     allow_control: bool,
-    /// Show every state, to `leister inspect --url` and as events at /events/STATE [default: only on loopback]
-    #[arg(long, help_heading = "Serving")]
-    show_data: bool,
+    /// Show states, hot keys and bad tuples to the dashboard, `leister inspect --url` and /events [default: on loopback, without --allow-host]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Serving")]
+    show_data: Option<bool>,
 }
 
 impl Serving {
     pub fn scheme(&self) -> &'static str {
         if self.tls_cert.is_some() { "https" } else { "http" }
+    }
+
+    fn http_address(&self) -> &str {
+        self.http.as_deref().unwrap_or("127.0.0.1:3774")
+    }
+
+    /// A further host name means a proxy, and so clients from elsewhere.
+    pub fn shows_data(&self, server: Option<&ServerConfig>) -> bool {
+        let address = server.and_then(ServerConfig::http_address).unwrap_or(self.http_address());
+        self.show_data.unwrap_or_else(|| self.allow_host.is_empty() && is_loopback(address))
     }
 
     pub fn config(
@@ -52,8 +62,7 @@ impl Serving {
             (None, Some(token)) => (ServerConfig::new().token(token.to_string_lossy()), true),
             (None, None) => (ServerConfig::new(), false),
         };
-        let http = self.http.as_deref().unwrap_or("127.0.0.1:3774");
-        let is_local = is_loopback(http);
+        let http = self.http_address();
         if http != "off" {
             server = server.http(http);
         }
@@ -67,9 +76,6 @@ impl Serving {
         }
         if self.allow_control {
             server = server.allow_control();
-        }
-        if self.show_data || is_local {
-            server = server.allow_events().allow_inspect();
         }
         server = self.allow_host.iter().fold(server, ServerConfig::allow_host);
         match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {

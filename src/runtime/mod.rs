@@ -8,7 +8,7 @@
 //! | `forwarding` | Takes the other processes' queries to process 0 |
 //! | `run`, `controls`, `epochs` | What lasts from one attempt to the next |
 //! | `feeder`, `worker`, `dataflow`, `writer`, `deadlines` | The threads: spouts, timely, commits and query time-outs |
-//! | `shared`, with `queries`, `subscribers`, `backups` and `latch` | What clients share with those threads |
+//! | `shared`, with `queries`, `subscribers`, `backups`, `viewers` and `latch` | What clients share with those threads |
 //! | `events`, `clock` | How the threads report to the event loop, and the time |
 
 mod attempt;
@@ -35,6 +35,8 @@ mod shared;
 mod standby;
 mod subscribers;
 pub(crate) mod supervisor;
+#[cfg(feature = "server")]
+mod viewers;
 mod worker;
 mod writer;
 

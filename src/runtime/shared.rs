@@ -22,6 +22,8 @@ pub(crate) struct Shared {
     pub queries: Queries,
     pub subscribers: Mutex<Subscribers>,
     pub recorder: Recorder,
+    #[cfg(feature = "server")]
+    pub viewers: super::viewers::Viewers,
     pub drained: Latch<Txid>,
     pub stopped: Latch<()>,
     #[cfg(feature = "server")]
@@ -50,7 +52,9 @@ impl Shared {
         Self {
             queries: Queries::new(&plan, &settings),
             subscribers: Mutex::default(),
-            recorder: Recorder::new(&plan, settings.total_workers()),
+            recorder: Recorder::new(&plan, &settings),
+            #[cfg(feature = "server")]
+            viewers: Default::default(),
             drained: Latch::default(),
             stopped: Latch::default(),
             #[cfg(feature = "server")]

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::observed::Observed;
 use super::times::PartitionTime;
 use crate::ids::SinkId;
 use crate::shard::StateReport;
@@ -33,9 +34,14 @@ pub struct Report {
     pub fan_out_bytes: usize,
     /// Time spent in operators.
     pub busy: Duration,
+    pub observed: Option<Box<Observed>>,
 }
 
 impl Report {
+    pub(crate) fn observed(&mut self) -> &mut Observed {
+        self.observed.get_or_insert_default()
+    }
+
     pub fn wake_at(&mut self, due: i64) {
         self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
     }
@@ -55,5 +61,8 @@ impl Report {
         self.sent_bytes += other.sent_bytes;
         self.fan_out_bytes += other.fan_out_bytes;
         self.busy += other.busy;
+        if let Some(observed) = other.observed {
+            self.observed().absorb(*observed);
+        }
     }
 }

@@ -152,7 +152,7 @@ impl<T: Send + 'static, F: Fn(&T) -> Timestamp + Send + Sync + 'static> Operator
         let Times { list, run } = local.get();
         list.clear();
         list.extend(tuples.iter().map(|tuple| (self.time)(tuple).as_millis()));
-        let (latest, all_accepted) = latest_accepted(list, end);
+        let (earliest, latest, all_accepted) = accepted_span(list, end);
         let mut times = list.iter();
         let mut next_time = || times.next().copied().unwrap_or_default();
         let mut out = cx.output(self.out);
@@ -166,7 +166,7 @@ impl<T: Send + 'static, F: Fn(&T) -> Timestamp + Send + Sync + 'static> Operator
             }
         }
         if latest > i64::MIN {
-            self.generator.see(cx, run, latest);
+            self.generator.see(cx, run, earliest, latest);
         }
         Ok(())
     }
@@ -185,12 +185,14 @@ struct Times {
     run: Local,
 }
 
-/// The latest of the times that are accepted, and whether all are.
-fn latest_accepted(times: &[i64], end: i64) -> (i64, bool) {
+/// The earliest and the latest of the times that are accepted, and whether all are.
+fn accepted_span(times: &[i64], end: i64) -> (i64, i64, bool) {
     let accepted = times.iter().filter(|time| (EVENT_TIMES.start..end).contains(time));
-    let (latest, count) =
-        accepted.fold((i64::MIN, 0), |(latest, count), &time| (time.max(latest), count + 1));
-    (latest, count == times.len())
+    let (earliest, latest, count) = accepted
+        .fold((i64::MAX, i64::MIN, 0), |(earliest, latest, count), &time| {
+            (time.min(earliest), time.max(latest), count + 1)
+        });
+    (earliest, latest, count == times.len())
 }
 
 fn end_of_accepted(cx: &Context, max_ahead: Option<i64>) -> i64 {

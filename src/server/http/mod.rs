@@ -1,6 +1,7 @@
 //! HTTP/1.1.
 
 mod body;
+mod browse;
 mod control;
 mod inspect;
 mod query;

@@ -87,6 +87,10 @@ impl Directory {
         Ok(self.start_from(start)? == Some(start))
     }
 
+    pub fn is_transient(&self, start: i64) -> bool {
+        self.transient.contains_key(&start)
+    }
+
     pub fn add_transient(&mut self, start: i64, cells: usize) {
         self.transient.insert(start, cells);
     }
@@ -201,4 +205,9 @@ impl Directory {
         watermark.wake_for(Some(next.map_or(expiry, |span| span.end.min(expiry))), env);
         Ok(None)
     }
+}
+
+/// The starts of this worker's cells, as of the batch that is read.
+pub(crate) fn cell_starts(env: &Env, state: StateId) -> Result<Vec<i64>, Error> {
+    Directory::new(env, state, env.read_txid()).starts_in(i64::MIN..i64::MAX)
 }

@@ -17,11 +17,13 @@ mod panes;
 mod runs;
 mod session;
 mod session_rows;
+mod sliding;
 mod two_stacks;
 mod verbs;
 mod windowed;
 
 pub use closed::{Closed, Early, Window};
+pub(crate) use directory::cell_starts;
 pub(super) use folding::Folding;
 pub use folding::WindowAggregation;
 pub(super) use grid::Grid;
