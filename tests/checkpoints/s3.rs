@@ -1,7 +1,6 @@
 //! The S3 client. The ignored tests need SeaweedFS, which `.ci/test s3` installs.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 
 use harness::programs::Run;
@@ -62,39 +61,30 @@ impl SeaweedFs {
             let port = if part == "s3" { address.port() } else { free_port() };
             weed.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
         }
-        // Without keys of its own, the server takes any.
-        let child = use_endpoint(&mut weed, address)
-            .env_remove("AWS_ACCESS_KEY_ID")
-            .env_remove("AWS_SECRET_ACCESS_KEY")
-            .spawn();
-        let server = Self {
-            address,
-            child: child.expect("`weed` is not installed; run `.ci/test s3`"),
-            _folder: folder,
-        };
-        eventually("the bucket is made", || server.request("PUT /bucket", "").starts_with("HTTP/1.0 200"));
-        eventually("it takes objects", || {
-            server.request("PUT /bucket/ready", "yes").starts_with("HTTP/1.0 200")
-        });
+        // The server takes its keys from the same variables as a client.
+        let child =
+            use_endpoint(&mut weed, address).spawn().expect("`weed` is not installed; run `.ci/test s3`");
+        let server = Self { address, child, _folder: folder };
+        eventually("the bucket is made", || server.request("PUT", "").is_some());
+        eventually("it takes objects", || server.request("PUT", "/ready").is_some());
         server
     }
 
-    fn request(&self, line: &str, body: &str) -> String {
-        let mut reply = String::new();
-        let _ = TcpStream::connect(self.address).and_then(|mut socket| {
-            write!(
-                socket,
-                "{line} HTTP/1.0\r\nHost: {}\r\nContent-Length: {}\r\n\r\n{body}",
-                self.address,
-                body.len()
-            )?;
-            socket.read_to_string(&mut reply)
-        });
-        reply
+    /// The reply about a path in the bucket, if the request succeeds.
+    fn request(&self, method: &str, path: &str) -> Option<String> {
+        let mut curl = Command::new("curl");
+        curl.args(["--disable", "--silent", "--fail", "--noproxy", "*", "--request", method]);
+        curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "dummy:dummy"]);
+        curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+        let reply = curl
+            .arg(format!("http://{}/bucket{path}", self.address))
+            .output()
+            .expect("`curl` is not installed");
+        reply.status.success().then(|| String::from_utf8_lossy(&reply.stdout).into_owned())
     }
 
     fn has(&self, name: &str) -> bool {
-        self.request(&format!("HEAD /bucket/a/job/{name}"), "").starts_with("HTTP/1.0 200")
+        self.request("GET", &format!("/a/job/{name}")).is_some()
     }
 }
 
@@ -137,9 +127,9 @@ fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
     words.forget_input();
     assert!(count(&words, "").ok() == words.table());
 
-    let listing = s3.request("GET /bucket?list-type=2&prefix=a/job/data/", "");
+    let listing = s3.request("GET", "?list-type=2&prefix=a%2Fjob%2Fdata%2F").unwrap();
     for key in listing.split("<Key>").skip(1).map(|rest| rest.split_once('<').unwrap().0) {
-        s3.request(&format!("DELETE /bucket/{key}"), "");
+        s3.request("DELETE", &format!("/{key}")).unwrap();
     }
     count(&words, "").refused("is missing");
 }

@@ -32,6 +32,11 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// For reading the keys of every worker.
+    pub(crate) fn whole_map(&self) -> Option<&dyn BackingMap> {
+        self.all_keys.as_deref().or(self.map.as_deref())
+    }
+
     /// For a shard that has no store.
     pub fn in_memory(epoch: u64, floor: Arc<AtomicU64>) -> Self {
         Self {

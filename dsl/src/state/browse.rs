@@ -156,9 +156,9 @@ impl Operator for Route {
         for BrowseRequest { state, key, cursor } in requests.typed::<BrowseRequest>().drain(..) {
             let def = &cx.plan.states[state];
             let position = cursor.request(0).0.into_vec();
-            let lookups = match (key, &cx.resources.bindings[state].map) {
+            let lookups = match (key, cx.resources.bindings[state].whole_map()) {
                 (Some(key), _) => vec![route_key(cx, def, &key, read_position(&position, 1)?.1)?],
-                (None, Some(map)) => route_page(cx, def, &**map, Cursor::at(position))?,
+                (None, Some(map)) => route_page(cx, def, map, Cursor::at(position))?,
                 (None, None) => {
                     let (worker, skip) = read_position(&position, cx.site.workers)?;
                     vec![(worker, Lookup::Cached { skip })]

@@ -244,8 +244,7 @@ impl Operator for ListKeys {
             *index = 0;
             return Ok(Step::Done);
         };
-        let binding = &cx.resources.bindings[self.state];
-        let Some(map) = binding.all_keys.as_ref().or(binding.map.as_ref()) else {
+        let Some(map) = cx.resources.bindings[self.state].whole_map() else {
             let message = "only a stored state can be read in pages; make the view durable, or scan it whole";
             return Err(Error::new(ErrorKind::Failed, message));
         };
