@@ -285,5 +285,6 @@ impl Drop for Renewer {
     }
 }
 
-#[cfg(all(test, feature = "checkpoints"))]
+#[cfg(test)]
+#[cfg(feature = "checkpoints")]
 mod tests;

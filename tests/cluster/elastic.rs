@@ -148,7 +148,7 @@ fn a_process_that_was_left_out_does_not_take_later_commits_for_its_own() {
 
         proxy.swallow();
         let receipt = to_second.send(2);
-        let last = (3..6).map(|number| to_first.send(number).wait().unwrap()).last().unwrap();
+        let last = (3..6).map(|number| to_first.send(number).wait().unwrap()).max().unwrap();
         proxy.mend();
         assert!(receipt.wait().unwrap() > last);
 
