@@ -350,11 +350,13 @@ fn advance(
     let mut ended =
         env.header.borrow().end_of_input && !sources.iter().any(|(_, strategy)| strategy.resumable);
     let mut votes = Vec::new();
+    // The source of each vote. An earlier state has one from each worker.
+    let mut voters = Vec::new();
     let limits = updates[0]
         .iter()
         .map(|update| if let ProgressUpdate::Limit(time) = update { *time } else { i64::MAX });
     let limit = limits.min().unwrap_or(i64::MAX);
-    for ((name, strategy), updates) in sources.iter().zip(updates) {
+    for (source, ((name, strategy), updates)) in sources.iter().zip(updates).enumerate() {
         if name.is_empty() {
             for update in updates {
                 let ProgressUpdate::Results(frontier) = update else { continue };
@@ -364,6 +366,7 @@ fn advance(
                     allows: reached,
                     ..Vote::default()
                 });
+                voters.push(source);
                 saved.latest = saved.latest.max(frontier.latest);
                 ended &= frontier.ended;
             }
@@ -372,6 +375,7 @@ fn advance(
         let progress = saved.sources.entry(name.clone()).or_default();
         progress.learn(updates, strategy.idle_after, clock);
         votes.push(progress.vote(*strategy, clock));
+        voters.push(source);
         saved.latest = saved.latest.max(progress.latest);
     }
     votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
@@ -394,7 +398,7 @@ fn advance(
         gone,
         lag,
         held: held.is_some() || is_limited,
-        holder: votes.iter().position(|vote| held.is_some() && vote.holds == held),
+        holder: votes.iter().position(|vote| held.is_some() && vote.holds == held).map(|vote| voters[vote]),
         node: env.node,
         ended: ended && !is_limited,
     }
