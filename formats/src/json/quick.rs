@@ -14,8 +14,8 @@ const KEEPS_DIGITS: bool = std::mem::needs_drop::<serde_json::Number>();
 #[inline]
 pub(super) fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
     let mut scanner = Scanner::new(text);
-    let value = T::deserialize(&mut scanner);
-    if GaveUp::take_mark() || !scanner.is_at_end() { None } else { value.ok() }
+    GaveUp::take_mark();
+    T::deserialize(&mut scanner).ok().filter(|_| !GaveUp::take_mark() && scanner.is_at_end())
 }
 
 fn float(text: &str, is_single: bool) -> Scanned<f64> {
@@ -179,7 +179,7 @@ mod tests {
     use serde_json::Value;
     use serde_json::value::RawValue;
 
-    use super::{DeserializeOwned, read};
+    use super::{DeserializeOwned, SeqAccess, Visitor, read};
 
     #[derive(Debug, Deserialize)]
     #[expect(dead_code, reason = "values are compared as printed")]
