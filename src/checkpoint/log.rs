@@ -3,10 +3,11 @@
 //! A create-only put proves nothing about a name that garbage collection has freed. Two kinds of object are never
 //! deleted, so that no writer mistakes such a put for a commit, however long it was frozen:
 //!
-//! - **The first entry of each term.** It has the very number that the writer before would try next.
+//! - **The first entry of each term.** It has the very number that the writer before would try for its next commit.
 //! - **Claims.** A run makes one before it lists the log, and a collector looks for a newer one before it deletes. So a
-//!   run whose claim is still the last after it has made its first entry has seen the true end of the log.
+//!   run whose claim is still the last after it has raised the fence has seen the true end of the log.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -122,22 +123,31 @@ impl Log {
         self.load(false)
     }
 
-    /// Takes the next entry, which is another run's or one whose put had failed.
+    /// Takes the next entry, if that is one whose put had failed. Any other ends this process's term.
     fn absorb(&mut self, entry: Framed<Entry>) -> Result<(), Error> {
-        self.is_writer &= entry.record.position.term == self.manifest.position.term;
+        self.is_writer = entry.record.position.term == self.manifest.position.term;
+        if !self.is_writer {
+            return Ok(());
+        }
         follow(&*self.objects, Arc::make_mut(&mut self.manifest), Some(entry))
     }
 
     fn load(&mut self, has_claim: bool) -> Result<(), Error> {
         let objects = &*self.objects;
-        let mut root = list_roots(objects)?.pop();
+        let mut failed_with = None;
         for _ in 0..TRIES {
-            let loaded = match self.load_from(root) {
+            let root = list_roots(objects)?.pop();
+            let entries: BTreeSet<_> =
+                objects.list(LOG)?.iter().filter_map(|it| Object::parse(&it.name)).collect();
+            let last = if let Some(&Object::Entry(last)) = entries.last() { last } else { 0 };
+            let loaded = match self.load_from(root, last) {
+                // A collector may have overtaken the reading, unless the listings stand still.
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
-                    // A collector may have deleted what this root needs, but only once there was a newer one.
-                    if std::mem::replace(&mut root, list_roots(objects)?.pop()) == root {
+                    let listed = Some((root, entries));
+                    if failed_with == listed {
                         return Err(error);
                     }
+                    failed_with = listed;
                     continue;
                 }
                 loaded => loaded?,
@@ -151,11 +161,8 @@ impl Log {
         Err(Error::new(ErrorKind::Unavailable, "another run changes the log faster than it can be read"))
     }
 
-    fn load_from(&self, root: Option<Root>) -> Result<Arc<Manifest>, Error> {
+    fn load_from(&self, root: Option<Root>, last: u64) -> Result<Arc<Manifest>, Error> {
         let objects = &*self.objects;
-        let listed = objects.list(LOG)?;
-        let last = listed.iter().filter_map(|it| Object::parse(&it.name)).max();
-        let last = if let Some(Object::Entry(last)) = last { last } else { 0 };
         let first = root.map_or(0, |root| root.entry);
         if last < first {
             return Err(damaged(objects, Object::Entry(first), "is missing"));
@@ -177,12 +184,12 @@ impl Log {
 
     /// Begins an attempt: in this process's term if that still stands, and otherwise in a new one, if it `may_take_over`.
     pub(super) fn raise_fence(&mut self, fence: Fence, may_take_over: bool) -> Result<(), Error> {
-        self.is_writer = self.is_writer && !has_newer_claim(&*self.objects, &self.manifest)?;
         let step = Step::Fence { epoch: fence.epoch, run: fence.run };
         while self.is_writer {
             self.check_below(fence)?;
             if self.try_append(self.manifest.position.term, vec![step.clone()], &[])? {
-                return Ok(());
+                // A write that had failed may have taken this number, and been collected by a newer run.
+                return self.check_claim();
             }
         }
         self.check_below(fence)?;

@@ -29,7 +29,7 @@ fn a_cluster_moves_from_redis_with_its_rows_and_time_index() {
 
     let redis = test_redis::Redis::start();
     let dir = tempfile::tempdir().unwrap();
-    let in_redis = || Config::new().store(RedisStore::new(&redis.url()).unwrap());
+    let in_redis = || Config::new().store(RedisStore::new(redis.url()).unwrap());
     let url = dir.path().to_str().unwrap();
     let run = |config: Config, ids: std::ops::Range<u32>| {
         let topology = Topology::new("ids");
