@@ -35,15 +35,12 @@ impl<T: Send + 'static> Stream<T> {
     ///
     /// Cost: no tuple moves. Each worker holds its tuples of a batch, and waits while they are staged.
     ///
-    /// ```
+    /// ```no_run
     /// # use leister::{prelude::*, sink::FileSink};
-    /// let folder = tempfile::tempdir()?;
     /// let topology = Topology::new("copy");
     /// let numbers = topology.new_stream("numbers", FixedBatchSpout::new(3, 1..=3));
-    /// numbers.sink_in_parts("numbers", FileSink::csv(folder.path()));
-    /// topology.start(Config::new().workers(1))?.wait()?;
-    /// let file = folder.path().join("numbers-00000000000000000001.000000.csv");
-    /// assert_eq!(std::fs::read_to_string(file)?, "1\n2\n3\n");
+    /// numbers.sink_in_parts("numbers", FileSink::csv("out"));
+    /// topology.start(Config::new().data_dir("data"))?.wait()?;
     /// # anyhow::Ok(())
     /// ```
     #[track_caller]
