@@ -40,8 +40,7 @@ impl Backups {
         let mut source = self.0.lock();
         let Some(Source { store, busy, threads }) = &mut *source else {
             let message = "a backup needs a running topology whose log and states are all in its `data_dir`, without \
-                           checkpoints; \
-                           back a database up with its own tools";
+                           checkpoints; back a database up with its own tools";
             return refuse(ErrorKind::Config, message);
         };
         if busy.swap(true, Ordering::AcqRel) {
