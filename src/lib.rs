@@ -29,6 +29,10 @@
 //! | Testing a topology or a connector | [`testing`] |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code, unused_imports))]
+mod checkpoint;
+#[cfg(feature = "checkpoints")]
+pub mod checkpoints;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod client;
@@ -43,6 +47,8 @@ mod lifecycle;
 #[cfg(any(doc, doctest))]
 pub mod manual;
 pub mod metrics;
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code, unused_imports))]
+mod objects;
 mod panics;
 mod pending;
 mod pipeline;

@@ -6,11 +6,12 @@ use std::thread::JoinHandle;
 use crossbeam_channel::Receiver;
 use leister_dsl::__private::{Observing, Runnable, take_parts};
 
-use crate::cluster::Endpoint;
+use crate::cluster::{ElasticCluster, FixedCluster};
 use crate::compile::{Job, Schedule, Stores};
+use crate::config::Membership;
 use crate::metrics::Status;
 use crate::panics::contain;
-use crate::runtime::{Control, Run, Shared, deadlines, supervisor};
+use crate::runtime::{Control, Run, Shared, deadlines, elastic, supervisor};
 #[cfg(feature = "server")]
 use crate::server::Listeners;
 use crate::threads::{no_thread, thread};
@@ -76,11 +77,12 @@ fn serve(
 
     let result = contain(|| {
         lag_thread = watch_lag(shared, &runnable)?;
-        let membership = config.cluster.clone().filter(|_| config.settings.processes > 1);
+        let (membership, checkpoints) =
+            (config.cluster.clone().unwrap_or_default(), config.checkpoints.clone());
         let job = open_job(shared, config, &runnable, schedule)?;
         #[cfg(feature = "server")]
         shared.log.set(Some(job.log_store.clone()));
-        let endpoint = membership.map(|membership| Endpoint::open(membership, &job)).transpose()?;
+        let peers = Peers::open(membership, checkpoints, &job, shared)?;
         let started = || {
             if let Some(on_start) = on_start.take() {
                 on_start(Ok(Started {
@@ -91,9 +93,17 @@ fn serve(
             }
         };
         let run = Run::new(job, runnable, shared.clone(), controls);
-        let Some(endpoint) = endpoint else { return supervisor::run_alone(run, started) };
-        started();
-        supervisor::run_in_cluster(run, endpoint)
+        match peers {
+            Peers::None => supervisor::run_alone(run, started),
+            Peers::Fixed(cluster) => {
+                started();
+                supervisor::run_in_cluster(run, cluster)
+            }
+            Peers::Elastic(cluster) => {
+                started();
+                elastic::run(run, *cluster)
+            }
+        }
     });
     if let Err(error) = &result {
         tracing::error!(%error, "stopped");
@@ -113,6 +123,39 @@ fn serve(
         shared.viewers.wait_until_told();
     }
     result
+}
+
+#[cfg_attr(not(feature = "checkpoints"), allow(dead_code))]
+enum Peers {
+    None,
+    Fixed(FixedCluster),
+    Elastic(Box<ElasticCluster>),
+}
+
+impl Peers {
+    #[cfg_attr(not(feature = "checkpoints"), allow(unused_variables))]
+    fn open(
+        membership: Membership,
+        checkpoints: Option<String>,
+        job: &Job,
+        shared: &Shared,
+    ) -> Result<Self, Error> {
+        match membership.join.clone().zip(checkpoints) {
+            #[cfg(feature = "checkpoints")]
+            Some((address, url)) => {
+                // What would be refused once a second process comes is refused now.
+                let one_of_several = job.placed(0, 2)?;
+                // A client of its own, so that the lease does not queue behind uploads.
+                let objects = crate::objects::open(&url)?;
+                let sent = shared.recorder.bytes_sent.clone();
+                let cluster =
+                    ElasticCluster::open(address, membership.secret, &one_of_several, objects, sent)?;
+                Ok(Self::Elastic(Box::new(cluster)))
+            }
+            _ if job.settings.processes > 1 => FixedCluster::open(membership, job).map(Self::Fixed),
+            _ => Ok(Self::None),
+        }
+    }
 }
 
 /// Starts the thread that reads the spouts' gauges, if any has one.
@@ -141,8 +184,17 @@ fn open_job(shared: &Shared, config: Config, runnable: &Runnable, schedule: Sche
             .data_dir
             .map(|dir| crate::store::EmbeddedStore::open_with_cache(dir, share))
             .transpose()?;
-        (settings, store.clone().map(|store| Arc::new(store) as _), store)
+        (settings, store.clone().map(|store| Arc::new(store) as Arc<dyn crate::store::Store>), store)
     };
+    #[cfg(feature = "checkpoints")]
+    if let Some(url) = &config.checkpoints {
+        use crate::checkpoint::{Checkpoints, Policy};
+        let cache = embedded.unwrap_or_else(|| Arc::new(crate::store::MemoryStore::new()) as _);
+        let policy = Policy::keeping(config.checkpoint_retention);
+        let checkpoints = Checkpoints::new(crate::objects::open(url)?, policy, cache, config.store);
+        let stores = Stores::in_checkpoints(Arc::new(checkpoints));
+        return Job::new(shared.plan.clone(), schedule, runnable, settings, &stores);
+    }
     let stores = Stores::new(config.store, embedded);
     let job = Job::new(shared.plan.clone(), schedule, runnable, settings, &stores)?;
     #[cfg(feature = "embedded")]

@@ -61,11 +61,11 @@ pub mod __private {
     pub use crate::ids::*;
     pub use crate::plan::*;
     pub use crate::request::{AnyRequest, DirectGet, TypedRequest, state_id};
-    pub use crate::rows::{IndexBuilder, Upgrade, Upgrader};
+    pub use crate::rows::{IndexBuilder, Upgrade, Upgrader, index_entries, index_worker};
     pub use crate::shard::{Binding, StateReport, StoredEntries};
     pub use crate::state::browse::{BrowseRequest, BrowsedPage, add_browser};
     pub use crate::state_spec::Placement;
     pub use crate::time::standing::saved_watermark;
     pub use crate::topology::{Runnable, take_parts, topology_name};
-    pub use crate::tuples::{AnyValue, Tuples, WireCodec, unbox};
+    pub use crate::tuples::{AnyValue, Tuples, ValueCodec, WireCodec, unbox};
 }

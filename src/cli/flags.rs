@@ -35,13 +35,20 @@ const BOUNDED_OUTAGE: u64 = 60;
 #[derive(clap::Parser)]
 #[command(about = None, long_about = None)]
 #[group(id = "leister-flags")]
+#[command(group = clap::ArgGroup::new("shared").multiple(true))]
 pub struct Flags {
     /// Keep the state in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
     /// Keep the state at redis://… or postgres://…, and resume from there
-    #[arg(long, value_name = "URL", conflicts_with = "data_dir")]
+    #[arg(long, value_name = "URL", conflicts_with = "data_dir", group = "shared")]
     pub store: Option<String>,
+    /// Keep every commit at file://… or s3://…, and resume from there. --data-dir is then a cache, which may be lost
+    #[arg(long, value_name = "URL", group = "shared")]
+    pub checkpoints: Option<String>,
+    /// Keep commits this long, for `leister checkpoints --go-back` [default: the last 64 writes or so]
+    #[arg(long, value_name = "SECONDS", requires = "checkpoints")]
+    checkpoint_retention: Option<u64>,
     /// Worker threads [default: the number of cores]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     workers: Option<u16>,
@@ -49,7 +56,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     batch_lines: Option<u32>,
     /// Wait until the run that writes to the store stops, or has been silent this long
-    #[arg(long, value_name = "SECONDS", requires = "store", conflicts_with = "data_dir")]
+    #[arg(long, value_name = "SECONDS", requires = "shared")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "10")]
     #[arg(value_parser = value_parser!(u64).range(2..=YEAR.as_secs()))]
     standby: Option<u64>,
@@ -63,14 +70,18 @@ pub struct Flags {
     pub(super) serving: Serving,
     /// The address of every process, the same in each. The secret is in $LEISTER_CLUSTER_SECRET
     #[arg(long, value_name = "ADDR,ADDR", value_delimiter = ',', help_heading = "Cluster")]
-    #[arg(requires_all = ["store", "process"], conflicts_with_all = ["data_dir", "standby"])]
+    #[arg(requires_all = ["shared", "process"], conflicts_with = "standby")]
     cluster: Vec<String>,
     /// Which of them this is, from 0. Process 0 prints and serves
     #[arg(long, value_name = "I", requires = "cluster", help_heading = "Cluster")]
     process: Option<usize>,
-    /// Serve health checks and metrics at --http in the other processes too
+    /// Serve at --http in the other processes too
     #[arg(long, requires_all = ["cluster", "serve"], help_heading = "Cluster")]
     http_everywhere: bool,
+    /// Listen for peers here, and share the job with all processes that have the same --checkpoints and
+    /// $LEISTER_CLUSTER_SECRET. Any may come or go
+    #[arg(long, value_name = "ADDR", conflicts_with_all = ["cluster", "standby"], help_heading = "Cluster")]
+    join: Option<String>,
 }
 
 impl Flags {
@@ -79,7 +90,7 @@ impl Flags {
         clap::Parser::parse()
     }
 
-    /// Whether this process prints and serves. In a cluster, only process 0 does.
+    /// Whether this process prints and serves. With `--cluster`, only process 0 does.
     pub fn leads(&self) -> bool {
         self.process.unwrap_or(0) == 0
     }
@@ -91,6 +102,10 @@ impl Flags {
             (_, Some(url)) => Config::new().store(store_at(url)?),
             _ => Config::new(),
         };
+        if let Some(url) = &self.checkpoints {
+            let retention = Duration::from_secs(self.checkpoint_retention.unwrap_or(0));
+            config = config.checkpoints(url).checkpoint_retention(retention);
+        }
         if let Some(workers) = self.workers {
             config = config.workers(workers.into());
         }
@@ -104,10 +119,11 @@ impl Flags {
             config = config.max_outage(Duration::from_secs(seconds));
         }
         if let Some(index) = self.process {
-            let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
-                .context("--cluster needs LEISTER_CLUSTER_SECRET, set to the same in every process")?;
             let addresses = self.cluster.iter().map(|address| address.trim());
-            config = config.cluster(addresses, index).cluster_secret(secret.into_encoded_bytes());
+            config = config.cluster(addresses, index).cluster_secret(secret("--cluster")?);
+        }
+        if let Some(address) = &self.join {
+            config = config.join(address).cluster_secret(secret("--join")?);
         }
         // A bounded run's only query is for its result, which takes as long as the table is large.
         Ok(if self.serve { config } else { config.query_timeout(YEAR) })
@@ -118,4 +134,10 @@ impl Flags {
         let serves = self.serve && (self.leads() || self.http_everywhere);
         serves.then(|| self.serving.config(self.leads(), default_thrift)).transpose()
     }
+}
+
+fn secret(flag: &str) -> anyhow::Result<Vec<u8>> {
+    let secret = std::env::var_os("LEISTER_CLUSTER_SECRET")
+        .with_context(|| format!("{flag} needs LEISTER_CLUSTER_SECRET, set to the same in every process"))?;
+    Ok(secret.into_encoded_bytes())
 }

@@ -8,6 +8,7 @@ use super::exactness;
 use super::fingerprint::fingerprint;
 use super::job::{Custom, Job, Replay, Stored, index_of, map_of};
 use super::schedule::Schedule;
+use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
 use crate::store::{MemoryStore, Store};
 use crate::{Error, ErrorKind, Guarantee};
@@ -18,6 +19,7 @@ pub(crate) struct Stores {
     pub embedded: Option<Arc<dyn Store>>,
     /// For states that ask for memory.
     pub memory: Arc<dyn Store>,
+    pub checkpoints: Option<Arc<Checkpoints>>,
 }
 
 impl Stores {
@@ -25,7 +27,14 @@ impl Stores {
         let in_memory = || Arc::new(MemoryStore::new()) as Arc<dyn Store>;
         let log = log.or_else(|| embedded.clone()).unwrap_or_else(in_memory);
         let memory = if log.capabilities().durable { in_memory() } else { log.clone() };
-        Self { log, embedded, memory }
+        Self { log, embedded, memory, checkpoints: None }
+    }
+
+    /// The checkpoints take the log, and the states that ask for the embedded store.
+    #[cfg(any(test, feature = "checkpoints"))]
+    pub(crate) fn in_checkpoints(checkpoints: Arc<Checkpoints>) -> Self {
+        let store = Arc::new(crate::checkpoint::CheckpointStore(checkpoints.clone()));
+        Self { checkpoints: Some(checkpoints), ..Self::new(None, Some(store)) }
     }
 
     fn place(&self, placement: &Placement) -> Result<Arc<dyn Store>, Error> {
@@ -70,6 +79,7 @@ impl Job {
                         name,
                         is_index: false,
                         def: def.clone(),
+                        checkpointed: stores.checkpoints.is_some() && Arc::ptr_eq(&store, &stores.log),
                         store,
                         map,
                         replay: Replay::Never,
@@ -88,31 +98,62 @@ impl Job {
                 Storage::Memory => {}
             }
         }
-        let fast_path = stores.log.capabilities().transactions
-            && !settings.general_path
-            && settings.processes == 1
-            && custom.is_empty()
-            && stored.iter().all(|state| Arc::ptr_eq(&state.store, &stores.log));
-        for state in stored.iter_mut().filter(|_| !fast_path) {
-            state.replay = exactness::replay(&plan, state);
-        }
         let spouts = runnable.spouts.iter().map(|spout| spout.guarantee()).collect();
-        let mut job = Self {
+        let job = Self {
             plan,
             operators: runnable.operators.clone(),
             schedule,
             settings,
             log_store: stores.log.clone(),
+            checkpoints: stores.checkpoints.clone(),
             stored,
             custom,
             spouts,
             rereads: runnable.spouts.iter().map(|spout| spout.can_reread()).collect(),
-            fast_path,
+            fast_path: false,
             exact_shape: None,
         };
-        job.exact_shape = job.fingerprint();
-        exactness::check(&job)?;
-        Ok(job)
+        job.choose_path()
+    }
+
+    /// The same job on the same stores, as another process of an elastic cluster.
+    pub(crate) fn placed(&self, process: usize, processes: usize) -> Result<Self, Error> {
+        let job = Self {
+            plan: self.plan.clone(),
+            operators: self.operators.clone(),
+            schedule: Schedule::of(&self.plan)?,
+            settings: Settings { process, processes, ..self.settings.clone() },
+            log_store: self.log_store.clone(),
+            checkpoints: self.checkpoints.clone(),
+            stored: self.stored.clone(),
+            // An elastic cluster has none.
+            custom: Vec::new(),
+            spouts: self.spouts.clone(),
+            rereads: self.rereads.clone(),
+            fast_path: false,
+            exact_shape: None,
+        };
+        job.choose_path()
+    }
+
+    /// Decides how batches commit and are replayed, and refuses what would not be exact.
+    fn choose_path(mut self) -> Result<Self, Error> {
+        self.fast_path = self.log_store.capabilities().transactions
+            && !self.settings.general_path
+            && (self.settings.processes == 1 || self.checkpoints.is_some())
+            && self.custom.is_empty()
+            && self.stored.iter().all(|state| Arc::ptr_eq(&state.store, &self.log_store));
+        for state in &mut self.stored {
+            state.replay = match exactness::replay(&self.plan, state) {
+                _ if self.fast_path || state.checkpointed => Replay::Never,
+                // Other processes could not repeat a batch exactly.
+                Replay::Skip if self.settings.joins => Replay::Undo,
+                replay => replay,
+            };
+        }
+        self.exact_shape = self.fingerprint();
+        exactness::check(&self)?;
+        Ok(self)
     }
 
     fn fingerprint(&self) -> Option<u64> {

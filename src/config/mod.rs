@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use membership::Membership;
+pub(crate) use membership::{MAX_PROCESSES, Membership};
 
 use crate::store::Store;
 use crate::{Error, ErrorKind};
@@ -26,6 +26,10 @@ pub struct Config {
     pub(crate) cluster: Option<Membership>,
     #[cfg(feature = "embedded")]
     pub(crate) data_dir: Option<std::path::PathBuf>,
+    /// The URL of the object store.
+    pub(crate) checkpoints: Option<String>,
+    #[cfg(feature = "checkpoints")]
+    pub(crate) checkpoint_retention: Duration,
     #[cfg(feature = "server")]
     pub(crate) server: crate::server::ServerConfig,
 }
@@ -36,6 +40,8 @@ pub(crate) struct Settings {
     pub workers: usize,
     pub process: usize,
     pub processes: usize,
+    /// The cluster is elastic, so each attempt has its own `process` and `processes`.
+    pub joins: bool,
     pub max_pending: usize,
     pub batch_records: usize,
     pub batch_bytes: usize,
@@ -70,6 +76,7 @@ impl Default for Settings {
             workers: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS),
             process: 0,
             processes: 1,
+            joins: false,
             max_pending: 4,
             batch_records: 1 << 24,
             batch_bytes: 64 << 20,
@@ -171,6 +178,24 @@ impl Config {
         self
     }
 
+    /// Keeps every commit in an object store: `file:///PATH`, or with the feature `s3`, `s3://BUCKET/PREFIX`. The
+    /// [`data_dir`](Self::data_dir) is then a cache, which may be lost; without one, the cache is in memory.
+    ///
+    /// If the checkpoints are empty, a job that is in the [`store`](Self::store) or the `data_dir` moves to them.
+    #[cfg(feature = "checkpoints")]
+    pub fn checkpoints(mut self, url: impl Into<String>) -> Self {
+        self.checkpoints = Some(url.into());
+        self
+    }
+
+    /// How long the checkpoints keep a commit that can be [gone back to](crate::checkpoints). By default they keep only
+    /// the last 64 writes or so.
+    #[cfg(feature = "checkpoints")]
+    pub fn checkpoint_retention(mut self, time: Duration) -> Self {
+        self.checkpoint_retention = time;
+        self
+    }
+
     /// The store of the batch log, and of every state that is kept `with_log()`.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store = Some(Arc::new(store));
@@ -194,8 +219,8 @@ impl Config {
     /// Runs as process `index` of a cluster. Every process runs the same program with the same `addresses`, workers
     /// and [`cluster_secret`](Self::cluster_secret), on a [`store`](Self::store) that all can reach.
     ///
-    /// `start` returns at once, and the job begins when all processes have met. Process 0 coordinates, runs the sinks
-    /// and answers queries. When it stops cleanly, so do the others.
+    /// `start` returns at once, and the job begins when all processes have met. Each answers queries. Process 0
+    /// coordinates and runs the sinks. When it stops cleanly, so do the others.
     pub fn cluster(mut self, addresses: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
         let addresses: Vec<String> = addresses.into_iter().map(Into::into).collect();
         self.settings.process = index;
@@ -204,7 +229,18 @@ impl Config {
         self
     }
 
-    /// What the processes of a cluster prove to each other that they know: at least 16 bytes, and best random.
+    /// Shares the job with every process that has the same [`checkpoints`](Self::checkpoints), program, workers and
+    /// [`cluster_secret`](Self::cluster_secret). This one listens at `address`, a `HOST:PORT` that the others can call.
+    ///
+    /// `start` returns at once. Any process may come, stop or die, and the rest carry on. Each answers queries.
+    #[cfg(feature = "checkpoints")]
+    pub fn join(mut self, address: impl Into<String>) -> Self {
+        self.settings.joins = true;
+        self.cluster.get_or_insert_default().join = Some(address.into());
+        self
+    }
+
+    /// What the traffic of a cluster is encrypted and signed under: at least 16 bytes, and best random.
     pub fn cluster_secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
         self.cluster.get_or_insert_default().secret = secret.into();
         self
@@ -219,12 +255,12 @@ impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.settings.check()?;
         let Some(cluster) = &self.cluster else { return Ok(()) };
-        cluster.check(self.settings.process)?;
+        cluster.check(self.settings.process, self.checkpoints.is_some())?;
         #[cfg(feature = "embedded")]
-        if self.data_dir.is_some() && self.settings.processes > 1 {
+        if self.data_dir.is_some() && self.settings.processes > 1 && self.checkpoints.is_none() {
             return Err(not_for_clusters(&"the embedded store"));
         }
-        if self.settings.standby.is_some() && self.settings.processes > 1 {
+        if self.settings.standby.is_some() && (self.settings.processes > 1 || self.settings.joins) {
             return Err(Error::new(
                 ErrorKind::Config,
                 "a cluster has no standby; have a supervisor restart its processes",

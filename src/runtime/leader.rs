@@ -1,12 +1,17 @@
 //! How process 0 directs the other processes during an attempt.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crossbeam_channel::{Receiver, Sender};
+use leister_dsl::__private::StateId;
 
 use super::clock;
+use crate::checkpoint::{Position, Uploaded};
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Txid};
 
 /// Makes the spouts of all processes look like one set to the coordinator: once any has input, the rest are hurried,
 /// and their answers are joined.
@@ -18,13 +23,15 @@ pub(super) struct Leader<'a> {
     hurried: bool,
     /// The batch is a repetition, and keeps its clock reading.
     repeats: bool,
-    applied: Sender<()>,
+    /// By process, the states that have subscribers there.
+    watched: BTreeMap<usize, Vec<StateId>>,
+    applied: Sender<Uploaded>,
 }
 
 struct Followers {
     tell: Box<dyn Fn(&Message) + Send>,
     count: usize,
-    applied: Receiver<()>,
+    applied: Receiver<Uploaded>,
 }
 
 /// What a message, or this process's own input, leads to.
@@ -42,8 +49,16 @@ impl<'a> Leader<'a> {
         let others = processes - 1;
         let followers =
             Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
-        let leader =
-            Self { mesh, others, own: None, parts: Vec::new(), hurried: false, repeats: false, applied };
+        let leader = Self {
+            mesh,
+            others,
+            own: None,
+            parts: Vec::new(),
+            hurried: false,
+            repeats: false,
+            watched: BTreeMap::new(),
+            applied,
+        };
         (leader, Box::new(followers))
     }
 
@@ -55,6 +70,21 @@ impl<'a> Leader<'a> {
         self.hurried = request.hurry;
         self.repeats = request.repeat.is_some();
         share
+    }
+
+    pub(super) fn add_watched(&self, states: &mut Vec<StateId>) {
+        states.extend(self.watched.values().flatten());
+        states.sort_unstable();
+        states.dedup();
+    }
+
+    /// Sends changes to the processes that have subscribers to them.
+    pub(super) fn pass_on(&self, changes: &[(StateId, Txid, Arc<[u8]>)]) {
+        for (&process, states) in &self.watched {
+            for (state, txid, bytes) in changes.iter().filter(|(state, ..)| states.contains(state)) {
+                self.mesh.send(process, &Message::Changes(*state, *txid, bytes.to_vec().into()));
+            }
+        }
     }
 
     pub(super) fn take_own(&mut self, fetched: BatchInput) -> Reaction {
@@ -75,8 +105,12 @@ impl<'a> Leader<'a> {
             Message::Failed(txid, error) => {
                 Reaction::Event(Event::Failed(txid, error.at(format_args!("process {process}"))))
             }
-            Message::Applied => {
-                let _ = self.applied.send(());
+            Message::Applied(uploaded) => {
+                let _ = self.applied.send(uploaded);
+                Reaction::Nothing
+            }
+            Message::Watch(states) => {
+                self.watched.insert(process, states);
                 Reaction::Nothing
             }
             Message::AttemptFailed(error) => return Err(error.at(format_args!("process {process}"))),
@@ -121,8 +155,12 @@ impl OtherLanes for Followers {
         (self.tell)(&Message::Apply(id));
     }
 
-    fn wait(&self) -> Result<(), Error> {
-        let answered = self.applied.iter().take(self.count).count() == self.count;
-        answered.then_some(()).ok_or_else(|| Error::new(ErrorKind::Unavailable, "the attempt was dropped"))
+    fn wait(&self) -> Result<Vec<Uploaded>, Error> {
+        let dropped = |_| Error::new(ErrorKind::Unavailable, "the attempt was dropped");
+        (0..self.count).map(|_| self.applied.recv().map_err(dropped)).collect()
+    }
+
+    fn committed(&self, position: Position) {
+        (self.tell)(&Message::Committed(position));
     }
 }

@@ -8,6 +8,8 @@ use crate::store::BackingMap;
 pub struct Binding {
     /// `None` for a state that lives only in the workers' memory.
     pub map: Option<Arc<dyn BackingMap>>,
+    /// A map with every key, if `map` has only those of this process.
+    pub all_keys: Option<Arc<dyn BackingMap>>,
     /// The store held no key when the attempt began.
     pub empty: bool,
     /// About how many keys it held.
@@ -30,10 +32,16 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// For reading the keys of every worker.
+    pub(crate) fn whole_map(&self) -> Option<&dyn BackingMap> {
+        self.all_keys.as_deref().or(self.map.as_deref())
+    }
+
     /// For a shard that has no store.
     pub fn in_memory(epoch: u64, floor: Arc<AtomicU64>) -> Self {
         Self {
             map: None,
+            all_keys: None,
             empty: true,
             keys: 0,
             shared: false,
