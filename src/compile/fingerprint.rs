@@ -21,6 +21,7 @@ pub(crate) fn stored_word(verb: Verb) -> &'static str {
         Verb::EachWith => "each_with",
         Verb::Map => "map",
         Verb::TryMap => "try_map",
+        Verb::TryMapChunks => "try_map_chunks",
         Verb::Filter => "filter",
         Verb::FilterMap => "filter_map",
         Verb::FlatMap => "flat_map",

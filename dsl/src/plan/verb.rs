@@ -28,6 +28,7 @@ verbs! {
     EachWith "each_with",
     Map "map",
     TryMap "try_map",
+    TryMapChunks "try_map_chunks",
     Filter "filter",
     FilterMap "filter_map",
     FlatMap "flat_map",

@@ -102,7 +102,7 @@ impl<T: Send + 'static> Stream<T> {
         let (updates, clock) = ProcessingClock::new(&node);
         let (stream, out) = node.output();
         node.run(Box::new(AssignProcessingTimes { clock, out }));
-        let source = Source { updates, strategy: WatermarkStrategy::default(), refusal: None };
+        let source = Source::new(updates, WatermarkStrategy::default());
         TimedStream { stream, sources: vec![source], ordered: true }
     }
 }
@@ -119,7 +119,7 @@ impl EventTime {
         };
         let (updates, generator) = WatermarkGenerator::new(node, strategy);
         let max_ahead = self.max_ahead.map(|ahead| millis(node, "`max_ahead`", ahead, 0));
-        (Source { updates, strategy, refusal: None }, generator, max_ahead)
+        (Source::new(updates, strategy), generator, max_ahead)
     }
 }
 

@@ -22,7 +22,7 @@ struct Latest(i64);
 impl Onward {
     pub fn new(state: &Draft, watermark: &WatermarkId, delay: i64) -> (Source, Self) {
         let (stream, updates) = state.output();
-        let source = Source { updates: stream, strategy: WatermarkStrategy::default(), refusal: None };
+        let source = Source::new(stream, WatermarkStrategy::default());
         (source, Self { watermark: watermark.clone(), updates, delay })
     }
 

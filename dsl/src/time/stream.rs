@@ -334,7 +334,11 @@ pub(super) fn exchange_pairs<K: Key, T: Data>(pairs: Stream<(K, T)>) -> Exchange
 pub(super) fn all_sources(mut sources: Vec<Source>, more: Vec<Source>) -> Vec<Source> {
     for new in more {
         match sources.iter_mut().find(|known| known.updates.id == new.updates.id) {
-            Some(known) => known.strategy.resumable |= new.strategy.resumable,
+            Some(known) => {
+                known.strategy.resumable |= new.strategy.resumable;
+                known.shift.earlier = known.shift.earlier.max(new.shift.earlier);
+                known.shift.later = known.shift.later.max(new.shift.later);
+            }
             None => sources.push(new),
         }
     }

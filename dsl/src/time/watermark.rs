@@ -26,6 +26,20 @@ pub(super) struct Source {
     pub strategy: WatermarkStrategy,
     /// Why no state may follow it.
     pub refusal: Option<&'static str>,
+    pub shift: Shift,
+}
+
+impl Source {
+    pub fn new(updates: Stream<ProgressUpdate>, strategy: WatermarkStrategy) -> Self {
+        Self { updates, strategy, refusal: None, shift: Shift::default() }
+    }
+}
+
+/// How far `retime` may have moved a tuple from the time that its source gave it, in milliseconds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shift {
+    pub earlier: i64,
+    pub later: i64,
 }
 
 /// Where a batch leaves time.
@@ -123,6 +137,7 @@ pub(super) struct Tracker {
     node: Draft,
     /// The node and the strategy of each source.
     sources: Vec<(NodeId, WatermarkStrategy)>,
+    shifts: Vec<Shift>,
     pub watermark: WatermarkId,
     /// How long the state keeps what the watermark has passed.
     pub retention: i64,
@@ -182,14 +197,15 @@ impl Tracker {
         node.lock().name = Some(name.to_owned());
         sources.iter().filter_map(|source| source.refusal).for_each(|refusal| node.misuse(refusal));
         let watermark = WatermarkId { node: node.id, name: name.to_owned() };
+        let shifts = sources.iter().map(|source| source.shift).collect();
         let sources = sources.iter().map(|source| (source.updates.source.id, source.strategy)).collect();
-        Self { node, sources, watermark, retention: 0 }
+        Self { node, sources, shifts, watermark, retention: 0 }
     }
 
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
     /// At the end of the input, the watermark goes at least to `finish` of the latest time.
     pub fn serve(self, state: &StateHandle, dues: Dues, shape: String, finish: Finish) {
-        let Self { node, sources, watermark, retention } = self;
+        let Self { node, sources, shifts, watermark, retention } = self;
         node.lock().parameters = format!("{shape} {retention} {sources:?}");
         let sender = node.lock().inbound.map(|inbound| inbound.sender);
         sender.into_iter().for_each(|sender| state.node.after(sender));
@@ -202,6 +218,7 @@ impl Tracker {
             shape,
             sources,
             source_nodes,
+            shifts,
             retention,
             finish,
         }));
@@ -216,6 +233,7 @@ struct Track {
     shape: String,
     sources: Vec<(String, WatermarkStrategy)>,
     source_nodes: Vec<NodeId>,
+    shifts: Vec<Shift>,
     retention: i64,
     finish: Finish,
 }
@@ -247,7 +265,7 @@ impl Operator for Track {
         };
         let mut updates = vec![Vec::new(); self.sources.len()];
         tracking.updates.drain(..).for_each(|(source, update)| updates[source].push(update));
-        let mut reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
+        let mut reached = advance(saved, updates, self, cx);
 
         let recent = self.watermark.on(cx);
         if !reached.ended {
@@ -341,9 +359,7 @@ fn restore(
 fn advance(
     saved: &mut Saved,
     updates: Vec<Vec<ProgressUpdate>>,
-    sources: &[(String, WatermarkStrategy)],
-    retention: i64,
-    finish: &dyn Fn(i64) -> i64,
+    &Track { ref sources, ref shifts, retention, ref finish, .. }: &Track,
     env: &Context,
 ) -> Watermark {
     let clock = env.header.borrow().clock;
@@ -367,7 +383,8 @@ fn advance(
                     ..Vote::default()
                 });
                 voters.push(source);
-                saved.latest = saved.latest.max(frontier.latest);
+                saved.latest =
+                    saved.latest.max(frontier.latest.map(|time| time.saturating_add(shifts[source].later)));
                 ended &= frontier.ended;
             }
             continue;
@@ -376,7 +393,12 @@ fn advance(
         progress.learn(updates, strategy.idle_after, clock);
         votes.push(progress.vote(*strategy, clock));
         voters.push(source);
-        saved.latest = saved.latest.max(progress.latest);
+        saved.latest = saved.latest.max(progress.latest.map(|time| time + shifts[source].later));
+    }
+    for (vote, &source) in votes.iter_mut().zip(&voters) {
+        for reached in [&mut vote.holds, &mut vote.allows].into_iter().flatten() {
+            reached.time = reached.time.saturating_sub(shifts[source].earlier);
+        }
     }
     votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
     let held = votes.iter().filter_map(|vote| vote.holds).min();

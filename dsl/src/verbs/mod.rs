@@ -5,6 +5,7 @@ mod drpc;
 mod exchange;
 mod fold;
 mod per_batch;
+mod per_chunk;
 mod per_group;
 mod per_tuple;
 mod rejects;

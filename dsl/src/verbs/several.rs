@@ -27,8 +27,17 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// Like [`merge`](Self::merge), but faster, since the order between the two streams does not matter.
+    ///
+    /// Cost: none.
+    ///
+    /// ```
+    /// # use leister::{prelude::*, testing::collect};
+    /// let both = collect([[1]], |numbers| numbers.clone().union(numbers.map(|number| -number)).sorted_by(Ord::cmp))?;
+    /// assert_eq!(both, [-1, 1]);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
-    pub(crate) fn union(self, other: Stream<T>) -> Stream<T> {
+    pub fn union(self, other: Stream<T>) -> Stream<T> {
         let node = self.node(Verb::Merge).traits(Traits::PER_TUPLE);
         add_input(&node, &other.source, other.id);
         node.output().0
