@@ -1,0 +1,15 @@
+//! From a query to DataFusion's logical plan, with nodes of our own for windows and versioned tables.
+
+mod as_of;
+mod group_windows;
+mod lateral;
+mod optimize;
+mod planner;
+mod rewrite;
+mod table_functions;
+mod windows;
+
+pub(crate) use as_of::AsOf;
+pub(crate) use optimize::{analyze, optimize};
+pub(crate) use planner::{Planner, Relation};
+pub(crate) use windows::{WindowKind, Windowing, interval_millis};

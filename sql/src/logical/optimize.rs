@@ -1,0 +1,70 @@
+//! Which of DataFusion's passes a job goes through.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
+
+use crate::functions::{AS_OF, PROCTIME, check_arithmetic};
+use crate::mistake::{Mistake, Result};
+
+/// They decide what a job stores, so a rule that a later DataFusion adds is not taken by itself.
+const RULES: [&str; 15] = [
+    "rewrite_set_comparison",
+    "optimize_unions",
+    "simplify_expressions",
+    "replace_distinct_aggregate",
+    "eliminate_join",
+    "decorrelate_predicate_subquery",
+    "scalar_subquery_to_join",
+    "decorrelate_lateral_join",
+    "extract_equijoin_predicate",
+    "eliminate_duplicated_expr",
+    "eliminate_filter",
+    "eliminate_cross_join",
+    "eliminate_outer_join",
+    "push_down_filter",
+    "optimize_projections",
+];
+
+/// Coerces the types, and has arithmetic fail where it would wrap around.
+pub(crate) fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    Ok(check_arithmetic(Analyzer::new().execute_and_check(plan, options, |_, _| {})?)?)
+}
+
+/// For a query over streams.
+pub(crate) fn optimize(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
+    plan.apply_with_subqueries(|plan| plan.apply_expressions(|expr| expr.apply(|expr| Ok(check(expr)?))))?;
+    let rules = Optimizer::new().rules.into_iter().filter(|rule| RULES.contains(&rule.name()));
+    let context = OptimizerContext::new_with_config_options(options.clone()).with_max_passes(8);
+    Ok(Optimizer::with_rules(rules.collect()).optimize(analyze(plan, options)?, &context, |_, _| {})?)
+}
+
+/// Refuses what the optimizer would turn into a wrong answer.
+fn check(expr: &Expr) -> Result<TreeNodeRecursion> {
+    match expr {
+        Expr::ScalarFunction(call) if ![PROCTIME, AS_OF].contains(&call.name()) => {
+            // Some functions are called stable only because they read a setting.
+            let reads_clock = matches!(call.name(), "now" | "current_date" | "current_time");
+            if reads_clock || call.func.signature().volatility == Volatility::Volatile {
+                return Err(Mistake::new(format_args!("{}() can give two results for one row", call.name()))
+                    .help("for the time at which a row is read, write PROCTIME(); TUMBLE_START and the like need their GROUP BY")
+                    .near(&[call.name(), "current_timestamp"]));
+            }
+        }
+        Expr::ScalarSubquery(it)
+            if it.outer_ref_columns.is_empty() && it.subquery.max_rows().is_none_or(|rows| rows > 1) =>
+        {
+            let mistake = Mistake::new("this subquery could give several rows")
+                .help("aggregate it, or add ORDER BY … LIMIT 1");
+            return Err(mistake.near(&["select"]));
+        }
+        Expr::Placeholder(parameter) => {
+            return Err(Mistake::new(format_args!("a job has no parameter {}", parameter.id)));
+        }
+        _ => {}
+    }
+    Ok(TreeNodeRecursion::Continue)
+}

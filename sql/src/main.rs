@@ -1,0 +1,8 @@
+//! The `leister-sql` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> anyhow::Result<std::process::ExitCode> {
+    leister_sql::command::main()
+}

@@ -1,0 +1,131 @@
+//! Mistakes in a text of SQL, and how they are shown.
+
+use std::fmt::{self, Write as _};
+
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Location, Span};
+use leister::{Error, ErrorKind};
+
+/// How many characters of a line are shown on either side of the caret.
+const CONTEXT: usize = 80;
+
+pub(crate) type Result<T, E = Mistake> = std::result::Result<T, E>;
+
+/// Why a statement is refused.
+#[derive(Clone, Debug)]
+pub(crate) struct Mistake {
+    pub message: String,
+    /// What to write instead.
+    pub help: Option<String>,
+    pub span: Option<Span>,
+    /// Without a span, the caret goes to the first of these words in the statement.
+    pub near: Vec<String>,
+}
+
+impl Mistake {
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), help: None, span: None, near: Vec::new() }
+    }
+
+    pub(crate) fn help(self, help: impl fmt::Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// A place that it has already is more exact, and stays.
+    pub(crate) fn at(self, span: Span) -> Self {
+        Self { span: self.span.or(Some(span).filter(|span| span.start.line > 0)), ..self }
+    }
+
+    pub(crate) fn near(mut self, words: &[&str]) -> Self {
+        self.near.extend(words.iter().map(|&word| word.to_owned()));
+        self
+    }
+
+    /// With its file, its line and a caret.
+    pub(crate) fn show(&self, file: &str, text: &str) -> Error {
+        let mut shown = match self.span {
+            Some(span) => format!(
+                "{file}:{}:{}: {}{}",
+                span.start.line,
+                span.start.column,
+                self.message,
+                excerpt(text, span)
+            ),
+            None => format!("{file}: {}", self.message),
+        };
+        if let Some(help) = &self.help {
+            let _ = write!(shown, "\nhelp: {help}");
+        }
+        Error::new(ErrorKind::Topology, shown)
+    }
+}
+
+fn excerpt(text: &str, Span { start, end }: Span) -> String {
+    let Some(line) = text.lines().nth(start.line as usize - 1) else { return String::new() };
+    let column = (start.column as usize).saturating_sub(1);
+    let skipped = column.saturating_sub(CONTEXT);
+    let line = line.chars().skip(skipped).take(2 * CONTEXT);
+    let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let width = if end.line == start.line { end.column.saturating_sub(start.column) as usize } else { 1 };
+    let number = start.line.to_string();
+    let [margin, indent] = [number.len(), column - skipped].map(|spaces| " ".repeat(spaces));
+    format!("\n {number} | {line}\n {margin} | {indent}{}", "^".repeat(width.clamp(1, CONTEXT)))
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+impl From<ParserError> for Mistake {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
+            return Self::new("it is nested too deeply").help("divide it into views");
+        };
+        // The parser has the place only in its text.
+        let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            let start = Location::new(line.parse().ok()?, column.parse().ok()?);
+            Some(Self::new(message).at(Span::new(start, start)))
+        });
+        located.unwrap_or_else(|| Self::new(text))
+    }
+}
+
+impl From<DataFusionError> for Mistake {
+    fn from(error: DataFusionError) -> Self {
+        let first = error.iter().next().unwrap_or(&error);
+        if let DataFusionError::External(cause) = first.find_root()
+            && let Some(own) = cause.downcast_ref::<Self>()
+        {
+            return own.clone();
+        }
+        let Some(diagnostic) = first.diagnostic() else { return Self::new(cause_of(first)) };
+        let location = |at: datafusion::common::Location| Location::new(at.line, at.column);
+        let notes = diagnostic.notes.iter().map(|note| &*note.message);
+        let hints = Vec::from_iter(notes.chain(diagnostic.helps.iter().map(|help| &*help.message)));
+        Self {
+            span: diagnostic.span.map(|span| Span::new(location(span.start), location(span.end))),
+            help: (!hints.is_empty()).then(|| hints.join("; ")),
+            ..Self::new(&diagnostic.message)
+        }
+    }
+}
+
+/// For DataFusion's hooks.
+impl From<Mistake> for DataFusionError {
+    fn from(mistake: Mistake) -> Self {
+        Self::External(Box::new(mistake))
+    }
+}
+
+/// What went wrong, without the names of the passes that it went through.
+pub(crate) fn cause_of(error: &DataFusionError) -> String {
+    let text = error.find_root().message().into_owned();
+    let text = text.split("\nThis issue was likely caused").next().unwrap_or_default();
+    text.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().trim().to_owned()
+}

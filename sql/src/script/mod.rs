@@ -1,0 +1,10 @@
+//! A job's statements, each checked and planned in turn.
+
+mod insert;
+#[allow(clippy::module_inception)]
+mod script;
+mod select;
+mod tables;
+
+pub(crate) use script::{Output, Script, Target};
+pub(crate) use select::reads_only_views;
