@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write as _};
 
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
@@ -42,6 +43,21 @@ impl Mistake {
         self
     }
 
+    /// DataFusion gives it no place, but its text often names a column, a function or a value.
+    fn unplaced(error: &DataFusionError) -> Self {
+        let message = cause_of(error);
+        let near = match error.find_root() {
+            DataFusionError::SchemaError(cause, _) => match &**cause {
+                SchemaError::FieldNotFound { field, .. } | SchemaError::AmbiguousReference { field } => {
+                    Some(&*field.name)
+                }
+                _ => None,
+            },
+            _ => message.split('\'').nth(1),
+        };
+        Self::new(&message).near(near.as_slice())
+    }
+
     /// With its file, its line and a caret.
     pub(crate) fn show(&self, file: &str, text: &str) -> Error {
         let mut shown = match self.span {
@@ -62,7 +78,8 @@ impl Mistake {
 }
 
 fn excerpt(text: &str, Span { start, end }: Span) -> String {
-    let Some(line) = text.lines().nth(start.line as usize - 1) else { return String::new() };
+    let text = text.trim_start_matches('\u{feff}');
+    let Some(line) = text.lines().nth((start.line as usize).wrapping_sub(1)) else { return String::new() };
     let column = (start.column as usize).saturating_sub(1);
     let skipped = column.saturating_sub(CONTEXT);
     let line = line.chars().skip(skipped).take(2 * CONTEXT);
@@ -104,16 +121,20 @@ impl From<DataFusionError> for Mistake {
         {
             return own.clone();
         }
-        let Some(diagnostic) = first.diagnostic() else { return Self::new(cause_of(first)) };
-        let location = |at: datafusion::common::Location| Location::new(at.line, at.column);
+        let Some(diagnostic) = first.diagnostic() else { return Self::unplaced(first) };
         let notes = diagnostic.notes.iter().map(|note| &*note.message);
         let hints = Vec::from_iter(notes.chain(diagnostic.helps.iter().map(|help| &*help.message)));
         Self {
-            span: diagnostic.span.map(|span| Span::new(location(span.start), location(span.end))),
+            span: diagnostic.span.map(span_of),
             help: (!hints.is_empty()).then(|| hints.join("; ")),
             ..Self::new(&diagnostic.message)
         }
     }
+}
+
+pub(crate) fn span_of(span: datafusion::common::Span) -> Span {
+    let [start, end] = [span.start, span.end].map(|at| Location::new(at.line, at.column));
+    Span::new(start, end)
 }
 
 /// For DataFusion's hooks.

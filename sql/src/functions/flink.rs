@@ -9,9 +9,11 @@ use datafusion::arrow::array::{ArrayRef, AsArray, StringArray, StringBuilder};
 use datafusion::arrow::datatypes::{DataType, Int64Type, TimestampMillisecondType};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{ScalarUDF, Signature, TypeSignature, Volatility};
 use regex::Regex;
 
+use super::json::parse_path;
 use super::scalar::scalar;
 use crate::syntax::types::TIMESTAMP;
 
@@ -32,6 +34,21 @@ pub(super) fn functions() -> [Arc<ScalarUDF>; 3] {
         ),
         scalar("split_index", exact(&[Utf8, Utf8, Int64]), Utf8, split_index),
     ]
+}
+
+/// A constant pattern that is wrong would reject every row.
+pub(crate) fn check_pattern(call: &ScalarFunction) -> Result<()> {
+    let Some(pattern) = call.args.get(1).and_then(|it| it.as_literal()?.try_as_str()?) else { return Ok(()) };
+    match call.name() {
+        "date_format" => parse_pattern(pattern).map(drop),
+        "json_value" | "json_query" | "json_exists" => parse_path(pattern).map(drop),
+        name if name.starts_with("regexp_") => compile(pattern).map(drop),
+        _ => Ok(()),
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))
 }
 
 /// Counts from 0, and gives NULL past the end.
@@ -63,7 +80,7 @@ fn regexp_extract(arguments: &[ArrayRef]) -> Result<ArrayRef> {
                 Some(at) => at,
                 None => {
                     kept.truncate(KEPT_PATTERNS - 1);
-                    kept.insert(0, Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?);
+                    kept.insert(0, compile(pattern)?);
                     0
                 }
             };
@@ -100,10 +117,23 @@ fn parse_pattern(pattern: &str) -> Result<Vec<Part>> {
     };
     if !parts.iter().all(is_known) || pattern.contains('%') {
         return exec_err!(
-            "DATE_FORMAT knows yyyy, MM, dd, HH, mm, ss and SSS; for '{pattern}', use TO_CHAR with its % codes"
+            "a pattern has yyyy, MM, dd, HH, mm, ss and SSS; for '{pattern}', use TO_CHAR or TO_TIMESTAMP with % codes"
         );
     }
     Ok(parts)
+}
+
+/// Java's pattern in `%` codes.
+pub(super) fn chrono_pattern(pattern: &str) -> Result<String> {
+    let codes = parse_pattern(pattern)?.into_iter().map(|part| match part {
+        Part::Text(c) => c.to_string(),
+        Part::Field('y', 2) => "%y".to_owned(),
+        Part::Field('S', _) => "%3f".to_owned(),
+        Part::Field('M', _) => "%m".to_owned(),
+        Part::Field(letter @ ('y' | 'm' | 's'), _) => format!("%{}", letter.to_ascii_uppercase()),
+        Part::Field(letter, _) => format!("%{letter}"),
+    });
+    Ok(codes.collect())
 }
 
 fn date_format(arguments: &[ArrayRef]) -> Result<ArrayRef> {

@@ -4,36 +4,14 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut,
-    visit_expressions_mut,
+    CeilFloorKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, VisitMut, visit_expressions_mut,
 };
+use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::spellings::spelling;
 use crate::mistake::{Mistake, Result};
 use crate::syntax::{FunctionDefinition, limits, parse_expression};
-
-/// Flink's names. The parameters are `a`, `b` and `c`.
-const BUILT_IN: [(&str, usize, &str); 16] = [
-    ("mod", 2, "a % b"),
-    ("if", 3, "CASE WHEN a THEN b ELSE c END"),
-    ("year", 1, "date_part('year', a)"),
-    ("quarter", 1, "date_part('quarter', a)"),
-    ("month", 1, "date_part('month', a)"),
-    ("week", 1, "date_part('week', a)"),
-    ("dayofyear", 1, "date_part('doy', a)"),
-    ("dayofmonth", 1, "date_part('day', a)"),
-    ("dayofweek", 1, "date_part('dow', a) + 1"),
-    ("hour", 1, "date_part('hour', a)"),
-    ("minute", 1, "date_part('minute', a)"),
-    ("second", 1, "date_part('second', a)"),
-    ("regexp", 2, "regexp_like(a, b)"),
-    ("unix_timestamp", 1, "to_unixtime(a)"),
-    (
-        "to_timestamp_ltz",
-        2,
-        "to_timestamp_millis(CASE b WHEN 0 THEN a * 1000 WHEN 3 THEN a WHEN 6 THEN a / 1000 ELSE a / 0 END)",
-    ),
-    ("approx_count_distinct", 1, "count(DISTINCT a)"),
-];
 
 #[derive(Clone)]
 struct Macro {
@@ -76,8 +54,7 @@ impl Macros {
     pub(crate) fn expand(&self, tree: &mut impl VisitMut) -> Result<()> {
         let mut expressions = 0;
         let expanded = visit_expressions_mut(tree, |expr| {
-            let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
-            match self.body_of(call, &mut expressions) {
+            match self.replacement(expr, &mut expressions) {
                 Ok(Some(body)) => *expr = body,
                 Ok(None) => {}
                 Err(mistake) => return ControlFlow::Break(mistake),
@@ -87,28 +64,56 @@ impl Macros {
         expanded.break_value().map_or(Ok(()), Err)
     }
 
-    fn find(&self, name: &str) -> Result<Option<Macro>> {
-        let built_in = BUILT_IN.iter().find(|(known, ..)| *known == name).map(|&(_, count, body)| {
-            let parameters = ["a", "b", "c"][..count].iter().map(|&name| (name.to_owned(), None)).collect();
-            Ok(Macro { parameters, returns: None, body: parse_expression(body)? })
-        });
-        self.0.get(name).cloned().map(Ok).or(built_in).transpose()
+    fn find(&self, name: &Ident, arguments: &[&Expr]) -> Result<Option<Macro>> {
+        if let Some(own) = self.0.get(&name.value) {
+            return Ok(Some(own.clone()));
+        }
+        spelling(name, arguments)?.map(|(count, body)| Macro::of(count, &body, name.span)).transpose()
     }
 
     /// `expressions` counts what has been written out so far.
-    fn body_of(&self, call: &Function, expressions: &mut usize) -> Result<Option<Expr>> {
+    fn replacement(&self, expr: &mut Expr, expressions: &mut usize) -> Result<Option<Expr>> {
+        let call = match expr {
+            Expr::Function(call) => call,
+            Expr::Floor { expr, field: CeilFloorKind::DateTimeField(unit) }
+                if *unit != DateTimeField::NoDateTime =>
+            {
+                let body = Macro::of(1, &format!("date_trunc('{unit}', a)"), Span::empty())?;
+                return body.call(&[expr], expressions).map(Some);
+            }
+            _ => return Ok(None),
+        };
+        if let FunctionArguments::List(list) = &mut call.args
+            && let [FunctionArgumentClause::JsonReturningClause(returning)] = &list.clauses[..]
+        {
+            let to = returning.data_type.clone();
+            list.clauses.clear();
+            return Ok(Some(cast(Expr::Function(call.clone()), Some(to))));
+        }
         let Some(name) = call.name.0.last().and_then(|part| part.as_ident()) else { return Ok(None) };
-        let Some(Macro { parameters, returns, mut body }) = self.find(&name.value)? else { return Ok(None) };
-        let arguments = plain_arguments(call)
-            .filter(|arguments| arguments.len() == parameters.len())
-            .ok_or_else(|| {
-                let count = parameters.len();
-                Mistake::new(format_args!(
-                    "{} takes {count} plain argument(s), and no OVER or FILTER",
-                    name.value
-                ))
-                .at(name.span)
-            })?;
+        let arguments = plain_arguments(call);
+        let Some(found) = self.find(name, arguments.as_deref().unwrap_or_default())? else { return Ok(None) };
+        let count = found.parameters.len();
+        let body = match arguments.filter(|arguments| arguments.len() == count) {
+            Some(arguments) => found.call(&arguments, expressions),
+            None => Err(Mistake::new(format_args!(
+                "{} takes {count} plain argument(s), and no OVER or FILTER",
+                name.value
+            ))),
+        };
+        body.map(Some).map_err(|mistake| mistake.at(name.span))
+    }
+}
+
+impl Macro {
+    /// A mistake within it is shown at `span`.
+    fn of(count: usize, body: &str, span: Span) -> Result<Self> {
+        let parameters = ["a", "b", "c"][..count].iter().map(|&name| (name.to_owned(), None)).collect();
+        Ok(Self { parameters, returns: None, body: parse_expression(body, span)? })
+    }
+
+    fn call(self, arguments: &[&Expr], expressions: &mut usize) -> Result<Expr> {
+        let Self { parameters, returns, mut body } = self;
         let substituted = visit_expressions_mut(&mut body, |expr| {
             let Expr::Identifier(name) = expr else { return ControlFlow::Continue(()) };
             if let Some(at) = parameters.iter().position(|(known, _)| *known == name.value) {
@@ -123,11 +128,12 @@ impl Macros {
         });
         *expressions += limits::check_depth(&body)?;
         if substituted.is_break() || *expressions > limits::EXPRESSIONS {
-            let message =
-                format!("written out, the functions have more than {} expressions", limits::EXPRESSIONS);
-            return Err(Mistake::new(message).at(name.span));
+            let most = limits::EXPRESSIONS;
+            return Err(Mistake::new(format_args!(
+                "written out, the functions have more than {most} expressions"
+            )));
         }
-        Ok(Some(cast(body, returns)))
+        Ok(cast(body, returns))
     }
 }
 

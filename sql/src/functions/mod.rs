@@ -2,10 +2,13 @@
 
 mod checked;
 mod flink;
+mod json;
 mod macros;
 mod registry;
 mod scalar;
+mod spellings;
 
 pub(crate) use checked::check_arithmetic;
+pub(crate) use flink::check_pattern;
 pub(crate) use macros::{Macros, cast};
 pub(crate) use registry::{AS_OF, Functions, PROCTIME, WINDOW_BOUNDS, WINDOW_KINDS};

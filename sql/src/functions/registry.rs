@@ -7,8 +7,8 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, Signature, Volatility, WindowUDF};
 
-use super::flink;
 use super::scalar::scalar;
+use super::{flink, json};
 use crate::syntax::types::TIMESTAMP;
 
 pub(crate) const PROCTIME: &str = "proctime";
@@ -44,15 +44,21 @@ impl Default for Functions {
         let scalars = SessionStateDefaults::default_scalar_functions()
             .into_iter()
             .chain(flink::functions())
+            .chain(json::functions())
             .chain(markers());
-        Self {
+        let mut functions = Self {
             scalar: by_name(scalars, |it| (it.name(), it.aliases())),
             aggregate: by_name(SessionStateDefaults::default_aggregate_functions(), |it| {
                 (it.name(), it.aliases())
             }),
             window: by_name(SessionStateDefaults::default_window_functions(), |it| (it.name(), it.aliases())),
             planners: SessionStateDefaults::default_expr_planners(),
+        };
+        for (alias, name) in [("listagg", "string_agg"), ("stddev_samp", "stddev")] {
+            let known = functions.aggregate.get(name).cloned();
+            functions.aggregate.extend(known.map(|known| (alias.to_owned(), known)));
         }
+        functions
     }
 }
 

@@ -2,11 +2,12 @@
 
 mod as_of;
 mod group_windows;
-mod lateral;
 mod optimize;
 mod planner;
 mod rewrite;
+mod size;
 mod table_functions;
+mod unnest;
 mod windows;
 
 pub(crate) use as_of::AsOf;

@@ -7,8 +7,8 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
 
-use crate::functions::{AS_OF, PROCTIME, check_arithmetic};
-use crate::mistake::{Mistake, Result};
+use crate::functions::{AS_OF, PROCTIME, check_arithmetic, check_pattern};
+use crate::mistake::{Mistake, Result, span_of};
 
 /// They decide what a job stores, so a rule that a later DataFusion adds is not taken by itself.
 const RULES: [&str; 15] = [
@@ -53,13 +53,14 @@ fn check(expr: &Expr) -> Result<TreeNodeRecursion> {
                     .help("for the time at which a row is read, write PROCTIME(); TUMBLE_START and the like need their GROUP BY")
                     .near(&[call.name(), "current_timestamp"]));
             }
+            check_pattern(call).map_err(|cause| Mistake::from(cause).near(&[call.name()]))?;
         }
         Expr::ScalarSubquery(it)
             if it.outer_ref_columns.is_empty() && it.subquery.max_rows().is_none_or(|rows| rows > 1) =>
         {
             let mistake = Mistake::new("this subquery could give several rows")
                 .help("aggregate it, or add ORDER BY … LIMIT 1");
-            return Err(mistake.near(&["select"]));
+            return Err(Mistake { span: it.spans.first().map(span_of), ..mistake });
         }
         Expr::Placeholder(parameter) => {
             return Err(Mistake::new(format_args!("a job has no parameter {}", parameter.id)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
@@ -16,10 +16,11 @@ use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::table_functions::WindowFunctions;
-use super::{as_of, group_windows, lateral, rewrite};
+use super::unnest::Unnests;
+use super::{as_of, group_windows, rewrite, size};
 use crate::functions::{Functions, Macros};
 use crate::mistake::{Mistake, Result};
-use crate::syntax::{limits, types};
+use crate::syntax::types;
 
 /// A name that a query can read. Its plan takes the name's place.
 #[derive(Clone)]
@@ -42,7 +43,7 @@ pub(crate) struct Planner {
     pub functions: Functions,
     pub macros: Macros,
     pub options: Arc<ConfigOptions>,
-    windows: [Arc<dyn RelationPlanner>; 1],
+    from: [Arc<dyn RelationPlanner>; 2],
 }
 
 impl Default for Planner {
@@ -56,7 +57,7 @@ impl Default for Planner {
             functions: Functions::default(),
             macros: Macros::default(),
             options: Arc::new(options),
-            windows: [Arc::new(WindowFunctions)],
+            from: [Arc::new(WindowFunctions), Arc::new(Unnests)],
         }
     }
 }
@@ -73,12 +74,11 @@ impl Planner {
         self.macros.expand(&mut query)?;
         rewrite::query(&mut query)?;
         let plan = self.sql().sql_statement_to_plan(ast::Statement::Query(query))?;
-        check_size(&plan)?;
+        size::check(&plan)?;
         let plan = plan.transform_up_with_subqueries(|plan| {
             Ok(Transformed::yes(match plan {
                 LogicalPlan::Aggregate(aggregate) => group_windows::rewrite(aggregate)?,
                 LogicalPlan::Join(join) if as_of::is_marked(&join) => as_of::rewrite(join)?,
-                LogicalPlan::Join(join) => lateral::rewrite(join)?,
                 other => return Ok(Transformed::no(other)),
             }))
         });
@@ -87,23 +87,9 @@ impl Planner {
 
     pub(crate) fn expression(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         self.macros.expand(&mut expr)?;
-        Ok(self.sql().sql_to_expr(expr, schema, &mut PlannerContext::new())?)
+        let expr = self.sql().sql_to_expr(expr, schema, &mut PlannerContext::new())?;
+        size::of(&expr, &Default::default()).map(|_| expr)
     }
-}
-
-/// Views and `WITH` can double a plan with each line.
-fn check_size(plan: &LogicalPlan) -> Result<()> {
-    let mut operators = 0;
-    plan.apply_with_subqueries(|_| {
-        operators += 1;
-        Ok(if operators > limits::OPERATORS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    if operators <= limits::OPERATORS {
-        return Ok(());
-    }
-    let message =
-        format!("with its views written out, the query has more than {} operators", limits::OPERATORS);
-    Err(Mistake::new(message).help("make some of the views MATERIALIZED"))
 }
 
 #[derive(Debug)]
@@ -140,7 +126,7 @@ impl ContextProvider for Planner {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        &self.windows
+        &self.from
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select,
-    TableFactor, TableVersion, VisitMut, VisitorMut,
+    SetExpr, SetOperator, SetQuantifier, TableFactor, TableVersion, VisitMut, VisitorMut,
 };
 
+use super::unnest;
 use crate::functions::{AS_OF, WINDOW_BOUNDS, WINDOW_KINDS, cast};
 use crate::mistake::{Mistake, Result};
 
@@ -23,7 +24,7 @@ impl VisitorMut for Rewrite {
     /// Equal parts of a job are worked out once anyway.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Mistake> {
         query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|cte| cte.materialized = None);
-        ControlFlow::Continue(())
+        check_copies(&query.body).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Mistake> {
@@ -36,6 +37,13 @@ impl VisitorMut for Rewrite {
             *keys = keys.drain(..).flat_map(window_bounds).collect();
         }
         select.from.iter_mut().flat_map(|from| &mut from.joins).for_each(mark_version);
+        select
+            .from
+            .iter_mut()
+            .flat_map(|from| &mut from.joins)
+            .for_each(|join| plain_unnest(&mut join.relation));
+        select.from.iter_mut().for_each(|from| plain_unnest(&mut from.relation));
+        unnest::bracket(&mut select.from);
         ControlFlow::Continue(())
     }
 
@@ -46,6 +54,16 @@ impl VisitorMut for Rewrite {
                     .help("write [LEFT] JOIN t FOR SYSTEM_TIME AS OF time ON …")
                     .near(&["system_time"]),
             ),
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                table_with_joins.joins.iter_mut().for_each(mark_version);
+                ControlFlow::Continue(())
+            }
+            TableFactor::MatchRecognize { .. } => ControlFlow::Break(
+                Mistake::new("there is no MATCH_RECOGNIZE")
+                    .help("compare each row with its LAG, or use the library's patterns from Rust")
+                    .near(&["match_recognize"]),
+            ),
+            TableFactor::Function { name, .. } => ControlFlow::Break(no_table_function(&name.to_string())),
             _ => ControlFlow::Continue(()),
         }
     }
@@ -61,8 +79,41 @@ impl VisitorMut for Rewrite {
     }
 }
 
+/// DataFusion plans `EXCEPT ALL` and `INTERSECT ALL` as joins that do not count copies.
+fn check_copies(body: &SetExpr) -> Result<()> {
+    let SetExpr::SetOperation { left, op, set_quantifier, right } = body else { return Ok(()) };
+    if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
+        return Err(Mistake::new(format_args!("there is no {op} ALL"))
+            .help("leave out ALL, or join the COUNT(*) of each row on the two sides")
+            .near(&[&op.to_string()]));
+    }
+    check_copies(left).and(check_copies(right))
+}
+
 pub(super) fn name_of(call: &Function) -> &str {
     call.name.0.last().and_then(|part| part.as_ident()).map_or("", |name| &name.value)
+}
+
+pub(super) fn no_table_function(name: &str) -> Mistake {
+    Mistake::new(format_args!("there is no table function '{name}'"))
+        .help("there are TUMBLE, HOP, CUMULATE, SESSION and UNNEST")
+        .near(&[name])
+}
+
+/// `UNNEST` is lateral whether or not it says so.
+fn plain_unnest(factor: &mut TableFactor) {
+    if let TableFactor::Function { name, args, alias, with_ordinality, .. } = factor
+        && name.to_string() == "unnest"
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(list))] = &args[..]
+    {
+        *factor = TableFactor::UNNEST {
+            alias: alias.take(),
+            array_exprs: vec![list.clone()],
+            with_offset: false,
+            with_offset_alias: None,
+            with_ordinality: *with_ordinality,
+        };
+    }
 }
 
 fn window_bounds(key: Expr) -> Vec<Expr> {

@@ -7,7 +7,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor};
 
-use super::rewrite::name_of;
+use super::rewrite::{name_of, no_table_function};
 use super::windows::{BOUNDS, WindowKind, Windowing};
 use crate::functions::WINDOW_KINDS;
 use crate::mistake::{Mistake, Result};
@@ -35,8 +35,7 @@ impl RelationPlanner for WindowFunctions {
             _ => return Ok(RelationPlanning::Original(Box::new(relation))),
         };
         if !WINDOW_KINDS.contains(&&*name) {
-            let unknown = Mistake::new(format_args!("there is no table function '{name}'")).near(&[&name]);
-            return Err(unknown.help("there are TUMBLE, HOP, CUMULATE, SESSION and UNNEST").into());
+            return Err(no_table_function(&name).into());
         }
         let plan = plan(&name, arguments, context)?;
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::{AggregateFunctionParams, NullTreatment, Sort};
-use datafusion::logical_expr::{self as logical, Expr, ExprSchemable};
+use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, when};
 
 use super::calc::{Inputs, calc, merged, select};
 use super::call::{Call, Function};
@@ -179,7 +179,12 @@ pub(super) fn call(
             }
         }
     }
-    let arguments: Vec<usize> = arguments.into_iter().map(&mut place).collect::<Result<_>>()?;
+    // An argument must not fail for a row that the filter leaves out.
+    let guarded = |argument: &Expr| match (&of.filter, argument) {
+        (None, _) | (_, Expr::Column(_) | Expr::Literal(..)) => place(argument),
+        (Some(filter), _) => place(&when(Expr::clone(filter), argument.clone()).end()?),
+    };
+    let arguments: Vec<usize> = arguments.into_iter().map(guarded).collect::<Result<_>>()?;
     let not_null = match function {
         Function::Extreme(_) => Vec::from_iter(arguments.last().copied().filter(|_| skips_nulls)),
         _ => arguments.clone(),

@@ -75,8 +75,10 @@ fn join(
     let is_lookup = clock == Clock::Processing;
     if !is_lookup {
         right = versions(right, &keys)?;
-        let version = version
-            .or_else(|| right.times.iter().position(|time| time.is_some_and(|time| time.exact().is_some())));
+        // Of several times, the rows' own is the one from which the others are computed.
+        let shifts =
+            right.times.iter().enumerate().filter_map(|(at, time)| Some(((*time)?.exact()?.abs(), at)));
+        let version = version.or_else(|| shifts.min().map(|(_, at)| at));
         let version = version.filter(|&at| right.times[at].is_some() && right.clock == Some(Clock::Event)).ok_or_else(|| {
             Mistake::new("the versions on the right of this join need a time with a watermark")
                 .help("declare a WATERMARK in their table, or look up the current row with FOR SYSTEM_TIME AS OF PROCTIME()")

@@ -1,5 +1,6 @@
 //! Makes the nodes that keep nothing.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
@@ -27,8 +28,10 @@ pub(crate) fn calc(mut input: Plan, mut conditions: Vec<Expr>, mut outputs: Vec<
         input = Node::new(Op::Proctime, [input])?;
     }
     if let Op::Calc { outputs: below, .. } = &input.op {
-        let is_cheap =
-            |expr: &Expr| expr.as_literal().is_some() || path_of(expr, &input.input().types).is_some();
+        let is_cheap = |expr: &Expr| {
+            expr.as_literal().is_some()
+                || path_of(without_integer_casts(expr), &input.input().types).is_some()
+        };
         let mut reads = vec![0; below.len()];
         for expr in conditions.iter().chain(&outputs) {
             expr::paths_of(expr, &input.types).iter().for_each(|path| reads[path[0]] += 1);
@@ -42,6 +45,9 @@ pub(crate) fn calc(mut input: Plan, mut conditions: Vec<Expr>, mut outputs: Vec<
     }
     if depth(&conditions).max(depth(&outputs)) > 2 * limits::DEPTH {
         return Err(limits::too_deep());
+    }
+    for expr in conditions.iter_mut().chain(&mut outputs) {
+        *expr = expr::replace(expr, &mut |part| plain_rank(part, &input.types));
     }
     let input = as_top(&input, &conditions)?.unwrap_or(input);
     if conditions.is_empty() && outputs == columns(0..input.width()) {
@@ -97,22 +103,31 @@ impl Inputs {
     }
 }
 
+fn without_integer_casts(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Cast(cast) if cast.field.data_type().is_integer() => without_integer_casts(&cast.expr),
+        expr => expr,
+    }
+}
+
+/// A rank is made unsigned for DataFusion, and signed again for the query. Neither cast is needed.
+fn plain_rank(expr: &Expr, types: &[DataType]) -> Option<Expr> {
+    let Expr::Cast(signed) = expr else { return None };
+    let Expr::Cast(unsigned) = &*signed.expr else { return None };
+    let steps = [&types[as_column(&unsigned.expr)?], unsigned.field.data_type(), signed.field.data_type()];
+    (steps == [&DataType::Int64, &DataType::UInt64, &DataType::Int64]).then(|| Expr::clone(&unsigned.expr))
+}
+
 /// `ROW_NUMBER() … <= n` needs only the first rows.
 fn as_top(input: &Plan, conditions: &[Expr]) -> Result<Option<Plan>> {
     let Op::Over(over) = &input.op else { return Ok(None) };
-    fn bare(expr: &Expr) -> &Expr {
-        match expr {
-            Expr::Cast(cast) if cast.field.data_type().is_integer() => bare(&cast.expr),
-            expr => expr,
-        }
-    }
     let limit = |condition: &Expr| {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
         let (number, op, bound) =
             if left.as_literal().is_some() { (right, op.swap()?, left) } else { (left, *op, right) };
         let bound: usize =
             bound.as_literal().filter(|bound| bound.data_type().is_integer())?.to_string().parse().ok()?;
-        as_column(bare(number)).filter(|&column| column == input.width() - 1)?;
+        as_column(without_integer_casts(number)).filter(|&column| column == input.width() - 1)?;
         match op {
             Operator::LtEq | Operator::Eq => Some(bound),
             Operator::Lt => Some(bound.saturating_sub(1)),

@@ -4,9 +4,11 @@ use std::any::Any;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DFSchema, NullHandling, ScalarValue};
+use datafusion::functions::core::expr_fn::{get_field, r#struct};
+use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Expr, FetchType, Limit, LogicalPlan, SkipType, TableSource, Unnest, cast, lit,
+    Expr, FetchType, Limit, LogicalPlan, SkipType, TableSource, Unnest, Values, cast, lit,
 };
 
 use super::aggregate::direction;
@@ -81,10 +83,7 @@ fn convert_node(plan: &LogicalPlan) -> Result<Plan> {
                 nulls.collect::<Result<_, _>>()?,
             )
         }
-        LogicalPlan::Values(it) => {
-            let row = |row: &Vec<Expr>| select(Node::new(Op::Unit, [])?, all(row, &DFSchema::empty())?);
-            union(it.values.iter().map(row).collect::<Result<_>>()?)
-        }
+        LogicalPlan::Values(it) => values(it),
         LogicalPlan::Extension(it) if let Some(it) = it.node.as_any().downcast_ref::<Windowing>() => {
             let schema = it.input.schema();
             calc::windows(
@@ -106,6 +105,14 @@ fn union(mut inputs: Vec<Plan>) -> Result<Plan> {
     if inputs.len() == 1 { Ok(inputs.remove(0)) } else { Node::new(Op::Union, inputs) }
 }
 
+/// An array of rows that is unnested, so that many rows take no more operators than one.
+fn values(values: &Values) -> Result<Plan> {
+    let rows = values.values.iter().map(|row| all(row, &DFSchema::empty()).map(r#struct));
+    let rows = select(Node::new(Op::Unit, [])?, vec![make_array(rows.collect::<Result<_>>()?)])?;
+    let fields = (0..values.schema.fields().len()).map(|at| get_field(column(0), format!("c{at}")));
+    select(Node::new(Op::Unnest { column: 0, keep_empty: false }, [rows])?, fields.collect())
+}
+
 fn limit(limit: &Limit) -> Result<Plan> {
     let (SkipType::Literal(skip), FetchType::Literal(Some(fetch))) =
         (limit.get_skip_type()?, limit.get_fetch_type()?)
@@ -115,9 +122,11 @@ fn limit(limit: &Limit) -> Result<Plan> {
             .near(&["limit", "offset"]));
     };
     let (mut below, mut projections) = (&*limit.input, Vec::new());
-    while let LogicalPlan::Projection(projection) = below {
-        projections.push(projection);
-        below = &projection.input;
+    while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = below {
+        if let LogicalPlan::Projection(projection) = below {
+            projections.push(projection);
+        }
+        below = below.inputs()[0];
     }
     let input = convert(below)?;
     let (width, mut inputs) = (input.width(), Inputs::all_of(&input));

@@ -10,6 +10,9 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use crate::logical::interval_millis;
 use crate::mistake::{Mistake, Result};
 
+/// Well within the spans of time that the library takes.
+const FARTHEST_SHIFT: i64 = 20 * 365 * 86_400_000;
+
 /// A column, and then fields within it.
 pub(crate) type Path = Vec<usize>;
 
@@ -99,12 +102,13 @@ pub(crate) fn paths_of(expr: &Expr, types: &[DataType]) -> Vec<Path> {
 /// If it is a time column plus a constant, which column, and how many milliseconds.
 pub(super) fn shifted_column(expr: &Expr) -> Option<(usize, i64)> {
     match expr {
-        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Timestamp(unit, _) if *unit != TimeUnit::Second) => {
+        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Timestamp(unit, None) if *unit != TimeUnit::Second) => {
             shifted_column(&cast.expr)
         }
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) => {
             let ((index, shift), millis) = (shifted_column(left)?, interval_millis(right.as_literal()?)?);
-            Some((index, if *op == Operator::Plus { shift + millis } else { shift - millis }))
+            let shift = if *op == Operator::Plus { shift + millis } else { shift - millis };
+            (shift.abs() <= FARTHEST_SHIFT).then_some((index, shift))
         }
         expr => Some((as_column(expr)?, 0)),
     }

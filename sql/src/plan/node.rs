@@ -25,6 +25,8 @@ pub(crate) struct Node {
     pub clock: Option<Clock>,
     /// If so, how each column follows the time of its tuple.
     pub times: Vec<Option<Time>>,
+    /// How many operators its longest chain has.
+    pub depth: usize,
     /// The same for nodes that give the same rows.
     pub id: u128,
 }

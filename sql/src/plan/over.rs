@@ -44,7 +44,9 @@ pub(super) fn convert(window: &Window, mut plan: Plan) -> Result<Plan> {
         let calls: Vec<OverCall> = calls.collect::<Result<_>>()?;
         let input = select(plan, inputs.0)?;
         let looks_back = |call: &OverCall| matches!(call.frame().end, Bound::Rows(..=0) | Bound::Range(..=0));
-        let in_time = input.is_time(&order) && !order[0].1.descending && calls.iter().all(looks_back);
+        let follows_time = matches!(order[..], [(column, direction)]
+            if !direction.descending && input.times[column].is_some_and(|time| time.exact().is_some()));
+        let in_time = follows_time && calls.iter().all(looks_back);
         let results = input.width()..input.width() + calls.len();
         let over = Node::new(Op::Over(Over { partition, order, calls, in_time }), [input])?;
         plan = select(over, columns((0..width).chain(results)))?;

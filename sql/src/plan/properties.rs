@@ -12,13 +12,20 @@ use super::node::{Clock, Grouping, Join, JoinKind, Node, Op, Plan, Time};
 use crate::logical::WindowKind;
 use crate::mistake::{Mistake, Result};
 use crate::row::arrays::plain_type;
-use crate::syntax::types::{TIMESTAMP, sql_name};
+use crate::syntax::limits;
+use crate::syntax::types::{TIMESTAMP, check_nesting, sql_name};
 
 impl Node {
     pub(crate) fn new(op: Op, inputs: impl IntoIterator<Item = Plan>) -> Result<Plan> {
         let inputs = Vec::from_iter(inputs);
+        let depth = inputs.iter().map(|input| input.depth + 1).max().unwrap_or(0);
+        if depth > limits::CHAIN {
+            let message = format!("more than {} operators come one after another", limits::CHAIN);
+            return Err(Mistake::new(message).help("divide the job in two, with a table between them"));
+        }
         let mut node = Self {
             op,
+            depth,
             inputs,
             types: Vec::new(),
             names: Vec::new(),
@@ -33,6 +40,7 @@ impl Node {
             return Err(Mistake::new(format_args!("a column cannot be of type {}", sql_name(data_type)))
                 .help("CAST it to another"));
         }
+        node.types.iter().try_for_each(|data_type| check_nesting(data_type, 0))?;
         node.names = node.find_names();
         node.appends = node.find_appends();
         node.key = node.find_key();
@@ -41,6 +49,10 @@ impl Node {
         node.times.resize(node.width(), None);
         let mut id = Xxh3::new();
         id.update(node.label().as_bytes());
+        // A label does not tell 1 from 1.0.
+        if let Op::Calc { .. } = node.op {
+            node.types.iter().for_each(|data_type| id.update(sql_name(data_type).as_bytes()));
+        }
         node.inputs.iter().for_each(|input| id.update(&input.id.to_le_bytes()));
         node.id = id.digest128();
         Ok(Arc::new(node))

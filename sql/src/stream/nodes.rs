@@ -41,7 +41,9 @@ impl Builder {
 
     /// The same, a copy at a time.
     pub(crate) fn changes(&mut self, node: &Plan) -> Result<Stream<Change<Row>>> {
-        Ok(self.net(node)?.flat_map(|Delta { row, diff, .. }| {
+        let appends = node.appends;
+        Ok(self.net(node)?.flat_map(move |Delta { row, diff, .. }| {
+            debug_assert!(diff > 0 || !appends, "a node that only appends took a row back");
             std::iter::repeat_n(
                 if diff < 0 { Change::Retract(row) } else { Change::Insert(row) },
                 diff.unsigned_abs() as usize,
@@ -89,7 +91,7 @@ impl Builder {
             Op::Union => {
                 let inputs: Vec<_> =
                     node.inputs.iter().map(|input| self.plain(input)).collect::<Result<_>>()?;
-                inputs.into_iter().reduce(Stream::union).ok_or_else(untimed)?
+                in_pairs(inputs, Stream::union)?
             }
             &Op::Unnest { column, keep_empty } => {
                 self.plain(node.input())?.each(move |delta, out| unnest(&delta, column, keep_empty, out))
@@ -123,7 +125,9 @@ impl Builder {
                         delta.row.bytes(),
                         Row::of([Cell::Timestamp(now.as_millis())]).bytes(),
                     ]);
-                    out.emit(Delta { row, ..delta });
+                    // A timed tuple is one copy.
+                    (0..delta.diff)
+                        .for_each(|_| out.emit(Delta { row: row.clone(), diff: 1, ..delta.clone() }));
                 })
             }
             &Op::Retime { column, minus } => {
@@ -135,7 +139,7 @@ impl Builder {
             Op::Union => {
                 let inputs: Vec<_> =
                     node.inputs.iter().map(|input| self.timed(input)).collect::<Result<_>>()?;
-                inputs.into_iter().reduce(TimedStream::union).ok_or_else(untimed)?
+                in_pairs(inputs, TimedStream::union)?
             }
             &Op::Unnest { column, keep_empty } => {
                 self.timed(node.input())?.each(move |_, delta, out| unnest(&delta, column, keep_empty, out))
@@ -162,6 +166,15 @@ impl Builder {
             Op::View(_) | Op::Unit | Op::Over(_) => return Err(untimed()),
         })
     }
+}
+
+/// As a balanced tree, so that no row passes through many unions.
+fn in_pairs<S>(mut streams: Vec<S>, union: fn(S, S) -> S) -> Result<S> {
+    if streams.len() <= 1 {
+        return streams.pop().ok_or_else(untimed);
+    }
+    let later = streams.split_off(streams.len() / 2);
+    Ok(union(in_pairs(streams, union)?, in_pairs(later, union)?))
 }
 
 /// Whether it works only with times.

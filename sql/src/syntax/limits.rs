@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, Select, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -17,6 +17,12 @@ pub(crate) const DEPTH: usize = 200;
 /// In a statement, with its views and functions written out.
 pub(crate) const EXPRESSIONS: usize = 100_000;
 pub(crate) const OPERATORS: usize = 2000;
+/// Operators one after another, through materialized views too. Each calls the next, on a worker's own stack.
+pub(crate) const CHAIN: usize = 400;
+/// Of an `ARRAY`, a `MAP` or a `ROW` within another.
+pub(crate) const TYPE_DEPTH: usize = 32;
+/// It is a part of the names of states, which are short.
+pub(super) const VERSION: u32 = 9999;
 /// Enough for the deepest text within the limits, in a build without optimization. Only what is used takes memory.
 pub(crate) const STACK_BYTES: usize = 512 << 20;
 
@@ -41,7 +47,8 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::LParen | Token::LBracket => nesting += 1,
             Token::RParen | Token::RBracket => nesting = nesting.saturating_sub(1),
             Token::Word(word) => {
-                relations += usize::from(matches!(word.keyword, Keyword::SELECT | Keyword::JOIN))
+                relations +=
+                    usize::from(matches!(word.keyword, Keyword::SELECT | Keyword::VALUES | Keyword::JOIN))
             }
             _ => {}
         }
@@ -68,19 +75,28 @@ pub(crate) fn check_depth(tree: &impl Visit) -> Result<usize> {
         expressions: usize,
     }
     impl Visitor for Depth {
-        type Break = ();
+        type Break = Mistake;
 
-        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-            self.depth += 1;
-            self.expressions += 1;
-            if self.depth > DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Mistake> {
+            if select.from.len() <= DEPTH {
+                return ControlFlow::Continue(());
+            }
+            ControlFlow::Break(
+                Mistake::new(format_args!("a FROM has more than {DEPTH} tables")).near(&["from"]),
+            )
         }
 
-        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Mistake> {
+            self.depth += 1;
+            self.expressions += 1;
+            if self.depth > DEPTH { ControlFlow::Break(too_deep()) } else { ControlFlow::Continue(()) }
+        }
+
+        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Mistake> {
             self.depth -= 1;
             ControlFlow::Continue(())
         }
     }
     let mut depth = Depth::default();
-    if tree.visit(&mut depth).is_break() { Err(too_deep()) } else { Ok(depth.expressions) }
+    tree.visit(&mut depth).break_value().map_or(Ok(depth.expressions), Err)
 }

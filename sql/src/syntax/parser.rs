@@ -22,19 +22,33 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
     let tokens = tokenize(text)?;
     tokens
         .split(|token| token.token == Token::SemiColon)
+        .map(without_set)
         .filter(|tokens| !tokens.is_empty())
         .map(statement)
         .collect()
 }
 
-pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
-    Statements::of(&tokenize(text)?)?.whole(Statements::expression)
+/// Drops Flink's `EXECUTE STATEMENT SET BEGIN` and `END`, since all of a job's statements run together anyway.
+fn without_set(tokens: &[TokenWithSpan]) -> &[TokenWithSpan] {
+    let begins_with = |words: &&&str| {
+        let mut tokens = tokens.iter().map(|token| token.token.to_string());
+        words.split(' ').all(|word| tokens.next().is_some_and(|token| token.eq_ignore_ascii_case(word)))
+    };
+    let words = ["EXECUTE STATEMENT SET BEGIN", "BEGIN STATEMENT SET", "END"].iter().find(begins_with);
+    &tokens[words.map_or(0, |words| words.split(' ').count())..]
+}
+
+/// For a text of our own, which stands for what is at `span`.
+pub(crate) fn parse_expression(text: &str, span: Span) -> Result<Expr> {
+    let tokens = Vec::from_iter(tokenize(text)?.into_iter().map(|token| TokenWithSpan { span, ..token }));
+    Statements::of(&tokens)?.whole(Statements::expression)
 }
 
 fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > limits::TEXT_BYTES {
         return Err(Mistake::new(format_args!("it is longer than {} MiB", limits::TEXT_BYTES >> 20)));
     }
+    let text = text.trim_start_matches('\u{feff}');
     let mut tokens = Tokenizer::new(&Streaming, text).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     // The parser knows `ROW<a INT>` by another name.
@@ -134,6 +148,7 @@ impl Statements {
     }
 
     fn statement(&mut self) -> Result<Kind> {
+        let start = self.parser.peek_token_ref().span;
         if self.words("CREATE") {
             return self.create();
         }
@@ -145,11 +160,12 @@ impl Statements {
         if self.words("ALTER") {
             let name = self.output()?;
             self.expect("VERSION")?;
-            let version = self
-                .parser
-                .parse_literal_uint()?
-                .try_into()
-                .map_err(|_| Mistake::new("the version is too high"))?;
+            let span = self.parser.peek_token_ref().span;
+            let version =
+                self.parser.parse_literal_uint()?.try_into().ok().filter(|&it| it <= limits::VERSION);
+            let version = version.ok_or_else(|| {
+                Mistake::new(format_args!("a version is at most {}", limits::VERSION)).at(span)
+            })?;
             return match () {
                 _ if self.words("REBUILD") => Ok(Kind::Alter { name, version, edit: Edit::Rebuild }),
                 _ if self.words("FROM NOW ON") => Ok(Kind::Alter { name, version, edit: Edit::FromNowOn }),
@@ -158,6 +174,11 @@ impl Statements {
         }
         if self.words("DROP") {
             return Ok(Kind::Drop(self.output()?));
+        }
+        if self.words("SET") {
+            return Err(Mistake::new("a job has no settings in its text")
+                .help("give them as flags of the command")
+                .at(start));
         }
         if self.is_at_query() {
             Ok(Kind::Select(self.query()?))

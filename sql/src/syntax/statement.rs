@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, Query};
-use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 
 use crate::mistake::Mistake;
 
@@ -111,7 +111,9 @@ impl Statement {
     /// Gives a mistake of this statement a place, if it has none.
     pub(crate) fn locate(&self, mistake: Mistake) -> Mistake {
         let is_near = |token: &&TokenWithSpan| match &token.token {
-            Token::Word(word) => mistake.near.iter().any(|near| near.eq_ignore_ascii_case(&word.value)),
+            Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => {
+                mistake.near.iter().any(|near| near.eq_ignore_ascii_case(value))
+            }
             _ => false,
         };
         let span = self.tokens.iter().find(is_near).map_or(self.span(), |token| token.span);

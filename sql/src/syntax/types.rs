@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::sql::sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo};
 
+use super::limits::TYPE_DEPTH;
 use crate::mistake::{Mistake, Result};
 
 /// Every time is in UTC, and in milliseconds, as the library's are.
@@ -12,6 +13,29 @@ pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Millisecond
 
 /// The fields of a `ROW` keep their spelling.
 pub(crate) fn arrow_type(sql: &Sql) -> Result<DataType> {
+    type_at(sql, 0)
+}
+
+fn too_deep() -> Mistake {
+    Mistake::new(format_args!("a type is nested more than {TYPE_DEPTH} deep"))
+}
+
+/// Values are read and written by recursion, on the workers' own stacks.
+pub(crate) fn check_nesting(data_type: &DataType, depth: usize) -> Result<()> {
+    match data_type {
+        _ if depth > TYPE_DEPTH => Err(too_deep()),
+        DataType::List(item) | DataType::LargeList(item) => check_nesting(item.data_type(), depth + 1),
+        DataType::Map(entry, _) => check_nesting(entry.data_type(), depth),
+        DataType::Struct(fields) => fields.iter().try_for_each(|it| check_nesting(it.data_type(), depth + 1)),
+        _ => Ok(()),
+    }
+}
+
+fn type_at(sql: &Sql, depth: usize) -> Result<DataType> {
+    if depth > TYPE_DEPTH {
+        return Err(too_deep());
+    }
+    let arrow_type = |inner: &Sql| type_at(inner, depth + 1);
     let timestamp = |precision: Option<u64>| match precision {
         Some(4..) => Err(Mistake::new("times are kept to the millisecond")
             .help("write TIMESTAMP(3)")

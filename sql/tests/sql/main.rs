@@ -1,1 +1,7 @@
-//! Tests.
+//! SQL, through the crate's public API and its command.
+#![allow(clippy::unwrap_used)]
+
+mod limits;
+mod logic;
+mod mistakes;
+mod random;
