@@ -20,7 +20,7 @@ pub(crate) struct Mistake {
     /// What to write instead.
     pub help: Option<String>,
     pub span: Option<Span>,
-    /// Without a span, the caret goes to the first of these words in the statement.
+    /// Without a span, the caret goes to the first of these words in the statement. `(select` is one after a bracket.
     pub near: Vec<String>,
 }
 
@@ -46,6 +46,7 @@ impl Mistake {
     /// DataFusion gives it no place, but its text often names a column, a function or a value.
     fn unplaced(error: &DataFusionError) -> Self {
         let message = cause_of(error);
+        let is_keyword = |word: &&str| word.len() > 2 && word.chars().all(|c| c.is_ascii_uppercase());
         let near = match error.find_root() {
             DataFusionError::SchemaError(cause, _) => match &**cause {
                 SchemaError::FieldNotFound { field, .. } | SchemaError::AmbiguousReference { field } => {
@@ -53,7 +54,11 @@ impl Mistake {
                 }
                 _ => None,
             },
-            _ => message.split('\'').nth(1),
+            _ => message
+                .split('\'')
+                .nth(1)
+                .and_then(|quoted| quoted.split('(').next())
+                .or_else(|| message.split(' ').find(is_keyword)),
         };
         Self::new(&message).near(near.as_slice())
     }
@@ -122,6 +127,11 @@ impl From<DataFusionError> for Mistake {
             return own.clone();
         }
         let Some(diagnostic) = first.diagnostic() else { return Self::unplaced(first) };
+        // The error's own text names the operator too.
+        if diagnostic.message == "expressions have incompatible types" {
+            let mistake = Self::new(cause_of(first)).help("CAST one of them");
+            return Self { span: diagnostic.span.map(span_of), ..mistake };
+        }
         let notes = diagnostic.notes.iter().map(|note| &*note.message);
         let hints = Vec::from_iter(notes.chain(diagnostic.helps.iter().map(|help| &*help.message)));
         Self {
@@ -148,5 +158,7 @@ impl From<Mistake> for DataFusionError {
 pub(crate) fn cause_of(error: &DataFusionError) -> String {
     let text = error.find_root().message().into_owned();
     let text = text.split("\nThis issue was likely caused").next().unwrap_or_default();
+    // What comes before this repeats it for each signature.
+    let text = &text[text.find("No function matches").unwrap_or(0)..];
     text.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().trim().to_owned()
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Datelike, Timelike};
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray, StringBuilder};
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimestampMillisecondType};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMillisecondType};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -23,9 +24,17 @@ const KEPT_PATTERNS: usize = 16;
 pub(super) fn functions() -> [Arc<ScalarUDF>; 3] {
     use DataType::{Int64, Utf8};
     let exact = |types: &[DataType]| Signature::exact(types.to_vec(), Volatility::Immutable);
+    let times = [TimeUnit::Millisecond, TimeUnit::Second, TimeUnit::Microsecond, TimeUnit::Nanosecond];
+    let times = times.into_iter().map(|unit| DataType::Timestamp(unit, None)).chain([DataType::Date32]);
+    let of_times = times.map(|time| TypeSignature::Exact(vec![time, Utf8]));
     let with_group = [vec![Utf8, Utf8], vec![Utf8, Utf8, Int64]].map(TypeSignature::Exact);
     [
-        scalar("date_format", exact(&[TIMESTAMP, Utf8]), Utf8, date_format),
+        scalar(
+            "date_format",
+            Signature::one_of(of_times.collect(), Volatility::Immutable),
+            Utf8,
+            date_format,
+        ),
         scalar(
             "regexp_extract",
             Signature::one_of(with_group.into(), Volatility::Immutable),
@@ -138,9 +147,8 @@ pub(super) fn chrono_pattern(pattern: &str) -> Result<String> {
 
 fn date_format(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let (mut texts, mut parsed) = (StringBuilder::new(), ("", Vec::new()));
-    for row in
-        arguments[0].as_primitive::<TimestampMillisecondType>().iter().zip(arguments[1].as_string::<i32>())
-    {
+    let times = cast(&arguments[0], &TIMESTAMP)?;
+    for row in times.as_primitive::<TimestampMillisecondType>().iter().zip(arguments[1].as_string::<i32>()) {
         let (Some(millis), Some(pattern)) = row else {
             texts.append_null();
             continue;

@@ -11,4 +11,5 @@ mod spellings;
 pub(crate) use checked::check_arithmetic;
 pub(crate) use flink::check_pattern;
 pub(crate) use macros::{Macros, cast};
-pub(crate) use registry::{AS_OF, Functions, PROCTIME, WINDOW_BOUNDS, WINDOW_KINDS};
+pub(crate) use registry::{AS_OF, Functions, PROCTIME, WINDOW_BOUNDS, WINDOW_KINDS, proctime};
+pub(crate) use spellings::near_spellings;

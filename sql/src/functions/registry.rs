@@ -62,16 +62,19 @@ impl Default for Functions {
     }
 }
 
-/// Functions that the planner replaces. They are volatile, so that the optimizer leaves them alone.
+/// A function that the planner replaces. It is volatile, so that the optimizer leaves it alone.
+fn marker(name: String, signature: fn(Volatility) -> Signature, returns: DataType) -> Arc<ScalarUDF> {
+    scalar(&name.clone(), signature(Volatility::Volatile), returns, move |_| {
+        exec_err!("{name} cannot stand here")
+    })
+}
+
+pub(crate) fn proctime() -> Arc<ScalarUDF> {
+    marker(PROCTIME.to_owned(), Signature::nullary, TIMESTAMP)
+}
+
 fn markers() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let marker = |name: String, signature: fn(Volatility) -> Signature, returns| {
-        scalar(&name.clone(), signature(Volatility::Volatile), returns, move |_| {
-            exec_err!("{name} cannot stand here")
-        })
-    };
     let bounds = WINDOW_KINDS.iter().flat_map(|kind| WINDOW_BOUNDS.map(|bound| format!("{kind}_{bound}")));
-    bounds.map(move |name| marker(name, Signature::variadic_any, TIMESTAMP)).chain([
-        marker(PROCTIME.to_owned(), Signature::nullary, TIMESTAMP),
-        marker(AS_OF.to_owned(), Signature::variadic_any, DataType::Boolean),
-    ])
+    let bounds = bounds.map(|name| marker(name, Signature::variadic_any, TIMESTAMP));
+    bounds.chain([proctime(), marker(AS_OF.to_owned(), Signature::variadic_any, DataType::Boolean)])
 }

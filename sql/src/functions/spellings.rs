@@ -88,6 +88,13 @@ pub(super) fn spelling(name: &Ident, arguments: &[&Expr]) -> Result<Option<(usiz
     }))
 }
 
+/// A mistake in a function may have been written with another name for it.
+pub(crate) fn near_spellings(mistake: Mistake) -> Mistake {
+    let is_called = |body: &str| mistake.near.iter().any(|name| body.starts_with(&format!("{name}(")));
+    let names = Vec::from_iter(PLAIN.iter().filter(|known| is_called(known.2)).map(|known| known.0));
+    mistake.near(&names)
+}
+
 /// The whole units from `b` to `c`.
 fn difference((_, millis, months): (&str, i64, i64)) -> String {
     let between = |of: &dyn Fn(&str) -> String| {

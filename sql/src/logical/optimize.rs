@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility};
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use crate::functions::{AS_OF, PROCTIME, check_arithmetic, check_pattern};
 use crate::mistake::{Mistake, Result, span_of};
@@ -31,7 +33,31 @@ const RULES: [&str; 15] = [
 
 /// Coerces the types, and has arithmetic fail where it would wrap around.
 pub(crate) fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-    Ok(check_arithmetic(Analyzer::new().execute_and_check(plan, options, |_, _| {})?)?)
+    let coerced = Analyzer::new().execute_and_check(plan.clone(), options, |_, _| {});
+    Ok(check_arithmetic(coerced.map_err(|cause| Mistake::from(cause).at(first_mistyped(&plan)))?)?)
+}
+
+/// The place of a column in the first expression that has no type. The analyzer's errors have none.
+fn first_mistyped(plan: &LogicalPlan) -> Span {
+    let mut found = None;
+    let _ = plan.apply_with_subqueries(|plan| {
+        let schema = merge_schema(&plan.inputs());
+        plan.apply_expressions(|expr| {
+            expr.apply(|part| {
+                let is_mistyped = |expr: &Expr| expr.get_type(&schema).is_err();
+                let mut is_innermost = is_mistyped(part);
+                part.apply_children(|child| {
+                    is_innermost &= !is_mistyped(child);
+                    Ok(TreeNodeRecursion::Continue)
+                })?;
+                if is_innermost {
+                    found = part.column_refs().iter().filter_map(|column| column.spans().first()).min();
+                }
+                Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+            })
+        })
+    });
+    found.map_or(Span::empty(), span_of)
 }
 
 /// For a query over streams.
@@ -60,10 +86,12 @@ fn check(expr: &Expr) -> Result<TreeNodeRecursion> {
         {
             let mistake = Mistake::new("this subquery could give several rows")
                 .help("aggregate it, or add ORDER BY … LIMIT 1");
-            return Err(Mistake { span: it.spans.first().map(span_of), ..mistake });
+            return Err(mistake.near(&["(select"]));
         }
         Expr::Placeholder(parameter) => {
-            return Err(Mistake::new(format_args!("a job has no parameter {}", parameter.id)));
+            return Err(
+                Mistake::new(format_args!("a job has no parameter {}", parameter.id)).near(&[&parameter.id])
+            );
         }
         _ => {}
     }

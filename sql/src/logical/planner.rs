@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast;
 use super::table_functions::WindowFunctions;
 use super::unnest::Unnests;
 use super::{as_of, group_windows, rewrite, size};
-use crate::functions::{Functions, Macros};
+use crate::functions::{Functions, Macros, near_spellings};
 use crate::mistake::{Mistake, Result};
 use crate::syntax::types;
 
@@ -73,7 +73,8 @@ impl Planner {
     pub(crate) fn query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
         self.macros.expand(&mut query)?;
         rewrite::query(&mut query)?;
-        let plan = self.sql().sql_statement_to_plan(ast::Statement::Query(query))?;
+        let plan = self.sql().sql_statement_to_plan(ast::Statement::Query(query));
+        let plan = plan.map_err(|cause| near_spellings(cause.into()))?;
         size::check(&plan)?;
         let plan = plan.transform_up_with_subqueries(|plan| {
             Ok(Transformed::yes(match plan {

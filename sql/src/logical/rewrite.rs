@@ -1,11 +1,13 @@
 //! Brings Flink's syntax into a form that DataFusion plans.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select,
-    SetExpr, SetOperator, SetQuantifier, TableFactor, TableVersion, VisitMut, VisitorMut,
+    SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, TableVersion, Value, VisitMut, VisitorMut,
+    visit_expressions_mut,
 };
 
 use super::unnest;
@@ -23,6 +25,10 @@ impl VisitorMut for Rewrite {
 
     /// Equal parts of a job are worked out once anyway.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Mistake> {
+        if query.with.as_ref().is_some_and(|with| with.recursive) {
+            let mistake = Mistake::new("a RECURSIVE query cannot be kept current").near(&["recursive"]);
+            return ControlFlow::Break(mistake.help("write a JOIN for each level"));
+        }
         query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|cte| cte.materialized = None);
         check_copies(&query.body).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
@@ -33,6 +39,7 @@ impl VisitorMut for Rewrite {
                 Mistake::new("SELECT cannot write").help("write INSERT INTO … SELECT").near(&["into"]),
             );
         }
+        name_repeats(&mut select.projection);
         if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
             *keys = keys.drain(..).flat_map(window_bounds).collect();
         }
@@ -76,6 +83,35 @@ impl VisitorMut for Rewrite {
             *expr = cast(expr.clone(), Some(DataType::BigInt(None)));
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// DataFusion names a column after its expression, less any casts, and refuses two of one name. So `SELECT a, a` and
+/// `SELECT NULL, NULL` get Flink's names for the repeats.
+fn name_repeats(items: &mut [SelectItem]) {
+    let bare_name = |expr: &Expr| match expr {
+        Expr::Identifier(name) => Some(name.value.clone()),
+        Expr::CompoundIdentifier(names) => Some(names.last()?.value.clone()),
+        _ => None,
+    };
+    let unnamed =
+        |item: &SelectItem| if let SelectItem::UnnamedExpr(expr) = item { bare_name(expr) } else { None };
+    let (columns, mut seen) =
+        (HashSet::<String>::from_iter(items.iter().filter_map(unnamed)), HashSet::new());
+    for (at, item) in items.iter_mut().enumerate() {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        let mut named = expr.clone();
+        let _ = visit_expressions_mut(&mut named, |part| {
+            if let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = part {
+                *part = std::mem::replace(inner, Expr::value(Value::Null));
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let hides_column =
+            bare_name(expr).is_none() && bare_name(&named).is_some_and(|it| columns.contains(&it));
+        if hides_column || !seen.insert(named.to_string()) {
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("expr${at}")) };
+        }
     }
 }
 

@@ -157,7 +157,8 @@ pub(super) fn call(
         _ => {
             let help = "there are COUNT, SUM, AVG, MIN, MAX, BOOL_AND, BOOL_OR, VAR, STDDEV, FIRST_VALUE and LAST_VALUE; for the \
                         others, keep the rows in a materialized view and aggregate in the SELECT that reads it";
-            return refuse(format!("{name} cannot be kept current"), help);
+            let mistake = Mistake::new(format_args!("{name} cannot be kept current")).help(help);
+            return Err(mistake.near(&[name, if name == "string_agg" { "listagg" } else { name }]));
         }
     };
     if matches!(function, Function::Sum | Function::Avg | Function::Variance { .. }) {

@@ -1,14 +1,15 @@
 //! Makes the nodes of joins as of a time.
 
-use datafusion::common::JoinType;
+use datafusion::common::{JoinType, ScalarValue};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{AsOfJoin, BinaryExpr, Expr, Operator, when};
+use datafusion::logical_expr::{AsOfJoin, BinaryExpr, Expr, Operator, lit, when};
 
-use super::calc::{Inputs, calc, merged, needs_watermark, retime, select};
+use super::calc::{Inputs, calc, merged, needs_watermark, retime, select, without_clock};
 use super::describe::expression;
 use super::expr::{as_column, by_place, column, columns, columns_of, substitute};
 use super::join::On;
 use super::node::{Clock, Node, Op, Plan};
+use crate::functions::proctime;
 use crate::logical::AsOf;
 use crate::mistake::{Mistake, Result};
 
@@ -73,6 +74,9 @@ fn join(
         .and(left.clock)
         .ok_or_else(|| needs_watermark("a join as of a time", &named).near(&WORDS))?;
     let is_lookup = clock == Clock::Processing;
+    let by_events =
+        in_event_time(&left, time).filter(|_| keys.iter().all(|key| key.0 != time)).transpose()?;
+    let (reads_clock_later, left) = (by_events.is_some(), by_events.unwrap_or(left));
     if !is_lookup {
         right = versions(right, &keys)?;
         // Of several times, the rows' own is the one from which the others are computed.
@@ -88,7 +92,11 @@ fn join(
     }
     let start = left.width();
     let plan = Node::new(Op::AsOf { keys, is_lookup }, [left, right])?;
-    let place = |at: usize| column(if at < width { at } else { at - width + start });
+    let place = |at: usize| match at.checked_sub(width) {
+        None if at == time && reads_clock_later => proctime().call(Vec::new()),
+        None => column(at),
+        Some(at) => column(start + at),
+    };
     let mut conditions = Vec::from_iter(on.conditions.iter().map(|condition| substitute(condition, &place)));
     let mut outputs = Vec::from_iter((0..width + other).map(place));
     if !is_outer {
@@ -105,6 +113,14 @@ fn join(
         }
     }
     calc(plan, conditions, outputs)
+}
+
+/// A lookup needs no time. So rows that read the clock only for it keep their own, and their windows can close.
+fn in_event_time(rows: &Plan, time: usize) -> Option<Result<Plan>> {
+    let (clocked, conditions, mut outputs) = merged(rows, &[], &columns(0..rows.width()));
+    outputs[time] = lit(ScalarValue::TimestampMillisecond(None, None));
+    let input = without_clock(&clocked, &conditions, &outputs)?;
+    (input.clock == Some(Clock::Event)).then(|| calc(input, conditions, outputs))
 }
 
 /// A view that keeps the latest row of each key stands for all of its rows, as in Flink.
@@ -127,7 +143,7 @@ fn versions(right: Plan, keys: &[(usize, usize)]) -> Result<Plan> {
     {
         return Ok(right);
     }
-    let first = |at| if at == number { datafusion::logical_expr::lit(1_i64) } else { column(at) };
+    let first = |at| if at == number { lit(1_i64) } else { column(at) };
     let [conditions, outputs] =
         [conditions, outputs].map(|exprs| Vec::from_iter(exprs.iter().map(|expr| substitute(expr, &first))));
     calc(rows.clone(), conditions, outputs.into_iter().chain([column(top.order[0].0)]).collect())

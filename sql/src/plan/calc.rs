@@ -66,6 +66,13 @@ pub(super) fn merged(below: &Plan, conditions: &[Expr], outputs: &[Expr]) -> (Pl
     (below.input().clone(), conditions.collect(), outputs.iter().map(written_out).collect())
 }
 
+/// The input of a node that reads the clock, if these expressions do not use what it reads.
+pub(super) fn without_clock(node: &Plan, conditions: &[Expr], outputs: &[Expr]) -> Option<Plan> {
+    let mut read = conditions.iter().chain(outputs).flat_map(expr::columns_of);
+    (matches!(node.op, Op::Proctime) && read.all(|column| column + 1 < node.width()))
+        .then(|| node.input().clone())
+}
+
 fn depth(exprs: &[Expr]) -> usize {
     let of = |expr: &Expr| {
         let mut deepest = 0;

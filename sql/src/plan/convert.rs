@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::aggregate::direction;
-use super::calc::{self, Inputs, calc, filter, select};
+use super::calc::{self, Inputs, calc, filter, merged, select, without_clock};
 use super::expr::{by_place, column, columns, unsupported_subquery};
 use super::node::{Node, Op, Plan};
 use super::{aggregate, as_of, join, over};
@@ -62,7 +62,12 @@ fn convert_node(plan: &LogicalPlan) -> Result<Plan> {
         }
         LogicalPlan::SubqueryAlias(alias) => convert(&alias.input),
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => convert(&sort.input),
-        LogicalPlan::Projection(it) => select(convert(&it.input)?, all(&it.expr, it.input.schema())?),
+        LogicalPlan::Projection(it) => {
+            let plan = select(convert(&it.input)?, all(&it.expr, it.input.schema())?)?;
+            let (below, conditions, outputs) = merged(&plan, &[], &columns(0..plan.width()));
+            without_clock(&below, &conditions, &outputs)
+                .map_or(Ok(plan), |input| calc(input, conditions, outputs))
+        }
         LogicalPlan::Filter(it) => {
             let condition = by_place(&it.predicate, it.input.schema())?;
             filter(convert(&it.input)?, split_conjunction(&condition).into_iter().cloned().collect())

@@ -41,6 +41,11 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     if let Some(past) = tokens.get(STATEMENT_TOKENS) {
         return refuse(past, format!("the statement has more than {STATEMENT_TOKENS} words and signs"));
     }
+    let mut suffixes =
+        tokens.windows(2).filter(|it| it[0].token == Token::RBracket && it[1].token == Token::LBracket);
+    if let Some(past) = suffixes.nth(OPERATORS) {
+        return refuse(&past[1], "arrays are nested too deeply".to_owned());
+    }
     let (mut nesting, mut relations) = (0_usize, 0);
     for token in tokens {
         match &token.token {
@@ -86,7 +91,15 @@ pub(crate) fn check_depth(tree: &impl Visit) -> Result<usize> {
             )
         }
 
-        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Mistake> {
+        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Mistake> {
+            let steps = match expr {
+                Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
+                Expr::CompoundIdentifier(names) => names.len(),
+                _ => 0,
+            };
+            if steps > 2 * TYPE_DEPTH {
+                return ControlFlow::Break(Mistake::new("a field lies deeper than any type is nested"));
+            }
             self.depth += 1;
             self.expressions += 1;
             if self.depth > DEPTH { ControlFlow::Break(too_deep()) } else { ControlFlow::Continue(()) }

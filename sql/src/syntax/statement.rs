@@ -110,13 +110,19 @@ impl Statement {
 
     /// Gives a mistake of this statement a place, if it has none.
     pub(crate) fn locate(&self, mistake: Mistake) -> Mistake {
-        let is_near = |token: &&TokenWithSpan| match &token.token {
-            Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => {
-                mistake.near.iter().any(|near| near.eq_ignore_ascii_case(value))
+        let is_near = |pair: &&[TokenWithSpan]| match &pair[1].token {
+            Token::Word(Word { value, .. })
+            | Token::SingleQuotedString(value)
+            | Token::Placeholder(value) => {
+                let mut words = mistake.near.iter().map(|near| match pair[0].token {
+                    Token::LParen => near.trim_start_matches('('),
+                    _ => near,
+                });
+                words.any(|near| near.eq_ignore_ascii_case(value))
             }
             _ => false,
         };
-        let span = self.tokens.iter().find(is_near).map_or(self.span(), |token| token.span);
+        let span = self.tokens.windows(2).find(is_near).map_or(self.span(), |pair| pair[1].span);
         mistake.at(span)
     }
 }

@@ -61,7 +61,8 @@ fn type_at(sql: &Sql, depth: usize) -> Result<DataType> {
             _ => {
                 return Err(Mistake::new(format_args!(
                     "{sql} must have 1 to 38 digits, and a scale within those"
-                )));
+                ))
+                .near(&["decimal", "numeric", "dec"]));
             }
         },
         Sql::Text

@@ -46,6 +46,8 @@ fn a_text_past_a_limit_is_refused() {
         (select(nested("TIMESTAMPDIFF(MONTH, x, ", "x", ")", 60)), "more than 100000 expressions"),
         (select(format!("CAST(NULL AS {})", nested("ARRAY<", "INT", " >", 10_000))), "deep"),
         (select(format!("CAST(NULL AS {})", nested("", "INT", "[]", 20_000))), "deep"),
+        (select(nested("", "x", ".x", 20_000)), "deeper than any type"),
+        (select(nested("", "x", "[1].x", 9000)), "deeper than any type"),
         (select(nested("ARRAY[", "x", "]", 40)), "nested more than 32 deep"),
         (nested("", "SELECT 1", " UNION SELECT 1", 10_000), "more than 200 SELECTs"),
         (nested("", "VALUES (1)", " UNION VALUES (1)", 5000), "more than 200 SELECTs"),

@@ -202,7 +202,10 @@ fn run_queries() {
             check(&oracle, &texts, &query.steps[step].view, shape, !seed).map_err(|cause| (texts, cause))
         };
         match attempt(query.steps.len() - 1) {
-            Ok(compared) => rows += compared,
+            Ok(compared) => {
+                rows += compared;
+                eprintln!("ok {seed} {compared}");
+            }
             Err(failure) => {
                 let mut earlier =
                     (0..query.steps.len() - 1).filter(|&step| !query.steps[step].view.unfinished);

@@ -15,7 +15,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility, create_udf};
 use datafusion::optimizer::Optimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::input::Record;
 
@@ -31,7 +31,7 @@ const RULES: [&str; 7] = [
 ];
 
 /// A row of a result. What the query leaves out is `None`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answer {
     k: Option<i64>,
