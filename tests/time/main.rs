@@ -18,6 +18,7 @@ mod periods;
 mod random;
 mod recovery;
 mod refusals;
+mod retime;
 mod sessions;
 mod set_aside;
 mod spreading;

@@ -1,6 +1,7 @@
 //! From a query to DataFusion's logical plan, with nodes of our own for windows and versioned tables.
 
 mod as_of;
+mod distinct_on;
 mod group_windows;
 mod optimize;
 mod planner;

@@ -10,14 +10,14 @@ use datafusion::common::{DFSchema, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+    AggregateUDF, Distinct, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::table_functions::WindowFunctions;
 use super::unnest::Unnests;
-use super::{as_of, group_windows, rewrite, size};
+use super::{as_of, distinct_on, group_windows, rewrite, size};
 use crate::functions::{Functions, Macros, near_spellings};
 use crate::mistake::{Mistake, Result};
 use crate::syntax::types;
@@ -72,6 +72,7 @@ impl Planner {
     /// Its types are not yet coerced.
     pub(crate) fn query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
         self.macros.expand(&mut query)?;
+        size::check_with(&query)?;
         rewrite::query(&mut query)?;
         let plan = self.sql().sql_statement_to_plan(ast::Statement::Query(query));
         let plan = plan.map_err(|cause| near_spellings(cause.into()))?;
@@ -80,6 +81,7 @@ impl Planner {
             Ok(Transformed::yes(match plan {
                 LogicalPlan::Aggregate(aggregate) => group_windows::rewrite(aggregate)?,
                 LogicalPlan::Join(join) if as_of::is_marked(&join) => as_of::rewrite(join)?,
+                LogicalPlan::Distinct(Distinct::On(distinct)) => distinct_on::rewrite(distinct)?,
                 other => return Ok(Transformed::no(other)),
             }))
         });

@@ -1,15 +1,77 @@
 //! How large a query is with its views written out. Views and `WITH` can double it with each line.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, Query, TableFactor, TableFunctionArgs, Visit, Visitor, visit_expressions,
+};
 
 use crate::mistake::{Mistake, Result};
 use crate::syntax::limits;
 
 /// The number of an expression's parts, and its depth.
 type Size = (usize, usize);
+
+/// Before there is a plan, since DataFusion walks all of one as it makes it.
+pub(super) fn check_with(query: &Query) -> Result<()> {
+    #[derive(Default)]
+    struct Tables {
+        /// How many each part of a `WITH` reads.
+        parts: HashMap<String, usize>,
+        names: HashMap<*const Query, String>,
+        /// The same for each query that has begun.
+        open: Vec<usize>,
+    }
+    impl Tables {
+        fn add(&mut self, tables: usize) -> ControlFlow<()> {
+            let Some(count) = self.open.last_mut() else { return ControlFlow::Continue(()) };
+            *count += tables;
+            if *count > limits::OPERATORS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+    }
+    impl Visitor for Tables {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+            let parts = query.with.iter().flat_map(|with| &with.cte_tables);
+            self.names.extend(parts.map(|part| (&raw const *part.query, part.alias.name.value.clone())));
+            self.open.push(0);
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+            let count = self.open.pop().unwrap_or(0);
+            let Some(name) = self.names.remove(&std::ptr::from_ref(query)) else { return self.add(count) };
+            self.parts.entry(name).and_modify(|other| *other = count.max(*other)).or_insert(count);
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+            let name = match factor {
+                TableFactor::Table { name, args: None, .. } => {
+                    name.0.last().and_then(|it| it.as_ident()).cloned()
+                }
+                // A window function names its table first.
+                TableFactor::Table { args: Some(TableFunctionArgs { args, .. }), .. } => first_name(args),
+                TableFactor::TableFunction { expr, .. } => first_name(expr),
+                _ => return ControlFlow::Continue(()),
+            };
+            self.add(name.and_then(|name| self.parts.get(&name.value).copied()).unwrap_or(1).max(1))
+        }
+    }
+    query.visit(&mut Tables::default()).break_value().map_or(Ok(()), |()| Err(too_many_operators()))
+}
+
+fn first_name(tree: &impl Visit) -> Option<Ident> {
+    let found = visit_expressions(tree, |expr| match expr {
+        ast::Expr::Identifier(name) => ControlFlow::Break(name.clone()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.break_value()
+}
 
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let mut operators = 0;
@@ -18,9 +80,13 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
         Ok(if operators > limits::OPERATORS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     if operators > limits::OPERATORS {
-        return Err(too_large(format_args!("the query has more than {} operators", limits::OPERATORS)));
+        return Err(too_many_operators());
     }
     of_columns(plan).map(drop)
+}
+
+fn too_many_operators() -> Mistake {
+    too_large(format_args!("the query has more than {} operators", limits::OPERATORS))
 }
 
 fn too_large(what: std::fmt::Arguments<'_>) -> Mistake {

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Visit, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query, Value, Visit, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
@@ -307,6 +307,18 @@ fn in_lower_case<T: Visit + VisitMut>(mut tree: T) -> Result<T> {
     struct LowerCase;
     impl VisitorMut for LowerCase {
         type Break = ();
+
+        /// DataFusion takes the field in `items[1].name` only as a text.
+        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+            if let Expr::CompoundFieldAccess { access_chain, .. } = expr {
+                for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(name.value.clone())));
+                    }
+                }
+            }
+            ControlFlow::Continue(())
+        }
 
         fn pre_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<()> {
             ident.value = ident.value.to_lowercase();

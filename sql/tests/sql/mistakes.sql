@@ -46,7 +46,7 @@ SELECT id, SUM(name) FROM t GROUP BY id
 --         ^ sum
 
 SELECT id FROM t WHERE COUNT(*) > 1
---                     ^ WHERE
+--               ^ WHERE
 
 SELECT id, YEAR(ts, 1) FROM t
 --         ^ takes 1

@@ -6,6 +6,7 @@ mod input;
 mod oracle;
 mod query;
 mod relational;
+mod store;
 mod temporal;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use leister_sql::Job;
 use self::input::{Batch, COLUMNS, LATENESS, Record, Shape};
 use self::oracle::{Answer, Oracle};
 use self::query::{Query, View};
+use self::store::CountingStore;
 
 const QUERIES: u32 = 100;
 const FAULTS: [Fault; 4] =
@@ -109,8 +111,9 @@ impl Run {
     }
 }
 
-fn config(rng: &mut Rng) -> Config {
-    let config = Driver::config().workers(rng.usize(1..=3)).general_path(rng.u8(..4) == 0);
+fn config(rng: &mut Rng, store: &CountingStore) -> Config {
+    let config =
+        Driver::config().store(store.clone()).workers(rng.usize(1..=3)).general_path(rng.u8(..4) == 0);
     if rng.bool() { config.cache_bytes(rng.usize(1..2000)) } else { config }
 }
 
@@ -139,11 +142,14 @@ fn check(
         compared += expected.len();
         run.compare(&expected)
     };
-    let (mut driver, built) = Driver::start_with(config(rng), run.builder(&spouts))?;
+    let store = CountingStore::default();
+    let (mut driver, built) = Driver::start_with(config(rng, &store), run.builder(&spouts))?;
     built?;
+    run.settle(&mut driver)?;
+    let at_first = store.records();
     for (number, batch) in batches.iter().enumerate() {
         match rng.u8(..12) {
-            0 => driver.restart_with(config(rng), run.builder(&spouts))??,
+            0 => driver.restart_with(config(rng, &store), run.builder(&spouts))??,
             1..3 => driver.inject(FAULTS[rng.usize(..4)]),
             _ => {}
         }
@@ -155,7 +161,7 @@ fn check(
             run.settle(&mut driver)?;
             spouts = Spouts::default();
             batches[..=number].iter().for_each(|batch| spouts.push(batch));
-            driver.restart_with(config(rng), run.builder(&spouts))??;
+            driver.restart_with(config(rng, &store), run.builder(&spouts))??;
         }
         tables.iter_mut().zip(&batch.appended).for_each(|(table, rows)| table.extend(rows.iter().cloned()));
         for change in &batch.changes {
@@ -169,6 +175,12 @@ fn check(
         if view.prompt || batch.pauses {
             compare(&run, &tables, batch.watermark).with_context(|| format!("after batch {number}"))?;
         }
+    }
+    // When all rows have gone, the states hold what they did before any came.
+    if !job.contains("FROM a") && !job.contains("FROM b") {
+        spouts.changing.push(tables[2].drain(..).map(Change::Retract));
+        run.settle(&mut driver)?;
+        ensure!(store.records() == at_first, "with no rows left, there are records in {:?}", store.records());
     }
     if !run.resumable {
         spouts.close();
@@ -193,7 +205,7 @@ fn run_queries() {
     for seed in seeds.clone() {
         let mut rng = Rng::with_seed(seed);
         let (shape, depth) = (Shape { aligned: rng.u8(..3) > 0, unique: rng.bool() }, rng.u8(1..4));
-        let mut query = Query { rng, shape, steps: Vec::new(), joins: 2 };
+        let mut query = Query { rng, shape, steps: Vec::new(), joins: 2, only_changing: seed % 5 == 0 };
         query.any(depth);
         query.steps.iter().for_each(|step| *kinds.entry(step.kind).or_default() += 1);
         let columns = query.result_columns();

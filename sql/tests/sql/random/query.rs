@@ -41,6 +41,8 @@ pub struct Query {
     pub steps: Vec<Step>,
     /// How many more joins there may be. Each multiplies the rows.
     pub joins: u8,
+    /// It reads only `c`, so that all of its rows can go.
+    pub only_changing: bool,
 }
 
 /// `[3s]` is an interval in a job, and milliseconds for the batch engine.

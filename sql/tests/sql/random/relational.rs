@@ -8,7 +8,7 @@ impl Query {
     /// Operators of any kind, up to `depth` of them one after another.
     pub fn any(&mut self, depth: u8) -> View {
         let Some(depth) = depth.checked_sub(1) else { return self.table() };
-        let choice = self.rng.u8(..24);
+        let choice = self.rng.u8(..if self.only_changing { 16 } else { 28 });
         if choice >= 16 {
             return self.closing(depth, false);
         }
@@ -27,7 +27,7 @@ impl Query {
     }
 
     fn table(&mut self) -> View {
-        let name = self.pick(&["a", "b", "c", "c"]);
+        let name = if self.only_changing { "c" } else { self.pick(&["a", "b", "c"]) };
         let view = View { appends: name != "c", clocked: name != "c", prompt: true, ..View::default() };
         if !self.chance(8) {
             return self.add_same("table", view, &format!("SELECT {ALL} FROM {name} WHERE NOT beat"));
