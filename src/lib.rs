@@ -40,6 +40,7 @@ mod cluster;
 mod commit;
 mod compile;
 mod config;
+mod description;
 mod drpc;
 mod executor;
 pub mod inspect;

@@ -128,6 +128,18 @@ impl Topology {
         self
     }
 
+    /// Stores a text with the data, for a program that makes its topology from a user's definition and must know what
+    /// that was. It is written with every commit, so keep it to some kilobytes.
+    ///
+    /// `replaces` is the text that the program has found, by `Config::stored_description`. If the data has neither text,
+    /// the start is refused.
+    pub fn describe(&self, description: &str, replaces: Option<&str>) -> &Self {
+        let declarations = &mut self.plan().declarations;
+        declarations.description = Some(description.to_owned());
+        declarations.replaced_description = replaces.map(str::to_owned);
+        self
+    }
+
     pub(crate) fn plan(&self) -> MutexGuard<'_, Plan> {
         self.0.plan.lock()
     }

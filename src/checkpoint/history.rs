@@ -21,6 +21,13 @@ impl Checkpoints {
         shown
     }
 
+    /// The batch log's head, if it has one.
+    pub(crate) fn latest_head(&self) -> Result<Option<Vec<u8>>, Error> {
+        let log = &mut self.attempt().log;
+        log.refresh()?;
+        Ok(log.manifest.head().map(<[u8]>::to_vec))
+    }
+
     fn retained(&self, latest: &Manifest, mut show: impl FnMut(&Manifest)) -> Result<(), Error> {
         let floor = latest.floor.map(|floor| read_root(&*self.objects, floor));
         let mut manifest = floor.transpose()?.unwrap_or_default();

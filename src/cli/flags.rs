@@ -95,8 +95,8 @@ impl Flags {
         self.process.unwrap_or(0) == 0
     }
 
-    /// Everything but the server.
-    pub(super) fn config(&self) -> anyhow::Result<Config> {
+    /// The settings that they stand for, but for the server.
+    pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = match (&self.data_dir, &self.store) {
             (Some(dir), _) => Config::new().data_dir(dir),
             (_, Some(url)) => Config::new().store(store_at(url)?),

@@ -38,6 +38,9 @@ pub(crate) struct Head {
     /// The epoch in which an operator let the sinks repeat rows, or 0. That holds until the next commit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: u64,
+    /// What `Topology::describe` has given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +122,7 @@ impl Head {
             released: None,
             garbage: Vec::new(),
             restored: 0,
+            description: None,
         }
     }
 

@@ -219,6 +219,14 @@ fn check_whole(job: &Job, head: &Head) -> Result<(), Error> {
             "it belongs to topology \"{theirs}\", not \"{ours}\"; use another store or that name"
         )));
     }
+    let declared = &job.plan.declarations;
+    if head.description.is_some()
+        && ![&declared.description, &declared.replaced_description].contains(&&head.description)
+    {
+        let message = "it has a description that this topology has not taken into account; start again, once no other \
+                       run is changing the job";
+        return Err(mismatch(message.to_owned()));
+    }
     if let Some(prepared) = head.prepared.as_ref().filter(|prepared| prepared.exact_shape.is_some())
         && prepared.exact_shape != job.exact_shape
     {

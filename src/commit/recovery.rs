@@ -212,6 +212,7 @@ fn adopt(
     head.lanes = job.settings.processes as u32;
     head.workers = job.settings.total_workers();
     head.released = None;
+    head.description.clone_from(&job.plan.declarations.description);
     log.write(entries)?;
 
     let garbage = std::mem::take(&mut log.head.garbage);

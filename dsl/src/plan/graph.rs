@@ -94,6 +94,9 @@ pub struct Declarations {
     pub renamed_spouts: Vec<(String, String)>,
     pub dropped_sinks: BTreeSet<String>,
     pub inexact: bool,
+    pub description: Option<String>,
+    /// The description that the stored data may have instead.
+    pub replaced_description: Option<String>,
 }
 
 impl Plan {
