@@ -1,0 +1,3 @@
+-- The bids of a few auctions.
+-- Gives: auction BIGINT, price BIGINT
+SELECT auction, price FROM bid WHERE MOD(auction, 123) = 0
