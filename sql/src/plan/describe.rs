@@ -211,7 +211,11 @@ impl Node {
 
     /// What this node does to its inputs.
     pub(crate) fn label(&self) -> String {
-        let names = &self.input_names();
+        self.label_over(&self.input_names())
+    }
+
+    /// The same, with other names for the inputs' columns.
+    pub(crate) fn label_over(&self, names: &[String]) -> String {
         let all = |exprs: &[Expr], between: &str| {
             Vec::from_iter(exprs.iter().map(|it| expression(it, names))).join(between)
         };
