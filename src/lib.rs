@@ -42,6 +42,8 @@ mod compile;
 mod config;
 mod drpc;
 mod executor;
+#[cfg(any(feature = "files", feature = "kafka"))]
+pub mod format;
 pub mod inspect;
 mod lifecycle;
 #[cfg(any(doc, doctest))]

@@ -11,8 +11,6 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"Rar!\x1a\x07", "a RAR archive"),
     (0, b"\x1f\x9d", "in the format of `compress`"),
     (0, b"LZIP\x01", "in the lzip format"),
-    (0, b"\x89LZO\0", "in the lzop format"),
-    (0, b"\xff\x06\0\0sNaPpY", "in the Snappy format"),
     (0, b"PAR1", "in the Parquet format"),
     (0, b"Obj\x01", "in the Avro format"),
     (0, b"ORC", "in the ORC format"),

@@ -15,7 +15,7 @@ use crate::symbols::{Symbols, UTF_8_BOM};
 
 type Decode<T> = dyn Fn(Block<'_>, &mut SpoutEmitter<'_, T>) + Send + Sync;
 
-/// Turns the text of one stream's records into tuples. [`Format::decoder`](crate::Format::decoder) makes one.
+/// Turns the text of one stream's records into tuples. A [`Format`](crate::Format) makes one.
 pub struct RecordDecoder<T>(pub(crate) Arc<Decode<T>>);
 
 impl<T> Clone for RecordDecoder<T> {
@@ -125,7 +125,7 @@ impl Framing {
     }
 }
 
-fn text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<Cow<'a, str>, String> {
+pub(crate) fn text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<Cow<'a, str>, String> {
     match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
         Some(text) if memchr(0, text.as_bytes()).is_none() => Ok(text),
         Some(_) => {

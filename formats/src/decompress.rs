@@ -1,4 +1,4 @@
-//! Decompresses gzip, zstd, xz, bzip2 and lz4 from any reader.
+//! Decompresses gzip, zstd, xz, bzip2, lz4, LZO and Snappy from any reader.
 //!
 //! A stream is a run of members (frames, in zstd and lz4), with perhaps zeros after each. A library decodes one
 //! member at a time, since each treats what follows a member in a way of its own.
@@ -11,6 +11,9 @@ use flate2::bufread::GzDecoder;
 use lzma_rust2::XzReader;
 use ruzstd::decoding::StreamingDecoder;
 use ruzstd::decoding::errors::FrameDecoderError;
+
+use crate::ranged::read_array;
+use crate::unpack::{Hadoop, Unpacker};
 
 /// The most history that a zstd or xz member may ask its decoder to keep.
 const MAX_WINDOW_BYTES: u64 = 1 << 30;
@@ -25,6 +28,8 @@ enum Signature {
     Xz,
     Bzip2,
     Lz4,
+    Lzop,
+    Snappy,
     /// A frame of zstd or lz4 that holds no content.
     Skippable,
 }
@@ -39,18 +44,21 @@ impl Signature {
             [0xfd, b'7', b'z', b'X', ..] => Self::Xz,
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
             [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => Self::Lz4,
+            [0x89, b'L', b'Z', b'O', ..] => Self::Lzop,
+            [0xff, 0x06, 0, 0, ..] => Self::Snappy,
             [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Skippable,
             _ => return None,
         })
     }
 }
 
-/// Whether a [`Decoder`] reads a stream that starts with these bytes. Ten are enough to tell.
+/// Whether a [`Decoder`] reads a stream that starts with these bytes. Ten are enough to tell, except for
+/// Hadoop's framing of LZO and Snappy, which has no signature: that takes some hundred.
 pub fn is_compressed(start: &[u8]) -> bool {
     match Signature::of(start) {
         // Text can start with `BZh9`, so the signature of a block, or of the stream's end, must follow.
         Some(Signature::Bzip2) => matches!(start.get(4..10), Some(b"1AY&SY" | b"\x17\x72\x45\x38\x50\x90")),
-        signature => signature.is_some(),
+        signature => signature.is_some() || Hadoop::starts(start),
     }
 }
 
@@ -63,9 +71,21 @@ enum Member<R: Read> {
     Xz(Box<XzReader<Input<R>>>),
     Bzip2(Box<BzDecoder<Input<R>>>),
     Lz4(Box<lz4_flex::frame::FrameDecoder<Input<R>>>),
+    Blocks(Box<Unpacker<Input<R>>>),
+    Snappy(Box<snap::read::FrameDecoder<Input<R>>>),
 }
 
 impl<R: Read> Member<R> {
+    /// Hadoop's framing is the one that starts with a length.
+    fn first(mut input: BufReader<R>) -> io::Result<Option<Self>> {
+        match input.fill_buf()? {
+            [0 | 1 | 3, ..] | [2 | 4, 0, ..] => {
+                Ok(Some(Self::Blocks(Box::new(Unpacker::hadoop(Cursor::new(Vec::new()).chain(input))))))
+            }
+            _ => Self::next(input),
+        }
+    }
+
     /// None at the end of the stream.
     fn next(mut input: BufReader<R>) -> io::Result<Option<Self>> {
         loop {
@@ -87,6 +107,8 @@ impl<R: Read> Member<R> {
                 }
                 Some(Signature::Bzip2) => Self::Bzip2(Box::new(BzDecoder::new(whole(input)))),
                 Some(Signature::Lz4) => Self::Lz4(Box::new(lz4_flex::frame::FrameDecoder::new(whole(input)))),
+                Some(Signature::Lzop) => Self::Blocks(Box::new(Unpacker::lzop(whole(input))?)),
+                Some(Signature::Snappy) => Self::Snappy(Box::new(snap::read::FrameDecoder::new(whole(input)))),
                 Some(Signature::Skippable) => {
                     let length = u32::from_le_bytes(read_array(&mut input)?);
                     skip(&mut input, length.into())?;
@@ -104,6 +126,8 @@ impl<R: Read> Member<R> {
             Self::Xz(decoder) => decoder.read(buffer),
             Self::Bzip2(decoder) => decoder.read(buffer),
             Self::Lz4(decoder) => decoder.read(buffer),
+            Self::Blocks(decoder) => decoder.read(buffer),
+            Self::Snappy(decoder) => decoder.read(buffer),
         }
     }
 
@@ -122,12 +146,15 @@ impl<R: Read> Member<R> {
             Self::Xz(decoder) => decoder.into_inner(),
             Self::Bzip2(decoder) => decoder.into_inner(),
             Self::Lz4(decoder) => decoder.into_inner(),
+            Self::Blocks(decoder) => decoder.input,
+            Self::Snappy(decoder) => decoder.into_inner(),
         };
         Ok(input.into_inner().1)
     }
 }
 
 enum State<R: Read> {
+    Start(BufReader<R>),
     Between(BufReader<R>),
     Inside(Member<R>),
     Failed(io::Error),
@@ -137,17 +164,18 @@ enum State<R: Read> {
 /// The content of a compressed stream.
 ///
 /// It fails with `UnexpectedEof` if the stream is cut short, `InvalidData` if it is damaged, and `FileTooLarge` if
-/// its window is over the limit. An error of the operating system keeps its code.
+/// its window or a block is over the limit. An error of the operating system keeps its code.
 pub struct Decoder<R: Read>(State<R>);
 
 impl<R: Read> Decoder<R> {
     /// Decompresses `input`, in whichever format it is.
     pub fn new(input: R) -> Self {
-        Self(State::Between(BufReader::with_capacity(BUFFER_BYTES, input)))
+        Self(State::Start(BufReader::with_capacity(BUFFER_BYTES, input)))
     }
 
     fn step(state: State<R>, buffer: &mut [u8]) -> io::Result<(State<R>, usize)> {
         Ok(match state {
+            State::Start(input) => (Member::first(input)?.map_or(State::Ended, State::Inside), 0),
             State::Between(input) => (Member::next(input)?.map_or(State::Ended, State::Inside), 0),
             State::Inside(mut member) => match member.read(buffer)? {
                 0 => (State::Between(member.finish()?), 0),
@@ -162,7 +190,7 @@ impl<R: Read> Read for Decoder<R> {
     /// Fills the buffer, however small the members are. What precedes an error is returned before it.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
-        while filled < buffer.len() && matches!(self.0, State::Between(_) | State::Inside(_)) {
+        while filled < buffer.len() && !matches!(self.0, State::Failed(_) | State::Ended) {
             let step = Self::step(std::mem::replace(&mut self.0, State::Ended), &mut buffer[filled..]);
             let (state, count) = step.unwrap_or_else(|error| (State::Failed(error), 0));
             self.0 = state;
@@ -192,16 +220,12 @@ fn classify(error: &io::Error) -> io::Error {
         match (cause.raw_os_error(), cause.kind()) {
             (Some(code), _) => return io::Error::from_raw_os_error(code),
             (_, ErrorKind::UnexpectedEof) => return ErrorKind::UnexpectedEof.into(),
+            (_, ErrorKind::FileTooLarge) => return io::Error::new(cause.kind(), cause.to_string()),
             (_, ErrorKind::OutOfMemory) => return too_large(),
             _ => next = cause.get_ref().map(|inner| inner as _),
         }
     }
     io::Error::new(ErrorKind::InvalidData, error.to_string())
-}
-
-fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    input.read_exact(&mut bytes).map(|()| bytes)
 }
 
 /// Consumes so many bytes, or fails with `UnexpectedEof`.

@@ -1,8 +1,8 @@
-//! Lines, CSV and JSON for Leister's connectors, over bytes or any reader.
+//! Lines, CSV, JSON, Parquet and Avro for Leister's connectors, over bytes or any reader.
 //!
 //! A spout's thread [splits](Splitter) a stream, perhaps [decompressed](decompress), into runs of whole records without
-//! decoding them. A worker then [decodes](Chunk::decode) each run. [`CsvWriter`] and [`encode_json_lines`] go the
-//! other way.
+//! decoding them. A worker then [decodes](Chunk::decode) each run. A [`BlockReader`] does the same
+//! for Parquet and Avro, and a [`RowEncoder`] goes the other way.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -45,20 +45,41 @@
 //! # anyhow::Ok(())
 //! ```
 
+// What Parquet and Avro share is built without them too.
+#![cfg_attr(not(all(feature = "avro", feature = "parquet")), allow(dead_code))]
+
+#[cfg(feature = "avro")]
+mod avro;
 pub mod binary;
+mod blocks;
+mod builders;
 mod chunk;
 mod csv;
+mod datum;
 pub mod decompress;
 mod format;
 mod framing;
+mod inspect;
 mod json;
 mod line;
+pub mod lzo;
+mod message;
 mod number;
 mod options;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod plan;
 mod progress;
+mod ranged;
+mod sample;
+mod schema;
+mod seed;
 mod splitter;
 mod symbols;
+mod unpack;
+mod value;
 mod words;
+mod write;
 
 pub use self::csv::header::{HEADER_BYTES, Layout, NoHeader};
 pub use self::csv::writer::{CsvWriter, Encoded};
@@ -71,3 +92,10 @@ pub use number::Notation;
 pub use options::RecordOptions;
 pub use progress::{Ending, Progress, ProgressTracker};
 pub use splitter::{MAX_RECORD_BYTES, PIECE_BYTES, Segment, Splitter};
+pub use blocks::{BlockPosition, BlockReader};
+pub use message::{DatumDecoder, MessageDecoder};
+pub use options::Signature;
+pub use ranged::{MAX_BLOCK_BYTES, RangeRead};
+pub use schema::{DataType, Field, Schema};
+pub use seed::{Place, RecordSeed, with_digits};
+pub use write::{RowEncoder, WriteFormat};

@@ -8,9 +8,13 @@ use crate::csv::dialect::Dialect;
 use crate::csv::names::Shape;
 use crate::framing::{Framing, Syntax};
 use crate::number::Notation;
+use crate::splitter::MAX_RECORD_BYTES;
 use crate::symbols::Symbols;
 
-/// How the records of a stream are written. Start from [`Format::options`](crate::Format::options).
+/// Given a file's first bytes, how many of them tell it from others and will not change. None if more must come.
+pub type Signature = fn(&[u8]) -> Option<usize>;
+
+/// How the records of a stream are written. The builders of a [`Format`](crate::Format) set it.
 #[derive(Clone, Debug)]
 pub struct RecordOptions {
     /// The encoding of a stream without a byte order mark, such as `windows-1252`.
@@ -35,6 +39,10 @@ pub struct RecordOptions {
     pub nulls: Vec<String>,
     /// How the times of each of these fields are written.
     pub times: Vec<(String, TimeFormat)>,
+    /// A longer record of text is rejected.
+    pub max_line_bytes: usize,
+    /// Only of a format with blocks.
+    pub signature: Option<Signature>,
     pub(crate) shape: Shape,
     /// CSV counts as lines until its header has given the dialect.
     pub(crate) syntax: Syntax,
@@ -54,6 +62,8 @@ impl RecordOptions {
             notation: Notation::default(),
             nulls: Vec::new(),
             times: Vec::new(),
+            max_line_bytes: MAX_RECORD_BYTES,
+            signature: None,
             shape,
             syntax,
         }

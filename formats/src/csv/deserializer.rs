@@ -7,8 +7,10 @@ use csv::StringRecord;
 use serde::de::value::{BorrowedStrDeserializer, Error};
 use serde::de::{self, DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
 
+use super::names::variant;
 use crate::number::{may_be_thousands, whole};
 use crate::options::RecordOptions;
+use crate::seed::AS_WRITTEN;
 
 pub(crate) struct Cells<'a> {
     cells: &'a StringRecord,
@@ -186,8 +188,13 @@ impl<'de> de::Deserializer<'de> for &mut Cells<'de> {
         visitor.visit_unit()
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
+        if name != AS_WRITTEN {
+            return visitor.visit_newtype_struct(self);
+        }
+        let cell = self.take()?;
+        let number = self.options.notation.plain(cell);
+        visitor.visit_str(&number.ok_or_else(|| self.not_a_number(cell, "it is not a number"))?)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -221,13 +228,7 @@ impl<'de> de::Deserializer<'de> for &mut Cells<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let cell = self.take()?;
-        let mut alike = variants.iter().filter(|name| name.eq_ignore_ascii_case(cell));
-        let name = match (alike.next(), alike.next()) {
-            (Some(name), None) => name,
-            _ => cell,
-        };
-        visitor.visit_enum(BorrowedStrDeserializer::new(name))
+        visitor.visit_enum(BorrowedStrDeserializer::new(variant(variants, self.take()?)))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -50,6 +50,11 @@ struct Start<'a> {
 }
 
 impl Layout {
+    /// Rows with no header, whose separator is a comma unless another is named.
+    pub(crate) fn plain(options: &RecordOptions) -> Self {
+        Self { dialect: options.dialect(options.separator.unwrap_or(b',')), skipped_lines: 0, header: None }
+    }
+
     /// Finds the layout in the first bytes of a stream. `is_all` says that no more are to come.
     pub fn find(
         start: &[u8],

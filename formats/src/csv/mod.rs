@@ -11,7 +11,6 @@ use std::sync::Arc;
 use csv::StringRecord;
 use leister_core::spout::SpoutEmitter;
 use leister_core::time::TimeFormat;
-use serde::de::DeserializeOwned;
 
 use self::deserializer::Cells;
 use self::dialect::Dialect;
@@ -19,6 +18,7 @@ use self::header::{Layout, Row};
 use self::names::name_match;
 use crate::chunk::Block;
 use crate::options::RecordOptions;
+use crate::seed::{Place, Seed};
 
 /// The columns of one file.
 pub(crate) struct Columns {
@@ -75,7 +75,7 @@ impl Columns {
         Self { dialect: layout.dialect, times: times.collect(), header, options }
     }
 
-    fn decode<T: DeserializeOwned>(&self, cells: &mut StringRecord) -> Result<T, String> {
+    fn decode<T>(&self, seed: &impl Seed<T>, cells: &mut StringRecord, place: Place<'_>) -> Result<T, String> {
         if let Some(Header { names, named, ambiguity, .. }) = &self.header {
             if let Some(cause) = ambiguity {
                 return Err(cause.clone());
@@ -95,7 +95,7 @@ impl Columns {
         }
         let names = self.header.as_ref().map(|header| &header.names);
         let mut row = Cells::new(cells, names, &times, &self.options, self.dialect.separator);
-        T::deserialize(&mut row).map_err(|cause| match (row.failed_at(), &self.header) {
+        seed.read(&mut row, place).map_err(|cause| match (row.failed_at(), &self.header) {
             (Some(at), _) => format!("column {} holds `{:.200}`: {cause}", self.name(at), &cells[at]),
             (None, Some(header)) => format!("{cause}; the header is on line {}", header.written.line),
             (None, None) => cause.to_string(),
@@ -123,7 +123,26 @@ impl Columns {
     }
 }
 
-pub(crate) fn emit_rows<T: DeserializeOwned>(
+pub(crate) trait CsvRecords<T>: Send + Sync {
+    fn rows(&self, columns: &Columns, block: Block<'_>, out: &mut SpoutEmitter<'_, T>);
+
+    fn row(&self, columns: &Columns, text: &str, place: Place<'_>) -> Result<T, String>;
+}
+
+impl<T, S: Seed<T>> CsvRecords<T> for S {
+    fn rows(&self, columns: &Columns, block: Block<'_>, out: &mut SpoutEmitter<'_, T>) {
+        emit_rows(self, columns, block, out);
+    }
+
+    fn row(&self, columns: &Columns, text: &str, place: Place<'_>) -> Result<T, String> {
+        let mut cells = StringRecord::new();
+        columns.dialect.split(text, &mut cells);
+        columns.decode(self, &mut cells, place)
+    }
+}
+
+fn emit_rows<T>(
+    seed: &impl Seed<T>,
     columns: &Columns,
     block: Block<'_>,
     out: &mut SpoutEmitter<'_, T>,
@@ -141,7 +160,7 @@ pub(crate) fn emit_rows<T: DeserializeOwned>(
         let row = if block.continued && line == block.first_line {
             Err("an earlier run read the start of this row, which had no line end yet".to_owned())
         } else {
-            columns.decode(&mut cells)
+            columns.decode(seed, &mut cells, Place::new(&block.source, line))
         };
         match row {
             Ok(row) => out.emit(row),

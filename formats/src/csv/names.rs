@@ -1,7 +1,8 @@
 //! Matches the names of columns to the fields of a type.
 
-use csv::StringRecord;
-use serde::de::{self, DeserializeOwned, Visitor};
+use serde::de::{self, Visitor};
+
+use crate::seed::Seed;
 
 /// Signs that make a name mean something else: `qty %` is not `qty`.
 const MEANINGFUL: &str = "%‰+±<>=≤≥";
@@ -38,21 +39,30 @@ pub(crate) fn name_match(column: &str, field: &str) -> Option<NameMatch> {
     }
 }
 
+/// The one variant that this text names in any case, or else the text.
+pub(crate) fn variant<'a>(variants: &[&'a str], text: &'a str) -> &'a str {
+    let mut alike = variants.iter().filter(|name| name.eq_ignore_ascii_case(text));
+    match (alike.next(), alike.next()) {
+        (Some(name), None) => name,
+        _ => text,
+    }
+}
+
 impl Shape {
-    pub fn of<T: DeserializeOwned>() -> Self {
+    pub fn of<T>(seed: &impl Seed<T>) -> Self {
         let mut shape = Self::default();
-        let _ = T::deserialize(FieldCollector(&mut shape));
+        seed.probe(FieldCollector(&mut shape));
         shape
     }
 
     /// The field of each column. A field goes to its closest column, or to all that are equally close.
-    pub(crate) fn fields_of(&self, header: &StringRecord) -> Vec<Option<&'static str>> {
+    pub(crate) fn fields_of<'a>(&self, header: impl IntoIterator<Item = &'a str>) -> Vec<Option<&'static str>> {
         let closest = |column| {
             let alike =
                 self.fields.iter().enumerate().filter_map(|(at, f)| Some((name_match(column, f)?, at)));
             alike.min()
         };
-        let matches: Vec<_> = header.iter().map(closest).collect();
+        let matches: Vec<_> = header.into_iter().map(closest).collect();
         let mut best = vec![NameMatch::Punctuation; self.fields.len()];
         matches.iter().flatten().for_each(|&(name_match, at)| best[at] = best[at].min(name_match));
         let field = |(name_match, at): (NameMatch, usize)| (name_match == best[at]).then(|| self.fields[at]);

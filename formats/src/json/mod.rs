@@ -9,47 +9,56 @@ pub(crate) mod writer;
 use std::borrow::Cow;
 
 use leister_core::spout::SpoutEmitter;
-use serde::de::DeserializeOwned;
 
 use crate::chunk::Block;
 use crate::options::RecordOptions;
+use crate::seed::{Place, Seed};
 
 const ONE_PER_LINE: &str = "unless read by `FileSpout::json`, each line must hold one whole JSON value";
 
 /// After so many records in a row, the quick reader is taken not to suit the type, and skipped for the block.
 const MOST_MISSES: usize = 8;
 
-pub(crate) fn emit_lines<T: DeserializeOwned>(
-    options: &RecordOptions,
-    block: Block<'_>,
-    out: &mut SpoutEmitter<'_, T>,
-) {
-    let mut decoder = Decoder { options, misses: 0 };
-    block.for_each_line(|range, number| {
-        let line = &block.text[range];
-        if (line.starts_with('{') || !line.trim().is_empty())
-            && let Err(Failure { cause, is_syntax }) = decoder.emit(line, out)
-        {
-            let is_layout = is_syntax || line.trim_start().starts_with("[{");
-            let cause = if is_layout { format!("{cause}; {ONE_PER_LINE}") } else { cause };
-            out.reject(block.reject(line, number, cause));
-        }
-    });
+pub(crate) trait JsonRecords<T>: Send + Sync {
+    fn lines(&self, options: &RecordOptions, block: Block<'_>, out: &mut SpoutEmitter<'_, T>);
+
+    fn objects(&self, options: &RecordOptions, block: Block<'_>, out: &mut SpoutEmitter<'_, T>);
+
+    fn value(&self, options: &RecordOptions, text: &str, place: Place<'_>) -> Result<T, String>;
 }
 
-pub(crate) fn emit_objects<T: DeserializeOwned>(
-    options: &RecordOptions,
-    block: Block<'_>,
-    out: &mut SpoutEmitter<'_, T>,
-) {
-    let mut decoder = Decoder { options, misses: 0 };
-    for (text, line) in block.records() {
-        let text = text.trim_start_matches(nesting::is_filler);
-        if let Err(Failure { cause, .. }) = decoder.emit(text, out) {
-            let cause =
-                if text.starts_with('{') { cause } else { format!("this is no JSON object: {cause}") };
-            out.reject(block.reject(text, line, cause));
+impl<T, S: Seed<T>> JsonRecords<T> for S {
+    fn lines(&self, options: &RecordOptions, block: Block<'_>, out: &mut SpoutEmitter<'_, T>) {
+        let mut decoder = Decoder { seed: self, options, misses: 0 };
+        block.for_each_line(|range, number| {
+            let line = &block.text[range];
+            if (line.starts_with('{') || !line.trim().is_empty())
+                && let Err(Failure { cause, is_syntax }) =
+                    decoder.read(line, Place::new(&block.source, number), |value| out.emit(value))
+            {
+                let is_layout = is_syntax || line.trim_start().starts_with("[{");
+                let cause = if is_layout { format!("{cause}; {ONE_PER_LINE}") } else { cause };
+                out.reject(block.reject(line, number, cause));
+            }
+        });
+    }
+
+    fn objects(&self, options: &RecordOptions, block: Block<'_>, out: &mut SpoutEmitter<'_, T>) {
+        let mut decoder = Decoder { seed: self, options, misses: 0 };
+        for (text, line) in block.records() {
+            let text = text.trim_start_matches(nesting::is_filler);
+            let place = Place::new(&block.source, line);
+            if let Err(Failure { cause, .. }) = decoder.read(text, place, |value| out.emit(value)) {
+                let cause =
+                    if text.starts_with('{') { cause } else { format!("this is no JSON object: {cause}") };
+                out.reject(block.reject(text, line, cause));
+            }
         }
+    }
+
+    fn value(&self, options: &RecordOptions, text: &str, place: Place<'_>) -> Result<T, String> {
+        let mut decoder = Decoder { seed: self, options, misses: 0 };
+        decoder.read(text, place, |value| value).map_err(|failure| failure.cause)
     }
 }
 
@@ -59,19 +68,21 @@ struct Failure {
 }
 
 /// Decodes the records of one block.
-struct Decoder<'a> {
+struct Decoder<'a, S> {
+    seed: &'a S,
     options: &'a RecordOptions,
     /// For how many records in a row the quick reader has given up.
     misses: usize,
 }
 
-impl Decoder<'_> {
+impl<S> Decoder<'_, S> {
     #[inline]
-    fn emit<T: DeserializeOwned>(
+    fn read<T, R>(
         &mut self,
         written: &str,
-        out: &mut SpoutEmitter<'_, T>,
-    ) -> Result<(), Failure> {
+        place: Place<'_>,
+        emit: impl FnOnce(T) -> R,
+    ) -> Result<R, Failure> where S: Seed<T> {
         let json = match &self.options.times[..] {
             [] => written.into(),
             times => {
@@ -79,24 +90,27 @@ impl Decoder<'_> {
             }
         };
         if self.misses < MOST_MISSES
-            && let Some(value) = quick::read(&json)
+            && let Some(value) = quick::read(self.seed, &json, place)
         {
             self.misses = 0;
-            out.emit(value);
-            return Ok(());
+            return Ok(emit(value));
         }
         self.misses += 1;
-        decode_any(&json, written).map(|value| out.emit(value))
+        decode_any(self.seed, &json, written, place).map(emit)
     }
 }
 
 #[inline(never)]
-fn decode_any<T: DeserializeOwned>(json: &str, written: &str) -> Result<T, Failure> {
-    serde_json::from_str(json).or_else(|error| {
+fn decode_any<T>(seed: &impl Seed<T>, json: &str, written: &str, place: Place<'_>) -> Result<T, Failure> {
+    let read = |json: &str| {
+        let mut from = serde_json::Deserializer::from_str(json);
+        seed.read(&mut from, place).and_then(|value| from.end().map(|()| value))
+    };
+    read(json).or_else(|error| {
         // Only now, since a type that takes any number can tell `4.0` from `4`.
         match error.is_data().then(|| rewrite::with_integers(json)) {
             Some(Ok(Cow::Owned(again))) => {
-                serde_json::from_str(&again).map_err(|e| failure(&e, &again, written))
+                read(&again).map_err(|e| failure(&e, &again, written))
             }
             _ => Err(failure(&error, json, written)),
         }

@@ -3,19 +3,20 @@
 //! It keeps no place and makes no message, since `serde_json` then reads the text again. Whatever it does read, a type
 //! sees just as `serde_json` would show it.
 
-use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
-use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer};
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::scanner::{GaveUp, Number, Scanned, Scanner};
+use crate::seed::{AS_WRITTEN, Place, Seed};
 
 /// Whether some crate has turned on `arbitrary_precision`, with which `serde_json` shows a number as its digits.
 const KEEPS_DIGITS: bool = std::mem::needs_drop::<serde_json::Number>();
 
 #[inline]
-pub(super) fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+pub(super) fn read<T>(seed: &impl Seed<T>, text: &str, place: Place<'_>) -> Option<T> {
     let mut scanner = Scanner::new(text);
     GaveUp::take_mark();
-    T::deserialize(&mut scanner).ok().filter(|_| !GaveUp::take_mark() && scanner.is_at_end())
+    seed.read(&mut scanner, place).ok().filter(|_| !GaveUp::take_mark() && scanner.is_at_end())
 }
 
 fn float(text: &str, is_single: bool) -> Scanned<f64> {
@@ -101,7 +102,10 @@ impl<'de> Deserializer<'de> for &mut Scanner<'de> {
 
     #[inline]
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Scanned<V::Value> {
-        // That is how a `RawValue` asks for its text.
+        if name == AS_WRITTEN {
+            let entry = (AS_WRITTEN, BorrowedStrDeserializer::new(self.as_written()?));
+            return visitor.visit_map(MapDeserializer::new(std::iter::once(entry)));
+        }
         if name.starts_with('$') { Err(GaveUp::new()) } else { visitor.visit_newtype_struct(self) }
     }
 
@@ -175,11 +179,16 @@ mod tests {
     use std::collections::BTreeMap;
     use std::fmt::Debug;
 
+    use serde::de::DeserializeOwned;
     use serde::{Deserialize, Deserializer};
     use serde_json::Value;
     use serde_json::value::RawValue;
 
-    use super::{DeserializeOwned, SeqAccess, Visitor, read};
+    use super::{Place, SeqAccess, Visitor};
+
+    fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+        super::read(&crate::seed::Typed, text, Place::new(&"".into(), 1))
+    }
 
     #[derive(Debug, Deserialize)]
     #[expect(dead_code, reason = "values are compared as printed")]

@@ -220,6 +220,14 @@ impl<'a> Scanner<'a> {
         Ok(Number::Float(&self.text[start..self.at]))
     }
 
+    /// Passes a valid value, and gives its text.
+    pub fn as_written(&mut self) -> Scanned<&'a str> {
+        self.peek();
+        let start = self.at;
+        self.skip()?;
+        self.text.get(start..self.at).ok_or_else(GaveUp::new)
+    }
+
     /// Passes a valid value.
     pub fn skip(&mut self) -> Scanned<()> {
         let (opening, closing) = match self.peek() {

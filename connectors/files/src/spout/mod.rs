@@ -45,9 +45,9 @@ use self::listing::Selection;
 use self::options::{Options, Settings};
 use self::reader::OpenFiles;
 
-/// Reads lines, CSV or JSON from files, folders and globs, and resumes where it stopped.
+/// Reads lines, CSV, JSON, Parquet or Avro from files, folders and globs, and resumes where it stopped.
 ///
-/// Each file is a partition. Gzip, zstd, xz, bzip2 and lz4 are unpacked, and a file is known again
+/// Each file is a partition. Gzip, zstd, xz, bzip2, lz4, LZO and Snappy are unpacked, and a file is known again
 /// after it is renamed, rotated, compressed or restored. A record that cannot be read is rejected with its file,
 /// line and cause. The spout is transactional.
 ///
@@ -68,30 +68,43 @@ pub struct FileSpout<T = Line> {
 impl FileSpout {
     /// The lines of a file, of a folder and those below it, or of the files that match a glob.
     pub fn lines(path: impl AsRef<Path>) -> Self {
-        Self::new(path.as_ref(), Format::lines())
+        Self::new(path, Format::lines())
     }
 
     /// The rows of CSV files. Columns are matched to fields whatever their order, case and spacing.
     pub fn csv<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::csv())
+        FileSpout::new(path, Format::csv())
     }
 
     /// The values of files with one JSON value on each line. Empty lines are skipped.
     pub fn json_lines<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::json_lines())
+        FileSpout::new(path, Format::json_lines())
     }
 
     /// The objects of JSON files: in an array or one after another, on one line or on many.
     ///
     /// An array is read an object at a time, so it may be of any size, and may still be growing.
     pub fn json<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::json())
+        FileSpout::new(path, Format::json())
+    }
+
+    /// The rows of Parquet files. Only the columns that `T` has fields for are read.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path, Format::parquet())
+    }
+
+    /// The records of Avro container files, whichever schema each was written with.
+    #[cfg(feature = "avro")]
+    pub fn avro<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path, Format::avro())
     }
 }
 
 impl<T> FileSpout<T> {
-    fn new(path: &Path, format: Format<T>) -> Self {
-        let options = Options::new(path.to_owned(), format.options());
+    /// The records of a file, of a folder and those below it, or of the files that match a glob.
+    pub fn new(path: impl AsRef<Path>, format: Format<T>) -> Self {
+        let options = Options::new(path.as_ref().to_owned());
         let source = Source { format, open_files: OpenFiles::default(), lag: FileLag::default() };
         Self { options, source, selection: None, batcher: None }
     }
@@ -114,27 +127,6 @@ impl<T> FileSpout<T> {
     #[must_use]
     pub fn follow(mut self) -> Self {
         self.options.follow = true;
-        self
-    }
-
-    /// The encoding of files without a byte order mark, such as `windows-1252`. The default is UTF-8.
-    #[must_use]
-    pub fn encoding(mut self, name: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.options.records).encoding = name.into();
-        self
-    }
-
-    /// Says that CSV files have no header, so that cells fill the fields in order.
-    #[must_use]
-    pub fn without_header(mut self) -> Self {
-        Arc::make_mut(&mut self.options.records).header = false;
-        self
-    }
-
-    /// Rejects a line, CSV row or JSON object that is longer than this. The default is 16 MiB.
-    #[must_use]
-    pub fn max_line_bytes(mut self, bytes: usize) -> Self {
-        self.options.max_line_bytes = bytes;
         self
     }
 
@@ -182,7 +174,7 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
         self.batcher = None;
-        let settings = Settings::new(&self.options, context.process, context.processes)?;
+        let settings = Settings::new(&self.options, self.source.format.options(), context.process, context.processes)?;
         // Paths are checked at the start only, since a recovery may fall in the middle of a rotation.
         let selection = match &self.selection {
             Some(selection) => selection,
@@ -219,6 +211,6 @@ fn not_open() -> Error {
 
 impl<T> fmt::Debug for FileSpout<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSpout").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("FileSpout").field("options", &self.options).field("format", &self.source.format).finish_non_exhaustive()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leister_core::Error;
-use leister_formats::{Framing, MAX_RECORD_BYTES, RecordOptions};
+use leister_formats::{Framing, RecordOptions};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content::{Content, START_BYTES};
@@ -16,21 +16,17 @@ pub(super) struct Options {
     pub paths: Vec<PathBuf>,
     pub excluded: Vec<PathBuf>,
     pub follow: bool,
-    pub records: Arc<RecordOptions>,
-    pub max_line_bytes: usize,
     pub poll_interval: Duration,
     pub rotation_wait: Duration,
     pub forget_after: Duration,
 }
 
 impl Options {
-    pub fn new(path: PathBuf, records: RecordOptions) -> Self {
+    pub fn new(path: PathBuf) -> Self {
         Self {
             paths: vec![path],
             excluded: Vec::new(),
             follow: false,
-            records: Arc::new(records),
-            max_line_bytes: MAX_RECORD_BYTES,
             poll_interval: Duration::from_millis(100),
             rotation_wait: Duration::from_secs(10),
             forget_after: Duration::from_secs(7 * 24 * 60 * 60),
@@ -41,6 +37,7 @@ impl Options {
 /// Options that have been checked, in one process of a job.
 pub(super) struct Settings {
     pub options: Options,
+    pub records: Arc<RecordOptions>,
     pub unclosed: Unclosed,
     framing: Framing,
     process: u64,
@@ -48,11 +45,12 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn new(options: &Options, process: usize, processes: usize) -> Result<Self, Error> {
+    pub fn new(options: &Options, records: RecordOptions, process: usize, processes: usize) -> Result<Self, Error> {
         Ok(Self {
             options: options.clone(),
             unclosed: Unclosed::default(),
-            framing: options.records.framing()?,
+            framing: records.framing()?,
+ records: Arc::new(records),
             process: process as u64,
             processes: processes as u64,
         })
@@ -68,7 +66,7 @@ impl Settings {
     /// Unlike a name or an inode, it is the same for every copy of a file on every machine.
     pub fn key(&self, content: &Content) -> Option<u64> {
         let start = &content.start[..];
-        let lines = 1 + usize::from(self.options.records.header);
+        let lines = 1 + usize::from(self.records.header);
         // Keys are stored, so they stay the same when `keep_bare_cr` is set later.
         let framing = self.framing(content).splitting_at_cr();
         let span = framing.span(start, lines, usize::MAX, usize::MAX);

@@ -94,13 +94,13 @@ impl<T: Send + 'static> Reader<T> {
             up_to = from.offset;
         }
         let (decoder, framing) =
-            format.decoder(settings.options.records.clone(), settings.framing(&content), layout);
+            format.decoder(settings.records.clone(), settings.framing(&content), layout);
         let lazy = !content.is_compressed()
             && content.left_after(from.offset) >= LAZY_BYTES
             && Arc::strong_count(&open_files.0) <= MAX_OPEN_FILES;
         let held =
             lazy.then(|| Arc::new(OpenFile { file: content.file.clone(), _counted: open_files.clone() }));
-        let longest = settings.options.max_line_bytes;
+        let longest = settings.records.max_line_bytes;
         let content = Arc::new(content);
         let unclosed = settings.unclosed.clone();
         let reopen = {
@@ -223,9 +223,8 @@ impl Payload {
 
 /// The separator and header of a CSV file; none while its header is still to come.
 fn layout(content: &Content, settings: &Settings, finishes: bool) -> io::Result<Option<Layout>> {
-    let options = &settings.options;
     let framing = settings.framing(content);
-    let find = |start: &[u8], is_all| Layout::find(start, is_all, framing, &options.records);
+    let find = |start: &[u8], is_all| Layout::find(start, is_all, framing, &settings.records);
     let mut found = find(&content.start, finishes && content.start.len() < START_BYTES);
     let mut more_may_come = !finishes;
     if found.is_err() && content.start.len() == START_BYTES {

@@ -1,102 +1,36 @@
-//! The builders for how records are written.
-
-use std::sync::Arc;
+//! The builders of [`Format`], on the spout.
 
 use leister_core::time::TimeFormat;
-use leister_formats::RecordOptions;
+use leister_formats::Format;
 
 use super::FileSpout;
 
+macro_rules! from_format {
+    ($($name:ident($($argument:ident: $kind:ty),*);)*) => {$(
+        #[doc = concat!("Sets [`Format::", stringify!($name), "`].")]
+        #[must_use]
+        pub fn $name(mut self, $($argument: $kind),*) -> Self {
+            self.source.format = Format::$name(self.source.format, $($argument),*);
+            self
+        }
+    )*};
+}
+
 impl<T> FileSpout<T> {
-    fn with(mut self, change: impl FnOnce(&mut RecordOptions)) -> Self {
-        change(Arc::make_mut(&mut self.options.records));
-        self
-    }
-
-    /// Keeps a CR that has no LF after it in its line, as in the progress bars of a container's log.
-    #[must_use]
-    pub fn keep_bare_cr(self) -> Self {
-        self.with(|options| options.keeps_cr = true)
-    }
-
-    /// Passes over so many lines at the top of each file, counting empty ones.
-    #[must_use]
-    pub fn skip_lines(self, lines: u64) -> Self {
-        self.with(|options| options.skipped_lines = Some(lines))
-    }
-
-    /// Passes over the lines that start with this character, unless they are inside a record.
-    #[must_use]
-    pub fn comment(self, start: u8) -> Self {
-        self.with(|options| options.comment = Some(start))
-    }
-
-    /// The separator of CSV cells. By default it is the comma, semicolon, tab or bar that the header uses.
-    #[must_use]
-    pub fn separator(self, separator: u8) -> Self {
-        self.with(|options| options.separator = Some(separator))
-    }
-
-    /// The quote around CSV cells. The default is `"`.
-    #[must_use]
-    pub fn quote(self, quote: u8) -> Self {
-        self.with(|options| options.quote = Some(quote))
-    }
-
-    /// Says that CSV cells have no quotes around them, so that every quote is text.
-    #[must_use]
-    pub fn without_quotes(self) -> Self {
-        self.with(|options| options.quote = None)
-    }
-
-    /// The character, such as a backslash, that makes the next CSV quote, separator, line end or escape text.
-    #[must_use]
-    pub fn escape(self, escape: u8) -> Self {
-        self.with(|options| options.escape = Some(escape))
-    }
-
-    /// The decimal mark of numbers in CSV. The default is a point.
-    #[must_use]
-    pub fn decimal_mark(self, mark: char) -> Self {
-        self.with(|options| options.notation.decimal = Some(mark))
-    }
-
-    /// The character that may group the digits of numbers in CSV. A space stands for no-break spaces too.
-    #[must_use]
-    pub fn thousands_separator(self, separator: char) -> Self {
-        self.with(|options| options.notation.thousands = Some(separator))
-    }
-
-    /// Reads a CSV cell with this text, such as `NA`, as `None`, like an empty one. Several may be named.
-    #[must_use]
-    pub fn null_value(self, text: impl Into<String>) -> Self {
-        self.with(|options| options.nulls.push(text.into()))
-    }
-
-    /// How the times of a field are written, in CSV or JSON.
-    ///
-    /// A nested JSON field is named as `outer.inner`. A CSV column may also be named by its number, from 1.
-    ///
-    /// ```
-    /// use leister::spout::FileSpout;
-    /// use leister::time::{TimeFormat, Timestamp};
-    ///
-    /// #[derive(serde::Deserialize)]
-    /// struct Order {
-    ///     placed: Timestamp,
-    ///     paid: Option<Timestamp>,
-    /// }
-    ///
-    /// let orders = FileSpout::csv::<Order>("orders/")
-    ///     .time_format("placed", TimeFormat::strptime("%d.%m.%Y %H:%M").zone("Europe/Berlin"))
-    ///     .time_format("paid", TimeFormat::epoch_millis());
-    /// ```
-    #[must_use]
-    pub fn time_format(self, field: impl Into<String>, format: TimeFormat) -> Self {
-        let field = field.into();
-        self.with(|options| {
-            options.times.retain(|(other, _)| *other != field);
-            options.times.push((field, format));
-        })
+    from_format! {
+        encoding(name: impl Into<String>);
+        without_header();
+        max_line_bytes(bytes: usize);
+        keep_bare_cr();
+        skip_lines(lines: u64);
+        comment(start: u8);
+        separator(separator: u8);
+        quote(quote: u8);
+        without_quotes();
+        escape(escape: u8);
+        decimal_mark(mark: char);
+        thousands_separator(separator: char);
+        null_value(text: impl Into<String>);
+        time_format(field: impl Into<String>, format: TimeFormat);
     }
 }
