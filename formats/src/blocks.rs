@@ -7,22 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use leister_core::spout::{Piece, SpoutEmitter};
-use serde::{Deserialize, Serialize};
 
 use crate::options::{RecordOptions, Signature};
+use crate::progress::BlockPosition;
 use crate::ranged::RangeRead;
 use crate::seed::Place;
-
-/// How far a part of a file has been read. Its serialized form is part of the stored format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BlockPosition {
-    /// The number of a row group, or the offset of a block. It is 0 at the start of any part.
-    pub block: u64,
-    /// How many of its rows have been read.
-    pub row: u64,
-    /// How many rows of the part have been read.
-    pub rows: u64,
-}
 
 pub(crate) struct Opening<'a> {
     pub file: Arc<dyn RangeRead>,
@@ -43,8 +32,8 @@ pub(crate) trait BlockFormat<T>: Send + Sync {
         false
     }
 
-    /// The reader of messages that were written with this schema.
-    fn datums(self: Arc<Self>, _: &str, _: &RecordOptions) -> Result<ReadDatum<T>, String> {
+    /// The reader of messages that were written with the last of these schemas, which may refer to the others.
+    fn datums(self: Arc<Self>, _: &[String], _: &RecordOptions) -> Result<ReadDatum<T>, String> {
         Err("the format is not one of messages".to_owned())
     }
 }
@@ -90,7 +79,9 @@ impl<T> BlockReader<T> {
     ) -> io::Result<Self> {
         let start = opening.part.start;
         let blocks = format.open(opening)?;
-        let source = blocks.rows_before().map_or_else(|| format!("{source} from byte {start}").into(), |_| source.clone());
+        let source = blocks
+            .rows_before()
+            .map_or_else(|| format!("{source} from byte {start}").into(), |_| source.clone());
         Ok(Self { blocks, source, at })
     }
 

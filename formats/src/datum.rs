@@ -119,7 +119,9 @@ fn write_struct(out: &mut Vec<u8>, fields: &[Field], value: &Value<'_>) -> Resul
                 _ => Ok(()),
             }
         }
-        _ => Err(Mismatch::new(format_args!("{:.200} does not have {} fields", value.sample(), fields.len()))),
+        _ => {
+            Err(Mismatch::new(format_args!("{:.200} does not have {} fields", value.sample(), fields.len())))
+        }
     }
 }
 
@@ -167,10 +169,13 @@ fn write_scalar(out: &mut Vec<u8>, kind: &DataType, value: &Value<'_>) -> Option
         (DataType::Float, _) => out.extend((float()? as f32).to_le_bytes()),
         (DataType::Double, _) => out.extend(float()?.to_le_bytes()),
         (DataType::Text, Value::Bytes(bytes)) => write_bytes(out, str::from_utf8(bytes).ok()?.as_bytes()),
-        (DataType::Text, _) | (DataType::Bytes, Value::Text(_)) => write_bytes(out, value.to_text().as_bytes()),
+        (DataType::Text, _) | (DataType::Bytes, Value::Text(_)) => {
+            write_bytes(out, value.to_text().as_bytes())
+        }
         (DataType::Bytes, Value::Bytes(bytes)) => write_bytes(out, bytes),
         (DataType::Bytes, Value::List(items)) => {
-            let byte = |item: &Value<'_>| if let Value::Int(byte) = *item { u8::try_from(byte).ok() } else { None };
+            let byte =
+                |item: &Value<'_>| if let Value::Int(byte) = *item { u8::try_from(byte).ok() } else { None };
             write_bytes(out, &items.iter().map(byte).collect::<Option<Vec<_>>>()?);
         }
         (DataType::Date, Value::Text(text)) => {
@@ -200,7 +205,10 @@ fn micros(text: &str) -> Option<i64> {
     let millis = text.parse::<Timestamp>().ok()?.as_millis();
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
     let digits = fraction.bytes().take_while(u8::is_ascii_digit).chain(std::iter::repeat(b'0'));
-    digits.skip(3).take(3).try_fold(millis, |time, digit| time.checked_mul(10)?.checked_add((digit - b'0').into()))
+    digits
+        .skip(3)
+        .take(3)
+        .try_fold(millis, |time, digit| time.checked_mul(10)?.checked_add((digit - b'0').into()))
 }
 
 /// The number times ten to the `scale`, if that is whole.

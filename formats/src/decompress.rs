@@ -108,7 +108,9 @@ impl<R: Read> Member<R> {
                 Some(Signature::Bzip2) => Self::Bzip2(Box::new(BzDecoder::new(whole(input)))),
                 Some(Signature::Lz4) => Self::Lz4(Box::new(lz4_flex::frame::FrameDecoder::new(whole(input)))),
                 Some(Signature::Lzop) => Self::Blocks(Box::new(Unpacker::lzop(whole(input))?)),
-                Some(Signature::Snappy) => Self::Snappy(Box::new(snap::read::FrameDecoder::new(whole(input)))),
+                Some(Signature::Snappy) => {
+                    Self::Snappy(Box::new(snap::read::FrameDecoder::new(whole(input))))
+                }
                 Some(Signature::Skippable) => {
                     let length = u32::from_le_bytes(read_array(&mut input)?);
                     skip(&mut input, length.into())?;

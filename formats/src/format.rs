@@ -9,7 +9,7 @@ use leister_core::Rejected;
 use leister_core::spout::SpoutEmitter;
 use serde::de::DeserializeOwned;
 
-use crate::blocks::{BlockFormat, BlockPosition, BlockReader, Opening};
+use crate::blocks::{BlockFormat, BlockReader, Opening};
 use crate::chunk::{Block, RecordDecoder};
 use crate::csv::header::Layout;
 use crate::csv::names::Shape;
@@ -18,6 +18,7 @@ use crate::framing::{Framing, Syntax};
 use crate::json::JsonRecords;
 use crate::line::{self, Line};
 use crate::options::RecordOptions;
+use crate::progress::BlockPosition;
 use crate::ranged::RangeRead;
 use crate::seed::{Given, Place, RecordSeed, Seed, Typed};
 
@@ -155,9 +156,10 @@ impl<T> Format<T> {
     pub fn splits_at_lines(&self) -> bool {
         matches!(self.records, Records::Lines(..) | Records::Json(_))
             && self.options.skipped_lines.is_none()
-            && self.options.framing().is_ok_and(|framing| {
-                matches!(framing.syntax, Syntax::Lines) && framing.symbols.width() == 1
-            })
+            && self
+                .options
+                .framing()
+                .is_ok_and(|framing| matches!(framing.syntax, Syntax::Lines) && framing.symbols.width() == 1)
     }
 
     /// Reads the row groups or blocks that start within `part`, from `from` on.

@@ -17,7 +17,10 @@ impl Schema {
         let path = path.as_ref();
         let local = File::open(path).and_then(|file| Ok(Local { size: file.metadata()?.len(), file }));
         local.and_then(|local| Self::read(Arc::new(local))).map_err(|cause| {
-            Error::new(ErrorKind::Input, format_args!("cannot read the schema of {}: {cause}", path.display()))
+            Error::new(
+                ErrorKind::Input,
+                format_args!("cannot read the schema of {}: {cause}", path.display()),
+            )
         })
     }
 

@@ -6,12 +6,31 @@ use std::sync::Arc;
 
 use memchr::memchr;
 
+use crate::decompress::skip;
 use crate::ranged::{RangeRead, Sequential, damaged};
-use crate::unpack::Lzop;
+use crate::unpack::{LZOP_MAGIC, Lzop};
 
 /// Whether a file of this name is an index, and so no input.
 pub fn is_index(name: &str) -> bool {
     name.ends_with(".lzo.index")
+}
+
+/// Whether a file that starts with these bytes is one of `lzop`.
+pub fn is_lzop(start: &[u8]) -> bool {
+    start.starts_with(LZOP_MAGIC)
+}
+
+/// Makes the index of a file, without unpacking it.
+pub fn index(mut file: impl Read) -> io::Result<Vec<u8>> {
+    let mut file = file.by_ref().take(u64::MAX);
+    let lzop = Lzop::read_header(&mut file)?;
+    let mut index = Vec::new();
+    loop {
+        let offset = u64::MAX - file.limit();
+        let Some(head) = lzop.read_head(&mut file)? else { return Ok(index) };
+        skip(&mut file, head.packed_len as u64)?;
+        index.extend(offset.to_be_bytes());
+    }
 }
 
 /// The unpacked lines that belong to a range of the file's bytes.

@@ -37,7 +37,8 @@ impl<T> MessageDecoder<T> {
         let options = Arc::new(format.options());
         let framing = options.framing()?;
         let layout = Layout::plain(&options);
-        let row_framing = Framing { syntax: Syntax::Csv(layout.dialect), skipped_lines: 0, ..framing.decoded() };
+        let row_framing =
+            Framing { syntax: Syntax::Csv(layout.dialect), skipped_lines: 0, ..framing.decoded() };
         let columns = Columns::new(layout, options.clone());
         Ok(Self { records: format.records.clone(), options, framing, columns, row_framing })
     }
@@ -47,10 +48,10 @@ impl<T> MessageDecoder<T> {
         matches!(self.records, Records::Blocks(_))
     }
 
-    /// The decoder for messages that were written with this schema, or what is wrong with it.
-    pub fn with_schema(&self, schema: &str) -> Result<DatumDecoder<T>, String> {
+    /// The decoder for messages that were written with the last of these schemas, which may refer to the others.
+    pub fn with_schema(&self, schemas: &[String]) -> Result<DatumDecoder<T>, String> {
         match &self.records {
-            Records::Blocks(format) => format.clone().datums(schema, &self.options).map(DatumDecoder),
+            Records::Blocks(format) => format.clone().datums(schemas, &self.options).map(DatumDecoder),
             _ => Err("text has no schema".to_owned()),
         }
     }

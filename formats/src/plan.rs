@@ -52,7 +52,11 @@ impl Plan {
     }
 
     /// Refuses a file of some other table once, and not row by row.
-    pub fn check<'a, T>(&self, seed: &impl Seed<T>, columns: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    pub fn check<'a, T>(
+        &self,
+        seed: &impl Seed<T>,
+        columns: impl Iterator<Item = &'a str>,
+    ) -> io::Result<()> {
         let is_unmatched = matches!(self, Self::Fields(fields) if fields.iter().all(Option::is_none));
         if !is_unmatched || seed.probe(&Value::Map(Vec::new())) {
             return Ok(());
@@ -89,7 +93,8 @@ struct Planner<'p, 'a, N> {
 
 impl<N> Planner<'_, '_, N> {
     fn plan(&self, node: N, path: &[Step<'_>]) -> Plan {
-        let names = path.iter().filter_map(|step| if let Step::Field(name) = step { Some(*name) } else { None });
+        let names =
+            path.iter().filter_map(|step| if let Step::Field(name) = step { Some(*name) } else { None });
         let name = names.collect::<Vec<_>>().join(".");
         let below = |node, step| self.plan(node, &[path, &[step]].concat());
         match (self.parts)(node) {
@@ -105,7 +110,9 @@ impl<N> Planner<'_, '_, N> {
                 let columns = members.iter().map(|(column, _)| *column);
                 let names: Vec<Option<&str>> = match (self.want)(path) {
                     Want::Fields(fields) => Shape { fields, cells: None }.fields_of(columns),
-                    _ if self.times.iter().any(|(field, _)| field.starts_with(&name)) => columns.map(Some).collect(),
+                    _ if self.times.iter().any(|(field, _)| field.starts_with(&name)) => {
+                        columns.map(Some).collect()
+                    }
                     _ => return Plan::Whole,
                 };
                 let member = |(name, (_, node)): (Option<_>, _)| {
@@ -193,7 +200,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     ) -> Result<V::Value, Mismatch> {
         match self.path {
             [Step::Field(name), path @ ..] => {
-                return visitor.visit_map(MapDeserializer::new(std::iter::once((*name, Self { path, ..self }))));
+                return visitor
+                    .visit_map(MapDeserializer::new(std::iter::once((*name, Self { path, ..self }))));
             }
             [] => self.want.set(Want::Fields(fields)),
             _ => {}

@@ -19,6 +19,17 @@ pub enum Ending {
     Open,
 }
 
+/// How far a part of a file has been read. Its serialized form is part of the stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockPosition {
+    /// The number of a row group, or the offset of a block. It is 0 at the start of any part.
+    pub block: u64,
+    /// How many of its rows have been read.
+    pub row: u64,
+    /// How many rows of the part have been read.
+    pub rows: u64,
+}
+
 /// How far a stream has been read. Its serialized form is part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
@@ -32,9 +43,17 @@ pub struct Progress {
     pub head: u64,
     /// A hash of the bytes before the offset.
     pub tail: u64,
+    /// The place in a file of Parquet or Avro.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<BlockPosition>,
 }
 
 impl Progress {
+    /// Whether more has been read than at `other`. The rows of one block share an offset.
+    pub fn is_after(&self, other: &Self) -> bool {
+        (self.offset, self.lines) > (other.offset, other.lines)
+    }
+
     /// How many bytes `head` and `tail` each cover.
     pub fn fingerprint_len(&self) -> usize {
         self.offset.min(FINGERPRINT_BYTES as u64) as usize
@@ -85,6 +104,6 @@ impl ProgressTracker {
     /// The place after the bytes passed.
     pub fn progress(&self) -> Progress {
         let Self { offset, lines, ending, .. } = *self;
-        Progress { offset, lines, ending, head: xxh3_64(&self.head), tail: xxh3_64(&self.tail) }
+        Progress { offset, lines, ending, head: xxh3_64(&self.head), tail: xxh3_64(&self.tail), block: None }
     }
 }

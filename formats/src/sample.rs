@@ -3,9 +3,9 @@
 use std::cell::{Cell, RefCell};
 
 use leister_core::{Error, ErrorKind};
+use serde::Serialize;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
-use serde::Serialize;
 
 use crate::schema::{DataType, Field, MAX_DEPTH, MAX_PRECISION, Schema};
 use crate::value::model::{Mismatch, Value};
@@ -16,8 +16,16 @@ const TIME: &str = "04:05:06";
 const LOCAL: &str = "2001-02-03T04:05:06";
 
 /// A type that parses its text is offered these in turn. What it takes, and writes, shows whether it is a time.
-const TEXTS: [&str; 8] =
-    ["1", "2001-02-03T04:05:06Z", LOCAL, DATE, TIME, "192.0.2.1", "00000000-0000-0000-0000-000000000001", "a:b"];
+const TEXTS: [&str; 8] = [
+    "1",
+    "2001-02-03T04:05:06Z",
+    LOCAL,
+    DATE,
+    TIME,
+    "192.0.2.1",
+    "00000000-0000-0000-0000-000000000001",
+    "a:b",
+];
 
 impl Schema {
     /// The columns that rows of this type have: a struct's fields, or a tuple's members as `_1`, `_2` and so on.
@@ -65,9 +73,9 @@ fn field(name: &str, value: &Value<'_>) -> Field {
             Some((mark::STRUCT, Value::Map(entries))) => {
                 DataType::Struct(entries.iter().map(|(name, value)| field(&name.to_text(), value)).collect())
             }
-            Some((mark::TUPLE, Value::List(items))) => {
-                DataType::Struct((1..).zip(items).map(|(at, value)| field(&format!("_{at}"), value)).collect())
-            }
+            Some((mark::TUPLE, Value::List(items))) => DataType::Struct(
+                (1..).zip(items).map(|(at, value)| field(&format!("_{at}"), value)).collect(),
+            ),
             _ => DataType::Text,
         },
     };
@@ -173,7 +181,12 @@ impl<'de> Deserializer<'de> for Sample<'_> {
         visitor.visit_seq(SeqDeserializer::new(std::iter::repeat_n(self.inner()?, len)))
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, len: usize, visitor: V) -> Result<V::Value, Mismatch> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        len: usize,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         self.deserialize_tuple(len, visitor)
     }
 
@@ -181,11 +194,21 @@ impl<'de> Deserializer<'de> for Sample<'_> {
         visitor.visit_map(MapDeserializer::new(std::iter::once((self.inner()?, self.inner()?))))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Mismatch> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         self.deserialize_tuple(fields.len(), visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Mismatch> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         let first = MapDeserializer::new(std::iter::once((0_u32, self.inner()?)));
         visitor.visit_enum(MapAccessDeserializer::new(first))
     }

@@ -64,28 +64,41 @@ impl Lzop {
     }
 
     /// None after the last block.
-    pub fn read_block(self, input: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
+    pub fn read_head(self, input: &mut impl Read) -> io::Result<Option<Head>> {
         let len @ 1.. = read_size(input)? else { return Ok(None) };
         let packed_len = read_size(input)?;
         let mut stated = |flag: u32| (self.flags & flag != 0).then(|| read_u32(input)).transpose();
-        let (adler, crc) = (stated(ADLER_OF_CONTENT)?, stated(CRC_OF_CONTENT)?);
+        let content = [stated(ADLER_OF_CONTENT)?, stated(CRC_OF_CONTENT)?];
         // What does not get smaller is kept as it is.
-        let is_packed = packed_len < len;
-        let (packed_adler, packed_crc) =
-            if is_packed { (stated(ADLER_OF_PACKED)?, stated(CRC_OF_PACKED)?) } else { (None, None) };
-        let mut block = read_vec(input, packed_len)?;
-        check(&block, packed_adler, packed_crc)?;
-        if is_packed {
-            block = lzo(&block, len)?;
+        let packed =
+            if packed_len < len { [stated(ADLER_OF_PACKED)?, stated(CRC_OF_PACKED)?] } else { [None; 2] };
+        Ok(Some(Head { len, packed_len, content, packed }))
+    }
+
+    /// None after the last block.
+    pub fn read_block(self, input: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
+        let Some(head) = self.read_head(input)? else { return Ok(None) };
+        let mut block = read_vec(input, head.packed_len)?;
+        check(&block, head.packed)?;
+        if head.packed_len < head.len {
+            block = lzo(&block, head.len)?;
         }
-        if block.len() != len {
+        if block.len() != head.len {
             return Err(damaged("a block is not as long as it claims"));
         }
-        check(&block, adler, crc).map(|()| Some(block))
+        check(&block, head.content).map(|()| Some(block))
     }
 }
 
-fn check(bytes: &[u8], adler: Option<u32>, crc: Option<u32>) -> io::Result<()> {
+/// What precedes a block: its lengths, and perhaps an Adler-32 and a CRC-32 of each of its forms.
+pub(crate) struct Head {
+    len: usize,
+    pub packed_len: usize,
+    content: [Option<u32>; 2],
+    packed: [Option<u32>; 2],
+}
+
+fn check(bytes: &[u8], [adler, crc]: [Option<u32>; 2]) -> io::Result<()> {
     let is_intact = adler.is_none_or(|stated| stated == adler2::adler32_slice(bytes))
         && crc.is_none_or(|stated| stated == crc32fast::hash(bytes));
     if is_intact { Ok(()) } else { Err(damaged("the checksum of a block does not match")) }
@@ -94,7 +107,8 @@ fn check(bytes: &[u8], adler: Option<u32>, crc: Option<u32>) -> io::Result<()> {
 fn lzo(packed: &[u8], most: usize) -> io::Result<Vec<u8>> {
     // No byte stands for more than 255.
     let mut bytes = vec![0; most.min(packed.len().saturating_mul(256))];
-    let len = lzokay::decompress::decompress(packed, &mut bytes).map_err(|_| damaged("a block is not LZO"))?;
+    let len =
+        lzokay::decompress::decompress(packed, &mut bytes).map_err(|_| damaged("a block is not LZO"))?;
     bytes.truncate(len);
     Ok(bytes)
 }

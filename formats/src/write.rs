@@ -139,7 +139,8 @@ impl RowEncoder {
                 if self.header.is_empty() {
                     self.header = header(schema)?;
                 }
-                let blocks = in_blocks(schema, rows, &|out, count, rows| write_block(out, &self.header, count, rows));
+                let blocks =
+                    in_blocks(schema, rows, &|out, count, rows| write_block(out, &self.header, count, rows));
                 plain(self.header.clone(), blocks?)
             }
             #[cfg(feature = "parquet")]
@@ -170,7 +171,11 @@ fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
 
 type WriteBlock<'a> = &'a dyn Fn(&mut Vec<u8>, usize, &[u8]) -> io::Result<()>;
 
-fn in_blocks<T: Serialize>(schema: &Arc<Schema>, rows: &[T], write: WriteBlock<'_>) -> anyhow::Result<Vec<u8>> {
+fn in_blocks<T: Serialize>(
+    schema: &Arc<Schema>,
+    rows: &[T],
+    write: WriteBlock<'_>,
+) -> anyhow::Result<Vec<u8>> {
     let (mut out, mut block, mut first) = (Vec::new(), Vec::new(), 0);
     for (at, row) in rows.iter().enumerate() {
         schema.encode(row, &mut block)?;

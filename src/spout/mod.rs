@@ -4,7 +4,7 @@ mod push;
 
 pub use leister_core::spout::*;
 #[cfg(feature = "files")]
-pub use leister_files::{FileSpout, Line, StdinSpout};
+pub use leister_files::{FileSpout, Line, StdinSpout, TypedStdinSpout};
 #[cfg(feature = "kafka")]
-pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt};
+pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt, TypedKafkaSpout};
 pub use push::{PushSpout, Pusher, TrySendError};

@@ -17,5 +17,5 @@ pub use sink::FileSink;
 #[cfg(feature = "files")]
 pub use spout::FileSpout;
 #[cfg(feature = "files")]
-pub use stdin::StdinSpout;
+pub use stdin::{StdinSpout, TypedStdinSpout};
 pub use stdout::{StdoutSink, has_stdout_sink};

@@ -12,9 +12,10 @@ use leister_core::Rejected;
 
 use self::container::{Header, MARKER_BYTES};
 use self::types::Types;
-use crate::blocks::{BlockFormat, BlockPosition, Blocks, Opening, ReadDatum, Rows};
+use crate::blocks::{BlockFormat, Blocks, Opening, ReadDatum, Rows};
 use crate::options::{RecordOptions, Signature};
 use crate::plan::Plan;
+use crate::progress::BlockPosition;
 use crate::ranged::{RangeRead, Sequential, damaged};
 use crate::schema::Schema;
 use crate::seed::{Place, Seed};
@@ -32,13 +33,12 @@ struct Decoder<S> {
 }
 
 impl<S> Decoder<S> {
-    fn new<T>(format: Arc<Avro<S>>, schema: &str, options: &RecordOptions) -> Result<Self, String>
+    fn new<T>(format: Arc<Avro<S>>, types: Types, options: &RecordOptions) -> Self
     where
         S: Seed<T>,
     {
-        let types = Types::parse(schema)?;
-        let plan = Plan::new(&format.0, options, 0, &|at| types.parts(at));
-        Ok(Self { format, types, plan })
+        let plan = Plan::new(&format.0, options, types.root, &|at| types.parts(at));
+        Self { format, types, plan }
     }
 
     /// The next record, or its text and what is wrong with it.
@@ -61,7 +61,9 @@ impl<T, S: Seed<T>> BlockFormat<T> for Avro<S> {
             let mut rest = start;
             match Header::read(&mut rest) {
                 Ok(_) => Some(start.len() - rest.len()),
-                Err(error) => (error.kind() != io::ErrorKind::UnexpectedEof).then_some(container::MAGIC.len()),
+                Err(error) => {
+                    (error.kind() != io::ErrorKind::UnexpectedEof).then_some(container::MAGIC.len())
+                }
             }
         }
     }
@@ -70,7 +72,7 @@ impl<T, S: Seed<T>> BlockFormat<T> for Avro<S> {
         let size = file.size();
         let mut input = Sequential::new(file, 0);
         let header = Header::read(&mut input)?;
-        let decoder = Decoder::new(self, &header.schema, options).map_err(damaged)?;
+        let decoder = Decoder::new(self, Types::parse(&header.schema).map_err(damaged)?, options);
         decoder.plan.check(&decoder.format.0, decoder.types.columns())?;
         let first = input.offset();
         let part = part.start..part.end.min(size);
@@ -81,8 +83,8 @@ impl<T, S: Seed<T>> BlockFormat<T> for Avro<S> {
         true
     }
 
-    fn datums(self: Arc<Self>, schema: &str, options: &RecordOptions) -> Result<ReadDatum<T>, String> {
-        let decoder = Decoder::new(self, schema, options)?;
+    fn datums(self: Arc<Self>, schemas: &[String], options: &RecordOptions) -> Result<ReadDatum<T>, String> {
+        let decoder = Decoder::new(self, Types::parse_last(schemas)?, options);
         Ok(Box::new(move |mut bytes, place| match decoder.read(&mut bytes, place)? {
             record if bytes.is_empty() => Ok(record),
             _ => Err((String::new(), "the message is longer than its schema says".to_owned())),
@@ -164,7 +166,9 @@ impl<T, S: Seed<T>> Blocks<T> for Reader<S> {
                 for line in (first.line..).take(count) {
                     match decoder.read(&mut input, Place::new(first.source, line)) {
                         Ok(record) => out.emit(record),
-                        Err((text, cause)) => out.reject(Rejected::new(text, cause).at(&**first.source, line)),
+                        Err((text, cause)) => {
+                            out.reject(Rejected::new(text, cause).at(&**first.source, line))
+                        }
                     }
                 }
             }),

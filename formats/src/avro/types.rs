@@ -30,12 +30,21 @@ enum Type {
     Text,
     /// With the size, if that is fixed.
     Bytes(Option<u64>),
-    Decimal { size: Option<u64>, precision: i64, scale: i64 },
+    Decimal {
+        size: Option<u64>,
+        precision: i64,
+        scale: i64,
+    },
     BigDecimal,
     Uuid,
     Date,
-    Time { per_second: i64 },
-    Instant { per_second: i64, is_local: bool },
+    Time {
+        per_second: i64,
+    },
+    Instant {
+        per_second: i64,
+        is_local: bool,
+    },
     Enum(Vec<String>),
     List(usize),
     Map(usize),
@@ -43,22 +52,38 @@ enum Type {
     Record(Vec<(String, usize)>),
 }
 
-/// The first is that of the whole record.
-pub(super) struct Types(Vec<Type>);
+pub(super) struct Types {
+    all: Vec<Type>,
+    /// That of the whole record.
+    pub root: usize,
+}
 
 impl Types {
     pub fn parse(json: &str) -> Result<Self, String> {
         let parsed = std::panic::catch_unwind(|| Parsed::parse_str(json).map_err(|cause| cause.to_string()));
         let parsed = parsed.unwrap_or_else(|_| Err("it cannot be parsed".to_owned()));
-        let mut types = Self(Vec::new());
+        let mut types = Self { all: Vec::new(), root: 0 };
         let added = parsed.and_then(|parsed| types.add(&parsed, &mut HashMap::new()));
         added.map(|_| types).map_err(|cause| format!("the schema is not valid: {cause:.1000}"))
     }
 
+    /// The earlier schemas define names that the last one uses.
+    pub fn parse_last(schemas: &[String]) -> Result<Self, String> {
+        let fields = (0..).zip(schemas).map(|(at, json)| format!(r#"{{"name":"_{at}","type":{json}}}"#));
+        let fields = fields.collect::<Vec<_>>().join(",");
+        let mut types = Self::parse(&format!(r#"{{"type":"record","name":"__all","fields":[{fields}]}}"#))?;
+        if let Some(Type::Record(fields)) = types.all.first() {
+            types.root = fields.last().map_or(0, |(_, last)| *last);
+        }
+        Ok(types)
+    }
+
     fn add(&mut self, parsed: &Parsed, names: &mut HashMap<Name, usize>) -> Result<usize, String> {
-        let at = self.0.len();
+        let at = self.all.len();
         let name = match parsed {
-            Parsed::Ref { name } => return names.get(name).copied().ok_or(format!("`{name}` is not defined")),
+            Parsed::Ref { name } => {
+                return names.get(name).copied().ok_or(format!("`{name}` is not defined"));
+            }
             Parsed::Record(record) => Some(&record.name),
             Parsed::Enum(symbols) => Some(&symbols.name),
             Parsed::Fixed(fixed) | Parsed::Duration(fixed) | Parsed::Uuid(UuidSchema::Fixed(fixed)) => {
@@ -71,7 +96,7 @@ impl Types {
             _ => None,
         };
         names.extend(name.map(|name| (name.clone(), at)));
-        self.0.push(Type::Null);
+        self.all.push(Type::Null);
         let instant = |per_second, is_local| Type::Instant { per_second, is_local };
         let mut add = |parsed| self.add(parsed, names);
         let added = match parsed {
@@ -113,12 +138,12 @@ impl Types {
                 Type::Record(fields.collect::<Result<_, String>>()?)
             }
         };
-        self.0[at] = added;
+        self.all[at] = added;
         Ok(at)
     }
 
     pub fn parts(&self, at: usize) -> Parts<'_, usize> {
-        match &self.0[at] {
+        match &self.all[at] {
             Type::Record(fields) => Parts::Fields(fields.iter().map(|(name, at)| (&**name, *at)).collect()),
             Type::List(item) => Parts::List(*item),
             Type::Map(item) => Parts::Map(*item),
@@ -128,12 +153,12 @@ impl Types {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        let fields = if let Type::Record(fields) = &self.0[0] { &fields[..] } else { &[] };
+        let fields = if let Type::Record(fields) = &self.all[self.root] { &fields[..] } else { &[] };
         fields.iter().map(|(name, _)| &**name)
     }
 
     pub fn schema(&self) -> Schema {
-        match self.field("value", 0, &mut Vec::new(), &mut { MAX_FIELDS }) {
+        match self.field("value", self.root, &mut Vec::new(), &mut { MAX_FIELDS }) {
             Field { data_type: DataType::Struct(fields), .. } => Schema::new(fields),
             single => Schema::new([single]),
         }
@@ -148,7 +173,7 @@ impl Types {
         path.push(at);
         let mut nullable = false;
         let mut field = |name: &str, at| self.field(name, at, path, left);
-        let data_type = match &self.0[at] {
+        let data_type = match &self.all[at] {
             Type::Boolean => DataType::Boolean,
             Type::Int => DataType::Int,
             Type::Long => DataType::Long,
@@ -162,21 +187,24 @@ impl Types {
             Type::Instant { .. } => DataType::Timestamp,
             Type::List(item) => DataType::List(Box::new(field("item", *item))),
             Type::Map(item) => DataType::Map(Box::new(field("item", *item))),
-            Type::Record(fields) => DataType::Struct(fields.iter().map(|(name, at)| field(name, *at)).collect()),
+            Type::Record(fields) => {
+                DataType::Struct(fields.iter().map(|(name, at)| field(name, *at)).collect())
+            }
             Type::Union(branches) => {
-                let others: Vec<_> = branches.iter().filter(|&&at| !matches!(self.0[at], Type::Null)).collect();
+                let others: Vec<_> =
+                    branches.iter().filter(|&&at| !matches!(self.all[at], Type::Null)).collect();
                 nullable = others.len() < branches.len();
                 if let [only] = others[..] { field(name, *only).data_type } else { DataType::Text }
             }
         };
         path.pop();
-        Field { name: name.to_owned(), data_type, nullable: nullable || matches!(self.0[at], Type::Null) }
+        Field { name: name.to_owned(), data_type, nullable: nullable || matches!(self.all[at], Type::Null) }
     }
 
     /// Reads what `plan` asks for of the next record. With no plan it only passes the record.
     pub fn read<'a>(&'a self, input: &mut &'a [u8], plan: Option<&'a Plan>) -> io::Result<Value<'a>> {
-        let mut reading = Reading { types: &self.0, input, values: 0 };
-        reading.value(0, plan, 0).map_err(|error| match error.kind() {
+        let mut reading = Reading { types: &self.all, input, values: 0 };
+        reading.value(self.root, plan, 0).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => damaged("a record ends before its schema does"),
             _ => error,
         })
@@ -260,9 +288,13 @@ fn read_scalar<'a>(kind: &'a Type, input: &mut &'a [u8]) -> io::Result<Value<'a>
         Type::Float => Value::Float(f32::from_le_bytes(read_array(input)?)),
         Type::Double => Value::Double(f64::from_le_bytes(read_array(input)?)),
         Type::Uuid => Value::Uuid(read_array(input)?),
-        Type::Date => Value::Date(read_long(input)?.try_into().map_err(|_| damaged("a date is out of range"))?),
+        Type::Date => {
+            Value::Date(read_long(input)?.try_into().map_err(|_| damaged("a date is out of range"))?)
+        }
         Type::Time { per_second } => Value::Time(read_long(input)?.saturating_mul(NANOS / per_second)),
-        Type::Instant { per_second, is_local } => Value::Instant { ticks: read_long(input)?, per_second, is_local },
+        Type::Instant { per_second, is_local } => {
+            Value::Instant { ticks: read_long(input)?, per_second, is_local }
+        }
         Type::Enum(ref symbols) => {
             let symbol = usize::try_from(read_length(input)?).ok().and_then(|at| symbols.get(at));
             Value::text(symbol.ok_or_else(|| damaged("an enum has no such symbol"))?)

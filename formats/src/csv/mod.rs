@@ -75,7 +75,12 @@ impl Columns {
         Self { dialect: layout.dialect, times: times.collect(), header, options }
     }
 
-    fn decode<T>(&self, seed: &impl Seed<T>, cells: &mut StringRecord, place: Place<'_>) -> Result<T, String> {
+    fn decode<T>(
+        &self,
+        seed: &impl Seed<T>,
+        cells: &mut StringRecord,
+        place: Place<'_>,
+    ) -> Result<T, String> {
         if let Some(Header { names, named, ambiguity, .. }) = &self.header {
             if let Some(cause) = ambiguity {
                 return Err(cause.clone());
@@ -141,12 +146,7 @@ impl<T, S: Seed<T>> CsvRecords<T> for S {
     }
 }
 
-fn emit_rows<T>(
-    seed: &impl Seed<T>,
-    columns: &Columns,
-    block: Block<'_>,
-    out: &mut SpoutEmitter<'_, T>,
-) {
+fn emit_rows<T>(seed: &impl Seed<T>, columns: &Columns, block: Block<'_>, out: &mut SpoutEmitter<'_, T>) {
     let mut cells = StringRecord::new();
     for (text, line) in block.records() {
         columns.dialect.split(text, &mut cells);

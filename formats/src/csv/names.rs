@@ -56,7 +56,10 @@ impl Shape {
     }
 
     /// The field of each column. A field goes to its closest column, or to all that are equally close.
-    pub(crate) fn fields_of<'a>(&self, header: impl IntoIterator<Item = &'a str>) -> Vec<Option<&'static str>> {
+    pub(crate) fn fields_of<'a>(
+        &self,
+        header: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<Option<&'static str>> {
         let closest = |column| {
             let alike =
                 self.fields.iter().enumerate().filter_map(|(at, f)| Some((name_match(column, f)?, at)));

@@ -77,12 +77,10 @@ struct Decoder<'a, S> {
 
 impl<S> Decoder<'_, S> {
     #[inline]
-    fn read<T, R>(
-        &mut self,
-        written: &str,
-        place: Place<'_>,
-        emit: impl FnOnce(T) -> R,
-    ) -> Result<R, Failure> where S: Seed<T> {
+    fn read<T, R>(&mut self, written: &str, place: Place<'_>, emit: impl FnOnce(T) -> R) -> Result<R, Failure>
+    where
+        S: Seed<T>,
+    {
         let json = match &self.options.times[..] {
             [] => written.into(),
             times => {
@@ -109,9 +107,7 @@ fn decode_any<T>(seed: &impl Seed<T>, json: &str, written: &str, place: Place<'_
     read(json).or_else(|error| {
         // Only now, since a type that takes any number can tell `4.0` from `4`.
         match error.is_data().then(|| rewrite::with_integers(json)) {
-            Some(Ok(Cow::Owned(again))) => {
-                read(&again).map_err(|e| failure(&e, &again, written))
-            }
+            Some(Ok(Cow::Owned(again))) => read(&again).map_err(|e| failure(&e, &again, written)),
             _ => Err(failure(&error, json, written)),
         }
     })

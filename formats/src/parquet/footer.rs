@@ -35,12 +35,15 @@ impl Footer {
         let size = file.size();
         let tail = fetch(file, size.saturating_sub(TAIL_BYTES)..size)?;
         let (tail, len) = match tail.split_last_chunk::<TRAILER_BYTES>() {
-            Some((tail, &[a, b, c, d, ref magic @ ..])) if magic == MAGIC => (tail, u32::from_le_bytes([a, b, c, d])),
+            Some((tail, &[a, b, c, d, ref magic @ ..])) if magic == MAGIC => {
+                (tail, u32::from_le_bytes([a, b, c, d]))
+            }
             _ => return Err(no_footer(file)?),
         };
         let end = size - TRAILER_BYTES as u64;
         let len = within_limit("its footer", len.into())?;
-        let start = end.checked_sub(len as u64).ok_or_else(|| damaged("its footer is longer than the file"))?;
+        let start =
+            end.checked_sub(len as u64).ok_or_else(|| damaged("its footer is longer than the file"))?;
         let bytes = match tail.len().checked_sub(len) {
             Some(at) => tail[at..].to_vec(),
             None => fetch(file, start..end)?,
@@ -78,7 +81,8 @@ fn no_footer(file: &dyn RangeRead) -> io::Result<io::Error> {
 /// Calls the library, which may panic at a damaged file.
 pub(super) fn guarded<T>(call: impl FnOnce() -> anyhow::Result<T>) -> io::Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(call));
-    outcome.map_or_else(|_| Err(damaged("its parts contradict each other")), |outcome| outcome.map_err(damaged))
+    outcome
+        .map_or_else(|_| Err(damaged("its parts contradict each other")), |outcome| outcome.map_err(damaged))
 }
 
 /// Text stays in its page or dictionary, and Impala's and Spark's old times get a unit that reaches the year 9999.
@@ -107,7 +111,9 @@ pub(super) fn parts(kind: &Arrow) -> Parts<'_, &Arrow> {
     match kind {
         Arrow::Struct(fields) => Parts::Fields(fields.iter().map(|f| (&**f.name(), f.data_type())).collect()),
         Arrow::List(item) => Parts::List(item.data_type()),
-        Arrow::Map(entry, _) => entry_of(entry).map_or(Parts::None, |(_, value)| Parts::Map(value.data_type())),
+        Arrow::Map(entry, _) => {
+            entry_of(entry).map_or(Parts::None, |(_, value)| Parts::Map(value.data_type()))
+        }
         _ => Parts::None,
     }
 }
@@ -153,7 +159,9 @@ fn to_field(field: &ArrowField) -> Field {
             DataType::decimal(precision.into(), scale.into())
         }
         Arrow::List(items) => DataType::List(item(items)),
-        Arrow::Map(entry, _) => entry_of(entry).map_or(DataType::Text, |(_, value)| DataType::Map(item(value))),
+        Arrow::Map(entry, _) => {
+            entry_of(entry).map_or(DataType::Text, |(_, value)| DataType::Map(item(value)))
+        }
         Arrow::Struct(fields) => DataType::Struct(fields.iter().map(|field| to_field(field)).collect()),
         _ => DataType::Text,
     };

@@ -21,9 +21,10 @@ use parquet::basic::Compression;
 use self::footer::{Footer, MAGIC, guarded};
 use self::pages::{Failure, Group, column_range};
 use self::rows::Row;
-use crate::blocks::{BlockFormat, BlockPosition, Blocks, Opening, Rows};
+use crate::blocks::{BlockFormat, Blocks, Opening, Rows};
 use crate::options::Signature;
 use crate::plan::Plan;
+use crate::progress::BlockPosition;
 use crate::ranged::{FETCH_BYTES, RangeRead, damaged};
 use crate::schema::Schema;
 use crate::seed::{Place, Seed};
@@ -67,8 +68,13 @@ struct Decoder<S> {
 }
 
 impl<S> Decoder<S> {
-    fn emit<T>(&self, batch: &RecordBatch, range: Range<usize>, first: Place<'_>, out: &mut SpoutEmitter<'_, T>)
-    where
+    fn emit<T>(
+        &self,
+        batch: &RecordBatch,
+        range: Range<usize>,
+        first: Place<'_>,
+        out: &mut SpoutEmitter<'_, T>,
+    ) where
         S: Seed<T>,
     {
         let seed = &self.format.0;
@@ -154,7 +160,16 @@ impl Columns {
             after.saturating_add(group.bytes)
         });
         let rows_before = rows_before.or(Some(0));
-        Ok(Self { file, footer, leaves, levels, groups, rows_before, failure: Failure::default(), open: None })
+        Ok(Self {
+            file,
+            footer,
+            leaves,
+            levels,
+            groups,
+            rows_before,
+            failure: Failure::default(),
+            open: None,
+        })
     }
 
     fn group(&self, at: &BlockPosition) -> Option<&RowGroup> {
@@ -168,20 +183,32 @@ impl Columns {
             let message = "it is compressed with LZO or Brotli; write it with Snappy, gzip, zstd or LZ4";
             return Err(io::Error::new(io::ErrorKind::Unsupported, message));
         }
-        let left = rows.checked_sub(skipped).ok_or_else(|| damaged("it has fewer rows than were read of it"))?;
+        let left =
+            rows.checked_sub(skipped).ok_or_else(|| damaged("it has fewer rows than were read of it"))?;
         let bytes = columns().map(|column| {
             let values = column.num_values().unsigned_abs().saturating_mul(VALUE_BYTES as u64);
             values.saturating_add(column.uncompressed_size().unsigned_abs()) / rows
         });
         let row_bytes = bytes.fold(0, u64::saturating_add).clamp(1, PIECE_BYTES as u64) as usize;
         let window_bytes = (WINDOWS_BYTES / self.leaves.len().max(1)).clamp(MIN_WINDOW_BYTES, FETCH_BYTES);
-        let pages =
-            Group { file: &self.file, footer: &self.footer.metadata, group, window_bytes, failure: &self.failure };
+        let pages = Group {
+            file: &self.file,
+            footer: &self.footer.metadata,
+            group,
+            window_bytes,
+            failure: &self.failure,
+        };
         let selection = vec![RowSelector::skip(skipped as usize), RowSelector::select(left as usize)];
         let selection = (skipped > 0).then(|| selection.into());
         let batch_rows = (PIECE_BYTES / row_bytes).min(PIECE_ROWS);
-        let batches =
-            guarded(|| Ok(ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &pages, batch_rows, selection)?))?;
+        let batches = guarded(|| {
+            Ok(ParquetRecordBatchReader::try_new_with_row_groups(
+                &self.levels,
+                &pages,
+                batch_rows,
+                selection,
+            )?)
+        })?;
         Ok(Open { batches, batch: None, taken: 0, row_bytes })
     }
 

@@ -82,7 +82,8 @@ pub(super) fn column_range(
     size: u64,
 ) -> io::Result<Range<u64>> {
     let start = u64::try_from(column.dictionary_page_offset().unwrap_or(column.data_page_offset())).ok();
-    let range = start.zip(u64::try_from(column.compressed_size()).ok()).map(|(start, len)| start..start + len);
+    let range =
+        start.zip(u64::try_from(column.compressed_size()).ok()).map(|(start, len)| start..start + len);
     range.filter(|range| range.end <= size).ok_or_else(|| damaged("a column lies outside the file"))
 }
 
@@ -182,7 +183,11 @@ impl Read for HeaderReader {
 
 /// Within a file that has its footer, what ends early is damaged, and not still being written.
 pub(super) fn within_file(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::UnexpectedEof { damaged("a header or footer ends early") } else { error }
+    if error.kind() == io::ErrorKind::UnexpectedEof {
+        damaged("a header or footer ends early")
+    } else {
+        error
+    }
 }
 
 /// Refuses the counts of values that the library would take memory for unseen.

@@ -45,7 +45,8 @@ pub(super) fn record<'a>(members: &Members<'a>, at: usize) -> Value<'a> {
 
 impl<'a> Column<'a> {
     fn new(array: &'a dyn Array, plan: &'a Plan) -> Self {
-        let column = Self { nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), data: data(array, plan) };
+        let column =
+            Self { nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), data: data(array, plan) };
         if let Plan::Time(format) = plan { column.timed(format) } else { column }
     }
 
@@ -78,7 +79,10 @@ fn values<P: ArrowPrimitiveType>(array: &dyn Array) -> &[P::Native] {
     array.as_primitive::<P>().values()
 }
 
-fn each<'a, P: ArrowPrimitiveType>(array: &'a dyn Array, value: impl Fn(P::Native) -> Value<'a> + 'a) -> Data<'a> {
+fn each<'a, P: ArrowPrimitiveType>(
+    array: &'a dyn Array,
+    value: impl Fn(P::Native) -> Value<'a> + 'a,
+) -> Data<'a> {
     let values = values::<P>(array);
     other(move |at| value(values[at]))
 }
@@ -112,7 +116,9 @@ fn data<'a>(array: &'a dyn Array, plan: &'a Plan) -> Data<'a> {
         }
         Arrow::FixedSizeBinary(_) => {
             let bytes = array.as_fixed_size_binary();
-            other(move |at| bytes.value(at).try_into().map_or(Value::Bytes(bytes.value(at).into()), Value::Uuid))
+            other(move |at| {
+                bytes.value(at).try_into().map_or(Value::Bytes(bytes.value(at).into()), Value::Uuid)
+            })
         }
         Arrow::Date32 => each::<Date32Type>(array, Value::Date),
         Arrow::Time32(TimeUnit::Millisecond) => {
@@ -142,7 +148,8 @@ fn data<'a>(array: &'a dyn Array, plan: &'a Plan) -> Data<'a> {
         }
         Arrow::Map(..) => {
             let map = array.as_map();
-            let (keys, items) = (Column::new(map.keys(), &Plan::Whole), Column::new(map.values(), plan.items()));
+            let (keys, items) =
+                (Column::new(map.keys(), &Plan::Whole), Column::new(map.values(), plan.items()));
             let entry = move |at| (keys.value(at), items.value(at));
             other(move |at| Value::Map(span(map.value_offsets(), at).map(&entry).collect()))
         }
@@ -194,11 +201,14 @@ impl<'de> MapAccess<'de> for Row<'_, 'de> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
-        let (name, column) = self.members.split_off_first().ok_or_else(|| Mismatch::new("no value is left"))?;
+        let (name, column) =
+            self.members.split_off_first().ok_or_else(|| Mismatch::new("no value is left"))?;
         // These hold nothing to free, and the compiler sees their kind.
         let plain = |value| std::mem::ManuallyDrop::new(value);
         match column.data {
-            _ if column.nulls.is_some_and(|nulls| nulls.is_null(self.at)) => seed.deserialize(&*plain(Value::Null)),
+            _ if column.nulls.is_some_and(|nulls| nulls.is_null(self.at)) => {
+                seed.deserialize(&*plain(Value::Null))
+            }
             Data::Long(numbers) => seed.deserialize(&*plain(Value::Int(numbers[self.at]))),
             Data::Text(texts) => seed.deserialize(&*plain(Value::text(texts.value(self.at)))),
             Data::Other(ref value) => seed.deserialize(&value(self.at)),

@@ -73,7 +73,8 @@ fn pass(input: &mut &[u8], kind: u8, depth: usize) -> io::Result<()> {
         4..=6 => read_varint(input).map(drop),
         7 => take(input, 8).map(drop),
         8 => read_varint(input).and_then(|len| take(input, len)).map(drop),
-        9 | 10 => list_header(input).and_then(|(count, kind)| (0..count).try_for_each(|_| pass(input, kind, depth + 1))),
+        9 | 10 => list_header(input)
+            .and_then(|(count, kind)| (0..count).try_for_each(|_| pass(input, kind, depth + 1))),
         12 => pass_struct(input, depth).map(drop),
         _ => Err(damaged("its schema cannot be parsed")),
     }

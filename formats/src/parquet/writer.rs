@@ -48,10 +48,11 @@ pub(crate) fn finish(staged: &mut dyn Read, out: &mut (dyn Write + Send)) -> io:
     let (_, header) = read_frame(&mut staged)?;
     let schema: Schema = serde_json::from_slice(&header).map_err(damaged)?;
     schema.check().map_err(damaged)?;
-    let root = Type::group_type_builder("schema").with_fields(types(&schema.fields).map_err(unwrapped)?).build();
+    let root =
+        Type::group_type_builder("schema").with_fields(types(&schema.fields).map_err(unwrapped)?).build();
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut file =
-        SerializedFileWriter::new(out, Arc::new(root.map_err(unwrapped)?), Arc::new(properties)).map_err(unwrapped)?;
+    let mut file = SerializedFileWriter::new(out, Arc::new(root.map_err(unwrapped)?), Arc::new(properties))
+        .map_err(unwrapped)?;
     let mut leaves: Vec<Leaf> = file.schema_descr().columns().iter().map(|_| Leaf::default()).collect();
     let mut bytes = 0;
     while !staged.fill_buf()?.is_empty() {
@@ -65,7 +66,8 @@ pub(crate) fn finish(staged: &mut dyn Read, out: &mut (dyn Write + Send)) -> io:
             schema.fields.iter().try_for_each(|field| shredder.field(field, Levels::default()))?;
         }
         bytes += frame.len();
-        if bytes >= GROUP_BYTES || leaves.iter().map(|leaf| leaf.defined.len()).sum::<usize>() >= GROUP_VALUES {
+        if bytes >= GROUP_BYTES || leaves.iter().map(|leaf| leaf.defined.len()).sum::<usize>() >= GROUP_VALUES
+        {
             write_group(&mut file, &mut leaves).map_err(unwrapped)?;
             bytes = 0;
         }
@@ -146,7 +148,10 @@ struct Leaf {
     fixed: Vec<FixedLenByteArray>,
 }
 
-fn write_group<W: Write + Send>(file: &mut SerializedFileWriter<W>, leaves: &mut [Leaf]) -> Result<(), ParquetError> {
+fn write_group<W: Write + Send>(
+    file: &mut SerializedFileWriter<W>,
+    leaves: &mut [Leaf],
+) -> Result<(), ParquetError> {
     if leaves.iter().all(|leaf| leaf.defined.is_empty()) {
         return Ok(());
     }

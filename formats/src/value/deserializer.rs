@@ -16,7 +16,8 @@ type Visited<T> = Result<T, Mismatch>;
 impl Value<'_> {
     /// The integer that a float or decimal is.
     fn whole(&self) -> Option<i128> {
-        let of_float = |number: f64| (number.fract() == 0.0 && number.abs() <= EXACT).then_some(number as i128);
+        let of_float =
+            |number: f64| (number.fract() == 0.0 && number.abs() <= EXACT).then_some(number as i128);
         match *self {
             Self::Float(number) => of_float(number.into()),
             Self::Double(number) => of_float(number),
@@ -76,7 +77,9 @@ impl<'de> Deserializer<'de> for &Value<'de> {
             Value::Int(number) => visitor.visit_i64(*number),
             Value::Float(number) => visitor.visit_f32(*number),
             Value::Double(number) => visitor.visit_f64(*number),
-            Value::Decimal(digits, 0) if digits.unsigned_abs() <= u64::MAX.into() && *digits >= i64::MIN.into() => {
+            Value::Decimal(digits, 0)
+                if digits.unsigned_abs() <= u64::MAX.into() && *digits >= i64::MIN.into() =>
+            {
                 visit_wide(*digits, visitor)
             }
             Value::Text(Cow::Borrowed(text)) => visitor.visit_borrowed_str(text),
@@ -181,7 +184,9 @@ impl<'de> Deserializer<'de> for &Value<'de> {
         visitor: V,
     ) -> Visited<V::Value> {
         match self {
-            Value::Map(entries) => visitor.visit_enum(MapAccessDeserializer::new(Entries { entries, next: 0 })),
+            Value::Map(entries) => {
+                visitor.visit_enum(MapAccessDeserializer::new(Entries { entries, next: 0 }))
+            }
             Value::Text(_) | Value::Bytes(_) => {
                 let text = self.to_text();
                 // That is how a variant with data is written.

@@ -28,7 +28,11 @@ pub(crate) enum Value<'a> {
     /// Nanoseconds since midnight.
     Time(i64),
     /// So many ticks since 1970. A local one has no zone.
-    Instant { ticks: i64, per_second: i64, is_local: bool },
+    Instant {
+        ticks: i64,
+        per_second: i64,
+        is_local: bool,
+    },
     List(Vec<Value<'a>>),
     /// Or a struct.
     Map(Vec<(Value<'a>, Value<'a>)>),
@@ -50,7 +54,9 @@ impl<'a> Value<'a> {
     /// From two's complement, the highest byte first.
     pub fn decimal(bytes: &[u8], scale: i64) -> Self {
         let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
-        let digits = bytes.iter().try_fold(sign, |digits: i128, &byte| digits.checked_mul(256)?.checked_add(byte.into()));
+        let digits = bytes
+            .iter()
+            .try_fold(sign, |digits: i128, &byte| digits.checked_mul(256)?.checked_add(byte.into()));
         match (digits, u8::try_from(scale)) {
             (Some(digits), Ok(scale)) => Self::Decimal(digits, scale),
             _ => Self::Invalid("it has more than 38 digits, or a scale outside 0 to 255".to_owned()),

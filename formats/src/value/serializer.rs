@@ -33,7 +33,11 @@ impl ToValue {
         self.marked(mark::VARIANT, Value::Map(vec![(Value::text(name), value)]))
     }
 
-    fn compound(self, mark: Option<&'static str>, variant: Option<&'static str>) -> Result<Compound, Mismatch> {
+    fn compound(
+        self,
+        mark: Option<&'static str>,
+        variant: Option<&'static str>,
+    ) -> Result<Compound, Mismatch> {
         Ok(Compound { to: self, mark, variant, items: Vec::new(), entries: Vec::new() })
     }
 }
@@ -77,7 +81,8 @@ impl Serializer for ToValue {
     }
 
     fn serialize_u128(self, number: u128) -> Made {
-        i128::try_from(number).map_or_else(|_| self.collect_str(&number), |number| self.serialize_i128(number))
+        i128::try_from(number)
+            .map_or_else(|_| self.collect_str(&number), |number| self.serialize_i128(number))
     }
 
     fn serialize_none(self) -> Made {
@@ -104,7 +109,13 @@ impl Serializer for ToValue {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, name: &'static str, value: &T) -> Made {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &str,
+        _: u32,
+        name: &'static str,
+        value: &T,
+    ) -> Made {
         Ok(self.variant(name, value.serialize(self)?))
     }
 
@@ -120,7 +131,13 @@ impl Serializer for ToValue {
         self.serialize_tuple(len)
     }
 
-    fn serialize_tuple_variant(self, _: &str, _: u32, name: &'static str, _: usize) -> Result<Compound, Mismatch> {
+    fn serialize_tuple_variant(
+        self,
+        _: &str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<Compound, Mismatch> {
         self.compound(Some(mark::TUPLE), Some(name))
     }
 
@@ -132,7 +149,13 @@ impl Serializer for ToValue {
         self.compound(Some(mark::STRUCT), None)
     }
 
-    fn serialize_struct_variant(self, _: &str, _: u32, name: &'static str, _: usize) -> Result<Compound, Mismatch> {
+    fn serialize_struct_variant(
+        self,
+        _: &str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<Compound, Mismatch> {
         self.compound(Some(mark::STRUCT), Some(name))
     }
 }

@@ -17,10 +17,12 @@ use super::matching::{Matcher, is_in_place};
 use super::options::Settings;
 use super::position::{LastRange, Position, Refusal};
 use super::queue::Queue;
-use super::reader::{OpenFiles, Range, Reader, Request, Room};
+use super::range::{Range, Request, Room};
+use super::reader::Reader;
 use super::schedule::{self, Task};
 use super::series;
 use super::statuses::Statuses;
+use super::text_reader::OpenFiles;
 use super::tracked::Tracked;
 use super::turns::{Kind, Turn, Turns};
 use super::warnings::Warnings;
@@ -217,7 +219,7 @@ impl<T: Send + 'static> Batcher<T> {
         let Some(mut task) = self.queue.take(turn.task) else { return Ok(()) };
         let room = &mut turn.room;
         let is_brief = turn.kind == Kind::Probe && !self.readers.contains_key(&task.file);
-        if let Some(format) = self.files[task.file].binary {
+        if let Some(format) = self.files[task.file].binary.filter(|_| !source.format.has_blocks()) {
             let cause = format!("the file is {format}, which is not read; convert, remove or exclude it");
             return self.refuse(&task, cause, order, room, batch);
         }
@@ -246,9 +248,9 @@ impl<T: Send + 'static> Batcher<T> {
 
         let file = &mut self.files[task.file];
         let version = task.entry.stat.version;
-        let left = reader.content.backlog(range.end.offset);
+        let left = reader.backlog(&range.end);
         file.update(|position| {
-            if range.end.offset > position.read.offset {
+            if range.end.is_after(&position.read) {
                 position.read = range.end;
                 position.last_range = LastRange { order, checksum: range.checksum };
                 position.key = position.key.or(Some(range.end.head));
@@ -286,11 +288,11 @@ impl<T: Send + 'static> Batcher<T> {
         if reader.is_none() {
             let entry = &task.entry;
             let from = &position.read;
-            let request = Request { partition, entry, from, up_to: u64::MAX, finishes: task.finishes };
+            let request = Request { partition, entry, from, up_to: None, finishes: task.finishes };
             reader =
                 Reader::open(request, &source.format, &self.settings, &source.open_files)?.filter(|reader| {
-                    let is_same = from.offset > 0 || self.settings.key(&reader.content) == position.key;
-                    is_same && reader.content.hole == position.hole
+                    let is_same = from.offset > 0 || self.settings.key(reader.content()) == position.key;
+                    is_same && reader.content().hole == position.hole
                 });
         }
         let Some(mut reader) = reader else { return Ok(None) };
@@ -384,7 +386,7 @@ impl<T: Send + 'static> Batcher<T> {
             if let Some(cause) = after.refusal_cause().filter(|&cause| before.refusal_cause() != Some(cause))
             {
                 batch.add(rejection(&self.files[at], cause));
-            } else if after.read.offset > from.offset && !after.skipped {
+            } else if after.read.is_after(&from) && !after.skipped {
                 self.repeat_range(source, &self.files[at], &from, &after, batch)?;
             }
         }
@@ -416,7 +418,7 @@ impl<T: Send + 'static> Batcher<T> {
         };
         let entry = file.entry.as_ref().ok_or_else(gone)?;
         let failed = |cause| self.error(Failure::at(&entry.path)(cause));
-        let request = Request { partition, entry, from, up_to: position.read.offset, finishes: true };
+        let request = Request { partition, entry, from, up_to: Some(&position.read), finishes: true };
         let reader = Reader::open(request, &source.format, &self.settings, &source.open_files);
         let mut room = Room::UNLIMITED;
         let range = reader.map_err(failed)?.ok_or_else(gone)?.read(&mut room).map_err(failed)?;

@@ -11,7 +11,9 @@ use super::listing::{Entry, Selection};
 use super::matching::Matcher;
 use super::options::Settings;
 use super::position::Position;
-use super::reader::{OpenFiles, Reader, Request, Room};
+use super::range::{Request, Room};
+use super::reader::Reader;
+use super::text_reader::OpenFiles;
 use super::tracked::Tracked;
 
 pub(super) struct History<T> {
@@ -47,7 +49,7 @@ impl<T: Send + 'static> History<T> {
         let mut parts = Vec::new();
         for (file, end) in files.into_iter().zip(ends) {
             let read = reached.get(&file.partition).copied().unwrap_or_default();
-            if !end.skipped && read.offset < end.read.offset {
+            if !end.skipped && end.read.is_after(&read) {
                 let entry = file.entry.ok_or_else(|| gone(&end))?;
                 parts.push(Part {
                     partition: file.partition,
@@ -77,7 +79,7 @@ impl<T: Send + 'static> History<T> {
             let failed = |cause| Failure::at(&entry.path)(cause).into_error(ErrorKind::Config);
             if self.reader.is_none() {
                 let request =
-                    Request { partition, entry, from: &position.read, up_to: end.offset, finishes: true };
+                    Request { partition, entry, from: &position.read, up_to: Some(end), finishes: true };
                 self.reader = Reader::open(request, format, settings, open_files).map_err(failed)?;
             }
             let reader = self.reader.as_mut().ok_or_else(|| gone(position))?;
@@ -93,7 +95,9 @@ impl<T: Send + 'static> History<T> {
                 self.reader = None;
             }
         }
-        batch.set_backlog(self.parts.iter().map(|part| part.end.offset - part.position.read.offset).sum());
+        batch.set_backlog(
+            self.parts.iter().map(|part| part.end.offset.saturating_sub(part.position.read.offset)).sum(),
+        );
         Ok(if self.parts.is_empty() { Next::Done } else { Next::Now })
     }
 }

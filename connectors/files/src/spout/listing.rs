@@ -95,7 +95,9 @@ impl Root {
         let is_asked_for = (name.starts_with('.') && asks_for('.'))
             || (is_hadoops && asks_for('_'))
             || end.is_some_and(|end| pattern.ends_with(end));
-        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for || OWN_NAMES.contains(&name)
+        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
+            || OWN_NAMES.contains(&name)
+            || leister_formats::lzo::is_index(name)
     }
 }
 

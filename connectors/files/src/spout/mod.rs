@@ -5,6 +5,7 @@
 //! read and decode the records.
 
 mod batcher;
+mod block_reader;
 mod content;
 mod failure;
 mod gaps;
@@ -16,6 +17,7 @@ mod matching;
 mod options;
 mod position;
 mod queue;
+mod range;
 mod reader;
 mod record_options;
 mod rotation;
@@ -24,6 +26,7 @@ mod series;
 mod siblings;
 mod stat;
 mod statuses;
+mod text_reader;
 mod tracked;
 mod turns;
 mod unclosed;
@@ -43,7 +46,7 @@ use self::batcher::{Batcher, Source};
 use self::lag::FileLag;
 use self::listing::Selection;
 use self::options::{Options, Settings};
-use self::reader::OpenFiles;
+use self::text_reader::OpenFiles;
 
 /// Reads lines, CSV, JSON, Parquet or Avro from files, folders and globs, and resumes where it stopped.
 ///
@@ -174,7 +177,8 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
         self.batcher = None;
-        let settings = Settings::new(&self.options, self.source.format.options(), context.process, context.processes)?;
+        let settings =
+            Settings::new(&self.options, self.source.format.options(), context.process, context.processes)?;
         // Paths are checked at the start only, since a recovery may fall in the middle of a rotation.
         let selection = match &self.selection {
             Some(selection) => selection,
@@ -211,6 +215,9 @@ fn not_open() -> Error {
 
 impl<T> fmt::Debug for FileSpout<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSpout").field("options", &self.options).field("format", &self.source.format).finish_non_exhaustive()
+        f.debug_struct("FileSpout")
+            .field("options", &self.options)
+            .field("format", &self.source.format)
+            .finish_non_exhaustive()
     }
 }

@@ -45,12 +45,17 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn new(options: &Options, records: RecordOptions, process: usize, processes: usize) -> Result<Self, Error> {
+    pub fn new(
+        options: &Options,
+        records: RecordOptions,
+        process: usize,
+        processes: usize,
+    ) -> Result<Self, Error> {
         Ok(Self {
             options: options.clone(),
             unclosed: Unclosed::default(),
             framing: records.framing()?,
- records: Arc::new(records),
+            records: Arc::new(records),
             process: process as u64,
             processes: processes as u64,
         })
@@ -66,12 +71,17 @@ impl Settings {
     /// Unlike a name or an inode, it is the same for every copy of a file on every machine.
     pub fn key(&self, content: &Content) -> Option<u64> {
         let start = &content.start[..];
-        let lines = 1 + usize::from(self.records.header);
-        // Keys are stored, so they stay the same when `keep_bare_cr` is set later.
-        let framing = self.framing(content).splitting_at_cr();
-        let span = framing.span(start, lines, usize::MAX, usize::MAX);
-        if span.records == lines {
-            return Some(xxh3_64(&start[..span.bytes]));
+        let telling = match self.records.signature {
+            Some(signature) => signature(start),
+            None => {
+                let lines = 1 + usize::from(self.records.header);
+                // Keys are stored, so they stay the same when `keep_bare_cr` is set later.
+                let span = self.framing(content).splitting_at_cr().span(start, lines, usize::MAX, usize::MAX);
+                (span.records == lines).then_some(span.bytes)
+            }
+        };
+        if let Some(len) = telling {
+            return Some(xxh3_64(&start[..len]));
         }
         let is_all = start.len() == START_BYTES || !self.options.follow || content.is_compressed();
         (is_all && !start.is_empty()).then(|| xxh3_64(start))

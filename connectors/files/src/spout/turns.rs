@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 use leister_core::spout::{Pace, Shares};
 
 use super::queue::Queue;
-use super::reader::Room;
+use super::range::Room;
 use super::tracked::Tracked;
 
 /// With more files due, they are read one after another, since the time of each is stored with every commit.

@@ -19,8 +19,11 @@ use serde::Serialize;
 use session::Session;
 use writer::Writer;
 
+#[cfg(feature = "avro")]
+use crate::avro::{Encoder, SchemaRegistry};
 use crate::client::{Settings, check_topic_name};
 
+type Encode<T> = fn(&KafkaSink<T>, T) -> anyhow::Result<KafkaMessage>;
 type KeyOf<T> = Box<dyn Fn(&T) -> Vec<u8> + Send>;
 
 /// Writes each commit's rows to a Kafka topic in a transaction. Consumers that set `isolation.level` to
@@ -38,7 +41,9 @@ pub struct KafkaSink<T = KafkaMessage> {
     dead_letter_topic: Option<String>,
     transactional_id: Option<String>,
     resend_if_unsure: bool,
-    encode: fn(T) -> serde_json::Result<KafkaMessage>,
+    encode: Encode<T>,
+    #[cfg(feature = "avro")]
+    avro: Option<Encoder>,
     key: Option<KeyOf<T>>,
     /// Only if the rows are changes.
     is_retraction: Option<fn(&T) -> bool>,
@@ -48,7 +53,7 @@ pub struct KafkaSink<T = KafkaMessage> {
 impl KafkaSink {
     /// A sink for messages that you put together. `brokers` is `host:port,host:port`. The topic must exist.
     pub fn new(brokers: impl Into<String>, topic: impl Into<String>) -> Self {
-        Self::encoding(brokers.into(), topic.into(), Ok)
+        Self::encoding(brokers.into(), topic.into(), |_, message| Ok(message))
     }
 }
 
@@ -66,8 +71,8 @@ impl<T: Serialize> KafkaSink<Change<T>> {
         topic: impl Into<String>,
         key: impl Fn(&T) -> K + Send + 'static,
     ) -> Self {
-        let mut sink = Self::encoding(brokers.into(), topic.into(), |change| {
-            serde_json::to_vec(change.row()).map(KafkaMessage::new)
+        let mut sink = Self::encoding(brokers.into(), topic.into(), |_, change| {
+            Ok(KafkaMessage::new(serde_json::to_vec(change.row())?))
         });
         sink.is_retraction = Some(|change| matches!(change, Change::Retract(_)));
         sink.key(move |change| key(change.row()))
@@ -80,10 +85,29 @@ impl<T> KafkaSink<T> {
     where
         T: Serialize,
     {
-        Self::encoding(brokers.into(), topic.into(), |row| serde_json::to_vec(&row).map(KafkaMessage::new))
+        Self::encoding(brokers.into(), topic.into(), |_, row| {
+            Ok(KafkaMessage::new(serde_json::to_vec(&row)?))
+        })
     }
 
-    fn encoding(brokers: String, topic: String, encode: fn(T) -> serde_json::Result<KafkaMessage>) -> Self {
+    /// A sink that sends each row as an Avro record. It registers the schema under the subject `<topic>-value`.
+    #[cfg(feature = "avro")]
+    pub fn avro(
+        brokers: impl Into<String>,
+        topic: impl Into<String>,
+        registry: SchemaRegistry,
+        schema: leister_formats::Schema,
+    ) -> Self
+    where
+        T: Serialize,
+    {
+        let sink = Self::encoding(brokers.into(), topic.into(), |sink, row| {
+            sink.avro.as_ref().ok_or_else(not_connected)?.encode(&row).map(KafkaMessage::new)
+        });
+        Self { avro: Some(Encoder::new(registry, schema)), ..sink }
+    }
+
+    fn encoding(brokers: String, topic: String, encode: Encode<T>) -> Self {
         let settings = Settings::new(brokers);
         Self {
             settings,
@@ -92,6 +116,8 @@ impl<T> KafkaSink<T> {
             transactional_id: None,
             resend_if_unsure: false,
             encode,
+            #[cfg(feature = "avro")]
+            avro: None,
             key: None,
             is_retraction: None,
             session: None,
@@ -192,6 +218,8 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         let topic = &self.topic;
         let txid = context.committed.txid;
         check_topic_name(topic)?;
+        #[cfg(feature = "avro")]
+        self.avro.iter_mut().try_for_each(|avro| avro.register(topic))?;
         let default_id = || format!("leister.{}.{}.{topic}", context.topology, context.name);
         let id = self.transactional_id.clone().unwrap_or_else(default_id);
 
@@ -240,7 +268,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         for row in rows {
             let is_retraction = self.is_retraction.map(|is_retraction| is_retraction(&row));
             let key = self.key.as_ref().map(|key| key(&row));
-            let message = (self.encode)(row).map_err(|cause| refuse(cause.to_string()))?;
+            let message = (self.encode)(self, row).map_err(|cause| refuse(cause.to_string()))?;
             let message = key.into_iter().fold(message, KafkaMessage::key);
             match is_retraction {
                 None => messages.push(message),

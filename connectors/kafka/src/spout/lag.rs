@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use leister_core::spout::{Batch, LagGauge};
 use parking_lot::Mutex;
 
-use super::KafkaRecord;
 use super::partition::{Partition, partition_name};
 
 /// A transaction that has held a partition up for this long is worth a warning.
@@ -44,7 +43,7 @@ impl KafkaLag {
     pub fn report<'a>(
         &self,
         partitions: impl Iterator<Item = &'a Partition>,
-        batch: &mut Batch<KafkaRecord>,
+        batch: &mut Batch<impl Send + 'static>,
     ) {
         let Offsets { positions, ends } = &mut *self.0.lock();
         positions.clear();

@@ -9,6 +9,7 @@ mod record;
 mod source;
 mod start;
 mod truncation;
+mod typed;
 mod watcher;
 
 use std::fmt;
@@ -20,6 +21,7 @@ use reader::Reader;
 pub use record::{KafkaHeader, KafkaRecord};
 pub use start::StartAt;
 use start::StartPolicy;
+pub use typed::TypedKafkaSpout;
 
 use crate::client::{Settings, check_topic_name};
 
@@ -144,7 +146,7 @@ impl Spout for KafkaSpout {
 
     fn next_batch(&mut self, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<Next> {
         let (reader, starts) = self.opened()?;
-        reader.next_batch(starts, None, batch)
+        reader.next_batch(starts, None, batch, &mut record::piece)
     }
 
     /// Where any other start lay is not stored.
@@ -154,12 +156,12 @@ impl Spout for KafkaSpout {
 
     fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<Next> {
         let (reader, starts) = self.opened()?;
-        reader.next_batch(starts, Some(end), batch)
+        reader.next_batch(starts, Some(end), batch, &mut record::piece)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<()> {
         let (reader, starts) = self.opened()?;
-        reader.repeat_batch(starts, end, batch)
+        reader.repeat_batch(starts, end, batch, &mut record::piece)
     }
 
     fn committed(&mut self, context: &Committed) -> anyhow::Result<()> {

@@ -2,11 +2,11 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use leister_core::spout::{Batch, PartitionStatus, Piece, Positions};
+use leister_core::spout::{Batch, PartitionStatus, Positions};
 use leister_core::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
-use super::KafkaRecord;
+use super::record::{KafkaRecord, MakePiece};
 
 const RECORDS_PER_PIECE: usize = 1024;
 const BYTES_PER_PIECE: usize = 64 * 1024;
@@ -60,7 +60,7 @@ pub(super) struct Partition {
     found_nothing_more: bool,
     moved: bool,
     reported: Option<PartitionStatus>,
-    pieces: Vec<Piece<KafkaRecord>>,
+    pieces: Vec<(Vec<KafkaRecord>, usize)>,
     piece: Vec<KafkaRecord>,
     piece_bytes: usize,
 }
@@ -153,19 +153,23 @@ impl Partition {
     }
 
     /// Pieces are added partition by partition, so that a replay has the same order whatever was fetched first.
-    pub fn add_pieces(&mut self, batch: &mut Batch<KafkaRecord>) {
+    pub fn add_pieces<T: Send + 'static>(
+        &mut self,
+        batch: &mut Batch<T>,
+        make: MakePiece<'_, T>,
+    ) -> Result<(), Error> {
         self.end_piece();
-        self.pieces.drain(..).for_each(|piece| batch.add(piece));
+        for (records, bytes) in self.pieces.drain(..) {
+            let first = records.first().map_or(0, |record| record.offset.unsigned_abs());
+            batch.add(make(self.name.clone(), records)?.bytes(bytes).at(self.name.clone(), first));
+        }
+        Ok(())
     }
 
     fn end_piece(&mut self) {
-        let Some(first) = self.piece.first().map(|record| record.offset.unsigned_abs()) else { return };
-        let records = mem::take(&mut self.piece);
-        let piece = Piece::new(self.name.clone(), records.len(), |out| {
-            records.into_iter().for_each(|record| out.emit(record));
-            Ok(())
-        });
-        self.pieces.push(piece.bytes(mem::take(&mut self.piece_bytes)).at(self.name.clone(), first));
+        if !self.piece.is_empty() {
+            self.pieces.push((mem::take(&mut self.piece), mem::take(&mut self.piece_bytes)));
+        }
     }
 
     /// How many offsets are still to be read.
@@ -190,8 +194,7 @@ impl Partition {
     }
 
     /// Ends this partition's share of a batch, and returns its position if that has moved.
-    pub fn finish(&mut self, drained: bool, batch: &mut Batch<KafkaRecord>) -> Option<Position> {
-        self.add_pieces(batch);
+    pub fn finish<T: Send + 'static>(&mut self, drained: bool, batch: &mut Batch<T>) -> Option<Position> {
         let status = self.status(drained);
         // A partition with pieces and no report would count as caught up.
         if self.reported.replace(status) != Some(status) || self.position.batch.is_some() {

@@ -8,10 +8,10 @@ use leister_core::spout::{Batch, Next, Open, Positions};
 use leister_core::{Error, Text, Txid};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::KafkaRecord;
 use super::fetcher::{Fetcher, Polled};
 use super::lag::KafkaLag;
 use super::partition::{Partition, Position};
+use super::record::MakePiece;
 use super::source::Source;
 use super::start::StartPolicy;
 use super::watcher::{GroupOffset, Watcher};
@@ -78,11 +78,12 @@ impl Reader {
     }
 
     /// With `end`, it reads no further than that.
-    pub fn next_batch(
+    pub fn next_batch<T: Send + 'static>(
         &mut self,
         starts: &mut StartPolicy,
         end: Option<&Positions>,
-        batch: &mut Batch<KafkaRecord>,
+        batch: &mut Batch<T>,
+        make: MakePiece<'_, T>,
     ) -> anyhow::Result<Next> {
         let update = self.watcher.take_update()?;
         for fetcher in &mut self.fetchers {
@@ -101,6 +102,7 @@ impl Reader {
         let mut moves = Vec::new();
         for fetcher in &mut self.fetchers {
             for partition in &mut fetcher.partitions {
+                partition.add_pieces(batch, make)?;
                 if let Some(position) = partition.finish(drained, batch) {
                     moves.push((fetcher.topic.clone(), partition.index, partition.name.clone(), position));
                 }
@@ -119,7 +121,7 @@ impl Reader {
     }
 
     /// Takes records from the topics in turn. Returns whether they ran out before the batch's room did.
-    fn fill(&mut self, batch: &Batch<KafkaRecord>) -> Result<bool, Error> {
+    fn fill<T: Send + 'static>(&mut self, batch: &Batch<T>) -> Result<bool, Error> {
         let mut room = batch.room();
         let mut byte_room = batch.byte_room();
         // With little room, the same topic must not always come first.
@@ -151,7 +153,7 @@ impl Reader {
         }
     }
 
-    fn record(&mut self, moves: Vec<Move>, batch: &mut Batch<KafkaRecord>) -> anyhow::Result<()> {
+    fn record<T: Send + 'static>(&mut self, moves: Vec<Move>, batch: &mut Batch<T>) -> anyhow::Result<()> {
         let mut offsets = Vec::new();
         for (topic, index, name, position) in moves {
             batch.set_position(&name, &position)?;
@@ -164,11 +166,12 @@ impl Reader {
         Ok(())
     }
 
-    pub fn repeat_batch(
+    pub fn repeat_batch<T: Send + 'static>(
         &mut self,
         starts: &mut StartPolicy,
         end: &Positions,
-        batch: &mut Batch<KafkaRecord>,
+        batch: &mut Batch<T>,
+        make: MakePiece<'_, T>,
     ) -> anyhow::Result<()> {
         for at in 0..self.fetchers.len() {
             let topic = self.fetchers[at].topic.clone();
@@ -192,7 +195,7 @@ impl Reader {
                 continue;
             }
 
-            let read = read_to_end(Fetcher::replay(&self.source, &topic, again)?, batch)?;
+            let read = read_to_end(Fetcher::replay(&self.source, &topic, again)?, batch, make)?;
             for (_, index, name, position) in &moves {
                 let Some(taken) = position.batch else { continue };
                 let again = read.iter().find(|partition| partition.index == *index);
@@ -229,7 +232,11 @@ impl Reader {
 type Move = (Text, i32, Arc<str>, Position);
 
 /// Adds all that a bounded fetcher has to the batch, however many fetches that takes.
-fn read_to_end(mut fetcher: Fetcher, batch: &mut Batch<KafkaRecord>) -> Result<Vec<Partition>, Error> {
+fn read_to_end<T: Send + 'static>(
+    mut fetcher: Fetcher,
+    batch: &mut Batch<T>,
+    make: MakePiece<'_, T>,
+) -> Result<Vec<Partition>, Error> {
     let mut deadline = Instant::now() + REQUEST_TIMEOUT;
     while !fetcher.has_ended() {
         if let Polled::Record { .. } = fetcher.poll(POLL_INTERVAL)? {
@@ -239,6 +246,6 @@ fn read_to_end(mut fetcher: Fetcher, batch: &mut Batch<KafkaRecord>) -> Result<V
             return Err(fetcher.failure(&KafkaError::MessageConsumption(code)));
         }
     }
-    fetcher.partitions.iter_mut().for_each(|partition| partition.add_pieces(batch));
+    fetcher.partitions.iter_mut().try_for_each(|partition| partition.add_pieces(batch, make))?;
     Ok(fetcher.partitions)
 }

@@ -1,5 +1,8 @@
-use leister_core::Text;
+use std::sync::Arc;
+
+use leister_core::spout::Piece;
 use leister_core::time::Timestamp;
+use leister_core::{Error, Text};
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
@@ -62,4 +65,15 @@ impl KafkaRecord {
         let headers: usize = self.headers.iter().map(|header| header.name.len() + len(&header.value)).sum();
         len(&self.key) + len(&self.value) + headers
     }
+}
+
+/// Makes the piece of some records of the partition with this name.
+pub(super) type MakePiece<'a, T> = &'a mut dyn FnMut(Arc<str>, Vec<KafkaRecord>) -> Result<Piece<T>, Error>;
+
+/// The piece that emits them as they are.
+pub(super) fn piece(partition: Arc<str>, records: Vec<KafkaRecord>) -> Result<Piece<KafkaRecord>, Error> {
+    Ok(Piece::new(partition, records.len(), |out| {
+        records.into_iter().for_each(|record| out.emit(record));
+        Ok(())
+    }))
 }
