@@ -85,9 +85,12 @@ impl<T, S: Seed<T>> BlockFormat<T> for Avro<S> {
 
     fn datums(self: Arc<Self>, schemas: &[String], options: &RecordOptions) -> Result<ReadDatum<T>, String> {
         let decoder = Decoder::new(self, Types::parse_last(schemas)?, options);
-        Ok(Box::new(move |mut bytes, place| match decoder.read(&mut bytes, place)? {
-            record if bytes.is_empty() => Ok(record),
-            _ => Err((String::new(), "the message is longer than its schema says".to_owned())),
+        Ok(Box::new(move |bytes, place| {
+            let mut rest = bytes;
+            match decoder.read(&mut rest, place)? {
+                record if rest.is_empty() => Ok(record),
+                _ => Err((String::new(), "the message is longer than its schema says".to_owned())),
+            }
         }))
     }
 }

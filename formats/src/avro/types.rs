@@ -117,7 +117,7 @@ impl Types {
                     InnerDecimalSchema::Fixed(fixed) => Some(fixed.size as u64),
                     InnerDecimalSchema::Bytes => None,
                 };
-                Type::Decimal { size, precision: decimal.precision as i64, scale: decimal.scale as i64 }
+                Type::Decimal { size, precision: decimal.precision.get() as i64, scale: decimal.scale as i64 }
             }
             Parsed::BigDecimal => Type::BigDecimal,
             Parsed::Date => Type::Date,

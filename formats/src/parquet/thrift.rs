@@ -55,7 +55,7 @@ fn list_header(input: &mut &[u8]) -> io::Result<(u64, u8)> {
 /// Gives the count of children, if it is an element of the schema.
 fn pass_struct(input: &mut &[u8], depth: usize) -> io::Result<u64> {
     let (mut id, mut children) = (0_i64, 0);
-    while let [header @ 1..] = read_array(input)? {
+    while let [header @ 1..=u8::MAX] = read_array(input)? {
         id = if header >> 4 == 0 { read_long(input)? } else { id.saturating_add((header >> 4).into()) };
         match header & 15 {
             4..=6 if id == CHILDREN_FIELD => children = read_long(input)?.unsigned_abs(),

@@ -108,7 +108,7 @@ impl<'de> Deserializer<'de> for &Value<'de> {
 
     #[inline]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Visited<V::Value> {
-        visitor.visit_f64(match *self {
+        let number = match *self {
             Value::Double(number) => number,
             Value::Float(number) => number.into(),
             Value::Int(number) => number as f64,
@@ -118,7 +118,8 @@ impl<'de> Deserializer<'de> for &Value<'de> {
             }
             Value::Decimal(..) => self.to_text().parse().map_err(Mismatch::new)?,
             _ => return self.deserialize_any(visitor),
-        })
+        };
+        visitor.visit_f64(number)
     }
 
     #[inline]

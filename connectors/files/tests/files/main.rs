@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod batches;
+#[cfg(all(feature = "avro", feature = "parquet"))]
+mod blocks;
 mod cluster;
 mod compression;
 mod conformance;

@@ -9,6 +9,7 @@ mod cluster;
 mod command;
 mod connecting;
 mod feeder;
+mod formats;
 mod in_a_topology;
 mod losses;
 mod node;
