@@ -1,14 +1,41 @@
-//! What a table's options name.
+//! What stands behind a table. A connector is a file in `connectors/`, and a line in the list there.
 
-use datafusion::arrow::datatypes::DataType;
-use leister::spout::FileSpout;
-use leister::time::{EventTime, Timestamp};
+use leister::spout::Spout;
+use leister::time::TimedStream;
 use leister::{Change, Rejected, Stream, Topology};
 
-use super::{Selection, Table, TableColumn};
+use super::columns::{Columns, TableColumn};
+use super::selection::Selection;
 use crate::mistake::{Mistake, Result};
-use crate::row::{Cell, Delta, Row};
-use crate::syntax::TableDefinition;
+use crate::row::{Delta, Row};
+
+/// Making one, and adding its spouts and sinks, touches no file and no server.
+pub(crate) trait Connector: Send + Sync {
+    /// For a table that declares none. Only this may read input.
+    fn infer_columns(&self) -> Result<Vec<TableColumn>> {
+        Err(Mistake::new("the table has no columns").help("declare them; only those of files are inferred"))
+    }
+
+    /// Whether its rows never go. Otherwise it gives [`Source::Changes`].
+    fn appends(&self) -> bool {
+        true
+    }
+
+    /// Whether a second spout can read it from its beginning.
+    fn reads_again(&self) -> bool {
+        true
+    }
+
+    /// Adds a spout.
+    fn read(&self, reading: &Reading<'_>) -> Result<Source> {
+        Err(Mistake::new(format_args!("the table '{}' can only be written", reading.table)))
+    }
+
+    /// Adds a sink.
+    fn write(&self, writing: &Writing<'_>, _: &mut dyn Feed) -> Result<()> {
+        Err(Mistake::new(format_args!("the table '{}' can only be read", writing.table)))
+    }
+}
 
 /// How a run treats its input.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,72 +46,56 @@ pub(crate) struct Mode {
     pub resumable: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct Connector {
-    path: String,
+pub(crate) struct Reading<'a> {
+    /// For messages.
+    pub table: &'a str,
+    /// Of the spout.
+    pub name: &'a str,
+    pub columns: Columns<'a>,
+    /// What is not selected may be NULL in the rows.
+    pub selection: &'a Selection,
+    pub topology: &'a Topology,
+    pub mode: Mode,
 }
 
-impl Connector {
-    pub(crate) fn new(table: &TableDefinition) -> Result<Self> {
-        Ok(Self {
-            path: table
-                .options
-                .iter()
-                .find(|it| it.key == "path")
-                .map(|it| it.value.clone())
-                .unwrap_or_default(),
-        })
-    }
+/// Some tuples, and the records that could not be read.
+pub(crate) type Spouted<T> = (Stream<T>, Stream<Rejected<String>>);
 
-    /// For a table that declares none.
-    pub(crate) fn infer_columns(&self) -> Result<Vec<TableColumn>> {
-        Err(Mistake::new("the table has no columns"))
+impl Reading<'_> {
+    pub(crate) fn spout<S: Spout>(&self, spout: S) -> Spouted<S::Item> {
+        self.topology.new_stream_with_rejects(self.name, spout)
     }
+}
 
-    /// Whether its rows never go.
-    pub(crate) fn appends(&self) -> bool {
-        true
-    }
+pub(crate) enum Source {
+    Rows(Spouted<Delta>),
+}
 
-    /// Whether a second spout can read it from its beginning.
-    pub(crate) fn reads_again(&self) -> bool {
-        true
-    }
+pub(crate) struct Writing<'a> {
+    /// For messages.
+    pub table: &'a str,
+    /// Of the sink.
+    pub name: &'a str,
+    pub columns: Columns<'a>,
+}
 
-    /// Adds what the options say about time.
-    pub(crate) fn event_time(&self, rule: EventTime) -> EventTime {
-        rule
-    }
+/// The rows of an `INSERT`, in the form that a sink asks for. They have a cell for each column, and obey `NOT NULL`.
+pub(crate) trait Feed {
+    /// Whether the query never takes a row back.
+    fn appends(&self) -> bool;
 
-    /// Adds a spout of this name. What is not selected is NULL in the rows.
-    pub(crate) fn read(
-        &self,
-        table: &Table,
-        topology: &Topology,
-        name: &str,
-        _: &Selection,
-        _: Mode,
-    ) -> Result<(Stream<Delta>, Stream<Rejected<String>>)> {
-        let (values, rejected) =
-            topology.new_stream_with_rejects(name, FileSpout::json_lines::<serde_json::Value>(&self.path));
-        let columns = table.columns.clone();
-        let row = move |value: serde_json::Value| {
-            Row::of(columns.iter().map(|column| {
-                match (&value[&column.name.spelled], &column.data_type) {
-                    (value, DataType::Timestamp(..)) if let Some(text) = value.as_str() => format!("{text}Z")
-                        .parse::<Timestamp>()
-                        .map_or(Cell::Null, |time| Cell::Timestamp(time.as_millis())),
-                    (value, _) => {
-                        value.as_i64().map(Cell::Int).or(value.as_str().map(Cell::Text)).unwrap_or(Cell::Null)
-                    }
-                }
-            }))
-        };
-        Ok((values.map(move |value| Delta::new(row(value), 1)), rejected))
-    }
+    /// Refuses a query that takes rows back. `otherwise` says what else the user could do to the table.
+    fn rows(&mut self, otherwise: &str) -> Result<Stream<Row>>;
 
-    /// Adds a sink of this name.
-    pub(crate) fn write(&self, _: &Table, _: &str, _: Stream<Change<Row>>) -> Result<()> {
-        Err(Mistake::new("the table cannot be written"))
-    }
+    /// The same with their watermark, if they have one.
+    fn timed_rows(&mut self) -> Result<Option<TimedStream<Row>>>;
+
+    /// Each batch's net changes, in no order.
+    fn changes(&mut self) -> Result<Stream<Change<Row>>>;
+
+    /// The same, such that a retraction leaves its primary key without a row, unless the batch inserts one.
+    fn upserts(&mut self) -> Result<Stream<Change<Row>>>;
+
+    /// Computes the rows, and drops them.
+    fn discard(&mut self) -> Result<()>;
 }

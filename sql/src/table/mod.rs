@@ -1,10 +1,21 @@
 //! Tables: their columns, and the spouts and sinks behind them.
 
+mod columns;
 mod connector;
+mod connectors;
+mod decode;
+mod encode;
+mod format;
+mod options;
+mod partitions;
+mod schema;
 mod selection;
 #[allow(clippy::module_inception)]
 mod table;
 
-pub(crate) use connector::{Connector, Mode};
+pub(crate) use columns::TableColumn;
+pub(crate) use connector::{Connector, Feed, Mode, Reading, Source, Writing};
+pub(crate) use connectors::open;
+pub(crate) use partitions::fits_folder_name;
 pub(crate) use selection::Selection;
-pub(crate) use table::{DEAD_LETTERS, Table, TableColumn, Watermark};
+pub(crate) use table::{DEAD_LETTERS, Table, Watermark};

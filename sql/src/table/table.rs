@@ -2,10 +2,11 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 use leister::time::EventTime;
 
+use super::columns::{Columns, TableColumn};
 use super::connector::Connector;
 use super::selection::Selection;
 use crate::syntax::Name;
-use crate::syntax::types::{TIMESTAMP, renamed};
+use crate::syntax::types::TIMESTAMP;
 
 /// Every job has it. Its rows are those that the job sets aside.
 pub(crate) const DEAD_LETTERS: &str = "dead_letters";
@@ -17,15 +18,7 @@ pub(crate) struct Table {
     pub watermark: Option<Watermark>,
     pub primary_key: Vec<usize>,
     pub partitioned_by: Vec<usize>,
-    pub connector: Connector,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct TableColumn {
-    pub name: Name,
-    /// The fields of a `ROW` are as they were spelled.
-    pub data_type: DataType,
-    pub not_null: bool,
+    pub connector: Box<dyn Connector>,
 }
 
 pub(crate) struct Watermark {
@@ -38,14 +31,11 @@ pub(crate) struct Watermark {
     pub rule: EventTime,
 }
 
-impl TableColumn {
-    /// As queries see it.
-    pub(crate) fn query_type(&self) -> DataType {
-        renamed(&self.data_type, &mut str::to_lowercase)
-    }
-}
-
 impl Table {
+    pub(crate) fn layout(&self) -> Columns<'_> {
+        Columns { all: &self.columns, primary_key: &self.primary_key, partitioned_by: &self.partitioned_by }
+    }
+
     fn computed_time(&self) -> Option<&Watermark> {
         self.watermark.as_ref().filter(|watermark| watermark.computed.is_some())
     }

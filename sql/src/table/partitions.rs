@@ -1,0 +1,31 @@
+//! Columns that are kept in the names of folders, such as `day=2026-03-01/`, as Hive has it.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// In bytes. The library cuts a longer name short, which would lose the value.
+const LONGEST_NAME: usize = 255;
+
+pub(crate) fn fits_folder_name(column: &str, value: &str) -> bool {
+    let is_escaped = |byte: u8| byte.is_ascii_control() || b"\"#%'*/:=?[\\]^{".contains(&byte);
+    let length = column.bytes().chain(value.bytes()).map(|byte| if is_escaped(byte) { 3 } else { 1 });
+    length.sum::<usize>() < LONGEST_NAME
+}
+
+/// The column and the value that each folder of a file's path names, the innermost first.
+pub(super) fn in_path(path: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    let pairs = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
+    pairs.map(|(name, value)| (percent_decode_str(name).decode_utf8_lossy(), value))
+}
+
+/// `None` for NULL.
+pub(super) fn value_in_path<'a>(path: &'a str, column: &str) -> Result<Option<Cow<'a, str>>, String> {
+    let Some((_, value)) = in_path(path).find(|(name, _)| name.eq_ignore_ascii_case(column)) else {
+        return Err(format!("the table is PARTITIONED BY `{column}`, and the file is in no folder `{column}=…`"));
+    };
+    let value = (value != NULL).then(|| percent_decode_str(value).decode_utf8());
+    value.transpose().map_err(|_| format!("the folder of `{column}` is not named in UTF-8"))
+}
