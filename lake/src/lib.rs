@@ -1,0 +1,7 @@
+//! Leister's spout and sink for object stores and distributed file systems.
+//!
+//! They work on any [`Storage`], which a connector implements for its service.
+
+mod storage;
+
+pub use storage::{Object, Page, Place, Storage, Upload};
