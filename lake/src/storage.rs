@@ -37,14 +37,21 @@ pub trait Storage: Send + Sync + 'static {
     /// A request whose reply was lost is repeated, so it may be this very call that took it.
     fn create(&self, key: &str, bytes: Vec<u8>) -> Result<bool, Error>;
 
-    /// Starts an object of any size. Nothing shows under the key until [`Upload::finish`].
-    fn upload(&self, key: &str) -> Result<Box<dyn Upload>, Error>;
+    /// Starts an object of any size. Nothing shows under the key until [`show`](Self::show).
+    ///
+    /// `hidden` is a key that nothing else uses. A file system writes there, and renames. A service that keeps
+    /// unfinished uploads by itself ignores it.
+    fn upload(&self, key: &str, hidden: &str) -> Result<Box<dyn Upload>, Error>;
+
+    /// Shows an upload whole, given what [`Upload::seal`] returned in any process. It takes effect once, however
+    /// often it is called: an upload that is gone, because it has been shown, is no error and is not made again.
+    fn show(&self, key: &str, sealed: &str) -> Result<(), Error>;
 
     /// Deletes those of these objects that exist, in any order.
     fn delete(&self, keys: &[String]) -> Result<(), Error>;
 
     /// Discards the unfinished uploads, by any process, whose keys start with `prefix` and satisfy `abandoned`. They
-    /// can then no longer finish.
+    /// can then no longer be shown. Those at a `hidden` key are objects, which the caller deletes.
     fn abort_uploads(&self, prefix: &str, abandoned: &dyn Fn(&str) -> bool) -> Result<(), Error>;
 }
 
@@ -55,8 +62,8 @@ pub trait Upload: Send {
     /// Appends bytes, of any length.
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
 
-    /// Shows the object, as [`Storage::create`] does and with the same result.
-    fn finish(self: Box<Self>) -> Result<bool, Error>;
+    /// Makes all the bytes durable, and leaves them unseen. Returns what [`Storage::show`] needs.
+    fn seal(self: Box<Self>) -> Result<String, Error>;
 }
 
 /// One version of an object.
