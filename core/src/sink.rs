@@ -3,7 +3,10 @@
 //! For every commit, empty or not, the engine calls [`Sink::stage`], makes the commit durable, and calls
 //! [`Sink::publish`]. All calls come from one thread of the process that coordinates.
 
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+
 use crate::Txid;
+use crate::time::Timestamp;
 
 /// An output for the rows of a stream.
 ///
@@ -55,9 +58,9 @@ pub trait PartSink<T> {
 
     /// Gives the function that keeps a worker's rows of a batch durably but unseen, and the sink of the parts.
     ///
-    /// The function is called on any worker of any process, after the sink has recovered for that epoch, and never
-    /// with no rows. It runs ahead of the commits, and perhaps in a run that has been taken over. So name what it
-    /// stages by epoch, txid and worker, and have the sink's `recover` drop all that no committed part names.
+    /// The function is called on any worker of any process, after the sink has recovered for that epoch, with each
+    /// worker's batches in order. It runs ahead of the commits, and perhaps in a run that has been taken over. So name
+    /// what it stages by epoch, txid and worker, and have the sink's `recover` drop all that no committed part names.
     #[allow(clippy::type_complexity)]
     fn split(
         self,
@@ -65,6 +68,12 @@ pub trait PartSink<T> {
         impl Fn(Vec<T>, &StagePart<'_>) -> anyhow::Result<Self::Part> + Send + Sync + 'static,
         impl Sink<Self::Part>,
     );
+
+    /// Whether a worker has work that waits for time to pass, such as rolling a file. The function is then also called
+    /// with no rows, and the end of a bounded input has a batch of its own if need be.
+    fn wants_every_batch(&self) -> bool {
+        false
+    }
 }
 
 /// What a worker stages a part with.
@@ -77,12 +86,47 @@ pub struct StagePart<'a> {
     pub id: CommitId,
     /// The worker's index among those of all processes.
     pub worker: usize,
+    /// When the batch was cut.
+    pub clock: Timestamp,
+    /// For a timed stream: a row of a later batch is late if its time is before this. It may trail the stream's own
+    /// watermark by a few batches.
+    pub watermark: Option<Timestamp>,
+    /// Every spout is bounded, and has given all its input. Rows that an operator has held back may still follow.
+    pub end_of_input: bool,
+    wake_at: AtomicI64,
+    unfinished: AtomicBool,
 }
 
 impl<'a> StagePart<'a> {
     /// The context for staging a part.
     pub fn new(name: &'a str, id: CommitId, worker: usize) -> Self {
-        Self { name, id, worker }
+        Self {
+            name,
+            id,
+            worker,
+            clock: Timestamp::default(),
+            watermark: None,
+            end_of_input: false,
+            wake_at: AtomicI64::new(i64::MAX),
+            unfinished: AtomicBool::new(false),
+        }
+    }
+
+    /// Asks for a batch at this time, even if there is no input. It holds until the next batch.
+    pub fn wake_at(&self, time: Timestamp) {
+        self.wake_at.fetch_min(time.as_millis(), Ordering::Relaxed);
+    }
+
+    /// Asks for another batch at once. A bounded input has not finished while a worker asks for one.
+    pub fn continue_at_once(&self) {
+        self.unfinished.store(true, Ordering::Relaxed);
+    }
+
+    /// What [`wake_at`](Self::wake_at) and [`continue_at_once`](Self::continue_at_once) have asked for.
+    #[doc(hidden)]
+    pub fn requests(&self) -> (Option<i64>, bool) {
+        let due = self.wake_at.load(Ordering::Relaxed);
+        ((due < i64::MAX).then_some(due), self.unfinished.load(Ordering::Relaxed))
     }
 }
 
@@ -151,12 +195,14 @@ pub struct Stage {
     pub id: CommitId,
     /// Bytes left here are stored in the batch log, atomically with the commit, until the next commit.
     pub outbox: Vec<u8>,
+    /// These are the last rows of a bounded input. A sink is not told if the end comes with no commit.
+    pub end_of_input: bool,
 }
 
 impl Stage {
     /// The context for staging a commit.
     pub fn new(id: CommitId) -> Self {
-        Self { id, outbox: Vec::new() }
+        Self { id, outbox: Vec::new(), end_of_input: false }
     }
 }
 

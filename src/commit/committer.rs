@@ -66,6 +66,7 @@ impl Committer {
         let Some(last) = batches.last() else { return Ok(()) };
         let job = self.job.clone();
         let id = CommitId::new(last.input.txid, self.epoch());
+        let end_of_input = last.input.end_of_input && !last.report.unfinished;
         assert_eq!(id.txid, self.log.head.committed.txid + batches.len() as u64, "batches commit in order");
         if !job.fast_path {
             self.prepare(&last.input)?;
@@ -93,7 +94,7 @@ impl Committer {
         let writes = self.lanes.sort(states);
         self.lanes.apply(id, &writes)?;
         let uploaded = self.other_lanes.as_ref().map(|others| others.wait()).transpose()?;
-        self.stage(id, rows, sinks, &mut entries)?;
+        self.stage(id, end_of_input, rows, sinks, &mut entries)?;
         self.log.head.committed = id;
         self.log.head.prepared = None;
         if job.fast_path || job.checkpoints.is_some() {
@@ -136,6 +137,7 @@ impl Committer {
     fn stage(
         &mut self,
         id: CommitId,
+        end_of_input: bool,
         mut rows: Vec<Vec<AnyValue>>,
         sinks: &mut [Box<dyn AnySink>],
         entries: &mut Entries,
@@ -143,6 +145,7 @@ impl Committer {
         let mut outboxes = Vec::with_capacity(sinks.len());
         self.each_sink(sinks, |index, sink| {
             let mut context = Stage::new(id);
+            context.end_of_input = end_of_input;
             sink.stage(std::mem::take(&mut rows[index]), &mut context)?;
             if !(context.outbox.is_empty() && self.outboxes[index].is_empty()) {
                 entries.outbox(&self.job.plan.sinks[index].name, &context.outbox);

@@ -9,5 +9,7 @@ pub use leister_files::FileSink;
 pub use leister_files::StdoutSink;
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaMessage, KafkaSink};
+#[cfg(feature = "files")]
+pub use leister_lake::{ObjectSink, Partition};
 #[cfg(feature = "postgres")]
 pub use leister_postgres::{PostgresChangeSink, PostgresSink};

@@ -20,6 +20,7 @@ mod lookup;
 mod onward;
 mod pattern;
 mod progress;
+mod sink;
 pub(crate) mod standing;
 mod stream;
 mod timers;

@@ -1,5 +1,5 @@
-//! The watermark of one state. Every worker works out the same one from the same updates, and the first saves it in
-//! the batch log, under the state's name.
+//! The watermark of one state or sink. Every worker works out the same one from the same updates, and the first saves
+//! it in the batch log, under the state's name.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -18,6 +18,9 @@ use crate::plan::{Dues, NodeRole, Plan, Verb};
 use crate::state::StateHandle;
 use crate::tuples::Tuples;
 use crate::{Error, ErrorKind, Stream, Txid};
+
+/// How many milliseconds a sink may have to wait to hear that the watermark has moved.
+const SINK_DELAY: i64 = 1000;
 
 /// A node that gives tuples their times, or a state whose results have times.
 #[derive(Clone)]
@@ -92,6 +95,14 @@ impl Watermarks {
     pub fn after(&self, txid: Txid) -> Watermark {
         let recent = self.0.borrow();
         recent[recent.partition_point(|&(batch, _)| batch <= txid).saturating_sub(1)].1
+    }
+
+    /// Forgets what no batch from `txid` on can ask for.
+    pub fn forget_before(&self, txid: Txid) {
+        let mut recent = self.0.borrow_mut();
+        while recent.get(1).is_some_and(|&(batch, _)| batch <= txid) {
+            recent.pop_front();
+        }
     }
 
     /// Whether a tuple of this time, in this batch, keeps within the stated lateness.
@@ -189,22 +200,24 @@ impl Tracker {
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
     /// At the end of the input, the watermark goes at least to `finish` of the latest time.
     pub fn serve(self, state: &StateHandle, dues: Dues, shape: String, finish: Finish) {
-        let Self { node, sources, watermark, retention } = self;
-        node.lock().parameters = format!("{shape} {retention} {sources:?}");
-        let sender = node.lock().inbound.map(|inbound| inbound.sender);
+        let sender = self.node.lock().inbound.map(|inbound| inbound.sender);
         sender.into_iter().for_each(|sender| state.node.after(sender));
         state.set_dues("watermark", dues);
+        self.run(Some(state.id), shape, finish);
+    }
+
+    /// A sink does not wait for the tracker. It takes the latest watermark that it finds, and forgets the older ones.
+    pub fn serve_sink(self) {
+        self.node.topology.plan().timed = true;
+        self.run(None, "a sink".to_owned(), unforced_end());
+    }
+
+    fn run(self, state: Option<StateId>, shape: String, finish: Finish) {
+        let Self { node, sources, watermark, retention } = self;
+        node.lock().parameters = format!("{shape} {retention} {sources:?}");
         let source_nodes = sources.iter().map(|&(node, _)| node).collect();
         let sources = named(&node.topology.plan(), &sources);
-        node.run(Box::new(Track {
-            watermark,
-            state: state.id,
-            shape,
-            sources,
-            source_nodes,
-            retention,
-            finish,
-        }));
+        node.run(Box::new(Track { watermark, state, shape, sources, source_nodes, retention, finish }));
     }
 }
 
@@ -212,7 +225,8 @@ pub(super) type Finish = Box<dyn Fn(i64) -> i64 + Send + Sync>;
 
 struct Track {
     watermark: WatermarkId,
-    state: StateId,
+    /// `None` for a sink.
+    state: Option<StateId>,
     shape: String,
     sources: Vec<(String, WatermarkStrategy)>,
     source_nodes: Vec<NodeId>,
@@ -250,26 +264,28 @@ impl Operator for Track {
         let mut reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
 
         let recent = self.watermark.on(cx);
+        let before = recent.after(cx.txid() - 1);
         if !reached.ended {
-            reached.swept = recent.after(cx.txid() - 1).swept;
+            reached.swept = before.swept;
         }
-        let mut recent = recent.0.borrow_mut();
-        recent.push_back((cx.txid(), reached));
-        let floor = cx.resources.bindings[self.state].floor.load(Ordering::Acquire);
-        while recent.get(1).is_some_and(|&(txid, _)| txid <= floor) {
-            recent.pop_front();
+        recent.0.borrow_mut().push_back((cx.txid(), reached));
+        match self.state {
+            Some(state) => recent.forget_before(cx.resources.bindings[state].floor.load(Ordering::Acquire)),
+            None => wake_sink(before, reached, cx),
         }
         if cx.site.worker == 0 {
             tracking.held.watch(name, reached.time, &Vec::from_iter(saved.sources.values()), cx);
             cx.report.borrow_mut().saved.set(name, saved)?;
-            cx.report.borrow_mut().observed().watermarks.push(self.report(cx, saved, reached));
+            if let Some(state) = self.state {
+                cx.report.borrow_mut().observed().watermarks.push(self.report(cx, state, saved, reached));
+            }
         }
         Ok(Step::Done)
     }
 }
 
 impl Track {
-    fn report(&self, cx: &Context, saved: &Saved, reached: Watermark) -> WatermarkReport {
+    fn report(&self, cx: &Context, state: StateId, saved: &Saved, reached: Watermark) -> WatermarkReport {
         let holder = reached.holder.filter(|_| reached.lag.is_none() && !reached.ended);
         let progress = holder.and_then(|source| saved.sources.get(&self.sources[source].0));
         let mut report = standing::report(reached.time, saved.latest, &saved.sources, progress);
@@ -277,12 +293,16 @@ impl Track {
             let earlier = cx.plan.nodes[self.source_nodes[source]].name.as_deref();
             report.holder = earlier.map(|name| format!("state {name}"));
         }
-        WatermarkReport {
-            state: self.state,
-            node: reached.node,
-            follows_clock: reached.lag.is_some(),
-            ..report
-        }
+        WatermarkReport { state, node: reached.node, follows_clock: reached.lag.is_some(), ..report }
+    }
+}
+
+/// Asks for the batch in which a sink hears of this one's watermark.
+fn wake_sink(before: Watermark, reached: Watermark, cx: &Context) {
+    let mut report = cx.report.borrow_mut();
+    report.unfinished |= reached.ended && !before.ended;
+    if reached.time > before.time || reached.lag.is_some() {
+        report.wake_at(cx.clock().saturating_add(SINK_DELAY));
     }
 }
 

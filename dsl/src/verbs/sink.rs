@@ -1,5 +1,7 @@
 use std::marker::PhantomData;
 
+use leister_core::time::Timestamp;
+
 use crate::draft::Draft;
 use crate::exec::{Collect, Context};
 use crate::plan::{AnySink, ErasedSink, Hosts, Named, NodeRole, Verb};
@@ -45,15 +47,37 @@ impl<T: Send + 'static> Stream<T> {
     /// ```
     #[track_caller]
     pub fn sink_in_parts(self, name: &str, sink: impl PartSink<T> + 'static) {
+        self.sink_in_timed_parts(name, sink, |_| None);
+    }
+
+    #[track_caller]
+    pub(crate) fn sink_in_timed_parts(
+        self,
+        name: &str,
+        sink: impl PartSink<T> + 'static,
+        watermark: impl Fn(&Context) -> Option<i64> + Send + Sync + 'static,
+    ) {
+        let every_batch = sink.wants_every_batch();
         let (stage, sink) = sink.split();
         let node = self.node(Verb::PartitionAggregate);
+        node.topology.plan().timed |= every_batch;
         let (parts, out) = node.output();
         let own_name = name.to_owned();
         let finish = move |cx: &Context, rows: Box<dyn Tuples>| {
-            if rows.count() > 0 {
-                let id = CommitId::new(cx.txid(), cx.resources.epoch);
-                cx.output(out).emit(stage(unbox(rows), &StagePart::new(&own_name, id, cx.site.worker))?);
+            let watermark = watermark(cx);
+            if rows.count() == 0 && !every_batch {
+                return Ok(());
             }
+            let mut context =
+                StagePart::new(&own_name, CommitId::new(cx.txid(), cx.resources.epoch), cx.site.worker);
+            context.clock = Timestamp::from_millis(cx.clock());
+            context.watermark = watermark.map(Timestamp::from_millis);
+            context.end_of_input = cx.header.borrow().end_of_input;
+            cx.output(out).emit(stage(unbox(rows), &context)?);
+            let (due, unfinished) = context.requests();
+            let mut report = cx.report.borrow_mut();
+            due.into_iter().for_each(|due| report.wake_at(due));
+            report.unfinished |= unfinished;
             Ok(())
         };
         node.run(Box::new(Collect { new_list: no_tuples::<T>, finish }));

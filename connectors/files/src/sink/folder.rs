@@ -5,7 +5,6 @@
 //! out/.rides.leister/<log id>-<epoch>/      the staging folder: whoever renames it owns the sink
 //!     published-57                          the last commit with rows, or 0; `published-57+9` once shifted
 //!     rides-00000000000000000042.csv.open   the open file
-//!     rides-00000000000000000058.000003.csv.7.part   worker 3's rows of a batch, from epoch 7
 //! ```
 //!
 //! Every change goes through a path with the epoch in it, so renaming the staging folder fences an older run at once,
@@ -22,7 +21,6 @@ use leister_core::{Error, ErrorKind, Txid};
 
 const PUBLISHED: &str = "published-";
 const OPEN: &str = ".open";
-const PART: &str = ".part";
 const TXID_DIGITS: usize = 20;
 
 /// An output folder, as the run that owns it sees it.
@@ -57,39 +55,6 @@ impl Folder {
                 Ok(Err(refusal)) => return Err(refusal),
                 Err(cause) if is_race(&cause) && tries.next().is_some() => {}
                 Err(cause) => return Err(folder.error(&cause)),
-            }
-        }
-    }
-
-    /// The folder as a worker sees it, once the sink has taken it over for `epoch`.
-    pub fn of_epoch(path: &Path, name: &str, epoch: u64) -> Result<Self, Error> {
-        let stem = escape(name);
-        let root = path.join(format!(".{stem}.leister"));
-        let folder = Self {
-            path: path.to_owned(),
-            stem,
-            root,
-            staging: PathBuf::new(),
-            epoch,
-            published: 0,
-            shift: 0,
-        };
-        // A listing may miss the note of the last commit while that is renamed.
-        let mut tries = 1..100;
-        loop {
-            let found = folder.find_staging().and_then(|found| {
-                let (staging, ..) = found.filter(|found| found.2 == epoch).ok_or(io::ErrorKind::NotFound)?;
-                Ok((published_in(&staging)?.1, staging))
-            });
-            match found {
-                Ok((shift, staging)) => return Ok(Self { staging, shift, ..folder }),
-                Err(cause) if is_race(&cause) && tries.next().is_some() => {}
-                Err(cause) => {
-                    let error = folder.error(&cause);
-                    let unseen = format_args!("every process must see the sink's folder: {error}");
-                    let is_unseen = error.kind() == ErrorKind::Mismatch;
-                    return Err(if is_unseen { Error::new(ErrorKind::Config, unseen) } else { error });
-                }
             }
         }
     }
@@ -227,36 +192,6 @@ impl Folder {
             return fs::remove_file(open);
         }
         fs::rename(open, self.path.join(name))?;
-        sync(&self.path)?;
-        sync(&self.staging)
-    }
-
-    /// Makes an empty part that will show as `name`, durably. Its own name has the epoch, so that it cannot be taken
-    /// for what a later attempt writes for the same batch.
-    pub fn create_part(&self, name: &str) -> io::Result<(String, File)> {
-        let part = format!("{name}.{}{PART}", self.epoch);
-        let file = File::create_new(self.staging.join(&part))?;
-        sync(&self.staging).map(|()| (part, file))
-    }
-
-    pub fn parts(&self) -> io::Result<Vec<String>> {
-        Ok(names(&self.staging)?.into_iter().filter(|name| name.ends_with(PART)).collect())
-    }
-
-    pub fn remove_part(&self, part: &str) -> io::Result<()> {
-        fs::remove_file(self.staging.join(part))
-    }
-
-    /// Moves a commit's parts into view.
-    pub fn show_parts(&mut self, parts: &[String], txid: Txid) -> io::Result<()> {
-        if parts.is_empty() {
-            return Ok(());
-        }
-        self.note_published(txid.max(self.published))?;
-        for part in parts {
-            let name = part.rsplitn(3, '.').last().unwrap_or(part);
-            fs::rename(self.staging.join(part), self.path.join(name))?;
-        }
         sync(&self.path)?;
         sync(&self.staging)
     }

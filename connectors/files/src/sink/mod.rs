@@ -3,21 +3,19 @@
 mod folder;
 mod labels;
 mod output;
-mod parts;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leister_core::sink::{Close, Delivery, Publish, Recover, Sink, Stage, Tick};
+use leister_core::sink::{Close, Delivery, PartSink, Publish, Recover, Sink, Stage, StagePart, Tick};
 use leister_core::{Change, Error, ErrorKind, Txid};
-use leister_formats::{CsvWriter, Encoded, encode_json_lines};
+use leister_formats::{CsvWriter, Encoded, WriteFormat, encode_json_lines};
+use leister_lake::ObjectSink;
 use serde::Serialize;
 
+use labels::{Split, label_all};
 use output::Output;
-
-/// Gives the JSON of a change's row, and its operation.
-type Split<T> = fn(&T) -> (serde_json::Result<String>, &'static str);
 
 /// Writes each row once to a folder, in files that appear whole and sort by name in the order written.
 ///
@@ -115,13 +113,7 @@ impl<T: Serialize> FileSink<T> {
         if !self.with_txid && self.split.is_none() {
             return self.encode_as_is(rows);
         }
-        let labelled = rows.iter().map(|row| {
-            let (json, operation) = self.split.map(|split| split(row)).unzip();
-            let json = json.unwrap_or_else(|| serde_json::to_string(row))?;
-            labels::label(&json, self.with_txid.then_some(txid), operation)
-        });
-        let labelled = labelled.collect::<Result<Vec<_>, _>>()?;
-        self.encode_as_is(&labelled)
+        self.encode_as_is(&label_all(rows, self.with_txid.then_some(txid), self.split)?)
     }
 
     fn encode_as_is(&mut self, rows: &[impl Serialize]) -> anyhow::Result<(&'static str, Encoded)> {
@@ -188,6 +180,34 @@ impl<T: Serialize + 'static> Sink<T> for FileSink<T> {
 
     fn close(&mut self, _: &Close) -> anyhow::Result<()> {
         Ok(self.output.take().map_or(Ok(()), |mut output| output.roll())?)
+    }
+}
+
+/// In parts, it is an [`ObjectSink`] on its folder, with the same rules for rolling and the same labels.
+impl<T: Serialize + 'static> PartSink<T> for FileSink<T> {
+    type Part = String;
+
+    fn split(
+        self,
+    ) -> (impl Fn(Vec<T>, &StagePart<'_>) -> anyhow::Result<String> + Send + Sync + 'static, impl Sink<String>)
+    {
+        let Self { path, csv, roll_bytes, roll_age, with_txid, split, .. } = self;
+        let format = match csv {
+            Some(csv) if csv.allow_formulas => WriteFormat::csv().allow_formulas(),
+            Some(_) => WriteFormat::csv(),
+            None => WriteFormat::json_lines(),
+        };
+        let mut sink = ObjectSink::new(leister_lake::folder(path), format);
+        if with_txid || split.is_some() {
+            sink = sink.encode_with(move |encoder, rows, txid| {
+                encoder.encode(&label_all(rows.iter().copied(), with_txid.then_some(txid), split)?)
+            });
+        }
+        sink.roll_at_bytes(roll_bytes).roll_after(roll_age).split()
+    }
+
+    fn wants_every_batch(&self) -> bool {
+        true
     }
 }
 

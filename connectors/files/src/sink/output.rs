@@ -127,7 +127,7 @@ impl Output {
     }
 }
 
-pub(super) fn show_left_open(folder: &mut Folder, names: &[String], context: &Recover<'_>) -> io::Result<()> {
+fn show_left_open(folder: &mut Folder, names: &[String], context: &Recover<'_>) -> io::Result<()> {
     for name in names {
         // A restored log cannot complete a later commit that a crash tore.
         if context.restored {
