@@ -15,9 +15,9 @@ use crate::{Error, ErrorKind};
 
 /// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
 pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
-    let backend = match url.strip_prefix("s3://") {
-        Some(place) => Backend::s3(place),
-        None => folder_at(url).and_then(Backend::folder),
+    let backend = match url.starts_with("s3://") {
+        true => Backend::s3(url),
+        false => folder_at(url).and_then(Backend::folder),
     };
     Ok(Arc::new(backend.map_err(|error| error.at("checkpoints"))?))
 }
@@ -64,21 +64,15 @@ impl Backend {
     }
 
     #[cfg(feature = "s3")]
-    fn s3(place: &str) -> Result<Self, Error> {
-        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        if bucket.is_empty()
-            || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
-        {
-            return Err(wrong("an S3 URL is `s3://BUCKET/PREFIX`; keys go in the `AWS_*` variables"));
-        }
+    fn s3(url: &str) -> Result<Self, Error> {
+        let (bucket, prefix) = leister_s3::split_url(url)?;
         let prefix = Path::parse(prefix).map_err(wrong)?;
-        let bridge = leister_core::bridge::Bridge::new("s3");
-        let store = bridge.block_on(async { super::s3::connect(bucket) })?.map_err(wrong)?;
+        let store = leister_s3::S3::from_env().client(bucket)?;
         Ok(Self {
             store: Box::new(store),
             location: format!("s3://{bucket}/{prefix}"),
             prefix,
-            bridge: Some(bridge),
+            bridge: Some(leister_core::bridge::Bridge::new("s3")),
         })
     }
 
@@ -97,16 +91,12 @@ impl Backend {
         name: &str,
         call: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
+        let blame = |kind, cause| Error::new(kind, format_args!("{verb} {name} in {}: {cause}", self.location));
         #[cfg(feature = "s3")]
-        let result = match &self.bridge {
-            Some(bridge) => bridge.block_on(call)?,
-            None => pollster::block_on(call),
-        };
-        #[cfg(not(feature = "s3"))]
-        let result = pollster::block_on(call);
-        result.map_err(|cause| {
-            Error::new(kind_of(&cause), format_args!("{verb} {name} in {}: {cause}", self.location))
-        })
+        if let Some(bridge) = &self.bridge {
+            return bridge.block_on(call)?.map_err(|cause| blame(leister_s3::kind_of(&cause), cause));
+        }
+        pollster::block_on(call).map_err(|cause| blame(kind_in_folder(&cause), cause))
     }
 }
 
@@ -124,14 +114,13 @@ fn create_synced(path: &std::path::Path) -> std::io::Result<PathBuf> {
     path.canonicalize()
 }
 
-fn kind_of(error: &object_store::Error) -> ErrorKind {
+fn kind_in_folder(error: &object_store::Error) -> ErrorKind {
     use object_store::Error::*;
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     let mut io_errors = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     match error {
-        // A missing object is no error, so what was not found is the bucket.
-        PermissionDenied { .. } | Unauthenticated { .. } | NotFound { .. } => ErrorKind::Config,
-        NotImplemented { .. } | NotSupported { .. } | InvalidPath { .. } => ErrorKind::Config,
+        // A missing object is no error, so what was not found is the folder.
+        NotFound { .. } | PermissionDenied { .. } | InvalidPath { .. } => ErrorKind::Config,
         _ if io_errors.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) => ErrorKind::Config,
         _ => ErrorKind::Unavailable,
     }

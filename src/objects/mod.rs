@@ -3,8 +3,6 @@
 #[cfg(feature = "checkpoints")]
 mod backend;
 mod interface;
-#[cfg(feature = "s3")]
-mod s3;
 
 #[cfg(feature = "cli")]
 pub(crate) use backend::folder_at;

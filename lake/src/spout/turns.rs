@@ -1,0 +1,188 @@
+//! Divides a batch among the parts that are due.
+//!
+//! Outside event time they are read one after another, while the next ones download. In event time, each is first
+//! *probed* for a record that tells where it starts, and the room goes to those that are furthest back.
+
+use std::collections::{HashMap, HashSet};
+use std::task::Waker;
+
+use leister_core::spout::{Batch, Pace, PartitionStatus};
+use leister_core::{Error, ErrorKind};
+use leister_formats::Format;
+
+use super::failure::Failure;
+use super::ledger::Ledger;
+use super::lister::Change;
+use super::queue::{Queue, Ticket};
+use super::reader::{Patience, Reader, Stop, refusal};
+use super::replay;
+
+const PARTS_PER_BATCH: usize = 10_000;
+
+/// In order: how many parts are open, and how many bytes may lie before the last of them.
+const OPEN_PARTS: usize = 32;
+const OPEN_BYTES: u64 = 32 << 20;
+
+/// In event time: how many parts are opened to be probed, how many to be read, and how many stay open.
+const PROBED: usize = 32;
+const ALIGNED: usize = 16;
+const MAX_READERS: usize = 64;
+
+/// One batch, while it is filled.
+pub(super) struct Turns<'a, T> {
+    pub format: &'a Format<T>,
+    pub follow: bool,
+    pub waker: &'a Waker,
+    pub ledger: &'a mut Ledger,
+    pub queue: &'a mut Queue,
+    pub readers: &'a mut HashMap<Ticket, Reader<T>>,
+    /// What the readers have found. It waits for the next batch, since a position records one range.
+    pub changes: &'a mut Vec<Change>,
+    pub batch: &'a mut Batch<T>,
+    pub patience: Patience,
+    /// How many positions have moved.
+    pub moved: usize,
+}
+
+enum Outcome {
+    /// It gave so many records, and its download is behind.
+    Waiting(usize),
+    Full,
+    Over,
+}
+
+impl<T: Send + 'static> Turns<'_, T> {
+    pub fn in_order(&mut self) -> anyhow::Result<()> {
+        let mut first = 0;
+        while self.moved < PARTS_PER_BATCH {
+            let mut before = 0;
+            let next = self.queue.due_from(first).take(OPEN_PARTS).map_while(|(ticket, task)| {
+                let is_near = before < OPEN_BYTES;
+                before += task.left;
+                is_near.then_some(ticket)
+            });
+            let next: Vec<Ticket> = next.collect();
+            next.iter().try_for_each(|&ticket| self.open(ticket, true))?;
+            match next.first() {
+                Some(&ticket) if matches!(self.take(ticket, usize::MAX)?, Outcome::Over) => first = ticket + 1,
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn aligned(&mut self, pace: &Pace) -> anyhow::Result<()> {
+        let due: Vec<_> = self.queue.due_from(0).map(|(ticket, task)| (ticket, task.partition.clone())).collect();
+        let Some((first, first_name)) = due.first() else { return Ok(()) };
+        let probe = |(ticket, name): &(Ticket, std::sync::Arc<str>)| {
+            pace.records_to_probe(name).filter(|&records| records > 0).map(|records| (*ticket, records))
+        };
+        let probes: Vec<(Ticket, usize)> = due[1..].iter().filter_map(probe).collect();
+        let mut earliest = pace.shares(&due.iter().map(|(_, name)| &**name).collect::<Vec<_>>());
+        let earliest = std::iter::from_fn(|| earliest.next_share(0, 0)).take(ALIGNED).map(|(at, _)| due[at].0);
+        let wanted: Vec<Ticket> =
+            [*first].into_iter().chain(earliest).chain(probes.iter().take(PROBED).map(|it| it.0)).collect();
+        self.open_all(&wanted)?;
+
+        for (ticket, records) in probes {
+            let patience = std::mem::replace(&mut self.patience, Patience::None);
+            self.take(ticket, records)?;
+            self.patience = patience;
+        }
+        // A first part with no time yet is likely to be the earliest, so the shares come after it.
+        if pace.records_to_probe(first_name).is_some() && !matches!(self.take(*first, usize::MAX)?, Outcome::Over) {
+            return Ok(());
+        }
+        let open: Vec<_> = due.iter().filter(|(ticket, _)| self.readers.contains_key(ticket)).collect();
+        let mut shares = pace.shares(&open.iter().map(|(_, name)| &**name).collect::<Vec<_>>());
+        let mut least = 1;
+        while let Some((at, share)) = shares.next_share(self.batch.room(), self.batch.byte_room()) {
+            match self.take(open[at].0, share.max(least))? {
+                Outcome::Waiting(records) => shares.fell_short(records),
+                Outcome::Full => {}
+                Outcome::Over => continue,
+            }
+            least = 0;
+        }
+        Ok(())
+    }
+
+    /// Opens the first, and as many others as there is room for.
+    fn open_all(&mut self, wanted: &[Ticket]) -> Result<(), Error> {
+        let kept: HashSet<&Ticket> = wanted.iter().collect();
+        for (at, &ticket) in wanted.iter().enumerate() {
+            if self.readers.len() >= MAX_READERS && !self.readers.contains_key(&ticket) {
+                let spare = self.readers.iter().filter(|(other, it)| !kept.contains(other) && !it.is_costly());
+                match spare.map(|(&other, _)| other).max() {
+                    Some(spare) => drop(self.readers.remove(&spare)),
+                    None if at > 0 => continue,
+                    None => {}
+                }
+            }
+            self.open(ticket, false)?;
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, ticket: Ticket, eager: bool) -> Result<(), Error> {
+        if let Some(task) = self.queue.get(ticket).filter(|_| !self.readers.contains_key(&ticket)) {
+            let reader = Reader::open(self.format, task, self.ledger.get(&task.part), eager, self.waker)?;
+            self.readers.insert(ticket, reader);
+        }
+        Ok(())
+    }
+
+    /// Gives a part its one turn in this batch, if it is open.
+    fn take(&mut self, ticket: Ticket, records: usize) -> anyhow::Result<Outcome> {
+        let (Some(task), Some(reader)) = (self.queue.get(ticket), self.readers.get_mut(&ticket)) else {
+            return Ok(Outcome::Waiting(0));
+        };
+        let turn = reader.take(records, true, &mut self.patience, self.batch);
+        let url = &task.part.url;
+        if std::mem::take(&mut reader.is_anew) {
+            tracing::warn!("{url} has been replaced by other content, which is read from its start");
+        }
+        let mut refused = None;
+        let mut outcome = match turn.stop {
+            Stop::Waiting => Outcome::Waiting(turn.records),
+            Stop::Full => Outcome::Full,
+            Stop::End => Outcome::Over,
+            Stop::Failed(failure) if task.until.is_some() => return Err(replay::error(task, None, failure).into()),
+            Stop::Failed(Failure::Service(error)) => return Err(error.into()),
+            Stop::Failed(Failure::Changed(object)) => {
+                self.changes.push((url.clone(), object));
+                Outcome::Waiting(turn.records)
+            }
+            Stop::Failed(Failure::Damaged(cause)) if !self.follow => {
+                return Err(Error::new(ErrorKind::Input, cause).at(url).into());
+            }
+            Stop::Failed(Failure::Damaged(cause)) => {
+                refused = Some(cause);
+                Outcome::Full
+            }
+            Stop::Failed(Failure::Foreign(format)) => {
+                refused = Some(format!("the object is {format}, which is not read; convert, remove or exclude it"));
+                Outcome::Full
+            }
+        };
+        let position = &mut reader.position;
+        if let Some(cause) = refused.filter(|_| self.batch.room() > 0) {
+            self.batch.add(refusal(task, &position.read, &cause));
+            (position.refused, position.left, outcome) = (Some(cause), 0, Outcome::Over);
+        }
+        let is_over = matches!(outcome, Outcome::Over);
+        if turn.moved || is_over {
+            position.order = self.moved;
+            self.moved += 1;
+            self.batch.set_position(&task.partition, position)?;
+            self.batch.set_status(task.partition.clone(), PartitionStatus::Behind);
+            self.ledger.note(&task.part, Some(position.clone()));
+            self.queue.set_left(ticket, position.left);
+        }
+        if is_over {
+            self.readers.remove(&ticket);
+            self.queue.remove(ticket);
+        }
+        Ok(outcome)
+    }
+}
