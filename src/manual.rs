@@ -27,6 +27,7 @@ pages! {
     format "format.md";
     from_trident "from-trident.md";
     guarantees "guarantees.md";
+    hdfs "hdfs.md" "embedded" "hdfs";
     joins "joins.md";
     kafka "kafka.md" "kafka";
     operations "operations.md" "embedded" "server";

@@ -91,7 +91,8 @@ impl Backend {
         name: &str,
         call: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
-        let blame = |kind, cause| Error::new(kind, format_args!("{verb} {name} in {}: {cause}", self.location));
+        let blame =
+            |kind, cause| Error::new(kind, format_args!("{verb} {name} in {}: {cause}", self.location));
         #[cfg(feature = "s3")]
         if let Some(bridge) = &self.bridge {
             return bridge.block_on(call)?.map_err(|cause| blame(leister_s3::kind_of(&cause), cause));

@@ -41,7 +41,8 @@ impl Connection {
         call: impl AsyncFnOnce(&Client, &str) -> Result<R, HdfsError>,
     ) -> Result<R, Error> {
         let called = self.client().and_then(|client| {
-            let outcome = self.bridge.block_on_timeout(self.settings.timeout(), call(&client, &format!("/{key}")))?;
+            let outcome =
+                self.bridge.block_on_timeout(self.settings.timeout(), call(&client, &format!("/{key}")))?;
             outcome.map_err(|cause| translate(&cause, self.has_worked.load(Ordering::Relaxed)))
         });
         self.has_worked.fetch_or(called.is_ok(), Ordering::Relaxed);
@@ -51,7 +52,9 @@ impl Connection {
     fn client(&self) -> Result<Client, Error> {
         match &mut *self.client.lock() {
             Some(client) => Ok(client.clone()),
-            none => Ok(none.insert(self.bridge.block_on(async { self.settings.client(&self.authority) })??).clone()),
+            none => Ok(none
+                .insert(self.bridge.block_on(async { self.settings.client(&self.authority) })??)
+                .clone()),
         }
     }
 }

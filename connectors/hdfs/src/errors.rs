@@ -20,7 +20,13 @@ pub(crate) fn translate(cause: &HdfsError, has_worked: bool) -> Error {
     let is_any = |class: &str, ends: &[&str]| ends.iter().any(|end| class.ends_with(end));
     let login = |text: &str| {
         let kind = if has_worked { ErrorKind::Unavailable } else { ErrorKind::Config };
-        (kind, format!("cannot log in: {}; check the Kerberos ticket or keytab, the KDC, and `HADOOP_CONF_DIR`", line(text)))
+        (
+            kind,
+            format!(
+                "cannot log in: {}; check the Kerberos ticket or keytab, the KDC, and `HADOOP_CONF_DIR`",
+                line(text)
+            ),
+        )
     };
     let (kind, message) = match cause {
         HdfsError::GSSAPIError(.., text) | HdfsError::SASLError(text) => login(text),
@@ -29,7 +35,8 @@ pub(crate) fn translate(cause: &HdfsError, has_worked: bool) -> Error {
             if is_any(class, &REFUSED_LOGIN) {
                 login(text)
             } else {
-                let kind = if is_any(class, &REFUSED_PATH) { ErrorKind::Config } else { ErrorKind::Unavailable };
+                let kind =
+                    if is_any(class, &REFUSED_PATH) { ErrorKind::Config } else { ErrorKind::Unavailable };
                 (kind, format!("{}: {}", class.rsplit('.').next().unwrap_or(class), line(text)))
             }
         }
@@ -43,7 +50,9 @@ pub(crate) fn translate(cause: &HdfsError, has_worked: bool) -> Error {
                 | HdfsError::PermissionDenied(_)
                 | HdfsError::UnsupportedErasureCodingPolicy(_)
                 | HdfsError::UnsupportedFeature(_) => ErrorKind::Config,
-                HdfsError::OperationFailed(text) if text.contains("GSSAPI") || text.contains("gssapi") => ErrorKind::Config,
+                HdfsError::OperationFailed(text) if text.contains("GSSAPI") || text.contains("gssapi") => {
+                    ErrorKind::Config
+                }
                 _ => ErrorKind::Unavailable,
             };
             (kind, line(&cause.to_string()).to_owned())

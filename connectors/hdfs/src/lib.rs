@@ -95,7 +95,9 @@ impl Hdfs {
         let is_host = |character: char| character.is_alphanumeric() || "-._:[]".contains(character);
         let port = authority.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
         if !authority.chars().all(is_host) || port.is_some_and(|port| port.parse::<u16>().is_err()) {
-            return Err(config_error("an `hdfs://` URL has a host and perhaps a port, and no user or password"));
+            return Err(config_error(
+                "an `hdfs://` URL has a host and perhaps a port, and no user or password",
+            ));
         }
         let segments = Vec::from_iter(path.split('/').filter(|segment| !segment.is_empty()));
         if segments.iter().any(|segment| matches!(*segment, "." | "..") || segment.contains(':')) {

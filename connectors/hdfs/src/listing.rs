@@ -61,7 +61,8 @@ impl Walks {
 
 impl Walk {
     fn enter(&mut self, connection: &Connection, folder: &str) -> Result<(), Error> {
-        let entries = connection.call(folder, async |client, path| Ok(client.list_status_iter(path, false)))?;
+        let entries =
+            connection.call(folder, async |client, path| Ok(client.list_status_iter(path, false)))?;
         self.open.push((folder.to_owned(), entries));
         Ok(())
     }
@@ -79,7 +80,8 @@ impl Walk {
                 continue;
             }
             let is_new = given.is_none_or(|given| order(key, given).is_gt());
-            let holds_given = || given.is_some_and(|given| format!("{given}/").starts_with(&format!("{key}/")));
+            let holds_given =
+                || given.is_some_and(|given| format!("{given}/").starts_with(&format!("{key}/")));
             if status.isdir && (is_new || holds_given()) {
                 self.enter(connection, key)?;
             }

@@ -35,17 +35,24 @@ impl Settings {
 
     /// It must be called inside the runtime that the client is to use.
     pub fn client(&self, authority: &str) -> Result<Client, Error> {
-        let config_dir = self.config_dir.clone().or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from));
+        let config_dir =
+            self.config_dir.clone().or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from));
         if let Some(folder) = config_dir.filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-            return Err(config_error(format_args!("Hadoop's configuration folder {} does not exist", folder.display())));
+            return Err(config_error(format_args!(
+                "Hadoop's configuration folder {} does not exist",
+                folder.display()
+            )));
         }
         if let Some((_, Login::Keytab(file))) = &self.login {
             let opened = std::fs::File::open(file);
-            opened.map_err(|cause| config_error(format_args!("the keytab {} cannot be read: {cause}", file.display())))?;
+            opened.map_err(|cause| {
+                config_error(format_args!("the keytab {} cannot be read: {cause}", file.display()))
+            })?;
         }
         // A name with no port is a name service, or else a host.
         let built = self.builder(authority).build();
-        let built = built.or_else(|cause| self.builder(&format!("{authority}:{DEFAULT_PORT}")).build().or(Err(cause)));
+        let built = built
+            .or_else(|cause| self.builder(&format!("{authority}:{DEFAULT_PORT}")).build().or(Err(cause)));
         built.map_err(|cause| config_error(format_args!("{cause}; check the URL and `HADOOP_CONF_DIR`")))
     }
 
@@ -63,8 +70,9 @@ impl Settings {
             (&format!("dfs.client.failover.proxy.provider.{authority}"), ACTIVE_ONLY),
         ];
         let chosen = self.properties.iter().map(|(property, value)| (&**property, &**value));
-        let mut builder =
-            ClientBuilder::new().with_url(format!("hdfs://{authority}/")).with_config(own.into_iter().chain(chosen));
+        let mut builder = ClientBuilder::new()
+            .with_url(format!("hdfs://{authority}/"))
+            .with_config(own.into_iter().chain(chosen));
         if let Some(folder) = &self.config_dir {
             builder = builder.with_config_dir(folder.to_string_lossy());
         }

@@ -50,7 +50,8 @@ impl Storage for FileSystem {
     }
 
     fn head(&self, key: &str) -> Result<Option<Object>, Error> {
-        let status = self.connection.call(key, async |client, path| if_found(client.get_file_info(path).await))?;
+        let status =
+            self.connection.call(key, async |client, path| if_found(client.get_file_info(path).await))?;
         Ok(status.as_ref().and_then(object))
     }
 
@@ -78,9 +79,9 @@ impl Storage for FileSystem {
         let mut file = self.upload(key, &draft)?;
         file.write(&bytes)?;
         let draft = file.seal()?;
-        let renamed = self
-            .connection
-            .call(key, async |client, path| if_free(client.rename(&format!("/{draft}"), path, false).await))?;
+        let renamed = self.connection.call(key, async |client, path| {
+            if_free(client.rename(&format!("/{draft}"), path, false).await)
+        })?;
         if renamed.is_none() {
             self.delete(&[draft])?;
         }
@@ -106,7 +107,8 @@ impl Storage for FileSystem {
     }
 
     fn delete(&self, keys: &[String]) -> Result<(), Error> {
-        let delete = |key: &String| self.connection.call(key, async |client, path| client.delete(path, false).await);
+        let delete =
+            |key: &String| self.connection.call(key, async |client, path| client.delete(path, false).await);
         keys.iter().try_for_each(|key| delete(key).map(drop))
     }
 

@@ -24,7 +24,8 @@ pub(crate) struct NewFile {
 
 impl NewFile {
     pub fn create(connection: &Arc<Connection>, key: &str) -> Result<Self, Error> {
-        let writer = connection.call(key, async |client, path| client.create(path, WriteOptions::default()).await)?;
+        let writer =
+            connection.call(key, async |client, path| client.create(path, WriteOptions::default()).await)?;
         let (connection, key) = (connection.clone(), key.to_owned());
         Ok(Self { connection, key, writer, buffer: Vec::new(), sent: 0, block_size: None })
     }

@@ -27,7 +27,8 @@ impl Client {
         call: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
         let outcome = self.bridge.block_on(call)?;
-        outcome.map_err(|cause| Error::new(kind_of(&cause), format_args!("{verb} {}{key}: {cause}", self.root)))
+        outcome
+            .map_err(|cause| Error::new(kind_of(&cause), format_args!("{verb} {}{key}: {cause}", self.root)))
     }
 }
 

@@ -17,8 +17,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The codes under which S3 gives a status of 400 for what passes.
-const PASSING: [&str; 6] =
-    ["RequestTimeout", "SlowDown", "Throttling", "ThrottlingException", "IncompleteBody", "IDPCommunicationError"];
+const PASSING: [&str; 6] = [
+    "RequestTimeout",
+    "SlowDown",
+    "Throttling",
+    "ThrottlingException",
+    "IncompleteBody",
+    "IDPCommunicationError",
+];
 
 /// The crate's own connector asks rustls for its default provider, which a library must not install.
 #[derive(Debug)]
@@ -30,7 +36,8 @@ impl Connector {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(tls::system_roots())
             .with_no_client_auth();
-        let client = reqwest::Client::builder().tls_backend_preconfigured(tls).http1_only().https_only(!allow_http);
+        let client =
+            reqwest::Client::builder().tls_backend_preconfigured(tls).http1_only().https_only(!allow_http);
         Ok(HttpClient::new(Client(client.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build()?)))
     }
 }

@@ -9,6 +9,6 @@ mod upload;
 
 #[doc(hidden)]
 pub use http::kind_of;
-pub use settings::{S3, place};
 #[doc(hidden)]
 pub use settings::split_url;
+pub use settings::{S3, place};

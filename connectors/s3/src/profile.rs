@@ -16,7 +16,9 @@ pub(crate) struct Profile {
 impl Profile {
     pub fn read(variables: &BTreeMap<String, String>) -> Result<Self, Error> {
         let mut profile = Self { name: variables.get("AWS_PROFILE").cloned(), values: BTreeMap::new() };
-        for (variable, file) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
+        for (variable, file) in
+            [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
+        {
             let named = variables.get(variable).map(PathBuf::from);
             let is_named = named.is_some();
             let Some(path) = named.or_else(|| Some(std::env::home_dir()?.join(".aws").join(file))) else {

@@ -177,7 +177,8 @@ fn has_any(builder: &AmazonS3Builder, keys: &[Key]) -> bool {
 pub fn split_url(url: &str) -> Result<(&str, &str), Error> {
     let rest = url.strip_prefix("s3://").or_else(|| url.strip_prefix("s3a://")).unwrap_or_default();
     let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
-    if bucket.is_empty() || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
+    if bucket.is_empty() || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+    {
         return Err(config_error("an S3 URL is `s3://BUCKET/PREFIX`; keys go in the `AWS_*` variables"));
     }
     Ok((bucket, path))

@@ -107,7 +107,11 @@ struct Unfinished {
     upload_id: String,
 }
 
-pub(crate) fn abort_all(client: &Client, prefix: &str, abandoned: &dyn Fn(&str) -> bool) -> Result<(), Error> {
+pub(crate) fn abort_all(
+    client: &Client,
+    prefix: &str,
+    abandoned: &dyn Fn(&str) -> bool,
+) -> Result<(), Error> {
     let mut page = Uploads::default();
     loop {
         page = client.wait("listing the uploads in", prefix, list(client, prefix, &page))?;
@@ -126,8 +130,11 @@ pub(crate) fn abort_all(client: &Client, prefix: &str, abandoned: &dyn Fn(&str) 
 }
 
 async fn list(client: &Client, prefix: &str, after: &Uploads) -> object_store::Result<Uploads> {
-    let query =
-        [("prefix", prefix), ("key-marker", &after.next_key_marker), ("upload-id-marker", &after.next_upload_id_marker)];
+    let query = [
+        ("prefix", prefix),
+        ("key-marker", &after.next_key_marker),
+        ("upload-id-marker", &after.next_upload_id_marker),
+    ];
     let query = query.into_iter().filter(|(_, value)| !value.is_empty()).chain([("uploads", "")]);
     let options = SignedUrlOptions::new().with_query(query);
     let url = client.store.signed_url_opts(Method::GET, &Path::default(), SIGNED_FOR, &options).await?;

@@ -42,11 +42,14 @@ fn each_format_reads_back_from_one_file() {
             log.write(&mut job, parts.into()).unwrap();
         }
         Attempt::start(sink(), &mut log).unwrap();
-        let names = Vec::from_iter(objects(&folder(out.path())).into_keys().filter(|name| !name.starts_with('.')));
+        let names =
+            Vec::from_iter(objects(&folder(out.path())).into_keys().filter(|name| !name.starts_with('.')));
         assert!(matches!(&names[..], [name] if name.ends_with(extension)), "{names:?}");
 
         let (topology, rows) = (Topology::new("read"), CollectSink::<Sale>::new());
-        topology.new_stream("in", FileSpout::new(out.path().join(&names[0]), read)).sink("rows", rows.clone());
+        topology
+            .new_stream("in", FileSpout::new(out.path().join(&names[0]), read))
+            .sink("rows", rows.clone());
         topology.start(Config::new().workers(1)).unwrap().wait().unwrap();
         assert_eq!(rows.rows(), Vec::from_iter((0..100).map(sale)), "{extension}");
     }

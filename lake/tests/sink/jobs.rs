@@ -20,7 +20,8 @@ const ROWS_PER_ROUND: u64 = 300;
 
 fn start(path: &Path, round: u64) -> Running {
     let topology = Topology::new("numbers");
-    let sink = ObjectSink::csv(folder(path.join("out"))).partition_by("rest", |row: &u64| row % 3).roll_at_bytes(60);
+    let sink =
+        ObjectSink::csv(folder(path.join("out"))).partition_by("rest", |row: &u64| row % 3).roll_at_bytes(60);
     let input = FixedBatchSpout::new(20, 0..round * ROWS_PER_ROUND);
     topology.new_stream("in", input).shuffle().sink_in_parts("out", sink);
     let config = Config::new().data_dir(path.join("data")).workers(1 + round as usize % 3);
@@ -38,7 +39,8 @@ fn rows_show_once_through_kills_and_changes_in_workers() {
     let place = folder(path.path().join("out"));
     let mut random = fastrand::Rng::with_seed(1);
     for round in 1..ROUNDS {
-        let mut job = child(&format!("{round} {}", path.path().display())).stdout(Stdio::null()).spawn().unwrap();
+        let mut job =
+            child(&format!("{round} {}", path.path().display())).stdout(Stdio::null()).spawn().unwrap();
         eventually("this round's rows begin to show", || {
             assert_eq!(job.try_wait().unwrap(), None);
             numbers(&place).last().is_some_and(|last| *last >= (round - 1) * ROWS_PER_ROUND)
@@ -72,14 +74,14 @@ fn a_bounded_job_has_its_files_and_markers_from_all_workers_when_it_has_drained(
 fn an_outage_is_waited_out_and_a_file_shows_in_time_while_nothing_comes() {
     let client = Client::default();
     let topology = Topology::new("numbers");
-    let (spout, pusher) = PushSpout::new();
+    let (spout, pusher) = PushSpout::bounded(10);
     let sink = ObjectSink::json_lines(client.place()).roll_after(Duration::from_millis(300));
     topology.new_stream("in", spout).sink_in_parts("out", sink);
     let running = topology.start(Config::new().workers(2).max_retries(0)).unwrap();
-    pusher.push(1_u64).unwrap().wait().unwrap();
+    pusher.send(1_u64).wait().unwrap();
     client.bucket.lock().is_down = true;
-    let receipt = pusher.push(2).unwrap();
-    eventually("the job fails", || running.metrics().status == leister::metrics::Status::Failing);
+    let receipt = pusher.send(2);
+    eventually("the job fails", || running.client().metrics().status == leister::metrics::Status::Failing);
     client.bucket.lock().is_down = false;
     receipt.wait().unwrap();
     eventually("both rows show", || numbers(&client.place()) == [1, 2]);
@@ -90,6 +92,8 @@ fn an_outage_is_waited_out_and_a_file_shows_in_time_while_nothing_comes() {
 fn a_file_in_the_way_is_refused_at_the_start() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let topology = Topology::new("numbers");
-    topology.new_stream("in", FixedBatchSpout::new(1, [1])).sink_in_parts("out", ObjectSink::csv(folder(file.path())));
+    topology
+        .new_stream("in", FixedBatchSpout::new(1, [1]))
+        .sink_in_parts("out", ObjectSink::csv(folder(file.path())));
     assert_fails(topology.start(Config::new()), ErrorKind::Config, &[file.path().to_str().unwrap()]);
 }

@@ -19,7 +19,8 @@ fn objects(place: &Place) -> BTreeMap<String, Vec<u8>> {
     let storage = place.storage();
     let listed = storage.list(place.path(), None).unwrap().objects.into_iter();
     let read = listed.filter_map(|object| {
-        let bytes = if object.size == 0 { Vec::new() } else { storage.read(&object, 0..object.size).unwrap()? };
+        let bytes =
+            if object.size == 0 { Vec::new() } else { storage.read(&object, 0..object.size).unwrap()? };
         Some((object.key[place.path().len()..].to_owned(), bytes))
     });
     read.collect()
@@ -33,7 +34,8 @@ fn files(place: &Place) -> BTreeMap<String, String> {
 
 /// The rows that show, if each is a number.
 fn numbers(place: &Place) -> Vec<u64> {
-    let mut all = Vec::from_iter(files(place).values().flat_map(|text| text.lines()).map(|row| row.parse().unwrap()));
+    let mut all =
+        Vec::from_iter(files(place).values().flat_map(|text| text.lines()).map(|row| row.parse().unwrap()));
     all.sort_unstable();
     all
 }

@@ -72,7 +72,8 @@ impl Bucket {
 impl Client {
     /// Another client of the same bucket, some of whose calls fail, and which stalls after `calls` of them.
     pub fn faulty(&self, seed: u64, calls: Option<u32>) -> Self {
-        let fate = Fate { random: Some(fastrand::Rng::with_seed(seed)), calls_left: calls, ..Fate::default() };
+        let fate =
+            Fate { random: Some(fastrand::Rng::with_seed(seed)), calls_left: calls, ..Fate::default() };
         Self { bucket: self.bucket.clone(), fate: Arc::new((Mutex::new(fate), Condvar::new())) }
     }
 

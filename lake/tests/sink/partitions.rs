@@ -32,7 +32,8 @@ fn time(text: &str) -> Timestamp {
 
 #[test]
 fn any_text_stays_one_folder() {
-    let of = |text: Option<&str>| folder_of(text.map(String::from), |sink| sink.partition_by("k", Clone::clone));
+    let of =
+        |text: Option<&str>| folder_of(text.map(String::from), |sink| sink.partition_by("k", Clone::clone));
     assert_eq!(of(None), "k=__HIVE_DEFAULT_PARTITION__");
     for (text, expected) in [
         ("", "k=__HIVE_DEFAULT_PARTITION__"),
@@ -76,15 +77,19 @@ fn days_and_hours_go_by_the_zone() {
 fn summary(place: &Place) -> Vec<(String, usize, bool)> {
     let files = files(place);
     let folders = BTreeSet::from_iter(files.keys().map(|path| path.rsplit_once('/').unwrap().0));
-    let rows = |folder| files.iter().filter(|file| file.0.starts_with(folder)).flat_map(|file| file.1.lines()).count();
-    let sum_up = |folder| (String::from(folder), rows(folder), files.contains_key(&format!("{folder}/_SUCCESS")));
+    let rows = |folder| {
+        files.iter().filter(|file| file.0.starts_with(folder)).flat_map(|file| file.1.lines()).count()
+    };
+    let sum_up =
+        |folder| (String::from(folder), rows(folder), files.contains_key(&format!("{folder}/_SUCCESS")));
     folders.into_iter().map(sum_up).collect()
 }
 
 /// Lets the clock run until the folders are so. That takes well under the minute after which all files roll.
 #[track_caller]
 fn settles(driver: &mut Driver<'_>, place: &Place, expected: &[(&str, usize, bool)]) {
-    let expected = Vec::from_iter(expected.iter().map(|&(folder, rows, marked)| (folder.to_owned(), rows, marked)));
+    let expected =
+        Vec::from_iter(expected.iter().map(|&(folder, rows, marked)| (folder.to_owned(), rows, marked)));
     driver.advance(Duration::from_secs(2)).unwrap();
     eventually("no file is being written", || {
         let before = driver.run().unwrap();
@@ -150,7 +155,10 @@ fn the_results_of_windows_are_marked_by_their_own_watermark() {
         let (times, _) = topology.new_stream("times", input.clone()).event_time(rule, |&time| time);
         let hours = times.group_by(|_| 0).window("hours", Opaque::memory(), Windows::hours("UTC"), Count);
         let sink = ObjectSink::json_lines(place.clone()).partition_by_day(|&start| start);
-        hours.closed_timed.map(|closed| closed.window.start).sink_in_parts("hours", sink.with_success_markers());
+        hours
+            .closed_timed
+            .map(|closed| closed.window.start)
+            .sink_in_parts("hours", sink.with_success_markers());
     })
     .unwrap();
     driver.feed(&input, ["2026-03-01T12:00:00Z", "2026-03-01T23:59:00Z"].map(time)).unwrap();

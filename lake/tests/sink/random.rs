@@ -31,7 +31,9 @@ fn sink(client: &Client, random: &mut fastrand::Rng) -> ObjectSink<u64> {
         partition.end_at(Timestamp::from_millis(((row / SPAN + 1) * SPAN) as i64));
         Ok(())
     });
-    sink.with_success_markers().roll_at_bytes(random.u64(1..40)).roll_after(Duration::from_millis(random.u64(..60)))
+    sink.with_success_markers()
+        .roll_at_bytes(random.u64(1..40))
+        .roll_after(Duration::from_millis(random.u64(..60)))
 }
 
 /// Recovers, makes some commits with the workers running ahead, and ends in one of three ways.
@@ -103,13 +105,18 @@ fn run(seed: u64) -> usize {
                 frozen.pop().iter().for_each(|client| client.release(false));
             }
         }
-        if random.bool() { client.release(true) } else { frozen.push(client.clone()) }
+        if random.bool() {
+            client.release(true)
+        } else {
+            frozen.push(client.clone())
+        }
         threads.push(thread);
         clients.push(client);
     }
     frozen.iter().for_each(|client| client.release(false));
     for error in threads.into_iter().filter_map(|thread| thread.join().unwrap().err()) {
-        let is_expected = matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Fenced | ErrorKind::Unavailable);
+        let is_expected =
+            matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Fenced | ErrorKind::Unavailable);
         // The engine looks at the log's epoch before it believes in a mismatch.
         assert!(is_expected || error.to_string().contains("has published batch"), "seed {seed}: {error:?}");
     }

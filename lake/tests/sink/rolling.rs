@@ -24,7 +24,9 @@ fn a_hot_partition_rolls_by_size_while_a_cold_one_waits_for_its_time() {
             job.write(&mut log, Vec::new()).unwrap();
             numbers(&place).len() >= rows
         });
-        Vec::from_iter(files(&place).iter().map(|(path, text)| (path.starts_with("hot=true/"), text.lines().count())))
+        Vec::from_iter(
+            files(&place).iter().map(|(path, text)| (path.starts_with("hot=true/"), text.lines().count())),
+        )
     };
     job.clock = job.clock + Duration::from_millis(59_999);
     assert_eq!(wait_for(&mut job, 400), [(true, 100); 4]);
@@ -61,7 +63,11 @@ fn a_large_file_is_streamed_in_order() {
     let (client, mut log) = (Client::default(), Log::new());
     let format = leister::format::WriteFormat::json_lines();
     let sink = ObjectSink::new(client.place(), format).encode_with(|_, rows: &[&u8], _| {
-        Ok(leister_formats::Encoded { header: b"head".to_vec(), rows: vec![*rows[0]; 1 << 20], widened: false })
+        Ok(leister_formats::Encoded {
+            header: b"head".to_vec(),
+            rows: vec![*rows[0]; 1 << 20],
+            widened: false,
+        })
     });
     let mut job = Attempt::start(sink, &mut log).unwrap();
     (0..40).for_each(|byte| job.write(&mut log, vec![byte]).unwrap());

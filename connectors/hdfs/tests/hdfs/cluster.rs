@@ -72,7 +72,8 @@ fn write_realm(folder: &Path, port: u16) {
 fn write_site(folder: &Path, ports: [u16; 2], is_secure: bool) {
     let (path, [a, b]) = (folder.display(), ports);
     let [http_a, http_b, data, data_ipc, data_http, proxy] = [(); 6].map(|()| free_port());
-    let mut core = format!("fs.defaultFS=hdfs://pair hadoop.tmp.dir={path}/tmp ipc.client.connect.max.retries=0");
+    let mut core =
+        format!("fs.defaultFS=hdfs://pair hadoop.tmp.dir={path}/tmp ipc.client.connect.max.retries=0");
     let mut hdfs = format!(
         "dfs.nameservices=pair dfs.ha.namenodes.pair=a,b dfs.namenode.shared.edits.dir=file://{path}/edits \
          dfs.namenode.rpc-address.pair.a=localhost:{a} dfs.namenode.http-address.pair.a=localhost:{http_a} \
@@ -94,15 +95,23 @@ fn write_site(folder: &Path, ports: [u16; 2], is_secure: bool) {
     }
     for (file, properties) in [("core-site.xml", core), ("hdfs-site.xml", hdfs)] {
         let pairs = properties.split(' ').map(|pair| pair.split_once('=').unwrap());
-        let xml = pairs.map(|(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>"));
-        fs::write(folder.join(file), format!("<configuration>{}</configuration>", Vec::from_iter(xml).concat())).unwrap();
+        let xml = pairs
+            .map(|(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>"));
+        fs::write(
+            folder.join(file),
+            format!("<configuration>{}</configuration>", Vec::from_iter(xml).concat()),
+        )
+        .unwrap();
     }
 }
 
 impl Cluster {
     /// Name node `a` is active.
     pub fn start(folder: &Path) -> Self {
-        assert!(Path::new(BUILT).join("classes").exists(), "HDFS is not installed; `.ci/test hdfs` installs it");
+        assert!(
+            Path::new(BUILT).join("classes").exists(),
+            "HDFS is not installed; `.ci/test hdfs` installs it"
+        );
         let (kdc_port, ports) = (free_port(), [free_port(), free_port()]);
         write_realm(folder, kdc_port);
         write_site(folder, ports, true);

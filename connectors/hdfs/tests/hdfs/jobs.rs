@@ -22,7 +22,9 @@ const ROWS_PER_ROUND: u64 = 200;
 
 fn put(hdfs: &dyn Storage, folder: &str, numbers: Range<u64>) {
     let text = Vec::from_iter(numbers.clone().map(|number| format!("{number}\n"))).concat();
-    eventually("the input is written", || hdfs.create(&format!("{folder}/{}", numbers.start), text.clone().into()).is_ok());
+    eventually("the input is written", || {
+        hdfs.create(&format!("{folder}/{}", numbers.start), text.clone().into()).is_ok()
+    });
 }
 
 /// Copies numbers from `in` to `out`, below a folder.
@@ -40,9 +42,11 @@ fn copy(folder: &str, follow: bool, config: Config) -> Running {
 
 fn copied(folder: &str) -> Vec<u64> {
     let hdfs = connect();
-    let files = list(&format!("{folder}/out/rest="), || hdfs.clone()).into_iter().filter(|file| file.size > 0);
+    let files =
+        list(&format!("{folder}/out/rest="), || hdfs.clone()).into_iter().filter(|file| file.size > 0);
     let text = files.flat_map(|file| hdfs.read(&file, 0..file.size).unwrap().unwrap()).collect();
-    let mut numbers = Vec::from_iter(String::from_utf8(text).unwrap().lines().map(|row| row.parse().unwrap()));
+    let mut numbers =
+        Vec::from_iter(String::from_utf8(text).unwrap().lines().map(|row| row.parse().unwrap()));
     numbers.sort_unstable();
     numbers
 }
@@ -52,7 +56,8 @@ pub fn the_spout_keeps_its_contract(_: &mut Cluster) {
         put(&*connect(), "contract/in", numbers);
     }
     let input = place("hdfs://pair/contract/*/").unwrap();
-    leister::testing::check_spout(|| ObjectSpout::json_lines::<u64>(input.clone()), |number| number, 0..20).unwrap();
+    leister::testing::check_spout(|| ObjectSpout::json_lines::<u64>(input.clone()), |number| number, 0..20)
+        .unwrap();
 }
 
 fn config(folder: &Path, round: u64) -> Config {
@@ -89,7 +94,7 @@ pub fn a_copy_is_exact_through_a_failover_and_an_outage(cluster: &mut Cluster) {
     let hdfs = connect();
     put(&*hdfs, "failover/in", 0..100);
     let running = copy("failover", true, Config::new().workers(2).max_retries(0));
-    eventually("a batch commits", || running.metrics().committed_txid > 1);
+    eventually("a batch commits", || running.client().metrics().committed > 1);
     cluster.tell(&["stop a", "activate b"]);
     put(&*hdfs, "failover/in", 100..200);
     eventually("the rows show", || copied("failover").len() >= 200);
@@ -97,9 +102,9 @@ pub fn a_copy_is_exact_through_a_failover_and_an_outage(cluster: &mut Cluster) {
     // The file is there to be listed, and cannot be read.
     put(&*hdfs, "failover/in", 200..400);
     cluster.tell(&["stop data"]);
-    eventually("the job fails", || running.metrics().status == Status::Failing);
+    eventually("the job fails", || running.client().metrics().status == Status::Failing);
     cluster.tell(&["start data"]);
-    eventually("the job goes on", || running.metrics().status != Status::Failing);
+    eventually("the job goes on", || running.client().metrics().status != Status::Failing);
     put(&*hdfs, "failover/in", 400..410);
     eventually("the rows show", || copied("failover").len() >= 410);
     running.shutdown().unwrap();

@@ -28,7 +28,8 @@ pub fn refusals_name_their_cause(cluster: &mut Cluster) {
     refused(Hdfs::new().keytab(BRIEF, cluster.path("none")), &["keytab", "cannot be read"]);
 
     let guest = root(&Hdfs::new().keytab(BRIEF, cluster.path("brief.keytab")));
-    let message = assert_fails(guest.storage().create("tree/new", Vec::new()), ErrorKind::Config, &["user=brief"]);
+    let message =
+        assert_fails(guest.storage().create("tree/new", Vec::new()), ErrorKind::Config, &["user=brief"]);
     assert!(!message.contains('\n'), "{message}");
 }
 
@@ -53,7 +54,8 @@ pub fn a_keytab_outlasts_its_ticket_and_a_cache_waits_for_a_new_one(cluster: &mu
 
 pub fn without_kerberos_the_user_is_taken_at_their_word(cluster: &mut Cluster) {
     cluster.drop_security();
-    let as_user = |name| Hdfs::new().user(name).place(&format!("hdfs://localhost:{}", cluster.ports[1])).unwrap();
+    let as_user =
+        |name| Hdfs::new().user(name).place(&format!("hdfs://localhost:{}", cluster.ports[1])).unwrap();
     let create = |name| as_user(name).storage().create("tree/plain", b"text".to_vec());
     assert_fails(create("guest"), ErrorKind::Config, &["user=guest"]);
     assert!(create("hdfs").unwrap());

@@ -64,5 +64,9 @@ fn a_name_node_that_is_away_is_an_outage() {
     let hdfs = Hdfs::new().config_dir(folder.path()).set("dfs.client.failover.max.attempts", "1");
     let head = |hdfs: &Hdfs| hdfs.place(&format!("hdfs://{address}/")).unwrap().storage().head("a");
     assert_fails(head(&hdfs), ErrorKind::Unavailable, &[&format!("hdfs://{address}/a"), "refused"]);
-    assert_fails(head(&hdfs.config_dir(folder.path().join("none"))), ErrorKind::Config, &["none does not exist"]);
+    assert_fails(
+        head(&hdfs.config_dir(folder.path().join("none"))),
+        ErrorKind::Config,
+        &["none does not exist"],
+    );
 }

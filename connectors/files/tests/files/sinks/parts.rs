@@ -13,7 +13,10 @@ fn the_rows_of_several_commits_share_a_file_and_keep_their_labels() {
     let (folder, input) = (TempDir::new().unwrap(), TestSpout::<String>::new());
     let (mut driver, ()) = Driver::start(|topology| {
         let changes = topology.new_stream("in", input.clone()).map(|text| Change::Insert((text,)));
-        changes.sink_in_parts("rows", FileSink::csv(folder.path()).allow_formulas().with_txid().with_operation());
+        changes.sink_in_parts(
+            "rows",
+            FileSink::csv(folder.path()).allow_formulas().with_txid().with_operation(),
+        );
     })
     .unwrap();
     let first = driver.feed(&input, ["=a".to_owned()]).unwrap();
