@@ -43,6 +43,8 @@ mod config;
 mod drpc;
 mod executor;
 pub mod inspect;
+#[cfg(feature = "files")]
+pub mod lake;
 mod lifecycle;
 #[cfg(any(doc, doctest))]
 pub mod manual;

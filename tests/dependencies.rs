@@ -39,13 +39,14 @@ fn assert_depends_only_on(packages: &[Value], name: &str, allowed: &[&str]) {
 }
 
 #[test]
-fn a_connector_depends_on_the_core_and_the_formats_alone() {
+fn a_connector_depends_on_the_core_the_formats_and_the_lake_alone() {
     let packages = packages();
     assert_depends_only_on(&packages, "leister-core", &[]);
     assert_depends_only_on(&packages, "leister-formats", &["leister-core"]);
+    assert_depends_only_on(&packages, "leister-lake", &["leister-core", "leister-formats"]);
     for folder in Path::new(ROOT).join("connectors").read_dir().unwrap() {
         let name = format!("leister-{}", folder.unwrap().file_name().display());
-        assert_depends_only_on(&packages, &name, &["leister-core", "leister-formats"]);
+        assert_depends_only_on(&packages, &name, &["leister-core", "leister-formats", "leister-lake"]);
     }
 }
 

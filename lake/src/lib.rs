@@ -3,9 +3,13 @@
 //! They work on any [`Storage`], which a connector implements for its service.
 
 mod folder;
+#[doc(hidden)]
+pub mod names;
 mod sink;
+mod spout;
 mod storage;
 
 pub use folder::folder;
 pub use sink::{ObjectSink, Partition};
+pub use spout::ObjectSpout;
 pub use storage::{Object, Page, Place, Storage, Upload};

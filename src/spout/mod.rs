@@ -7,4 +7,6 @@ pub use leister_core::spout::*;
 pub use leister_files::{FileSpout, Line, StdinSpout};
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt};
+#[cfg(feature = "files")]
+pub use leister_lake::ObjectSpout;
 pub use push::{PushSpout, Pusher, TrySendError};

@@ -1,11 +1,9 @@
-//! The S3 client. The ignored tests need SeaweedFS, which `.ci/test s3` installs.
+//! The command with its input or its checkpoints in S3. The ignored tests need SeaweedFS, which `.ci/test s3` installs.
 
-use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
-
-use harness::programs::Run;
+use harness::eventually;
+use harness::programs::{Folder, Run};
 use harness::s3::{MockS3, use_endpoint};
-use harness::{eventually, free_port};
+use harness::seaweedfs::SeaweedFs;
 
 use crate::support::Words;
 
@@ -41,60 +39,6 @@ fn a_process_fetches_only_the_key_groups_that_it_lacks() {
     assert!((0.25..0.6).contains(&third), "{third} of the state was read for one third");
 }
 
-struct SeaweedFs {
-    address: SocketAddr,
-    child: Child,
-    _folder: tempfile::TempDir,
-}
-
-impl SeaweedFs {
-    fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let mut weed = Command::new("weed");
-        weed.current_dir(&folder).env("TMPDIR", folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
-        let fixed = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -s3 \
-                     -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -volume.max=64 -filer.localSocket=filer.socket \
-                     -s3.localSocket=s3.socket";
-        weed.args(fixed.split_whitespace());
-        for part in ["master", "volume", "filer", "s3"] {
-            let port = if part == "s3" { address.port() } else { free_port() };
-            weed.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
-        }
-        // The server takes its keys from the same variables as a client.
-        let child =
-            use_endpoint(&mut weed, address).spawn().expect("`weed` is not installed; run `.ci/test s3`");
-        let server = Self { address, child, _folder: folder };
-        eventually("the bucket is made", || server.request("PUT", "").is_some());
-        eventually("it takes objects", || server.request("PUT", "/ready").is_some());
-        server
-    }
-
-    /// The reply about a path in the bucket, if the request succeeds.
-    fn request(&self, method: &str, path: &str) -> Option<String> {
-        let mut curl = Command::new("curl");
-        curl.args(["--disable", "--silent", "--fail", "--noproxy", "*", "--request", method]);
-        curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "dummy:dummy"]);
-        curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
-        let reply = curl
-            .arg(format!("http://{}/bucket{path}", self.address))
-            .output()
-            .expect("`curl` is not installed");
-        reply.status.success().then(|| String::from_utf8_lossy(&reply.stdout).into_owned())
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.request("GET", &format!("/a/job/{name}")).is_some()
-    }
-}
-
-impl Drop for SeaweedFs {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
 #[test]
 #[ignore = "needs SeaweedFS"]
 fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
@@ -109,15 +53,15 @@ fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
     // Enough commits for a snapshot and several collections. The first run is killed, and the second fenced.
     words.add(3000, 5000);
     let killed = count(&words, "--batch-lines 1 --data-dir a").start();
-    eventually("it commits", || s3.has("log/0000000000000030"));
+    eventually("it commits", || s3.has("a/job/log/0000000000000030"));
     drop(killed);
     let fenced =
         count(&words, "--batch-lines 1 --data-dir a --serve --http 127.0.0.1:0 --thrift off").start();
-    eventually("garbage goes", || !s3.has("log/0000000000000030"));
+    eventually("garbage goes", || !s3.has("a/job/log/0000000000000030"));
     assert!(count(&words, "--data-dir b").ok() == words.table());
     let outcome = fenced.finish();
     assert!(outcome.code == Some(1) && outcome.stderr.contains("taken over"), "{outcome:?}");
-    assert!(s3.has("log/0000000000000001"));
+    assert!(s3.has("a/job/log/0000000000000001"));
 
     // Large enough for parts of objects to be read.
     words.add(20_000, u32::MAX);
@@ -132,4 +76,87 @@ fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
         s3.request("DELETE", &format!("/{key}")).unwrap();
     }
     count(&words, "").refused("is missing");
+}
+
+#[test]
+fn keys_come_from_the_variables_or_a_profile_and_never_show() {
+    let s3 = harness::s3::Replies::start(|request| {
+        let echo = request.replace(['<', '&'], " ");
+        (403, format!("<Error><Code>InvalidAccessKeyId</Code><Message>{echo}</Message><Token>{echo}</Token></Error>"))
+    });
+    let folder = Folder::new();
+    folder.append("config", "[profile work]\r\nregion = eu-west-9\r\n[profile sso]\r\nsso_session = x\r\n");
+    folder.append("credentials", "[default]\naws_access_key_id=FIRST-ID\naws_secret_access_key=FIRST-SECRET\n");
+    folder.append("credentials", "[work]\naws_access_key_id = WORK-ID\naws_secret_access_key = WORK-SECRET\n");
+    folder.append("credentials", "aws_session_token = WORK-TOKEN\n");
+    let run = |args: &str, variables: &[(&str, &str)], cause: &str| {
+        let mut command = folder.leister(args);
+        use_endpoint(&mut command, s3.address).env_remove("AWS_REGION");
+        command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+        command.envs([("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]);
+        // A mistake must not send the client to the real metadata service.
+        command.env("AWS_METADATA_ENDPOINT", format!("http://{}", s3.address));
+        let message = command.envs(variables.iter().copied()).refused(cause);
+        assert!(["-ID", "-SECRET", "-TOKEN"].iter().all(|secret| !message.contains(secret)), "{message}");
+        s3.requests().concat()
+    };
+
+    let input = "wordcount s3://bucket/in/";
+    assert!(run(input, &[], "InvalidAccessKeyId").contains("Credential=FIRST-ID/"));
+    for args in [input, "wordcount config --checkpoints s3://bucket/job"] {
+        let sent = run(args, &[("AWS_PROFILE", "work")], "InvalidAccessKeyId");
+        assert!(["Credential=WORK-ID/", "/eu-west-9/", "WORK-TOKEN"].iter().all(|it| sent.contains(it)), "{sent}");
+    }
+    let own = [("AWS_PROFILE", "work"), ("AWS_ACCESS_KEY_ID", "OWN-ID"), ("AWS_SECRET_ACCESS_KEY", "OWN-SECRET")];
+    let sent = run(input, &own, "InvalidAccessKeyId");
+    assert!(sent.contains("Credential=OWN-ID/") && !sent.contains("WORK-TOKEN"), "{sent}");
+
+    let none = [("AWS_SHARED_CREDENTIALS_FILE", "missing"), ("AWS_EC2_METADATA_DISABLED", "true")];
+    assert_eq!(run(input, &none, "there are no keys"), "");
+    assert_eq!(run(input, &[("AWS_PROFILE", "sso")], "export-credentials"), "");
+    assert_eq!(run(input, &[("AWS_ALLOW_HTTP", "false")], "AWS_ALLOW_HTTP"), "");
+    assert_eq!(run("wordcount s3://URL-ID:URL-SECRET@bucket/in", &[], "keys go in"), "");
+}
+
+#[test]
+#[ignore = "needs SeaweedFS"]
+fn objects_are_counted_once_through_kills_and_an_outage() {
+    let (mut s3, folder) = (SeaweedFs::start(), Folder::new());
+    let address = s3.address;
+    // The checkpoints lie among the input, and must not be read.
+    let count = |flags: &str| {
+        let mut command = folder.leister(&format!("wordcount s3://bucket/in --checkpoints s3://bucket/in/kept {flags}"));
+        use_endpoint(&mut command, address);
+        command
+    };
+    let add = |s3: &SeaweedFs, number: u32| {
+        let text: String = (0..3000).map(|line| format!("all w{} o{number}\n", line % 700)).collect();
+        folder.append("all.txt", &text);
+        s3.put(&format!("in/{number}"), text);
+    };
+    let commits = |s3: &SeaweedFs| s3.request("GET", "?list-type=2&prefix=in%2Fkept%2Flog%2F").unwrap();
+    for number in [50, 7, 91] {
+        add(&s3, number);
+        let before = commits(&s3).rsplit("<Key>").next().map(str::to_owned);
+        let _killed = count("--batch-lines 20 --data-dir a").start();
+        eventually("it writes", || commits(&s3).rsplit("<Key>").next().map(str::to_owned) != before);
+    }
+
+    let mut serving = count("--data-dir a --serve --http 127.0.0.1:0 --thrift off").start();
+    let url = serving.url();
+    let counted = |lines: u32| {
+        let query = || folder.leister(&format!("query --url {url} words all")).feed(b"").stdout;
+        eventually("all is counted", || query().contains(&lines.to_string()));
+    };
+    counted(9000);
+    s3.restart();
+    add(&s3, 0);
+    counted(12_000);
+    drop(serving);
+
+    let expected = folder.leister("wordcount all.txt").ok();
+    assert!(count("--data-dir b").ok() == expected);
+    let mut example = folder.example("top_sellers", "s3://bucket/sales");
+    s3.put("sales/1.csv", std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/SALES")).unwrap());
+    assert_eq!(use_endpoint(&mut example, address).ok(), folder.example("top_sellers", "").ok());
 }

@@ -58,7 +58,7 @@ pub(super) fn open<T: Send + 'static>(
     let mut source = task.part.url.clone();
     if task.part.index > 0 {
         // The lines before it have not been counted.
-        source = format!("{source}@{}", content.range.start).into();
+        source = format!("{source} from byte {}", content.range.start).into();
         options.skipped_lines = None;
         framing = options.framing()?.for_start(&first);
         layout = layout.map(Layout::below_header);

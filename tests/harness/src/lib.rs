@@ -10,6 +10,7 @@ pub mod plain_loop;
 pub mod programs;
 pub mod proxy;
 pub mod s3;
+pub mod seaweedfs;
 #[cfg(unix)]
 pub mod server;
 pub mod sinks;

@@ -164,3 +164,37 @@ impl Bucket {
         }
     }
 }
+
+/// A server that answers each request, given as its head, with a status and a body.
+pub struct Replies {
+    pub address: SocketAddr,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Replies {
+    pub fn start(mut answer: impl FnMut(&str) -> (u16, String) + Send + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { address: listener.local_addr().unwrap(), requests: Arc::default() };
+        let requests = server.requests.clone();
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                let mut reader = BufReader::new(socket.try_clone().unwrap());
+                let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
+                let request = Vec::from_iter(lines).join("\n");
+                let (status, body) = answer(&request);
+                requests.lock().unwrap().push(request);
+                let length = body.len();
+                let _ = write!(socket, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}");
+                // Closing with a request's body unread would reset the connection.
+                let _ = socket.shutdown(std::net::Shutdown::Write);
+                let _ = io::copy(&mut reader, &mut io::sink());
+            }
+        });
+        server
+    }
+
+    /// Those since the last call.
+    pub fn requests(&self) -> Vec<String> {
+        std::mem::take(&mut self.requests.lock().unwrap())
+    }
+}

@@ -1,0 +1,59 @@
+use leister::ErrorKind;
+use leister::spout::ObjectSpout;
+
+use crate::driver::{Driver, joined};
+use crate::memory::Memory;
+
+/// Each object holds its own key.
+fn holding(keys: &str) -> Memory {
+    Memory::with(&Vec::from_iter(keys.split_whitespace().map(|key| (key, key))))
+}
+
+fn read(make: impl Fn() -> ObjectSpout) -> String {
+    joined(Driver::new(make).drain())
+}
+
+#[test]
+fn a_path_is_an_object_a_folder_or_a_glob() {
+    let memory = holding("in/1 in/10 in/2.log in/d=1/x.log in/d=2/e/y in2/z a[1]");
+    for (path, expected) in [
+        ("in/1", "in/1"),
+        ("in", "in/1 in/10 in/2.log in/d=1/x.log in/d=2/e/y"),
+        ("in/1*", "in/1 in/10"),
+        ("in/*.log", "in/2.log"),
+        ("in/**/*.log", "in/2.log in/d=1/x.log"),
+        ("in/d=[2-9]/", "in/d=2/e/y"),
+        ("in?", "in2/z"),
+        ("a[1]", "a[1]"),
+        ("", "a[1] in/1 in/10 in/2.log in/d=1/x.log in/d=2/e/y in2/z"),
+    ] {
+        assert_eq!(read(|| memory.lines(path)), expected, "{path}");
+    }
+    let both = || memory.lines("in/1*").and(memory.place("in/")).exclude(memory.place("in/d=1/"));
+    assert_eq!(read(|| both().exclude(memory.place("in/1"))), "in/10 in/2.log in/d=2/e/y");
+}
+
+#[test]
+fn markers_and_hidden_objects_are_passed_over_unless_named() {
+    let memory = holding("in/_SUCCESS in/.x in/.staging/a in/_temporary/0/b in/c.lzo.index in/d._COPYING_ in/_e");
+    assert_eq!(read(|| memory.lines("in/")), "in/_e");
+    assert_eq!(read(|| memory.lines("in/.*")), "in/.staging/a in/.x");
+    assert_eq!(read(|| memory.lines("in/_SUCCESS")), "in/_SUCCESS");
+}
+
+#[test]
+fn a_path_that_names_nothing_is_an_error_on_a_first_run_and_a_warning_when_followed() {
+    let memory = holding("logs/2026-03 done/_SUCCESS");
+    for (path, cause) in [("logs/2026", "add `*`"), ("logs/*.gz", "no object matches mem://b/logs/*.gz")] {
+        let error = Driver::new(|| memory.lines(path)).try_drain().unwrap_err();
+        assert!(error.kind() == ErrorKind::Config && error.to_string().contains(cause), "{error:?}");
+        let mut followed = Driver::new(|| memory.lines(path).follow());
+        assert!(followed.catch_up(&memory).is_empty() && followed.warnings[0].contains(cause));
+    }
+    assert_eq!(read(|| memory.lines("done/")), "");
+
+    let mut driver = Driver::new(|| memory.lines("logs/"));
+    driver.drain();
+    memory.remove("logs/2026-03");
+    assert!(driver.restart(1).drain().is_empty());
+}
