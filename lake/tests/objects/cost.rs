@@ -50,7 +50,7 @@ fn a_job_writes_no_more_for_a_new_object_after_thousands() {
             let topology = Topology::new("cost");
             let lines = topology.new_stream("in", memory.lines("in/")).group_by(|line| line.len());
             let _ = lines.persistent_aggregate("counts", Opaque::with_log(), Count);
-            topology.start(Config::new().workers(1).log(store.clone())).unwrap().wait().unwrap();
+            topology.start(Config::new().workers(1).store(store.clone())).unwrap().wait().unwrap();
             store.bytes.swap(0, SeqCst)
         };
         (0..objects).for_each(|number| memory.put(&format!("in/{number}"), "line"));
