@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use harness::sinks::{Log, assert_fails};
-use leister::ErrorKind;
-use leister::format::{Format, Schema, WriteFormat};
+use harness::sinks::Log;
+#[cfg(any(feature = "avro", feature = "parquet"))]
+use leister::format::Schema;
+use leister::format::{Format, WriteFormat};
 use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::spout::FileSpout;
@@ -24,14 +25,15 @@ struct Sale {
 
 #[test]
 fn each_format_reads_back_from_one_file() {
-    let schema = || Schema::of::<Sale>().unwrap();
     let sale = |id: i64| Sale { id, city: (id % 3 > 0).then(|| format!("a,\"{id}\"")) };
     for (write, read, extension) in [
         (WriteFormat::json_lines(), Format::json_lines(), ".jsonl"),
         (WriteFormat::csv(), Format::csv(), ".csv"),
         (WriteFormat::csv().gzip(), Format::csv(), ".csv.gz"),
-        (WriteFormat::parquet(schema()), Format::parquet(), ".parquet"),
-        (WriteFormat::avro(schema()), Format::avro(), ".avro"),
+        #[cfg(feature = "parquet")]
+        (WriteFormat::parquet(Schema::of::<Sale>().unwrap()), Format::parquet(), ".parquet"),
+        #[cfg(feature = "avro")]
+        (WriteFormat::avro(Schema::of::<Sale>().unwrap()), Format::avro(), ".avro"),
     ] {
         let (out, mut log) = (TempDir::new().unwrap(), Log::new());
         let sink = || ObjectSink::new(folder(out.path()), write.clone());
@@ -67,9 +69,10 @@ fn a_new_column_starts_a_new_csv_file() {
 }
 
 #[test]
+#[cfg(feature = "parquet")]
 fn a_row_that_does_not_fit_the_schema_is_refused_before_the_commit() {
     let (client, mut log) = (Client::default(), Log::new());
     let sink = ObjectSink::new(client.place(), WriteFormat::parquet(Schema::of::<Sale>().unwrap()));
     let job = Attempt::start(sink, &mut log).unwrap();
-    assert_fails(job.part(&log, 0, vec![("seven", "Oslo")]), ErrorKind::Input, &["memory://out/", "id"]);
+    harness::sinks::assert_fails(job.part(&log, 0, vec![("seven", "Oslo")]), leister::ErrorKind::Input, &["memory://out/", "id"]);
 }
