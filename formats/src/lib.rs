@@ -52,6 +52,7 @@
 mod avro;
 pub mod binary;
 mod blocks;
+mod boundary;
 mod builders;
 mod chunk;
 mod csv;

@@ -6,14 +6,14 @@ use anyhow::Context;
 
 use super::flags::Flags;
 use crate::spout::FileSpout;
-use crate::{Rejected, Stream, Topology};
+use crate::{Rejected, Stream, Topology, lake};
 
 /// Paths to read and their `--encoding`, beside the [`Flags`] that it dereferences to.
 #[derive(clap::Parser)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct FileFlags {
-    /// The input: files, folders or globs
+    /// The input: files, folders or globs, which may be in `s3://` or `hdfs://`
     #[arg(value_name = "PATH")]
     pub files: Vec<PathBuf>,
     /// The encoding of input that has no byte-order mark
@@ -44,9 +44,12 @@ impl FileFlags {
         Ok(self.adjust(rest.iter().fold(open(first.clone()), FileSpout::and)))
     }
 
-    /// Gives a spout the encoding, keeps it out of the job's own folders, and with `--serve` has it follow its files.
+    /// Lets a spout take URLs of S3 or HDFS for its paths, gives it the encoding, keeps it out of the job's own folders,
+    /// and with `--serve` has it follow its files.
     pub fn adjust<T>(&self, spout: FileSpout<T>) -> FileSpout<T> {
-        let checkpoints = self.checkpoints.as_deref().and_then(|url| crate::objects::folder_at(url).ok());
+        let spout = spout.with_urls(|path| lake::is_url(path).then(|| lake::place(path)));
+        let own = |url| if lake::is_url(url) { Some(url.into()) } else { crate::objects::folder_at(url).ok() };
+        let checkpoints = self.checkpoints.as_deref().and_then(own);
         let spout =
             self.data_dir.iter().chain(&checkpoints).fold(spout.encoding(&self.encoding), FileSpout::exclude);
         if self.serve { spout.follow() } else { spout }

@@ -17,6 +17,7 @@ const TITLE_ROWS: usize = 5;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// A CSV stream's separator and header.
+#[derive(Clone)]
 pub struct Layout {
     pub(crate) dialect: Dialect,
     /// The lines at the top that are neither the header nor rows.

@@ -61,17 +61,17 @@ impl ObjectSpout {
     }
 
     /// The rows of CSV objects. Columns are matched to fields whatever their order, case and spacing.
-    pub fn csv<T: DeserializeOwned + 'static>(place: Place) -> ObjectSpout<T> {
+    pub fn csv<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
         ObjectSpout::new(place, Format::csv())
     }
 
     /// The values of objects with one JSON value on each line.
-    pub fn json_lines<T: DeserializeOwned + 'static>(place: Place) -> ObjectSpout<T> {
+    pub fn json_lines<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
         ObjectSpout::new(place, Format::json_lines())
     }
 
     /// JSON objects: in an array or one after another, on one line or on many.
-    pub fn json<T: DeserializeOwned + 'static>(place: Place) -> ObjectSpout<T> {
+    pub fn json<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
         ObjectSpout::new(place, Format::json())
     }
 }

@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "leister", version)]
 enum Command {
-    /// Count the words of files, folders, standard input or Kafka topics
+    /// Count the words of files, folders, objects, standard input or Kafka topics
     Wordcount(Box<wordcount::Options>),
     /// Call a DRPC function of a running topology, and print its reply
     Query(query::Options),

@@ -60,7 +60,8 @@ pub(super) struct Batcher<T> {
 impl<T: Send + 'static> Batcher<T> {
     pub fn new(settings: Settings, selection: Arc<Selection>, positions: &Positions) -> Result<Self, Error> {
         let mut files = Vec::new();
-        for (partition, _) in positions.iter() {
+        // An earlier run may have read objects, whose partitions are URLs.
+        for (partition, _) in positions.iter().filter(|(partition, _)| !partition.contains("://")) {
             files.extend(positions.get(partition)?.map(|position| Tracked::stored(partition, position)));
         }
         Ok(Self {

@@ -4,37 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use hashbrown::HashSet;
+use leister_lake::names::{GLOB, is_passed_over};
 
 use super::failure::Failure;
 use super::position::Position;
 use super::stat::Stat;
-
-/// How uploaders and browsers name a file until it is complete.
-const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._COPYING_"];
-
-/// The files of an embedded store, or of its backup.
-const OWN_NAMES: [&str; 4] = ["leister.db", "leister.lock", "leister.new", "leister.unfinished-backup"];
-
-/// The markers and scratch folders of Hadoop, Spark, Hive and Impala. Those pass over every name that starts with an
-/// underscore, but other folders have such files as input.
-const HADOOP_NAMES: [&str; 8] = [
-    "_SUCCESS",
-    "_temporary",
-    "_metadata",
-    "_common_metadata",
-    "_spark_metadata",
-    "_delta_log",
-    "_impala_insert_staging",
-    "__magic",
-];
-const HADOOP_PREFIXES: [&str; 7] =
-    ["_started_", "_committed_", "_temporary_", "_tmp.", "_task_tmp.", "_SCRATCH", "__magic_job-"];
-const HADOOP_FOLDER_MARKER: &str = "_$folder$";
-
-const GLOB: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -84,20 +60,8 @@ impl Root {
         self.pattern.as_ref().is_none_or(|pattern| pattern.matches_with(&below.to_string_lossy(), GLOB))
     }
 
-    /// Whether this is the name of a hidden, unfinished or scratch file that the pattern does not spell out.
     fn passes_over(&self, name: &str) -> bool {
-        let pattern = self.pattern.as_ref().map_or("", Pattern::as_str);
-        let asks_for = |first: char| pattern.split('/').any(|part| part.starts_with(first));
-        let mut ends = UNFINISHED.iter().chain([&HADOOP_FOLDER_MARKER]);
-        let end = ends.find(|&end| name.ends_with(end));
-        let is_hadoops =
-            HADOOP_NAMES.contains(&name) || HADOOP_PREFIXES.iter().any(|start| name.starts_with(start));
-        let is_asked_for = (name.starts_with('.') && asks_for('.'))
-            || (is_hadoops && asks_for('_'))
-            || end.is_some_and(|end| pattern.ends_with(end));
-        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
-            || OWN_NAMES.contains(&name)
-            || leister_formats::lzo::is_index(name)
+        is_passed_over(name, self.pattern.as_ref().map_or("", Pattern::as_str))
     }
 }
 

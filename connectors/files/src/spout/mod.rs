@@ -30,8 +30,10 @@ mod text_reader;
 mod tracked;
 mod turns;
 mod unclosed;
+mod urls;
 mod warnings;
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -40,12 +42,13 @@ use std::time::Duration;
 use leister_core::spout::{Batch, LagGauge, LagUnit, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
 use leister_formats::{Format, Line};
+use leister_lake::ObjectSpout;
 use serde::de::DeserializeOwned;
 
 use self::batcher::{Batcher, Source};
 use self::lag::FileLag;
 use self::listing::Selection;
-use self::options::{Options, Settings};
+use self::options::{Options, Resolve, Settings};
 use self::text_reader::OpenFiles;
 
 /// Reads lines, CSV, JSON, Parquet or Avro from files, folders and globs, and resumes where it stopped.
@@ -66,6 +69,8 @@ pub struct FileSpout<T = Line> {
     source: Source<T>,
     selection: Option<Arc<Selection>>,
     batcher: Option<Batcher<T>>,
+    /// It is made on first use, when the builders have all been called.
+    objects: OnceCell<Result<Option<ObjectSpout<T>>, Error>>,
 }
 
 impl FileSpout {
@@ -109,7 +114,7 @@ impl<T> FileSpout<T> {
     pub fn new(path: impl AsRef<Path>, format: Format<T>) -> Self {
         let options = Options::new(path.as_ref().to_owned());
         let source = Source { format, open_files: OpenFiles::default(), lag: FileLag::default() };
-        Self { options, source, selection: None, batcher: None }
+        Self { options, source, selection: None, batcher: None, objects: OnceCell::new() }
     }
 
     /// Also reads this file, folder or glob. A file that is named twice is read once.
@@ -158,6 +163,23 @@ impl<T> FileSpout<T> {
         self.options.forget_after = absence;
         self
     }
+
+    /// Has an [`ObjectSpout`] read the paths that `resolve` gives a place for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_urls(mut self, resolve: Resolve) -> Self {
+        self.options.resolve = Some(resolve);
+        self
+    }
+
+    fn objects(&self) -> Result<Option<&ObjectSpout<T>>, Error> {
+        let made = self.objects.get_or_init(|| urls::spout(&self.options, &self.source.format));
+        made.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    fn objects_mut(&mut self) -> Option<&mut ObjectSpout<T>> {
+        self.objects.get_mut()?.as_mut().ok()?.as_mut()
+    }
 }
 
 impl<T: Send + 'static> Spout for FileSpout<T> {
@@ -172,10 +194,17 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        if let Ok(Some(objects)) = self.objects() {
+            return objects.lag_gauge();
+        }
         self.options.follow.then(|| Box::new(self.source.lag.clone()) as _)
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
+        self.objects()?;
+        if let Some(objects) = self.objects_mut() {
+            return objects.open(context);
+        }
         self.batcher = None;
         let settings =
             Settings::new(&self.options, self.source.format.options(), context.process, context.processes)?;
@@ -193,6 +222,9 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.next_batch(batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
     }
 
@@ -201,10 +233,16 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.reread_batch(end, batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.reread_batch(&self.source, end, batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.repeat_batch(end, batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.repeat_batch(&self.source, end, batch)
     }
 }

@@ -11,6 +11,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::content::{Content, START_BYTES};
 use super::unclosed::Unclosed;
 
+/// Gives the place of a path that is a URL.
+pub(super) type Resolve = fn(&str) -> Option<Result<leister_lake::Place, Error>>;
+
 #[derive(Clone, Debug)]
 pub(super) struct Options {
     pub paths: Vec<PathBuf>,
@@ -19,6 +22,7 @@ pub(super) struct Options {
     pub poll_interval: Duration,
     pub rotation_wait: Duration,
     pub forget_after: Duration,
+    pub resolve: Option<Resolve>,
 }
 
 impl Options {
@@ -30,6 +34,7 @@ impl Options {
             poll_interval: Duration::from_millis(100),
             rotation_wait: Duration::from_secs(10),
             forget_after: Duration::from_secs(7 * 24 * 60 * 60),
+            resolve: None,
         }
     }
 }

@@ -20,14 +20,19 @@ pub fn lines(
     options: &Options,
 ) -> anyhow::Result<(Stream<Line>, Stream<Rejected<String>>)> {
     let mut files = Vec::new();
+    let mut objects = Vec::new();
     let mut topics = Vec::new();
     let mut stdin = options.common.files.is_empty();
     for path in &options.common.files {
         let scheme = path.to_str().and_then(|path| path.split_once("://")).map(|(scheme, _)| scheme);
+        if path.to_str().is_some_and(leister::lake::is_url) {
+            objects.push(path);
+            continue;
+        }
         // It is not repeated, since it may be a store's, with a password.
         ensure!(
             scheme.is_none_or(|scheme| scheme == "kafka"),
-            "only kafka:// URLs are input; a store's goes after --store"
+            "only s3://, hdfs:// and kafka:// URLs are input; a store's goes after --store"
         );
         match path.to_str().and_then(|path| path.strip_prefix("kafka://")) {
             Some(topic) => topics.push(topic),
@@ -37,14 +42,15 @@ pub fn lines(
     }
 
     // Each kind of source has its own positions, so one run may read files and the next a topic.
-    topology.add_spout(FILES).add_spout("stdin").add_spout("kafka");
+    topology.add_spout(FILES).add_spout("objects").add_spout("stdin").add_spout("kafka");
     let mut sources = Vec::new();
-    if let [first, rest @ ..] = &files[..] {
+    for (name, paths) in [(FILES, files), ("objects", objects)] {
+        let [first, rest @ ..] = &paths[..] else { continue };
         let resumes = options.common.store.is_some()
             || options.common.checkpoints.is_some()
             || options.common.data_dir.as_deref().is_some_and(Path::exists);
         try_out(file_spout(first, rest, options), resumes)?;
-        sources.push(topology.new_stream_with_rejects(FILES, file_spout(first, rest, options)));
+        sources.push(topology.new_stream_with_rejects(name, file_spout(first, rest, options)));
     }
     if stdin {
         try_out(StdinSpout::from_reader(io::empty()).encoding(&options.common.encoding), false)?;

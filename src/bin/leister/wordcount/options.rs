@@ -9,7 +9,7 @@ pub const THRIFT: &str = "127.0.0.1:3772";
 
 #[derive(Args)]
 #[command(mut_arg("files", |arg| {
-    arg.help("Files, folders, globs, `-` or kafka://HOST:PORT/TOPIC [default: standard input]")
+    arg.help("Files, folders, globs, `-`, s3://BUCKET/PREFIX, hdfs://HOST:PORT/PATH or kafka://HOST:PORT/TOPIC [default: standard input]")
 }))]
 #[command(mut_arg("thrift", |arg| {
     arg.help(format!("Where to serve Storm's Thrift protocol, or `off` [default: {THRIFT}; off if there is a token]"))
