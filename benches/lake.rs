@@ -86,7 +86,9 @@ fn download(storage: &dyn Storage, key: &str, to: &Path) -> anyhow::Result<()> {
     let object = storage.head(key)?.context("the object is missing")?;
     let (file, next) = (File::create(to)?, AtomicU64::new(0));
     let work = || {
-        for start in std::iter::repeat_with(|| next.fetch_add(RANGE, Relaxed)).take_while(|&at| at < object.size) {
+        for start in
+            std::iter::repeat_with(|| next.fetch_add(RANGE, Relaxed)).take_while(|&at| at < object.size)
+        {
             let bytes = storage.read(&object, start..object.size.min(start + RANGE))?;
             file.write_all_at(&bytes.context("the object has changed")?, start)?;
         }

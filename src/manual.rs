@@ -30,6 +30,7 @@ pages! {
     hdfs "hdfs.md" "embedded" "hdfs";
     joins "joins.md";
     kafka "kafka.md" "kafka";
+    lake "lake.md" "files";
     operations "operations.md" "embedded" "server";
     patterns "patterns.md";
     performance "performance.md" "files";

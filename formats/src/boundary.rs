@@ -29,7 +29,10 @@ impl Framing {
             Syntax::Json => false,
         };
         let has_bare_cr = line_ends == 0 && memchr(b'\r', start).is_some();
-        is_simple && self.symbols.encoding.is_ascii_compatible() && line_ends >= self.skipped_lines && !has_bare_cr
+        is_simple
+            && self.symbols.encoding.is_ascii_compatible()
+            && line_ends >= self.skipped_lines
+            && !has_bare_cr
     }
 
     /// How many bytes lie before the first line start that is sure to start a record.

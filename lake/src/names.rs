@@ -31,20 +31,20 @@ pub const GLOB: MatchOptions =
 /// The dates in a path, each as the number `YYYYMMDDhhmmss`.
 pub type Dates = Vec<u64>;
 
-    /// Whether this is the name of a hidden, unfinished or scratch file that the pattern does not spell out.
-    pub fn is_passed_over(name: &str, pattern: &str) -> bool {
-        let asks_for = |first: char| pattern.split('/').any(|part| part.starts_with(first));
-        let mut ends = UNFINISHED.iter().chain([&HADOOP_FOLDER_MARKER]);
-        let end = ends.find(|&end| name.ends_with(end));
-        let is_hadoops =
-            HADOOP_NAMES.contains(&name) || HADOOP_PREFIXES.iter().any(|start| name.starts_with(start));
-        let is_asked_for = (name.starts_with('.') && asks_for('.'))
-            || (is_hadoops && asks_for('_'))
-            || end.is_some_and(|end| pattern.ends_with(end));
-        (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
-            || OWN_NAMES.contains(&name)
-            || leister_formats::lzo::is_index(name)
-    }
+/// Whether this is the name of a hidden, unfinished or scratch file that the pattern does not spell out.
+pub fn is_passed_over(name: &str, pattern: &str) -> bool {
+    let asks_for = |first: char| pattern.split('/').any(|part| part.starts_with(first));
+    let mut ends = UNFINISHED.iter().chain([&HADOOP_FOLDER_MARKER]);
+    let end = ends.find(|&end| name.ends_with(end));
+    let is_hadoops =
+        HADOOP_NAMES.contains(&name) || HADOOP_PREFIXES.iter().any(|start| name.starts_with(start));
+    let is_asked_for = (name.starts_with('.') && asks_for('.'))
+        || (is_hadoops && asks_for('_'))
+        || end.is_some_and(|end| pattern.ends_with(end));
+    (name.starts_with('.') || is_hadoops || end.is_some()) && !is_asked_for
+        || OWN_NAMES.contains(&name)
+        || leister_formats::lzo::is_index(name)
+}
 
 /// The path with its dates taken out, and those. None if it has none.
 pub fn dates(path: &str) -> Option<(String, Dates)> {

@@ -48,7 +48,8 @@ impl FileFlags {
     /// and with `--serve` has it follow its files.
     pub fn adjust<T>(&self, spout: FileSpout<T>) -> FileSpout<T> {
         let spout = spout.with_urls(|path| lake::is_url(path).then(|| lake::place(path)));
-        let own = |url| if lake::is_url(url) { Some(url.into()) } else { crate::objects::folder_at(url).ok() };
+        let own =
+            |url| if lake::is_url(url) { Some(url.into()) } else { crate::objects::folder_at(url).ok() };
         let checkpoints = self.checkpoints.as_deref().and_then(own);
         let spout =
             self.data_dir.iter().chain(&checkpoints).fold(spout.encoding(&self.encoding), FileSpout::exclude);

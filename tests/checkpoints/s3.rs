@@ -82,12 +82,19 @@ fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
 fn keys_come_from_the_variables_or_a_profile_and_never_show() {
     let s3 = harness::s3::Replies::start(|request| {
         let echo = request.replace(['<', '&'], " ");
-        (403, format!("<Error><Code>InvalidAccessKeyId</Code><Message>{echo}</Message><Token>{echo}</Token></Error>"))
+        (
+            403,
+            format!(
+                "<Error><Code>InvalidAccessKeyId</Code><Message>{echo}</Message><Token>{echo}</Token></Error>"
+            ),
+        )
     });
     let folder = Folder::new();
     folder.append("config", "[profile work]\r\nregion = eu-west-9\r\n[profile sso]\r\nsso_session = x\r\n");
-    folder.append("credentials", "[default]\naws_access_key_id=FIRST-ID\naws_secret_access_key=FIRST-SECRET\n");
-    folder.append("credentials", "[work]\naws_access_key_id = WORK-ID\naws_secret_access_key = WORK-SECRET\n");
+    folder
+        .append("credentials", "[default]\naws_access_key_id=FIRST-ID\naws_secret_access_key=FIRST-SECRET\n");
+    folder
+        .append("credentials", "[work]\naws_access_key_id = WORK-ID\naws_secret_access_key = WORK-SECRET\n");
     folder.append("credentials", "aws_session_token = WORK-TOKEN\n");
     let run = |args: &str, variables: &[(&str, &str)], cause: &str| {
         let mut command = folder.leister(args);
@@ -105,9 +112,13 @@ fn keys_come_from_the_variables_or_a_profile_and_never_show() {
     assert!(run(input, &[], "InvalidAccessKeyId").contains("Credential=FIRST-ID/"));
     for args in [input, "wordcount config --checkpoints s3://bucket/job"] {
         let sent = run(args, &[("AWS_PROFILE", "work")], "InvalidAccessKeyId");
-        assert!(["Credential=WORK-ID/", "/eu-west-9/", "WORK-TOKEN"].iter().all(|it| sent.contains(it)), "{sent}");
+        assert!(
+            ["Credential=WORK-ID/", "/eu-west-9/", "WORK-TOKEN"].iter().all(|it| sent.contains(it)),
+            "{sent}"
+        );
     }
-    let own = [("AWS_PROFILE", "work"), ("AWS_ACCESS_KEY_ID", "OWN-ID"), ("AWS_SECRET_ACCESS_KEY", "OWN-SECRET")];
+    let own =
+        [("AWS_PROFILE", "work"), ("AWS_ACCESS_KEY_ID", "OWN-ID"), ("AWS_SECRET_ACCESS_KEY", "OWN-SECRET")];
     let sent = run(input, &own, "InvalidAccessKeyId");
     assert!(sent.contains("Credential=OWN-ID/") && !sent.contains("WORK-TOKEN"), "{sent}");
 
@@ -125,7 +136,8 @@ fn objects_are_counted_once_through_kills_and_an_outage() {
     let address = s3.address;
     // The checkpoints lie among the input, and must not be read.
     let count = |flags: &str| {
-        let mut command = folder.leister(&format!("wordcount s3://bucket/in --checkpoints s3://bucket/in/kept {flags}"));
+        let mut command =
+            folder.leister(&format!("wordcount s3://bucket/in --checkpoints s3://bucket/in/kept {flags}"));
         use_endpoint(&mut command, address);
         command
     };
@@ -157,6 +169,9 @@ fn objects_are_counted_once_through_kills_and_an_outage() {
     let expected = folder.leister("wordcount all.txt").ok();
     assert!(count("--data-dir b").ok() == expected);
     let mut example = folder.example("top_sellers", "s3://bucket/sales");
-    s3.put("sales/1.csv", std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/sales.csv")).unwrap());
+    s3.put(
+        "sales/1.csv",
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/sales.csv")).unwrap(),
+    );
     assert_eq!(use_endpoint(&mut example, address).ok(), folder.example("top_sellers", "").ok());
 }

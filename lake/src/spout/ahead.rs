@@ -48,7 +48,9 @@ impl<M: Send + 'static> Ahead<M> {
     }
 }
 
-pub(super) fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Result<JoinHandle<R>, Error> {
+pub(super) fn spawn<R: Send + 'static>(
+    work: impl FnOnce() -> R + Send + 'static,
+) -> Result<JoinHandle<R>, Error> {
     let thread = std::thread::Builder::new().name("leister-objects".to_owned()).spawn(work);
     thread.map_err(|cause| Error::new(ErrorKind::Unavailable, format_args!("cannot start a thread: {cause}")))
 }

@@ -98,7 +98,9 @@ impl<T: Send + 'static> Batcher<T> {
         self.lag.set(self.is_listed.then_some(self.queue.backlog));
         self.unmatched.iter().for_each(|warning| batch.warn(warning));
         Ok(match () {
-            () if has_chores || !self.changes.is_empty() || (has_moved && !self.queue.is_empty()) => Next::Now,
+            () if has_chores || !self.changes.is_empty() || (has_moved && !self.queue.is_empty()) => {
+                Next::Now
+            }
             () if !self.queue.is_empty() => Next::After(RECHECK),
             () if self.options.follow || !self.is_listed => Next::WhenWoken,
             () => Next::Done,
@@ -168,7 +170,16 @@ impl<T: Send + 'static> Batcher<T> {
             let left = position.map_or_else(|| part.bytes(object.size, stride), |position| position.left);
             if left > 0 {
                 let (partition, storage, object) = (part.partition(), storage.clone(), object.clone());
-                tasks.push(Task { part, partition, storage, object, stride, left, until: None, index: Arc::clone(&index) });
+                tasks.push(Task {
+                    part,
+                    partition,
+                    storage,
+                    object,
+                    stride,
+                    left,
+                    until: None,
+                    index: Arc::clone(&index),
+                });
             }
         }
     }

@@ -42,7 +42,8 @@ pub(super) fn open<T: Send + 'static>(
     let is_anew = start.earlier.is_some_and(|(read, size)| !continues(remote, read.seen, size));
     let mut read = if is_anew { Read::default() } else { start.from };
     read.seen = seen(&remote.head);
-    let reader = format.blocks(remote.clone(), task.part.url.clone(), task.part.range(task.stride), read.block);
+    let reader =
+        format.blocks(remote.clone(), task.part.url.clone(), task.part.range(task.stride), read.block);
     let mut reader = reader.map_err(|error| remote.blame(&error))?;
     while let behind @ 1.. = read.records.saturating_sub(reader.position().rows) {
         let skipped = reader.next(&task.partition, behind.min(PIECE_RECORDS as u64) as usize);
@@ -92,7 +93,11 @@ impl<T: Send + 'static> Fetcher<T> {
             match self.reader.next(&self.partition, PIECE_RECORDS) {
                 Ok(Some(piece)) => {
                     bytes += piece.size();
-                    group.push_back(Cut { piece, after: self.reader.position(), left: self.reader.bytes_left() });
+                    group.push_back(Cut {
+                        piece,
+                        after: self.reader.position(),
+                        left: self.reader.bytes_left(),
+                    });
                 }
                 stop => self.stop = Some(stop.map(drop)),
             }

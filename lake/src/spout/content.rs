@@ -55,7 +55,8 @@ impl Stream {
 
 impl Content {
     pub fn whole(remote: &Arc<Remote>) -> Self {
-        let packing = if decompress::is_compressed(&remote.head) { Packing::Compressed } else { Packing::Plain };
+        let packing =
+            if decompress::is_compressed(&remote.head) { Packing::Compressed } else { Packing::Plain };
         Self { remote: remote.clone(), range: 0..remote.object.size, packing }
     }
 
@@ -146,7 +147,8 @@ impl Content {
 
     /// The bytes of the object that are left once the text is read up to `offset`.
     pub fn left(&self, offset: u64) -> u64 {
-        let reached = if self.is_plain() { self.range.start + offset } else { self.remote.reached.load(Relaxed) };
+        let reached =
+            if self.is_plain() { self.range.start + offset } else { self.remote.reached.load(Relaxed) };
         self.range.end.saturating_sub(reached.max(self.range.start))
     }
 }

@@ -93,7 +93,11 @@ impl Ledger {
 
     /// Marks the objects that have gone or come back, and forgets those that have been gone for `absence`. Says whether
     /// more is to be done.
-    pub fn tidy<T: Send + 'static>(&mut self, absence: Duration, batch: &mut Batch<T>) -> anyhow::Result<bool> {
+    pub fn tidy<T: Send + 'static>(
+        &mut self,
+        absence: Duration,
+        batch: &mut Batch<T>,
+    ) -> anyhow::Result<bool> {
         let now = batch.clock().as_millis();
         let expiry = now.saturating_sub(absence.as_millis().try_into().unwrap_or(i64::MAX));
         for _ in 0..CHORES_PER_BATCH {

@@ -169,7 +169,8 @@ impl Listing {
         for (url, object) in &news.changes {
             seen.entry(url.clone()).or_default().stamp = object.as_ref().map(stamp);
         }
-        news.changes.extend(seen.extract_if(|_, sighting| sighting.round != *round).map(|(url, _)| (url, None)));
+        news.changes
+            .extend(seen.extract_if(|_, sighting| sighting.round != *round).map(|(url, _)| (url, None)));
         news.changes.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         news.newest = newest.map(|(_, url, size)| (url, size));
         Ok(news)
@@ -178,7 +179,9 @@ impl Listing {
     fn bytes_of(&self, changes: &[Change]) -> u64 {
         let share = self.orders.share;
         let found = changes.iter().filter_map(|(url, object)| Some((url, object.as_ref()?.size)));
-        let ours = |(url, size)| share.parts(url, size, share.stride).map(move |part| part.bytes(size, share.stride));
+        let ours = |(url, size)| {
+            share.parts(url, size, share.stride).map(move |part| part.bytes(size, share.stride))
+        };
         found.flat_map(ours).sum()
     }
 }

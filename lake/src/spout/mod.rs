@@ -74,6 +74,18 @@ impl ObjectSpout {
     pub fn json<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
         ObjectSpout::new(place, Format::json())
     }
+
+    /// The rows of Parquet objects. Only the columns that `T` has fields for are downloaded.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
+        ObjectSpout::new(place, Format::parquet())
+    }
+
+    /// The records of Avro objects, whichever schema each was written with.
+    #[cfg(feature = "avro")]
+    pub fn avro<T: DeserializeOwned>(place: Place) -> ObjectSpout<T> {
+        ObjectSpout::new(place, Format::avro())
+    }
 }
 
 impl<T> ObjectSpout<T> {

@@ -58,11 +58,13 @@ pub(super) struct Share {
 
 impl Share {
     pub fn owns(&self, part: &Part) -> bool {
-        self.processes <= 1 || xxh3_64(part.url.as_bytes()).wrapping_add(part.index) % self.processes == self.process
+        self.processes <= 1
+            || xxh3_64(part.url.as_bytes()).wrapping_add(part.index) % self.processes == self.process
     }
 
     pub fn parts(self, url: &Arc<str>, size: u64, stride: Option<u64>) -> impl Iterator<Item = Part> {
-        let all = (0..size.div_ceil(stride.unwrap_or(u64::MAX))).map(|index| Part { url: url.clone(), index });
+        let all =
+            (0..size.div_ceil(stride.unwrap_or(u64::MAX))).map(|index| Part { url: url.clone(), index });
         all.filter(move |part| self.owns(part))
     }
 }
@@ -140,9 +142,10 @@ pub(super) fn parse(positions: &Positions) -> impl Iterator<Item = Result<(Part,
     positions.iter().filter_map(|(partition, _)| {
         let part = Part::named(partition)?;
         Some(positions.get::<Position>(partition).and_then(|position| match position {
-            Some(Position { stride: Some(0), .. }) => {
-                Err(Error::new(ErrorKind::Corrupt, format_args!("the saved position of {partition} is damaged")))
-            }
+            Some(Position { stride: Some(0), .. }) => Err(Error::new(
+                ErrorKind::Corrupt,
+                format_args!("the saved position of {partition} is damaged"),
+            )),
             position => Ok((part, position)),
         }))
     })

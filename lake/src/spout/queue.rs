@@ -160,7 +160,9 @@ impl Queue {
         if newest != self.resting {
             let before = std::mem::replace(&mut self.resting, newest);
             before.iter().for_each(|part| batch.set_status(part.partition(), PartitionStatus::Ended));
-            self.resting.iter().for_each(|part| batch.set_status(part.partition(), PartitionStatus::CaughtUp));
+            self.resting
+                .iter()
+                .for_each(|part| batch.set_status(part.partition(), PartitionStatus::CaughtUp));
         }
         if !is_listed || !self.can_align() {
             let hold = self.hold.get_or_insert_with(|| format!("unread objects of process {process}").into());

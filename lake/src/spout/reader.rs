@@ -98,7 +98,13 @@ impl<T: Send + 'static> Reader<T> {
     }
 
     /// Adds up to `records` records to the batch, and if `fits`, no more than that has room for.
-    pub fn take(&mut self, records: usize, fits: bool, patience: &mut Patience, batch: &mut Batch<T>) -> Turn {
+    pub fn take(
+        &mut self,
+        records: usize,
+        fits: bool,
+        patience: &mut Patience,
+        batch: &mut Batch<T>,
+    ) -> Turn {
         let (mut taken, mut moved) = (0, false);
         let stop = loop {
             let room = match fits {

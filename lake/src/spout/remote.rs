@@ -41,7 +41,8 @@ pub(super) struct Remote {
 
 impl Remote {
     pub fn open(storage: Arc<dyn Storage>, object: Object) -> Result<Arc<Self>, Failure> {
-        let mut remote = Self { storage, object, head: Vec::new(), reached: 0.into(), failure: Mutex::new(None) };
+        let mut remote =
+            Self { storage, object, head: Vec::new(), reached: 0.into(), failure: Mutex::new(None) };
         remote.head = remote.read(0..FIRST_BLOCK).map_err(|error| remote.blame(&error))?;
         Ok(Arc::new(remote))
     }

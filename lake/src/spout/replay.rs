@@ -51,7 +51,9 @@ pub(super) fn repeat<T: Send + 'static>(
         let mut readers = Vec::new();
         for (task, before, after, _) in turns {
             let has_records = after.read.records > before.read.records;
-            readers.push(has_records.then(|| Reader::open(format, task, Some(before), false, waker)).transpose()?);
+            readers.push(
+                has_records.then(|| Reader::open(format, task, Some(before), false, waker)).transpose()?,
+            );
         }
         for ((task, _, after, refused), reader) in turns.iter().zip(readers) {
             if let Some(mut reader) = reader {
@@ -75,7 +77,8 @@ pub(super) fn history(selection: &Selection, ledger: &Ledger, end: &Positions) -
         if end.restarts > 0 {
             return Err(gone(&part, None));
         }
-        if ledger.share.owns(&part) && end.read.records > 0 && ledger.get(&part).is_none_or(|it| it.left > 0) {
+        if ledger.share.owns(&part) && end.read.records > 0 && ledger.get(&part).is_none_or(|it| it.left > 0)
+        {
             tasks.push(task(selection, &part, &end, None)?);
         }
     }

@@ -48,7 +48,8 @@ impl Input {
         let mut ends = below.match_indices('/').map(|(at, _)| at).chain([below.len()]);
         let matches = |pattern: &Pattern| ends.any(|end| pattern.matches_with(&below[..end], GLOB));
         key == self.place.path()
-            || (self.pattern.as_ref().is_none_or(matches) && !below.split('/').any(|name| is_passed_over(name, text)))
+            || (self.pattern.as_ref().is_none_or(matches)
+                && !below.split('/').any(|name| is_passed_over(name, text)))
     }
 
     /// Visits each object that it selects, until `visit` says to stop. Says whether the path names anything at all.
@@ -96,7 +97,8 @@ impl Input {
 
 impl Selection {
     pub fn new(places: &[Place], excluded: &[Place]) -> Result<Self, Error> {
-        let excluded = excluded.iter().map(|place| place.to_string().trim_end_matches('/').to_owned()).collect();
+        let excluded =
+            excluded.iter().map(|place| place.to_string().trim_end_matches('/').to_owned()).collect();
         Ok(Self { inputs: places.iter().map(Input::new).collect::<Result<_, _>>()?, excluded })
     }
 

@@ -72,7 +72,8 @@ pub(super) fn open<T: Send + 'static>(
     let from = if is_anew { Read::default() } else { start.from };
     let limit = task.until.as_ref().map_or(u64::MAX, |until| until.read.offset);
     let feed = Arc::new(Mutex::new(Feed::new(content, from.offset, limit, from.seen, start.eager, waker)?));
-    let progress = Progress { offset: from.offset, lines: from.lines, ending: from.ending, ..Progress::default() };
+    let progress =
+        Progress { offset: from.offset, lines: from.lines, ending: from.ending, ..Progress::default() };
     let tracker = ProgressTracker::resume(&progress, &[], Vec::new());
     let shared = feed.clone();
     let splitter = Splitter::new(Input(feed.clone()), framing, longest, true, tracker)
@@ -116,7 +117,14 @@ struct Feed {
 }
 
 impl Feed {
-    fn new(content: Content, fed: u64, limit: u64, seen: Seen, eager: bool, waker: &Waker) -> Result<Self, Failure> {
+    fn new(
+        content: Content,
+        fed: u64,
+        limit: u64,
+        seen: Seen,
+        eager: bool,
+        waker: &Waker,
+    ) -> Result<Self, Failure> {
         let (own, mut open) = (content.clone(), None);
         let blocks = Ahead::start(waker, move || {
             let stream = match &mut open {
@@ -125,7 +133,16 @@ impl Feed {
             };
             stream.and_then(|stream| stream.next_block()).map_err(|error| own.remote.blame(&error))
         })?;
-        Ok(Self { content, waker: waker.clone(), blocks, block: Default::default(), fed, limit, seen, failure: None })
+        Ok(Self {
+            content,
+            waker: waker.clone(),
+            blocks,
+            block: Default::default(),
+            fed,
+            limit,
+            seen,
+            failure: None,
+        })
     }
 
     fn rewind(&mut self, offset: u64) -> io::Result<()> {

@@ -64,7 +64,9 @@ impl<T: Send + 'static> Turns<'_, T> {
             let next: Vec<Ticket> = next.collect();
             next.iter().try_for_each(|&ticket| self.open(ticket, true))?;
             match next.first() {
-                Some(&ticket) if matches!(self.take(ticket, usize::MAX)?, Outcome::Over) => first = ticket + 1,
+                Some(&ticket) if matches!(self.take(ticket, usize::MAX)?, Outcome::Over) => {
+                    first = ticket + 1
+                }
                 _ => break,
             }
         }
@@ -72,14 +74,16 @@ impl<T: Send + 'static> Turns<'_, T> {
     }
 
     pub fn aligned(&mut self, pace: &Pace) -> anyhow::Result<()> {
-        let due: Vec<_> = self.queue.due_from(0).map(|(ticket, task)| (ticket, task.partition.clone())).collect();
+        let due: Vec<_> =
+            self.queue.due_from(0).map(|(ticket, task)| (ticket, task.partition.clone())).collect();
         let Some((first, first_name)) = due.first() else { return Ok(()) };
         let probe = |(ticket, name): &(Ticket, std::sync::Arc<str>)| {
             pace.records_to_probe(name).filter(|&records| records > 0).map(|records| (*ticket, records))
         };
         let probes: Vec<(Ticket, usize)> = due[1..].iter().filter_map(probe).collect();
         let mut earliest = pace.shares(&due.iter().map(|(_, name)| &**name).collect::<Vec<_>>());
-        let earliest = std::iter::from_fn(|| earliest.next_share(0, 0)).take(ALIGNED).map(|(at, _)| due[at].0);
+        let earliest =
+            std::iter::from_fn(|| earliest.next_share(0, 0)).take(ALIGNED).map(|(at, _)| due[at].0);
         let wanted: Vec<Ticket> =
             [*first].into_iter().chain(earliest).chain(probes.iter().take(PROBED).map(|it| it.0)).collect();
         self.open_all(&wanted)?;
@@ -90,7 +94,9 @@ impl<T: Send + 'static> Turns<'_, T> {
             self.patience = patience;
         }
         // A first part with no time yet is likely to be the earliest, so the shares come after it.
-        if pace.records_to_probe(first_name).is_some() && !matches!(self.take(*first, usize::MAX)?, Outcome::Over) {
+        if pace.records_to_probe(first_name).is_some()
+            && !matches!(self.take(*first, usize::MAX)?, Outcome::Over)
+        {
             return Ok(());
         }
         let open: Vec<_> = due.iter().filter(|(ticket, _)| self.readers.contains_key(ticket)).collect();
@@ -112,7 +118,8 @@ impl<T: Send + 'static> Turns<'_, T> {
         let kept: HashSet<&Ticket> = wanted.iter().collect();
         for (at, &ticket) in wanted.iter().enumerate() {
             if self.readers.len() >= MAX_READERS && !self.readers.contains_key(&ticket) {
-                let spare = self.readers.iter().filter(|(other, it)| !kept.contains(other) && !it.is_costly());
+                let spare =
+                    self.readers.iter().filter(|(other, it)| !kept.contains(other) && !it.is_costly());
                 match spare.map(|(&other, _)| other).max() {
                     Some(spare) => drop(self.readers.remove(&spare)),
                     None if at > 0 => continue,
@@ -147,7 +154,9 @@ impl<T: Send + 'static> Turns<'_, T> {
             Stop::Waiting => Outcome::Waiting(turn.records),
             Stop::Full => Outcome::Full,
             Stop::End => Outcome::Over,
-            Stop::Failed(failure) if task.until.is_some() => return Err(replay::error(task, None, failure).into()),
+            Stop::Failed(failure) if task.until.is_some() => {
+                return Err(replay::error(task, None, failure).into());
+            }
             Stop::Failed(Failure::Service(error)) => return Err(error.into()),
             Stop::Failed(Failure::Changed(object)) => {
                 self.changes.push((url.clone(), object));
@@ -161,7 +170,8 @@ impl<T: Send + 'static> Turns<'_, T> {
                 Outcome::Full
             }
             Stop::Failed(Failure::Foreign(format)) => {
-                refused = Some(format!("the object is {format}, which is not read; convert, remove or exclude it"));
+                refused =
+                    Some(format!("the object is {format}, which is not read; convert, remove or exclude it"));
                 Outcome::Full
             }
         };

@@ -26,7 +26,11 @@ fn csv_and_json_conform() {
     let rows = || (0..30).map(|id| Row { id, note: format!("two\nlines {}", "x".repeat(400)) });
     let csv: String = rows().map(|row| format!("\"{}\";{}\n", row.note, row.id)).collect();
     let json = Vec::from_iter(rows().map(|row| format!("{{\"id\": {},\n\"note\": {:?}}}", row.id, row.note)));
-    let memory = Memory::with(&[("a.csv", &format!("Note;ID\n{csv}")), ("a.json", &format!("[{}]\n", json.join(",")))]);
+    let memory = Memory::with(&[
+        ("a.csv", &format!("Note;ID\n{csv}")),
+        ("a.json", &format!("[{}]\n", json.join(","))),
+    ]);
     check_spout(|| ObjectSpout::csv::<Row>(memory.place("a.csv")).split_bytes(0), |row| row, rows()).unwrap();
-    check_spout(|| ObjectSpout::json::<Row>(memory.place("a.json")).split_bytes(0), |row| row, rows()).unwrap();
+    check_spout(|| ObjectSpout::json::<Row>(memory.place("a.json")).split_bytes(0), |row| row, rows())
+        .unwrap();
 }

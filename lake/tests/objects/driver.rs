@@ -72,7 +72,8 @@ impl<'a, T: Send + 'static> Driver<'a, T> {
         let mut taken = Taken { tuples: Vec::new(), rejected: Vec::new(), moves: Positions::new() };
         let (mut is_done, mut all) = (true, 0);
         for spout in &mut self.spouts {
-            let mut batch = Batch::new(self.txid + 1, Timestamp::from_millis(self.clock), self.room, 64 << 20);
+            let mut batch =
+                Batch::new(self.txid + 1, Timestamp::from_millis(self.clock), self.room, 64 << 20);
             is_done &= ask(spout, &mut batch)? == Next::Done;
             let Cut { pieces, moves, backlog, warnings, .. } = batch.into_cut();
             let mut tuples = Vec::new();

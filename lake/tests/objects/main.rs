@@ -7,6 +7,7 @@ mod conformance;
 mod cost;
 mod driver;
 mod event_time;
+mod formats;
 mod memory;
 mod parts;
 mod random;

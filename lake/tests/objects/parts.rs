@@ -16,7 +16,8 @@ pub fn busy_processes<T: Send + 'static, K: Ord + Debug>(
     key: impl Fn(T) -> K,
 ) -> usize {
     let read = |processes| {
-        let mut driver = Driver::new(|| ObjectSpout::new(memory.place("in/"), format.clone()).split_bytes(4096));
+        let mut driver =
+            Driver::new(|| ObjectSpout::new(memory.place("in/"), format.clone()).split_bytes(4096));
         let mut tuples = Vec::from_iter(driver.restart(processes).drain().into_iter().map(&key));
         let mut rejected = Vec::from_iter(driver.rejected.iter().map(|it| it.tuple.clone()));
         tuples.sort();
@@ -57,13 +58,23 @@ struct Row {
 
 #[test]
 fn csv_is_split_only_between_rows_whatever_its_quotes_hold() {
-    let cells = ["plain", "\"a,b\"", "\"1,x\n2,y\n3,z\"", "\"\n\"", "\"\"", "\",\"", "\"say \"\"\n\"\"\"", "5\" disk"];
+    let cells = [
+        "plain",
+        "\"a,b\"",
+        "\"1,x\n2,y\n3,z\"",
+        "\"\n\"",
+        "\"\"",
+        "\",\"",
+        "\"say \"\"\n\"\"\"",
+        "5\" disk",
+    ];
     let flawed = ["\"stray", "\"a\"b", "\"x\" ", "\"\r\""];
     for seed in 0..harness::scaled(12) {
         let mut rng = fastrand::Rng::with_seed(seed.into());
         let mut text = "A title\n\nid,note\n".to_owned();
         for id in 0..2000 {
-            let cell = if rng.u8(..40) == 0 { flawed[rng.usize(..4)] } else { cells[rng.usize(..cells.len())] };
+            let cell =
+                if rng.u8(..40) == 0 { flawed[rng.usize(..4)] } else { cells[rng.usize(..cells.len())] };
             text += &format!("{id},{cell}{}", if seed % 2 == 0 { "\n" } else { "\r\n" });
         }
         assert_eq!(busy_processes(&holding(text), Format::<Row>::csv(), |row| row), 3, "seed {seed}");
@@ -90,5 +101,9 @@ fn each_process_downloads_little_more_than_its_parts_and_a_rejection_names_its_p
     let mut driver = Driver::new(|| memory.lines("in/").split_bytes(4 << 20));
     assert_eq!(driver.restart(4).drain().len(), 3999);
     assert!(memory.state().bytes_read < text.len() as u64 * 5 / 4);
-    assert!(driver.rejected[0].to_string().starts_with("mem://b/in/x from byte 8388608:2: "), "{}", driver.rejected[0]);
+    assert!(
+        driver.rejected[0].to_string().starts_with("mem://b/in/x from byte 8388608:2: "),
+        "{}",
+        driver.rejected[0]
+    );
 }

@@ -47,8 +47,7 @@ fn every_line_is_committed_once() {
             if let Some(Err(error)) = &again {
                 assert_eq!(error.kind(), ErrorKind::Unavailable, "seed {seed}: {error}");
             }
-            if let Some(Ok(again)) = again
-            {
+            if let Some(Ok(again)) = again {
                 assert_eq!((sorted(&again), &again.moves), (sorted(&taken), &taken.moves), "seed {seed}");
                 committed.extend(driver.commit(again));
             } else {
@@ -56,7 +55,8 @@ fn every_line_is_committed_once() {
             }
         }
         let mut lines = Vec::from_iter(committed.iter().map(|line| line.trim().to_owned()));
-        let all = lengths.iter().flat_map(|(name, &length)| (0..length).map(move |at| format!("{name}-{at}")));
+        let all =
+            lengths.iter().flat_map(|(name, &length)| (0..length).map(move |at| format!("{name}-{at}")));
         let mut expected = Vec::from_iter(all);
         lines.sort();
         expected.sort();

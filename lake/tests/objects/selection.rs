@@ -35,7 +35,8 @@ fn a_path_is_an_object_a_folder_or_a_glob() {
 
 #[test]
 fn markers_and_hidden_objects_are_passed_over_unless_named() {
-    let memory = holding("in/_SUCCESS in/.x in/.staging/a in/_temporary/0/b in/c.lzo.index in/d._COPYING_ in/_e");
+    let memory =
+        holding("in/_SUCCESS in/.x in/.staging/a in/_temporary/0/b in/c.lzo.index in/d._COPYING_ in/_e");
     assert_eq!(read(|| memory.lines("in/")), "in/_e");
     assert_eq!(read(|| memory.lines("in/.*")), "in/.staging/a in/.x");
     assert_eq!(read(|| memory.lines("in/_SUCCESS")), "in/_SUCCESS");

@@ -74,5 +74,9 @@ fn a_row_that_does_not_fit_the_schema_is_refused_before_the_commit() {
     let (client, mut log) = (Client::default(), Log::new());
     let sink = ObjectSink::new(client.place(), WriteFormat::parquet(Schema::of::<Sale>().unwrap()));
     let job = Attempt::start(sink, &mut log).unwrap();
-    harness::sinks::assert_fails(job.part(&log, 0, vec![("seven", "Oslo")]), leister::ErrorKind::Input, &["memory://out/", "id"]);
+    harness::sinks::assert_fails(
+        job.part(&log, 0, vec![("seven", "Oslo")]),
+        leister::ErrorKind::Input,
+        &["memory://out/", "id"],
+    );
 }

@@ -184,7 +184,10 @@ impl Replies {
                 let (status, body) = answer(&request);
                 requests.lock().unwrap().push(request);
                 let length = body.len();
-                let _ = write!(socket, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}");
+                let _ = write!(
+                    socket,
+                    "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+                );
                 // Closing with a request's body unread would reset the connection.
                 let _ = socket.shutdown(std::net::Shutdown::Write);
                 let _ = io::copy(&mut reader, &mut io::sink());

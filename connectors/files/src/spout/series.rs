@@ -41,4 +41,3 @@ pub(super) fn places(files: &[Tracked]) -> Vec<Option<Place>> {
     }
     places
 }
-

@@ -31,7 +31,10 @@ fn a_refusal_is_told_from_an_outage() {
         let server = Replies::start(move |_| (status, error(code)));
         let found = place(server.address, "").storage().list("in/", None).unwrap_err();
         let message = found.to_string();
-        assert!(found.kind() == kind && message.contains(code) && message.contains("s3://bucket/in/"), "{found:?}");
+        assert!(
+            found.kind() == kind && message.contains(code) && message.contains("s3://bucket/in/"),
+            "{found:?}"
+        );
     }
 }
 
@@ -45,7 +48,8 @@ fn no_error_repeats_a_secret() {
     let s3 = s3.keys("THE-ID", "THE-SECRET").session_token("THE-TOKEN");
     let place = s3.place("s3://bucket/").unwrap();
     let storage = place.storage();
-    let errors = [storage.list("", None).err(), storage.abort_uploads("", &|_| true).err()].map(Option::unwrap);
+    let errors =
+        [storage.list("", None).err(), storage.abort_uploads("", &|_| true).err()].map(Option::unwrap);
     let shown = format!("{errors:?} {s3:?} {place:?}");
     assert!(shown.matches("Refused").count() == 2 && !shown.contains("THE-"), "{shown}");
     assert!(server.requests().iter().all(|request| request.contains("THE-TOKEN")));

@@ -14,7 +14,11 @@ fn files(storage: &dyn Storage, prefix: &str) -> Vec<(String, String)> {
     let mut listed = storage.list(prefix, None).unwrap().objects;
     listed.sort_by(|a, b| a.key.cmp(&b.key));
     let files = listed.into_iter().map(|object| {
-        let bytes = if object.size == 0 { Vec::new() } else { storage.read(&object, 0..object.size).unwrap().unwrap() };
+        let bytes = if object.size == 0 {
+            Vec::new()
+        } else {
+            storage.read(&object, 0..object.size).unwrap().unwrap()
+        };
         (object.key.rsplit_once('/').unwrap().0.to_owned(), String::from_utf8(bytes).unwrap())
     });
     files.collect()
@@ -28,7 +32,8 @@ fn rows_show_once_through_a_crash_and_an_outage() {
     let out = place(server.address, "job");
     let topology = Topology::new("copy");
     let (spout, pusher) = leister::spout::PushSpout::bounded(100);
-    let sink = ObjectSink::json_lines(out.clone()).partition_by("k", |row: &u32| ["a/b", "é +"][*row as usize % 2]);
+    let sink =
+        ObjectSink::json_lines(out.clone()).partition_by("k", |row: &u32| ["a/b", "é +"][*row as usize % 2]);
     topology.new_stream("in", spout).sink_in_parts("out", sink.with_success_markers());
     let running = topology.start(Config::new().workers(1).max_retries(0)).unwrap();
     pusher.send(1).wait().unwrap();
@@ -40,7 +45,10 @@ fn rows_show_once_through_a_crash_and_an_outage() {
     drop(pusher);
     running.wait().unwrap();
     let expected = [("job/k=a%2Fb", ""), ("job/k=a%2Fb", "2\n"), ("job/k=é +", ""), ("job/k=é +", "1\n")];
-    assert_eq!(files(&**out.storage(), "job/k="), expected.map(|(folder, text)| (folder.into(), text.into())));
+    assert_eq!(
+        files(&**out.storage(), "job/k="),
+        expected.map(|(folder, text)| (folder.into(), text.into()))
+    );
 }
 
 fn a_recovery_completes_the_uploads_that_committed_and_aborts_the_rest(server: &SeaweedFs) {

@@ -34,7 +34,8 @@ fn conforms(server: &SeaweedFs) {
     server.put("c/_SUCCESS", "not input");
     let expected = texts.iter().flat_map(|text| text.lines()).map(str::to_owned);
     let place = place(server.address, "c");
-    check_spout(|| ObjectSpout::lines(place.clone()).split_bytes(0), |line| line.to_string(), expected).unwrap();
+    check_spout(|| ObjectSpout::lines(place.clone()).split_bytes(0), |line| line.to_string(), expected)
+        .unwrap();
 }
 
 fn outlives_a_kill(server: &mut SeaweedFs) {
@@ -43,7 +44,8 @@ fn outlives_a_kill(server: &mut SeaweedFs) {
     server.put("k/m", &large);
     let gate = std::sync::Arc::new((std::sync::OnceLock::new(), std::sync::OnceLock::new()));
     let (topology, words, own) = (Topology::new("kill"), CollectSink::new(), gate.clone());
-    let spout = ObjectSpout::lines(place(server.address, "k/")).follow().poll_interval(Duration::from_millis(50));
+    let spout =
+        ObjectSpout::lines(place(server.address, "k/")).follow().poll_interval(Duration::from_millis(50));
     let first_words = topology.new_stream("in", spout).map(move |line| {
         own.0.get_or_init(|| ());
         own.1.wait();
@@ -60,7 +62,8 @@ fn outlives_a_kill(server: &mut SeaweedFs) {
     server.restart();
     server.put("k/a.gz", gzip(&lines("late", 100, 20)));
     eventually("all is read", || words.rows().len() >= 8100);
-    let mut expected = Vec::from_iter((lines("large", 8000, 0) + &lines("late", 100, 0)).lines().map(str::to_owned));
+    let mut expected =
+        Vec::from_iter((lines("large", 8000, 0) + &lines("late", 100, 0)).lines().map(str::to_owned));
     let mut found = words.rows();
     expected.sort();
     found.sort();

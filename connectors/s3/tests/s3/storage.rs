@@ -23,7 +23,9 @@ fn a_bucket_keeps_the_contract_of_a_storage() {
 /// The keys in order, and how many pages they took.
 fn list(storage: &dyn Storage, prefix: &str) -> (Vec<String>, usize) {
     let first = storage.list(prefix, None).unwrap();
-    let pages = std::iter::successors(Some(first), |page| Some(storage.list(prefix, Some(page.next.as_ref()?)).unwrap()));
+    let pages = std::iter::successors(Some(first), |page| {
+        Some(storage.list(prefix, Some(page.next.as_ref()?)).unwrap())
+    });
     let pages = Vec::from_iter(pages);
     let mut keys = Vec::from_iter(pages.iter().flat_map(|page| &page.objects).map(|it| it.key.clone()));
     keys.sort();
@@ -32,7 +34,9 @@ fn list(storage: &dyn Storage, prefix: &str) -> (Vec<String>, usize) {
 
 fn versions(server: &SeaweedFs, storage: &dyn Storage) {
     let odd = "v/.day=a%2Fb/é +&#?.txt";
-    assert!(storage.create(odd, b"first".to_vec()).unwrap() && !storage.create(odd, b"other".to_vec()).unwrap());
+    assert!(
+        storage.create(odd, b"first".to_vec()).unwrap() && !storage.create(odd, b"other".to_vec()).unwrap()
+    );
     assert!(storage.create("v/_SUCCESS", Vec::new()).unwrap());
     assert_eq!(list(storage, "v/").0, [odd, "v/_SUCCESS"]);
     let listed = storage.list("v/.da", None).unwrap().objects.remove(0);
@@ -53,7 +57,8 @@ fn pages(storage: &dyn Storage) {
     let keys = Vec::from_iter((0..1100).map(|number| format!("p/{}/{number:04}", number / 400)));
     std::thread::scope(|scope| {
         for keys in keys.chunks(150) {
-            scope.spawn(move || keys.iter().for_each(|key| assert!(storage.create(key, vec![b'.']).unwrap())));
+            scope
+                .spawn(move || keys.iter().for_each(|key| assert!(storage.create(key, vec![b'.']).unwrap())));
         }
     });
     let (listed, pages) = list(storage, "p/");
@@ -68,7 +73,8 @@ fn uploads(storage: &dyn Storage) {
     };
     let large = b"0123456789a".repeat(900_000);
     let sealed = [upload("u/a b/large", &large), upload("u/a b/left%20é", b"x"), upload("u/small", b"x")];
-    let shown = || Vec::from_iter(["u/a b/large", "u/a b/left%20é", "u/small"].map(|key| storage.head(key).unwrap()));
+    let shown =
+        || Vec::from_iter(["u/a b/large", "u/a b/left%20é", "u/small"].map(|key| storage.head(key).unwrap()));
     assert_eq!(shown(), [None, None, None]);
 
     storage.abort_uploads("u/a b/", &|key| key != "u/a b/large").unwrap();
