@@ -4,7 +4,7 @@
 use leister_core::remote::config_error;
 #[cfg(feature = "hdfs")]
 pub use leister_hdfs::Hdfs;
-pub use leister_lake::{Object, Page, Place, Storage, Upload};
+pub use leister_lake::{Object, Page, Place, Storage, Upload, folder};
 #[cfg(feature = "s3")]
 pub use leister_s3::S3;
 
