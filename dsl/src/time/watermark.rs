@@ -300,7 +300,8 @@ impl Track {
 /// Asks for the batch in which a sink hears of this one's watermark.
 fn wake_sink(before: Watermark, reached: Watermark, cx: &Context) {
     let mut report = cx.report.borrow_mut();
-    report.unfinished |= reached.ended && !before.ended;
+    let is_final = reached.ended || cx.header.borrow().end_of_input && reached.lag.is_none();
+    report.unfinished |= is_final && reached.through() > before.through();
     if reached.time > before.time || reached.lag.is_some() {
         report.wake_at(cx.clock().saturating_add(SINK_DELAY));
     }

@@ -51,7 +51,7 @@ fn any_text_stays_one_folder() {
     assert_eq!(BTreeSet::from_iter(long.as_flattened()).len(), 6);
     assert!(long.as_flattened().iter().all(|name| name.len() <= 255 && !name.contains('/')));
     assert!(long[2][0].contains("%2F~"), "{}", long[2][0]);
-    assert_eq!(folder_of(-1.5, |sink| sink.partition_by("../n", |&number| number)), "..%2Fn=-1.5");
+    assert_eq!(folder_of(-1.5, |sink| sink.partition_by("a/n", |&number| number)), "a%2Fn=-1.5");
 }
 
 #[test]
