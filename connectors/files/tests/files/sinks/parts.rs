@@ -1,7 +1,6 @@
 //! Rows that the workers stage.
 
 use leister::Change;
-use leister::prelude::*;
 use leister::sink::FileSink;
 use leister::testing::{Driver, Fault, TestSpout};
 use tempfile::TempDir;
