@@ -45,6 +45,8 @@ mod executor;
 #[cfg(any(feature = "files", feature = "kafka"))]
 pub mod format;
 pub mod inspect;
+#[cfg(feature = "files")]
+pub mod lake;
 mod lifecycle;
 #[cfg(any(doc, doctest))]
 pub mod manual;
