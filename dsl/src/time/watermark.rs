@@ -29,6 +29,20 @@ pub(super) struct Source {
     pub strategy: WatermarkStrategy,
     /// Why no state may follow it.
     pub refusal: Option<&'static str>,
+    pub shift: Shift,
+}
+
+impl Source {
+    pub fn new(updates: Stream<ProgressUpdate>, strategy: WatermarkStrategy) -> Self {
+        Self { updates, strategy, refusal: None, shift: Shift::default() }
+    }
+}
+
+/// How far `retime` may have moved a tuple from the time that its source gave it, in milliseconds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shift {
+    pub earlier: i64,
+    pub later: i64,
 }
 
 /// Where a batch leaves time.
@@ -134,6 +148,7 @@ pub(super) struct Tracker {
     node: Draft,
     /// The node and the strategy of each source.
     sources: Vec<(NodeId, WatermarkStrategy)>,
+    shifts: Vec<Shift>,
     pub watermark: WatermarkId,
     /// How long the state keeps what the watermark has passed.
     pub retention: i64,
@@ -193,8 +208,9 @@ impl Tracker {
         node.lock().name = Some(name.to_owned());
         sources.iter().filter_map(|source| source.refusal).for_each(|refusal| node.misuse(refusal));
         let watermark = WatermarkId { node: node.id, name: name.to_owned() };
+        let shifts = sources.iter().map(|source| source.shift).collect();
         let sources = sources.iter().map(|source| (source.updates.source.id, source.strategy)).collect();
-        Self { node, sources, watermark, retention: 0 }
+        Self { node, sources, shifts, watermark, retention: 0 }
     }
 
     /// `shape` says how the state's records are cut. It is stored and compared, so its wording must never change.
@@ -213,11 +229,20 @@ impl Tracker {
     }
 
     fn run(self, state: Option<StateId>, shape: String, finish: Finish) {
-        let Self { node, sources, watermark, retention } = self;
+        let Self { node, sources, shifts, watermark, retention } = self;
         node.lock().parameters = format!("{shape} {retention} {sources:?}");
         let source_nodes = sources.iter().map(|&(node, _)| node).collect();
         let sources = named(&node.topology.plan(), &sources);
-        node.run(Box::new(Track { watermark, state, shape, sources, source_nodes, retention, finish }));
+        node.run(Box::new(Track {
+            watermark,
+            state,
+            shape,
+            sources,
+            source_nodes,
+            shifts,
+            retention,
+            finish,
+        }));
     }
 }
 
@@ -230,6 +255,7 @@ struct Track {
     shape: String,
     sources: Vec<(String, WatermarkStrategy)>,
     source_nodes: Vec<NodeId>,
+    shifts: Vec<Shift>,
     retention: i64,
     finish: Finish,
 }
@@ -261,7 +287,7 @@ impl Operator for Track {
         };
         let mut updates = vec![Vec::new(); self.sources.len()];
         tracking.updates.drain(..).for_each(|(source, update)| updates[source].push(update));
-        let mut reached = advance(saved, updates, &self.sources, self.retention, &self.finish, cx);
+        let mut reached = advance(saved, updates, self, cx);
 
         let recent = self.watermark.on(cx);
         let before = recent.after(cx.txid() - 1);
@@ -362,9 +388,7 @@ fn restore(
 fn advance(
     saved: &mut Saved,
     updates: Vec<Vec<ProgressUpdate>>,
-    sources: &[(String, WatermarkStrategy)],
-    retention: i64,
-    finish: &dyn Fn(i64) -> i64,
+    &Track { ref sources, ref shifts, retention, ref finish, .. }: &Track,
     env: &Context,
 ) -> Watermark {
     let clock = env.header.borrow().clock;
@@ -388,7 +412,8 @@ fn advance(
                     ..Vote::default()
                 });
                 voters.push(source);
-                saved.latest = saved.latest.max(frontier.latest);
+                saved.latest =
+                    saved.latest.max(frontier.latest.map(|time| time.saturating_add(shifts[source].later)));
                 ended &= frontier.ended;
             }
             continue;
@@ -397,7 +422,12 @@ fn advance(
         progress.learn(updates, strategy.idle_after, clock);
         votes.push(progress.vote(*strategy, clock));
         voters.push(source);
-        saved.latest = saved.latest.max(progress.latest);
+        saved.latest = saved.latest.max(progress.latest.map(|time| time + shifts[source].later));
+    }
+    for (vote, &source) in votes.iter_mut().zip(&voters) {
+        for reached in [&mut vote.holds, &mut vote.allows].into_iter().flatten() {
+            reached.time = reached.time.saturating_sub(shifts[source].earlier);
+        }
     }
     votes.iter().filter_map(|vote| vote.review_at).for_each(|at| env.report.borrow_mut().wake_at(at));
     let held = votes.iter().filter_map(|vote| vote.holds).min();

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use leister_core::{Error, ErrorKind, Txid};
 
-use super::calls::retry;
+use super::calls::{WIDTH, retry, side_by_side};
 use crate::storage::{Object, Place, Storage};
 
 /// The longest key that S3 takes, in bytes.
@@ -22,6 +22,9 @@ const MAX_KEY: usize = 1024;
 
 /// What a file's name can have beside the sink's.
 const NAME_ROOM: usize = 64;
+
+/// Fewer deletions are not worth a thread.
+const LEAST_SHARE: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Layout {
@@ -156,7 +159,8 @@ impl Layout {
     }
 
     pub fn delete(&self, keys: &[String]) -> Result<(), Error> {
-        if keys.is_empty() { Ok(()) } else { retry(|| self.storage.delete(keys)) }
+        let shares = Vec::from_iter(keys.chunks(keys.len().div_ceil(WIDTH).max(LEAST_SHARE)));
+        side_by_side(&shares, WIDTH, |keys| retry(|| self.storage.delete(keys))).map(drop)
     }
 
     /// `problem` goes on from "the sink".

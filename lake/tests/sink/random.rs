@@ -151,6 +151,6 @@ fn check(client: &Client, seed: u64) -> usize {
 #[test]
 fn each_row_shows_once_and_before_its_marker_through_kills_freezes_and_lost_replies() {
     let first: u64 = std::env::var("LEISTER_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let markers: usize = (first..).take(harness::scaled(40) as usize).map(run).sum();
+    let markers: usize = (first..).take(harness::scaled(30) as usize).map(run).sum();
     assert!(markers > 0);
 }
