@@ -27,8 +27,10 @@ pages! {
     format "format.md";
     from_trident "from-trident.md";
     guarantees "guarantees.md";
+    hdfs "hdfs.md" "embedded" "hdfs";
     joins "joins.md";
     kafka "kafka.md" "kafka";
+    lake "lake.md" "files";
     operations "operations.md" "embedded" "server";
     patterns "patterns.md";
     performance "performance.md" "files";
