@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
 
+const NULL: &str = "null";
+
 /// Writes rows, and remembers the columns of the file that they go to.
 #[derive(Debug, Default)]
 pub struct CsvWriter {
@@ -37,48 +39,48 @@ pub struct Encoded {
 impl CsvWriter {
     /// Writes some rows. A field that no earlier row had becomes a new column.
     pub fn encode<T: Serialize>(&mut self, rows: &[T]) -> anyhow::Result<Encoded> {
-        let rows = rows.iter().map(serde_json::value::to_raw_value).collect::<Result<Vec<_>, _>>()?;
         let before = self.names.len();
-        let rows = rows.iter().map(|row| self.cells(row)).collect::<Result<Vec<_>, _>>()?;
-
-        let mut out = writer();
-        for cells in rows {
-            for place in 0..cells.len().max(self.names.len()) {
-                let cell = cells.get(place).copied().flatten().map(|cell| self.text(cell)).transpose()?;
-                out.write_field(cell.unwrap_or_default().as_bytes())?;
-            }
-            out.write_record(None::<&[u8]>)?;
+        let (mut records, is_ragged) = self.records(rows)?;
+        if is_ragged {
+            records = self.records(rows)?.0;
         }
         let mut header = writer();
         if !self.names.is_empty() {
-            header.write_record(self.names.iter().map(|name| self.defuse(name.to_string())))?;
+            header
+                .write_record(self.names.iter().map(|name| self.defuse(Cow::from(&**name)).into_owned()))?;
         }
-        Ok(Encoded {
-            header: header.into_inner()?,
-            rows: out.into_inner()?,
-            widened: self.names.len() > before,
-        })
+        Ok(Encoded { header: header.into_inner()?, rows: records, widened: self.names.len() > before })
     }
 
-    /// A row's cells, each in the place of its column.
-    fn cells<'a>(&mut self, row: &'a RawValue) -> anyhow::Result<Vec<Option<&'a RawValue>>> {
-        let json = row.get();
+    /// Also says whether a row has brought a column that the rows before it lack.
+    fn records<T: Serialize>(&mut self, rows: &[T]) -> anyhow::Result<(Vec<u8>, bool)> {
+        let (mut out, mut json, mut first_width) = (writer(), Vec::new(), None);
+        for row in rows {
+            json.clear();
+            serde_json::to_writer(&mut json, row)?;
+            let cells = self.cells(str::from_utf8(&json)?)?;
+            first_width.get_or_insert(self.names.len());
+            for cell in cells {
+                out.write_field(self.text(cell)?.as_bytes())?;
+            }
+            out.write_record(None::<&[u8]>)?;
+        }
+        Ok((out.into_inner()?, first_width.is_some_and(|width| width < self.names.len())))
+    }
+
+    /// The JSON of a row's cells, each in the place of its column.
+    fn cells<'a>(&mut self, json: &'a str) -> anyhow::Result<Vec<&'a str>> {
         let named = json.starts_with('{');
         if *self.named.get_or_insert(named) != named {
             bail!("some rows have named fields and some do not; make them all one struct");
         }
-        let mut cells = Vec::new();
-        if named {
-            for (name, cell) in serde_json::Deserializer::from_str(json).deserialize_map(Fields)? {
-                let place = self.place(name);
-                cells.resize(cells.len().max(place + 1), None);
-                cells[place] = Some(cell);
-            }
+        let cells = if named {
+            serde_json::Deserializer::from_str(json).deserialize_map(Fields(self))?
         } else if json.starts_with('[') {
-            cells = serde_json::from_str(json)?;
+            serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(RawValue::get).collect()
         } else {
-            cells.push(Some(row));
-        }
+            vec![json]
+        };
         ensure!(
             cells.len() <= MAX_COLUMNS,
             "there are more than {MAX_COLUMNS} columns; write JSON Lines instead"
@@ -86,23 +88,28 @@ impl CsvWriter {
         Ok(cells)
     }
 
-    fn place(&mut self, name: Text) -> usize {
+    /// Most rows have their fields in the same order, so `expected` is nearly always right.
+    fn place(&mut self, name: Text, expected: usize) -> usize {
+        if self.names.get(expected) == Some(&name) {
+            return expected;
+        }
         *self.places.entry(name).or_insert_with_key(|name| {
             self.names.push(name.clone());
             self.names.len() - 1
         })
     }
 
-    fn text<'a>(&self, cell: &'a RawValue) -> serde_json::Result<Cow<'a, str>> {
-        Ok(match cell.get() {
-            "null" => "".into(),
-            json if json.starts_with('"') => self.defuse(serde_json::from_str(json)?).into(),
-            json => json.into(),
+    fn text<'a>(&self, json: &'a str) -> serde_json::Result<Cow<'a, str>> {
+        Ok(match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(text) if text.contains('\\') => self.defuse(serde_json::from_str::<String>(json)?.into()),
+            Some(text) => self.defuse(text.into()),
+            None if json == NULL => "".into(),
+            None => json.into(),
         })
     }
 
     /// Puts an apostrophe before text that a spreadsheet would run.
-    fn defuse(&self, mut text: String) -> String {
+    fn defuse<'a>(&self, mut text: Cow<'a, str>) -> Cow<'a, str> {
         let opens_formula = text.starts_with(['\t', '\r', '\n'])
             || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         // Decimal types serialize as text.
@@ -111,7 +118,7 @@ impl CsvWriter {
             !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
         };
         if opens_formula && !self.allow_formulas && !is_negative_number() {
-            text.insert(0, '\'');
+            text.to_mut().insert(0, '\'');
         }
         text
     }
@@ -121,17 +128,23 @@ fn writer() -> csv::Writer<Vec<u8>> {
     csv::WriterBuilder::new().flexible(true).from_writer(Vec::new())
 }
 
-/// Reads an object's fields in their order, which a map would lose.
-struct Fields;
+/// Puts an object's fields in their columns.
+struct Fields<'a>(&'a mut CsvWriter);
 
-impl<'de> Visitor<'de> for Fields {
-    type Value = Vec<(Text, &'de RawValue)>;
+impl<'de> Visitor<'de> for Fields<'_> {
+    type Value = Vec<&'de str>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        let (mut cells, mut next) = (vec![NULL; self.0.names.len()], 0);
+        while let Some((name, cell)) = map.next_entry::<Text, &RawValue>()? {
+            let place = self.0.place(name, next);
+            cells.resize(self.0.names.len(), NULL);
+            (cells[place], next) = (cell.get(), place + 1);
+        }
+        Ok(cells)
     }
 }
