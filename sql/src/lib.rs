@@ -8,6 +8,7 @@ mod logical;
 mod mistake;
 mod operators;
 mod plan;
+mod read;
 mod row;
 mod script;
 mod stream;

@@ -7,4 +7,4 @@ mod select;
 mod tables;
 
 pub(crate) use script::{Output, Script, Target};
-pub(crate) use select::reads_only_views;
+pub(crate) use select::{is_sorted, reads_only_views};

@@ -32,7 +32,8 @@ pub(crate) fn reads_only_views(plan: &LogicalPlan) -> bool {
     matches!(visited, Ok(TreeNodeRecursion::Continue))
 }
 
-fn is_sorted(plan: &LogicalPlan) -> bool {
+/// Whether it ends in an `ORDER BY`.
+pub(crate) fn is_sorted(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Projection(_) | LogicalPlan::Limit(_) => is_sorted(plan.inputs()[0]),
         plan => matches!(plan, LogicalPlan::Sort(_)),

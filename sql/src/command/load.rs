@@ -1,0 +1,48 @@
+//! From a job's file to its topology.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Context;
+use leister::Topology;
+
+use crate::build::{Built, build};
+use crate::logical::Planner;
+use crate::mistake::Mistake;
+use crate::script::Script;
+use crate::stream::Placement;
+use crate::syntax::limits::TEXT_BYTES;
+use crate::table::Mode;
+
+pub(super) struct Loaded {
+    pub file: String,
+    pub script: Script,
+    pub built: Built,
+    pub topology: Topology,
+}
+
+pub(super) fn load(path: &Path, mode: Mode) -> anyhow::Result<Loaded> {
+    let file = path.display().to_string();
+    let text = read(path).with_context(|| format!("cannot read the job {file}"))?;
+    let show = |mistake: Mistake| mistake.show(&file, &text);
+    let mut script = Script::new(Planner::default()).map_err(show)?;
+    script.add(&text).map_err(show)?;
+    let topology = Topology::new("sql");
+    let built = build(&script, &file, &topology, mode, &|_| Placement::default()).map_err(show)?;
+    Ok(Loaded { file, script, built, topology })
+}
+
+/// Reads UTF-8, or what a byte order mark says. Line ends become `\n`, so that an editor cannot change a text value.
+fn read(path: &Path) -> anyhow::Result<String> {
+    let (mut bytes, most) = (Vec::new(), 2 * TEXT_BYTES + 2);
+    File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(bytes.len() <= most, "it is longer than {} MiB", TEXT_BYTES >> 20);
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_damaged || text.contains('\0') {
+        let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;
+        anyhow::bail!("line {line} is not {} text; save the file as UTF-8", encoding.name());
+    }
+    Ok(text)
+}

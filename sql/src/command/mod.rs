@@ -1,0 +1,36 @@
+//! The `leister-sql` command.
+
+mod explain;
+mod load;
+mod print;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use leister::cli;
+
+/// Exactly-once streaming SQL
+#[derive(Parser)]
+#[command(name = "leister-sql", version)]
+enum Command {
+    /// Run a file of SQL to the end of its input and print each SELECT, or serve its views
+    Run(Box<run::Options>),
+    /// Show a job's plans, its states and what bounds each. It reads no input
+    Explain(explain::Options),
+}
+
+/// Does what the process's arguments say, and gives the exit code.
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    cli::show_warnings();
+    // Plans are also dropped by recursion, so everything happens on the large stack.
+    let done = crate::syntax::limits::with_large_stack(|| match command {
+        Command::Run(options) => run::run(&options),
+        Command::Explain(options) => explain::run(&options).map(|()| ExitCode::SUCCESS),
+    });
+    done.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
+        cli::note(format_args!("leister-sql: {}", leister::Error::from(error)));
+        ExitCode::FAILURE
+    })
+}

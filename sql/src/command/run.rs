@@ -1,0 +1,61 @@
+//! `leister-sql run`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use leister::cli::{Flags, Program, note};
+
+use super::load::{Loaded, load};
+use super::print::Format;
+use crate::read::Reader;
+use crate::table::Mode;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The file of SQL
+    #[arg(value_name = "JOB.sql")]
+    job: PathBuf,
+    /// How each SELECT is printed [default: table on a terminal, else csv]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The end of the input closes no window, as more will come
+    #[arg(long)]
+    resumable: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let flags = &options.flags;
+    let mode = Mode { follow: flags.serve, resumable: options.resumable };
+    let Loaded { file, script, built, topology } = load(&options.job, mode)?;
+    anyhow::ensure!(
+        !script.outputs.is_empty() || !script.selects.is_empty(),
+        "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"
+    );
+    let reader = Reader::new(&script, &built.views, &topology);
+    let format = options.format.unwrap_or_default();
+    let mut client = None;
+    let program = Program::new(flags, topology).on_start(|running| {
+        client = Some(running.client());
+        Ok(())
+    });
+    let code = program.run_and_print(|client, out| {
+        for (number, select) in script.selects.iter().enumerate() {
+            let results = reader.at_the_end(client, select)?;
+            if number > 0 && format != Format::Json {
+                writeln!(out)?;
+            }
+            format.print(&results.headings(), results.texts(), out)?;
+        }
+        Ok(())
+    })?;
+    match client.map_or(0, |client| client.metrics().late) {
+        0 => {}
+        late => note(format_args!(
+            "{late} late {} left out; allow more time in the WATERMARK, or see them in dead_letters",
+            if late == 1 { "row was" } else { "rows were" }
+        )),
+    }
+    Ok(code)
+}
