@@ -54,7 +54,7 @@ mod sealed {
 impl Start for Topology {
     fn start_async(self, config: Config) -> Pending<Running> {
         let (promise, pending) = pending();
-        let span = tracing::info_span!("topology", name = leister_dsl::__private::topology_name(&self));
+        let span = tracing::info_span!("topology", name = self.name());
         let main = MainThread::default();
         let own_thread = main.clone();
         let on_start = Box::new(move |started: Result<Started, Error>| {

@@ -66,6 +66,6 @@ pub mod __private {
     pub use crate::state::browse::{BrowseRequest, BrowsedPage, add_browser};
     pub use crate::state_spec::Placement;
     pub use crate::time::standing::saved_watermark;
-    pub use crate::topology::{Runnable, take_parts, topology_name};
+    pub use crate::topology::{Runnable, take_parts};
     pub use crate::tuples::{AnyValue, Tuples, ValueCodec, WireCodec, unbox};
 }

@@ -33,6 +33,11 @@ impl Topology {
         Self(Arc::new(Shared { plan: Mutex::new(plan), runnable: Mutex::new(Some(Runnable::default())) }))
     }
 
+    /// The name that it was given.
+    pub fn name(&self) -> String {
+        self.plan().name.clone()
+    }
+
     /// Lets the topology start although a failure could make it count a tuple twice or miss one: with a
     /// non-transactional spout, a non-transactional state outside the log's store, or a store that cannot fence.
     pub fn accept_inexact(&self) -> &Self {
@@ -177,10 +182,6 @@ pub fn take_parts(topology: &Topology) -> Result<(Plan, Runnable), Error> {
 }
 
 /// Names become table names, key prefixes and metric labels, so they are kept plain.
-pub fn topology_name(topology: &Topology) -> String {
-    topology.plan().name.clone()
-}
-
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if plain && (1..=MAX_NAME_BYTES).contains(&name.len()) {

@@ -8,14 +8,13 @@ use leister::Topology;
 use crate::mistake::Result;
 use crate::plan::{Op, Plan};
 use crate::script::{Output, Script, Target};
-use crate::stream::{Builder, Placement, StateInfo, View, stored_name};
+use crate::stream::{Builder, Placement, View, stored_name};
 use crate::table::{DEAD_LETTERS, Mode};
 
 pub(crate) struct Built {
     /// The materialized views, and those behind bare `SELECT`s, by name.
     pub views: BTreeMap<String, View>,
-    pub states: Vec<StateInfo>,
-    pub spouts: Vec<String>,
+    pub builder: Builder,
 }
 
 fn reads_dead_letters(plan: &Plan) -> bool {
@@ -55,5 +54,5 @@ pub(crate) fn build(
         built.map_err(|mistake| mistake.at(output.span))?;
     }
     builder.finish();
-    Ok(Built { views, states: builder.states, spouts: builder.spouts })
+    Ok(Built { views, builder })
 }

@@ -5,15 +5,14 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context;
-use leister::Topology;
+use leister::{Config, Topology};
 
-use crate::build::{Built, build};
-use crate::logical::Planner;
-use crate::mistake::Mistake;
+use crate::build::Built;
+use crate::job::Job;
 use crate::script::Script;
-use crate::stream::Placement;
 use crate::syntax::limits::TEXT_BYTES;
 use crate::table::Mode;
+use crate::views::Views;
 
 pub(super) struct Loaded {
     pub file: String,
@@ -22,14 +21,15 @@ pub(super) struct Loaded {
     pub topology: Topology,
 }
 
-pub(super) fn load(path: &Path, mode: Mode) -> anyhow::Result<Loaded> {
+/// `config` says where the job may have run before.
+pub(super) fn load(path: &Path, mode: Mode, config: &Config) -> anyhow::Result<Loaded> {
     let file = path.display().to_string();
     let text = read(path).with_context(|| format!("cannot read the job {file}"))?;
-    let show = |mistake: Mistake| mistake.show(&file, &text);
-    let mut script = Script::new(Planner::default()).map_err(show)?;
-    script.add(&text).map_err(show)?;
     let topology = Topology::new("sql");
-    let built = build(&script, &file, &topology, mode, &|_| Placement::default()).map_err(show)?;
+    let mut job = Job::new(&topology)?.follow(mode.follow).resumable(mode.resumable);
+    job.file.clone_from(&file);
+    job.execute(&text)?;
+    let Views { script, built } = job.build_for(config)?;
     Ok(Loaded { file, script, built, topology })
 }
 

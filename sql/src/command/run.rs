@@ -28,7 +28,7 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let flags = &options.flags;
     let mode = Mode { follow: flags.serve, resumable: options.resumable };
-    let Loaded { file, script, built, topology } = load(&options.job, mode)?;
+    let Loaded { file, script, built, topology } = load(&options.job, mode, &flags.config()?)?;
     anyhow::ensure!(
         !script.outputs.is_empty() || !script.selects.is_empty(),
         "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"

@@ -10,7 +10,7 @@ use crate::logical::{Planner, Relation, analyze, optimize};
 use crate::mistake::{Mistake, Result};
 use crate::plan::{Leaf, Node, Op, Plan, Query, convert};
 use crate::syntax::{self, Edit, FunctionDefinition, Kind, Name, Spellings, Statement};
-use crate::table::Table;
+use crate::table::{Connector, Table};
 
 pub(crate) struct Script {
     pub planner: Planner,
@@ -22,6 +22,8 @@ pub(crate) struct Script {
     /// The `ALTER`s, each with its version.
     pub edits: Vec<(Name, u32, Edit)>,
     pub drops: Vec<Name>,
+    /// What stands behind the next table, if that is a program's own stream.
+    pub given: Option<Box<dyn Connector>>,
 }
 
 /// What a job keeps current.
@@ -51,6 +53,7 @@ impl Script {
             selects: Vec::new(),
             edits: Vec::new(),
             drops: Vec::new(),
+            given: None,
         };
         script.add(tables::DEAD_LETTERS)?;
         Ok(script)
@@ -69,7 +72,7 @@ impl Script {
         match &statement.kind {
             Kind::Table(definition) => {
                 definition.columns.iter().for_each(|column| self.spellings.declare(&column.name.spelled));
-                let (table, plan) = tables::define(definition, &self.planner)?;
+                let (table, plan) = tables::define(definition, self.given.take(), &self.planner)?;
                 for column in &table.columns {
                     self.spellings.declare(&column.name.spelled);
                     syntax::types::renamed(&column.data_type, &mut |field| {

@@ -30,7 +30,7 @@ impl Builder {
     }
 
     /// Each batch's net changes.
-    pub(super) fn net(&mut self, node: &Plan) -> Result<Stream<Delta>> {
+    pub(crate) fn net(&mut self, node: &Plan) -> Result<Stream<Delta>> {
         let rows = self.plain(node)?;
         if node.appends {
             return Ok(rows);

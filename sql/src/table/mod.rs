@@ -12,6 +12,7 @@ mod schema;
 mod selection;
 #[allow(clippy::module_inception)]
 mod table;
+mod tuples;
 
 pub(crate) use columns::TableColumn;
 pub(crate) use connector::{Connector, Feed, Mode, Reading, Source, Writing};
@@ -19,3 +20,4 @@ pub(crate) use connectors::open;
 pub(crate) use partitions::fits_folder_name;
 pub(crate) use selection::Selection;
 pub(crate) use table::{DEAD_LETTERS, Table, Watermark};
+pub(crate) use tuples::{of_stream, to_tuples};
