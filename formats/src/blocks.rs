@@ -1,12 +1,14 @@
 //! Reads formats whose files are runs of independent blocks: Parquet's row groups, and Avro's blocks.
 //!
-//! The caller's thread fetches and unpacks, and so meets any damage. The workers make the tuples.
+//! The caller's thread fetches and unpacks, and so meets any damage. The workers make the tuples. A
+//! [lazy](BlockReader::set_lazy) reader of Parquet leaves all of it to them.
 
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use leister_core::spout::{Piece, SpoutEmitter};
+use leister_core::{Error, ErrorKind};
 
 use crate::options::{RecordOptions, Signature};
 use crate::progress::BlockPosition;
@@ -41,7 +43,7 @@ pub(crate) trait BlockFormat<T>: Send + Sync {
 /// The blocks of one part.
 pub(crate) trait Blocks<T>: Send {
     /// Gets the rows at `at` ready, having moved it past empty blocks. False at the end of the part.
-    fn fill(&mut self, at: &mut BlockPosition) -> io::Result<bool>;
+    fn fill(&mut self, at: &mut BlockPosition, is_lazy: bool) -> io::Result<bool>;
 
     /// Some of those rows, after which `at` is in the next block if they end theirs.
     fn take(&mut self, at: &mut BlockPosition, most: usize) -> io::Result<Rows<T>>;
@@ -54,7 +56,7 @@ pub(crate) trait Blocks<T>: Send {
     fn extent(&self, at: &BlockPosition) -> u64;
 }
 
-type Emit<T> = Box<dyn FnOnce(Place<'_>, &mut SpoutEmitter<'_, T>) + Send>;
+pub(crate) type Emit<T> = Box<dyn FnOnce(Place<'_>, &mut SpoutEmitter<'_, T>) -> io::Result<()> + Send>;
 
 pub(crate) struct Rows<T> {
     pub count: usize,
@@ -68,6 +70,7 @@ pub struct BlockReader<T> {
     blocks: Box<dyn Blocks<T>>,
     source: Arc<str>,
     at: BlockPosition,
+    is_lazy: bool,
 }
 
 impl<T> BlockReader<T> {
@@ -82,7 +85,13 @@ impl<T> BlockReader<T> {
         let source = blocks
             .rows_before()
             .map_or_else(|| format!("{source} from byte {start}").into(), |_| source.clone());
-        Ok(Self { blocks, source, at })
+        Ok(Self { blocks, source, at, is_lazy: false })
+    }
+
+    /// Has the workers fetch and unpack Parquet too, so that all cores do that, and waiting pieces take no memory.
+    /// Damage then fails a piece, with an error that names the file.
+    pub fn set_lazy(&mut self, is_lazy: bool) {
+        self.is_lazy = is_lazy;
     }
 
     /// The place after the last piece.
@@ -92,7 +101,7 @@ impl<T> BlockReader<T> {
 
     /// Whether the part has no more rows. It may read.
     pub fn is_drained(&mut self) -> io::Result<bool> {
-        Ok(!self.blocks.fill(&mut self.at)?)
+        Ok(!self.blocks.fill(&mut self.at, self.is_lazy)?)
     }
 
     /// About how many bytes of the part are still to be read.
@@ -117,8 +126,13 @@ impl<T: 'static> BlockReader<T> {
         self.at.rows += count as u64;
         let source = self.source.clone();
         let piece = Piece::new(partition.clone(), count, move |out| {
-            emit(Place::new(&source, first), out);
-            Ok(())
+            emit(Place::new(&source, first), out).map_err(|cause| match cause.kind() {
+                io::ErrorKind::InvalidData | io::ErrorKind::FileTooLarge => {
+                    let message = format_args!("{source} is damaged ({cause}); replace or remove it");
+                    Error::new(ErrorKind::Input, message).into()
+                }
+                _ => anyhow::anyhow!("cannot read {source}: {cause}"),
+            })
         });
         Ok(Some(piece.bytes(bytes).at(self.source.clone(), first)))
     }

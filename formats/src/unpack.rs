@@ -134,8 +134,12 @@ pub(crate) struct Hadoop {
 impl Hadoop {
     /// Whether a stream starts with the two lengths and a chunk that fits them.
     ///
-    /// Only as much of the chunk as is given can be tried. Text cannot pass, since the first length has a byte below 5.
+    /// Only as much of the chunk as is given can be tried. UTF-8 cannot pass, since the first byte is below 5.
     pub fn starts(mut start: &[u8]) -> bool {
+        // That is an empty stream.
+        if start == [0; 4] {
+            return true;
+        }
         let input = &mut start;
         let (Ok(len @ 1..=USUAL_BLOCK_BYTES), Ok(packed @ 3..)) = (read_size(input), read_size(input)) else {
             return false;
@@ -146,12 +150,13 @@ impl Hadoop {
         if let Some(chunk) = input.get(..packed) {
             return Self::unpack(chunk, len).is_ok();
         }
-        // A short start is a file still being written. UTF-32 and zeros before a log have more zeros than this.
+        if snap::raw::decompress_len(input).is_ok_and(|first| (packed / 2..=len).contains(&first)) {
+            return true;
+        }
+        // Zeros are one long length to LZO, and UTF-16 and the hole before a log have many.
         let is_dense = input.iter().filter(|&&byte| byte == 0).count() < input.len() / 3;
-        let mut bytes = vec![0; len.min(256 * input.len())];
-        is_dense
-            && (matches!(lzokay::decompress::decompress(input, &mut bytes), Err(lzokay::Error::InputOverrun))
-                || snap::raw::decompress_len(input).is_ok_and(|first| (packed / 2..=len).contains(&first)))
+        let bytes = &mut vec![0; len.min(256 * input.len())];
+        is_dense && matches!(lzokay::decompress::decompress(input, bytes), Err(lzokay::Error::InputOverrun))
     }
 
     fn unpack(chunk: &[u8], most: usize) -> io::Result<Vec<u8>> {

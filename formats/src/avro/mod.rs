@@ -130,7 +130,7 @@ impl<S> Reader<S> {
 }
 
 impl<T, S: Seed<T>> Blocks<T> for Reader<S> {
-    fn fill(&mut self, at: &mut BlockPosition) -> io::Result<bool> {
+    fn fill(&mut self, at: &mut BlockPosition, _: bool) -> io::Result<bool> {
         if at.block == 0 {
             self.input.seek(self.part.start.max(self.first) - MARKER_BYTES as u64);
             self.header.pass_marker(&mut self.input)?;
@@ -174,6 +174,7 @@ impl<T, S: Seed<T>> Blocks<T> for Reader<S> {
                         }
                     }
                 }
+                Ok(())
             }),
         })
     }

@@ -64,8 +64,10 @@ pub fn text(lines: usize) -> Vec<u8> {
 
 #[test]
 fn each_framing_is_recognised_by_its_start_and_read() {
-    for (lines, block_bytes) in [(2, 100), (3000, 500), (3000, 100_000)] {
-        let content = text(lines);
+    let monotone = b"to be\n".repeat(40_000);
+    for (content, block_bytes) in
+        [(text(2), 100), (text(999), 500), (text(3000), 100_000), (monotone, 200_000)]
+    {
         for (at, file) in framings(&content, block_bytes).iter().enumerate() {
             assert!(is_compressed(&file[..file.len().min(4096)]), "{at} with {block_bytes}");
             assert_eq!(unpack(&file.repeat(2)).unwrap(), content.repeat(2));

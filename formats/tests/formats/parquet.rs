@@ -135,3 +135,27 @@ fn a_huge_page_or_footer_and_a_deep_schema_are_refused() {
     let deep = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
     assert_eq!(kind(&deep), ErrorKind::FileTooLarge);
 }
+
+#[test]
+fn lazy_pieces_give_their_own_rows_in_any_order_from_any_start() {
+    let format = Format::<(u32, String)>::parquet();
+    let rows: Vec<_> = (0..30_000).map(|n| (n, (n % 7).to_string())).collect();
+    let file = write(&WriteFormat::parquet(Schema::of::<(u32, String)>().unwrap()), &rows, 30_000);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for start in [0, 1, 21_000] {
+        let from = BlockPosition { block: 0, row: start, rows: start };
+        let mut reader = open(&format, &file, 0..u64::MAX, from).unwrap();
+        reader.set_lazy(true);
+        let mut pieces =
+            Vec::from_iter(std::iter::from_fn(|| reader.next(&"p".into(), rng.usize(1..6000)).unwrap()));
+        rng.shuffle(&mut pieces);
+        // The piece of a batch that was given up.
+        pieces.pop();
+        for piece in pieces {
+            let (first, count) = (piece.origin().unwrap().1 as usize - 1, piece.records());
+            let mut found = Vec::new();
+            piece.read(&mut |row| found.push(row), &mut |row| panic!("{row}")).unwrap();
+            assert!(found == rows[first..first + count]);
+        }
+    }
+}

@@ -3,13 +3,14 @@
 //! Its progress counts rows as lines. Its offset is the end of the bytes that those rows rely on, so that the file is
 //! known again by the same fingerprints as text is.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 
 use leister_core::spout::Piece;
-use leister_formats::{Format, Progress};
+use leister_formats::{Format, Progress, RangeRead};
 
-use super::content::Content;
+use super::content::{Content, Window};
+use super::open_files::OpenFiles;
 use super::options::Settings;
 use super::range::{Range, Request, Room};
 
@@ -27,7 +28,12 @@ pub(super) struct BlockReader<T> {
 
 impl<T: Send + 'static> BlockReader<T> {
     /// None if the file is no longer what it was when it was listed.
-    pub fn open(request: Request<'_>, format: &Format<T>, settings: &Settings) -> io::Result<Option<Self>> {
+    pub fn open(
+        request: Request<'_>,
+        format: &Format<T>,
+        settings: &Settings,
+        open_files: &OpenFiles,
+    ) -> io::Result<Option<Self>> {
         let Request { partition, entry, from, up_to, .. } = request;
         let Some(content) = Content::open(entry)?.map(Arc::new) else { return Ok(None) };
         if content.is_compressed() {
@@ -39,11 +45,18 @@ impl<T: Send + 'static> BlockReader<T> {
         }
         let seen = content.progress_at(content.backlog(0), Progress::default())?;
         let follow = settings.options.follow;
+        // A followed spout sets the rest of a damaged file aside, so it must meet the damage before the workers do.
+        let counted = open_files.hold(content.backlog(0)).filter(|_| !follow);
+        let is_lazy = counted.is_some();
+        let file = Arc::new(Checked { content: content.clone(), seen, _counted: counted });
         let source = entry.path.to_string_lossy().into();
-        let blocks = match format.blocks(content.clone(), source, 0..u64::MAX, from.block.unwrap_or_default())
-        {
+        let blocks = match format.blocks(file, source, 0..u64::MAX, from.block.unwrap_or_default()) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof && follow && up_to.is_none() => None,
-            blocks => Some(blocks?),
+            blocks => {
+                let mut blocks = blocks?;
+                blocks.set_lazy(is_lazy);
+                Some(blocks)
+            }
         };
         Ok(Some(Self {
             content,
@@ -54,6 +67,10 @@ impl<T: Send + 'static> BlockReader<T> {
             up_to: up_to.copied(),
             follow,
         }))
+    }
+
+    pub fn carry_bytes(&mut self) {
+        self.blocks.iter_mut().for_each(|blocks| blocks.set_lazy(false));
     }
 
     pub fn backlog(&self) -> u64 {
@@ -103,5 +120,27 @@ impl<T: Send + 'static> BlockReader<T> {
             room.bytes = room.bytes.saturating_sub(piece.size());
             pieces.push(piece);
         }
+    }
+}
+
+/// The file's own bytes, up to its size when it was listed, for as long as it is that file.
+struct Checked {
+    content: Arc<Content>,
+    seen: Progress,
+    _counted: Option<OpenFiles>,
+}
+
+impl RangeRead for Checked {
+    fn size(&self) -> u64 {
+        self.content.hole + self.seen.offset
+    }
+
+    fn read(&self, range: std::ops::Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = Window::new(self.content.file.clone(), range.start, bytes.len()).read_exact(&mut bytes);
+        if !self.content.still_holds(&self.seen)? {
+            return Err(io::Error::other("it was truncated or overwritten while it was being read"));
+        }
+        read.map(|()| bytes)
     }
 }

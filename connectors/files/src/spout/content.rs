@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leister_formats::binary;
 use leister_formats::decompress::{self, Decoder, skip, skip_zeros};
-use leister_formats::{Progress, ProgressTracker, RangeRead};
+use leister_formats::{Progress, ProgressTracker};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::listing::Entry;
@@ -192,18 +192,6 @@ impl Content {
         let mut decoder = Decoder::new(raw(0));
         skip(&mut decoder, offset)?;
         Ok(Box::new(decoder))
-    }
-}
-
-/// The file's own bytes, up to its size when it was listed.
-impl RangeRead for Content {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read(&self, range: std::ops::Range<u64>) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        Window::new(self.file.clone(), range.start, bytes.len()).read_exact(&mut bytes).map(|()| bytes)
     }
 }
 

@@ -9,11 +9,11 @@ use leister_formats::{Format, Progress};
 use super::failure::Failure;
 use super::listing::{Entry, Selection};
 use super::matching::Matcher;
+use super::open_files::OpenFiles;
 use super::options::Settings;
 use super::position::Position;
 use super::range::{Request, Room};
 use super::reader::Reader;
-use super::text_reader::OpenFiles;
 use super::tracked::Tracked;
 
 pub(super) struct History<T> {

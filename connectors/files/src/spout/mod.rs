@@ -14,6 +14,7 @@ mod history;
 mod lag;
 mod listing;
 mod matching;
+mod open_files;
 mod options;
 mod position;
 mod queue;
@@ -48,8 +49,8 @@ use serde::de::DeserializeOwned;
 use self::batcher::{Batcher, Source};
 use self::lag::FileLag;
 use self::listing::Selection;
+use self::open_files::OpenFiles;
 use self::options::{Options, Resolve, Settings};
-use self::text_reader::OpenFiles;
 
 /// Reads lines, CSV, JSON, Parquet or Avro from files, folders and globs, and resumes where it stopped.
 ///

@@ -6,9 +6,10 @@ use leister_formats::{Format, Progress};
 
 use super::block_reader::BlockReader;
 use super::content::Content;
+use super::open_files::OpenFiles;
 use super::options::Settings;
 use super::range::{Range, Request, Room};
-use super::text_reader::{OpenFiles, TextReader};
+use super::text_reader::TextReader;
 
 pub(super) enum Reader<T> {
     Text(Box<TextReader<T>>),
@@ -24,7 +25,7 @@ impl<T: Send + 'static> Reader<T> {
         open_files: &OpenFiles,
     ) -> io::Result<Option<Self>> {
         Ok(match format.has_blocks() {
-            true => BlockReader::open(request, format, settings)?.map(Box::new).map(Self::Blocks),
+            true => BlockReader::open(request, format, settings, open_files)?.map(Box::new).map(Self::Blocks),
             false => TextReader::open(request, format, settings, open_files)?.map(Box::new).map(Self::Text),
         })
     }
@@ -38,8 +39,9 @@ impl<T: Send + 'static> Reader<T> {
 
     /// Has the pieces carry their bytes, so that they do not keep the file open.
     pub fn carry_bytes(&mut self) {
-        if let Self::Text(reader) = self {
-            reader.carry_bytes();
+        match self {
+            Self::Text(reader) => reader.carry_bytes(),
+            Self::Blocks(reader) => reader.carry_bytes(),
         }
     }
 

@@ -6,23 +6,15 @@ use std::sync::Arc;
 
 use leister_core::spout::Piece;
 use leister_formats::{
-    Chunk, Format, Framing, HEADER_BYTES, Layout, NoHeader, PIECE_BYTES, Progress, RecordDecoder, Segment,
-    Splitter,
+    Chunk, Format, Framing, HEADER_BYTES, Layout, NoHeader, Progress, RecordDecoder, Segment, Splitter,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content::{Content, START_BYTES, Stream, Window};
+use super::open_files::OpenFiles;
 use super::options::Settings;
 use super::range::{Range, Request, Room};
 use super::unclosed::Unclosed;
-
-/// With less than this left in a file, its pieces carry their bytes instead of holding it open.
-const LAZY_BYTES: u64 = 4 * PIECE_BYTES as u64;
-const MAX_OPEN_FILES: usize = 128;
-
-/// Counts the files that pieces hold open, by its clones.
-#[derive(Clone, Default)]
-pub(super) struct OpenFiles(Arc<()>);
 
 struct OpenFile {
     file: Arc<File>,
@@ -59,11 +51,8 @@ impl<T: Send + 'static> TextReader<T> {
             up_to = from.offset;
         }
         let (decoder, framing) = format.decoder(settings.records.clone(), settings.framing(&content), layout);
-        let lazy = !content.is_compressed()
-            && content.left_after(from.offset) >= LAZY_BYTES
-            && Arc::strong_count(&open_files.0) <= MAX_OPEN_FILES;
-        let held =
-            lazy.then(|| Arc::new(OpenFile { file: content.file.clone(), _counted: open_files.clone() }));
+        let held = open_files.hold(content.left_after(from.offset));
+        let held = held.map(|counted| Arc::new(OpenFile { file: content.file.clone(), _counted: counted }));
         let longest = settings.records.max_line_bytes;
         let content = Arc::new(content);
         let unclosed = settings.unclosed.clone();
