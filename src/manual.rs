@@ -32,6 +32,7 @@ pages! {
     kafka "kafka.md" "kafka";
     lake "lake.md" "files";
     operations "operations.md" "embedded" "server";
+    parquet_and_avro "parquet-and-avro.md" "avro" "kafka" "parquet";
     patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";

@@ -136,17 +136,17 @@ fn an_index_of_lzo_is_no_input() {
 #[test]
 fn the_workers_read_a_large_parquet_file_and_notice_damage_or_another_file() {
     let [(format, written), _] = formats();
-    let (folder, whole) = (Folder::new(), file(&written, 0..40_000));
+    let (folder, whole) = (Folder::new(), file(&written, 0..50_000));
     let path = folder.write("a", &whole).display().to_string();
     let start = || Driver::new(FileSpout::new(&folder, format.clone()));
     let mut driver = start();
     driver.room = 15_000;
-    assert_eq!(driver.drain(), rows(0..40_000));
+    assert_eq!(driver.drain(), rows(0..50_000));
 
     let mut driver = start();
     let cut = driver.cut().unwrap();
-    folder.write("a", file(&written, 1..40_001));
-    assert!(driver.commit(cut).unwrap_err().to_string().contains("overwritten"));
+    folder.write("a", file(&written, 1..50_001));
+    assert!(driver.commit(cut).map(drop).unwrap_err().to_string().contains("overwritten"));
 
     folder.write("a", [&whole[..4], &[0; 9], &whole[13..]].concat());
     let error = start().try_drain().unwrap_err();
