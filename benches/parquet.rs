@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use harness::measure::{Run, median_run, run};
 use leister::prelude::*;
 
@@ -25,7 +25,7 @@ struct Sale {
 fn main() -> anyhow::Result<()> {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--sum", file, data] => sum(file, data),
+        ["--sum", file, data, clock] => sum(file, data, clock),
         [] => compare(3, 50_000_000),
         [rounds] => compare(rounds.parse()?, 50_000_000),
         [rounds, rows] => compare(rounds.parse()?, rows.parse()?),
@@ -33,8 +33,8 @@ fn main() -> anyhow::Result<()> {
     }
 }
 
-/// Prints what DuckDB's program does. Unlike that, it commits its sums to disk as it goes.
-fn sum(file: &str, data: &str) -> anyhow::Result<()> {
+/// Does what DuckDB's program does. Unlike that, it commits its sums to disk as it goes.
+fn sum(file: &str, data: &str, clock: &str) -> anyhow::Result<()> {
     let start = Instant::now();
     let topology = Topology::new("sales");
     let sums = topology
@@ -45,7 +45,7 @@ fn sum(file: &str, data: &str) -> anyhow::Result<()> {
     let running = topology.start(Config::new().workers(2).data_dir(data))?;
     running.client().drained().wait()?;
     let mut sums = running.client().scan(&sums).wait()?.value;
-    println!("{}", start.elapsed().as_secs_f64());
+    std::fs::write(clock, start.elapsed().as_secs_f64().to_string())?;
     sums.sort();
     sums.iter().for_each(|(product, cents)| println!("{product} {cents}"));
     Ok(running.shutdown()?)
@@ -57,11 +57,11 @@ fn duckdb(task: &str, file: &Path) -> Command {
     python
 }
 
-/// The run with the time that it reports, which leaves out the start of Python, and with only its sums as output.
+/// The run with the time that it writes to a file, which leaves out the start of Python.
 fn timed(command: &mut Command) -> anyhow::Result<Run> {
-    let whole = run(command)?;
-    let (seconds, sums) = whole.stdout.split_once('\n').context("it printed nothing")?;
-    Ok(Run { seconds: seconds.parse()?, stdout: sums.to_owned(), ..whole })
+    let clock = tempfile::NamedTempFile::new()?;
+    let whole = run(command.arg(clock.path()))?;
+    Ok(Run { seconds: std::fs::read_to_string(clock)?.parse()?, ..whole })
 }
 
 /// The median runs of DuckDB and of Leister.
@@ -74,7 +74,7 @@ fn measure(rounds: usize, rows: u64) -> anyhow::Result<[Run; 2]> {
         let data = scratch.path().join(round.to_string());
         let theirs = timed(&mut duckdb("sum", &file))?;
         let ours = timed(Command::new(std::env::current_exe()?).arg("--sum").args([&file, &data]))?;
-        ensure!(!ours.stdout.is_empty() && ours.stdout == theirs.stdout, "the sums differ from DuckDB's");
+        ensure!(!ours.stdout.is_empty() && ours.digest == theirs.digest, "the sums differ from DuckDB's");
         runs[0].push(theirs);
         runs[1].push(ours);
     }
