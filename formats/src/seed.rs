@@ -118,8 +118,14 @@ impl<'de, R, E: fmt::Display, F: FnOnce(&str) -> Result<R, E>> Visitor<'de> for 
         f.write_str("the digits of a number")
     }
 
+    #[inline]
     fn visit_str<Failure: de::Error>(self, text: &str) -> Result<R, Failure> {
-        if self.is_json && text.starts_with('"') {
+        if self.is_json
+            && let Some(inner) = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+        {
+            if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
+                return (self.read)(inner).map_err(Failure::custom);
+            }
             let text: String = serde_json::from_str(text).map_err(Failure::custom)?;
             return (self.read)(&text).map_err(Failure::custom);
         }

@@ -25,6 +25,7 @@ pub struct WriteFormat {
     kind: Kind,
     gzip: bool,
     allow_formulas: bool,
+    separator: Option<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ enum Kind {
 
 impl WriteFormat {
     fn new(kind: Kind) -> Self {
-        Self { kind, gzip: false, allow_formulas: false }
+        Self { kind, gzip: false, allow_formulas: false, separator: None }
     }
 
     /// Each row as a line of JSON.
@@ -77,6 +78,12 @@ impl WriteFormat {
         Self { allow_formulas: true, ..self }
     }
 
+    /// The separator of CSV cells. The default is a comma.
+    #[must_use]
+    pub fn separator(self, separator: u8) -> Self {
+        Self { separator: Some(separator), ..self }
+    }
+
     /// How the names of its files end, after a point.
     #[doc(hidden)]
     pub fn extension(&self) -> &'static str {
@@ -97,6 +104,7 @@ impl WriteFormat {
     pub fn encoder(&self) -> RowEncoder {
         let mut csv = CsvWriter::default();
         csv.allow_formulas = self.allow_formulas;
+        csv.separator = self.separator;
         RowEncoder { format: self.clone(), csv, header: Vec::new() }
     }
 

@@ -8,7 +8,7 @@ use leister::Topology;
 use crate::mistake::Result;
 use crate::plan::{Op, Plan};
 use crate::script::{Output, Script, Target};
-use crate::stream::{Builder, Placement, StateInfo, View, stored_name};
+use crate::stream::{Builder, Placement, StateInfo, View};
 use crate::table::{DEAD_LETTERS, Mode};
 
 pub(crate) struct Built {
@@ -48,9 +48,7 @@ pub(crate) fn build(
             Target::View | Target::Select => {
                 builder.view(&output.query).map(|view| drop(views.insert(output.name.clone(), view)))
             }
-            Target::Table(table) => builder
-                .changes(&output.query.plan)
-                .and_then(|rows| table.connector.write(table, &stored_name(&output.name), rows)),
+            Target::Table(table) => builder.insert(table, &output.query.plan),
         };
         built.map_err(|mistake| mistake.at(output.span))?;
     }

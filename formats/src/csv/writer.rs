@@ -20,6 +20,7 @@ const NULL: &str = "null";
 pub struct CsvWriter {
     /// Text that a spreadsheet would run as a formula gets no leading `'`.
     pub allow_formulas: bool,
+    pub(crate) separator: Option<u8>,
     names: Vec<Text>,
     places: HashMap<Text, usize>,
     /// Whether rows have names for their cells. The first row decides.
@@ -44,7 +45,7 @@ impl CsvWriter {
         if is_ragged {
             records = self.records(rows)?.0;
         }
-        let mut header = writer();
+        let mut header = self.writer();
         if !self.names.is_empty() {
             header
                 .write_record(self.names.iter().map(|name| self.defuse(Cow::from(&**name)).into_owned()))?;
@@ -54,7 +55,7 @@ impl CsvWriter {
 
     /// Also says whether a row has brought a column that the rows before it lack.
     fn records<T: Serialize>(&mut self, rows: &[T]) -> anyhow::Result<(Vec<u8>, bool)> {
-        let (mut out, mut json, mut first_width) = (writer(), Vec::new(), None);
+        let (mut out, mut json, mut first_width) = (self.writer(), Vec::new(), None);
         for row in rows {
             json.clear();
             serde_json::to_writer(&mut json, row)?;
@@ -115,17 +116,21 @@ impl CsvWriter {
         // Decimal types serialize as text.
         let is_negative_number = || {
             let digits = text.strip_prefix('-').unwrap_or_default();
-            !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+            digits == "Infinity"
+                || !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
         };
         if opens_formula && !self.allow_formulas && !is_negative_number() {
             text.to_mut().insert(0, '\'');
         }
         text
     }
-}
 
-fn writer() -> csv::Writer<Vec<u8>> {
-    csv::WriterBuilder::new().flexible(true).from_writer(Vec::new())
+    fn writer(&self) -> csv::Writer<Vec<u8>> {
+        csv::WriterBuilder::new()
+            .flexible(true)
+            .delimiter(self.separator.unwrap_or(b','))
+            .from_writer(Vec::new())
+    }
 }
 
 /// Puts an object's fields in their columns.

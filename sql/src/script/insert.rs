@@ -46,9 +46,19 @@ pub(super) fn add(
         );
         return Err(Mistake::new(message).help("name them: INSERT INTO t (a, b) SELECT …").at(name.span));
     }
-    let columns = table.columns.iter().map(|column| {
+    if let Some(twice) = (1..named.len()).find(|&at| named[..at].iter().any(|it| it.name == named[at].name)) {
+        return Err(
+            Mistake::new(format_args!("'{}' is named twice", named[twice].spelled)).at(named[twice].span)
+        );
+    }
+    let columns = table.columns.iter().enumerate().map(|(place, column)| {
         let to = column.query_type();
         let Some(at) = targets.iter().position(|target| target.name == column.name.name) else {
+            if column.not_null || table.primary_key.contains(&place) {
+                let message =
+                    format!("column '{}' cannot be NULL, so the INSERT must name it", column.name.spelled);
+                return Err(Mistake::new(message).at(name.span));
+            }
             return Ok(cast(lit(ScalarValue::Null), to).alias(&column.name.name));
         };
         let (source, from) = (Expr::from(sources.qualified_field(at)), sources.field(at).data_type());

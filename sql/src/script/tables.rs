@@ -18,10 +18,10 @@ use crate::plan::expr::{by_place, column, paths_of};
 use crate::plan::{Node, Op};
 use crate::syntax::types::{TIMESTAMP, arrow_type, sql_name};
 use crate::syntax::{Definition, Name, TableDefinition};
-use crate::table::{Connector, Table, TableColumn, Watermark};
+use crate::table::{Table, TableColumn, Watermark, open};
 
-pub(super) const DEAD_LETTERS: &str =
-    "CREATE TABLE dead_letters (source VARCHAR, line BIGINT, cause VARCHAR, record VARCHAR)";
+pub(super) const DEAD_LETTERS: &str = "CREATE TABLE dead_letters (source VARCHAR, line BIGINT, cause VARCHAR, record VARCHAR) \
+    WITH ('connector' = 'blackhole')";
 
 const MOST_COLUMNS: usize = 2000;
 
@@ -31,7 +31,7 @@ fn named(name: &str) -> Expr {
 
 /// Also gives the plan by which queries read it.
 pub(super) fn define(definition: &TableDefinition, planner: &Planner) -> Result<(Arc<Table>, LogicalPlan)> {
-    let connector = Connector::new(definition)?;
+    let (connector, event_time) = open(definition)?;
     let mut columns = physical_columns(definition)?;
     let mut names = Vec::from_iter(definition.columns.iter().map(|column| column.name.clone()));
     if columns.is_empty() {
@@ -63,7 +63,7 @@ pub(super) fn define(definition: &TableDefinition, planner: &Planner) -> Result<
         let at = names.iter().position(|known| known.name == name.name).ok_or_else(|| no_column(name))?;
         let time = std::mem::replace(&mut outputs[at], named(&name.name));
         let own = DFSchema::try_from(Schema::new(vec![Field::new(&name.name, TIMESTAMP, true)]))?;
-        let rule = connector.event_time(lateness(name, &planner.expression(sql.clone(), &own)?)?);
+        let rule = event_time(lateness(name, &planner.expression(sql.clone(), &own)?)?);
         watermark(name, time, rule, &schema, planner).map_err(|mistake| mistake.at(name.span))
     });
     let watermark = watermark.transpose()?;
@@ -82,6 +82,12 @@ pub(super) fn define(definition: &TableDefinition, planner: &Planner) -> Result<
     };
     let (primary_key, partitioned_by) =
         (places(&definition.primary_key)?, places(&definition.partitioned_by)?);
+    for (name, &at) in definition.partitioned_by.iter().zip(&partitioned_by) {
+        if columns[at].data_type.is_nested() || partitioned_by.len() >= columns.len() {
+            let message = "PARTITIONED BY takes columns of single values, and must leave one for the files";
+            return Err(Mistake::new(message).at(name.span));
+        }
+    }
     let table = Arc::new(Table {
         name: definition.name.clone(),
         columns,

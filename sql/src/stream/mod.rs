@@ -6,6 +6,7 @@ mod distinct;
 mod join;
 mod nodes;
 mod order;
+mod sinks;
 mod sources;
 mod view;
 mod windows;

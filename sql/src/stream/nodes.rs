@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leister::aggregate::{Combiner, Sum};
 use leister::time::{TimedStream, Timestamp};
-use leister::{Change, Emitter, Stream};
+use leister::{Emitter, Stream};
 
 use super::builder::{Builder, Built, untimed};
 use super::sources::time_in;
@@ -37,16 +37,6 @@ impl Builder {
         }
         let sums = rows.map(|delta| (delta.row, delta.diff)).group_by_key().aggregate(Sum);
         Ok(sums.filter_map(|(row, diff)| (diff != 0).then(|| Delta::new(row, diff))))
-    }
-
-    /// The same, a copy at a time.
-    pub(crate) fn changes(&mut self, node: &Plan) -> Result<Stream<Change<Row>>> {
-        Ok(self.net(node)?.flat_map(|Delta { row, diff, .. }| {
-            std::iter::repeat_n(
-                if diff < 0 { Change::Retract(row) } else { Change::Insert(row) },
-                diff.unsigned_abs() as usize,
-            )
-        }))
     }
 
     fn build(&mut self, node: &Plan, timed: bool) -> Result<Built> {

@@ -12,7 +12,7 @@ use crate::operators::{Calc, reject};
 use crate::plan::expr::{self, Path};
 use crate::plan::{Op, Plan};
 use crate::row::{Cell, Delta, Row};
-use crate::table::{DEAD_LETTERS, Table};
+use crate::table::{DEAD_LETTERS, Reading, Source, Table, in_sql_terms};
 
 impl Builder {
     /// Notes which columns and fields of its tables a plan reads.
@@ -76,9 +76,21 @@ impl Builder {
             let name = stored_name(&table.name.name)
                 + &if number == 0 { String::new() } else { format!("-{number}") };
             self.spouts.push(name.clone());
-            let (rows, rejected) =
-                table.connector.read(table, &self.topology, &name, &selection, self.mode)?;
-            self.rejected.push(rejected);
+            let reading = Reading {
+                table: &table.name.spelled,
+                name: &name,
+                columns: table.layout(),
+                selection: &selection,
+                topology: &self.topology,
+                mode: self.mode,
+            };
+            let (rows, rejected) = match table.connector.read(&reading)? {
+                Source::Rows(rows) => rows,
+            };
+            self.rejected.push(rejected.map(|mut rejected| {
+                rejected.cause = in_sql_terms(&rejected.cause);
+                rejected
+            }));
             rows
         };
         self.built.insert(key, Built::Plain(rows.clone()));

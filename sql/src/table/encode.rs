@@ -86,7 +86,11 @@ impl Serialize for Record<'_> {
             }
         });
         let values = style.with_operation.then(|| (OPERATION, text(operation))).into_iter().chain(values);
-        if style.is_nameless { out.collect_seq(values.map(|(_, value)| value)) } else { out.collect_map(values) }
+        if style.is_nameless {
+            out.collect_seq(values.map(|(_, value)| value))
+        } else {
+            out.collect_map(values)
+        }
     }
 }
 
@@ -114,7 +118,9 @@ impl Serialize for Value<'_> {
                 RawValue::from_string(text.to_string()).map_err(Error::custom)?.serialize(out)
             }
             (Cell::Bytes(bytes), _) if style.is_typed => out.serialize_bytes(bytes),
-            (Cell::Timestamp(millis), _) if !style.sql_times => out.collect_str(&Timestamp::from_millis(millis)),
+            (Cell::Timestamp(millis), _) if !style.sql_times => {
+                out.collect_str(&Timestamp::from_millis(millis))
+            }
             (Cell::List(items), DataType::List(item)) => {
                 out.collect_seq(items.iter().map(|cell| Value { cell, data_type: item.data_type(), style }))
             }
@@ -127,7 +133,10 @@ impl Serialize for Value<'_> {
                 map.end()
             }
             (Cell::Struct(cells), DataType::Struct(fields)) => out.collect_map(
-                fields.iter().zip(cells.iter()).map(|(it, cell)| (it.name(), Value { cell, data_type: it.data_type(), style })),
+                fields
+                    .iter()
+                    .zip(cells.iter())
+                    .map(|(it, cell)| (it.name(), Value { cell, data_type: it.data_type(), style })),
             ),
             _ => out.collect_str(&text),
         }
@@ -151,19 +160,34 @@ impl fmt::Display for Spelled<'_> {
             (Cell::Float(number), DataType::Float32) => write!(f, "{:?}", number as f32),
             // A cell drops the zeros at the end.
             (cell @ Cell::Decimal { scale, .. }, &DataType::Decimal128(_, wanted)) if scale < wanted => {
-                write!(f, "{cell}{}{:0<2$}", if scale <= 0 { "." } else { "" }, "", wanted.abs_diff(scale.max(0)).into())
+                write!(
+                    f,
+                    "{cell}{}{:0<2$}",
+                    if scale <= 0 { "." } else { "" },
+                    "",
+                    wanted.abs_diff(scale.max(0)).into()
+                )
             }
             (Cell::Bytes(bytes), _) => Base64Display::new(bytes, &BASE64_STANDARD).fmt(f),
-            (Cell::Date(days), _) => f.write_str(clock(days.saturating_mul(86_400_000)).trim_end_matches("T00:00:00Z")),
+            (Cell::Date(days), _) => {
+                f.write_str(clock(days.saturating_mul(86_400_000)).trim_end_matches("T00:00:00Z"))
+            }
             (Cell::Time(micros), _) => {
                 let seconds = micros / 1_000_000;
                 write!(f, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
                 f.write_str(&fraction(micros))
             }
-            (Cell::Timestamp(millis), _) => f.write_str(clock(millis).replacen('T', " ", 1).trim_end_matches('Z')),
+            (Cell::Timestamp(millis), _) => {
+                f.write_str(clock(millis).replacen('T', " ", 1).trim_end_matches('Z'))
+            }
             (Cell::Interval { months, days, micros }, _) => {
                 let sign = if micros < 0 { "-" } else { "" };
-                write!(f, "{months} months {days} days {sign}{}{} seconds", micros.unsigned_abs() / 1_000_000, fraction(micros))
+                write!(
+                    f,
+                    "{months} months {days} days {sign}{}{} seconds",
+                    micros.unsigned_abs() / 1_000_000,
+                    fraction(micros)
+                )
             }
             (cell, _) => cell.fmt(f),
         }
@@ -172,5 +196,8 @@ impl fmt::Display for Spelled<'_> {
 
 /// What follows the whole seconds.
 fn fraction(micros: i64) -> String {
-    format!(".{:06}", micros.unsigned_abs() % 1_000_000).trim_end_matches('0').trim_end_matches('.').to_owned()
+    format!(".{:06}", micros.unsigned_abs() % 1_000_000)
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }

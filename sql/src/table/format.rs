@@ -46,7 +46,7 @@ const ONLY_READ: [&str; 11] = [
     "csv.thousands-separator",
 ];
 
-pub(super) fn in_sql_terms(message: &str) -> String {
+pub(crate) fn in_sql_terms(message: &str) -> String {
     ADVICE.iter().fold(message.to_owned(), |message, (builder, option)| message.replace(builder, option))
 }
 
@@ -125,20 +125,24 @@ impl TableFormat {
 
     fn json_options(&mut self, options: &Options) -> Result<()> {
         refuse_ignoring(options, "json.ignore-parse-errors")?;
-        self.text.any_layout = options.choice("json.layout", &[("lines", false), ("any", true)])? == Some(true);
+        self.text.any_layout =
+            options.choice("json.layout", &[("lines", false), ("any", true)])? == Some(true);
         let standards = [("SQL", true), ("ISO-8601", false)];
         self.style.sql_times = options.choice("json.timestamp-format.standard", &standards)? == Some(true);
         self.style.plain_decimals = options.flag("json.encode.decimal-as-plain-number")? == Some(true);
-        self.rules.may_lack = options.flag("json.fail-on-missing-field")?.map(|fails| !fails).or(self.rules.may_lack);
+        self.rules.may_lack =
+            options.flag("json.fail-on-missing-field")?.map(|fails| !fails).or(self.rules.may_lack);
         Ok(())
     }
 
     fn csv_options(&mut self, options: &Options) -> Result<()> {
         refuse_ignoring(options, "csv.ignore-parse-errors")?;
         // The files of Flink's old CSV format have no header.
-        self.style.is_nameless = !options.flag("csv.header")?.unwrap_or(!options.is_written_as("format.type"));
+        self.style.is_nameless =
+            !options.flag("csv.header")?.unwrap_or(!options.is_written_as("format.type"));
         self.style.plain_decimals = true;
-        self.style.null_literal = options.text("csv.null-literal").filter(|it| !it.is_empty()).map(str::to_owned);
+        self.style.null_literal =
+            options.text("csv.null-literal").filter(|it| !it.is_empty()).map(str::to_owned);
         self.rules.null_literal.clone_from(&self.style.null_literal);
         self.text = Text {
             comment: (options.flag("csv.allow-comments")? == Some(true)).then_some(b'#'),
@@ -228,9 +232,11 @@ impl TableFormat {
     /// How rows are spelled when they are written.
     pub(super) fn style(&self) -> Result<Style> {
         match self.only_read {
-            Some((key, span)) => Err(Mistake::new(format_args!("'{key}' only says how to read, and this table is written"))
-                .help("declare a table to write, without it")
-                .at(span)),
+            Some((key, span)) => {
+                Err(Mistake::new(format_args!("'{key}' only says how to read, and this table is written"))
+                    .help("declare a table to write, without it")
+                    .at(span))
+            }
             None => Ok(self.style.clone()),
         }
     }

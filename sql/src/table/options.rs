@@ -83,8 +83,9 @@ fn expand(mut text: &str, secrets: &mut Vec<(String, String)>) -> Result<String>
         let (name, rest) = rest.split_once('}').filter(|(name, _)| is_name(name)).ok_or_else(|| {
             Mistake::new("a variable is written as ${NAME}").help("for the characters themselves, write $${")
         })?;
-        let secret = std::env::var(name)
-            .map_err(|_| Mistake::new(format_args!("the environment has no variable {name} that holds text")))?;
+        let secret = std::env::var(name).map_err(|_| {
+            Mistake::new(format_args!("the environment has no variable {name} that holds text"))
+        })?;
         value += &secret;
         secrets.push((name.to_owned(), secret));
         text = rest;
@@ -101,7 +102,12 @@ impl Options {
                 return Err(Mistake::new(format_args!("the option '{key}' is given twice")).at(option.span));
             }
             let value = expand(&option.value, &mut secrets).map_err(|mistake| mistake.at(option.span))?;
-            given.push(Given { key: key.to_owned(), written_key: option.key.clone(), value, span: option.span });
+            given.push(Given {
+                key: key.to_owned(),
+                written_key: option.key.clone(),
+                value,
+                span: option.span,
+            });
         }
         // One may be a part of another.
         secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
@@ -112,7 +118,8 @@ impl Options {
     pub(super) fn hide(&self) -> impl Fn(&str) -> String + Send + Sync + use<> {
         let secrets = Vec::from_iter(self.secrets.iter().filter(|(_, value)| !value.is_empty()).cloned());
         move |text| {
-            let hide = |text: String, (name, value): &(String, String)| text.replace(value, &format!("${{{name}}}"));
+            let hide =
+                |text: String, (name, value): &(String, String)| text.replace(value, &format!("${{{name}}}"));
             secrets.iter().fold(text.to_owned(), hide)
         }
     }
@@ -159,7 +166,8 @@ impl Options {
 
     /// The options like `PREFIX name SUFFIX`, by that name. Any that is asked for by itself is left out.
     pub(super) fn family(&self, prefix: &str, suffix: &str) -> Vec<(&str, &str)> {
-        let members = self.unknown().filter_map(|it| Some((it, it.key.strip_prefix(prefix)?.strip_suffix(suffix)?)));
+        let members =
+            self.unknown().filter_map(|it| Some((it, it.key.strip_prefix(prefix)?.strip_suffix(suffix)?)));
         let members = Vec::from_iter(members);
         let keys = members.iter().map(|(it, _)| it.key.clone());
         self.asked.borrow_mut().extend(keys.chain([format!("{prefix}*{suffix}")]));

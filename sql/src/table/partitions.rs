@@ -24,7 +24,9 @@ pub(super) fn in_path(path: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> 
 /// `None` for NULL.
 pub(super) fn value_in_path<'a>(path: &'a str, column: &str) -> Result<Option<Cow<'a, str>>, String> {
     let Some((_, value)) = in_path(path).find(|(name, _)| name.eq_ignore_ascii_case(column)) else {
-        return Err(format!("the table is PARTITIONED BY `{column}`, and the file is in no folder `{column}=…`"));
+        return Err(format!(
+            "the table is PARTITIONED BY `{column}`, and the file is in no folder `{column}=…`"
+        ));
     };
     let value = (value != NULL).then(|| percent_decode_str(value).decode_utf8());
     value.transpose().map_err(|_| format!("the folder of `{column}` is not named in UTF-8"))

@@ -26,7 +26,9 @@ fn field(name: &str, sql: &Sql) -> Field {
         Sql::Timestamp(..) => DataType::Timestamp,
         Sql::List(item) => DataType::List(Box::new(field("item", item.data_type()))),
         _ if let Some((_, value)) = entry_types(sql) => DataType::Map(Box::new(field("item", value))),
-        Sql::Struct(fields) => DataType::Struct(fields.iter().map(|it| field(it.name(), it.data_type())).collect()),
+        Sql::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|it| field(it.name(), it.data_type())).collect())
+        }
         _ => DataType::Text,
     };
     Field::new(name, data_type).nullable()

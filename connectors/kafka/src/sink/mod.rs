@@ -131,6 +131,13 @@ impl<T> KafkaSink<T> {
         self
     }
 
+    /// For rows that are changes of another type. They are sent as by [`json_changes`](KafkaSink::json_changes).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn retracts_if(self, is_retraction: fn(&T) -> bool) -> Self {
+        Self { is_retraction: Some(is_retraction), ..self }
+    }
+
     /// Sends each message that the topic refuses to this topic instead, once. Without this the topology stops.
     ///
     /// The message keeps its key, value and headers, and gains the headers `leister.topic`, `leister.cause` and,

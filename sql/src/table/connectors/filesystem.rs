@@ -16,8 +16,13 @@ use crate::table::encode::{Encoder, Spelled, Style};
 use crate::table::format::{Kind, Open, TableFormat};
 use crate::table::options::{Options, With};
 
-const KINDS: [(&str, Kind); 5] =
-    [("json", Kind::Json), ("csv", Kind::Csv), ("parquet", Kind::Parquet), ("avro", Kind::Avro), ("raw", Kind::Raw)];
+const KINDS: [(&str, Kind); 5] = [
+    ("json", Kind::Json),
+    ("csv", Kind::Csv),
+    ("parquet", Kind::Parquet),
+    ("avro", Kind::Avro),
+    ("raw", Kind::Raw),
+];
 
 struct Files {
     /// Unless it is in S3 or HDFS.
@@ -47,7 +52,8 @@ pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
         forget_after: options.duration("source.forget-after")?,
         roll_bytes: options.bytes("sink.rolling-policy.file-size")?,
         roll_age: options.duration("sink.rolling-policy.rollover-interval")?,
-        gzip: is_text && options.choice("sink.compression", &[("none", false), ("gzip", true)])? == Some(true),
+        gzip: is_text
+            && options.choice("sink.compression", &[("none", false), ("gzip", true)])? == Some(true),
         markers: Markers::new(options)?,
     }))
 }
@@ -78,24 +84,34 @@ impl Connector for Files {
 
     fn write(&self, writing: &Writing<'_>, feed: &mut dyn Feed) -> Result<()> {
         if self.place.path().contains('*') {
-            return Err(Mistake::new(format_args!("the table '{}' is written, so its path must be a folder", writing.table)));
+            return Err(Mistake::new(format_args!(
+                "the table '{}' is written, so its path must be a folder",
+                writing.table
+            )));
         }
         let columns = writing.columns;
-        let encoder = Encoder::new(columns.in_records(), Style { with_operation: !feed.appends(), ..self.format.style()? });
+        let encoder = Encoder::new(
+            columns.in_records(),
+            Style { with_operation: !feed.appends(), ..self.format.style()? },
+        );
         let format = self.format.write_format(&encoder)?.when(self.gzip, |format| format.gzip());
         let folders = Vec::from_iter(columns.partitioned_by.iter().map(|&at| (at, columns.all[at].clone())));
-        let end_of = self.markers.as_ref().map(|markers| markers.end_of_partition(&folders)).transpose()?.flatten();
+        let end_of =
+            self.markers.as_ref().map(|markers| markers.end_of_partition(&folders)).transpose()?.flatten();
         let timed = if end_of.is_some() { feed.timed_rows()? } else { None };
         let end_of = end_of.filter(|_| timed.is_some());
         let sink = ObjectSink::<Change<Row>>::new(self.place.clone(), format)
-            .encode_with(move |out, changes, _| out.encode(&Vec::from_iter(changes.iter().map(|it| encoder.record(it)))))
+            .encode_with(move |out, changes, _| {
+                out.encode(&Vec::from_iter(changes.iter().map(|it| encoder.record(it))))
+            })
             .with(self.roll_bytes, ObjectSink::roll_at_bytes)
             .with(self.roll_age, ObjectSink::roll_after)
             .when(self.markers.is_some(), ObjectSink::with_success_markers)
             .when(!folders.is_empty(), |sink| {
                 sink.partition_with(move |change, partition| {
                     for (at, column) in &folders {
-                        let value = Spelled { cell: change.row().at(*at).cell(), data_type: &column.data_type };
+                        let value =
+                            Spelled { cell: change.row().at(*at).cell(), data_type: &column.data_type };
                         partition.push(&column.name.spelled, value);
                     }
                     if let Some(end) = end_of.as_ref().and_then(|end_of| end_of(change.row())) {

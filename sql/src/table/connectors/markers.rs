@@ -48,11 +48,14 @@ impl Markers {
         let lead = pieces.next().unwrap_or_default().to_owned();
         let pieces = pieces.map(|piece| {
             let named = columns.iter().filter(|(_, column)| {
-                piece.get(..column.name.spelled.len()).is_some_and(|start| start.to_lowercase() == column.name.name)
+                piece
+                    .get(..column.name.spelled.len())
+                    .is_some_and(|start| start.to_lowercase() == column.name.name)
             });
-            let (at, column) = named.max_by_key(|(_, column)| column.name.spelled.len()).ok_or_else(|| {
-                Mistake::new("each $name of the pattern must be a column of PARTITIONED BY").at(*span)
-            })?;
+            let (at, column) =
+                named.max_by_key(|(_, column)| column.name.spelled.len()).ok_or_else(|| {
+                    Mistake::new("each $name of the pattern must be a column of PARTITIONED BY").at(*span)
+                })?;
             Ok((*at, column.data_type.clone(), piece[column.name.spelled.len()..].to_owned()))
         });
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
@@ -64,7 +67,11 @@ impl Markers {
             for (at, data_type, after) in &pieces {
                 let value = Spelled { cell: row.at(*at).cell(), data_type };
                 // An hour or a month may be a number.
-                let _ = if data_type.is_integer() { write!(text, "{:0>2}{after}", value.to_string()) } else { write!(text, "{value}{after}") };
+                let _ = if data_type.is_integer() {
+                    write!(text, "{:0>2}{after}", value.to_string())
+                } else {
+                    write!(text, "{value}{after}")
+                };
             }
             match delay {
                 Some(delay) => Some(Timestamp::from_millis(clock.parse(&text).ok()?) + delay),

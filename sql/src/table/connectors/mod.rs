@@ -36,7 +36,9 @@ const CONNECTORS: &[(&str, Result<New, &str>)] = &[
 ];
 
 /// What a table's options name, and what they add to its watermark.
-pub(crate) fn open(table: &TableDefinition) -> Result<(Box<dyn Connector>, impl Fn(EventTime) -> EventTime + use<>)> {
+pub(crate) fn open(
+    table: &TableDefinition,
+) -> Result<(Box<dyn Connector>, impl Fn(EventTime) -> EventTime + use<>)> {
     let options = Options::new(table)?;
     let name = options.required("connector")?;
     let new = options.choice("connector", CONNECTORS)?.unwrap_or(Ok(blackhole::new));
@@ -53,5 +55,7 @@ pub(crate) fn open(table: &TableDefinition) -> Result<(Box<dyn Connector>, impl 
     }
     // To Flink, 0 means never.
     let idle = idle.filter(|idle| !idle.is_zero());
-    Ok((connector, move |rule: EventTime| rule.with(idle, EventTime::idle_after).with(ahead, EventTime::max_ahead)))
+    Ok((connector, move |rule: EventTime| {
+        rule.with(idle, EventTime::idle_after).with(ahead, EventTime::max_ahead)
+    }))
 }

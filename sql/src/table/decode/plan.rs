@@ -77,7 +77,8 @@ fn lasting(names: Vec<&str>) -> &'static [&'static str] {
     static LISTS: Mutex<BTreeSet<&'static [&'static str]>> = Mutex::new(BTreeSet::new());
     let mut lists = LISTS.lock();
     let known = lists.iter().copied().find(|list| **list == *names);
-    let list = known.unwrap_or_else(|| Vec::from_iter(names.iter().map(|&name| &*name.to_owned().leak())).leak());
+    let list =
+        known.unwrap_or_else(|| Vec::from_iter(names.iter().map(|&name| &*name.to_owned().leak())).leak());
     lists.insert(list);
     list
 }
@@ -92,7 +93,11 @@ impl Fields {
         Self { all, names, folded, checked, needs_any: false }
     }
 
-    pub(super) fn of_table(columns: Columns<'_>, selection: Option<&Selection>, rules: &Rules) -> Result<Self> {
+    pub(super) fn of_table(
+        columns: Columns<'_>,
+        selection: Option<&Selection>,
+        rules: &Rules,
+    ) -> Result<Self> {
         let mut planner = Planner { rules, timed: BTreeSet::new() };
         let all = columns.all.iter().enumerate().map(|(at, column)| {
             let not_null = column.not_null || columns.primary_key.contains(&at);
@@ -102,12 +107,16 @@ impl Fields {
             let field = field.map_err(|mistake| mistake.at(column.name.span))?;
             let in_path = columns.partitioned_by.contains(&at);
             // A header shows a misspelt column before any query reads it.
-            let is_required = field.is_required || rules.syntax == Syntax::Csv && rules.may_lack != Some(true);
+            let is_required =
+                field.is_required || rules.syntax == Syntax::Csv && rules.may_lack != Some(true);
             Ok(Field { not_null, in_path, is_required: is_required && !in_path, ..field })
         });
         let fields = Self::new(all.collect::<Result<_>>()?);
-        if let Some((name, ..)) = rules.clocks.fields.iter().find(|(name, ..)| !planner.timed.contains(name)) {
-            return Err(Mistake::new(format_args!("'fields.{name}.format' names no TIMESTAMP or DATE of its table")));
+        if let Some((name, ..)) = rules.clocks.fields.iter().find(|(name, ..)| !planner.timed.contains(name))
+        {
+            return Err(Mistake::new(format_args!(
+                "'fields.{name}.format' names no TIMESTAMP or DATE of its table"
+            )));
         }
         let needs_any = rules.syntax == Syntax::Json && rules.may_lack.is_none() && fields.names.len() > 1;
         Ok(Self { needs_any, ..fields })
@@ -130,7 +139,9 @@ impl Fields {
             Some(at) => Some((at, true)),
             None => {
                 let same_letters = alike.clone().find(|&at| self.all[at].name.eq_ignore_ascii_case(key));
-                same_letters.or_else(|| alike.find(|&at| fold(&self.all[at].name).eq(fold(key)))).map(|at| (at, false))
+                same_letters
+                    .or_else(|| alike.find(|&at| fold(&self.all[at].name).eq(fold(key))))
+                    .map(|at| (at, false))
             }
         }
     }
@@ -154,11 +165,18 @@ impl Planner<'_> {
     ) -> Result<Field> {
         let kind = self.kind(data_type, &(outer.to_owned() + &name.to_lowercase()), places, selection);
         let kind = if selection.is_none_or(|it| it.has(places)) { Some(kind?) } else { None };
-        let is_required = kind.is_some() && !self.rules.may_lack.unwrap_or(self.rules.syntax != Syntax::Typed);
+        let is_required =
+            kind.is_some() && !self.rules.may_lack.unwrap_or(self.rules.syntax != Syntax::Typed);
         Ok(Field { name: name.to_owned(), kind, not_null: false, is_required, in_path: false })
     }
 
-    fn kind(&mut self, data_type: &DataType, path: &str, places: &[usize], selection: Option<&Selection>) -> Result<Kind> {
+    fn kind(
+        &mut self,
+        data_type: &DataType,
+        path: &str,
+        places: &[usize],
+        selection: Option<&Selection>,
+    ) -> Result<Kind> {
         Ok(match data_type {
             DataType::List(item) => Kind::List(Box::new(self.kind(item.data_type(), path, places, None)?)),
             _ if let Some((key, value)) = entry_types(data_type) => {
@@ -194,10 +212,14 @@ impl Planner<'_> {
             DataType::Binary => Scalar::Bytes,
             DataType::Date32 => Scalar::Date(Box::new(own.map_or(&clocks.date, |it| &it.2).clone())),
             DataType::Time64(_) => Scalar::Time,
-            DataType::Timestamp(..) => Scalar::Timestamp(Box::new(own.map_or(&clocks.timestamp, |it| &it.1).clone())),
+            DataType::Timestamp(..) => {
+                Scalar::Timestamp(Box::new(own.map_or(&clocks.timestamp, |it| &it.1).clone()))
+            }
             _ => {
                 let message = format!("'{path}' cannot be read as {}", sql_name(data_type));
-                return Err(Mistake::new(message).help("declare it as VARCHAR, and CAST it in a computed column"));
+                return Err(
+                    Mistake::new(message).help("declare it as VARCHAR, and CAST it in a computed column")
+                );
             }
         })
     }

@@ -40,7 +40,8 @@ impl RecordSeed for RowSeed {
         let row = SCRATCH.with_borrow_mut(|scratch| {
             scratch.found.clear();
             Row::build(|out| {
-                let to = Target { out, scratch, syntax: self.syntax, null_literal: self.null_literal.as_deref() };
+                let to =
+                    Target { out, scratch, syntax: self.syntax, null_literal: self.null_literal.as_deref() };
                 let record = Record { fields: &self.fields, to, source: place.source };
                 read = from.deserialize_struct("Row", self.fields.names, record);
             })
@@ -80,7 +81,11 @@ impl Target<'_> {
 
     /// Writes a list or struct of the cells that `fill` writes.
     #[inline]
-    fn nest<E>(self, cell: fn(Cells<'_>) -> Cell<'_>, fill: impl FnOnce(Target<'_>) -> Result<(), E>) -> Result<(), E> {
+    fn nest<E>(
+        self,
+        cell: fn(Cells<'_>) -> Cell<'_>,
+        fill: impl FnOnce(Target<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut inner = self.scratch.spare.pop().unwrap_or_default();
         inner.clear();
         fill(Target { out: &mut inner, scratch: self.scratch, syntax: self.syntax, null_literal: None })?;
@@ -205,8 +210,10 @@ impl Record<'_> {
         for (at, field) in fields.all.iter().enumerate().filter(|(_, field)| field.in_path) {
             if let Some(Kind::Scalar(scalar)) = &field.kind {
                 let value = value_in_path(source, &field.name)?;
-                self.field(progress, (at, true), |to| value.map_or(Ok(()), |text| scalar.text(&text, to.out)))
-                    .map_err(|cause| format!("the folder of `{}`: {cause}", field.name))?;
+                self.field(progress, (at, true), |to| {
+                    value.map_or(Ok(()), |text| scalar.text(&text, to.out))
+                })
+                .map_err(|cause| format!("the folder of `{}`: {cause}", field.name))?;
             }
         }
         Ok(())
@@ -261,7 +268,9 @@ impl<'de> Visitor<'de> for Record<'_> {
             return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self));
         }
         let (fields, mut progress) = (self.fields, self.begin());
-        let wrong = |how| Error::custom(format_args!("the row has {how} cells than the table's {}", fields.names.len()));
+        let wrong = |how| {
+            Error::custom(format_args!("the row has {how} cells than the table's {}", fields.names.len()))
+        };
         for (at, field) in fields.all.iter().enumerate().filter(|(_, field)| !field.in_path) {
             self.field(&mut progress, (at, true), |to| {
                 let cell = match &field.kind {
@@ -326,15 +335,21 @@ impl<'de> Visitor<'de> for Nullable<'_> {
             Kind::Row(fields) => return from.deserialize_struct("Row", fields.names, self.0),
         };
         match (scalar, syntax) {
-            (Scalar::Bool | Scalar::Int(_) | Scalar::Real | Scalar::Double, Syntax::Json) => from.deserialize_any(self.0),
-            (Scalar::Decimal { .. }, _) | (_, Syntax::Json) => with_digits(from, |text| scalar.text(text, self.0.to.out)),
+            (Scalar::Bool | Scalar::Int(_) | Scalar::Real | Scalar::Double, Syntax::Json) => {
+                from.deserialize_any(self.0)
+            }
+            (Scalar::Decimal { .. }, _) | (_, Syntax::Json) => {
+                with_digits(from, |text| scalar.text(text, self.0.to.out))
+            }
             (Scalar::Bool, _) => from.deserialize_bool(self.0),
             (Scalar::Int(_), _) => from.deserialize_i64(self.0),
             (Scalar::Real | Scalar::Double, _) => from.deserialize_f64(self.0),
             (Scalar::Bytes, Syntax::Typed) => from.deserialize_bytes(self.0),
             (Scalar::Date(clock) | Scalar::Timestamp(clock), _) if !from.is_human_readable() => {
                 let time = match &clock.local {
-                    Some(local) => from.deserialize_str(Key(|text: &str| local.parse(text)))?.map_err(Error::custom)?,
+                    Some(local) => {
+                        from.deserialize_str(Key(|text: &str| local.parse(text)))?.map_err(Error::custom)?
+                    }
                     None => Timestamp::deserialize(from)?,
                 };
                 scalar.instant(time.as_millis(), self.0.to.out).map_err(Error::custom)
@@ -352,7 +367,10 @@ struct Value<'a> {
 
 impl Value<'_> {
     #[inline]
-    fn scalar<E: Error>(self, read: impl FnOnce(&Scalar, &mut Vec<u8>) -> Result<(), String>) -> Result<(), E> {
+    fn scalar<E: Error>(
+        self,
+        read: impl FnOnce(&Scalar, &mut Vec<u8>) -> Result<(), String>,
+    ) -> Result<(), E> {
         match self.kind {
             Kind::Scalar(scalar) => read(scalar, self.to.out).map_err(E::custom),
             _ => Err(E::invalid_type(serde::de::Unexpected::Other("a single value"), &self)),
@@ -414,7 +432,10 @@ impl<'de> Visitor<'de> for Value<'_> {
         }
         let to = Target { syntax: Syntax::Json, null_literal: None, ..self.to };
         let mut json = serde_json::Deserializer::from_str(text);
-        Nullable(Value { kind: self.kind, to }).deserialize(&mut json).and_then(|()| json.end()).map_err(E::custom)
+        Nullable(Value { kind: self.kind, to })
+            .deserialize(&mut json)
+            .and_then(|()| json.end())
+            .map_err(E::custom)
     }
 
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<(), E> {
@@ -443,7 +464,12 @@ impl<'de> Visitor<'de> for Value<'_> {
                 entry.clear();
                 while let Some(read) = map.next_key_seed(Key(|text: &str| key.text(text, &mut entry)))? {
                     read.map_err(A::Error::custom)?;
-                    let value = Target { out: &mut entry, scratch: to.scratch, syntax: to.syntax, null_literal: None };
+                    let value = Target {
+                        out: &mut entry,
+                        scratch: to.scratch,
+                        syntax: to.syntax,
+                        null_literal: None,
+                    };
                     map.next_value_seed(Nullable(Value { kind, to: value }))?;
                     row(Cells(&entry)).write(to.out);
                     entry.clear();

@@ -19,7 +19,10 @@ pub(super) enum Scalar {
     Int(u32),
     Real,
     Double,
-    Decimal { precision: u8, scale: i8 },
+    Decimal {
+        precision: u8,
+        scale: i8,
+    },
     Text,
     Bytes,
     Date(Box<Clock>),
@@ -85,7 +88,9 @@ impl Scalar {
     /// A time of a format that has a type for them.
     pub(super) fn instant(&self, millis: i64, out: &mut Vec<u8>) -> Read {
         match self {
-            Self::Date(_) if millis % DAY_MILLIS != 0 => return Err("a DATE cannot have a time of day".to_owned()),
+            Self::Date(_) if millis % DAY_MILLIS != 0 => {
+                return Err("a DATE cannot have a time of day".to_owned());
+            }
             Self::Date(_) => Cell::Date(millis / DAY_MILLIS).write(out),
             _ => Cell::Timestamp(millis).write(out),
         }
@@ -168,5 +173,6 @@ fn scaled(number: &str, scale: i8) -> Option<(i128, bool)> {
         wanted -= 1;
     }
     let digits = digits.saturating_mul(10_i128.saturating_pow(wanted.clamp(0, 39) as u32));
-    (whole.len() + fraction.len() > 0).then_some((if mantissa.starts_with('-') { -digits } else { digits }, is_exact))
+    (whole.len() + fraction.len() > 0)
+        .then_some((if mantissa.starts_with('-') { -digits } else { digits }, is_exact))
 }

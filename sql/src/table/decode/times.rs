@@ -99,7 +99,11 @@ impl Clocks {
         let zone = Some("time-zone");
         let fields = options.family("fields.", ".format").into_iter().map(|(name, _)| {
             let key = format!("fields.{name}.format");
-            Ok((name.to_owned(), Clock::of(options, Some(&key), zone)?, Clock::of(options, Some(&key), None)?))
+            Ok((
+                name.to_owned(),
+                Clock::of(options, Some(&key), zone)?,
+                Clock::of(options, Some(&key), None)?,
+            ))
         });
         Ok(Self {
             timestamp: Clock::of(options, Some("timestamp-format"), zone)?,
