@@ -41,7 +41,8 @@ impl Dialect for Streaming {
         supports_array_typedef_with_brackets supports_bitwise_shift_operators supports_filter_during_aggregation
         supports_group_by_expr supports_map_literal_with_angle_brackets supports_nested_comments
         supports_parens_around_table_factor supports_select_wildcard_except supports_select_wildcard_exclude
-        supports_string_escape_constant supports_table_versioning supports_unicode_string_literal
+        supports_match_recognize supports_string_escape_constant supports_struct_literal
+        supports_table_versioning supports_unicode_string_literal
         supports_window_clause_named_window_reference supports_window_function_null_treatment_arg
     }
 
