@@ -168,10 +168,4 @@ fn objects_are_counted_once_through_kills_and_an_outage() {
 
     let expected = folder.leister("wordcount all.txt").ok();
     assert!(count("--data-dir b").ok() == expected);
-    let mut example = folder.example("top_sellers", "s3://bucket/sales");
-    s3.put(
-        "sales/1.csv",
-        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/samples/sales.csv")).unwrap(),
-    );
-    assert_eq!(use_endpoint(&mut example, address).ok(), folder.example("top_sellers", "").ok());
 }

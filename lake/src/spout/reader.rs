@@ -107,6 +107,10 @@ impl<T: Send + 'static> Reader<T> {
     ) -> Turn {
         let (mut taken, mut moved) = (0, false);
         let stop = loop {
+            // Even at its end, a part that was only probed stays open, to hold the watermark at its time.
+            if taken == records {
+                break Stop::Full;
+            }
             let room = match fits {
                 true => Room { records: batch.room().min(records - taken), bytes: batch.byte_room() },
                 false => Room { records: records - taken, bytes: usize::MAX },

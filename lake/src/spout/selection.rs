@@ -6,6 +6,7 @@ use glob::Pattern;
 use leister_core::Error;
 use leister_core::remote::config_error;
 
+use super::remote::retrying;
 use crate::names::{GLOB, is_passed_over};
 use crate::storage::{Object, Place, Storage};
 
@@ -60,7 +61,7 @@ impl Input {
         if !path.is_empty()
             && !path.ends_with('/')
             && !path.contains('*')
-            && let Some(object) = storage.head(path)?
+            && let Some(object) = retrying(|| storage.head(path))?
         {
             // An empty one may stand for a folder.
             if object.size > 0 {
@@ -69,9 +70,9 @@ impl Input {
             }
             exists = true;
         }
-        let mut token = None;
+        let mut token: Option<String> = None;
         loop {
-            let page = storage.list(&self.prefix, token.as_deref())?;
+            let page = retrying(|| storage.list(&self.prefix, token.as_deref()))?;
             for object in page.objects {
                 let is_selected = self.selects(&object.key);
                 exists |= is_selected || self.pattern.is_none();

@@ -76,28 +76,26 @@ impl<T: Send + 'static> Turns<'_, T> {
     pub fn aligned(&mut self, pace: &Pace) -> anyhow::Result<()> {
         let due: Vec<_> =
             self.queue.due_from(0).map(|(ticket, task)| (ticket, task.partition.clone())).collect();
-        let Some((first, first_name)) = due.first() else { return Ok(()) };
-        let probe = |(ticket, name): &(Ticket, std::sync::Arc<str>)| {
-            pace.records_to_probe(name).filter(|&records| records > 0).map(|records| (*ticket, records))
-        };
-        let probes: Vec<(Ticket, usize)> = due[1..].iter().filter_map(probe).collect();
+        let probes = due.iter().filter_map(|(ticket, name)| Some((*ticket, pace.records_to_probe(name)?)));
+        let probes: Vec<(Ticket, usize)> = probes.filter(|(_, records)| *records > 0).take(PROBED).collect();
+        // A part that ends makes another due, which holds the watermark until it is probed. So that the watermark
+        // moves, probes get batches of their own.
+        if !probes.is_empty() {
+            self.open_all(&Vec::from_iter(probes.iter().map(|(ticket, _)| *ticket)))?;
+            return probes.into_iter().try_for_each(|(ticket, records)| self.take(ticket, records).map(drop));
+        }
+
+        // The first parts are likely to be the earliest, so those whose probes are still in flight come first.
+        let untimed = due.iter().take_while(|(_, name)| pace.records_to_probe(name).is_some());
+        let untimed: Vec<Ticket> = untimed.take(ALIGNED).map(|(ticket, _)| *ticket).collect();
         let mut earliest = pace.shares(&due.iter().map(|(_, name)| &**name).collect::<Vec<_>>());
         let earliest =
             std::iter::from_fn(|| earliest.next_share(0, 0)).take(ALIGNED).map(|(at, _)| due[at].0);
-        let wanted: Vec<Ticket> =
-            [*first].into_iter().chain(earliest).chain(probes.iter().take(PROBED).map(|it| it.0)).collect();
-        self.open_all(&wanted)?;
-
-        for (ticket, records) in probes {
-            let patience = std::mem::replace(&mut self.patience, Patience::None);
-            self.take(ticket, records)?;
-            self.patience = patience;
-        }
-        // A first part with no time yet is likely to be the earliest, so the shares come after it.
-        if pace.records_to_probe(first_name).is_some()
-            && !matches!(self.take(*first, usize::MAX)?, Outcome::Over)
-        {
-            return Ok(());
+        self.open_all(&Vec::from_iter(untimed.iter().copied().chain(earliest)))?;
+        for ticket in untimed {
+            if !matches!(self.take(ticket, usize::MAX)?, Outcome::Over) {
+                return Ok(());
+            }
         }
         let open: Vec<_> = due.iter().filter(|(ticket, _)| self.readers.contains_key(ticket)).collect();
         let mut shares = pace.shares(&open.iter().map(|(_, name)| &**name).collect::<Vec<_>>());

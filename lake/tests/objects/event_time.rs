@@ -88,12 +88,12 @@ fn objects_over_the_same_hours_are_read_side_by_side() {
 #[test]
 fn a_long_dated_series_moves_the_watermark() {
     let memory = Memory::default();
-    for number in 1..=1200 {
+    for number in 1..=1100 {
         let date = Timestamp::from_millis(number * DAY).strftime("%Y-%m-%d", "UTC").unwrap();
-        memory.put(&format!("in/day={date}/part-0"), day(number, 3));
+        memory.put(&format!("in/day={date}/part-0"), day(number, 1 + number % 2));
     }
-    let most = Hours::most_waiting(&memory, 3600);
-    assert!(most < 400, "{most} tuples waited");
+    let most = Hours::most_waiting(&memory, 1650);
+    assert!(most < 300, "{most} tuples waited");
 }
 
 #[test]

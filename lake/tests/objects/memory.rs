@@ -131,5 +131,6 @@ pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 
 /// Lines such as `a7`, each padded to `width` bytes.
 pub fn numbered(name: &str, numbers: Range<usize>, width: usize) -> String {
-    numbers.map(|number| format!("{:<width$}\n", format!("{name}{number}"))).collect()
+    let words = numbers.map(|number| format!("{name}{number}"));
+    words.map(|word| format!("{word}{}\n", " ".repeat(width.saturating_sub(word.len())))).collect()
 }

@@ -18,7 +18,7 @@ fn every_line_is_committed_once() {
     let first: u64 = std::env::var("LEISTER_SEED").map_or(0, |seed| seed.parse().unwrap());
     for seed in first..first + u64::from(harness::scaled(12)) {
         let (memory, mut rng) = (Memory::with(&[("in/_SUCCESS", "")]), fastrand::Rng::with_seed(seed));
-        memory.state().flaky = Some((0.04, rng.fork()));
+        memory.state().flaky = Some((0.3, rng.fork()));
         let mut driver = Driver::new(|| memory.lines("in/").split_bytes(4096));
         let (mut lengths, mut committed) = (BTreeMap::<u8, usize>::new(), Vec::new());
         let mut events = 25;

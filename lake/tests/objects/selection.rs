@@ -1,4 +1,8 @@
+use std::sync::LazyLock;
+
 use leister::ErrorKind;
+use leister::prelude::*;
+use leister::sink::CollectSink;
 use leister::spout::ObjectSpout;
 
 use crate::driver::{Driver, joined};
@@ -57,4 +61,21 @@ fn a_path_that_names_nothing_is_an_error_on_a_first_run_and_a_warning_when_follo
     driver.drain();
     memory.remove("logs/2026-03");
     assert!(driver.restart(1).drain().is_empty());
+}
+
+#[test]
+fn the_spout_of_a_program_s_flags_reads_urls_with_its_options_but_no_mix() {
+    static MEMORY: LazyLock<Memory> =
+        LazyLock::new(|| Memory::with(&[("in/a", "title\na"), ("in/own/b", "x\ny")]));
+    let spout = || {
+        let spout = FileSpout::lines("mem://b/in/").exclude("mem://b/in/own").exclude("data");
+        spout.with_urls(|path| Some(Ok(MEMORY.place(path.strip_prefix("mem://b/")?)))).skip_lines(1)
+    };
+    let run = |spout: FileSpout| {
+        let (topology, lines) = (Topology::new("flags"), CollectSink::new());
+        topology.new_stream("in", spout).map(|line| line.to_string()).sink("lines", lines.clone());
+        topology.start(Config::new().workers(1))?.wait().map(|_| lines.rows())
+    };
+    assert_eq!(run(spout()).unwrap(), ["a"]);
+    assert!(run(spout().and("local.txt")).unwrap_err().to_string().contains("either local files or objects"));
 }

@@ -11,7 +11,8 @@ use leister::testing::check_spout;
 use crate::place;
 
 fn lines(name: &str, count: usize, width: usize) -> String {
-    (0..count).map(|number| format!("{:<width$}\n", format!("{name}{number}"))).collect()
+    let words = (0..count).map(|number| format!("{name}{number}"));
+    words.map(|word| format!("{word}{}\n", " ".repeat(width.saturating_sub(word.len())))).collect()
 }
 
 fn gzip(text: &str) -> Vec<u8> {
