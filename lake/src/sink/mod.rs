@@ -47,7 +47,7 @@ type Encode<T> = Box<dyn Fn(&mut RowEncoder, &[&T], u64) -> anyhow::Result<Encod
 ///
 /// let out = tempfile::tempdir()?;
 /// let sink = ObjectSink::csv(leister::lake::folder(out.path()))
-///     .partition_by("city", |sale: &(&str, u32)| sale.0)
+///     .partition_by("city", |sale: &(&'static str, u32)| sale.0)
 ///     .with_success_markers();
 ///
 /// let topology = Topology::new("sales");

@@ -8,6 +8,7 @@ use harness::eventually;
 use harness::sinks::{assert_fails, child, child_argument};
 use leister::prelude::*;
 use leister::spout::PushSpout;
+use leister::time::{EventTime, Timestamp};
 use leister::{ErrorKind, Running};
 use leister_lake::{ObjectSink, folder};
 use tempfile::TempDir;
@@ -86,6 +87,26 @@ fn an_outage_is_waited_out_and_a_file_shows_in_time_while_nothing_comes() {
     receipt.wait().unwrap();
     eventually("both rows show", || numbers(&client.place()) == [1, 2]);
     running.shutdown().unwrap();
+}
+
+#[test]
+fn a_day_is_marked_while_nothing_comes() {
+    let (out, day) = (TempDir::new().unwrap(), 86_400_000);
+    let topology = Topology::new("times");
+    let (spout, pusher) = PushSpout::<u64>::bounded(10);
+    let time = |&millis: &u64| Timestamp::from_millis(millis as i64);
+    let (times, _) = topology.new_stream("in", spout).event_time(EventTime::lateness(Duration::ZERO), time);
+    let sink = ObjectSink::json_lines(folder(out.path())).partition_by_day(time).roll_after(Duration::MAX);
+    times.sink_in_parts("out", sink.with_success_markers());
+    let running = topology.start(Config::new().workers(2)).unwrap();
+    for millis in [1, day - 1, day] {
+        pusher.send(millis).wait().unwrap();
+    }
+    eventually("the marker shows", || out.path().join("day=1970-01-01/_SUCCESS").exists());
+    assert_eq!(numbers(&folder(out.path())), [1, day - 1]);
+    running.shutdown().unwrap();
+    assert_eq!(numbers(&folder(out.path())), [1, day - 1, day]);
+    assert!(!out.path().join("day=1970-01-02/_SUCCESS").exists(), "a stop completes nothing");
 }
 
 #[test]

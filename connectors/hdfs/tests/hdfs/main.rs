@@ -38,7 +38,6 @@ fn on_a_real_cluster() {
     let mut cluster = Cluster::start(Path::new(folder));
     steps! { cluster:
         storage::a_file_is_created_once_and_read_in_its_version,
-        storage::an_upload_of_several_blocks_shows_once,
         storage::a_listing_is_paged_and_can_be_resumed_anywhere,
         logins::refusals_name_their_cause,
         jobs::the_spout_keeps_its_contract,
@@ -46,6 +45,7 @@ fn on_a_real_cluster() {
         logins::a_keytab_outlasts_its_ticket_and_a_cache_waits_for_a_new_one,
         jobs::a_copy_is_exact_through_a_failover_and_an_outage,
         logins::without_kerberos_the_user_is_taken_at_their_word,
+        storage::an_upload_of_several_blocks_shows_once,
     }
 }
 

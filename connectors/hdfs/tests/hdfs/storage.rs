@@ -45,7 +45,9 @@ pub fn a_file_is_created_once_and_read_in_its_version(_: &mut Cluster) {
     assert_fails(hdfs.create(&"x".repeat(256), Vec::new()), ErrorKind::Config, &["PathComponentTooLong"]);
 }
 
+/// It runs with Kerberos off, since a debug build encrypts slowly.
 pub fn an_upload_of_several_blocks_shows_once(_: &mut Cluster) {
+    let connect = || leister_hdfs::Hdfs::new().user("hdfs").place("hdfs:///").unwrap().storage().clone();
     let hdfs = connect();
     // The last ends with its block.
     for (key, size) in [("large/new/a", 3_200_000), ("large/new/b", 3 << 19)] {
