@@ -70,7 +70,7 @@ pub use leister_dsl::view;
 pub use client::{Client, Subscription, Update};
 pub use config::Config;
 pub use drpc::Answer;
-pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, Text, Txid};
+pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid};
 pub use leister_dsl::{
     Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
     aggregate, state, time,

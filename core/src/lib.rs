@@ -12,6 +12,7 @@ mod guarantee;
 pub mod leb128;
 mod rejected;
 pub mod remote;
+mod row_change;
 pub mod sink;
 pub mod spout;
 pub mod store;
@@ -24,6 +25,7 @@ pub use change::{Change, net_changes};
 pub use error::{Error, ErrorKind};
 pub use guarantee::Guarantee;
 pub use rejected::Rejected;
+pub use row_change::RowChange;
 pub use text::Text;
 
 /// The number of a batch. Txids count from 1 without gaps; 0 means that nothing has committed.

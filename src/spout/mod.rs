@@ -3,8 +3,14 @@
 mod push;
 
 pub use leister_core::spout::*;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+pub use leister_database::{Database, TableSpout};
 #[cfg(feature = "files")]
 pub use leister_files::{FileSpout, Line, StdinSpout};
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt};
+#[cfg(feature = "mysql")]
+pub use leister_mysql::MySql;
+#[cfg(feature = "postgres")]
+pub use leister_postgres::PostgresCdcSpout;
 pub use push::{PushSpout, Pusher, TrySendError};

@@ -22,6 +22,7 @@ mod shown;
 mod slot;
 mod static_state;
 mod stored;
+mod table;
 
 pub use custom::{CustomState, State, StateCommit};
 #[cfg(feature = "views")]

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Connection, Socket};
+use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::Failure;
@@ -18,7 +18,11 @@ use super::settings::{Server, Settings};
 
 type Connected = (Client, Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>);
 
-pub(super) async fn connect(settings: &Settings, tls: &MakeRustlsConnect) -> Result<Connected, Failure> {
+/// Also gives the one address and way that worked.
+pub(super) async fn connect(
+    settings: &Settings,
+    tls: &MakeRustlsConnect,
+) -> Result<(Connected, Config), Failure> {
     let limit =
         settings.common.get_connect_timeout().map_or(settings.timeout, |own| settings.timeout.min(*own));
     let mut failures = Vec::new();
@@ -46,9 +50,9 @@ pub(super) async fn connect(settings: &Settings, tls: &MakeRustlsConnect) -> Res
                 config.hostaddr(address);
             }
             for ssl_mode in ssl_modes {
-                let attempt = config.ssl_mode(*ssl_mode).connect(tls.clone());
-                let (failure, try_other_way) = match timeout(limit, attempt).await {
-                    Ok(Ok(connected)) => return Ok(connected),
+                let attempt = timeout(limit, config.ssl_mode(*ssl_mode).connect(tls.clone())).await;
+                let (failure, try_other_way) = match attempt {
+                    Ok(Ok(connected)) => return Ok((connected, config)),
                     Ok(Err(error)) => {
                         let try_other_way = may_depend_on_tls(&error);
                         (error.into(), try_other_way)

@@ -24,6 +24,12 @@ impl Failure {
         remote::timed_out(timeout).into()
     }
 
+    pub(super) fn from_reply(code: SqlState, message: &str, detail: Option<&str>) -> Self {
+        let detail = detail.map(|detail| format!(" ({detail:.500})")).unwrap_or_default();
+        let error = Error::new(kind_of(code.code(), message), format_args!("{message:.500}{detail}"));
+        Self { error, code: Some(code), disconnected: false }
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.error.kind()
     }
@@ -68,15 +74,17 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(if tls::is_refusal(&error) { ErrorKind::Config } else { ErrorKind::Unavailable }, error)
+    }
+}
+
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(reply) = error.as_db_error() {
-            let detail = reply.detail().map(|detail| format!(" ({detail:.500})")).unwrap_or_default();
-            return Self {
-                error: Error::new(kind_of(reply), format_args!("{:.500}{detail}", reply.message())),
-                code: Some(reply.code().clone()),
-                disconnected: is_fatal(reply),
-            };
+            let failure = Self::from_reply(reply.code().clone(), reply.message(), reply.detail());
+            return Self { disconnected: is_fatal(reply), ..failure };
         }
         let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
         let outage = io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidInput && !tls::is_refusal(io));
@@ -97,12 +105,11 @@ fn is_fatal(reply: &DbError) -> bool {
     }
 }
 
-fn kind_of(reply: &DbError) -> ErrorKind {
-    let code = reply.code().code();
+fn kind_of(code: &str, message: &str) -> ErrorKind {
     // PgBouncer has one code for all of its errors.
     let bad_login = ["authentication failed", "no such database", "no such user", "unsupported startup"];
     match code.get(..2).unwrap_or_default() {
-        "08" if bad_login.iter().any(|words| reply.message().contains(words)) => ErrorKind::Config,
+        "08" if bad_login.iter().any(|words| message.contains(words)) => ErrorKind::Config,
         // Connections, transaction state (a demoted primary), deadlocks, resources, locks, shutdown, I/O.
         "08" | "25" | "40" | "53" | "57" | "58" => ErrorKind::Unavailable,
         "55" if code == "55P03" => ErrorKind::Unavailable,

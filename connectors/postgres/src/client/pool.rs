@@ -24,7 +24,7 @@ type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 pub(crate) struct Pool {
     pub settings: Settings,
     idle: Mutex<Vec<Connection>>,
-    bridge: Bridge,
+    pub(super) bridge: Bridge,
 }
 
 struct Connection {
@@ -97,11 +97,11 @@ impl Pool {
     fn connect(&self) -> Result<Connection, Failure> {
         let tls = tls::connector(&self.settings)?;
         // Each step of connecting has a time-out of its own.
-        let (client, socket) = self.bridge.block_on(connect::connect(&self.settings, &tls))??;
+        let ((client, socket), _) = self.bridge.block_on(connect::connect(&self.settings, &tls))??;
         Ok(Connection { client, _socket: self.bridge.spawn(socket)? })
     }
 
-    fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T, Failure> {
+    pub(super) fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T, Failure> {
         Ok(self.bridge.block_on_timeout(self.settings.timeout, future)?)
     }
 }

@@ -101,8 +101,11 @@ impl Settings {
     /// The URL without its user, password or options.
     pub fn address(&self) -> String {
         let servers: Vec<_> = self.servers.iter().map(Server::name).collect();
-        let database = self.common.get_dbname().or(self.common.get_user()).unwrap_or_default();
-        format!("postgres://{}/{database}", servers.join(","))
+        format!("postgres://{}/{}", servers.join(","), self.database())
+    }
+
+    pub fn database(&self) -> &str {
+        self.common.get_dbname().or(self.common.get_user()).unwrap_or_default()
     }
 }
 

@@ -9,6 +9,7 @@ use tokio_postgres::types::Type;
 use super::outbox::{Refusal, damaged};
 use super::table::Table;
 use crate::client::{Failure, Session, Statement};
+use crate::schema::literal;
 
 /// The rows of a group are tried together first.
 const GROUP_ROWS: usize = 1000;
@@ -97,8 +98,4 @@ fn block(table: &Table, statement: &str, sets_aside: bool) -> String {
          END"
     );
     format!("DO {}", literal(&body))
-}
-
-fn literal(text: &str) -> String {
-    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }

@@ -1,0 +1,29 @@
+//! How far an import has got.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The texts of a row's first columns in some order.
+pub(super) type Key = Vec<String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Position {
+    /// The names of the primary key's columns.
+    pub key: Vec<String>,
+    /// The name of the rising column.
+    pub rising: Option<String>,
+    /// What is left of the first reading, by number.
+    pub ranges: BTreeMap<usize, Range>,
+    /// Rows up to this value of the rising column have been read, or are left to the ranges.
+    pub settled: Option<String>,
+    /// The last row that was read above that: its rising value, and then its key.
+    pub after: Option<Key>,
+}
+
+/// Rows by primary key. `None` is no bound.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Range {
+    pub after: Option<Key>,
+    pub through: Option<Key>,
+}
