@@ -27,6 +27,7 @@ pages! {
     format "format.md";
     from_trident "from-trident.md";
     guarantees "guarantees.md";
+    import "import.md" "postgres";
     joins "joins.md";
     kafka "kafka.md" "kafka";
     operations "operations.md" "embedded" "server";
@@ -37,6 +38,7 @@ pages! {
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
+    replication "replication.md" "postgres";
     rows "rows.md";
     serving "serving.md" "server";
     sinks "sinks.md" "embedded" "files";

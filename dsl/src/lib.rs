@@ -44,7 +44,9 @@ mod tuples;
 pub use data::{Data, Key, Value};
 pub use emitter::Emitter;
 pub use grouped::{GroupedStream, KeyRef, KeyedEmitter};
-use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, Text, Txid, sink, spout, store};
+use leister_core::{
+    Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid, sink, spout, store,
+};
 pub use partition::Partition;
 pub use stream::Stream;
 pub use topology::Topology;

@@ -28,8 +28,6 @@ const COLUMNS: &str = "
 pub(crate) struct Described {
     pub table: Table,
     pub oid: u32,
-    /// Its name in SQL.
-    pub quoted: String,
     /// For each of the table's columns.
     pub details: Vec<Details>,
 }
@@ -71,7 +69,7 @@ pub(crate) fn describe(schema: &Schema, name: &str) -> Result<Described, Failure
     key.sort_by_key(place);
     let rows = found.get::<_, Option<i64>>(4).unwrap_or(0).max(0) as u64;
     let table = Table { name: format!("{}.{}", shown(namespace), shown(name)), sql, columns, key, rows };
-    Ok(Described { table, oid, quoted, details })
+    Ok(Described { table, oid, details })
 }
 
 /// As a user would write it.

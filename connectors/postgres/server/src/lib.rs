@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use harness::server::{Server, output};
 
@@ -14,6 +15,11 @@ pub struct Postgres {
 impl Postgres {
     pub fn start() -> Self {
         Self::with_options("-c fsync=off")
+    }
+
+    /// One whose tables can be replicated.
+    pub fn logical() -> Self {
+        Self::with_options("-c fsync=off -c wal_level=logical -c max_replication_slots=50")
     }
 
     pub fn with_options(options: &str) -> Self {
@@ -73,8 +79,13 @@ impl Postgres {
 
     /// What `psql` prints: a line for each row, with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
+        output(self.psql().args(["-c", sql]))
+    }
+
+    pub fn psql(&self) -> Command {
         let mut psql = self.server.command("psql");
-        output(psql.env("PGCLIENTENCODING", "UTF8").args(["-XAtq", "-d", &self.url(), "-c", sql]))
+        psql.env("PGCLIENTENCODING", "UTF8").args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", &self.url()]);
+        psql
     }
 
     /// The whole database as plain SQL, without the commands that only `psql` knows.
