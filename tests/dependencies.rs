@@ -45,8 +45,9 @@ fn a_connector_depends_on_the_core_and_the_formats_alone() {
     assert_depends_only_on(&packages, "leister-formats", &["leister-core"]);
     for folder in Path::new(ROOT).join("connectors").read_dir().unwrap() {
         let name = format!("leister-{}", folder.unwrap().file_name().display());
-        assert_depends_only_on(&packages, &name, &["leister-core", "leister-formats"]);
+        assert_depends_only_on(&packages, &name, &["leister-core", "leister-database", "leister-formats"]);
     }
+    assert_depends_only_on(&packages, "leister-database", &["leister-core", "leister-formats"]);
 }
 
 #[test]

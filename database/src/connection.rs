@@ -23,6 +23,8 @@ pub trait Connection: Send {
     fn select(&mut self, sql: &str, row: &mut dyn FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error>;
 
     /// Names all work that is at this stage. A name stays the same for as long as the work stays there.
+    ///
+    /// It leaves out the queries of spouts: they write nothing, and one may be held back until this spout has loaded.
     fn open_work(&mut self, stage: Stage) -> Result<Vec<String>, Error>;
 
     /// Why rows may still come with lower values in this column after all open work has ended, if they may.

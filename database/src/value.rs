@@ -36,6 +36,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    fn time<'de, V: Visitor<'de>>(self, zone: &str, visitor: V) -> Result<V::Value, Error> {
+        let text = self.required()?;
+        match text.split_once(' ') {
+            Some((date, time)) if !time.ends_with("BC") => {
+                visitor.visit_string([date, "T", time.strip_suffix("+00").unwrap_or(time), zone].concat())
+            }
+            _ => visitor.visit_str(text),
+        }
+    }
+
     fn bytes(self) -> Result<Cow<'a, [u8]>, Error> {
         let text = self.required()?;
         match text.strip_prefix("\\x").filter(|_| self.kind == Kind::Bytes) {
@@ -84,9 +94,9 @@ impl<'de> Deserializer<'de> for Value<'_> {
             Kind::Integer => self.integer(visitor),
             Kind::Float => self.deserialize_f64(visitor),
             Kind::Json => self.json(visitor),
-            Kind::Bytes | Kind::Decimal | Kind::Instant | Kind::DateTime | Kind::Text => {
-                self.deserialize_str(visitor)
-            }
+            // `Timestamp` asks in this way, and needs a zone.
+            Kind::Instant | Kind::DateTime => self.time("Z", visitor),
+            Kind::Bytes | Kind::Decimal | Kind::Text => self.deserialize_str(visitor),
         }
     }
 
@@ -104,13 +114,10 @@ impl<'de> Deserializer<'de> for Value<'_> {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let text = self.required()?;
-        let is_time = matches!(self.kind, Kind::Instant | Kind::DateTime) && !self.is_array;
-        match is_time.then(|| text.split_once(' ')).flatten() {
-            Some((date, time)) if !time.ends_with("BC") => {
-                visitor.visit_string([date, "T", time.strip_suffix("+00").unwrap_or(time), "Z"].concat())
-            }
-            _ => visitor.visit_str(text),
+        match self.kind {
+            Kind::Instant if !self.is_array => self.time("Z", visitor),
+            Kind::DateTime if !self.is_array => self.time("", visitor),
+            _ => visitor.visit_str(self.required()?),
         }
     }
 

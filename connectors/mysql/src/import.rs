@@ -12,7 +12,7 @@ use crate::client::{Client, literal};
 /// the same one again on its connection is taken for the first, which only makes the wait longer.
 const STATEMENTS: &str = "
     SELECT CONCAT('the statement ', CONCAT_WS('-', CRC32(INFO) /*M! , QUERY_ID */), ' of the connection ', ID)
-    FROM information_schema.PROCESSLIST WHERE INFO IS NOT NULL AND ID <> CONNECTION_ID()";
+    FROM information_schema.PROCESSLIST WHERE INFO NOT LIKE 'SELECT /* leister */%' AND ID <> CONNECTION_ID()";
 
 const IS_REPLICA: &str = "
     SELECT 1 FROM information_schema.PROCESSLIST
@@ -68,7 +68,7 @@ impl Connection for Importer {
     }
 
     fn select(&mut self, sql: &str, row: &mut dyn FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
-        self.client.select(sql, row)
+        self.client.select(&sql.replacen("SELECT", "SELECT /* leister */", 1), row)
     }
 
     fn open_work(&mut self, stage: Stage) -> Result<Vec<String>, Error> {

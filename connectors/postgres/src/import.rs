@@ -5,7 +5,7 @@ use leister_database::{Column, Connection, Database, Dialect, Stage, Table};
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::catalog::describe;
-use crate::client::{Failure, TEXT_SETTINGS, Wire};
+use crate::client::{Failure, ONLY_READS, TEXT_SETTINGS, Wire};
 use crate::schema::{Schema, literal};
 use crate::store::PostgresStore;
 
@@ -15,7 +15,7 @@ const RUNNING: &str = "
     SELECT format('the transaction %s of the server process %s', l.virtualxid, l.pid)
     FROM pg_locks l JOIN pg_stat_activity a USING (pid)
     WHERE l.locktype = 'virtualxid' AND l.virtualxid = l.virtualtransaction AND l.pid <> pg_backend_pid()
-      AND a.datname = current_database() AND a.usesysid IS NOT NULL";
+      AND a.datname = current_database() AND a.usesysid IS NOT NULL AND a.application_name <> 'leister reading'";
 
 const PREPARED: &str = "
     SELECT format('the prepared transaction %L (%s)', gid, transaction)
@@ -68,7 +68,8 @@ impl Connection for Importer {
     fn select(&mut self, sql: &str, row: &mut dyn FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
         // They last for this query alone, as PgBouncer needs.
         let settings = TEXT_SETTINGS.map(|setting| format!("SET LOCAL {setting}; ")).concat();
-        let outcome = self.wire.query(&format!("{settings}{sql}"), &mut |cells| Ok(row(cells)?));
+        let outcome =
+            self.wire.query(&format!("{settings}{ONLY_READS}; {sql}"), &mut |cells| Ok(row(cells)?));
         outcome.map_err(|failure| at_server(&self.schema, failure))
     }
 

@@ -9,6 +9,7 @@ pub(super) type Key = Vec<String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Position {
+    pub table: String,
     /// The names of the primary key's columns.
     pub key: Vec<String>,
     /// The name of the rising column.

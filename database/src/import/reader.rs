@@ -89,6 +89,7 @@ impl Reader<'_> {
     fn plan(&self, connection: &mut dyn Connection) -> Result<Position, Error> {
         let ranges = self.source.split(connection, self.options.connections * RANGES_PER_CONNECTION)?;
         let mut position = Position {
+            table: self.source.table.name.clone(),
             key: self.source.table.key_names(),
             rising: self.source.rising().map(|column| column.name.clone()),
             ranges: ranges.into_iter().enumerate().collect(),

@@ -134,20 +134,18 @@ impl<T: 'static> TableSpout<T> {
 }
 
 fn check_position(position: &Position, source: &Source) -> Result<(), Error> {
-    let (key, rising) = (source.table.key_names(), source.rising().map(|column| column.name.clone()));
-    if position.key == key && position.rising == rising {
+    let describe = |table: &str, key: &[String], rising: Option<&String>| {
+        let rising = rising.map_or("no rising column".into(), |name| format!("the rising column {name}"));
+        format!("{table} by the key ({}) and {rising}", key.join(", "))
+    };
+    let before = describe(&position.table, &position.key, position.rising.as_ref());
+    let now =
+        describe(&source.table.name, &source.table.key_names(), source.rising().map(|column| &column.name));
+    if before == now {
         return Ok(());
     }
-    let describe = |key: &[String], rising: &Option<String>| {
-        let rising =
-            rising.as_ref().map_or("no rising column".into(), |name| format!("the rising column {name}"));
-        format!("the key ({}) and {rising}", key.join(", "))
-    };
-    let (before, now) = (describe(&position.key, &position.rising), describe(&key, &rising));
-    let message = format!(
-        "{} was imported by {before}, and now has {now}; go back, or rename the spout to import it again",
-        source.table.name
-    );
+    let message =
+        format!("it has read {before}, and cannot go on with {now}; go back, or start the job afresh");
     Err(Error::new(ErrorKind::Mismatch, message))
 }
 

@@ -137,6 +137,19 @@ pub fn a_slow_transaction_is_not_skipped<S: Subject>(start: impl Fn() -> S) {
     assert_eq!(sorted(Reading::new(assuming()).rest().unwrap()), [1, 2, 3, 5]);
 }
 
+/// The first has more than it may read ahead, so its query stays open.
+pub fn a_spout_that_is_held_back_holds_up_no_other<S: Subject>(start: impl Fn() -> S) {
+    let server = start();
+    make_orders(&server, 2);
+    server.sql("CREATE TABLE wide (id varchar(9) PRIMARY KEY, n text)");
+    server.sql(&format!("INSERT INTO wide SELECT n, REPEAT('x', 60000) FROM {}", S::numbers(1000)));
+    let mut held =
+        Reading::new(TableSpout::<(String, String)>::new(server.database(), "wide").connections(1));
+    held.take(1);
+    assert_eq!(sorted(Reading::new(orders(&server).rising("id")).rest().unwrap()), [1, 2]);
+    assert_eq!(held.rest().unwrap().len(), 999);
+}
+
 pub fn mistakes_are_refused<S: Subject>(start: impl Fn() -> S) {
     let server = start();
     make_orders(&server, 2);

@@ -41,7 +41,7 @@ pub trait Subject {
 macro_rules! tests {
     ($start:expr) => {
         $crate::tests!($start => it_conforms odd_keys_are_read_once kills_and_a_crash_lose_nothing
-            a_slow_transaction_is_not_skipped mistakes_are_refused);
+            a_slow_transaction_is_not_skipped a_spout_that_is_held_back_holds_up_no_other mistakes_are_refused);
     };
     ($start:expr => $($case:ident)*) => {$(
         #[test]

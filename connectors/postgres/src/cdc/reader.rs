@@ -113,7 +113,11 @@ impl Reader {
     fn table_position(&self, source: &Source, stored: Option<&Position>) -> Result<TablePosition, Failure> {
         let (table, oid) = (&source.described.table, source.described.oid);
         let key = table.key_names();
-        let change = match stored.and_then(|position| position.tables.get(&source.name)) {
+        // The table may have been renamed, or be spelled in another way.
+        let known = stored.and_then(|Position { tables, .. }| {
+            tables.get(&source.name).or_else(|| tables.values().find(|known| known.oid == oid))
+        });
+        let change = match known {
             Some(known) if known.oid != oid => "has been dropped and made again",
             Some(known) if known.key != key => "has another primary key",
             Some(known) => return Ok(known.clone()),

@@ -10,7 +10,8 @@ use tokio_postgres::types::Type;
 
 use super::event::Event;
 use super::position::Lsn;
-use crate::client::{Failure, Pool, TEXT_SETTINGS, Wire};
+use crate::client::{Failure, ONLY_READS, Pool, TEXT_SETTINGS, Wire};
+use crate::schema::quote;
 
 const SLOT: &str = "
     SELECT confirmed_flush_lsn::text, wal_status IS NOT DISTINCT FROM 'lost',
@@ -85,7 +86,7 @@ impl Slot<'_> {
 
     /// A connection on which the changes after `lsn` arrive.
     pub fn stream(&self, lsn: Lsn, publication: &str) -> Result<Wire, Failure> {
-        let publication = crate::schema::quote(publication).replace('\'', "''");
+        let publication = quote(publication).replace('\'', "''");
         let options = format!("proto_version '1', publication_names '{publication}'");
         self.when_free(|| {
             self.check(lsn)?;
@@ -101,6 +102,7 @@ impl Slot<'_> {
         wire.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")?;
         let lsn = self.create(wire, &format!("{name} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"))?;
         wire.run(&format!("DROP_REPLICATION_SLOT {name}"))?;
+        wire.run(ONLY_READS)?;
         Ok(lsn)
     }
 

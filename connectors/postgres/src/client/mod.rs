@@ -14,4 +14,4 @@ pub(crate) use error::Failure;
 pub(crate) use lock::Lock;
 pub(crate) use pool::{Pool, Session, Statement};
 pub(crate) use settings::Settings;
-pub(crate) use wire::{Message, TEXT_SETTINGS, Wire};
+pub(crate) use wire::{Message, ONLY_READS, TEXT_SETTINGS, Wire};

@@ -27,6 +27,9 @@ pub(crate) const TEXT_SETTINGS: [&str; 8] = [
     "idle_in_transaction_session_timeout = 0",
 ];
 
+/// Marks a transaction that only reads for a spout, so that no import waits for it.
+pub(crate) const ONLY_READS: &str = "SET LOCAL application_name = 'leister reading'";
+
 const READ_BYTES: usize = 128 << 10;
 /// The server's own limit.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;

@@ -61,7 +61,7 @@ fn an_idle_slot_moves_on_but_only_as_far_as_the_job_has_committed() {
 #[test]
 fn missing_changes_are_an_error_with_the_remedy() {
     let postgres = with_stock(1);
-    let wal = "SELECT pg_switch_wal(); INSERT INTO stock SELECT max(id) + 1, 0 FROM stock; CHECKPOINT;";
+    let wal = "SELECT pg_switch_wal(); INSERT INTO stock SELECT count(*) + 1, 0 FROM stock; CHECKPOINT;";
     let cases: [(&[&str], _); 5] = [
         (&["SELECT pg_drop_replication_slot('stock')"], "slot stock is gone"),
         (&[wal, "SELECT pg_replication_slot_advance('stock', pg_current_wal_lsn())"], "past this job's"),
