@@ -46,8 +46,10 @@ fn a_connector_depends_on_the_core_the_formats_and_the_lake_alone() {
     assert_depends_only_on(&packages, "leister-lake", &["leister-core", "leister-formats"]);
     for folder in Path::new(ROOT).join("connectors").read_dir().unwrap() {
         let name = format!("leister-{}", folder.unwrap().file_name().display());
-        assert_depends_only_on(&packages, &name, &["leister-core", "leister-formats", "leister-lake"]);
+        let shared = ["leister-core", "leister-database", "leister-formats", "leister-lake"];
+        assert_depends_only_on(&packages, &name, &shared);
     }
+    assert_depends_only_on(&packages, "leister-database", &["leister-core", "leister-formats"]);
 }
 
 #[test]
