@@ -28,6 +28,7 @@ pages! {
     from_trident "from-trident.md";
     guarantees "guarantees.md";
     hdfs "hdfs.md" "embedded" "hdfs";
+    import "import.md" "postgres";
     joins "joins.md";
     kafka "kafka.md" "kafka";
     lake "lake.md" "files";
@@ -40,6 +41,7 @@ pages! {
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
+    replication "replication.md" "postgres";
     rows "rows.md";
     serving "serving.md" "server";
     sinks "sinks.md" "embedded" "files";

@@ -20,7 +20,7 @@ pub(crate) struct Clock {
 }
 
 /// Those of a table.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Clocks {
     pub(super) timestamp: Clock,
     pub(super) date: Clock,
@@ -99,7 +99,11 @@ impl Clocks {
         let zone = Some("time-zone");
         let fields = options.family("fields.", ".format").into_iter().map(|(name, _)| {
             let key = format!("fields.{name}.format");
-            Ok((name.to_owned(), Clock::of(options, Some(&key), zone)?, Clock::of(options, Some(&key), None)?))
+            Ok((
+                name.to_owned(),
+                Clock::of(options, Some(&key), zone)?,
+                Clock::of(options, Some(&key), None)?,
+            ))
         });
         Ok(Self {
             timestamp: Clock::of(options, Some("timestamp-format"), zone)?,
