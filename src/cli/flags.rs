@@ -95,6 +95,11 @@ impl Flags {
         self.process.unwrap_or(0) == 0
     }
 
+    /// The server's settings if this process serves, so that a program can [bind](ServerConfig::bind) a further port.
+    pub fn server_config(&self) -> anyhow::Result<Option<ServerConfig>> {
+        self.server(None)
+    }
+
     /// Everything but the server.
     pub(super) fn config(&self) -> anyhow::Result<Config> {
         let mut config = match (&self.data_dir, &self.store) {

@@ -21,6 +21,8 @@ mod flags;
 mod output;
 mod program;
 mod progress;
+#[doc(hidden)]
+pub mod remote;
 mod serving;
 mod signals;
 mod store;

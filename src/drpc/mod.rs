@@ -19,3 +19,10 @@ pub struct Answer<T> {
     /// Every state was read as this committed batch left it.
     pub txid: Txid,
 }
+
+impl<T> Answer<T> {
+    /// An answer that the program has made from what it read at this batch.
+    pub fn new(value: T, txid: Txid) -> Self {
+        Self { value, txid }
+    }
+}

@@ -57,17 +57,21 @@ impl Access {
             || address.is_ok_and(|address| self.any_address || address.is_loopback())
     }
 
+    pub fn admits(&self, given: &[u8]) -> bool {
+        self.token.as_ref().is_none_or(|token| given.ct_eq(token.as_bytes()).into())
+    }
+
     /// Guards everything that tells of the topology or runs in it.
     pub fn check_caller(&self, headers: &HeaderMap) -> Result<(), Failure> {
-        let Some(token) = &self.token else {
+        if self.token.is_none() {
             if headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
                 return Err(Failure::refused(StatusCode::FORBIDDEN, "pages of other sites may not ask"));
             }
             return Ok(());
-        };
+        }
         let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, given)) if given.trim().as_bytes().ct_eq(token.as_bytes()).into() => Ok(()),
+            Some((_, given)) if self.admits(given.trim().as_bytes()) => Ok(()),
             Some(_) => Err(Failure::refused(StatusCode::UNAUTHORIZED, "the token is wrong")),
             None => Err(Failure::refused(StatusCode::UNAUTHORIZED, "send `Authorization: Bearer TOKEN`")),
         }

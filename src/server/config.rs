@@ -1,9 +1,11 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::misconfigured;
-use crate::Error;
+use crate::{Answer, Client, Error};
 
 /// Where a topology listens, who may ask it, and how much a client may take. By default nothing listens.
 ///
@@ -29,6 +31,7 @@ pub struct ServerConfig {
     pub(super) allow_control: bool,
     pub(super) allow_events: bool,
     pub(super) allow_inspect: bool,
+    pub(super) functions: Vec<OwnFunction>,
 }
 
 impl ServerConfig {
@@ -116,6 +119,27 @@ impl ServerConfig {
         self
     }
 
+    /// Serves a DRPC function that the program answers itself, outside the topology. `answer` gets the job's client and
+    /// the argument, and gives JSON. It runs on the server's thread, so it must not block.
+    ///
+    /// ```
+    /// use leister::server::ServerConfig;
+    ///
+    /// let server = ServerConfig::new().function("lower", |client, word| client.execute("count", word.to_lowercase()));
+    /// ```
+    pub fn function<F>(
+        mut self,
+        name: impl Into<String>,
+        answer: impl Fn(&Client, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Answer<String>, Error>> + Send + 'static,
+    {
+        let answer: Arc<Answering> = Arc::new(move |client: &Client, args| Box::pin(answer(client, args)));
+        self.functions.push(OwnFunction { name: name.into(), answer });
+        self
+    }
+
     /// The most open streams of events. Past it, HTTP answers 503. Default: 100.
     pub fn max_subscribers(mut self, subscribers: usize) -> Self {
         self.limits.subscribers = subscribers;
@@ -158,6 +182,25 @@ impl ServerConfig {
     pub fn transfer_timeout(mut self, timeout: Duration) -> Self {
         self.limits.transfer_timeout = timeout;
         self
+    }
+}
+
+type Reply = Pin<Box<dyn Future<Output = Result<Answer<String>, Error>> + Send>>;
+type Answering = dyn Fn(&Client, String) -> Reply + Send + Sync;
+
+#[derive(Clone)]
+pub(super) struct OwnFunction {
+    pub name: String,
+    pub answer: Arc<Answering>,
+}
+
+// Settings were safe to unwind over before they could hold a function, and nothing here changes one.
+impl std::panic::UnwindSafe for OwnFunction {}
+impl std::panic::RefUnwindSafe for OwnFunction {}
+
+impl fmt::Debug for OwnFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
     }
 }
 

@@ -5,7 +5,7 @@ use hyper::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::access::Access;
-use super::config::{Limits, ServerConfig};
+use super::config::{Limits, OwnFunction, ServerConfig};
 use super::events::Events;
 use super::failure::Failure;
 use crate::drpc::Service;
@@ -31,6 +31,7 @@ pub(super) struct Context {
     pub inspected: Option<Client>,
     pub inspections: Arc<Semaphore>,
     pub events: Option<Events>,
+    own_functions: Vec<(OwnFunction, Client)>,
     large_requests: Semaphore,
     /// Idle connections queue here, and the one that gets a permit closes.
     evictions: Semaphore,
@@ -50,6 +51,7 @@ impl Context {
             inspected: None,
             inspections: Arc::new(Semaphore::new(MAX_INSPECTIONS)),
             events: None,
+            own_functions: Vec::new(),
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
             evictions: Semaphore::new(0),
         }
@@ -61,6 +63,8 @@ impl Context {
         self.controlled = client_if(config.allow_control);
         self.inspected = client_if(config.allow_inspect);
         self.events = client_if(config.allow_events).map(|client| Events::new(client, self.limits));
+        self.own_functions =
+            config.functions.iter().filter_map(|it| Some((it.clone(), client?.clone()))).collect();
         self
     }
 
@@ -76,7 +80,15 @@ impl Context {
         let args = String::from_utf8(args).map_err(|error| {
             Failure::bad_query(StatusCode::BAD_REQUEST, format_args!("the argument is not UTF-8: {error}"))
         })?;
-        Ok(self.service.execute(function, args).await?)
+        Ok(match self.own_functions.iter().find(|(own, _)| own.name == function) {
+            Some((own, client)) => (own.answer)(client, args).await?,
+            None => self.service.execute(function, args).await?,
+        })
+    }
+
+    pub fn functions(&self) -> Vec<String> {
+        let own = self.own_functions.iter().map(|(own, _)| own.name.clone());
+        self.service.functions().into_iter().chain(own).collect()
     }
 
     /// Leave to hold a request of this size, so that memory is not the connections times the size limit.

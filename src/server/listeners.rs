@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::access::Access;
 use super::config::Limits;
 use super::context::Context;
-use super::{Server, ServerConfig, misconfigured};
+use super::{Port, Server, ServerConfig, misconfigured};
 use crate::drpc::Service;
 use crate::{Client, Error};
 
 /// Connections that may wait to be accepted. With too few, a burst of clients waits a second to retry.
 const BACKLOG: i32 = 4096;
+const ALLOW: &str = "allow unauthenticated access (--allow-unauthenticated)";
 
 /// Bound ports that do not answer yet.
 pub(crate) struct Listeners {
@@ -28,18 +29,12 @@ impl Listeners {
     pub(crate) fn bind(config: &ServerConfig) -> Result<Self, Error> {
         let http = config.http.as_deref().map(|addr| Address::resolve("HTTP", addr)).transpose()?;
         let thrift = config.thrift.as_deref().map(|addr| Address::resolve("Thrift", addr)).transpose()?;
-        if !config.allow_unauthenticated {
-            const ALLOW: &str = "allow unauthenticated access (--allow-unauthenticated)";
-            if let Some(http) = http.as_ref().filter(|http| !http.is_loopback() && config.token.is_none()) {
-                return Err(http.refusal(format_args!(
-                    "anyone who reaches it could query; set a token, listen on 127.0.0.1, or {ALLOW}"
-                )));
-            }
-            if let Some(thrift) = thrift.as_ref().filter(|thrift| !thrift.is_loopback()) {
-                return Err(thrift.refusal(format_args!(
-                    "Thrift carries no token, so anyone who reaches it could query; listen on 127.0.0.1, or {ALLOW}"
-                )));
-            }
+        http.iter().try_for_each(|http| http.check_guarded(config))?;
+        if let Some(thrift) = thrift.as_ref().filter(|it| !it.is_loopback() && !config.allow_unauthenticated)
+        {
+            return Err(thrift.refusal(format_args!(
+                "Thrift carries no token, so anyone who reaches it could query; listen on 127.0.0.1, or {ALLOW}"
+            )));
         }
         Ok(Self {
             config: config.clone(),
@@ -70,6 +65,30 @@ impl Listeners {
     }
 }
 
+impl ServerConfig {
+    /// Binds `HOST:PORT` now, for a protocol that the program serves itself. The rules are those of HTTP: off loopback
+    /// it needs a token. Errors call the protocol by this name.
+    ///
+    /// ```
+    /// use leister::server::ServerConfig;
+    ///
+    /// let port = ServerConfig::new().token("s3cret").bind("Gopher", "127.0.0.1:0")?;
+    /// assert!(port.admits(b"s3cret") && !port.admits(b"guess"));
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn bind(&self, protocol: &'static str, addr: &str) -> Result<Port, Error> {
+        let address = Address::resolve(protocol, addr)?;
+        address.check_guarded(self)?;
+        Ok(Port {
+            access: Access::new(self, address.is_loopback())?,
+            max_connections: self.limits.checked()?.connections,
+            #[cfg(feature = "tls")]
+            tls: self.tls.as_ref().map(|(chain, key)| super::tls::acceptor(chain, key)).transpose()?,
+            listener: address.bind()?,
+        })
+    }
+}
+
 #[cfg(feature = "cli")]
 pub(crate) fn is_loopback(address: &str) -> bool {
     Address::resolve("HTTP", address).is_ok_and(|address| address.is_loopback())
@@ -92,6 +111,15 @@ impl<'a> Address<'a> {
 
     fn is_loopback(&self) -> bool {
         self.resolved.iter().all(|addr| addr.ip().to_canonical().is_loopback())
+    }
+
+    fn check_guarded(&self, config: &ServerConfig) -> Result<(), Error> {
+        if self.is_loopback() || config.token.is_some() || config.allow_unauthenticated {
+            return Ok(());
+        }
+        Err(self.refusal(format_args!(
+            "anyone who reaches it could query; set a token, listen on 127.0.0.1, or {ALLOW}"
+        )))
     }
 
     fn bind(self) -> Result<TcpListener, Error> {

@@ -15,6 +15,7 @@ mod failure;
 mod http;
 mod listeners;
 mod mount;
+mod port;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -27,6 +28,7 @@ pub(crate) use listeners::Listeners;
 #[cfg(feature = "cli")]
 pub(crate) use listeners::is_loopback;
 pub use mount::{Routes, RoutesBody};
+pub use port::Port;
 pub(crate) use thread::Server;
 
 use crate::{Error, ErrorKind};

@@ -13,6 +13,7 @@ mod persist;
 mod persister;
 mod query;
 mod reads;
+mod row_fold;
 mod row_range;
 mod row_reads;
 mod row_state;

@@ -6,14 +6,13 @@ mod inspect;
 mod inspect_running;
 mod json;
 mod query;
-mod remote;
 mod restore;
 mod wordcount;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use leister::cli;
+use leister::cli::{self, remote};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

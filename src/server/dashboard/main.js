@@ -8,6 +8,7 @@ import { seconds } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { extended } from "./history.js";
 import { offerFunctions } from "./query.js";
+import { offerSql } from "./sql.js";
 import { showLocked, showMetrics, showRestart, showUnreachable } from "./status.js";
 import { drawErrors, drawLoad, drawMembers, drawParts, drawSetAside, drawWatermarks } from "./tables.js";
 import { drawTiles } from "./tiles.js";
@@ -32,6 +33,7 @@ async function refresh() {
     topology = /** @type {Topology} */ (await (await get("dashboard/topology.json")).json());
     [samples, graph] = [[], null];
     offerFunctions(topology.functions);
+    offerSql(topology.functions);
     offerStates(topology.browsable);
   }
   samples = extended(samples, metrics, topology.bounds);

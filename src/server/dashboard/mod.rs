@@ -29,6 +29,7 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/dashboard/main.js" => (SCRIPT, include_str!("main.js")),
         "/dashboard/query.js" => (SCRIPT, include_str!("query.js")),
         "/dashboard/requests.js" => (SCRIPT, include_str!("requests.js")),
+        "/dashboard/sql.js" => (SCRIPT, include_str!("sql.js")),
         "/dashboard/status.js" => (SCRIPT, include_str!("status.js")),
         "/dashboard/tables.js" => (SCRIPT, include_str!("tables.js")),
         "/dashboard/tiles.js" => (SCRIPT, include_str!("tiles.js")),
@@ -56,15 +57,10 @@ pub(super) struct Topology {
 }
 
 impl Topology {
-    pub fn of(service: &dyn Service) -> Self {
+    pub fn of(service: &dyn Service, functions: Vec<String>) -> Self {
         let mut bounds: Vec<_> =
             Histogram::default().buckets().map(|(bound, _)| bound.as_secs_f64()).collect();
         bounds.pop();
-        Self {
-            graph: service.graph(),
-            functions: service.functions(),
-            browsable: service.browsable(),
-            bounds,
-        }
+        Self { graph: service.graph(), functions, browsable: service.browsable(), bounds }
     }
 }

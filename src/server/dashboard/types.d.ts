@@ -126,3 +126,9 @@ interface StatePage {
   entries: { key: string; lines: string[]; rows: number | null }[];
   next: string | null;
 }
+
+/** The reply of the DRPC function `sql_table`. */
+interface SqlTable {
+  columns: { name: string; kind: "text" | "number" | "json" }[];
+  rows: (string | null)[][];
+}

@@ -44,7 +44,9 @@ pub(super) async fn route(context: &Context, request: Request<RequestBody>) -> R
         _ if path == "/inspect" || path.starts_with("/inspect/") => inspect::get(context, &head.uri).await,
         "/metrics" => Ok(reply::ok(PROMETHEUS, context.to_prometheus())),
         "/topology.mmd" => Ok(reply::ok(reply::TEXT, context.service.graph().to_mermaid())),
-        "/dashboard/topology.json" => reply::json(&dashboard::Topology::of(&*context.service)),
+        "/dashboard/topology.json" => {
+            reply::json(&dashboard::Topology::of(&*context.service, context.functions()))
+        }
         "/dashboard/metrics.json" => reply::json(&dashboard::figures(&*context.service, head.uri.query())),
         "/dashboard/state.json" => super::browse::get(context, head.uri.query().unwrap_or_default()).await,
         _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such page; queries go to /drpc/FUNCTION/ARGS")),

@@ -57,6 +57,25 @@ impl Topology {
         self.add_function(Some(name), query)
     }
 
+    /// Like [`new_function`](Self::new_function), for a function that only the program can call.
+    ///
+    /// ```
+    /// # use leister::prelude::*;
+    /// let topology = Topology::new("numbers");
+    /// let double = topology.new_unnamed_function(|numbers: Stream<u32>| numbers.map(|number| 2 * number));
+    /// let running = topology.start(Config::new())?;
+    /// assert_eq!(running.client().call(&double, 4).wait()?.value, [8]);
+    /// assert!(running.client().functions().is_empty());
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn new_unnamed_function<A: Value, R: Data>(
+        &self,
+        query: impl FnOnce(Stream<A>) -> Stream<R>,
+    ) -> Function<A, R> {
+        self.add_function(None, query)
+    }
+
     #[track_caller]
     pub(crate) fn add_function<A: Value, R: Data>(
         &self,

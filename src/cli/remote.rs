@@ -1,14 +1,14 @@
-//! Requests to a running job's server.
+//! Requests to a running job's server, for the project's own commands.
 
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::Agent;
-use ureq::http::{Method, Request, Uri};
+use ureq::http::{Method, Request, StatusCode, Uri};
 
 /// Twice a server's own default, so that its more telling error comes first.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,6 +27,23 @@ pub struct Remote {
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
+
+/// A reply that is an error.
+#[derive(Debug)]
+pub struct Refusal {
+    base: String,
+    pub status: StatusCode,
+    /// In the server's words, with any control characters.
+    pub cause: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} answered {}: {}", self.base, self.status, self.cause.replace(char::is_control, " "))
+    }
+}
+
+impl std::error::Error for Refusal {}
 
 /// Text as one segment of a path, or one value of a query.
 pub fn escape(text: &str) -> impl std::fmt::Display {
@@ -67,7 +84,9 @@ impl Remote {
         if !reply.status().is_success() {
             let failure: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
             let cause = failure["errorMessage"].as_str().unwrap_or("is it a Leister server?");
-            bail!("{base} answered {}: {}", reply.status(), cause.replace(char::is_control, " "));
+            return Err(
+                Refusal { base: base.to_owned(), status: reply.status(), cause: cause.to_owned() }.into()
+            );
         }
         Ok(body)
     }
@@ -87,7 +106,7 @@ fn agent(url: &Uri, options: &Remote, timeout: Option<Duration>) -> anyhow::Resu
         #[cfg(feature = "tls")]
         Some("https") => config = config.tls_config(trust(options.ca_file.as_deref())?),
         #[cfg(not(feature = "tls"))]
-        Some("https") => return Err(leister::cli::missing_feature("tls")),
+        Some("https") => return Err(super::missing_feature("tls")),
         _ => ensure!(options.ca_file.is_none(), "--ca-file needs a --url that starts with https://"),
     }
     Ok(config.build().into())
@@ -101,7 +120,7 @@ fn trust(ca_file: Option<&std::path::Path>) -> anyhow::Result<ureq::tls::TlsConf
     };
     if found.certs.is_empty() {
         let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
-        bail!("there is no certificate to trust{cause}; name a PEM file with --ca-file");
+        anyhow::bail!("there is no certificate to trust{cause}; name a PEM file with --ca-file");
     }
     let roots = found.certs.iter().map(|der| ureq::tls::Certificate::from_der(der).to_owned());
     #[allow(deprecated, reason = "unlike the preferred provider, it builds with a C compiler alone")]
