@@ -9,6 +9,10 @@ mod change;
 pub mod companion;
 mod error;
 mod guarantee;
+#[doc(hidden)]
+pub mod journal;
+#[doc(hidden)]
+pub mod key_text;
 pub mod leb128;
 mod rejected;
 pub mod remote;

@@ -40,7 +40,7 @@ pub struct Flags {
     /// Keep the state in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// Keep the state at redis://… or postgres://…, and resume from there
+    /// Keep the state at redis://…, postgres://…, mongodb://… or cassandra://…, and resume from there
     #[arg(long, value_name = "URL", conflicts_with = "data_dir", group = "shared")]
     pub store: Option<String>,
     /// Keep every commit at file://… or s3://…, and resume from there. --data-dir is then a cache, which may be lost

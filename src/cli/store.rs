@@ -16,6 +16,16 @@ pub fn store_at(url: &str) -> anyhow::Result<Arc<dyn Store>> {
         Some("postgres" | "postgresql") => Ok(Arc::new(crate::store::PostgresStore::new(url)?)),
         #[cfg(not(feature = "postgres"))]
         Some("postgres" | "postgresql") => Err(super::features::missing_feature("postgres")),
-        _ => bail!("--store takes a URL that starts with redis://, rediss:// or postgres://"),
+        #[cfg(feature = "mongodb")]
+        Some("mongodb" | "mongodb+srv") => Ok(Arc::new(crate::store::MongoStore::new(url)?)),
+        #[cfg(not(feature = "mongodb"))]
+        Some("mongodb" | "mongodb+srv") => Err(super::features::missing_feature("mongodb")),
+        #[cfg(feature = "cassandra")]
+        Some("cassandra") => Ok(Arc::new(crate::store::CassandraStore::new(url)?)),
+        #[cfg(not(feature = "cassandra"))]
+        Some("cassandra") => Err(super::features::missing_feature("cassandra")),
+        _ => bail!(
+            "--store takes a URL that starts with redis://, rediss://, postgres://, mongodb:// or cassandra://"
+        ),
     }
 }

@@ -6,7 +6,11 @@ mod memory;
 
 #[cfg(feature = "embedded")]
 pub use embedded::EmbeddedStore;
+#[cfg(feature = "cassandra")]
+pub use leister_cassandra::CassandraStore;
 pub use leister_core::store::*;
+#[cfg(feature = "mongodb")]
+pub use leister_mongodb::MongoStore;
 #[cfg(feature = "postgres")]
 pub use leister_postgres::PostgresStore;
 #[cfg(feature = "redis")]

@@ -4,12 +4,9 @@ use std::borrow::Cow;
 use std::io::Write as _;
 
 use leister_core::store::{Record, Role};
-use leister_core::{Error, ErrorKind, Guarantee, Txid};
+use leister_core::{Error, ErrorKind, Guarantee, Txid, key_text};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-
-/// Comes before a key that is spelled as JSON and not as a plain string.
-const JSON_KEY: &[u8] = b"json:";
 
 /// How a [`RedisStore`](crate::RedisStore) writes values. A non-transactional state holds the bare value in both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,31 +72,14 @@ impl Shape {
         if self == Self::Log {
             return out.extend_from_slice(key);
         }
-        let plain = match key {
-            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Some(Cow::Borrowed(text)),
-            [b'"', ..] => {
-                serde_json::from_slice::<String>(key).ok().map(|text| Cow::Owned(text.into_bytes()))
-            }
-            _ => None,
-        };
-        match plain {
-            Some(text) if !text.starts_with(JSON_KEY) => out.extend_from_slice(&text),
-            _ => {
-                out.extend_from_slice(JSON_KEY);
-                out.extend_from_slice(key);
-            }
-        }
+        key_text::encode(key, out);
     }
 
     pub fn decode_key(self, name: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
         if self == Self::Log {
             return Ok(name.into());
         }
-        if let Some(json) = name.strip_prefix(JSON_KEY) {
-            return Ok(json.into());
-        }
-        let text = std::str::from_utf8(name).map_err(|error| damaged(name, error))?;
-        Ok(serde_json::to_vec(text).map_err(|error| damaged(name, error))?.into())
+        key_text::decode(name).map_err(|error| damaged(name, error))
     }
 
     pub fn encode(self, layout: RedisLayout, record: Record<'_>, out: &mut Vec<u8>) {

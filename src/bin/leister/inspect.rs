@@ -26,7 +26,7 @@ pub struct Options {
     #[arg(value_name = "DIR STATE KEY", required_unless_present_any = ["store", "url"], allow_negative_numbers = true)]
     #[arg(value_hint = clap::ValueHint::DirPath)]
     arguments: Vec<OsString>,
-    /// Read redis://… or postgres://… instead of a data folder
+    /// Read redis://…, postgres://…, mongodb://… or cassandra://… instead of a data folder
     #[arg(long, value_name = "URL", conflicts_with = "url")]
     store: Option<String>,
     /// The topology whose log to read in that store

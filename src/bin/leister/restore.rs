@@ -12,7 +12,7 @@ pub struct Options {
     /// The copy of a backup that the job is to take as its data folder
     #[arg(required_unless_present = "store", conflicts_with = "store", value_hint = clap::ValueHint::DirPath)]
     dir: Option<PathBuf>,
-    /// The job's store, redis://… or postgres://…, once its own tools have restored it
+    /// The job's store, such as postgres://…, once its own tools have restored it
     #[arg(long, value_name = "URL")]
     store: Option<String>,
     /// The topology whose log is in that store

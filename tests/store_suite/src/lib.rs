@@ -1,6 +1,7 @@
 //! The tests that every store on a server must pass, and what a connector's own tests share with them.
 
 pub mod job;
+pub mod journaled;
 pub mod maps;
 pub mod rows;
 mod server;

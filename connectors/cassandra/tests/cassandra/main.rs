@@ -1,1 +1,9 @@
-//! Tests.
+//! The Cassandra connector against a real server, which `connectors/cassandra/install` installs.
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod connecting;
+mod gate;
+mod journals;
+mod support;
+mod tables;

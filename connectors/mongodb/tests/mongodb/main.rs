@@ -1,1 +1,8 @@
-//! Tests.
+//! The MongoDB connector against a real server, which `connectors/mongodb/install` installs.
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod connecting;
+mod documents;
+mod journals;
+mod support;

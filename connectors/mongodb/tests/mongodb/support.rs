@@ -1,0 +1,15 @@
+//! What the tests share.
+
+pub use leister::ErrorKind;
+pub use leister::store::{MongoStore, Store};
+pub use store_suite::maps::*;
+pub use test_mongodb::{Mongo, doc};
+
+/// It soon gives up on a server that is down.
+pub fn store_at(port: u16) -> MongoStore {
+    MongoStore::new(test_mongodb::url(port) + "&serverSelectionTimeoutMS=3000").unwrap()
+}
+
+pub fn store(mongo: &Mongo) -> MongoStore {
+    store_at(mongo.server.port)
+}
