@@ -15,6 +15,7 @@ macro_rules! pages {
 pages! {
     architecture "architecture.md";
     backups "backups.md";
+    cassandra "cassandra.md" "cassandra";
     changing "changing.md" "embedded";
     checkpoints "checkpoints.md" "checkpoints";
     cluster "cluster.md";
@@ -29,6 +30,7 @@ pages! {
     guarantees "guarantees.md";
     joins "joins.md";
     kafka "kafka.md" "kafka";
+    mongodb "mongodb.md" "mongodb";
     operations "operations.md" "embedded" "server";
     patterns "patterns.md";
     performance "performance.md" "files";

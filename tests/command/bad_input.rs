@@ -58,6 +58,8 @@ fn a_password_never_shows() {
     for args in [
         "wordcount --store mysql://app:hunter2@unused/db",
         "wordcount --store redis://app:hunter2@x@unused",
+        "wordcount --store mongodb://app:hunter2@127.0.0.1:1",
+        "inspect --store cassandra://app:hunter2@127.0.0.1:1",
         "wordcount --store postgres://app:hunter2@x@unused/db",
         "wordcount --store redis://:hunter2@unused --data-dir data",
         "wordcount redis://:hunter2@unused",

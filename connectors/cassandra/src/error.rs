@@ -68,6 +68,8 @@ impl From<RequestAttemptError> for Failure {
             DbError::ReadTimeout { .. } | DbError::WriteTimeout { .. } | DbError::Overloaded => {
                 (ErrorKind::Unavailable, Cause::Busy)
             }
+            // A table that is being created.
+            DbError::ServerError if says("Unknown CF") => (ErrorKind::Unavailable, Cause::Busy),
             _ => (ErrorKind::Unavailable, Cause::Other),
         };
         Self::new(kind, cause, message)

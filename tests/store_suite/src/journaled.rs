@@ -92,7 +92,7 @@ pub fn a_frozen_writer_is_fenced<S: Store>(
     store.delete(&counts()).unwrap();
 }
 
-/// The usual job, in which every fourth batch also counts [`WIDE`] keys.
+/// The usual job, in which every 200th number also counts [`WIDE`] keys.
 fn wide_job(state: leister::state::StateSpec) -> Topology {
     let topology = Topology::new("job");
     let numbers = Input::of(TOTAL).stream(&topology);
@@ -118,8 +118,9 @@ pub fn kills_lose_and_repeat_nothing<S: Store + Clone>(
     let (port, url_at) = start();
     let store = connect(&url_at(port));
     let assert_whole = || {
-        let wide = Reader::open(store.clone(), "job").unwrap().scan::<u64, u64>("wide").unwrap();
-        let times = wide.txid / 4;
+        let reader = Reader::open(store.clone(), "job").unwrap();
+        let [counts, wide] = ["counts", "wide"].map(|state| reader.scan::<u64, u64>(state).unwrap());
+        let times = counts.value.iter().map(|(_, count)| count).sum::<u64>() / 200;
         assert_eq!(wide.value.len() as u64, WIDE * times.min(1), "after batch {}", wide.txid);
         assert!(wide.value.iter().all(|(_, count)| *count == times), "after batch {}", wide.txid);
         times

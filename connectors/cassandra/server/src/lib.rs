@@ -53,6 +53,9 @@ impl Cassandra {
                 let folder = std::env::temp_dir().join(format!("cassandra-{}-{port}", std::process::id()));
                 let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/run"));
                 script.arg(&folder).args([port, free_port()].map(|port| port.to_string()));
+                if !cfg!(debug_assertions) {
+                    script.env("CASSANDRA_JVM", "-Xmx2g");
+                }
                 #[allow(clippy::zombie_processes, reason = "it outlives this process")]
                 let script = script.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
                 (folder, port, Some(script))

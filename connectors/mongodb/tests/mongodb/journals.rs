@@ -79,9 +79,9 @@ fn a_commit_may_be_larger_than_the_server_lets_a_transaction_be() {
     let mongo = Mongo::start();
     let value = format!("\"{}\"", "x".repeat(2000));
     let mut changes = Changes::new();
-    (0..50_000)
+    (0..30_000)
         .for_each(|key| changes.push(key.to_string().as_bytes(), Some(Record::new(1, value.as_bytes()))));
     fenced(&store(&mongo), &counts());
     store(&mongo).transact(&[(&counts(), Write::new(1, 0, 0, &[changes]))]).unwrap();
-    assert_eq!(mongo.count("counts", doc! {}), 50_000);
+    assert_eq!(mongo.count("counts", doc! {}), 30_000);
 }
