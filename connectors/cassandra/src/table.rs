@@ -66,6 +66,8 @@ impl Map {
         let filled: Vec<_> = header.lanes.iter().filter_map(|lane| lane.filled).collect();
         let promises_a_key = !filled.is_empty() && !filled.contains(&false);
         let is_empty = || match self.rows.page(None, 1) {
+            // Its first writer is still creating it.
+            Err(failure) if failure.cause == Cause::MissingTable && header.is_blank() => Ok(true),
             Err(failure) if failure.error.kind() == ErrorKind::Config => Err(failure
                 .error
                 .at(format_args!("reading the table \"{}\", which must be Leister's own", self.name))

@@ -64,7 +64,8 @@ impl Spout for Numbers {
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
-        self.position = context.positions.get("all")?.unwrap_or(0);
+        // In a cluster, process 0 reads them all.
+        self.position = if context.process == 0 { context.positions.get("all")?.unwrap_or(0) } else { TOTAL };
         Ok(())
     }
 

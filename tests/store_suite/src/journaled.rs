@@ -14,11 +14,11 @@ use leister::store::{Changes, Fence, Lane, MapSpec, Record, Scan, Store, Write};
 use crate::job::*;
 use crate::maps::*;
 
-/// More keys than one transaction takes.
-pub const WIDE: u64 = 10_500;
+/// So many long keys are more than one transaction takes.
+pub const WIDE: u64 = 600;
 
-/// How the last of so many numbers is spelled as a key.
-pub const LAST_KEY: &str = "json:10499";
+/// How the last of them ends.
+pub const LAST_KEY: &str = "key 599";
 
 /// The note of the write that freezes.
 pub const NOTE: &str = "a frozen note";
@@ -26,11 +26,19 @@ pub const NOTE: &str = "a frozen note";
 /// Set in a process that is to be killed, to the URL of its store.
 const VICTIM: &str = "LEISTER_TEST_VICTIM";
 
+fn long_key(number: u64) -> String {
+    format!("{:.>4000}", format!("key {number}"))
+}
+
+fn json_key(number: u64) -> String {
+    format!("{:?}", long_key(number))
+}
+
 /// Sets the keys below `keys` to one value, or removes them.
 fn setting(keys: u64, value: Option<&str>) -> [Changes; 1] {
     let mut changes = Changes::new();
     for key in 0..keys {
-        changes.push(key.to_string().as_bytes(), value.map(|value| Record::new(7, value.as_bytes())));
+        changes.push(json_key(key).as_bytes(), value.map(|value| Record::new(7, value.as_bytes())));
     }
     [changes]
 }
@@ -44,7 +52,7 @@ fn assert_all(map: &Map, keys: u64, present: u64, value: &str) {
         Ok(ControlFlow::Continue(()))
     })
     .unwrap();
-    let keys = Vec::from_iter((0..keys).map(|key| key.to_string()));
+    let keys = Vec::from_iter((0..keys).map(json_key));
     map.get(&Vec::from_iter(keys.iter().map(String::as_bytes)), &mut |_, record| {
         read.push(record.value == value.as_bytes());
         Ok(())
@@ -98,7 +106,7 @@ fn wide_job(state: leister::state::StateSpec) -> Topology {
     let numbers = Input::of(TOTAL).stream(&topology);
     numbers.clone().group_by(|number| number % 20).persistent_aggregate("counts", state.clone(), Count);
     let wide = numbers.filter(|number| number % 200 == 199).flat_map(|_| 0..WIDE);
-    wide.group_by(|key| *key).persistent_aggregate("wide", state, Count);
+    wide.group_by(|key| long_key(*key)).persistent_aggregate("wide", state, Count);
     topology
 }
 
@@ -119,7 +127,8 @@ pub fn kills_lose_and_repeat_nothing<S: Store + Clone>(
     let store = connect(&url_at(port));
     let assert_whole = || {
         let reader = Reader::open(store.clone(), "job").unwrap();
-        let [counts, wide] = ["counts", "wide"].map(|state| reader.scan::<u64, u64>(state).unwrap());
+        let counts = reader.scan::<u64, u64>("counts").unwrap();
+        let wide = reader.scan::<String, u64>("wide").unwrap();
         let times = counts.value.iter().map(|(_, count)| count).sum::<u64>() / 200;
         assert_eq!(wide.value.len() as u64, WIDE * times.min(1), "after batch {}", wide.txid);
         assert!(wide.value.iter().all(|(_, count)| *count == times), "after batch {}", wide.txid);

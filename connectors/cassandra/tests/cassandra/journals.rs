@@ -12,9 +12,9 @@ fn a_writer_that_freezes_at_any_step_holds_no_new_run_up_and_changes_nothing_lat
     let keyspace = Keyspace::new();
     let store_at = |port| CassandraStore::new(url(port, &keyspace.name)).unwrap();
     let moments: [(&[&str], u64, bool); 4] = [
-        (&["json:9"], 10, false),
+        (&["key 9"], 10, false),
         (&[NOTE], 10, false),
-        (&[NOTE, "json:"], 10, true),
+        (&[NOTE, "key "], 10, true),
         (&[NOTE, LAST_KEY], WIDE, true),
     ];
     for (words, keys, has_committed) in moments {
@@ -33,14 +33,9 @@ fn kills_lose_and_repeat_nothing() {
             }) as _,
         )
     };
-    // The third falls in the recovery from the second, and the fourth in its undoing.
-    let moments: [&[&str]; 5] = [
-        &[LAST_KEY],
-        &[LAST_KEY, LAST_KEY],
-        &[LAST_KEY],
-        &[LAST_KEY, LAST_KEY, LAST_KEY],
-        &[LAST_KEY, "position/", LAST_KEY, LAST_KEY, "position/"],
-    ];
+    // The key is in a batch's journal, in its undo record, and in the rows. Later kills fall in recoveries too.
+    let moments = [1, 3, 1, 2, 5].map(|times| vec![LAST_KEY; times]);
+    let moments = moments.each_ref().map(Vec::as_slice);
     let connect = |url: &str| CassandraStore::new(url).unwrap();
     journaled::kills_lose_and_repeat_nothing(
         "journals::kills_lose_and_repeat_nothing",

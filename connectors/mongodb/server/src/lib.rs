@@ -31,7 +31,7 @@ impl Mongo {
         Self::with(Server::new(), options, String::new())
     }
 
-    /// It takes only TLS, with `server.pem` as the client's certificate too. Whoever connects first can add a user.
+    /// It takes only TLS, with `server.pem` as the client's certificate too. It wants a login.
     pub fn secured() -> Self {
         let server = Server::new();
         server.make_certificates();
@@ -47,7 +47,11 @@ impl Mongo {
             server.path("ca.pem").display(),
             server.path("both.pem").display()
         );
-        Self::with(server, options, access)
+        let mut mongo = Self::with(server, options, access);
+        mongo.admin(doc! { "createUser": "root", "pwd": "root", "roles": ["root"] });
+        let url = mongo.url().replace("://", "://root:root@") + "&authSource=admin";
+        mongo.running.as_mut().unwrap().1 = connect(url);
+        mongo
     }
 
     fn with(server: Server, options: &str, access: String) -> Self {
@@ -79,7 +83,7 @@ impl Mongo {
             log.contains("Waiting for connections")
         });
         let url = format!("{}&appName=shell", self.url());
-        self.running = Some((child, BRIDGE.block_on(mongodb::Client::with_uri_str(url)).unwrap().unwrap()));
+        self.running = Some((child, connect(url)));
     }
 
     fn wait_until_primary(&self) {
@@ -133,6 +137,10 @@ impl Mongo {
     pub fn count(&self, collection: &str, filter: Document) -> i32 {
         self.run(doc! { "count": collection, "query": filter }).get_i32("n").unwrap()
     }
+}
+
+fn connect(url: String) -> mongodb::Client {
+    BRIDGE.block_on(mongodb::Client::with_uri_str(url)).unwrap().unwrap()
 }
 
 /// For whatever listens on this port of loopback.
