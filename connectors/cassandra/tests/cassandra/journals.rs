@@ -91,6 +91,12 @@ fn a_write_wins_over_one_from_a_machine_whose_clock_is_ahead() {
     keyspace.cql(
         "UPDATE $.leister_maps SET stamp = 9000000000000000 WHERE map = 'counts' AND lane = 0 IF EXISTS",
     );
+    let bucket = leister::store::key_hash(b"json:2") % 256;
+    keyspace.cql(&format!(
+        "INSERT INTO $.counts (bucket, key, value, txid) VALUES ({bucket}, 'json:2', '0', 7) \
+         USING TIMESTAMP 9000000000000000"
+    ));
+    assert_holds(&map, &[("1", "0"), ("2", "0")]);
     put(&map, 1, &[("1", "1"), ("2", "1")]).unwrap();
     let mut removal = Changes::new();
     removal.push(b"2", None);
