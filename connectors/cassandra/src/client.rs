@@ -58,7 +58,7 @@ impl Client {
             .known_nodes(settings.nodes())
             .connection_timeout(settings.timeout * 2)
             .keyspaces_to_fetch([&settings.keyspace])
-            .fetch_schema_metadata(false)
+            .fetch_full_schema_metadata(false)
             .tls_context(settings.tls.then(|| crate::tls::config(settings)).transpose()?);
         if let Some((user, password)) = &settings.login {
             builder = builder.user(user, password);
