@@ -15,6 +15,7 @@ macro_rules! pages {
 pages! {
     architecture "architecture.md";
     backups "backups.md";
+    cassandra "cassandra.md" "cassandra";
     changing "changing.md" "embedded";
     checkpoints "checkpoints.md" "checkpoints";
     cluster "cluster.md";
@@ -32,6 +33,7 @@ pages! {
     joins "joins.md";
     kafka "kafka.md" "kafka";
     lake "lake.md" "files";
+    mongodb "mongodb.md" "mongodb";
     operations "operations.md" "embedded" "server";
     parquet_and_avro "parquet-and-avro.md" "avro" "kafka" "parquet";
     patterns "patterns.md";
