@@ -44,7 +44,9 @@ mod tuples;
 pub use data::{Data, Key, Value};
 pub use emitter::Emitter;
 pub use grouped::{GroupedStream, KeyRef, KeyedEmitter};
-use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, Text, Txid, sink, spout, store};
+use leister_core::{
+    Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid, sink, spout, store,
+};
 pub use partition::Partition;
 pub use stream::Stream;
 pub use topology::Topology;
@@ -66,6 +68,6 @@ pub mod __private {
     pub use crate::state::browse::{BrowseRequest, BrowsedPage, add_browser};
     pub use crate::state_spec::Placement;
     pub use crate::time::standing::saved_watermark;
-    pub use crate::topology::{Runnable, take_parts, topology_name};
+    pub use crate::topology::{Runnable, take_parts};
     pub use crate::tuples::{AnyValue, Tuples, ValueCodec, WireCodec, unbox};
 }

@@ -13,6 +13,7 @@ mod persist;
 mod persister;
 mod query;
 mod reads;
+mod row_fold;
 mod row_range;
 mod row_reads;
 mod row_state;
@@ -22,6 +23,7 @@ mod shown;
 mod slot;
 mod static_state;
 mod stored;
+mod table;
 
 pub use custom::{CustomState, State, StateCommit};
 #[cfg(feature = "views")]

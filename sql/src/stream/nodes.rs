@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leister::aggregate::{Combiner, Sum};
 use leister::time::{TimedStream, Timestamp};
-use leister::{Change, Emitter, Stream};
+use leister::{Emitter, Stream};
 
 use super::builder::{Builder, Built, untimed};
 use super::sources::time_in;
@@ -30,25 +30,15 @@ impl Builder {
     }
 
     /// Each batch's net changes.
-    pub(super) fn net(&mut self, node: &Plan) -> Result<Stream<Delta>> {
+    pub(crate) fn net(&mut self, node: &Plan) -> Result<Stream<Delta>> {
         let rows = self.plain(node)?;
         if node.appends {
+            #[cfg(debug_assertions)]
+            let rows = rows.peek(|delta| assert!(delta.diff > 0, "a node that only appends took a row back"));
             return Ok(rows);
         }
         let sums = rows.map(|delta| (delta.row, delta.diff)).group_by_key().aggregate(Sum);
         Ok(sums.filter_map(|(row, diff)| (diff != 0).then(|| Delta::new(row, diff))))
-    }
-
-    /// The same, a copy at a time.
-    pub(crate) fn changes(&mut self, node: &Plan) -> Result<Stream<Change<Row>>> {
-        let appends = node.appends;
-        Ok(self.net(node)?.flat_map(move |Delta { row, diff, .. }| {
-            debug_assert!(diff > 0 || !appends, "a node that only appends took a row back");
-            std::iter::repeat_n(
-                if diff < 0 { Change::Retract(row) } else { Change::Insert(row) },
-                diff.unsigned_abs() as usize,
-            )
-        }))
     }
 
     fn build(&mut self, node: &Plan, timed: bool) -> Result<Built> {

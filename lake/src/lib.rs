@@ -1,0 +1,15 @@
+//! Leister's spout and sink for object stores and distributed file systems.
+//!
+//! They work on any [`Storage`], which a connector implements for its service.
+
+mod folder;
+#[doc(hidden)]
+pub mod names;
+mod sink;
+mod spout;
+mod storage;
+
+pub use folder::folder;
+pub use sink::{ObjectSink, Partition};
+pub use spout::ObjectSpout;
+pub use storage::{Object, Page, Place, Storage, Upload};
