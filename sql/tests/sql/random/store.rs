@@ -19,7 +19,7 @@ impl CountingStore {
         for state in self.states.lock().unwrap().iter() {
             let map = self.store.open(state).unwrap();
             map.scan(&Scan::all(), &mut |_, record| {
-                names.extend(record.value.is_some().then(|| state.name.clone()));
+                names.extend((!record.value.is_empty()).then(|| state.name.clone()));
                 Ok(ControlFlow::Continue(()))
             })
             .unwrap();
