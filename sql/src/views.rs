@@ -18,13 +18,23 @@ pub struct Views {
 impl Views {
     /// Each batch's net changes to a view, in no order. Its columns go to the fields of `T` by name, a `DECIMAL` as text. A
     /// row that does not fit stops the job.
-    pub fn changes<T: DeserializeOwned + Send + 'static>(&mut self, view: &str) -> Result<Stream<Change<T>>, Error> {
+    pub fn changes<T: DeserializeOwned + Send + 'static>(
+        &mut self,
+        view: &str,
+    ) -> Result<Stream<Change<T>>, Error> {
         let name = view.to_lowercase();
-        let output = self.script.outputs.iter().find(|output| output.name == name && matches!(output.target, Target::View));
-        let output = output.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no materialized view '{view}'")))?;
+        let output = self
+            .script
+            .outputs
+            .iter()
+            .find(|output| output.name == name && matches!(output.target, Target::View));
+        let output = output.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("there is no materialized view '{view}'"))
+        })?;
         let builder = &mut self.built.builder;
         builder.begin(&name);
-        let rows = builder.net(&output.query.plan).map_err(|mistake| Error::new(ErrorKind::Topology, mistake))?;
+        let rows =
+            builder.net(&output.query.plan).map_err(|mistake| Error::new(ErrorKind::Topology, mistake))?;
         builder.finish();
         Ok(to_tuples(rows, view, &output.query.schema, &self.script.spellings))
     }

@@ -2,6 +2,7 @@
 //!
 //! `LEISTER_TEST_SCALE` multiplies the number of queries, `LEISTER_SEED` picks others, and `LEISTER_QUERY` runs one again.
 
+mod command;
 mod input;
 mod oracle;
 mod query;
@@ -10,6 +11,8 @@ mod store;
 mod temporal;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, bail, ensure};
 use fastrand::Rng;
@@ -23,7 +26,6 @@ use self::oracle::{Answer, Oracle};
 use self::query::{Query, View};
 use self::store::CountingStore;
 
-const QUERIES: u32 = 100;
 const FAULTS: [Fault; 4] =
     [Fault::ErrorBeforeCommit, Fault::ErrorAfterCommit, Fault::CrashBeforeCommit, Fault::CrashAfterCommit];
 
@@ -191,16 +193,28 @@ fn check(
 }
 
 #[test]
-fn random_queries_agree_with_a_batch_engine() {
-    // The batch engine recurses deeply in a build without optimization.
-    std::thread::Builder::new().stack_size(256 << 20).spawn(run_queries).unwrap().join().unwrap();
+fn random_queries_agree_with_a_batch_engine_after_every_commit() {
+    run_queries(0, 100, check);
 }
 
-fn run_queries() {
+#[test]
+fn the_stored_rows_of_random_views_agree_with_a_batch_engine() {
+    run_queries(1 << 31, 20, |oracle, texts, _, shape, seed| command::check(oracle, texts, shape, seed));
+}
+
+type Check = fn(&Oracle, &(String, String), &View, Shape, u64) -> anyhow::Result<usize>;
+
+fn run_queries(first: u64, count: u32, check: Check) {
     let number_in = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let first = number_in("LEISTER_SEED").unwrap_or(0) << 32;
-    let seeds = number_in("LEISTER_QUERY")
-        .map_or(first..first + u64::from(harness::scaled(QUERIES)), |it| it..it + 1);
+    let first = first + (number_in("LEISTER_SEED").unwrap_or(0) << 32);
+    let seeds =
+        number_in("LEISTER_QUERY").map_or(first..first + u64::from(harness::scaled(count)), |it| it..it + 1);
+    // The batch engine recurses deeply in a build without optimization.
+    let thread = std::thread::Builder::new().stack_size(256 << 20);
+    thread.spawn(move || run_seeds(seeds, check)).unwrap().join().unwrap();
+}
+
+fn run_seeds(seeds: Range<u64>, check: Check) {
     let (oracle, mut kinds, mut rows, mut failures) = (Oracle::new(), BTreeMap::<_, u32>::new(), 0, 0);
     for seed in seeds.clone() {
         let mut rng = Rng::with_seed(seed);
@@ -211,14 +225,15 @@ fn run_queries() {
         let columns = query.result_columns();
         let attempt = |step: usize| {
             let texts = query.texts(step, &columns);
-            check(&oracle, &texts, &query.steps[step].view, shape, !seed).map_err(|cause| (texts, cause))
+            let checked = catch_unwind(AssertUnwindSafe(|| {
+                check(&oracle, &texts, &query.steps[step].view, shape, !seed)
+            }));
+            checked.unwrap_or_else(|_| bail!("it panics")).map_err(|cause| (texts, cause))
         };
         match attempt(query.steps.len() - 1) {
-            Ok(compared) => {
-                rows += compared;
-                eprintln!("ok {seed} {compared}");
-            }
+            Ok(compared) => rows += compared,
             Err(failure) => {
+                // The first view that is wrong makes the shortest job.
                 let mut earlier =
                     (0..query.steps.len() - 1).filter(|&step| !query.steps[step].view.unfinished);
                 let ((job, sql), cause) = earlier.find_map(|step| attempt(step).err()).unwrap_or(failure);
@@ -227,11 +242,11 @@ fn run_queries() {
                 assert!(failures < 20, "many queries fail");
             }
         }
+        if (seed + 1 - seeds.start).is_multiple_of(20) {
+            println!("{} queries, {failures} wrong, {rows} rows compared", seed + 1 - seeds.start);
+        }
     }
+    println!("They have {kinds:?}");
     assert_eq!(failures, 0, "queries fail");
-    println!("{} queries agree in {rows} rows, and have {kinds:?}", seeds.end - seeds.start);
-    assert!(
-        seeds.end - seeds.start < QUERIES.into() || kinds.len() >= 20 && rows > 1000,
-        "little is covered"
-    );
+    assert!(seeds.count() < 100 || kinds.len() >= 20 && rows > 1000, "little is covered");
 }
