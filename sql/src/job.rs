@@ -88,6 +88,7 @@ impl Job {
 
     /// Checks and adds statements. Nothing runs until the topology starts.
     pub fn execute(&mut self, sql: &str) -> Result<&mut Self, Error> {
+        let sql = sql.trim_start_matches('\u{feff}');
         // Lines are counted on, so that a place says which text it is in.
         let before = self.texts.last().map_or(0, |(before, text)| before + text.lines().count() as u64 + 1);
         self.texts.push((before, sql.to_owned()));

@@ -83,7 +83,6 @@ impl Mistake {
 }
 
 fn excerpt(text: &str, Span { start, end }: Span) -> String {
-    let text = text.trim_start_matches('\u{feff}');
     let Some(line) = text.lines().nth((start.line as usize).wrapping_sub(1)) else { return String::new() };
     let column = (start.column as usize).saturating_sub(1);
     let skipped = column.saturating_sub(CONTEXT);

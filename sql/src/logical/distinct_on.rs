@@ -7,7 +7,11 @@ use datafusion::logical_expr::{DistinctOn, Expr, ExprFunctionExt, LogicalPlan, L
 
 pub(super) fn rewrite(distinct: DistinctOn) -> Result<LogicalPlan> {
     let DistinctOn { on_expr, select_expr, sort_expr, input, schema } = distinct;
-    let order = sort_expr.iter().flatten().filter(|sort| !on_expr.contains(&sort.expr)).cloned().collect();
+    let mut order =
+        Vec::from_iter(sort_expr.iter().flatten().filter(|sort| !on_expr.contains(&sort.expr)).cloned());
+    if order.is_empty() {
+        order.extend(on_expr.iter().map(|key| key.clone().sort(true, false)));
+    }
     let numbered = LogicalPlanBuilder::from(input)
         .window([row_number().order_by(order).partition_by(on_expr).build()?])?;
     let number = numbered.schema().columns().pop().map(Expr::Column).unwrap_or_default();

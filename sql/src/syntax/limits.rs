@@ -10,7 +10,7 @@ use crate::mistake::{Mistake, Result};
 
 pub(crate) const TEXT_BYTES: usize = 1 << 20;
 pub(crate) const STATEMENT_TOKENS: usize = 50_000;
-/// Of brackets and subqueries.
+/// Of brackets, subqueries and `CASE`s.
 pub(crate) const NESTING: usize = 64;
 /// Of an expression, in which `a + b + c` is two deep.
 pub(crate) const DEPTH: usize = 200;
@@ -51,6 +51,8 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
         match &token.token {
             Token::LParen | Token::LBracket => nesting += 1,
             Token::RParen | Token::RBracket => nesting = nesting.saturating_sub(1),
+            Token::Word(word) if word.keyword == Keyword::CASE => nesting += 1,
+            Token::Word(word) if word.keyword == Keyword::END => nesting = nesting.saturating_sub(1),
             Token::Word(word) => {
                 relations +=
                     usize::from(matches!(word.keyword, Keyword::SELECT | Keyword::VALUES | Keyword::JOIN))
@@ -58,7 +60,7 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
             _ => {}
         }
         if nesting > NESTING {
-            return refuse(token, format!("brackets are nested more than {NESTING} deep"));
+            return refuse(token, format!("brackets and CASEs are nested more than {NESTING} deep"));
         }
         if relations > DEPTH {
             return refuse(token, format!("the statement has more than {DEPTH} SELECTs and JOINs"));

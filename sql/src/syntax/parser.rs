@@ -48,7 +48,6 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > limits::TEXT_BYTES {
         return Err(Mistake::new(format_args!("it is longer than {} MiB", limits::TEXT_BYTES >> 20)));
     }
-    let text = text.trim_start_matches('\u{feff}');
     let mut tokens = Tokenizer::new(&Streaming, text).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     // The parser knows `ROW<a INT>` by another name.

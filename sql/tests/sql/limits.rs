@@ -37,7 +37,7 @@ fn a_text_past_a_limit_is_refused() {
         (select(nested("NOT ", "TRUE", "", 40_000)), "deep"),
         (select(nested("- ", "x", "", 40_000)), "deep"),
         (select(nested("CASE WHEN x > 0 THEN ", "x", " END", 5000)), "deep"),
-        (select(nested("CASE ", "x", "", 5000)), ""),
+        (select(nested("CASE ", "x", "", 5000)), "deep"),
         (select(nested("INTERVAL ", "x", "", 5000)), ""),
         (select(nested("CAST(", "x +", ")", 60)), "Expected"),
         (select(nested("POSITION(", "x +", ")", 60)), "Expected"),
@@ -80,7 +80,7 @@ fn a_text_at_a_limit_runs() {
     let cases = [
         (select(nested("", "x", " + x", 199)), "200"),
         (select(format!("LENGTH({})", nested("", "s", " || s", 198))), "199"),
-        (select(nested("CASE WHEN x > 0 THEN ", "x", " ELSE 1 / x END", 100)), "1"),
+        (select(nested("CASE WHEN x > 0 THEN ", "x", " ELSE 1 / x END", 64)), "1"),
         (select(nested("ABS(", "x", ")", 63)), "1"),
         (select(format!("x IN (0{})", String::from_iter((1..5000).map(|it| format!(", {it}"))))), "true"),
         (
