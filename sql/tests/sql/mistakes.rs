@@ -19,9 +19,7 @@ fn refusal(text: &str) -> Option<String> {
 /// Each job in the file has a comment that points at its mistake, with parts of the message between bars.
 #[test]
 fn each_mistake_has_its_place_and_reason() {
-    let file =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql/mistakes.sql")).unwrap();
-    let wrong = file.split("\n\n").filter_map(|text| {
+    let wrong = include_str!("mistakes.sql").split("\n\n").filter_map(|text| {
         let lines = Vec::from_iter(text.lines());
         let line = lines.iter().position(|line| line.starts_with("--") && line.contains('^')).unwrap();
         let (indent, parts) = lines[line].split_once("^ ").unwrap();

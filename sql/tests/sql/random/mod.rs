@@ -180,6 +180,10 @@ fn check(
     }
     // When all rows have gone, the states hold what they did before any came.
     if !job.contains("FROM a") && !job.contains("FROM b") {
+        ensure!(
+            run.rows.values().all(|&copies| copies == 0) || !store.records().is_empty(),
+            "nothing is stored"
+        );
         spouts.changing.push(tables[2].drain(..).map(Change::Retract));
         run.settle(&mut driver)?;
         ensure!(store.records() == at_first, "with no rows left, there are records in {:?}", store.records());
