@@ -99,8 +99,9 @@ fn a_long_dated_series_moves_the_watermark() {
 #[test]
 fn too_many_objects_to_align_hold_the_watermark() {
     let memory = Memory::default();
-    (0..1100).for_each(|number| memory.put(&format!("in/{number:04}x"), day(2000 - number, 1)));
-    Hours::most_waiting(&memory, 1100);
+    // They are still too many after a full batch.
+    (0..1300).for_each(|number| memory.put(&format!("in/{number:04}x"), day(2000 - number, 1)));
+    Hours::most_waiting(&memory, 1300);
 }
 
 #[test]
