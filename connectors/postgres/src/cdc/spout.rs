@@ -54,7 +54,6 @@ pub struct PostgresCdcSpout<T> {
 
 impl PostgresCdcSpout<()> {
     /// The changes of `table`, or `schema.table`. Its columns are matched to the fields of `R` by name.
-    #[expect(clippy::new_ret_no_self, reason = "the row's type is named, and not the tuple's")]
     pub fn new<R: DeserializeOwned + 'static>(
         database: PostgresStore,
         table: impl Into<String>,
