@@ -9,6 +9,8 @@ pub use leister_database::{Database, TableSpout};
 pub use leister_files::{FileSpout, Line, StdinSpout, TypedStdinSpout};
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt, TypedKafkaSpout};
+#[cfg(feature = "files")]
+pub use leister_lake::ObjectSpout;
 #[cfg(feature = "mysql")]
 pub use leister_mysql::MySql;
 #[cfg(feature = "postgres")]

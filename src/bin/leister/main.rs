@@ -6,14 +6,13 @@ mod inspect;
 mod inspect_running;
 mod json;
 mod query;
-mod remote;
 mod restore;
 mod wordcount;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use leister::cli;
+use leister::cli::{self, remote};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -22,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "leister", version)]
 enum Command {
-    /// Count the words of files, folders, standard input or Kafka topics
+    /// Count the words of files, folders, objects, standard input or Kafka topics
     Wordcount(Box<wordcount::Options>),
     /// Call a DRPC function of a running topology, and print its reply
     Query(query::Options),

@@ -14,6 +14,7 @@ use super::history::History;
 use super::lag::FileLag;
 use super::listing::Selection;
 use super::matching::{Matcher, is_in_place};
+use super::open_files::OpenFiles;
 use super::options::Settings;
 use super::position::{LastRange, Position, Refusal};
 use super::queue::Queue;
@@ -22,7 +23,6 @@ use super::reader::Reader;
 use super::schedule::{self, Task};
 use super::series;
 use super::statuses::Statuses;
-use super::text_reader::OpenFiles;
 use super::tracked::Tracked;
 use super::turns::{Kind, Turn, Turns};
 use super::warnings::Warnings;
@@ -60,7 +60,8 @@ pub(super) struct Batcher<T> {
 impl<T: Send + 'static> Batcher<T> {
     pub fn new(settings: Settings, selection: Arc<Selection>, positions: &Positions) -> Result<Self, Error> {
         let mut files = Vec::new();
-        for (partition, _) in positions.iter() {
+        // An earlier run may have read objects, whose partitions are URLs.
+        for (partition, _) in positions.iter().filter(|(partition, _)| !partition.contains("://")) {
             files.extend(positions.get(partition)?.map(|position| Tracked::stored(partition, position)));
         }
         Ok(Self {
