@@ -63,6 +63,7 @@ impl Mistake {
 
 fn excerpt(text: &str, Span { start, end }: Span) -> String {
     let Some(line) = text.lines().nth(start.line as usize - 1) else { return String::new() };
+    let line = without_passwords(line);
     let column = (start.column as usize).saturating_sub(1);
     let skipped = column.saturating_sub(CONTEXT);
     let line = line.chars().skip(skipped).take(2 * CONTEXT);
@@ -71,6 +72,19 @@ fn excerpt(text: &str, Span { start, end }: Span) -> String {
     let number = start.line.to_string();
     let [margin, indent] = [number.len(), column - skipped].map(|spaces| " ".repeat(spaces));
     format!("\n {number} | {line}\n {margin} | {indent}{}", "^".repeat(width.clamp(1, CONTEXT)))
+}
+
+/// With stars for a password that is written in an option or a URL, so that the caret keeps its place.
+fn without_passwords(line: &str) -> String {
+    let pattern = r"(?ix) (?: '[a-z._-]* (?:password|secret|token|user-info|jaas) [a-z._-]*' \s*=\s* ' | [?&]password= )
+        (?<value> (?:[^']|'')* ) | ://[^:/'@]*: (?<login> [^']* ) @";
+    let Ok(passwords) = regex::Regex::new(pattern) else { return String::new() };
+    let mut shown = line.to_owned();
+    let found = passwords.captures_iter(line).filter_map(|parts| parts.name("value").or(parts.name("login")));
+    for password in Vec::from_iter(found).into_iter().rev().filter(|it| !it.as_str().starts_with("${")) {
+        shown.replace_range(password.range(), &"*".repeat(password.as_str().chars().count()));
+    }
+    shown
 }
 
 impl fmt::Display for Mistake {

@@ -36,6 +36,14 @@ pub(super) fn define(definition: &TableDefinition, planner: &Planner) -> Result<
     let mut names = Vec::from_iter(definition.columns.iter().map(|column| column.name.clone()));
     if columns.is_empty() {
         columns = connector.infer_columns().map_err(|mistake| mistake.at(definition.name.span))?;
+        let is_known = |name: &&Name| columns.iter().any(|column| column.name.name == name.name);
+        let folders =
+            Vec::from_iter(definition.partitioned_by.iter().filter(|name| !is_known(name)).cloned());
+        columns.extend(folders.into_iter().map(|name| TableColumn {
+            name,
+            data_type: DataType::Utf8,
+            not_null: false,
+        }));
         names.splice(..0, columns.iter().map(|column| column.name.clone()));
     }
     if names.len() > MOST_COLUMNS {

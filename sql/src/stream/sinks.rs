@@ -60,7 +60,9 @@ impl Insert<'_> {
     /// A copy at a time.
     fn changes_of(&mut self, plan: &Plan) -> Result<Stream<Change<Row>>> {
         let rows = self.builder.net(plan)?;
-        Ok(self.checked(rows).flat_map(|Delta { row, diff, .. }| {
+        let appends = plan.appends;
+        Ok(self.checked(rows).flat_map(move |Delta { row, diff, .. }| {
+            debug_assert!(diff > 0 || !appends, "a node that only appends took a row back");
             let change = if diff < 0 { Change::Retract(row) } else { Change::Insert(row) };
             std::iter::repeat_n(change, diff.unsigned_abs() as usize)
         }))

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use leister::spout::FixedBatchSpout;
 use leister::time::{TimedStream, Timestamp};
-use leister::{Rejected, Stream};
+use leister::{Change, Rejected, RowChange, Stream};
 
-use super::builder::{Builder, Built, stored_name, untimed};
+use super::builder::{Builder, Built, Owner, Placement, stored_name, untimed};
 use crate::mistake::Result;
 use crate::operators::{Calc, reject};
 use crate::plan::expr::{self, Path};
@@ -58,7 +58,7 @@ impl Builder {
     }
 
     /// A table's rows, with NULL for what nothing reads.
-    fn decoded(&mut self, table: &Arc<Table>) -> Result<Stream<Delta>> {
+    fn decoded(&mut self, node: &Plan, table: &Arc<Table>) -> Result<Stream<Delta>> {
         let reading = self.owner.placement.reading;
         let number = if table.connector.reads_again() { reading } else { 0 };
         let key = (format!("table {number} {}", table.name.name), 0, false);
@@ -73,6 +73,10 @@ impl Builder {
             let readers =
                 self.selections.iter().filter(|((of, name), _)| *name == table.name.name && shares(*of));
             readers.for_each(|(_, more)| selection.extend(more.paths().cloned()));
+            if !table.connector.appends() {
+                // Its rows are stored, and a later view may read any column.
+                selection.extend([Vec::new()]);
+            }
             let name = stored_name(&table.name.name)
                 + &if number == 0 { String::new() } else { format!("-{number}") };
             self.spouts.push(name.clone());
@@ -86,6 +90,9 @@ impl Builder {
             };
             let (rows, rejected) = match table.connector.read(&reading)? {
                 Source::Rows(rows) => rows,
+                Source::Changes((changes, rejected)) => {
+                    (self.replicate(node, table, number, changes), rejected)
+                }
             };
             self.rejected.push(rejected.map(|mut rejected| {
                 rejected.cause = in_sql_terms(&rejected.cause);
@@ -95,6 +102,34 @@ impl Builder {
         };
         self.built.insert(key, Built::Plain(rows.clone()));
         Ok(rows)
+    }
+
+    /// Keeps the rows of a table that changes, to take each back whole. The state is the table's, and no output's.
+    fn replicate(
+        &mut self,
+        node: &Plan,
+        table: &Table,
+        reading: u32,
+        changes: Stream<RowChange<Delta>>,
+    ) -> Stream<Delta> {
+        let placement = Placement { version: reading, ..Placement::default() };
+        let owner = std::mem::replace(
+            &mut self.owner,
+            Owner { name: table.name.name.clone(), placement, ..Owner::default() },
+        );
+        let (name, spec) = self.state("table", node, "each row of the table");
+        self.owner = owner;
+        let changes = changes.map(|change| match change {
+            RowChange::Insert { key, row } | RowChange::Update { key, row, .. } => {
+                RowChange::Insert { key, row: row.row }
+            }
+            RowChange::Delete { key, .. } => RowChange::Delete { key, old: None },
+            RowChange::Truncate => RowChange::Truncate,
+        });
+        changes.into_table(&name, spec).map(|change| match change {
+            Change::Insert(row) => Delta::new(row, 1),
+            Change::Retract(row) => Delta::new(row, -1),
+        })
     }
 
     /// The outputs that read them are built last. What those reject stops the job.
@@ -117,7 +152,7 @@ impl Builder {
 
     /// With the time appended, if that is computed and wanted.
     pub(super) fn scan(&mut self, node: &Plan, table: &Arc<Table>, with_time: bool) -> Result<Stream<Delta>> {
-        let rows = self.decoded(table)?;
+        let rows = self.decoded(node, table)?;
         let Some((watermark, time)) =
             table.watermark.as_ref().and_then(|it| Some((it, it.computed.clone()?)))
         else {

@@ -2,7 +2,7 @@
 
 use leister::spout::Spout;
 use leister::time::TimedStream;
-use leister::{Change, Rejected, Stream, Topology};
+use leister::{Change, Rejected, RowChange, Stream, Topology};
 
 use super::columns::{Columns, TableColumn};
 use super::selection::Selection;
@@ -69,6 +69,8 @@ impl Reading<'_> {
 
 pub(crate) enum Source {
     Rows(Spouted<Delta>),
+    /// The rows are kept in a state, by their keys. All columns are selected.
+    Changes(Spouted<RowChange<Delta>>),
 }
 
 pub(crate) struct Writing<'a> {

@@ -1,7 +1,6 @@
 //! Gives a row to serde, with its columns' names, in the spelling that its reader needs.
 
 use std::fmt;
-use std::sync::Arc;
 
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
@@ -53,18 +52,6 @@ impl Encoder {
 
     pub(super) fn record<'a>(&'a self, change: &'a Change<Row>) -> impl Serialize + 'a {
         Record { encoder: self, change }
-    }
-}
-
-/// A change that knows how it is written, for a sink that takes any type.
-pub(super) struct Encoded {
-    pub encoder: Arc<Encoder>,
-    pub change: Change<Row>,
-}
-
-impl Serialize for Encoded {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.encoder.record(&self.change).serialize(out)
     }
 }
 

@@ -172,9 +172,15 @@ impl TableFormat {
     }
 
     /// A message has no header.
+    #[cfg(feature = "kafka")]
     pub(super) fn of_messages(mut self) -> Self {
         self.style.is_nameless = self.kind == Kind::Csv;
         self
+    }
+
+    /// The decimal mark and the separator of thousands.
+    pub(super) fn number_marks(&self) -> (Option<char>, Option<char>) {
+        (self.text.decimal_mark, self.text.thousands)
     }
 
     pub(super) fn has_header(&self) -> bool {

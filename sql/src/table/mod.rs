@@ -6,9 +6,11 @@ mod connectors;
 mod decode;
 mod encode;
 mod format;
+mod infer;
 mod options;
 mod partitions;
 mod schema;
+mod secrets;
 mod selection;
 #[allow(clippy::module_inception)]
 mod table;

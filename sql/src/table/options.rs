@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::secrets::Secrets;
 use crate::mistake::{Mistake, Result};
 use crate::syntax::TableDefinition;
 
@@ -41,8 +42,7 @@ const LARGEST_AMOUNT: u64 = 100 * 365 * 86_400_000;
 pub(crate) struct Options {
     given: Vec<Given>,
     asked: RefCell<BTreeSet<String>>,
-    /// The variables of the environment that the options use, with their values.
-    secrets: Vec<(String, String)>,
+    pub(super) secrets: Secrets,
     /// Of the table's name.
     span: Span,
 }
@@ -69,39 +69,15 @@ fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     Vec::from_iter(names.into_iter().map(|name| format!("'{name}'"))).join(", ")
 }
 
-/// Replaces each `${NAME}`. `$${` stands for `${`.
-fn expand(mut text: &str, secrets: &mut Vec<(String, String)>) -> Result<String> {
-    let mut value = String::new();
-    while let Some((before, rest)) = text.split_once("${") {
-        value += before;
-        if before.ends_with('$') {
-            value.push('{');
-            text = rest;
-            continue;
-        }
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let (name, rest) = rest.split_once('}').filter(|(name, _)| is_name(name)).ok_or_else(|| {
-            Mistake::new("a variable is written as ${NAME}").help("for the characters themselves, write $${")
-        })?;
-        let secret = std::env::var(name).map_err(|_| {
-            Mistake::new(format_args!("the environment has no variable {name} that holds text"))
-        })?;
-        value += &secret;
-        secrets.push((name.to_owned(), secret));
-        text = rest;
-    }
-    Ok(value + text)
-}
-
 impl Options {
     pub(super) fn new(table: &TableDefinition) -> Result<Self> {
-        let (mut given, mut secrets) = (Vec::<Given>::new(), Vec::new());
+        let (mut given, mut secrets) = (Vec::<Given>::new(), Secrets::default());
         for option in &table.options {
             let key = ALIASES.iter().find(|(alias, _)| *alias == option.key).map_or(&*option.key, |it| it.1);
             if given.iter().any(|earlier| earlier.key == key) {
                 return Err(Mistake::new(format_args!("the option '{key}' is given twice")).at(option.span));
             }
-            let value = expand(&option.value, &mut secrets).map_err(|mistake| mistake.at(option.span))?;
+            let value = secrets.expand(&option.value).map_err(|mistake| mistake.at(option.span))?;
             given.push(Given {
                 key: key.to_owned(),
                 written_key: option.key.clone(),
@@ -109,19 +85,7 @@ impl Options {
                 span: option.span,
             });
         }
-        // One may be a part of another.
-        secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         Ok(Self { given, asked: RefCell::default(), secrets, span: table.name.span })
-    }
-
-    /// Puts the names of variables back in the place of their values.
-    pub(super) fn hide(&self) -> impl Fn(&str) -> String + Send + Sync + use<> {
-        let secrets = Vec::from_iter(self.secrets.iter().filter(|(_, value)| !value.is_empty()).cloned());
-        move |text| {
-            let hide =
-                |text: String, (name, value): &(String, String)| text.replace(value, &format!("${{{name}}}"));
-            secrets.iter().fold(text.to_owned(), hide)
-        }
     }
 
     /// Of the option, or else of the table.
@@ -136,7 +100,7 @@ impl Options {
 
     /// For what the library finds wrong with an option.
     pub(super) fn refused(&self, key: &str, cause: impl Display) -> Mistake {
-        self.mistake(key, self.hide()(&cause.to_string()))
+        self.mistake(key, self.secrets.hide(&cause.to_string()))
     }
 
     pub(super) fn is_written_as(&self, key: &str) -> bool {
@@ -195,7 +159,7 @@ impl Options {
             Some(name) => format!("write '{name}'"),
             None => format!("write one of {}", quoted(names())),
         };
-        Err(self.mistake(key, format_args!("'{key}' cannot be '{:.60}'", self.hide()(text))).help(help))
+        Err(self.mistake(key, format_args!("'{key}' cannot be '{:.60}'", self.secrets.hide(text))).help(help))
     }
 
     pub(super) fn flag(&self, key: &str) -> Result<Option<bool>> {

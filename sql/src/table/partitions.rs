@@ -16,7 +16,7 @@ pub(crate) fn fits_folder_name(column: &str, value: &str) -> bool {
 }
 
 /// The column and the value that each folder of a file's path names, the innermost first.
-pub(super) fn in_path(path: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+fn in_path(path: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
     let pairs = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
     pairs.map(|(name, value)| (percent_decode_str(name).decode_utf8_lossy(), value))
 }

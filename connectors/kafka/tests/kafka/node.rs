@@ -36,8 +36,9 @@ pub struct Node {
 }
 
 fn java_arguments(class: &str) -> Vec<String> {
-    let libs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/kafka/libs");
-    assert!(libs.is_dir(), "these tests need a Kafka broker: run connectors/kafka/install");
+    let mut places = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|it| it.join("target/kafka/libs"));
+    let libs =
+        places.find(|it| it.is_dir()).expect("these tests need a Kafka broker: run connectors/kafka/install");
     let options = ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"];
     options
         .into_iter()

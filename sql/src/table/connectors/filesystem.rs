@@ -11,10 +11,13 @@ use leister::spout::{FileSpout, ObjectSpout};
 use super::markers::Markers;
 use crate::mistake::{Mistake, Result};
 use crate::row::Row;
+use crate::table::columns::TableColumn;
 use crate::table::connector::{Connector, Feed, Reading, Source, Spouted, Writing};
 use crate::table::encode::{Encoder, Spelled, Style};
 use crate::table::format::{Kind, Open, TableFormat};
+use crate::table::infer;
 use crate::table::options::{Options, With};
+use crate::table::secrets::Secrets;
 
 const KINDS: [(&str, Kind); 5] = [
     ("json", Kind::Json),
@@ -35,6 +38,7 @@ struct Files {
     roll_age: Option<Duration>,
     gzip: bool,
     markers: Option<Markers>,
+    secrets: Secrets,
 }
 
 pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
@@ -55,6 +59,7 @@ pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
         gzip: is_text
             && options.choice("sink.compression", &[("none", false), ("gzip", true)])? == Some(true),
         markers: Markers::new(options)?,
+        secrets: options.secrets.clone(),
     }))
 }
 
@@ -78,12 +83,17 @@ impl Open for Files {
 }
 
 impl Connector for Files {
+    fn infer_columns(&self) -> Result<Vec<TableColumn>> {
+        infer::columns(self.local.as_deref(), &self.place, &self.format)
+            .map_err(|mistake| Mistake { message: self.secrets.hide(&mistake.message), ..mistake })
+    }
+
     fn read(&self, reading: &Reading<'_>) -> Result<Source> {
         self.format.read(reading, self)
     }
 
     fn write(&self, writing: &Writing<'_>, feed: &mut dyn Feed) -> Result<()> {
-        if self.place.path().contains('*') {
+        if self.local.as_deref().unwrap_or(self.place.path()).contains('*') {
             return Err(Mistake::new(format_args!(
                 "the table '{}' is written, so its path must be a folder",
                 writing.table

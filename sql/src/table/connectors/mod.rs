@@ -1,8 +1,18 @@
 //! The connectors, by their names.
 
 mod blackhole;
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+mod converted;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod database;
 mod filesystem;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod markers;
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod print;
 mod stdin;
 
@@ -17,6 +27,8 @@ use crate::syntax::TableDefinition;
 type New = fn(&Options) -> Result<Box<dyn Connector>>;
 
 /// A connector's constructor, or else the feature that this build lacks for it.
+type Entry = Result<New, &'static str>;
+
 macro_rules! with_feature {
     ($feature:literal, $new:path) => {{
         #[cfg(feature = $feature)]
@@ -27,13 +39,37 @@ macro_rules! with_feature {
     }};
 }
 
-const CONNECTORS: &[(&str, Result<New, &str>)] = &[
+const CONNECTORS: &[(&str, Entry)] = &[
     ("blackhole", Ok(blackhole::new)),
     ("filesystem", Ok(filesystem::new)),
+    ("jdbc", Ok(jdbc)),
+    ("kafka", with_feature!("kafka", kafka::new)),
+    ("mysql", MYSQL),
+    ("postgres", POSTGRES),
+    ("postgres-cdc", with_feature!("postgres", postgres::replica)),
     ("print", Ok(print::new)),
     ("stdin", Ok(stdin::new)),
     ("stdout", Ok(print::new)),
+    ("upsert-kafka", with_feature!("kafka", kafka::new)),
 ];
+
+const MYSQL: Entry = with_feature!("mysql", mysql::new);
+const POSTGRES: Entry = with_feature!("postgres", postgres::new);
+
+fn make(entry: Entry, options: &Options) -> Result<Box<dyn Connector>> {
+    entry.map_err(|feature| lacks_feature(feature).at(options.span("connector")))?(options)
+}
+
+/// Flink's name for any database.
+fn jdbc(options: &Options) -> Result<Box<dyn Connector>> {
+    // No driver is needed.
+    options.text("driver");
+    match options.required("url")?.trim().trim_start_matches("jdbc:").split_once("://") {
+        Some(("postgres" | "postgresql", _)) => make(POSTGRES, options),
+        Some(("mysql" | "mariadb", _)) => make(MYSQL, options),
+        _ => Err(options.mistake("url", "'url' must start with jdbc:postgresql:// or jdbc:mysql://")),
+    }
+}
 
 /// What a table's options name, and what they add to its watermark.
 pub(crate) fn open(
@@ -41,8 +77,7 @@ pub(crate) fn open(
 ) -> Result<(Box<dyn Connector>, impl Fn(EventTime) -> EventTime + use<>)> {
     let options = Options::new(table)?;
     let name = options.required("connector")?;
-    let new = options.choice("connector", CONNECTORS)?.unwrap_or(Ok(blackhole::new));
-    let connector = new.map_err(|feature| lacks_feature(feature).at(options.span("connector")))?(&options)?;
+    let connector = make(options.choice("connector", CONNECTORS)?.unwrap_or(Ok(blackhole::new)), &options)?;
     let idle = options.duration("scan.watermark.idle-timeout")?;
     let ahead = options.duration("scan.watermark.max-ahead")?;
     options.finish()?;

@@ -93,16 +93,12 @@ impl Fields {
         Self { all, names, folded, checked, needs_any: false }
     }
 
-    pub(super) fn of_table(
-        columns: Columns<'_>,
-        selection: Option<&Selection>,
-        rules: &Rules,
-    ) -> Result<Self> {
+    pub(super) fn of_table(columns: Columns<'_>, selection: &Selection, rules: &Rules) -> Result<Self> {
         let mut planner = Planner { rules, timed: BTreeSet::new() };
         let all = columns.all.iter().enumerate().map(|(at, column)| {
             let not_null = column.not_null || columns.primary_key.contains(&at);
             // A constraint holds whichever columns the job reads.
-            let selection = selection.filter(|_| !not_null);
+            let selection = (!not_null).then_some(selection);
             let field = planner.field(&column.name.spelled, &column.data_type, "", &[at], selection);
             let field = field.map_err(|mistake| mistake.at(column.name.span))?;
             let in_path = columns.partitioned_by.contains(&at);

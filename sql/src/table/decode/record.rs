@@ -25,7 +25,7 @@ pub(crate) struct RowSeed {
 
 impl RowSeed {
     pub(crate) fn new(reading: &Reading<'_>, rules: &Rules) -> crate::mistake::Result<Self> {
-        let fields = Fields::of_table(reading.columns, Some(reading.selection), rules)?;
+        let fields = Fields::of_table(reading.columns, reading.selection, rules)?;
         Ok(Self { fields, syntax: rules.syntax, null_literal: rules.null_literal.clone() })
     }
 }

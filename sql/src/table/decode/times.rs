@@ -22,20 +22,14 @@ pub(crate) struct Clock {
 /// Those of a table.
 #[derive(Clone)]
 pub(crate) struct Clocks {
-    pub(super) timestamp: Clock,
-    pub(super) date: Clock,
+    pub timestamp: Clock,
+    pub date: Clock,
     /// By a column's name in lower case, or `outer.inner`: as a `TIMESTAMP`, and as a `DATE`.
-    pub(super) fields: Vec<(String, Clock, Clock)>,
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self::new(None, None)
-    }
+    pub fields: Vec<(String, Clock, Clock)>,
 }
 
 impl Clock {
-    pub(crate) fn new(spelling: Option<&str>, zone: Option<&str>) -> Self {
+    fn new(spelling: Option<&str>, zone: Option<&str>) -> Self {
         let format = match spelling {
             None | Some("iso") => TimeFormat::iso(),
             Some("epoch-seconds") => TimeFormat::epoch_seconds(),
