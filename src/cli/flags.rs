@@ -40,7 +40,7 @@ pub struct Flags {
     /// Keep the state in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// Keep the state at redis://… or postgres://…, and resume from there
+    /// Keep the state at redis://…, postgres://…, mongodb://… or cassandra://…, and resume from there
     #[arg(long, value_name = "URL", conflicts_with = "data_dir", group = "shared")]
     pub store: Option<String>,
     /// Keep every commit at file://… or s3://…, and resume from there. --data-dir is then a cache, which may be lost
@@ -93,6 +93,11 @@ impl Flags {
     /// Whether this process prints and serves. With `--cluster`, only process 0 does.
     pub fn leads(&self) -> bool {
         self.process.unwrap_or(0) == 0
+    }
+
+    /// The server's settings if this process serves, so that a program can [bind](ServerConfig::bind) a further port.
+    pub fn server_config(&self) -> anyhow::Result<Option<ServerConfig>> {
+        self.server(None)
     }
 
     /// The settings that they stand for, but for the server.

@@ -67,6 +67,7 @@ impl Reading<'_> {
     }
 }
 
+#[cfg_attr(not(any(feature = "kafka", feature = "postgres")), allow(dead_code))]
 pub(crate) enum Source {
     Rows(Spouted<Delta>),
     /// The rows are kept in a state, by their keys. All columns are selected.
@@ -82,6 +83,7 @@ pub(crate) struct Writing<'a> {
 }
 
 /// The rows of an `INSERT`, in the form that a sink asks for. They have a cell for each column, and obey `NOT NULL`.
+#[cfg_attr(not(any(feature = "kafka", feature = "postgres")), allow(dead_code))]
 pub(crate) trait Feed {
     /// Whether the query never takes a row back.
     fn appends(&self) -> bool;

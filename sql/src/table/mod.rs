@@ -14,6 +14,7 @@ mod secrets;
 mod selection;
 #[allow(clippy::module_inception)]
 mod table;
+mod tuples;
 
 pub(crate) use columns::TableColumn;
 pub(crate) use connector::{Connector, Feed, Mode, Reading, Source, Writing};
@@ -22,3 +23,4 @@ pub(crate) use format::in_sql_terms;
 pub(crate) use partitions::fits_folder_name;
 pub(crate) use selection::Selection;
 pub(crate) use table::{DEAD_LETTERS, Table, Watermark};
+pub(crate) use tuples::{of_stream, to_tuples};

@@ -13,7 +13,7 @@ use crate::mistake::{Mistake, Result};
 use crate::row::Row;
 use crate::table::columns::TableColumn;
 use crate::table::connector::{Connector, Feed, Reading, Source, Spouted, Writing};
-use crate::table::encode::{Encoder, Spelled, Style};
+use crate::table::encode::{Encoder, OPERATION, Spelled, Style};
 use crate::table::format::{Kind, Open, TableFormat};
 use crate::table::infer;
 use crate::table::options::{Options, With};
@@ -100,6 +100,10 @@ impl Connector for Files {
             )));
         }
         let columns = writing.columns;
+        if let Some(column) = columns.all.iter().find(|it| it.name.name == OPERATION && !feed.appends()) {
+            let message = format!("the files get a column '{OPERATION}' of their own, since this query changes its rows");
+            return Err(Mistake::new(message).help("rename the table's").at(column.name.span));
+        }
         let encoder = Encoder::new(
             columns.in_records(),
             Style { with_operation: !feed.appends(), ..self.format.style()? },

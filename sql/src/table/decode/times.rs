@@ -20,7 +20,7 @@ pub(crate) struct Clock {
 }
 
 /// Those of a table.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Clocks {
     pub timestamp: Clock,
     pub date: Clock,

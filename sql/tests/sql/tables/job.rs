@@ -134,7 +134,7 @@ impl Job {
         let (mut bad, rows): (Vec<_>, _) =
             self.run(&sql, &[]).into_iter().partition(|row| row.get("cause").is_some());
         bad.sort_by_key(|row| row["line"].as_u64());
-        let text = |row: &Value, name: &str| row[name].as_str().unwrap().to_owned();
+        let text = |row: &Value, name: &str| row[name].as_str().unwrap_or_default().to_owned();
         let rejected =
             bad.iter().map(|row| format!("{}:{}: {}", text(row, "source"), row["line"], text(row, "cause")));
         Read { rows, rejected: rejected.collect() }

@@ -58,7 +58,7 @@ fn a_value_that_does_not_fit_rejects_its_row() {
         (r#"{"id": 1, "id": 2}"#, "two fields"),
         (r#"{"tiny": 128}"#, "out of the range of TINYINT"),
         (r#"{"big": 9223372036854775808}"#, "out of the range of BIGINT"),
-        (r#"{"big": 9007199254740993.0}"#, "out of the range of BIGINT"),
+        (r#"{"big": 9007199254740993.5}"#, "out of the range of BIGINT"),
         (r#"{"share": 1e39}"#, "out of the range of REAL"),
         (r#"{"price": 99999.995}"#, "out of the range of DECIMAL(7, 2)"),
         (r#"{"wide": 1e300}"#, "out of the range of DECIMAL(38, 10)"),
@@ -133,7 +133,7 @@ fn csv_is_read_as_people_save_it() {
     let columns = "item VARCHAR, unit_price DECIMAL(9, 2), sold TIMESTAMP(3), due DATE, stamp TIMESTAMP(3)";
     let row = json!({"item": "Käse", "unit_price": 1234.5, "sold": "2026-03-01T14:00:00Z", "due": "2026-04-02", "stamp": null});
     job.write("a.csv", "\u{feff}Sales\r\n\r\nStamp;Sold;Unit Price;ITEM;note;due\r\n;2026-03-01 14:00;1234.5;Käse;x;2026/04/02\r\n;;;;;\r\n");
-    job.read(columns, &files("a.csv", "csv")).is(&[row.clone()]);
+    job.read(columns, &files("a.csv", "csv")).is(std::slice::from_ref(&row));
 
     job.write("b.csv", b"junk\n# note\n'K\xe4se'|1.234,50|01.03.2026 15:00|02.04.2026|NA\n");
     let options = "'csv.header' = 'false', 'skip-lines' = '1', 'csv.allow-comments' = 'true', 'encoding' = 'windows-1252',

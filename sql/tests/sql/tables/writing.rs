@@ -33,6 +33,8 @@ fn every_type_reads_back_equal_from_every_format() {
         job.run(&copy(ALL_TYPES, &options), &[]);
         job.read(ALL_TYPES, &options).is(&all_types());
     }
+    let inferred = format!("CREATE TABLE t WITH ({})", files("gzip", "json"));
+    job.query(&inferred, "id INT", "SELECT id FROM t").is(&[json!({"id": 1}), json!({"id": 2})]);
     assert!(job.list("gzip")[0].ends_with(".jsonl.gz"));
     assert!(job.text_of("tabs").starts_with("1\ttrue\t"));
 }
