@@ -16,7 +16,7 @@ pub(crate) trait Connector: Send + Sync {
         Err(Mistake::new("the table has no columns").help("declare them; only those of files are inferred"))
     }
 
-    /// Whether its rows never go. Otherwise it gives [`Source::Changes`].
+    /// Whether its rows never go. Otherwise it gives retractions, or [`Source::Changes`].
     fn appends(&self) -> bool {
         true
     }

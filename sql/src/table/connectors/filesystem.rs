@@ -101,7 +101,9 @@ impl Connector for Files {
         }
         let columns = writing.columns;
         if let Some(column) = columns.all.iter().find(|it| it.name.name == OPERATION && !feed.appends()) {
-            let message = format!("the files get a column '{OPERATION}' of their own, since this query changes its rows");
+            let message = format!(
+                "the files get a column '{OPERATION}' of their own, since this query changes its rows"
+            );
             return Err(Mistake::new(message).help("rename the table's").at(column.name.span));
         }
         let encoder = Encoder::new(

@@ -264,8 +264,14 @@ impl<'de> Visitor<'de> for Record<'_> {
 
     /// CSV without a header.
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut cells: A) -> Result<(), A::Error> {
-        if self.to.syntax != Syntax::Csv {
-            return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self));
+        match self.to.syntax {
+            Syntax::Csv => {}
+            Syntax::Json => {
+                return Err(Error::custom(
+                    "it is not an object; an array of them needs 'json.layout' = 'any'",
+                ));
+            }
+            Syntax::Typed => return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self)),
         }
         let (fields, mut progress) = (self.fields, self.begin());
         let wrong = |how| {
@@ -338,6 +344,12 @@ impl<'de> Visitor<'de> for Nullable<'_> {
             (Scalar::Bool | Scalar::Int(_) | Scalar::Real | Scalar::Double, Syntax::Json) => {
                 from.deserialize_any(self.0)
             }
+            (Scalar::Decimal { .. }, Syntax::Csv) => with_digits(from, |text| {
+                let advice = "; see 'csv.decimal-mark' and 'csv.thousands-separator'";
+                scalar
+                    .text(text, self.0.to.out)
+                    .map_err(|cause| if text.contains([',', '\'', ' ']) { cause + advice } else { cause })
+            }),
             (Scalar::Decimal { .. }, _) | (_, Syntax::Json) => {
                 with_digits(from, |text| scalar.text(text, self.0.to.out))
             }

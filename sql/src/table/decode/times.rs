@@ -28,6 +28,12 @@ pub(crate) struct Clocks {
     pub fields: Vec<(String, Clock, Clock)>,
 }
 
+impl Default for Clock {
+    fn default() -> Self {
+        Self::new(None, None)
+    }
+}
+
 impl Clock {
     fn new(spelling: Option<&str>, zone: Option<&str>) -> Self {
         let format = match spelling {

@@ -61,7 +61,8 @@ pub(super) fn columns(local: Option<&str>, place: &Place, format: &TableFormat) 
 fn of_text(file: &sample::File, format: &TableFormat) -> anyhow::Result<Vec<(String, DataType)>> {
     let packed = file.read(0..file.size().min(SAMPLE_BYTES))?;
     let mut start = Vec::new();
-    let input: Box<dyn Read> = if is_compressed(&packed) { Box::new(Decoder::new(&packed[..])) } else { Box::new(&packed[..]) };
+    let input: Box<dyn Read> =
+        if is_compressed(&packed) { Box::new(Decoder::new(&packed[..])) } else { Box::new(&packed[..]) };
     let is_all = match input.take(SAMPLE_BYTES).read_to_end(&mut start) {
         Ok(length) => (length as u64).max(file.size()) < SAMPLE_BYTES,
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => false,

@@ -145,7 +145,10 @@ fn csv_is_read_as_people_save_it() {
     let options = format!("{}, 'fields.A.format' = 'epoch-millis'", files("c.csv", "csv"));
     job.read("a TIMESTAMP(3), b VARCHAR", &options)
         .is(&[json!({"a": "2026-03-01T14:00:00.25Z", "b": "1,5"})]);
-    job.read("a TIMESTAMP(3), b DOUBLE", &options).rejects(&[("c.csv:2", "'csv.decimal-mark'")]);
+    for number in ["DOUBLE", "DECIMAL(3, 1)"] {
+        job.read(&format!("a TIMESTAMP(3), b {number}"), &options)
+            .rejects(&[("c.csv:2", "'csv.decimal-mark'")]);
+    }
 }
 
 #[test]
