@@ -8,6 +8,7 @@ mod logical;
 mod mistake;
 mod operators;
 mod plan;
+mod postgres;
 mod read;
 mod row;
 mod script;

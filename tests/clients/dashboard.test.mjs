@@ -18,6 +18,7 @@ test("the graph shows, the numbers move, a query answers and markup stays text",
   assert.equal(await page.locator("#graph .node.function").count(), 3);
   assert.equal(await page.locator("#graph .edge.read").count(), 3);
   await shows(page, "#tile-records", "0 committed");
+  assert.equal(await page.isVisible("#sql-card"), false);
 
   const markup = "<script>alert(1)</script><img/src=x>";
   server.append(`cat ${markup}\n`.repeat(500));

@@ -77,10 +77,10 @@ export async function redis(context) {
   };
 }
 
-/** `leister wordcount`, or an example, following the folder `in` with these files. */
+/** `leister wordcount`, an example or a job of `sql`, following the folder `in` with these files. */
 export async function serve(
   context,
-  { token, address, example, files = { "input.txt": "" }, args = [] } = {},
+  { token, address, example, sql, files = { "input.txt": "" }, args = [] } = {},
 ) {
   address ??= `127.0.0.1:${await freePort()}`;
   const url = `http://${address}/`;
@@ -89,6 +89,11 @@ export async function serve(
     for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, "in", name), text);
     const common = ["in", "--serve", "--http", address, "--workers", "2", ...args];
     const env = { ...process.env, LEISTER_TOKEN: token, LEISTER_CLUSTER_SECRET: "only for these tests" };
+    if (sql) {
+      writeFileSync(join(folder, "job.sql"), sql);
+      const program = join(dirname(process.env.LEISTER), "leister-sql");
+      return [program, ["run", "job.sql", ...common.slice(1), "--pg", "off"], env];
+    }
     return example
       ? [join(dirname(process.env.LEISTER), "examples", example), common, env]
       : [process.env.LEISTER, ["wordcount", ...common, "--thrift", "off"], env];

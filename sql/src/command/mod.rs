@@ -4,6 +4,8 @@ mod explain;
 mod load;
 mod print;
 mod run;
+mod serve;
+mod shell;
 
 use std::process::ExitCode;
 
@@ -18,6 +20,8 @@ enum Command {
     Run(Box<run::Options>),
     /// Show a job's plans, its states and what bounds each. It reads no input
     Explain(explain::Options),
+    /// Query a running job, at a prompt or from standard input
+    Shell(shell::Options),
 }
 
 /// Does what the process's arguments say, and gives the exit code.
@@ -27,6 +31,7 @@ pub fn main() -> ExitCode {
     // Plans are also dropped by recursion, so everything happens on the large stack.
     let done = crate::syntax::limits::with_large_stack(|| match command {
         Command::Run(options) => run::run(&options),
+        Command::Shell(options) => shell::run(&options),
         Command::Explain(options) => explain::run(&options).map(|()| ExitCode::SUCCESS),
     });
     done.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {

@@ -58,7 +58,7 @@ impl Format {
 /// Empty text is quoted, so that it differs from NULL. What a spreadsheet would run gets a `'`, as in the file sinks.
 fn csv_field(text: &str, kind: Kind) -> String {
     let is_formula = kind == Kind::Text
-        && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
         && text.parse::<f64>().is_err();
     let mark = if is_formula { "'" } else { "" };
     if text.is_empty() || text.contains([',', '"', '\n', '\r']) {

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use leister::cli::{Flags, Program, note};
 
 use super::load::{Loaded, load};
 use super::print::Format;
+use super::serve::{self, Serving};
 use crate::read::Reader;
 use crate::table::Mode;
 
@@ -23,6 +25,8 @@ pub(super) struct Options {
     resumable: bool,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    serving: serve::Options,
 }
 
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
@@ -33,16 +37,27 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         !script.outputs.is_empty() || !script.selects.is_empty(),
         "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"
     );
-    let reader = Reader::new(&script, &built.views, &topology);
-    let format = options.format.unwrap_or_default();
-    let mut client = None;
-    let program = Program::new(flags, topology).on_start(|running| {
+    let reader = Arc::new(Reader::new(&script, &built.views, &topology));
+    let (serving, port) = Serving::new(&options.serving, flags, &reader)?.unzip();
+    let (format, mut client) = (options.format.unwrap_or_default(), None);
+    let mut program = Program::new(flags, topology).on_start(|running| {
         client = Some(running.client());
+        if let Some((serving, port)) = serving.as_ref().zip(port.flatten()) {
+            serving.answer_on(port, running.client())?;
+        }
         Ok(())
     });
+    if flags.serve {
+        program = program.configure(|config| options.serving.configure(config));
+    }
+    if let Some(serving) = &serving {
+        program = program.configure_server(|server| serving.add_functions(server));
+    }
     let code = program.run_and_print(|client, out| {
         for (number, select) in script.selects.iter().enumerate() {
-            let results = reader.at_the_end(client, select)?;
+            let results = reader.at_the_end(client, select);
+            let results = results
+                .map_err(|mistake| anyhow::anyhow!("{file}: SELECT number {}: {mistake}", number + 1))?;
             if number > 0 && format != Format::Json {
                 writeln!(out)?;
             }

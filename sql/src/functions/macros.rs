@@ -46,6 +46,10 @@ struct Macro {
 pub(crate) struct Macros(HashMap<String, Macro>);
 
 impl Macros {
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub(crate) fn define(&mut self, function: &FunctionDefinition, mut body: Expr) -> Result<()> {
         // Its own name is not yet known, so it cannot call itself.
         self.expand(&mut body)?;

@@ -9,3 +9,4 @@ mod scalar;
 pub(crate) use checked::check_arithmetic;
 pub(crate) use macros::{Macros, cast};
 pub(crate) use registry::{AS_OF, Functions, PROCTIME, WINDOW_BOUNDS, WINDOW_KINDS};
+pub(crate) use scalar::scalar;

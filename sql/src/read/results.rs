@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text::{Kind, text};
+use super::text::{Kind, json, text};
 use crate::row::Row;
 use crate::row::arrays::plain_type;
 use crate::syntax::{Spellings, types};
@@ -42,6 +42,13 @@ pub(crate) struct Heading {
 /// A row's values as text.
 pub(crate) type Texts = Vec<Option<String>>;
 
+/// A result for a client that only shows it. Numbers are text too, so that none is rounded.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Table {
+    pub columns: Vec<Heading>,
+    pub rows: Vec<Texts>,
+}
+
 pub(crate) struct Results {
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
@@ -63,5 +70,25 @@ impl Results {
                 .map(|(cell, column)| text(cell, &column.data_type))
                 .collect()
         })
+    }
+
+    /// An array for each row, as DRPC functions reply.
+    pub(super) fn json(&self) -> String {
+        let mut out = String::from("[");
+        for row in &self.rows {
+            let values =
+                row.cells().iter().zip(&self.columns).map(|(cell, column)| json(cell, &column.data_type));
+            out.extend([if out.len() > 1 { ",[" } else { "[" }, &Vec::from_iter(values).join(","), "]"]);
+        }
+        out + "]"
+    }
+
+    /// A [`Table`], written a row at a time.
+    pub(super) fn table_json(&self) -> String {
+        let mut out = format!(r#"{{"columns":{},"rows":["#, serde_json::json!(self.headings()));
+        for (number, row) in self.texts().enumerate() {
+            out.extend([if number > 0 { "," } else { "" }, &serde_json::to_string(&row).unwrap_or_default()]);
+        }
+        out + "]}"
     }
 }

@@ -39,17 +39,12 @@ impl View {
     }
 
     /// The view's rows, from stored ones. One that fails here was rejected when it came.
-    pub(crate) fn rows(&self, stored: impl IntoIterator<Item = (Sorted, i64)>) -> Vec<Row> {
+    pub(crate) fn rows(&self, stored: impl IntoIterator<Item = (Sorted, i64)>) -> Vec<Delta> {
         let stored =
             Vec::from_iter(stored.into_iter().map(|(sorted, copies)| Delta::new(sorted.row(), copies)));
-        let deltas = self
-            .finish
+        self.finish
             .iter()
-            .fold(stored, |deltas, calc| calc.apply(deltas).into_iter().flatten().flatten().collect());
-        deltas
-            .into_iter()
-            .flat_map(|delta| std::iter::repeat_n(delta.row, delta.diff.max(0) as usize))
-            .collect()
+            .fold(stored, |deltas, calc| calc.apply(deltas).into_iter().flatten().flatten().collect())
     }
 }
 

@@ -6,7 +6,7 @@ mod parser;
 mod statement;
 pub(crate) mod types;
 
-pub(crate) use parser::{parse, parse_expression};
+pub(crate) use parser::{parse, parse_expression, parse_statement, split};
 pub(crate) use statement::{
     Column, Definition, Edit, FunctionDefinition, Kind, Name, Spellings, Statement, TableDefinition,
     TableOption,

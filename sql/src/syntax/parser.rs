@@ -53,6 +53,18 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
+/// The tokens of each statement, for a client's text. It may hold statements that a job has not.
+pub(crate) fn split(text: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
+    let tokens = tokenize(text)?;
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    Ok(statements.filter(|tokens| !tokens.is_empty()).map(<[_]>::to_vec).collect())
+}
+
+pub(crate) fn parse_statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
+    let kind = Statements::of(tokens)?.whole(Statements::statement)?;
+    Ok(Statement { kind, tokens: tokens.to_vec() })
+}
+
 struct Statements {
     parser: Parser<'static>,
     /// For a statement that ends too soon.
