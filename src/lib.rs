@@ -40,9 +40,14 @@ mod cluster;
 mod commit;
 mod compile;
 mod config;
+mod description;
 mod drpc;
 mod executor;
+#[cfg(any(feature = "files", feature = "kafka"))]
+pub mod format;
 pub mod inspect;
+#[cfg(feature = "files")]
+pub mod lake;
 mod lifecycle;
 #[cfg(any(doc, doctest))]
 pub mod manual;
@@ -70,7 +75,7 @@ pub use leister_dsl::view;
 pub use client::{Client, Subscription, Update};
 pub use config::Config;
 pub use drpc::Answer;
-pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, Text, Txid};
+pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid};
 pub use leister_dsl::{
     Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
     aggregate, state, time,

@@ -15,6 +15,7 @@ macro_rules! pages {
 pages! {
     architecture "architecture.md";
     backups "backups.md";
+    cassandra "cassandra.md" "cassandra";
     changing "changing.md" "embedded";
     checkpoints "checkpoints.md" "checkpoints";
     cluster "cluster.md";
@@ -27,9 +28,14 @@ pages! {
     format "format.md";
     from_trident "from-trident.md";
     guarantees "guarantees.md";
+    hdfs "hdfs.md" "embedded" "hdfs";
+    import "import.md" "postgres";
     joins "joins.md";
     kafka "kafka.md" "kafka";
+    lake "lake.md" "files";
+    mongodb "mongodb.md" "mongodb";
     operations "operations.md" "embedded" "server";
+    parquet_and_avro "parquet-and-avro.md" "avro" "kafka" "parquet";
     patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
@@ -37,6 +43,7 @@ pages! {
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
+    replication "replication.md" "postgres";
     rows "rows.md";
     serving "serving.md" "server";
     sinks "sinks.md" "embedded" "files";

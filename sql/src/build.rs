@@ -8,14 +8,13 @@ use leister::Topology;
 use crate::mistake::Result;
 use crate::plan::{Op, Plan};
 use crate::script::{Output, Script, Target};
-use crate::stream::{Builder, Placement, StateInfo, View, stored_name};
+use crate::stream::{Builder, Placement, View};
 use crate::table::{DEAD_LETTERS, Mode};
 
 pub(crate) struct Built {
     /// The materialized views, and those behind bare `SELECT`s, by name.
     pub views: BTreeMap<String, View>,
-    pub states: Vec<StateInfo>,
-    pub spouts: Vec<String>,
+    pub builder: Builder,
 }
 
 fn reads_dead_letters(plan: &Plan) -> bool {
@@ -48,12 +47,10 @@ pub(crate) fn build(
             Target::View | Target::Select => {
                 builder.view(&output.query).map(|view| drop(views.insert(output.name.clone(), view)))
             }
-            Target::Table(table) => builder
-                .changes(&output.query.plan)
-                .and_then(|rows| table.connector.write(table, &stored_name(&output.name), rows)),
+            Target::Table(table) => builder.insert(table, &output.query.plan),
         };
         built.map_err(|mistake| mistake.at(output.span))?;
     }
     builder.finish();
-    Ok(Built { views, states: builder.states, spouts: builder.spouts })
+    Ok(Built { views, builder })
 }

@@ -40,7 +40,7 @@ pub struct Flags {
     /// Keep the state in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// Keep the state at redis://… or postgres://…, and resume from there
+    /// Keep the state at redis://…, postgres://…, mongodb://… or cassandra://…, and resume from there
     #[arg(long, value_name = "URL", conflicts_with = "data_dir", group = "shared")]
     pub store: Option<String>,
     /// Keep every commit at file://… or s3://…, and resume from there. --data-dir is then a cache, which may be lost
@@ -100,8 +100,8 @@ impl Flags {
         self.server(None)
     }
 
-    /// Everything but the server.
-    pub(super) fn config(&self) -> anyhow::Result<Config> {
+    /// The settings that they stand for, but for the server.
+    pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = match (&self.data_dir, &self.store) {
             (Some(dir), _) => Config::new().data_dir(dir),
             (_, Some(url)) => Config::new().store(store_at(url)?),

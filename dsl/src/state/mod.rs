@@ -23,6 +23,7 @@ mod shown;
 mod slot;
 mod static_state;
 mod stored;
+mod table;
 
 pub use custom::{CustomState, State, StateCommit};
 #[cfg(feature = "views")]

@@ -22,6 +22,7 @@ mod onward;
 mod pattern;
 mod progress;
 mod retime;
+mod sink;
 pub(crate) mod standing;
 mod stream;
 mod timers;

@@ -7,8 +7,8 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, Signature, Volatility, WindowUDF};
 
-use super::flink;
 use super::scalar::scalar;
+use super::{flink, json};
 use crate::syntax::types::TIMESTAMP;
 
 pub(crate) const PROCTIME: &str = "proctime";
@@ -44,28 +44,37 @@ impl Default for Functions {
         let scalars = SessionStateDefaults::default_scalar_functions()
             .into_iter()
             .chain(flink::functions())
+            .chain(json::functions())
             .chain(markers());
-        Self {
+        let mut functions = Self {
             scalar: by_name(scalars, |it| (it.name(), it.aliases())),
             aggregate: by_name(SessionStateDefaults::default_aggregate_functions(), |it| {
                 (it.name(), it.aliases())
             }),
             window: by_name(SessionStateDefaults::default_window_functions(), |it| (it.name(), it.aliases())),
             planners: SessionStateDefaults::default_expr_planners(),
+        };
+        for (alias, name) in [("listagg", "string_agg"), ("stddev_samp", "stddev")] {
+            let known = functions.aggregate.get(name).cloned();
+            functions.aggregate.extend(known.map(|known| (alias.to_owned(), known)));
         }
+        functions
     }
 }
 
-/// Functions that the planner replaces. They are volatile, so that the optimizer leaves them alone.
+/// A function that the planner replaces. It is volatile, so that the optimizer leaves it alone.
+fn marker(name: String, signature: fn(Volatility) -> Signature, returns: DataType) -> Arc<ScalarUDF> {
+    scalar(&name.clone(), signature(Volatility::Volatile), returns, move |_| {
+        exec_err!("{name} cannot stand here")
+    })
+}
+
+pub(crate) fn proctime() -> Arc<ScalarUDF> {
+    marker(PROCTIME.to_owned(), Signature::nullary, TIMESTAMP)
+}
+
 fn markers() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let marker = |name: String, signature: fn(Volatility) -> Signature, returns| {
-        scalar(&name.clone(), signature(Volatility::Volatile), returns, move |_| {
-            exec_err!("{name} cannot stand here")
-        })
-    };
     let bounds = WINDOW_KINDS.iter().flat_map(|kind| WINDOW_BOUNDS.map(|bound| format!("{kind}_{bound}")));
-    bounds.map(move |name| marker(name, Signature::variadic_any, TIMESTAMP)).chain([
-        marker(PROCTIME.to_owned(), Signature::nullary, TIMESTAMP),
-        marker(AS_OF.to_owned(), Signature::variadic_any, DataType::Boolean),
-    ])
+    let bounds = bounds.map(|name| marker(name, Signature::variadic_any, TIMESTAMP));
+    bounds.chain([proctime(), marker(AS_OF.to_owned(), Signature::variadic_any, DataType::Boolean)])
 }

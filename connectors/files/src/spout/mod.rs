@@ -5,6 +5,7 @@
 //! read and decode the records.
 
 mod batcher;
+mod block_reader;
 mod content;
 mod failure;
 mod gaps;
@@ -13,9 +14,11 @@ mod history;
 mod lag;
 mod listing;
 mod matching;
+mod open_files;
 mod options;
 mod position;
 mod queue;
+mod range;
 mod reader;
 mod record_options;
 mod rotation;
@@ -24,11 +27,14 @@ mod series;
 mod siblings;
 mod stat;
 mod statuses;
+mod text_reader;
 mod tracked;
 mod turns;
 mod unclosed;
+mod urls;
 mod warnings;
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -37,17 +43,18 @@ use std::time::Duration;
 use leister_core::spout::{Batch, LagGauge, LagUnit, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
 use leister_formats::{Format, Line};
+use leister_lake::ObjectSpout;
 use serde::de::DeserializeOwned;
 
 use self::batcher::{Batcher, Source};
 use self::lag::FileLag;
 use self::listing::Selection;
-use self::options::{Options, Settings};
-use self::reader::OpenFiles;
+use self::open_files::OpenFiles;
+use self::options::{Options, Resolve, Settings};
 
-/// Reads lines, CSV or JSON from files, folders and globs, and resumes where it stopped.
+/// Reads lines, CSV, JSON, Parquet or Avro from files, folders and globs, and resumes where it stopped.
 ///
-/// Each file is a partition. Gzip, zstd, xz, bzip2 and lz4 are unpacked, and a file is known again
+/// Each file is a partition. Gzip, zstd, xz, bzip2, lz4, LZO and Snappy are unpacked, and a file is known again
 /// after it is renamed, rotated, compressed or restored. A record that cannot be read is rejected with its file,
 /// line and cause. The spout is transactional.
 ///
@@ -63,37 +70,52 @@ pub struct FileSpout<T = Line> {
     source: Source<T>,
     selection: Option<Arc<Selection>>,
     batcher: Option<Batcher<T>>,
+    /// It is made on first use, when the builders have all been called.
+    objects: OnceCell<Result<Option<ObjectSpout<T>>, Error>>,
 }
 
 impl FileSpout {
     /// The lines of a file, of a folder and those below it, or of the files that match a glob.
     pub fn lines(path: impl AsRef<Path>) -> Self {
-        Self::new(path.as_ref(), Format::lines())
+        Self::new(path, Format::lines())
     }
 
     /// The rows of CSV files. Columns are matched to fields whatever their order, case and spacing.
     pub fn csv<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::csv())
+        FileSpout::new(path, Format::csv())
     }
 
     /// The values of files with one JSON value on each line. Empty lines are skipped.
     pub fn json_lines<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::json_lines())
+        FileSpout::new(path, Format::json_lines())
     }
 
     /// The objects of JSON files: in an array or one after another, on one line or on many.
     ///
     /// An array is read an object at a time, so it may be of any size, and may still be growing.
     pub fn json<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
-        FileSpout::new(path.as_ref(), Format::json())
+        FileSpout::new(path, Format::json())
+    }
+
+    /// The rows of Parquet files. Only the columns that `T` has fields for are read.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path, Format::parquet())
+    }
+
+    /// The records of Avro container files, whichever schema each was written with.
+    #[cfg(feature = "avro")]
+    pub fn avro<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSpout<T> {
+        FileSpout::new(path, Format::avro())
     }
 }
 
 impl<T> FileSpout<T> {
-    fn new(path: &Path, format: Format<T>) -> Self {
-        let options = Options::new(path.to_owned(), format.options());
+    /// The records of a file, of a folder and those below it, or of the files that match a glob.
+    pub fn new(path: impl AsRef<Path>, format: Format<T>) -> Self {
+        let options = Options::new(path.as_ref().to_owned());
         let source = Source { format, open_files: OpenFiles::default(), lag: FileLag::default() };
-        Self { options, source, selection: None, batcher: None }
+        Self { options, source, selection: None, batcher: None, objects: OnceCell::new() }
     }
 
     /// Also reads this file, folder or glob. A file that is named twice is read once.
@@ -114,27 +136,6 @@ impl<T> FileSpout<T> {
     #[must_use]
     pub fn follow(mut self) -> Self {
         self.options.follow = true;
-        self
-    }
-
-    /// The encoding of files without a byte order mark, such as `windows-1252`. The default is UTF-8.
-    #[must_use]
-    pub fn encoding(mut self, name: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.options.records).encoding = name.into();
-        self
-    }
-
-    /// Says that CSV files have no header, so that cells fill the fields in order.
-    #[must_use]
-    pub fn without_header(mut self) -> Self {
-        Arc::make_mut(&mut self.options.records).header = false;
-        self
-    }
-
-    /// Rejects a line, CSV row or JSON object that is longer than this. The default is 16 MiB.
-    #[must_use]
-    pub fn max_line_bytes(mut self, bytes: usize) -> Self {
-        self.options.max_line_bytes = bytes;
         self
     }
 
@@ -163,6 +164,23 @@ impl<T> FileSpout<T> {
         self.options.forget_after = absence;
         self
     }
+
+    /// Has an [`ObjectSpout`] read the paths that `resolve` gives a place for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_urls(mut self, resolve: Resolve) -> Self {
+        self.options.resolve = Some(resolve);
+        self
+    }
+
+    fn objects(&self) -> Result<Option<&ObjectSpout<T>>, Error> {
+        let made = self.objects.get_or_init(|| urls::spout(&self.options, &self.source.format));
+        made.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    fn objects_mut(&mut self) -> Option<&mut ObjectSpout<T>> {
+        self.objects.get_mut()?.as_mut().ok()?.as_mut()
+    }
 }
 
 impl<T: Send + 'static> Spout for FileSpout<T> {
@@ -177,12 +195,20 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn lag_gauge(&self) -> Option<Box<dyn LagGauge>> {
+        if let Ok(Some(objects)) = self.objects() {
+            return objects.lag_gauge();
+        }
         self.options.follow.then(|| Box::new(self.source.lag.clone()) as _)
     }
 
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
+        self.objects()?;
+        if let Some(objects) = self.objects_mut() {
+            return objects.open(context);
+        }
         self.batcher = None;
-        let settings = Settings::new(&self.options, context.process, context.processes)?;
+        let settings =
+            Settings::new(&self.options, self.source.format.options(), context.process, context.processes)?;
         // Paths are checked at the start only, since a recovery may fall in the middle of a rotation.
         let selection = match &self.selection {
             Some(selection) => selection,
@@ -197,6 +223,9 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn next_batch(&mut self, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.next_batch(batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.next_batch(&self.source, batch)
     }
 
@@ -205,10 +234,16 @@ impl<T: Send + 'static> Spout for FileSpout<T> {
     }
 
     fn reread_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<Next> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.reread_batch(end, batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.reread_batch(&self.source, end, batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<T>) -> anyhow::Result<()> {
+        if let Some(objects) = self.objects_mut() {
+            return objects.repeat_batch(end, batch);
+        }
         self.batcher.as_mut().ok_or_else(not_open)?.repeat_batch(&self.source, end, batch)
     }
 }
@@ -219,6 +254,9 @@ fn not_open() -> Error {
 
 impl<T> fmt::Debug for FileSpout<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSpout").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("FileSpout")
+            .field("options", &self.options)
+            .field("format", &self.source.format)
+            .finish_non_exhaustive()
     }
 }
