@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::misconfigured;
-use crate::{Answer, Client, Error};
+use crate::{Answer, Error};
 
 /// Where a topology listens, who may ask it, and how much a client may take. By default nothing listens.
 ///
@@ -119,23 +119,24 @@ impl ServerConfig {
         self
     }
 
-    /// Serves a DRPC function that the program answers itself, outside the topology. `answer` gets the job's client and
-    /// the argument, and gives JSON. It runs on the server's thread, so it must not block.
+    /// Serves a DRPC function that the program answers itself, outside the topology. `answer` gets the argument, and
+    /// gives JSON. It runs on the server's thread, so it must not block.
     ///
     /// ```
-    /// use leister::server::ServerConfig;
+    /// use leister::{Answer, server::ServerConfig};
     ///
-    /// let server = ServerConfig::new().function("lower", |client, word| client.execute("count", word.to_lowercase()));
+    /// let length = |word: String| async move { Ok(Answer::new(format!("[[{}]]", word.len()), 0)) };
+    /// let server = ServerConfig::new().function("length", length);
     /// ```
     pub fn function<F>(
         mut self,
         name: impl Into<String>,
-        answer: impl Fn(&Client, String) -> F + Send + Sync + 'static,
+        answer: impl Fn(String) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<Answer<String>, Error>> + Send + 'static,
     {
-        let answer: Arc<Answering> = Arc::new(move |client: &Client, args| Box::pin(answer(client, args)));
+        let answer: Arc<Answering> = Arc::new(move |args| Box::pin(answer(args)));
         self.functions.push(OwnFunction { name: name.into(), answer });
         self
     }
@@ -186,17 +187,13 @@ impl ServerConfig {
 }
 
 type Reply = Pin<Box<dyn Future<Output = Result<Answer<String>, Error>> + Send>>;
-type Answering = dyn Fn(&Client, String) -> Reply + Send + Sync;
+type Answering = dyn Fn(String) -> Reply + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct OwnFunction {
     pub name: String,
     pub answer: Arc<Answering>,
 }
-
-// Settings were safe to unwind over before they could hold a function, and nothing here changes one.
-impl std::panic::UnwindSafe for OwnFunction {}
-impl std::panic::RefUnwindSafe for OwnFunction {}
 
 impl fmt::Debug for OwnFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -31,7 +31,7 @@ pub(super) struct Context {
     pub inspected: Option<Client>,
     pub inspections: Arc<Semaphore>,
     pub events: Option<Events>,
-    own_functions: Vec<(OwnFunction, Client)>,
+    own_functions: Vec<OwnFunction>,
     large_requests: Semaphore,
     /// Idle connections queue here, and the one that gets a permit closes.
     evictions: Semaphore,
@@ -63,8 +63,7 @@ impl Context {
         self.controlled = client_if(config.allow_control);
         self.inspected = client_if(config.allow_inspect);
         self.events = client_if(config.allow_events).map(|client| Events::new(client, self.limits));
-        self.own_functions =
-            config.functions.iter().filter_map(|it| Some((it.clone(), client?.clone()))).collect();
+        self.own_functions.clone_from(&config.functions);
         self
     }
 
@@ -80,14 +79,14 @@ impl Context {
         let args = String::from_utf8(args).map_err(|error| {
             Failure::bad_query(StatusCode::BAD_REQUEST, format_args!("the argument is not UTF-8: {error}"))
         })?;
-        Ok(match self.own_functions.iter().find(|(own, _)| own.name == function) {
-            Some((own, client)) => (own.answer)(client, args).await?,
+        Ok(match self.own_functions.iter().find(|own| own.name == function) {
+            Some(own) => (own.answer)(args).await?,
             None => self.service.execute(function, args).await?,
         })
     }
 
     pub fn functions(&self) -> Vec<String> {
-        let own = self.own_functions.iter().map(|(own, _)| own.name.clone());
+        let own = self.own_functions.iter().map(|own| own.name.clone());
         self.service.functions().into_iter().chain(own).collect()
     }
 

@@ -27,7 +27,8 @@ pub(super) fn run(options: &Options) -> anyhow::Result<()> {
             let gap = if number > 0 { "\n" } else { "" };
             writeln!(out, "{gap}{title} ({file}:{})\n  plan:", output.span.start.line)?;
             write_plan(&output.query.plan, 2, out)?;
-            let mut states = built.builder.states.iter().filter(|state| state.owner == output.name).peekable();
+            let mut states =
+                built.builder.states.iter().filter(|state| state.owner == output.name).peekable();
             writeln!(out, "  states:{}", if states.peek().is_none() { " none" } else { "" })?;
             for state in states {
                 writeln!(out, "    {} holds {}", state.name, state.holds)?;

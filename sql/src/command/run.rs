@@ -42,8 +42,8 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (format, mut client) = (options.format.unwrap_or_default(), None);
     let mut program = Program::new(flags, topology).on_start(|running| {
         client = Some(running.client());
-        if let Some((serving, port)) = serving.as_ref().zip(port.flatten()) {
-            serving.answer_on(port, running.client())?;
+        if let Some((serving, port)) = serving.as_ref().zip(port) {
+            serving.start(port, running.client())?;
         }
         Ok(())
     });

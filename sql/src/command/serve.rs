@@ -72,7 +72,9 @@ impl Serving {
         self.service.add_functions(server)
     }
 
-    pub(super) fn answer_on(&self, port: Port, client: Client) -> std::io::Result<()> {
+    pub(super) fn start(&self, port: Option<Port>, client: Client) -> std::io::Result<()> {
+        let _ = self.service.client.set(client.clone());
+        let Some(port) = port else { return Ok(()) };
         let address = port.listener().local_addr()?;
         postgres::serve(port, &self.service, client)?;
         note(format_args!("serving postgres://{address}"));

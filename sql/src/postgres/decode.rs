@@ -32,10 +32,21 @@ fn from_text(text: &str, own: &Type) -> Option<Parameter> {
             None if text.contains('\\') => return None,
             None => text.into(),
         }),
+        &Type::INTERVAL => Parameter::Text(Vec::from_iter(text.split_whitespace().map(in_units)).join(" ")),
         // JDBC adds the client's offset.
         &Type::DATE | &Type::TIME => Parameter::Text(without_offset(text, own).to_owned()),
         _ => Parameter::Text(text.to_owned()),
     })
+}
+
+/// Arrow reads `1 hours 2 minutes 3 seconds`, and not `1:02:03`.
+fn in_units(word: &str) -> String {
+    if !word.contains(':') {
+        return word.to_owned();
+    }
+    let sign = if word.starts_with('-') { "-" } else { "" };
+    let parts = word.trim_start_matches(['+', '-']).splitn(3, ':').zip(["hours", "minutes", "seconds"]);
+    Vec::from_iter(parts.map(|(number, unit)| format!("{sign}{number} {unit}"))).join(" ")
 }
 
 fn without_offset<'a>(text: &'a str, own: &Type) -> &'a str {

@@ -27,7 +27,7 @@ use leister::{Answer, Client, Topology};
 use super::failure::{Cause, Failure, Result};
 use super::fetch::{self, Fetch, Part};
 use super::limits::Watch;
-use super::{guards, keys};
+use super::{guards, keys, sums};
 use crate::logical::Planner;
 use crate::mistake::Mistake;
 use crate::plan::{Leaf, Op};
@@ -132,7 +132,7 @@ impl Executor {
         let mut session = if is_simple(&plan) { self.simple.clone() } else { self.general.clone() };
         session.mark_start_execution();
         let plan = plan.transform_up_with_subqueries(|plan| {
-            let LogicalPlan::TableScan(mut scan) = plan else { return Ok(Transformed::no(plan)) };
+            let LogicalPlan::TableScan(mut scan) = plan else { return sums::check(plan) };
             if let Some(Op::View(name)) = Leaf::of(&*scan.source).map(|leaf| &leaf.plan.op)
                 && let Ok(view) = self.names.binary_search(name)
             {

@@ -12,6 +12,7 @@ mod reader;
 mod request;
 mod results;
 mod service;
+mod sums;
 mod text;
 
 pub(crate) use catalog::{SERVER_VERSION, postgres_type, type_of_parameter};

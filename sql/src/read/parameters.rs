@@ -1,5 +1,6 @@
 //! Writes the values of `$1`, `$2` and so on into a query's tree, where the optimizer can find keys in them.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::DataType;
@@ -47,7 +48,22 @@ pub(super) fn count(query: &Query) -> Result<usize> {
     visited.break_value().map_or(Ok(count), Err)
 }
 
-/// A parameter without a type stays. One without a value is NULL.
+/// The parameter that is the list of `= ANY(…)`.
+fn list_of(expr: &Expr) -> Option<usize> {
+    let (Expr::AnyOp { right, .. } | Expr::AllOp { right, .. }) = expr else { return None };
+    number_of(right)?.ok()
+}
+
+pub(super) fn lists(query: &Query) -> BTreeSet<usize> {
+    let mut lists = BTreeSet::new();
+    let _ = visit_expressions(query, |expr| {
+        lists.extend(list_of(expr));
+        ControlFlow::<()>::Continue(())
+    });
+    lists
+}
+
+/// A parameter without a type stays, and if it is a list, it stands for an item. One without a value is NULL.
 pub(super) fn bind(query: &Query, types: &[Option<DataType>], values: &[Parameter]) -> Result<Box<Query>> {
     let (mut query, mut size) = (Box::new(query.clone()), (0, 0));
     let mut replace = |expr: &mut Expr| {
@@ -55,6 +71,12 @@ pub(super) fn bind(query: &Query, types: &[Option<DataType>], values: &[Paramete
             && let Some(Some(data_type)) = types.get(number)
         {
             *expr = literal(values.get(number).unwrap_or(&Parameter::Null), data_type, &mut size)?;
+        }
+        if list_of(expr).is_some()
+            && let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } =
+                expr
+        {
+            *expr = Expr::BinaryOp { left: left.clone(), op: compare_op.clone(), right: right.clone() };
         }
         Ok::<_, Mistake>(())
     };

@@ -102,9 +102,15 @@ impl Reader {
             |types: &[_]| self.plan(&request, uses_catalog, parameters::bind(&request.query, types, &[])?);
         if types.contains(&None) {
             let mut inferred = plan(&types)?.get_parameter_types()?;
-            for (number, data_type) in (1..).zip(&mut types) {
-                let inferred = inferred.remove(&format!("${number}")).flatten().filter(|it| !it.is_null());
-                data_type.get_or_insert(inferred.unwrap_or(DataType::Utf8));
+            let lists = parameters::lists(&request.query);
+            for (at, data_type) in types.iter_mut().enumerate() {
+                let inferred = inferred.remove(&format!("${}", at + 1)).flatten().filter(|it| !it.is_null());
+                let inferred = inferred.unwrap_or(DataType::Utf8);
+                data_type.get_or_insert(if lists.contains(&at) {
+                    DataType::new_list(inferred, true)
+                } else {
+                    inferred
+                });
             }
         }
         let plan = self.analyze(&request, plan(&types)?)?;

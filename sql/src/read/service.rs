@@ -6,7 +6,7 @@ use std::time::Duration;
 use leister::server::ServerConfig;
 use leister::{Answer, Client, Error, ErrorKind};
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 
 use super::failure::{Cause, Result};
 use super::limits::{Limits, Watch};
@@ -24,6 +24,8 @@ const CONCURRENT_QUERIES: usize = 8;
 pub(crate) struct Service {
     pub limits: Limits,
     pub threads: Handle,
+    /// HTTP is served before the job has started, such as on a standby.
+    pub client: Arc<SetOnce<Client>>,
     reader: Arc<Reader>,
     turns: Arc<Semaphore>,
 }
@@ -44,7 +46,10 @@ impl Service {
         builder.worker_threads(2).thread_name("sql").thread_stack_size(STACK_BYTES);
         let runtime = builder.max_blocking_threads(CONCURRENT_QUERIES).enable_all().build()?;
         let turns = Arc::new(Semaphore::new(CONCURRENT_QUERIES));
-        Ok((Self { limits, threads: runtime.handle().clone(), reader, turns }, runtime))
+        Ok((
+            Self { limits, threads: runtime.handle().clone(), client: Arc::default(), reader, turns },
+            runtime,
+        ))
     }
 
     /// Does `work` on a thread that may block. Dropping the future cancels it. `time` can only shorten the limit.
@@ -78,16 +83,14 @@ impl Service {
             [("sql", Results::json), (TABLE_FUNCTION, Results::table_json)];
         functions.into_iter().fold(server, |server, (name, to_json)| {
             let service = self.clone();
-            server.function(name, move |client, text| service.clone().reply(client.clone(), text, to_json))
+            server.function(name, move |text| service.clone().reply(text, to_json))
         })
     }
 
-    async fn reply(
-        self,
-        client: Client,
-        text: String,
-        to_json: fn(&Results) -> String,
-    ) -> Result<Answer<String>, Error> {
+    async fn reply(self, text: String, to_json: fn(&Results) -> String) -> Result<Answer<String>, Error> {
+        let started = tokio::time::timeout(Duration::from_secs(1), self.client.wait()).await;
+        let client =
+            started.map_err(|_| Error::new(ErrorKind::Overloaded, "the job has not started"))?.clone();
         let query = text.clone();
         let answer = self.work(None, move |reader, watch| {
             let answer = reader.answer(&client, &query, watch)?;

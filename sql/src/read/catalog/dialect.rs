@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    Array, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
     JoinOperator, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
 };
 
@@ -91,6 +91,9 @@ impl Translate<'_> {
                 text(&format!("PostgreSQL {SERVER_VERSION} (Leister {})", env!("CARGO_PKG_VERSION")))
             }
             ("current_schema", []) => text("public"),
+            ("current_schemas", _) => {
+                Expr::Array(Array { elem: ["pg_catalog", "public"].map(text).into(), named: true })
+            }
             (
                 "current_database" | "current_catalog" | "current_user" | "session_user" | "pg_get_userbyid",
                 _,

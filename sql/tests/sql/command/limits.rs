@@ -34,7 +34,9 @@ fn a_filter_on_the_key_does_not_scan() {
 #[test]
 fn what_is_too_large_or_too_deep_is_refused_and_the_job_goes_on() {
     let shop = too_large_to_scan();
-    let doubled = (0..40).fold("SELECT item AS t FROM totals".to_owned(), |query, _| format!("SELECT t || t AS t FROM ({query})"));
+    let doubled = (0..40).fold("SELECT item AS t FROM totals".to_owned(), |query, _| {
+        format!("SELECT t || t AS t FROM ({query})")
+    });
     for (query, cause) in [
         ("SELECT id FROM every", "more than 100 rows"),
         ("SELECT a.id FROM every a, every b ORDER BY a.id + b.id", "more than 1 MiB"),
@@ -61,7 +63,8 @@ fn a_query_that_takes_too_long_gives_its_thread_back() {
         // Of each kind, as many as can run at once.
         for query in slow {
             let shop = &shop;
- let asking = Vec::from_iter((0..8).map(|_| scope.spawn(move || shop.refuses(query, "more than 2s"))));
+            let asking =
+                Vec::from_iter((0..8).map(|_| scope.spawn(move || shop.refuses(query, "more than 2s"))));
             asking.into_iter().for_each(|thread| thread.join().unwrap());
             harness::programs::eventually("[[1]]", || shop.ask("SELECT 1").body);
         }

@@ -38,7 +38,11 @@ fn leister_sql(folder: &Folder, args: &str) -> Command {
 /// Three items, in turn, and five shops.
 fn orders(ids: std::ops::Range<usize>) -> String {
     let order = |id: usize| {
-        format!("{{\"id\":{id},\"Item\":\"{}\",\"shop\":{},\"cents\":{id}}}\n", ["a", "b", "c"][id % 3], id % 5)
+        format!(
+            "{{\"id\":{id},\"Item\":\"{}\",\"shop\":{},\"cents\":{id}}}\n",
+            ["a", "b", "c"][id % 3],
+            id % 5
+        )
     };
     ids.map(order).collect()
 }
@@ -85,7 +89,8 @@ impl Shop {
     }
 
     fn psql(&self, statements: &[&str]) -> Command {
-        let mut psql = command(&self.folder, "psql", &format!("-XAtw postgres://leister@{}/leister", self.pg));
+        let mut psql =
+            command(&self.folder, "psql", &format!("-XAtw postgres://leister@{}/leister", self.pg));
         psql.args(statements.iter().flat_map(|statement| ["-c", statement]));
         psql
     }

@@ -11,7 +11,8 @@ use tokio_postgres::{Client, Error, NoTls};
 use super::{Shop, leister_sql, limits};
 
 async fn connect(shop: &Shop) -> Result<Client, Error> {
-    let (client, connection) = tokio_postgres::connect(&format!("postgres://leister@{}/leister", shop.pg), NoTls).await?;
+    let (client, connection) =
+        tokio_postgres::connect(&format!("postgres://leister@{}/leister", shop.pg), NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
 }
@@ -30,7 +31,13 @@ fn psql_lists_and_reads_the_views() {
     let values = "SELECT n > 1, 1.50, ARRAY['a b', NULL, 'c'], DATE '2026-03-01', current_schema() FROM totals LIMIT 1";
     assert_eq!(shop.psql(&[values]).ok(), "t|1.50|{\"a b\",NULL,c}|2026-03-01|public\n");
 
-    let session = ["BEGIN; SET application_name = 'Shop'; SHOW application_name", "SELECT m FROM totals", "SELECT 1", "COMMIT", "SELECT 2"];
+    let session = [
+        "BEGIN; SET application_name = 'Shop'; SHOW application_name",
+        "SELECT m FROM totals",
+        "SELECT 1",
+        "COMMIT",
+        "SELECT 2",
+    ];
     let outcome = shop.psql(&session).feed(b"");
     assert_eq!(outcome.stdout, "BEGIN\nSET\nShop\nROLLBACK\n2\n", "{outcome:?}");
     assert!(outcome.stderr.contains("LINE 1: SELECT m FROM totals\n               ^"), "{outcome:?}");
@@ -49,8 +56,8 @@ async fn a_parameter_finds_its_key_without_a_scan() {
         assert_eq!(client.query_one(&by_key, &[&id]).await.unwrap().get::<_, i64>("cents"), id);
     }
     assert!(client.query(&by_key, &[&None::<i64>]).await.unwrap().is_empty());
-    let by_keys = client.prepare_typed("SELECT note FROM every WHERE id = ANY($1)", &[Type::INT4_ARRAY]).await.unwrap();
-    assert_eq!(client.query(&by_keys, &[&vec![1, 2, 3, 4, 5]]).await.unwrap().len(), 5);
+    let by_keys = client.prepare("SELECT note FROM every WHERE id = ANY($1)").await.unwrap();
+    assert_eq!(client.query(&by_keys, &[&vec![1_i64, 2, 3, 4, 5]]).await.unwrap().len(), 5);
     let scan = client.query("SELECT note FROM every WHERE cents = $1", &[&7_i64]).await.unwrap_err();
     assert_eq!(scan.code(), Some(&SqlState::PROGRAM_LIMIT_EXCEEDED));
 
@@ -85,7 +92,8 @@ async fn queries_are_cancelled_and_connections_limited() {
             client.cancel_token().cancel_query(NoTls).await.unwrap();
         }
     };
-    let cancelled = tokio::select! { done = client.simple_query(ENDLESS) => done, () = cancelling => unreachable!() };
+    let cancelled =
+        tokio::select! { done = client.simple_query(ENDLESS) => done, () = cancelling => unreachable!() };
     assert_eq!(cancelled.unwrap_err().code(), Some(&SqlState::QUERY_CANCELED));
     shop.psql(&[&format!("SET statement_timeout = '50ms'; {ENDLESS}")]).arg("-q").refused("more than 50ms");
 
@@ -140,9 +148,12 @@ fn a_port_that_cannot_be_served_is_refused_before_the_store_is_touched() {
     let folder = Folder::new();
     folder.append("job.sql", "SELECT 1");
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let run = |address: &str| leister_sql(&folder, &format!("run job.sql --data-dir data --serve --http off --pg {address}"));
+    let run = |address: &str| {
+        leister_sql(&folder, &format!("run job.sql --data-dir data --serve --http off --pg {address}"))
+    };
     // The port is taken, so that nothing would listen off loopback even without the check.
-    run(&format!("0.0.0.0:{}", taken.local_addr().unwrap().port())).refused("anyone who reaches it could query");
+    run(&format!("0.0.0.0:{}", taken.local_addr().unwrap().port()))
+        .refused("anyone who reaches it could query");
     run(&taken.local_addr().unwrap().to_string()).refused("the port is in use");
     assert!(!folder.path("data").exists());
 }

@@ -13,9 +13,11 @@ fn job(statements: &str) -> Folder {
 
 #[test]
 fn each_format_prints_values_as_they_are() {
-    let folder = job("SELECT item, CAST(cents AS DECIMAL(6, 2)) AS Price, TIMESTAMP '2026-03-01 14:00:00.250' AS seen, \
+    let folder = job(
+        "SELECT item, CAST(cents AS DECIMAL(6, 2)) AS Price, TIMESTAMP '2026-03-01 14:00:00.250' AS seen, \
                       ARRAY[id, 7] AS ids, CASE id WHEN 0 THEN '' WHEN 1 THEN '=a,\"é\"\n' END AS note \
-                      FROM orders WHERE id < 3");
+                      FROM orders WHERE id < 3",
+    );
     let print = |format| leister_sql(&folder, &format!("run job.sql {format}")).ok();
     let json = r#"{"Item":"a","Price":0.00,"seen":"2026-03-01 14:00:00.250","ids":[0,7],"note":""}
 {"Item":"b","Price":1.00,"seen":"2026-03-01 14:00:00.250","ids":[1,7],"note":"=a,\"é\"\n"}
@@ -39,7 +41,8 @@ c,2.00,2026-03-01 14:00:00.250,"[2,7]",
 
 #[test]
 fn the_output_depends_on_neither_batches_nor_workers() {
-    let selects = "SELECT id FROM every LIMIT 3; SELECT * FROM by_shop ORDER BY n LIMIT 4; SELECT id FROM every";
+    let selects =
+        "SELECT id FROM every LIMIT 3; SELECT * FROM by_shop ORDER BY n LIMIT 4; SELECT id FROM every";
     let folder = job(&format!("{VIEWS}{selects}"));
     let printed = leister_sql(&folder, "run job.sql --workers 1").ok();
     let ids = String::from_iter((0..60).map(|id| format!("{id}\n")));
@@ -52,7 +55,10 @@ fn a_job_is_read_as_editors_save_it() {
     let folder = Folder::new();
     let text = "-- Größe\r\nSELECT 'é\r\n' AS a;\r\n";
     folder.append("bom.sql", format!("\u{feff}{text}"));
-    folder.append("wide.sql", Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes)));
+    folder.append(
+        "wide.sql",
+        Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes)),
+    );
     folder.append("latin.sql", b"SELECT 1;\n-- Gr\xf6\xdfe\n");
     for name in ["bom", "wide"] {
         assert_eq!(leister_sql(&folder, &format!("run {name}.sql --format json")).ok(), "{\"a\":\"é\\n\"}\n");
@@ -96,7 +102,9 @@ fn explain_names_plans_states_and_keys_without_any_input() {
     let folder = Folder::new();
     folder.append("job.sql", format!("{ORDERS}{VIEWS}"));
     let plan = leister_sql(&folder, "explain job.sql").ok();
-    for part in ["MATERIALIZED VIEW totals (job.sql:4)", "group by item", "totals-rows holds", "by: shop, Item"] {
+    for part in
+        ["MATERIALIZED VIEW totals (job.sql:4)", "group by item", "totals-rows holds", "by: shop, Item"]
+    {
         assert!(plan.contains(part), "{part} is not in {plan}");
     }
 }
