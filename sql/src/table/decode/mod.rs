@@ -1,5 +1,6 @@
 //! Reads a record of any format straight into the bytes of a row.
 
+mod assemble;
 mod plan;
 mod record;
 mod scalar;

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::ops::Range;
 
 use leister::format::{Place, RecordSeed, with_digits};
 use leister::time::Timestamp;
@@ -10,11 +9,11 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::assemble::{Record, Scratch, Target, list, row};
 use super::plan::{Fields, Kind, Rules, Syntax};
 use super::scalar::Scalar;
-use crate::row::{Cell, Cells, Delta, Origin, Raw, Row};
+use crate::row::{Cell, Cells, Delta, Origin, Row};
 use crate::table::connector::Reading;
-use crate::table::partitions::value_in_path;
 
 /// Makes a row of a record.
 pub(crate) struct RowSeed {
@@ -25,7 +24,7 @@ pub(crate) struct RowSeed {
 
 impl RowSeed {
     pub(crate) fn new(reading: &Reading<'_>, rules: &Rules) -> crate::mistake::Result<Self> {
-        let fields = Fields::of_table(reading.columns, Some(reading.selection), rules)?;
+        let fields = Fields::of_table(reading.columns, reading.selection, rules)?;
         Ok(Self { fields, syntax: rules.syntax, null_literal: rules.null_literal.clone() })
     }
 }
@@ -51,58 +50,6 @@ impl RecordSeed for RowSeed {
     }
 }
 
-#[derive(Default)]
-struct Scratch {
-    /// For each field of each record that is open.
-    found: Vec<Found>,
-    /// For the cells of nested values, whose length comes before them.
-    spare: Vec<Vec<u8>>,
-}
-
-#[derive(Clone, Default)]
-struct Found {
-    /// Where its cell is. It is empty if the field has not come.
-    cell: Range<usize>,
-    is_exact: bool,
-}
-
-struct Target<'a> {
-    out: &'a mut Vec<u8>,
-    scratch: &'a mut Scratch,
-    syntax: Syntax,
-    null_literal: Option<&'a str>,
-}
-
-impl Target<'_> {
-    #[inline]
-    fn again(&mut self) -> Target<'_> {
-        Target { out: self.out, scratch: self.scratch, syntax: self.syntax, null_literal: self.null_literal }
-    }
-
-    /// Writes a list or struct of the cells that `fill` writes.
-    #[inline]
-    fn nest<E>(
-        self,
-        cell: fn(Cells<'_>) -> Cell<'_>,
-        fill: impl FnOnce(Target<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut inner = self.scratch.spare.pop().unwrap_or_default();
-        inner.clear();
-        fill(Target { out: &mut inner, scratch: self.scratch, syntax: self.syntax, null_literal: None })?;
-        cell(Cells(&inner)).write(self.out);
-        self.scratch.spare.push(inner);
-        Ok(())
-    }
-}
-
-fn list(cells: Cells<'_>) -> Cell<'_> {
-    Cell::List(cells)
-}
-
-fn row(cells: Cells<'_>) -> Cell<'_> {
-    Cell::Struct(cells)
-}
-
 /// Hands a key's text to a function.
 struct Key<F>(F);
 
@@ -125,98 +72,6 @@ impl<R, F: FnOnce(&str) -> R> Visitor<'_> for Key<F> {
     #[inline]
     fn visit_str<E>(self, text: &str) -> Result<R, E> {
         Ok(self.0(text))
-    }
-}
-
-/// Writes a cell for each field.
-struct Record<'a> {
-    fields: &'a Fields,
-    to: Target<'a>,
-    /// Of a whole record. Empty for a nested one, and for a format that only asks what is wanted.
-    source: &'a str,
-}
-
-/// How far a record has been read.
-struct Progress {
-    /// Of its cells, and of its entries in [`Scratch::found`].
-    start: usize,
-    base: usize,
-    /// So many fields have a cell, at their own places unless `is_shuffled`.
-    written: usize,
-    is_shuffled: bool,
-}
-
-impl Record<'_> {
-    #[inline]
-    fn begin(&mut self) -> Progress {
-        let base = self.to.scratch.found.len();
-        self.to.scratch.found.resize(base + self.fields.all.len(), Found::default());
-        Progress { start: self.to.out.len(), base, written: 0, is_shuffled: false }
-    }
-
-    /// `read` writes the field's cell, or nothing for NULL.
-    #[inline]
-    fn field<E>(
-        &mut self,
-        progress: &mut Progress,
-        (at, is_exact): (usize, bool),
-        read: impl FnOnce(Target<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        progress.is_shuffled |= at < progress.written;
-        (progress.written..at).for_each(|_| Cell::Null.write(self.to.out));
-        progress.written = progress.written.max(at + 1);
-        let start = self.to.out.len();
-        read(self.to.again())?;
-        if self.to.out.len() == start {
-            Cell::Null.write(self.to.out);
-        }
-        self.to.scratch.found[progress.base + at] = Found { cell: start..self.to.out.len(), is_exact };
-        Ok(())
-    }
-
-    #[inline]
-    fn end(mut self, mut progress: Progress) -> Result<(), String> {
-        let fields = self.fields;
-        if fields.names.len() < fields.all.len() && !self.source.is_empty() {
-            self.read_path(&mut progress)?;
-        }
-        let Target { out, scratch, .. } = self.to;
-        let found = &scratch.found[progress.base..];
-        for &at in &fields.checked {
-            let (field, cell) = (&fields.all[at], found[at].cell.clone());
-            if cell.is_empty() && field.is_required {
-                let help = "correct its name, or set 'missing-columns' = 'null'";
-                return Err(format!("the input has no column `{}`; {help}", field.name));
-            }
-            if field.not_null && (cell.is_empty() || out[cell] == *Raw::NULL.bytes()) {
-                return Err(format!("`{}` has no value, and cannot be NULL", field.name));
-            }
-        }
-        if progress.is_shuffled {
-            let end = out.len();
-            for Found { cell, .. } in found {
-                if cell.is_empty() { Cell::Null.write(out) } else { out.extend_from_within(cell.clone()) }
-            }
-            out.drain(progress.start..end);
-        } else {
-            (progress.written..fields.all.len()).for_each(|_| Cell::Null.write(out));
-        }
-        scratch.found.truncate(progress.base);
-        Ok(())
-    }
-
-    fn read_path(&mut self, progress: &mut Progress) -> Result<(), String> {
-        let (fields, source) = (self.fields, self.source);
-        for (at, field) in fields.all.iter().enumerate().filter(|(_, field)| field.in_path) {
-            if let Some(Kind::Scalar(scalar)) = &field.kind {
-                let value = value_in_path(source, &field.name)?;
-                self.field(progress, (at, true), |to| {
-                    value.map_or(Ok(()), |text| scalar.text(&text, to.out))
-                })
-                .map_err(|cause| format!("the folder of `{}`: {cause}", field.name))?;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -264,8 +119,14 @@ impl<'de> Visitor<'de> for Record<'_> {
 
     /// CSV without a header.
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut cells: A) -> Result<(), A::Error> {
-        if self.to.syntax != Syntax::Csv {
-            return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self));
+        match self.to.syntax {
+            Syntax::Csv => {}
+            Syntax::Json => {
+                return Err(Error::custom(
+                    "it is not an object; an array of them needs 'json.layout' = 'any'",
+                ));
+            }
+            Syntax::Typed => return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self)),
         }
         let (fields, mut progress) = (self.fields, self.begin());
         let wrong = |how| {
@@ -338,6 +199,12 @@ impl<'de> Visitor<'de> for Nullable<'_> {
             (Scalar::Bool | Scalar::Int(_) | Scalar::Real | Scalar::Double, Syntax::Json) => {
                 from.deserialize_any(self.0)
             }
+            (Scalar::Decimal { .. }, Syntax::Csv) => with_digits(from, |text| {
+                let advice = "; see 'csv.decimal-mark' and 'csv.thousands-separator'";
+                scalar
+                    .text(text, self.0.to.out)
+                    .map_err(|cause| if text.contains([',', '\'', ' ']) { cause + advice } else { cause })
+            }),
             (Scalar::Decimal { .. }, _) | (_, Syntax::Json) => {
                 with_digits(from, |text| scalar.text(text, self.0.to.out))
             }
