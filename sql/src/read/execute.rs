@@ -36,8 +36,13 @@ use crate::row::{Cells, Direction, Row};
 use crate::stream::View;
 
 /// All that a query needs which only filters, sorts and cuts one view.
-const SIMPLE_RULES: [&str; 4] =
-    ["simplify_expressions", "push_down_limit", "push_down_filter", "optimize_projections"];
+const SIMPLE_RULES: [&str; 5] = [
+    "simplify_expressions",
+    "eliminate_filter",
+    "push_down_limit",
+    "push_down_filter",
+    "optimize_projections",
+];
 /// Most of the others are for files and for several threads.
 const PHYSICAL_RULES: [&str; 4] =
     ["OutputRequirements", "join_selection", "EnsureRequirements", "CombinePartialFinalAggregate"];

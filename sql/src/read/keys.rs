@@ -49,6 +49,7 @@ fn values(condition: &Expr, field: &Field) -> Option<BTreeSet<Row>> {
             _ => None,
         },
         Expr::InList(list) if !list.negated && is_column(&list.expr) => list.list.iter().map(value).collect(),
+        Expr::Literal(value, _) if value.is_null() => Some(BTreeSet::new()),
         Expr::IsNull(expr) if is_column(expr) => Some([Row::of([Cell::Null])].into()),
         Expr::Not(expr) if is_column(expr) => Some([Row::of([Cell::Bool(false)])].into()),
         expr if is_column(expr) => Some([Row::of([Cell::Bool(true)])].into()),

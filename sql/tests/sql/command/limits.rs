@@ -16,6 +16,7 @@ fn a_filter_on_the_key_does_not_scan() {
     shop.answers(&query("id IN (7, 8, 7, -1) AND cents > 7"), "[[400]]");
     shop.answers(&query("id IN (1, 2, 3, 4, 5, 6, NULL) OR id = 3 + 4"), "[[2800]]");
     shop.answers("SELECT length(note) FROM every LIMIT 2", "[[400],[400]]");
+    shop.answers("SELECT * FROM every WHERE 1 = 0", "[]");
     shop.answers("SELECT COUNT(*) FROM every", "[[4000]]");
 
     for (filter, read, count) in [
@@ -34,7 +35,7 @@ fn a_filter_on_the_key_does_not_scan() {
 #[test]
 fn what_is_too_large_or_too_deep_is_refused_and_the_job_goes_on() {
     let shop = too_large_to_scan();
-    let doubled = (0..40).fold("SELECT item AS t FROM totals".to_owned(), |query, _| {
+    let doubled = (0..12).fold("SELECT note AS t FROM every WHERE id = 1".to_owned(), |query, _| {
         format!("SELECT t || t AS t FROM ({query})")
     });
     for (query, cause) in [

@@ -71,7 +71,10 @@ fn a_job_is_read_as_editors_save_it() {
 fn errors_are_plain() {
     let mistake = leister_sql(&job("SELECT cent FROM orders"), "run job.sql").refused("job.sql:3:8: ");
     let folder = job("SELECT 1 / cents FROM orders");
-    let bad_row = leister_sql(&folder, "run job.sql").env("RUST_BACKTRACE", "1").refused("zero");
+    let bad_row = leister_sql(&folder, "run job.sql")
+        .env("RUST_BACKTRACE", "1")
+        .refused("leister-sql: orders/1.jsonl:1: ");
+    assert!(bad_row.contains("in a SELECT\n") && bad_row.ends_with("dead_letters\n"), "{bad_row}");
     for error in [mistake, bad_row] {
         assert!(!error.contains(".rs") && !error.contains("backtrace"), "{error}");
     }
