@@ -1,6 +1,7 @@
 //! A job of SQL in a program's own topology.
 
 use std::fmt;
+use std::sync::Arc;
 
 use leister::{Change, Config, Error, ErrorKind, Stream, Topology};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use crate::edits::{Description, Placements, declare};
 use crate::functions::ScalarFunction;
 use crate::logical::Planner;
 use crate::mistake::{self, Mistake};
+use crate::read::Reader;
 use crate::script::Script;
 use crate::syntax::limits::with_large_stack;
 use crate::table::{Mode, of_stream};
@@ -29,19 +31,32 @@ pub struct Job {
 }
 
 fn on_large_stack<T: Send>(run: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    with_large_stack(run).map_err(|cause| Error::new(ErrorKind::Failed, format!("cannot start a thread: {cause}")))
+    with_large_stack(run)
+        .map_err(|cause| Error::new(ErrorKind::Failed, format!("cannot start a thread: {cause}")))
 }
 
 impl Job {
     /// A job with no statements, which is to be a part of this topology. A topology has one at most.
     pub fn new(topology: &Topology) -> Result<Self, Error> {
-        let script = on_large_stack(|| Script::new(Planner::default()))?.map_err(|mistake| mistake.show("sql", ""))?;
-        Ok(Self { topology: topology.clone(), script, mode: Mode::default(), file: "sql".to_owned(), texts: Vec::new() })
+        let script =
+            on_large_stack(|| Script::new(Planner::default()))?.map_err(|mistake| mistake.show("sql", ""))?;
+        Ok(Self {
+            topology: topology.clone(),
+            script,
+            mode: Mode::default(),
+            file: "sql".to_owned(),
+            texts: Vec::new(),
+        })
     }
 
     /// Makes a stream a table. `columns` is what stands between the brackets of a `CREATE TABLE`, and a tuple's fields go to
     /// them by name. A `DECIMAL` is given as text. A tuple that does not fit is a dead letter.
-    pub fn table<T: Serialize + Send + 'static>(&mut self, name: &str, columns: &str, rows: Stream<T>) -> Result<&mut Self, Error> {
+    pub fn table<T: Serialize + Send + 'static>(
+        &mut self,
+        name: &str,
+        columns: &str,
+        rows: Stream<T>,
+    ) -> Result<&mut Self, Error> {
         self.declare(name, columns, rows.map(Change::Insert), true)
     }
 
@@ -120,12 +135,15 @@ impl Job {
             Ok(built)
         });
         let built = built?.map_err(|mistake| self.show(mistake))?;
-        Ok(Views { script: self.script, built })
+        let reader = Arc::new(Reader::new(script, &built.views, topology));
+        Ok(Views { script: self.script, built, reader })
     }
 
     fn show(&self, mut mistake: Mistake) -> Error {
         let line = mistake.span.map_or(u64::MAX, |span| span.start.line);
-        let Some((before, text)) = self.texts.iter().rfind(|(before, _)| *before < line) else { return mistake.show(&self.file, "") };
+        let Some((before, text)) = self.texts.iter().rfind(|(before, _)| *before < line) else {
+            return mistake.show(&self.file, "");
+        };
         if let Some(span) = &mut mistake.span {
             span.start.line -= before;
             span.end.line = span.end.line.saturating_sub(*before);

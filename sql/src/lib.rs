@@ -26,9 +26,9 @@
 //! assert_eq!(totals.rows().last(), Some(&Change::Insert(sale("tea", 550))));
 //! # anyhow::Ok(())
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod build;
+#[doc(hidden)]
 pub mod command;
 mod edits;
 mod functions;

@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
 use leister::{Config, Topology};
 
 use crate::build::Built;
 use crate::job::Job;
+use crate::read::Reader;
 use crate::script::Script;
 use crate::syntax::limits::TEXT_BYTES;
 use crate::table::Mode;
@@ -18,6 +20,7 @@ pub(super) struct Loaded {
     pub file: String,
     pub script: Script,
     pub built: Built,
+    pub reader: Arc<Reader>,
     pub topology: Topology,
 }
 
@@ -29,8 +32,8 @@ pub(super) fn load(path: &Path, mode: Mode, config: &Config) -> anyhow::Result<L
     let mut job = Job::new(&topology)?.follow(mode.follow).resumable(mode.resumable);
     job.file.clone_from(&file);
     job.execute(&text)?;
-    let Views { script, built } = job.build_for(config)?;
-    Ok(Loaded { file, script, built, topology })
+    let Views { script, built, reader } = job.build_for(config)?;
+    Ok(Loaded { file, script, built, reader, topology })
 }
 
 /// Reads UTF-8, or what a byte order mark says. Line ends become `\n`, so that an editor cannot change a text value.

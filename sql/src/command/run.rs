@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use leister::cli::{Flags, Program, note};
 
 use super::load::{Loaded, load};
 use super::print::Format;
 use super::serve::{self, Serving};
-use crate::read::Reader;
 use crate::table::Mode;
 
 #[derive(clap::Args)]
@@ -32,12 +30,11 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let flags = &options.flags;
     let mode = Mode { follow: flags.serve, resumable: options.resumable };
-    let Loaded { file, script, built, topology } = load(&options.job, mode, &flags.config()?)?;
+    let Loaded { file, script, reader, topology, .. } = load(&options.job, mode, &flags.config()?)?;
     anyhow::ensure!(
         !script.outputs.is_empty() || !script.selects.is_empty(),
         "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"
     );
-    let reader = Arc::new(Reader::new(&script, &built.views, &topology));
     let (serving, port) = Serving::new(&options.serving, flags, &reader)?.unzip();
     let (format, mut client) = (options.format.unwrap_or_default(), None);
     let mut program = Program::new(flags, topology).on_start(|running| {

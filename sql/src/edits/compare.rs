@@ -24,9 +24,12 @@ pub(crate) fn declare(
 ) -> Result<()> {
     let new = describe(script, placements, states);
     if let Some((old, _)) = stored {
-        for output in script.outputs.iter().filter(|output| placements.outputs[&output.name].change != Change::Begins) {
+        for output in
+            script.outputs.iter().filter(|output| placements.outputs[&output.name].change != Change::Begins)
+        {
             let [old, new] = [old, &new].map(|job| &job.outputs[&output.name]);
-            check(output, placements.outputs[&output.name].change, &old.states, new).map_err(|it| it.at(output.span))?;
+            check(output, placements.outputs[&output.name].change, &old.states, new)
+                .map_err(|it| it.at(output.span))?;
         }
         let is_dropped = |name: &String| script.drops.iter().any(|dropped| dropped.name == *name);
         for (name, gone) in old.outputs.iter().filter(|(name, _)| !new.outputs.contains_key(*name)) {
@@ -71,11 +74,16 @@ fn difference(old: Option<&Shape>, new: Option<&Shape>) -> Option<(String, bool)
     let was_and_is = |what: &str, was: &str, is: &str| format!("{what}\n  it was: {was}\n  it is:  {is}");
     let appends = |shape: &Shape| shape.inputs.iter().all(|(_, appends)| *appends);
     match (old, new) {
-        (Some(old), Some(new)) if old.layout != new.layout => Some((was_and_is("would hold something else", &old.layout, &new.layout), false)),
+        (Some(old), Some(new)) if old.layout != new.layout => {
+            Some((was_and_is("would hold something else", &old.layout, &new.layout), false))
+        }
         (Some(old), Some(new)) => {
             let changed = Vec::from_iter(old.inputs.iter().zip(&new.inputs).filter(|(old, new)| old != new));
             let (was, is) = changed.first()?;
-            Some((was_and_is("would get other rows", &was.0, &is.0), changed.iter().all(|(old, new)| old.1 && new.1)))
+            Some((
+                was_and_is("would get other rows", &was.0, &is.0),
+                changed.iter().all(|(old, new)| old.1 && new.1),
+            ))
         }
         (None, Some(new)) => Some(("is new".to_owned(), appends(new))),
         (_, None) => Some(("is gone".to_owned(), true)),
@@ -84,13 +92,19 @@ fn difference(old: Option<&Shape>, new: Option<&Shape>) -> Option<(String, bool)
 
 fn check(output: &Output, change: Change, old: &States, new: &description::Output) -> Result<()> {
     let names = new.states.keys().chain(old.keys().filter(|name| !new.states.contains_key(*name)));
-    let differences = Vec::from_iter(names.filter_map(|name| Some((name, difference(old.get(name), new.states.get(name))?))));
+    let differences = Vec::from_iter(
+        names.filter_map(|name| Some((name, difference(old.get(name), new.states.get(name))?))),
+    );
     let unfit = differences.iter().find(|(_, (_, fits))| !fits);
-    let Some((name, (how, _))) = unfit.or(differences.first().filter(|_| change == Change::None)) else { return Ok(()) };
+    let Some((name, (how, _))) = unfit.or(differences.first().filter(|_| change == Change::None)) else {
+        return Ok(());
+    };
     let next = alter(output, new.version + u32::from(change == Change::None));
     let mut help = format!("to work it out again from the input that is still there, add `{next} REBUILD;`");
     if unfit.is_none() {
-        help += &format!("\n      to keep what it has, and apply the edit to new rows, add `{next} FROM NOW ON;`");
+        help += &format!(
+            "\n      to keep what it has, and apply the edit to new rows, add `{next} FROM NOW ON;`"
+        );
     }
     let refused = if change == Change::None { "has been edited" } else { "cannot take its edit from now on" };
     Err(Mistake::new(format_args!("'{}' {refused}: its state {name} {how}", output.name)).help(help))

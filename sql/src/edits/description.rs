@@ -49,10 +49,14 @@ impl Description {
         struct Format {
             sql: u32,
         }
-        let foreign = |cause| Error::new(ErrorKind::Mismatch, format!("the stored data is not that of a SQL job: {cause}"));
+        let foreign = |cause| {
+            Error::new(ErrorKind::Mismatch, format!("the stored data is not that of a SQL job: {cause}"))
+        };
         let Format { sql } = serde_json::from_str(json).map_err(foreign)?;
         if sql > FORMAT {
-            let message = format!("the stored job has SQL format {sql}, and this version reads up to {FORMAT}; upgrade");
+            let message = format!(
+                "the stored job has SQL format {sql}, and this version reads up to {FORMAT}; upgrade"
+            );
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
         serde_json::from_str(json).map_err(foreign)

@@ -53,16 +53,26 @@ impl Placements {
     pub(crate) fn new(script: &Script, stored: Option<&Description>) -> Result<Self> {
         let is_output = |name: &str| script.outputs.iter().any(|output| output.name == name);
         if let Some((name, ..)) = script.edits.iter().find(|(name, ..)| !is_output(&name.name)) {
-            let message = format!("'{}' is no materialized view, nor a table that the job inserts into", name.spelled);
+            let message =
+                format!("'{}' is no materialized view, nor a table that the job inserts into", name.spelled);
             return Err(Mistake::new(message).at(name.span));
         }
         if let Some(name) = script.drops.iter().find(|name| is_output(&name.name)) {
             let mistake = Mistake::new(format_args!("'{}' is dropped, and still in the job", name.spelled));
-            return Err(mistake.help("remove one of the two; to start it anew, write ALTER … VERSION … REBUILD").at(name.span));
+            return Err(mistake
+                .help("remove one of the two; to start it anew, write ALTER … VERSION … REBUILD")
+                .at(name.span));
         }
-        let place = |output: &Output| Ok((output.name.clone(), place(script, output, stored).map_err(|it| it.at(output.span))?));
+        let place = |output: &Output| {
+            Ok((output.name.clone(), place(script, output, stored).map_err(|it| it.at(output.span))?))
+        };
         let outputs: BTreeMap<_, Placed> = script.outputs.iter().map(place).collect::<Result<_>>()?;
-        let edits = outputs.values().map(|it| it.placement.since).chain(stored.map(|stored| stored.edits)).max().unwrap_or(0);
+        let edits = outputs
+            .values()
+            .map(|it| it.placement.since)
+            .chain(stored.map(|stored| stored.edits))
+            .max()
+            .unwrap_or(0);
         Ok(Self { outputs, edits })
     }
 
@@ -72,35 +82,60 @@ impl Placements {
 }
 
 fn place(script: &Script, output: &Output, stored: Option<&Description>) -> Result<Placed> {
-    let declared = script.edits.iter().filter(|(name, ..)| name.name == output.name).max_by_key(|(_, version, _)| *version);
+    let declared = script
+        .edits
+        .iter()
+        .filter(|(name, ..)| name.name == output.name)
+        .max_by_key(|(_, version, _)| *version);
     let version = declared.map_or(0, |(_, version, _)| *version);
-    let Some(stored) = stored else { return Ok(Placed { placement: Placement::default(), version, change: Change::Begins }) };
+    let Some(stored) = stored else {
+        return Ok(Placed { placement: Placement::default(), version, change: Change::Begins });
+    };
     let old = stored.outputs.get(&output.name);
     let edit = declared.filter(|_| old.is_none_or(|old| version > old.version)).map(|(.., edit)| *edit);
     let version = version.max(old.map_or(0, |old| old.version));
     if let Some(old) = old.filter(|_| edit != Some(Edit::Rebuild)) {
         let placement = Placement { version: old.rebuilt, reading: old.reading, since: old.since };
-        return Ok(Placed { placement, version, change: if edit.is_some() { Change::FromNowOn } else { Change::None } });
+        return Ok(Placed {
+            placement,
+            version,
+            change: if edit.is_some() { Change::FromNowOn } else { Change::None },
+        });
     }
     let (since, tables) = (stored.edits + 1, tables_of(&output.query.plan));
-    let is_read = |table: &&Arc<Table>| stored.outputs.values().any(|old| old.reads.contains(&table.name.name));
+    let is_read =
+        |table: &&Arc<Table>| stored.outputs.values().any(|old| old.reads.contains(&table.name.name));
     let read = Vec::from_iter(tables.values().filter(is_read));
     let reading = if edit == Some(Edit::FromNowOn) {
         if let Some(table) = read.iter().find(|table| !table.connector.appends()) {
-            return Err(Mistake::new(format_args!("rows of '{}' can go that '{}' would never have seen", table.name.spelled, output.name))
-                .help("leave out FROM NOW ON"));
+            return Err(Mistake::new(format_args!(
+                "rows of '{}' can go that '{}' would never have seen",
+                table.name.spelled, output.name
+            ))
+            .help("leave out FROM NOW ON"));
         }
-        let shared = |reads: &BTreeSet<String>| read.iter().filter(|table| reads.contains(&table.name.name)).count();
+        let shared =
+            |reads: &BTreeSet<String>| read.iter().filter(|table| reads.contains(&table.name.name)).count();
         stored.outputs.values().max_by_key(|old| shared(&old.reads)).map_or(since, |old| old.reading)
     } else {
-        let is_lost = |table: &&&Arc<Table>| !table.connector.reads_again() && table.name.name != DEAD_LETTERS;
+        let is_lost =
+            |table: &&&Arc<Table>| !table.connector.reads_again() && table.name.name != DEAD_LETTERS;
         if let Some(table) = read.iter().find(is_lost) {
             let help = match output.target {
                 Target::Select => "make it a materialized view, which can begin FROM NOW ON".to_owned(),
-                _ if old.is_some() => "give it a new name, declare that FROM NOW ON, and DROP the old one".to_owned(),
-                _ => format!("to begin without those rows, add `{} FROM NOW ON;`", alter(output, version.max(1))),
+                _ if old.is_some() => {
+                    "give it a new name, declare that FROM NOW ON, and DROP the old one".to_owned()
+                }
+                _ => format!(
+                    "to begin without those rows, add `{} FROM NOW ON;`",
+                    alter(output, version.max(1))
+                ),
             };
-            return Err(Mistake::new(format_args!("what was read from '{}' cannot be read again", table.name.spelled)).help(help));
+            return Err(Mistake::new(format_args!(
+                "what was read from '{}' cannot be read again",
+                table.name.spelled
+            ))
+            .help(help));
         }
         since
     };

@@ -40,15 +40,25 @@ impl Shapes<'_> {
             format!("({types}){}", if input.appends { "" } else { " that change" })
         };
         Shape {
-            layout: cut(format!("{layout}, of {}", Vec::from_iter(inputs.iter().map(describe)).join(" and "))),
+            layout: cut(format!(
+                "{layout}, of {}",
+                Vec::from_iter(inputs.iter().map(describe)).join(" and ")
+            )),
             inputs: inputs.iter().map(|input| (self.way(input, owner), input.appends)).collect(),
         }
     }
 
     /// From the tables or the nearest states to this node.
     fn way(&self, node: &Plan, owner: &str) -> String {
-        let own = self.states.iter().filter(|state| state.node.id == node.id && state.owner == owner && state.role != "rows");
-        let names = |plan: &Plan| Vec::from_iter(plan.names.iter().zip(&plan.types).map(|(name, it)| format!("{name} {}", sql_name(it))));
+        let own = self
+            .states
+            .iter()
+            .filter(|state| state.node.id == node.id && state.owner == owner && state.role != "rows");
+        let names = |plan: &Plan| {
+            Vec::from_iter(
+                plan.names.iter().zip(&plan.types).map(|(name, it)| format!("{name} {}", sql_name(it))),
+            )
+        };
         cut(match (&node.op, own.map(|state| &*state.name).next_back()) {
             (Op::Scan(_), _) => format!("{} from {}", names(node).join(", "), table(node)),
             (_, Some(state)) => format!("state {state}"),
@@ -57,9 +67,12 @@ impl Shapes<'_> {
                 self.way(node.input(), if is_shared { name } else { owner })
             }
             // Columns that it does not read can come and go.
-            (Op::Calc { .. }, _) if matches!(node.input().op, Op::Scan(_)) => format!("{} from {}", node.label(), table(node.input())),
+            (Op::Calc { .. }, _) if matches!(node.input().op, Op::Scan(_)) => {
+                format!("{} from {}", node.label(), table(node.input()))
+            }
             _ => {
-                let inputs = Vec::from_iter(node.inputs.iter().map(|input| format!("({})", self.way(input, owner))));
+                let inputs =
+                    Vec::from_iter(node.inputs.iter().map(|input| format!("({})", self.way(input, owner))));
                 format!("{} from {}", node.label_over(&typed(&node.inputs)), inputs.join(", "))
             }
         })
@@ -70,7 +83,11 @@ impl Shapes<'_> {
 fn table(scan: &Plan) -> String {
     let Op::Scan(table) = &scan.op else { return String::new() };
     match &table.watermark {
-        Some(time) => format!("{} at {}", table.name.name, time.computed.as_ref().map_or(time.name.clone(), |it| expression(it, &scan.names))),
+        Some(time) => format!(
+            "{} at {}",
+            table.name.name,
+            time.computed.as_ref().map_or(time.name.clone(), |it| expression(it, &scan.names))
+        ),
         None => table.name.name.clone(),
     }
 }

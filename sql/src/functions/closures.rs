@@ -130,17 +130,26 @@ impl Functions {
         let body = {
             let returns = returns.clone();
             move |arrays: &[ArrayRef]| {
-                let columns: Vec<Column> = arrays.iter().map(|array| Column::of(array)).collect::<Result<_, _>>()?;
+                let columns: Vec<Column> =
+                    arrays.iter().map(|array| Column::of(array)).collect::<Result<_, _>>()?;
                 let mut results = Vec::new();
                 for row in 0..arrays.first().map_or(0, |array| array.len()) {
-                    match function.call(&Vec::from_iter(columns.iter().map(|column| column.bytes_at(row))), &mut results) {
-                        Some(written) => written.map_err(|cause| exec_datafusion_err!("{own_name}: {cause}"))?,
+                    match function.call(
+                        &Vec::from_iter(columns.iter().map(|column| column.bytes_at(row))),
+                        &mut results,
+                    ) {
+                        Some(written) => {
+                            written.map_err(|cause| exec_datafusion_err!("{own_name}: {cause}"))?
+                        }
                         None => Cell::Null.write(&mut results),
                     }
                 }
                 Ok(to_array(&Vec::from_iter(Cells(&results).raw()), &returns)?)
             }
         };
-        self.scalar.insert(name.to_owned(), scalar(name, Signature::exact(takes, Volatility::Immutable), returns, body));
+        self.scalar.insert(
+            name.to_owned(),
+            scalar(name, Signature::exact(takes, Volatility::Immutable), returns, body),
+        );
     }
 }

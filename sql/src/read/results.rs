@@ -73,7 +73,7 @@ impl Results {
     }
 
     /// An array for each row, as DRPC functions reply.
-    pub(super) fn json(&self) -> String {
+    pub(crate) fn json(&self) -> String {
         let mut out = String::from("[");
         for row in &self.rows {
             let values =

@@ -4,6 +4,7 @@ mod insert;
 #[allow(clippy::module_inception)]
 mod script;
 mod select;
+mod statements;
 mod tables;
 
 pub(crate) use script::{Output, Script, Target};

@@ -30,7 +30,11 @@ fn named(name: &str) -> Expr {
 }
 
 /// Also gives the plan by which queries read it.
-pub(super) fn define(definition: &TableDefinition, given: Option<Box<dyn Connector>>, planner: &Planner) -> Result<(Arc<Table>, LogicalPlan)> {
+pub(super) fn define(
+    definition: &TableDefinition,
+    given: Option<Box<dyn Connector>>,
+    planner: &Planner,
+) -> Result<(Arc<Table>, LogicalPlan)> {
     let (connector, event_time) = match given {
         Some(connector) => (connector, None),
         None => open(definition).map(|(connector, event_time)| (connector, Some(event_time)))?,

@@ -24,7 +24,10 @@ struct Tuples {
     appends: bool,
 }
 
-pub(crate) fn of_stream<T: Serialize + Send + 'static>(changes: Stream<Change<T>>, appends: bool) -> Box<dyn Connector> {
+pub(crate) fn of_stream<T: Serialize + Send + 'static>(
+    changes: Stream<Change<T>>,
+    appends: bool,
+) -> Box<dyn Connector> {
     let pack = |tuple: T| Codec::MessagePack.to_vec(&tuple).map_err(|cause| cause.to_string());
     Box::new(Tuples { changes: changes.map(move |change| change.map(pack)), appends })
 }
@@ -49,24 +52,39 @@ impl Connector for Tuples {
     }
 
     fn read(&self, reading: &Reading<'_>) -> Result<Source> {
-        let rules = Rules { syntax: Syntax::Typed, clocks: Clocks::default(), may_lack: Some(true), null_literal: None };
+        let rules = Rules {
+            syntax: Syntax::Typed,
+            clocks: Clocks::default(),
+            may_lack: Some(true),
+            null_literal: None,
+        };
         let (seed, table) = (RowSeed::new(reading, &rules)?, Arc::<str>::from(reading.table));
         let row = move |change: Change<Result<Vec<u8>, String>>| {
-            let (diff, bytes) = (if matches!(change, Change::Retract(_)) { -1 } else { 1 }, change.row().as_deref());
+            let (diff, bytes) =
+                (if matches!(change, Change::Retract(_)) { -1 } else { 1 }, change.row().as_deref());
             let read = bytes.map_err(String::clone).and_then(|bytes| {
-                Codec::MessagePack.decode_with(Unplaced(&seed, &table), bytes).map_err(|cause| cause.to_string())
+                Codec::MessagePack
+                    .decode_with(Unplaced(&seed, &table), bytes)
+                    .map_err(|cause| cause.to_string())
             });
             match read {
                 Ok(delta) => Ok(Some(Delta::new(delta.row, diff))),
                 // It was rejected when it came.
                 Err(_) if diff < 0 => Ok(None),
                 Err(cause) => {
-                    let json = bytes.ok().and_then(|bytes| Codec::MessagePack.decode::<serde_json::Value>(bytes).ok());
-                    Err(Rejected::new(json.unwrap_or_default().to_string(), format_args!("{cause}, in {table}")))
+                    let json = bytes
+                        .ok()
+                        .and_then(|bytes| Codec::MessagePack.decode::<serde_json::Value>(bytes).ok());
+                    Err(Rejected::new(
+                        json.unwrap_or_default().to_string(),
+                        format_args!("{cause}, in {table}"),
+                    ))
                 }
             }
         };
-        Ok(Source::Rows(self.changes.clone().try_map_chunks(move |chunk| chunk.into_iter().map(&row).collect())))
+        Ok(Source::Rows(
+            self.changes.clone().try_map_chunks(move |chunk| chunk.into_iter().map(&row).collect()),
+        ))
     }
 }
 
@@ -81,13 +99,19 @@ pub(crate) fn to_tuples<T: DeserializeOwned + Send + 'static>(
         data_type: renamed(field.data_type(), &mut |name| spellings.of(name).to_owned()),
         not_null: false,
     }));
-    let (encoder, view) = (Encoder::new(columns.iter().enumerate(), Style { is_typed: true, ..Style::default() }), view.to_owned());
+    let (encoder, view) = (
+        Encoder::new(columns.iter().enumerate(), Style { is_typed: true, ..Style::default() }),
+        view.to_owned(),
+    );
     rows.try_each(move |Delta { row, diff, .. }, out| {
         let change = if diff < 0 { Change::Retract(row) } else { Change::Insert(row) };
         let bytes = Codec::MessagePack.to_vec(&encoder.record(&change))?;
         for _ in 0..diff.abs() {
             let tuple = Codec::MessagePack.decode(&bytes).map_err(|cause| {
-                Error::new(ErrorKind::Input, format!("a row of {view} is no `{}`: {cause}", std::any::type_name::<T>()))
+                Error::new(
+                    ErrorKind::Input,
+                    format!("a row of {view} is no `{}`: {cause}", std::any::type_name::<T>()),
+                )
             })?;
             out.emit(if diff < 0 { Change::Retract(tuple) } else { Change::Insert(tuple) });
         }

@@ -2,8 +2,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod command;
+mod edits;
+mod embedding;
+mod job_folder;
 mod limits;
 mod logic;
+mod manual;
 mod mistakes;
+mod nexmark;
 mod random;
+mod stored;
 mod tables;
