@@ -22,8 +22,8 @@ impl Views {
     /// Runs a `SELECT` over the views of the running topology, as of one committed batch, and blocks until it is done. It
     /// gives a JSON array of rows, as a DRPC function does. A query may take 30 seconds and 512 MiB, and give a million rows.
     pub fn select(&self, client: &Client, sql: &str) -> Result<Answer<String>, Error> {
-        let Answer { value, txid } = self.reader.select(client, sql, Limits::DEFAULT)?;
-        Ok(Answer { value: value.json(), txid })
+        let answer = self.reader.select(client, sql, Limits::DEFAULT)?;
+        Ok(Answer::new(answer.value.json(), answer.txid))
     }
 
     /// Each batch's net changes to a view, in no order. Its columns go to the fields of `T` by name, a `DECIMAL` as text. A

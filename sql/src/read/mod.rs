@@ -21,6 +21,6 @@ pub(crate) use limits::Limits;
 pub(crate) use parameters::Parameter;
 pub(crate) use reader::{Prepared, Reader};
 pub(crate) use request::words;
-pub(crate) use results::{Column, Heading, Results, Table, Texts};
+pub(crate) use results::{Column, Heading, Table, Texts};
 pub(crate) use service::{Service, TABLE_FUNCTION};
 pub(crate) use text::{Kind, json, text, write_json};

@@ -8,6 +8,6 @@ pub(crate) mod types;
 
 pub(crate) use parser::{parse, parse_expression, parse_statement, split};
 pub(crate) use statement::{
-    Column, Definition, Edit, FunctionDefinition, Kind, Name, Spellings, Statement, TableDefinition,
-    TableOption,
+    Definition, Edit, FunctionDefinition, Kind, Name, Spellings, Statement, TableDefinition,
+    
 };
