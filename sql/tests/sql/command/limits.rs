@@ -53,21 +53,31 @@ fn what_is_too_large_or_too_deep_is_refused_and_the_job_goes_on() {
     shop.answers(&format!("SELECT n{} FROM totals WHERE item = 'b'", "+1".repeat(100)), "[[1433]]");
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn a_query_that_takes_too_long_gives_its_thread_back() {
+fn a_query_that_takes_too_long_stops_working() {
     let shop = Shop::with(3000, "--query-seconds 2");
-    let slow = [
+    // The job's processor time, in hundredths of a second.
+    let ticks = || -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", shop.job.child.id())).unwrap();
+        stat.rsplit_once(')')
+            .unwrap()
+            .1
+            .split(' ')
+            .skip(12)
+            .take(2)
+            .map(|it| it.parse::<u64>().unwrap())
+            .sum()
+    };
+    for query in [
         "SELECT MAX(a.id + b.id + c.id) FROM every a, every b, every c",
         "SELECT 1 FROM every a, every b, every c WHERE a.id + b.id + c.id < 0",
-    ];
-    std::thread::scope(|scope| {
-        // Of each kind, as many as can run at once.
-        for query in slow {
-            let shop = &shop;
-            let asking =
-                Vec::from_iter((0..8).map(|_| scope.spawn(move || shop.refuses(query, "more than 2s"))));
-            asking.into_iter().for_each(|thread| thread.join().unwrap());
-            harness::programs::eventually("[[1]]", || shop.ask("SELECT 1").body);
-        }
-    });
+    ] {
+        shop.refuses(query, "more than 2s");
+        harness::eventually("the job is idle", || {
+            let before = ticks();
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            ticks() - before < 3
+        });
+    }
 }
