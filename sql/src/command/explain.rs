@@ -43,7 +43,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<()> {
                 )?;
             }
         }
-        for state in built.states.iter().filter(|state| state.role == "table") {
+        for state in built.builder.states.iter().filter(|state| state.role == "table") {
             writeln!(out, "\nTABLE {}\n  states:\n    {} holds {}", state.owner, state.name, state.holds)?;
         }
         Ok(())
