@@ -1,13 +1,13 @@
 //! Brings Flink's syntax into a form that DataFusion plans.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select,
-    SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, TableVersion, Value, VisitMut, VisitorMut,
-    visit_expressions_mut,
+    SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, TableVersion, TableWithJoins, Value,
+    VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use super::unnest;
@@ -39,6 +39,7 @@ impl VisitorMut for Rewrite {
                 Mistake::new("SELECT cannot write").help("write INSERT INTO … SELECT").near(&["into"]),
             );
         }
+        name_fields(select);
         name_repeats(&mut select.projection);
         if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
             *keys = keys.drain(..).flat_map(window_bounds).collect();
@@ -83,6 +84,49 @@ impl VisitorMut for Rewrite {
             *expr = cast(expr.clone(), Some(DataType::BigInt(None)));
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// `SELECT bid.price` gives a column `price`, also where `bid` is a `ROW` and not a table.
+fn name_fields(select: &mut Select) {
+    fn tables(from: &TableWithJoins, names: &mut HashSet<String>) {
+        for factor in from.joins.iter().map(|join| &join.relation).chain([&from.relation]) {
+            match factor {
+                TableFactor::Table { name, alias: None, .. } => {
+                    names.extend(name.0.last().and_then(|it| Some(it.as_ident()?.value.clone())))
+                }
+                TableFactor::NestedJoin { table_with_joins, alias: None } => tables(table_with_joins, names),
+                TableFactor::Table { alias, .. }
+                | TableFactor::Derived { alias, .. }
+                | TableFactor::TableFunction { alias, .. }
+                | TableFactor::Function { alias, .. }
+                | TableFactor::UNNEST { alias, .. }
+                | TableFactor::NestedJoin { alias, .. } => {
+                    names.extend(alias.iter().map(|it| it.name.value.clone()))
+                }
+                _ => {}
+            }
+        }
+    }
+    let (mut known, mut uses) = (HashSet::new(), HashMap::<String, usize>::new());
+    select.from.iter().for_each(|from| tables(from, &mut known));
+    for item in &select.projection {
+        let name = match item {
+            SelectItem::UnnamedExpr(Expr::Identifier(name))
+            | SelectItem::ExprWithAlias { alias: name, .. } => Some(name),
+            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => path.last(),
+            _ => None,
+        };
+        name.into_iter().for_each(|name| *uses.entry(name.value.clone()).or_default() += 1);
+    }
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(path)) = &*item
+            && let [.., parent, field] = &path[..]
+            && (!known.contains(&parent.value) || path.len() > 2 && known.contains(&path[0].value))
+            && uses[&field.value] == 1
+        {
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: field.clone() };
+        }
     }
 }
 

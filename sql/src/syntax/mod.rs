@@ -9,5 +9,4 @@ pub(crate) mod types;
 pub(crate) use parser::{parse, parse_expression, parse_statement, split};
 pub(crate) use statement::{
     Definition, Edit, FunctionDefinition, Kind, Name, Spellings, Statement, TableDefinition,
-    
 };
