@@ -1,6 +1,7 @@
 //! A job of SQL in a program's own topology.
 
 use std::fmt;
+use std::sync::Arc;
 
 use leister::{Change, Config, Error, ErrorKind, Stream, Topology};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use crate::edits::{Description, Placements, declare};
 use crate::functions::ScalarFunction;
 use crate::logical::Planner;
 use crate::mistake::{self, Mistake};
+use crate::read::Reader;
 use crate::script::Script;
 use crate::syntax::limits::with_large_stack;
 use crate::table::{Mode, of_stream};
@@ -134,7 +136,8 @@ impl Job {
             Ok(built)
         });
         let built = built?.map_err(|mistake| self.show(mistake))?;
-        Ok(Views { script: self.script, built })
+        let reader = Arc::new(Reader::new(script, &built.views, topology));
+        Ok(Views { script: self.script, built, reader })
     }
 
     fn show(&self, mut mistake: Mistake) -> Error {

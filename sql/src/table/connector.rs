@@ -2,7 +2,7 @@
 
 use leister::spout::Spout;
 use leister::time::TimedStream;
-use leister::{Change, Rejected, Stream, Topology};
+use leister::{Change, Rejected, RowChange, Stream, Topology};
 
 use super::columns::{Columns, TableColumn};
 use super::selection::Selection;
@@ -16,7 +16,7 @@ pub(crate) trait Connector: Send + Sync {
         Err(Mistake::new("the table has no columns").help("declare them; only those of files are inferred"))
     }
 
-    /// Whether its rows never go. Otherwise it gives [`Source::Changes`].
+    /// Whether its rows never go. Otherwise it gives retractions, or [`Source::Changes`].
     fn appends(&self) -> bool {
         true
     }
@@ -67,8 +67,11 @@ impl Reading<'_> {
     }
 }
 
+#[cfg_attr(not(any(feature = "kafka", feature = "postgres")), allow(dead_code))]
 pub(crate) enum Source {
     Rows(Spouted<Delta>),
+    /// The rows are kept in a state, by their keys. All columns are selected.
+    Changes(Spouted<RowChange<Delta>>),
 }
 
 pub(crate) struct Writing<'a> {
@@ -80,6 +83,7 @@ pub(crate) struct Writing<'a> {
 }
 
 /// The rows of an `INSERT`, in the form that a sink asks for. They have a cell for each column, and obey `NOT NULL`.
+#[cfg_attr(not(any(feature = "kafka", feature = "postgres")), allow(dead_code))]
 pub(crate) trait Feed {
     /// Whether the query never takes a row back.
     fn appends(&self) -> bool;
