@@ -13,12 +13,12 @@ use crate::functions::{AS_OF, PROCTIME, check_arithmetic, check_pattern};
 use crate::mistake::{Mistake, Result, span_of};
 
 /// They decide what a job stores, so a rule that a later DataFusion adds is not taken by itself.
-const RULES: [&str; 15] = [
+/// `eliminate_join` is left out: it makes semi joins of joins with a time bound, and those never forget a row.
+const RULES: [&str; 14] = [
     "rewrite_set_comparison",
     "optimize_unions",
     "simplify_expressions",
     "replace_distinct_aggregate",
-    "eliminate_join",
     "decorrelate_predicate_subquery",
     "scalar_subquery_to_join",
     "decorrelate_lateral_join",

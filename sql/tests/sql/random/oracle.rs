@@ -20,13 +20,14 @@ use serde::{Deserialize, Serialize};
 use super::input::Record;
 
 /// Only what the executor cannot do without, so that a filter which a job's optimizer moves wrongly shows.
-const RULES: [&str; 7] = [
+const RULES: [&str; 8] = [
     "simplify_expressions",
     "replace_distinct_aggregate",
     "decorrelate_predicate_subquery",
     "scalar_subquery_to_join",
     "extract_equijoin_predicate",
     "eliminate_duplicated_expr",
+    "eliminate_limit",
     "optimize_projections",
 ];
 
