@@ -36,20 +36,22 @@ pub fn main() -> ExitCode {
         Command::Explain(options) => explain::run(&options).map(|()| ExitCode::SUCCESS),
     });
     done.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
-        cli::note(format_args!("leister-sql: {}", plain(leister::Error::from(error).to_string())));
+        cli::note(format_args!("leister-sql: {}", plain(&leister::Error::from(error).to_string())));
         ExitCode::FAILURE
     })
 }
 
 /// The library places an error in the topology's Rust, which means nothing to the author of a file of SQL.
-fn plain(message: String) -> String {
+fn plain(message: &str) -> String {
     let edits = [
         (r"`\w+` at [^`\n]*?\.rs:\d+(?:: |, in the \d+ records from [^\n]*?:\d+: )", ""),
         (r" at \S+\.rs:\d+", ""),
         (r"\bin select [0-9a-f]{32}", "in a SELECT"),
         (r"(\nhelp: [^\n]*) \(batch \d+[^\n]*\)$", "$1"),
     ];
-    edits.into_iter().fold(message, |message, (pattern, plain)| match Regex::new(pattern) {
+    edits.into_iter().fold(crate::table::in_sql_terms(message), |message, (pattern, plain)| match Regex::new(
+        pattern,
+    ) {
         Ok(pattern) => pattern.replace_all(&message, plain).into_owned(),
         Err(_) => message,
     })

@@ -14,7 +14,7 @@ use crate::mistake::{Mistake, Result};
 use crate::row::{Cell, Delta, Origin, Row};
 
 /// The library's messages name its builders. Here they are options.
-const ADVICE: [(&str, &str); 14] = [
+const ADVICE: [(&str, &str); 12] = [
     ("unless read by `FileSpout::json`", "unless 'json.layout' is 'any'"),
     ("needs an `Option`, and `null_value` unless it is empty", "is empty, or as 'csv.null-literal' has it"),
     ("name its spelling or unit with a `TimeFormat`", "set 'timestamp-format' or 'date-format'"),
@@ -22,8 +22,6 @@ const ADVICE: [(&str, &str); 14] = [
     ("`decimal_mark`", "'csv.decimal-mark'"),
     ("`thousands_separator`", "'csv.thousands-separator'"),
     ("`separator`", "'csv.field-delimiter'"),
-    ("`quote`", "'csv.quote-character'"),
-    ("`without_quotes`", "'csv.disable-quote-character'"),
     ("`escape`", "'csv.escape-character'"),
     ("`encoding`", "'encoding'"),
     ("`skip_lines`", "'skip-lines'"),
@@ -47,7 +45,15 @@ const ONLY_READ: [&str; 11] = [
 ];
 
 pub(crate) fn in_sql_terms(message: &str) -> String {
-    ADVICE.iter().fold(message.to_owned(), |message, (builder, option)| message.replace(builder, option))
+    // A column may be named like a builder, so what comes before the name counts too.
+    let replace = |message: String, (builder, option): &(&str, &str)| {
+        let leads =
+            if builder.starts_with('`') { &["set ", "see ", " and ", " or ", "', ", "("][..] } else { &[""] };
+        leads.iter().fold(message, |message, lead| {
+            message.replace(&format!("{lead}{builder}"), &format!("{lead}{option}"))
+        })
+    };
+    ADVICE.iter().fold(message.to_owned(), replace)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

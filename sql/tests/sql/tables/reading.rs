@@ -160,6 +160,10 @@ fn a_column_that_csv_lacks_is_no_silent_null() {
     let lenient = format!("{options}, 'missing-columns' = 'null'");
     job.read("a INT, b INT, cent INT", &lenient).is(&[json!({"a": 1, "b": 2, "cent": null})]);
 
+    job.read("a INT, b INT, quote INT", &options).rejects(&[("in.csv:2", "no column `quote`")]);
+    let failure = job.failure(&format!("CREATE TABLE t (x INT, y INT) WITH ({options}); SELECT * FROM t"));
+    assert!(failure.contains("'encoding', 'skip-lines' or 'csv.header' = 'false'"), "{failure}");
+
     // As Nexmark declares its side input.
     job.write("side.txt", "0,zero\n1\n2,two,more\n");
     let path = job.path("side.txt");
