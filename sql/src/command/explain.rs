@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::load::{Loaded, load};
+use super::load::{DEFAULT_NAME, Loaded, load};
 use crate::plan::{Op, Plan};
 use crate::script::Target;
 use crate::table::Mode;
@@ -16,7 +16,8 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> anyhow::Result<()> {
-    let Loaded { file, script, built, .. } = load(&options.job, Mode::default(), &leister::Config::new())?;
+    let Loaded { file, script, built, .. } =
+        load(&options.job, DEFAULT_NAME, Mode::default(), &leister::Config::new())?;
     leister::cli::print(|out| {
         for (number, output) in script.outputs.iter().enumerate() {
             let title = match output.target {

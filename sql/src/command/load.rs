@@ -16,6 +16,8 @@ use crate::syntax::limits::TEXT_BYTES;
 use crate::table::Mode;
 use crate::views::Views;
 
+pub(super) const DEFAULT_NAME: &str = "sql";
+
 pub(super) struct Loaded {
     pub file: String,
     pub script: Script,
@@ -25,10 +27,10 @@ pub(super) struct Loaded {
 }
 
 /// `config` says where the job may have run before.
-pub(super) fn load(path: &Path, mode: Mode, config: &Config) -> anyhow::Result<Loaded> {
+pub(super) fn load(path: &Path, name: &str, mode: Mode, config: &Config) -> anyhow::Result<Loaded> {
     let file = path.display().to_string();
     let text = read(path).with_context(|| format!("cannot read the job {file}"))?;
-    let topology = Topology::new("sql");
+    let topology = Topology::new(name);
     let mut job = Job::new(&topology)?.follow(mode.follow).resumable(mode.resumable);
     job.file.clone_from(&file);
     job.execute(&text)?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use leister::cli::{Flags, Program, note};
 
-use super::load::{Loaded, load};
+use super::load::{DEFAULT_NAME, Loaded, load};
 use super::print::Format;
 use super::serve::{self, Serving};
 use crate::table::Mode;
@@ -18,6 +18,9 @@ pub(super) struct Options {
     /// How each SELECT is printed [default: table on a terminal, else csv]
     #[arg(long)]
     format: Option<Format>,
+    /// Tells this job from others that use the same Redis, database or Kafka
+    #[arg(long, default_value = DEFAULT_NAME)]
+    name: String,
     /// The end of the input closes no window, as more will come
     #[arg(long)]
     resumable: bool,
@@ -30,7 +33,8 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let flags = &options.flags;
     let mode = Mode { follow: flags.serve, resumable: options.resumable };
-    let Loaded { file, script, reader, topology, .. } = load(&options.job, mode, &flags.config()?)?;
+    let Loaded { file, script, reader, topology, .. } =
+        load(&options.job, &options.name, mode, &flags.config()?)?;
     anyhow::ensure!(
         !script.outputs.is_empty() || !script.selects.is_empty(),
         "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"

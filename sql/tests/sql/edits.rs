@@ -193,3 +193,10 @@ fn input_that_cannot_be_read_again_fills_no_new_view() {
         "item,total,n\na,4,1\n"
     );
 }
+
+#[test]
+fn a_job_keeps_to_the_data_of_its_name() {
+    let shop = Shop::in_store("--name shop --data-dir {}", TOTALS);
+    run(&shop.folder, &format!("{SALES}{TOTALS}"), &shop.store.replace("shop", "other"))
+        .refused("belongs to topology \"shop\"");
+}
