@@ -6,7 +6,6 @@ use std::sync::Arc;
 use leister::Topology;
 
 use crate::mistake::Result;
-use crate::plan::{Op, Plan};
 use crate::script::{Output, Script, Target};
 use crate::stream::{Builder, Placement, View};
 use crate::table::{DEAD_LETTERS, Mode};
@@ -15,11 +14,6 @@ pub(crate) struct Built {
     /// The materialized views, and those behind bare `SELECT`s, by name.
     pub views: BTreeMap<String, View>,
     pub builder: Builder,
-}
-
-fn reads_dead_letters(plan: &Plan) -> bool {
-    matches!(&plan.op, Op::Scan(table) if table.name.name == DEAD_LETTERS)
-        || plan.inputs.iter().any(reads_dead_letters)
 }
 
 /// `file` names the script in dead letters.
@@ -32,7 +26,7 @@ pub(crate) fn build(
 ) -> Result<Built> {
     let (mut builder, mut views) = (Builder::new(topology.clone(), mode), BTreeMap::new());
     let mut outputs = Vec::from_iter(&script.outputs);
-    outputs.sort_by_cached_key(|output| reads_dead_letters(&output.query.plan));
+    outputs.sort_by_cached_key(|output| output.query.plan.tables().contains_key(DEAD_LETTERS));
     for output in &outputs {
         builder.declare(
             &output.name,

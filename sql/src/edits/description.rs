@@ -13,8 +13,8 @@ pub(crate) struct Description {
     /// The highest `since` that any output has had.
     pub(super) edits: u32,
     pub(super) outputs: BTreeMap<String, Output>,
-    /// The states that belong to a table, and come and go with its spout.
-    pub(super) tables: BTreeSet<String>,
+    /// The states that belong to a table, and come and go with its spout, each with the table's columns.
+    pub(super) tables: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,6 +29,10 @@ pub(super) struct Output {
     pub unnamed: bool,
     pub reads: BTreeSet<String>,
     pub states: BTreeMap<String, Shape>,
+    /// How many statements it is made of.
+    pub statements: usize,
+    /// For a sink that takes rows back whole, the way to it from the last states.
+    pub retracts: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +45,7 @@ pub(super) struct Shape {
 
 impl Description {
     pub(super) fn new(edits: u32) -> Self {
-        Self { sql: FORMAT, edits, outputs: BTreeMap::new(), tables: BTreeSet::new() }
+        Self { sql: FORMAT, edits, outputs: BTreeMap::new(), tables: BTreeMap::new() }
     }
 
     pub(crate) fn decode(json: &str) -> Result<Self, Error> {
@@ -67,6 +71,6 @@ impl Description {
     }
 
     pub(super) fn states(&self) -> BTreeSet<&String> {
-        self.outputs.values().flat_map(|output| output.states.keys()).chain(&self.tables).collect()
+        self.outputs.values().flat_map(|output| output.states.keys()).chain(self.tables.keys()).collect()
     }
 }

@@ -1,14 +1,13 @@
 //! Decides, before anything is built, which outputs go on and which begin.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::description::Description;
 use crate::mistake::{Mistake, Result};
-use crate::plan::{Op, Plan};
 use crate::script::{Output, Script, Target};
 use crate::stream::Placement;
-use crate::syntax::Edit;
+use crate::syntax::{Edit, Name};
 use crate::table::{DEAD_LETTERS, Table};
 
 pub(crate) struct Placements {
@@ -30,17 +29,6 @@ pub(super) enum Change {
     FromNowOn,
     /// It has new ones.
     Begins,
-}
-
-pub(super) fn tables_of(plan: &Plan) -> BTreeMap<String, Arc<Table>> {
-    let (mut tables, mut seen, mut open) = (BTreeMap::new(), BTreeSet::new(), vec![plan]);
-    while let Some(node) = open.pop() {
-        if let Op::Scan(table) = &node.op {
-            tables.insert(table.name.name.clone(), table.clone());
-        }
-        open.extend(node.inputs.iter().filter(|input| seen.insert(input.id)));
-    }
-    tables
 }
 
 /// The start of a declaration about it.
@@ -94,6 +82,12 @@ fn place(script: &Script, output: &Output, stored: Option<&Description>) -> Resu
     let old = stored.outputs.get(&output.name);
     let edit = declared.filter(|_| old.is_none_or(|old| version > old.version)).map(|(.., edit)| *edit);
     let version = version.max(old.map_or(0, |old| old.version));
+    // A bare SELECT has no name to be declared by, and may read a view that is being rebuilt.
+    let is_rebuilt = |(name, version, edit): &(Name, u32, Edit)| {
+        *edit == Edit::Rebuild && stored.outputs.get(&name.name).is_some_and(|old| *version > old.version)
+    };
+    let follows_rebuild = matches!(output.target, Target::Select) && script.edits.iter().any(is_rebuilt);
+    let (edit, version) = if follows_rebuild { (Some(Edit::Rebuild), version + 1) } else { (edit, version) };
     if let Some(old) = old.filter(|_| edit != Some(Edit::Rebuild)) {
         let placement = Placement { version: old.rebuilt, reading: old.reading, since: old.since };
         return Ok(Placed {
@@ -102,7 +96,7 @@ fn place(script: &Script, output: &Output, stored: Option<&Description>) -> Resu
             change: if edit.is_some() { Change::FromNowOn } else { Change::None },
         });
     }
-    let (since, tables) = (stored.edits + 1, tables_of(&output.query.plan));
+    let (since, tables) = (stored.edits + 1, output.query.plan.tables());
     let is_read =
         |table: &&Arc<Table>| stored.outputs.values().any(|old| old.reads.contains(&table.name.name));
     let read = Vec::from_iter(tables.values().filter(is_read));
@@ -114,9 +108,17 @@ fn place(script: &Script, output: &Output, stored: Option<&Description>) -> Resu
             ))
             .help("leave out FROM NOW ON"));
         }
-        let shared =
-            |reads: &BTreeSet<String>| read.iter().filter(|table| reads.contains(&table.name.name)).count();
-        stored.outputs.values().max_by_key(|old| shared(&old.reads)).map_or(since, |old| old.reading)
+        let has = |reading: u32, table: &Table| {
+            stored.outputs.values().any(|old| old.reading == reading && old.reads.contains(&table.name.name))
+        };
+        let has_all =
+            |&reading: &u32| read.iter().all(|table| !table.connector.reads_again() || has(reading, table));
+        stored.outputs.values().map(|old| old.reading).chain([since]).find(has_all).ok_or_else(|| {
+            Mistake::new(
+                "its tables are read by views that began at different times, so it has no one place to begin",
+            )
+            .help("leave out FROM NOW ON")
+        })?
     } else {
         let is_lost =
             |table: &&&Arc<Table>| !table.connector.reads_again() && table.name.name != DEAD_LETTERS;

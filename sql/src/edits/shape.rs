@@ -1,5 +1,8 @@
 //! Describes one state. No name from before the state ahead of it comes in, so an edit concerns only the next state.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::description::Shape;
@@ -13,8 +16,10 @@ use crate::syntax::types::sql_name;
 const LONGEST: usize = 400;
 
 pub(super) struct Shapes<'a> {
-    pub states: &'a [StateInfo],
-    pub placements: &'a Placements,
+    states: &'a [StateInfo],
+    placements: &'a Placements,
+    /// By the output and the node. A plan can reach one node in very many ways.
+    ways: RefCell<HashMap<(String, u128), String>>,
 }
 
 fn cut(text: String) -> String {
@@ -29,7 +34,19 @@ fn typed<'a>(inputs: impl IntoIterator<Item = &'a Plan>) -> Vec<String> {
     types.enumerate().map(|(at, data_type)| format!("${at} {}", sql_name(data_type))).collect()
 }
 
-impl Shapes<'_> {
+pub(super) fn columns(scan: &Plan) -> Vec<String> {
+    scan.names
+        .iter()
+        .zip(&scan.types)
+        .map(|(name, data_type)| format!("{name} {}", sql_name(data_type)))
+        .collect()
+}
+
+impl<'a> Shapes<'a> {
+    pub(super) fn new(states: &'a [StateInfo], placements: &'a Placements) -> Self {
+        Self { states, placements, ways: RefCell::default() }
+    }
+
     pub(super) fn of(&self, StateInfo { owner, role, node, .. }: &StateInfo) -> Shape {
         let (inputs, layout) = match *role {
             "rows" => (std::slice::from_ref(node), format!("rows by {:?}", node.key)),
@@ -49,18 +66,21 @@ impl Shapes<'_> {
     }
 
     /// From the tables or the nearest states to this node.
-    fn way(&self, node: &Plan, owner: &str) -> String {
+    pub(super) fn way(&self, node: &Plan, owner: &str) -> String {
+        let key = (owner.to_owned(), node.id);
+        let known = self.ways.borrow().get(&key).cloned();
+        let way = known.unwrap_or_else(|| self.find_way(node, owner));
+        self.ways.borrow_mut().insert(key, way.clone());
+        way
+    }
+
+    fn find_way(&self, node: &Plan, owner: &str) -> String {
         let own = self
             .states
             .iter()
             .filter(|state| state.node.id == node.id && state.owner == owner && state.role != "rows");
-        let names = |plan: &Plan| {
-            Vec::from_iter(
-                plan.names.iter().zip(&plan.types).map(|(name, it)| format!("{name} {}", sql_name(it))),
-            )
-        };
         cut(match (&node.op, own.map(|state| &*state.name).next_back()) {
-            (Op::Scan(_), _) => format!("{} from {}", names(node).join(", "), table(node)),
+            (Op::Scan(_), _) => format!("{} from {}", columns(node).join(", "), table(node)),
             (_, Some(state)) => format!("state {state}"),
             (Op::View(name), _) => {
                 let is_shared = self.placements.of(name).since == self.placements.of(owner).since;
@@ -68,7 +88,7 @@ impl Shapes<'_> {
             }
             // Columns that it does not read can come and go.
             (Op::Calc { .. }, _) if matches!(node.input().op, Op::Scan(_)) => {
-                format!("{} from {}", node.label(), table(node.input()))
+                format!("{} from {}", node.label_over(&columns(node.input())), table(node.input()))
             }
             _ => {
                 let inputs =

@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
@@ -169,6 +170,18 @@ pub(crate) struct Reach {
 impl Node {
     pub(crate) fn width(&self) -> usize {
         self.types.len()
+    }
+
+    /// Those that it reads, by name.
+    pub(crate) fn tables(&self) -> BTreeMap<String, Arc<Table>> {
+        let (mut tables, mut seen, mut open) = (BTreeMap::new(), BTreeSet::new(), vec![self]);
+        while let Some(node) = open.pop() {
+            if let Op::Scan(table) = &node.op {
+                tables.insert(table.name.name.clone(), table.clone());
+            }
+            open.extend(node.inputs.iter().map(|input| &**input).filter(|input| seen.insert(input.id)));
+        }
+        tables
     }
 
     pub(crate) fn input(&self) -> &Plan {

@@ -278,6 +278,9 @@ impl Executor {
         };
         let Answer { value: parts, txid, .. } = client.call(function, parts).await?;
         for part in parts {
+            if let Some(cause) = part.failure {
+                return Err(DataFusionError::Execution(cause).into());
+            }
             if part.is_cut {
                 return Err(watch.limits.past_memory());
             }

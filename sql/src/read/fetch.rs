@@ -38,6 +38,8 @@ pub(super) struct Part {
     pub chunks: Vec<Row>,
     /// It ran out of room, or the query was given up.
     pub is_cut: bool,
+    /// Why a row of the view cannot be computed.
+    pub failure: Option<String>,
     #[serde(skip)]
     unfinished: Vec<(Sorted, i64)>,
     /// In another process, each part has its own.
@@ -81,7 +83,8 @@ impl Part {
             return;
         }
         let mut bytes = Vec::new();
-        for delta in view.rows(self.unfinished.drain(..)) {
+        let rows = view.rows(self.unfinished.drain(..));
+        for delta in rows.map_err(|cause| self.failure = Some(cause)).unwrap_or_default() {
             let copies = usize::try_from(delta.diff).unwrap_or(0).min(self.wanted);
             if copies > 0 {
                 self.wanted -= copies;

@@ -82,10 +82,17 @@ pub(super) fn add(
         LogicalPlanBuilder::from(plan).project(columns.collect::<Result<Vec<_>>>()?)?.build()?,
     )?;
     match script.outputs.iter_mut().find(|output| output.name == name.name) {
-        Some(earlier) => earlier.query.plan = Node::new(Op::Union, [earlier.query.plan.clone(), query.plan])?,
-        None => {
-            script.outputs.push(Output { name: name.name.clone(), span, query, target: Target::Table(table) })
+        Some(earlier) => {
+            earlier.query.plan = Node::new(Op::Union, [earlier.query.plan.clone(), query.plan])?;
+            earlier.statements += 1;
         }
+        None => script.outputs.push(Output {
+            name: name.name.clone(),
+            span,
+            query,
+            target: Target::Table(table),
+            statements: 1,
+        }),
     }
     Ok(())
 }

@@ -33,6 +33,8 @@ pub(crate) struct Output {
     pub span: Span,
     pub query: Query,
     pub target: Target,
+    /// A table can have several `INSERT`s.
+    pub statements: usize,
 }
 
 pub(crate) enum Target {
@@ -60,7 +62,7 @@ impl Script {
         let plan =
             scan(name, Node::new(Op::View(name.to_owned()), [query.plan.clone()])?, query.schema.clone());
         if !self.outputs.iter().any(|known| known.name == name) {
-            self.outputs.push(Output { name: name.to_owned(), span, query, target });
+            self.outputs.push(Output { name: name.to_owned(), span, query, target, statements: 1 });
         }
         plan
     }

@@ -60,7 +60,8 @@ impl Builder {
     /// A table's rows, with NULL for what nothing reads.
     fn decoded(&mut self, node: &Plan, table: &Arc<Table>) -> Result<Stream<Delta>> {
         let reading = self.owner.placement.reading;
-        let number = if table.connector.reads_again() { reading } else { 0 };
+        let number =
+            if table.connector.reads_again() && table.name.name != DEAD_LETTERS { reading } else { 0 };
         let key = (format!("table {number} {}", table.name.name), 0, false);
         if let Some(Built::Plain(rows)) = self.built.get(&key) {
             return Ok(rows.clone());

@@ -23,6 +23,7 @@ pub(crate) struct View {
     /// The columns by which rows are found without a scan, given the first so many. Without a key, it is the first.
     pub key: Vec<usize>,
     finish: Vec<Arc<Calc>>,
+    has_dead_letters: bool,
 }
 
 fn write_order<'a>(cells: impl Iterator<Item = Raw<'a>>, out: &mut Vec<u8>) {
@@ -38,13 +39,16 @@ impl View {
         (Key(Row::new(first.0)), RowRange::of(Sorted::beginning_with(&prefix)))
     }
 
-    /// The view's rows, from stored ones. One that fails here was rejected when it came.
-    pub(crate) fn rows(&self, stored: impl IntoIterator<Item = (Sorted, i64)>) -> Vec<Delta> {
+    /// The view's rows, from stored ones. Where a row that fails would have stopped the job, an edit has made it fail.
+    pub(crate) fn rows(&self, stored: impl IntoIterator<Item = (Sorted, i64)>) -> Result<Vec<Delta>, String> {
         let stored =
             Vec::from_iter(stored.into_iter().map(|(sorted, copies)| Delta::new(sorted.row(), copies)));
-        self.finish
-            .iter()
-            .fold(stored, |deltas, calc| calc.apply(deltas).into_iter().flatten().flatten().collect())
+        self.finish.iter().try_fold(stored, |deltas, calc| {
+            let outcomes =
+                calc.apply(deltas).into_iter().filter(|outcome| outcome.is_ok() || !self.has_dead_letters);
+            let rows: Result<_, _> = outcomes.filter_map(Result::transpose).collect();
+            rows.map_err(|rejected| format!("{}, in the stored row {:.300}", rejected.cause, rejected.tuple))
+        })
     }
 }
 
@@ -94,6 +98,12 @@ impl Builder {
             },
         );
         self.set_aside_keys(state.rejected_stream());
-        Ok(View { schema: query.schema.clone(), state, key, finish })
+        Ok(View {
+            schema: query.schema.clone(),
+            state,
+            key,
+            finish,
+            has_dead_letters: self.takes_dead_letters,
+        })
     }
 }

@@ -200,3 +200,61 @@ fn a_job_keeps_to_the_data_of_its_name() {
     run(&shop.folder, &format!("{SALES}{TOTALS}"), &shop.store.replace("shop", "other"))
         .refused("belongs to topology \"shop\"");
 }
+
+const OUT: &str = "CREATE TABLE out (item VARCHAR, cents BIGINT) WITH ('connector' = 'print');";
+
+#[test]
+fn a_free_edit_that_makes_a_stored_row_fail_is_an_error() {
+    let shop = Shop::with(TOTALS);
+    let message =
+        shop.refuses(&format!("{}{SHOW}", TOTALS.replace("SUM(cents)", "1 / (SUM(cents) - 100)")), "zero");
+    assert!(message.contains("item = 'b'"), "{message}");
+}
+
+#[test]
+fn a_further_insert_is_declared() {
+    let insert = |item| format!("INSERT INTO out SELECT item, cents FROM sales WHERE item = '{item}';");
+    let shop = Shop::with(&format!("{OUT}{}", insert("a")));
+    shop.refuses(&format!("{OUT}{}{}", insert("a"), insert("b")), "ALTER TABLE out VERSION 1 FROM NOW ON");
+}
+
+#[test]
+fn a_sink_is_not_made_to_take_back_what_it_never_got() {
+    let job = format!("{OUT} INSERT INTO out SELECT item, SUM(cents) FROM sales GROUP BY item;");
+    Shop::with(&job)
+        .refuses(&job.replace("SUM(cents)", "10 * SUM(cents)"), "take back rows that it has not written");
+}
+
+#[test]
+fn a_new_reader_of_dead_letters_takes_none_from_an_older_one() {
+    let view =
+        |name| format!("CREATE MATERIALIZED VIEW {name} AS SELECT COUNT(*) AS {name} FROM dead_letters;");
+    let shop = Shop::with(&format!("{TOTALS}{}", view("older")));
+    shop.folder.append("sales/bad.jsonl", "{\"cents\":\"much\"}\n");
+    assert_eq!(
+        shop.prints(&format!("{TOTALS}{}{} SELECT * FROM older, newer;", view("newer"), view("older"))),
+        "1,1"
+    );
+}
+
+#[test]
+fn a_bare_select_follows_a_view_that_is_rebuilt() {
+    let job = format!("{TOTALS} SELECT COUNT(*) FROM sales JOIN totals ON sales.item = totals.item;");
+    let shop = Shop::with(&job);
+    let rebuilt = format!("{job} ALTER VIEW totals VERSION 1 REBUILD;");
+    assert_eq!(shop.sell().prints(&rebuilt), "6");
+    assert_eq!(shop.sell().prints(&rebuilt), "9");
+}
+
+#[test]
+fn a_view_cannot_begin_now_between_two_readings() {
+    let other = SALES.replace("TABLE sales", "TABLE other")
+        + "CREATE MATERIALIZED VIEW b AS SELECT COUNT(*) FROM other;";
+    let shop = Shop::with(TOTALS);
+    shop.prints(&format!("{TOTALS}{other}"));
+    let both = "CREATE MATERIALIZED VIEW c AS SELECT item FROM sales UNION ALL SELECT item FROM other;";
+    shop.refuses(
+        &format!("{TOTALS}{other}{both} ALTER VIEW c VERSION 1 FROM NOW ON;"),
+        "no one place to begin",
+    );
+}

@@ -205,6 +205,10 @@ impl Connector for Kafka {
         !self.is_upsert
     }
 
+    fn reads_again(&self) -> bool {
+        !matches!(self.start, Some(StartAt::Latest))
+    }
+
     fn read(&self, reading: &Reading<'_>) -> Result<Source> {
         if !self.is_upsert {
             return self.format.read(reading, self);
