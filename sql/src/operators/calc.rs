@@ -48,6 +48,9 @@ enum Output {
     Computed,
 }
 
+/// The results that a row is in and its place there, or why it has none.
+type Computed<'a> = Result<(&'a [Column], usize), String>;
+
 /// Expressions, and the cells that they read.
 struct Program {
     paths: Vec<Path>,
@@ -97,7 +100,7 @@ impl Program {
 
     /// Calls `each` in order, with a row's place in the results or why it has none. Arrow fails a whole array, so a bad
     /// row is found by halving.
-    fn run(&self, rows: &[Cells<'_>], each: &mut dyn FnMut(Result<(&[Column], usize), String>)) {
+    fn run(&self, rows: &[Cells<'_>], each: &mut dyn FnMut(Computed<'_>)) {
         if rows.is_empty() || self.exprs.is_empty() {
             return rows.iter().for_each(|_| each(Ok((&[], 0))));
         }
