@@ -79,8 +79,8 @@ impl Service {
     }
 
     pub(crate) fn add_functions(&self, server: ServerConfig) -> ServerConfig {
-        let functions: [(_, fn(&Results) -> String); 2] =
-            [("sql", Results::json), (TABLE_FUNCTION, Results::table_json)];
+        let functions =
+            [("sql", Results::json as fn(&Results) -> String), (TABLE_FUNCTION, Results::table_json)];
         functions.into_iter().fold(server, |server, (name, to_json)| {
             let service = self.clone();
             server.function(name, move |text| service.clone().reply(text, to_json))

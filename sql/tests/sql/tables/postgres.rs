@@ -119,5 +119,8 @@ fn a_view_of_a_replicated_table_equals_the_servers_own_answer() {
     // Its stored rows have their cells by place.
     let moved = sql.replacen("id INT, shelf VARCHAR", "shelf VARCHAR, id INT", 1);
     let refused = job.command("run", &moved).args(["--data-dir", "data"]).output().unwrap();
-    assert!(String::from_utf8_lossy(&refused.stderr).contains("holds rows with other columns"), "{refused:?}");
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("holds rows with other columns"),
+        "{refused:?}"
+    );
 }
