@@ -21,7 +21,10 @@ pub(super) struct Part {
 
 impl Part {
     pub fn partition(&self) -> Arc<str> {
+        let has_scheme = self.url.starts_with(char::is_alphabetic) && self.url.contains("://");
         match self.index {
+            // A bare path could be taken for the partition of a local file, or for a numbered one.
+            index if !has_scheme => format!("{index}://{}", self.url).into(),
             0 => self.url.clone(),
             index => format!("{index}:{}", self.url).into(),
         }
@@ -31,7 +34,8 @@ impl Part {
     pub fn named(partition: &str) -> Option<Self> {
         let numbered = partition.split_once(':').and_then(|(index, url)| Some((index.parse().ok()?, url)));
         let (index, url) = numbered.unwrap_or((0, partition));
-        url.contains("://").then(|| Self { url: url.into(), index })
+        let path = numbered.and_then(|(_, rest)| rest.strip_prefix("//"));
+        path.or(url.contains("://").then_some(url)).map(|url| Self { url: url.into(), index })
     }
 
     /// It does not depend on the object's size, so processes that see different versions still agree.

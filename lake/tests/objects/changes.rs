@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leister::ErrorKind;
-use leister::spout::Spout;
+use leister::spout::{ObjectSpout, Spout};
 
 use crate::driver::{Driver, joined, words};
 use crate::memory::{Memory, gzip, numbered};
@@ -131,4 +131,17 @@ fn lag_counts_bytes_even_while_no_batch_is_asked_for() {
     let mut gauge = driver.spouts[0].lag_gauge().unwrap();
     memory.put("in/b", "12345");
     harness::eventually("the lag has grown", || gauge.backlog() == Some(75));
+}
+
+#[test]
+fn positions_in_a_folder_outlast_a_restart() {
+    for processes in [1, 3] {
+        let folder = tempfile::tempdir().unwrap();
+        let place = leister::lake::place(folder.path().to_str().unwrap()).unwrap();
+        std::fs::write(folder.path().join("a"), numbered("a", 0..300, 60)).unwrap();
+        let mut driver = Driver::new(|| ObjectSpout::lines(place.clone()).split_bytes(4096));
+        assert_eq!(driver.restart(processes).drain().len(), 300);
+        std::fs::write(folder.path().join("b"), "b").unwrap();
+        assert_eq!(joined(driver.restart(processes).drain()), "b");
+    }
 }
