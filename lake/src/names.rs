@@ -46,6 +46,21 @@ pub fn is_passed_over(name: &str, pattern: &str) -> bool {
         || leister_formats::lzo::is_index(name)
 }
 
+/// The same for a folder. The name of a partition, such as `file=report.tmp`, ends in a value, which may be any text.
+pub fn is_folder_passed_over(name: &str, pattern: &str) -> bool {
+    match name.contains('=') {
+        true => is_passed_over(&format!("{name}/"), pattern),
+        false => is_passed_over(name, pattern),
+    }
+}
+
+/// Whether the last name of a key is passed over, or one of its folders.
+pub fn is_key_passed_over(key: &str, pattern: &str) -> bool {
+    let mut names = key.rsplit('/');
+    names.next().is_some_and(|name| is_passed_over(name, pattern))
+        || names.any(|name| is_folder_passed_over(name, pattern))
+}
+
 /// The path with its dates taken out, and those. None if it has none.
 pub fn dates(path: &str) -> Option<(String, Dates)> {
     let mut pattern = String::new();

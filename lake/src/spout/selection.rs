@@ -7,7 +7,7 @@ use leister_core::Error;
 use leister_core::remote::config_error;
 
 use super::remote::retrying;
-use crate::names::{GLOB, is_passed_over};
+use crate::names::{GLOB, is_key_passed_over};
 use crate::storage::{Object, Place, Storage};
 
 pub(super) struct Selection {
@@ -49,8 +49,7 @@ impl Input {
         let mut ends = below.match_indices('/').map(|(at, _)| at).chain([below.len()]);
         let matches = |pattern: &Pattern| ends.any(|end| pattern.matches_with(&below[..end], GLOB));
         key == self.place.path()
-            || (self.pattern.as_ref().is_none_or(matches)
-                && !below.split('/').any(|name| is_passed_over(name, text)))
+            || (self.pattern.as_ref().is_none_or(matches) && !is_key_passed_over(below, text))
     }
 
     /// Visits each object that it selects, until `visit` says to stop. Says whether the path names anything at all.

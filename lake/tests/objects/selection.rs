@@ -79,3 +79,22 @@ fn the_spout_of_a_program_s_flags_reads_urls_with_its_options_but_no_mix() {
     assert_eq!(run(spout()).unwrap(), ["a"]);
     assert!(run(spout().and("local.txt")).unwrap_err().to_string().contains("either local files or objects"));
 }
+
+#[test]
+fn a_partition_is_read_whatever_its_value_ends_in() {
+    let keys = "in/file=a.tmp/x in/file=b.lzo.index/x in/file=c.tmp in/d.tmp/x in/.e=1/x in/f=1/x.tmp";
+    let (memory, expected) = (holding(keys), "in/file=a.tmp/x in/file=b.lzo.index/x");
+    assert_eq!(read(|| memory.lines("in/")), expected);
+
+    let folder = tempfile::tempdir().unwrap();
+    for key in keys.split(' ') {
+        let path = folder.path().join(key);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, format!("{key}\n")).unwrap();
+    }
+    let (topology, lines) = (Topology::new("local"), CollectSink::new());
+    let spout = FileSpout::lines(folder.path().join("in"));
+    topology.new_stream("in", spout).map(|line| line.to_string()).sink("lines", lines.clone());
+    topology.start(Config::new().workers(1)).unwrap().wait().unwrap();
+    assert_eq!(lines.rows().join(" "), expected);
+}

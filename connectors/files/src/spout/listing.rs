@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use hashbrown::HashSet;
-use leister_lake::names::{GLOB, is_passed_over};
+use leister_lake::names::{GLOB, is_folder_passed_over, is_passed_over};
 
 use super::failure::Failure;
 use super::position::Position;
@@ -60,8 +60,10 @@ impl Root {
         self.pattern.as_ref().is_none_or(|pattern| pattern.matches_with(&below.to_string_lossy(), GLOB))
     }
 
-    fn passes_over(&self, name: &str) -> bool {
-        is_passed_over(name, self.pattern.as_ref().map_or("", Pattern::as_str))
+    fn passes_over(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let pattern = self.pattern.as_ref().map_or("", Pattern::as_str);
+        is_passed_over(&name, pattern) && (is_folder_passed_over(&name, pattern) || !path.is_dir())
     }
 }
 
@@ -152,10 +154,9 @@ impl Selection {
                     let children =
                         children(&path).map_err(|error| unreadable.push(Failure::at(&path)(error)));
                     for child in children.unwrap_or_default().into_iter().rev() {
-                        let name = child.file_name().unwrap_or_default().to_string_lossy();
                         let matched =
                             matched || child.strip_prefix(&root.base).is_ok_and(|p| root.matches(p));
-                        if !root.passes_over(&name) && (matched || depth + 1 < root.depth) {
+                        if !root.passes_over(&child) && (matched || depth + 1 < root.depth) {
                             waiting.push((child, depth + 1, matched));
                         }
                     }

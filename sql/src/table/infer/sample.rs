@@ -10,7 +10,7 @@ use glob::Pattern;
 use leister::lake::{Object, Place, Storage, folder};
 use leister::time::Timestamp;
 use leister_formats::RangeRead;
-use leister_lake::names::{GLOB, is_passed_over};
+use leister_lake::names::{GLOB, is_key_passed_over};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -66,7 +66,7 @@ pub(super) fn oldest(local: Option<&str>, place: &Place) -> anyhow::Result<File>
         }
     }
     let below = prefix.rfind('/').map_or(0, |slash| slash + 1);
-    objects.retain(|it| it.size > 0 && !it.key[below..].split('/').any(|name| is_passed_over(name, path)));
+    objects.retain(|it| it.size > 0 && !is_key_passed_over(&it.key[below..], path));
     let pattern = Pattern::new(path.trim_end_matches('/')).ok();
     let is_named = |it: &Object| {
         let matches =
