@@ -64,6 +64,10 @@ impl Content {
         matches!(self.packing, Packing::Plain)
     }
 
+    pub fn is_divided(&self) -> bool {
+        self.range != (0..self.remote.object.size)
+    }
+
     /// The whole records of one part. `framing` is `None` if they cannot be told apart in mid-stream, and `has_lines`
     /// says that every line end is a record's end. What cannot be divided all goes to the first part.
     ///

@@ -124,6 +124,9 @@ pub(super) struct Read {
     #[serde(default, skip_serializing_if = "is_default")]
     pub block: BlockPosition,
     pub seen: Seen,
+    /// In text: other parts have some of the object, so `seen` does not tell all that was read of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub divided: bool,
 }
 
 /// A CRC-32 of the first bytes, which tells whether another version goes on from this one.

@@ -66,6 +66,8 @@ pub(super) fn open<T: Send + 'static>(
     let (decoder, framing) = format.decoder(Arc::new(options), framing, layout);
 
     let is_anew = match start.earlier {
+        // Going on would repeat, with no warning, what the other parts gave.
+        Some((earlier, _)) if earlier.divided && !content.is_divided() => true,
         Some((earlier, _)) => !content.starts_with(earlier.seen).map_err(blame)?,
         None => false,
     };
@@ -242,7 +244,9 @@ impl<T: Send + 'static> Records<T> for Text<T> {
 
     fn read(&self) -> Read {
         let Progress { offset, lines, ending, .. } = self.splitter.progress();
-        Read { records: self.records, offset, lines, ending, seen: self.feed.lock().seen, ..Read::default() }
+        let feed = self.feed.lock();
+        let (seen, divided) = (feed.seen, feed.content.is_divided());
+        Read { records: self.records, offset, lines, ending, seen, divided, ..Read::default() }
     }
 
     fn left(&self) -> u64 {

@@ -107,3 +107,17 @@ fn each_process_downloads_little_more_than_its_parts_and_a_rejection_names_its_p
         driver.rejected[0]
     );
 }
+
+#[test]
+fn an_object_that_can_no_longer_be_split_starts_over_and_one_that_never_could_goes_on() {
+    let text = numbered("a", 0..300, 60);
+    let memory = holding(&text);
+    let mut driver = Driver::new(|| memory.lines("in/").split_bytes(4096));
+    assert_eq!(driver.restart(3).drain().len(), 300);
+    memory.put("in/x", gzip(&text));
+    assert_eq!(driver.restart(3).drain().len(), 300);
+    let position: serde_json::Value = driver.positions.get("mem://b/in/x").unwrap().unwrap();
+    assert_eq!(position["restarts"], 1);
+    memory.put("in/x", gzip(text + "more\n"));
+    assert_eq!(driver.restart(3).drain().len(), 1);
+}
