@@ -173,8 +173,11 @@ fn open<T: Send + 'static>(
         task.object = retrying(|| task.storage.head(&task.object.key))?.ok_or(Failure::Changed(None))?;
     }
     let known = task.until.as_deref().unwrap_or(from);
-    let is_other = !known.is_of(&task.object) && (known.read.records > 0 || known.read.offset > 0);
-    let start = Start { from: from.read, earlier: is_other.then_some((known.read, known.size)), eager };
+    let is_begun = |read: &Read| read.records > 0 || read.offset > 0;
+    let is_other = !known.is_of(&task.object) && is_begun(&known.read);
+    // A version that gave nothing may still have left its checksum.
+    let from = if from.is_of(&task.object) || is_begun(&from.read) { from.read } else { Read::default() };
+    let start = Start { from, earlier: is_other.then_some((known.read, known.size)), eager };
     let remote = Remote::open(task.storage.clone(), task.object.clone())?;
     let open = if format.has_blocks() { blocks::open } else { text::open };
     let opened = open(format, &remote, &task, start, waker)?;

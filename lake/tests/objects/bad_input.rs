@@ -89,3 +89,15 @@ fn an_outage_in_the_middle_of_an_object_keeps_its_kind_and_rejects_nothing() {
         assert!(joined(lines) == words(&text));
     }
 }
+
+#[test]
+fn an_object_that_was_refused_in_its_first_line_can_be_mended_and_then_grow() {
+    let memory = Memory::default();
+    memory.put("in/a", &gzip("x".repeat(600_000))[..500_000]);
+    let mut driver = Driver::new(|| memory.lines("in/").follow());
+    assert!(driver.catch_up(&memory).is_empty() && driver.rejected.len() == 1);
+    for (content, expected) in [("a\n", "a"), ("a\nb\n", "b")] {
+        memory.put("in/a", content);
+        assert_eq!(joined(driver.catch_up(&memory)), expected);
+    }
+}
