@@ -23,6 +23,10 @@ use crate::splitter::PIECE_BYTES;
 
 const PIECE_RECORDS: usize = 2048;
 
+/// Nulls take no bytes but take time. A block may have so many values, and so many more for each byte or record.
+const SPARE_VALUES: u64 = 1 << 16;
+const VALUES_PER_BYTE: u64 = 64;
+
 pub(crate) struct Avro<S>(pub S);
 
 /// Reads the records of one schema.
@@ -47,9 +51,9 @@ impl<S> Decoder<S> {
         S: Seed<T>,
     {
         let mut again = *input;
-        let value = self.types.read(input, Some(&self.plan)).map_err(|e| (String::new(), e.to_string()))?;
+        let value = self.types.read(input, &self.plan).map_err(|e| (String::new(), e.to_string()))?;
         self.format.0.read(&value, place).map_err(|cause| {
-            let whole = self.types.read(&mut again, Some(&Plan::Whole)).unwrap_or(value);
+            let whole = self.types.read(&mut again, &Plan::Whole).unwrap_or(value);
             (whole.sample(), cause.to_string())
         })
     }
@@ -118,8 +122,13 @@ impl<S> Reader<S> {
         let (count, bytes) = self.header.read_block(&mut self.input)?;
         let mut rest = &bytes[..];
         let mut ends = Vec::new();
+        let (mut values, most) = (0, SPARE_VALUES + VALUES_PER_BYTE * count.max(bytes.len() as u64));
         for _ in 0..count {
-            self.decoder.types.read(&mut rest, None)?;
+            values += self.decoder.types.pass(&mut rest)? as u64;
+            if values > most {
+                let message = format!("a block of {} bytes has over {most} values", bytes.len());
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+            }
             ends.push((bytes.len() - rest.len()) as u32);
         }
         if !rest.is_empty() {

@@ -201,13 +201,16 @@ impl Types {
         Field { name: name.to_owned(), data_type, nullable: nullable || matches!(self.all[at], Type::Null) }
     }
 
-    /// Reads what `plan` asks for of the next record. With no plan it only passes the record.
-    pub fn read<'a>(&'a self, input: &mut &'a [u8], plan: Option<&'a Plan>) -> io::Result<Value<'a>> {
+    /// Reads what `plan` asks for of the next record.
+    pub fn read<'a>(&'a self, input: &mut &'a [u8], plan: &'a Plan) -> io::Result<Value<'a>> {
+        Reading { types: &self.all, input, values: 0 }.record(self.root, Some(plan))
+    }
+
+    /// Passes the next record, and counts its values.
+    pub fn pass<'a>(&'a self, input: &mut &'a [u8]) -> io::Result<usize> {
         let mut reading = Reading { types: &self.all, input, values: 0 };
-        reading.value(self.root, plan, 0).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => damaged("a record ends before its schema does"),
-            _ => error,
-        })
+        reading.record(self.root, None)?;
+        Ok(reading.values)
     }
 }
 
@@ -218,6 +221,13 @@ struct Reading<'i, 'a> {
 }
 
 impl<'a> Reading<'_, 'a> {
+    fn record(&mut self, root: usize, plan: Option<&'a Plan>) -> io::Result<Value<'a>> {
+        self.value(root, plan, 0).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => damaged("a record ends before its schema does"),
+            _ => error,
+        })
+    }
+
     fn value(&mut self, at: usize, plan: Option<&'a Plan>, depth: usize) -> io::Result<Value<'a>> {
         self.values += 1;
         if self.values > MAX_VALUES || depth > MAX_NESTING {

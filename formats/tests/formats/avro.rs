@@ -90,3 +90,17 @@ fn huge_claims_are_refused() {
         json!({ "type": "record", "name": "R", "fields": [{ "name": "r", "type": ["null", "R"] }] });
     assert_eq!(kind(endless, &[long(1), sized(&[2; 100_000])].concat()), ErrorKind::FileTooLarge);
 }
+
+#[test]
+fn the_records_of_a_block_share_one_limit_on_values() {
+    let file = |records: usize| {
+        let bytes = [long(10_000), long(0)].concat().repeat(records);
+        container(
+            &json!({ "type": "array", "items": "null" }),
+            &[long(records as i64), sized(&bytes)].concat(),
+        )
+    };
+    assert_eq!(read(&Format::<Value>::avro(), &file(2)).len(), 2);
+    let error = try_read(&Format::<Value>::avro(), &file(20)).map(drop).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::FileTooLarge);
+}
