@@ -1,6 +1,7 @@
 //! Parquet. The library decodes the columns that are in use, some thousand rows at a time.
 
 mod batches;
+mod codec;
 mod footer;
 mod pages;
 mod rows;

@@ -2,17 +2,19 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::RowGroups;
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::codec::Codec;
 use super::thrift::check_page;
 use crate::datum::{read_varint, take};
 use crate::ranged::{RangeRead, damaged, fetch, read_array, within_limit};
@@ -55,17 +57,24 @@ impl RowGroups for Group<'_> {
 
     fn column_chunks(&self, at: usize) -> Result<Box<dyn PageIterator>> {
         let column = self.group.column(at);
-        let chunk = Chunk(Arc::new(Window {
+        let window = Arc::new(Window {
             file: self.file.clone(),
             range: column_range(column, self.file.size()).map_err(|error| self.failure.keep(error))?,
             bytes: self.window_bytes,
             held: Mutex::default(),
+            claimed: AtomicUsize::new(0),
             failure: self.failure.clone(),
-        }));
-        let pages = SerializedPageReader::new(Arc::new(chunk), column, self.num_rows(), None)?;
+        });
+        let codec = Codec::of(column.compression());
+        // The library leaves the pages packed if it takes them for plain.
+        let plain =
+            codec.map(|_| column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build());
+        let (plain, chunk) = (plain.transpose()?, Arc::new(Chunk(window.clone())));
+        let pages =
+            SerializedPageReader::new(chunk, plain.as_ref().unwrap_or(column), self.num_rows(), None)?;
         let levels = [column.column_descr().max_rep_level(), column.column_descr().max_def_level()];
         let levels = levels.into_iter().filter(|&highest| highest > 0).count();
-        Ok(Box::new(Once(Some(Box::new(Checked { pages, levels, failure: self.failure.clone() })))))
+        Ok(Box::new(Once(Some(Box::new(Checked { pages, levels, codec, window })))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -106,6 +115,8 @@ struct Window {
     bytes: usize,
     /// Some of them, and where those start.
     held: Mutex<(u64, Bytes)>,
+    /// The unpacked size in the last page header that was read.
+    claimed: AtomicUsize,
     failure: Failure,
 }
 
@@ -161,7 +172,7 @@ impl HeaderReader {
     fn fetch(&self) -> io::Result<Bytes> {
         let bytes = self.window.from(self.at, HEADER_START)?;
         if self.held.is_none() {
-            check_page(&bytes).map_err(within_file)?;
+            self.window.claimed.store(check_page(&bytes).map_err(within_file)?, Relaxed);
         }
         Ok(bytes)
     }
@@ -195,7 +206,8 @@ struct Checked {
     pages: SerializedPageReader<Chunk>,
     /// How many runs of levels precede the values.
     levels: usize,
-    failure: Failure,
+    codec: Option<Codec>,
+    window: Arc<Window>,
 }
 
 impl Checked {
@@ -234,8 +246,12 @@ impl Iterator for Checked {
 
 impl PageReader for Checked {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
-        self.check(&page).map_err(|error| self.failure.keep(within_file(error)))?;
+        let Some(mut page) = self.pages.get_next_page()? else { return Ok(None) };
+        let claimed = self.window.claimed.load(Relaxed);
+        let unpacked = self.codec.map_or(Ok(()), |codec| codec.unpack(&mut page, claimed));
+        unpacked
+            .and_then(|()| self.check(&page))
+            .map_err(|error| self.window.failure.keep(within_file(error)))?;
         Ok(Some(page))
     }
 

@@ -13,14 +13,15 @@ const CHILDREN_FIELD: i64 = 5;
 /// A list or map takes two levels.
 const MAX_LEVELS: usize = 2 * MAX_DEPTH + 2;
 
-/// A page header starts with its type, and its size unpacked and packed.
-pub(super) fn check_page(mut header: &[u8]) -> io::Result<()> {
-    for _ in 0..3 {
+/// A page header starts with its type, and its size unpacked and packed. Gives the size unpacked.
+pub(super) fn check_page(mut header: &[u8]) -> io::Result<usize> {
+    let mut numbers = [0; 3];
+    for checked in &mut numbers {
         let number = (read_array(&mut header)? == [NEXT_I32]).then(|| read_long(&mut header)).transpose()?;
         let size = number.and_then(|number| u64::try_from(number).ok());
-        within_limit("a page", size.ok_or_else(|| damaged("a page has no valid header"))?)?;
+        *checked = within_limit("a page", size.ok_or_else(|| damaged("a page has no valid header"))?)?;
     }
-    Ok(())
+    Ok(numbers[1])
 }
 
 /// A footer starts with a version, and the schema's tree as a list in which each group says how many children it has.

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use leister_formats::{BlockPosition, DataType, Field, Format, Schema, WriteFormat};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::basic::Compression;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -156,6 +157,23 @@ fn lazy_pieces_give_their_own_rows_in_any_order_from_any_start() {
             let mut found = Vec::new();
             piece.read(&mut |row| found.push(row), &mut |row| panic!("{row}")).unwrap();
             assert!(found == rows[first..first + count]);
+        }
+    }
+}
+
+#[test]
+fn gzip_and_lz4_pages_are_unpacked_no_further_than_they_claim() {
+    let format = Format::<Order>::parquet();
+    for compression in [Compression::GZIP(Default::default()), Compression::LZ4] {
+        for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+            let properties =
+                WriterProperties::builder().set_compression(compression).set_writer_version(version);
+            let mut file = in_groups(350, properties);
+            assert_divides(&format, &file, &orders(0..350));
+            // The first page now claims 64 bytes of its 800.
+            file[7..9].copy_from_slice(&[0x80, 1]);
+            let error = try_read(&format, &file).unwrap_err();
+            assert!(error.to_string().contains("a page cannot be unpacked"), "{error}");
         }
     }
 }
