@@ -55,7 +55,12 @@ pub(super) fn open<T: Send + 'static>(
     let pieces = if start.eager { GROUP_PIECES / 16 } else { 1 };
     let (remote, partition) = (remote.clone(), task.partition.clone());
     let mut fetcher = Fetcher { reader, partition: partition.clone(), pieces, stop: None };
-    let groups = Ahead::start(waker, move || fetcher.group().map_err(|error| remote.blame(&error)))?;
+    let mut near = Some(start.near);
+    let groups = Ahead::start(waker, move || match near.take().map(|near| near.recv()) {
+        // The part was closed before its turn.
+        Some(Err(_)) => Ok(None),
+        _ => fetcher.group().map_err(|error| remote.blame(&error)),
+    })?;
     let limit = task.until.as_ref().map_or(u64::MAX, |until| until.read.records);
     let blocks = Blocks { groups, cuts: VecDeque::new(), decoded: None, partition, read, left, limit };
     Ok(Opened { records: Some(Box::new(blocks)), is_anew })

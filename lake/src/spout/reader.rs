@@ -1,5 +1,6 @@
 //! Reads one part into batches, without keeping the feeder waiting.
 
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -60,6 +61,8 @@ enum State<T> {
 
 pub(super) struct Reader<T> {
     state: State<T>,
+    /// Until its turn is near.
+    near: Option<Sender<()>>,
     /// After the last turn.
     pub position: Position,
     /// The object has other content than an earlier version, and is read from its start.
@@ -84,9 +87,24 @@ impl<T: Send + 'static> Reader<T> {
             restarts: from.restarts,
             ..Position::default()
         };
-        let (format, own_waker, mut once) = (format.clone(), waker.clone(), Some(task.clone()));
-        let open = move || once.take().map(|task| open(&format, task, &from, eager, &own_waker)).transpose();
-        Ok(Self { state: State::Opening(Ahead::start(waker, open)?), position, is_anew: false })
+        let (sender, near) = channel();
+        let (format, own_waker, mut once) = (format.clone(), waker.clone(), Some((task.clone(), near)));
+        let open = move || {
+            once.take().map(|(task, near)| open(&format, task, &from, eager, near, &own_waker)).transpose()
+        };
+        let state = State::Opening(Ahead::start(waker, open)?);
+        let mut reader = Self { state, near: Some(sender), position, is_anew: false };
+        if !eager {
+            reader.unpack();
+        }
+        Ok(reader)
+    }
+
+    /// Lets it unpack ahead. One that was opened `eager` gives no blocks until then.
+    pub fn unpack(&mut self) {
+        if let Some(near) = self.near.take() {
+            _ = near.send(());
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -105,6 +123,7 @@ impl<T: Send + 'static> Reader<T> {
         patience: &mut Patience,
         batch: &mut Batch<T>,
     ) -> Turn {
+        self.unpack();
         let (mut taken, mut moved) = (0, false);
         let stop = loop {
             // Even at its end, a part that was only probed stays open, to hold the watermark at its time.
@@ -166,6 +185,7 @@ fn open<T: Send + 'static>(
     mut task: Task,
     from: &Position,
     eager: bool,
+    near: Receiver<()>,
     waker: &Waker,
 ) -> Result<Opened<T>, Failure> {
     if task.until.is_some() {
@@ -177,7 +197,7 @@ fn open<T: Send + 'static>(
     let is_other = !known.is_of(&task.object) && is_begun(&known.read);
     // A version that gave nothing may still have left its checksum.
     let from = if from.is_of(&task.object) || is_begun(&from.read) { from.read } else { Read::default() };
-    let start = Start { from, earlier: is_other.then_some((known.read, known.size)), eager };
+    let start = Start { from, earlier: is_other.then_some((known.read, known.size)), eager, near };
     let remote = Remote::open(task.storage.clone(), task.object.clone())?;
     let open = if format.has_blocks() { blocks::open } else { text::open };
     let opened = open(format, &remote, &task, start, waker)?;

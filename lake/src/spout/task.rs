@@ -1,6 +1,7 @@
 //! A part that is to be read, and what its readers have in common.
 
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use leister_core::spout::Piece;
@@ -68,11 +69,12 @@ pub(super) struct Opened<T> {
 }
 
 /// Where to open a part.
-#[derive(Clone, Copy)]
 pub(super) struct Start {
     pub from: Read,
     /// What was read of another version, which this one must begin with.
     pub earlier: Option<(Read, u64)>,
     /// Whether to download at full speed from the start.
     pub eager: bool,
+    /// Tells when its turn is near. Blocks may be far larger unpacked, so they wait for that.
+    pub near: Receiver<()>,
 }

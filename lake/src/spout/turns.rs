@@ -22,6 +22,8 @@ const PARTS_PER_BATCH: usize = 10_000;
 /// In order: how many parts are open, and how many bytes may lie before the last of them.
 const OPEN_PARTS: usize = 32;
 const OPEN_BYTES: u64 = 32 << 20;
+/// How many of those unpack their blocks ahead.
+const UNPACKING_PARTS: usize = 8;
 
 /// In event time: how many parts are opened to be probed, how many to be read, and how many stay open.
 const PROBED: usize = 32;
@@ -63,6 +65,9 @@ impl<T: Send + 'static> Turns<'_, T> {
             });
             let next: Vec<Ticket> = next.collect();
             next.iter().try_for_each(|&ticket| self.open(ticket, true))?;
+            for ticket in next.iter().take(UNPACKING_PARTS) {
+                self.readers.get_mut(ticket).into_iter().for_each(Reader::unpack);
+            }
             match next.first() {
                 Some(&ticket) if matches!(self.take(ticket, usize::MAX)?, Outcome::Over) => {
                     first = ticket + 1

@@ -119,6 +119,22 @@ mod blocks {
     }
 
     #[test]
+    fn only_the_next_few_objects_are_unpacked_ahead() {
+        let [(format, file), _] = files::<Row>(&rows(500, 2000), 50);
+        let (memory, size) = (Memory::default(), file.len() as u64);
+        (0..32).for_each(|number| memory.put(&format!("in/{number}"), &file));
+        let mut driver = Driver::new(|| ObjectSpout::new(memory.place("in/"), format.clone()));
+        driver.room = 1;
+        driver.until(|_, rows| rows.len() == 1).unwrap();
+        let heads = 32 * (256 << 10);
+        harness::eventually("it has read ahead", || memory.state().bytes_read >= heads + 4 * size);
+        driver.until(|_, rows| rows.len() == 400).unwrap();
+        assert!(memory.state().bytes_read <= heads + 8 * size);
+        driver.room = 1 << 24;
+        assert_eq!(driver.drain().len(), 32 * 500 - 401);
+    }
+
+    #[test]
     fn an_outage_is_no_damage_and_a_mended_avro_file_goes_on() {
         let rows = rows(600, 2000);
         for (format, file) in files::<Row>(&rows, 50) {
