@@ -62,7 +62,8 @@ public final class Jobs {
         var line = new StringJoiner("\",\"", "\"", "\"\n");
         for (int at = 0; at < row.getArity(); at++) {
             Object cell = row.getField(at);
-            Object shown = cell instanceof LocalDateTime time ? time.toInstant(ZoneOffset.UTC) : cell;
+            Object shown =
+                    cell instanceof LocalDateTime time ? time.toInstant(ZoneOffset.UTC) : cell;
             line.add(Objects.toString(shown, "").replace("\"", "\"\""));
         }
         return line.toString();
