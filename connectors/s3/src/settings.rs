@@ -30,7 +30,7 @@ pub fn place(url: &str) -> Result<Place, Error> {
 /// ```
 /// let s3 = leister::lake::S3::new().endpoint("http://127.0.0.1:8333").allow_http().keys("id", "secret");
 /// assert_eq!(s3.place("s3://lake/logs/")?.to_string(), "s3://lake/logs/");
-/// # anyhow::Ok(())
+/// # Ok::<(), leister::Error>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct S3 {
