@@ -1,5 +1,6 @@
 //! Writes messages and the sink's mark in transactions.
 
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use leister_core::{Error, ErrorKind};
@@ -23,10 +24,10 @@ const MESSAGE_BYTES: (usize, usize) = (1000, 1_000_000_000);
 /// The one producer that may use a transactional id.
 pub(super) struct Writer {
     settings: Settings,
-    producer: BaseProducer<Context>,
+    producer: Arc<BaseProducer<Context>>,
     /// The producer's, which cannot change while it lives.
     sizes: Sizes,
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
     marks: MarkReader,
 }
 
@@ -40,10 +41,10 @@ impl Writer {
         sizes: Sizes,
     ) -> Result<(Self, Option<Mark>), Error> {
         let marks = MarkReader::connect(settings, topic, id, true)?;
-        let producer = start_producer(settings, id, sizes)?;
+        let producer = Arc::new(start_producer(settings, id, sizes)?);
         let no_group =
             || marks.consumer().context().failure("name the group", &KafkaError::Global(Code::UnknownGroup));
-        let group = marks.consumer().group_metadata().ok_or_else(no_group)?;
+        let group = Arc::new(marks.consumer().group_metadata().ok_or_else(no_group)?);
         let mark = marks.read()?;
         Ok((Self { settings: settings.clone(), producer, sizes, group, marks }, mark))
     }
@@ -53,7 +54,7 @@ impl Writer {
     pub fn start_over(&mut self, mark: Mark, sizes: Sizes) -> Result<(), Error> {
         // A new producer would fence a newer run, so check first. The mark can change until then, so check again.
         self.check_unchanged(mark)?;
-        self.producer = start_producer(&self.settings, &self.marks.id, sizes)?;
+        self.producer = Arc::new(start_producer(&self.settings, &self.marks.id, sizes)?);
         self.sizes = sizes;
         self.check_unchanged(mark)
     }
@@ -130,8 +131,25 @@ impl Writer {
         let mut offset = offsets.add_partition(self.topic(), 0);
         offset.set_offset(Offset::Offset(mark.txid.cast_signed()))?;
         offset.set_metadata(text);
-        self.producer.send_offsets_to_transaction(&offsets, &self.group, REQUEST_TIMEOUT)?;
+        self.send_offsets(offsets)?;
         self.producer.commit_transaction(REQUEST_TIMEOUT)
+    }
+
+    /// librdkafka ignores this call's time-out while the group's coordinator is down, so a thread makes it. One
+    /// that is left behind commits nothing, and the next writer fences its producer.
+    fn send_offsets(&self, offsets: TopicPartitionList) -> KafkaResult<()> {
+        let (producer, group) = (Arc::clone(&self.producer), Arc::clone(&self.group));
+        let (reply, outcome) = mpsc::channel();
+        let send =
+            move || reply.send(producer.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT));
+        let timed_out = || KafkaError::Global(Code::OperationTimedOut);
+        let thread = std::thread::Builder::new().name("leister-kafka-mark".into()).spawn(send);
+        let thread = thread.map_err(|_| KafkaError::Global(Code::CriticalSystemResource))?;
+        // A little longer, so that the client's own error comes first if it has one.
+        let sent = outcome.recv_timeout(REQUEST_TIMEOUT + Duration::from_secs(1)).map_err(|_| timed_out())?;
+        // The producer then closes when the writer is dropped, and no later.
+        drop(thread.join());
+        sent
     }
 
     /// The refusal that made the transaction fail, if one did.
