@@ -138,8 +138,9 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         let message = self.settings.hide_secrets(message);
-        // Every client is told that the properties for the other kind do not apply to it.
-        if level as u8 <= RDKafkaLogLevel::Warning as u8 && facility != "CONFWARN" {
+        // Every client is told that the properties for the other kind do not apply to it. A failed connection is
+        // logged dozens of times a second in an outage, and our own error gives its cause.
+        if level as u8 <= RDKafkaLogLevel::Warning as u8 && !["CONFWARN", "FAIL"].contains(&facility) {
             tracing::warn!(facility, "{message}");
         } else {
             tracing::debug!(facility, "{message}");

@@ -36,7 +36,7 @@ pub(super) enum Polled {
 }
 
 impl Fetcher {
-    /// StartPolicy to fetch partitions whose positions were chosen from this metadata.
+    /// Begins to fetch partitions whose positions were chosen from this metadata.
     pub fn start(
         source: &Source,
         topic: &str,
@@ -48,7 +48,7 @@ impl Fetcher {
         Ok(Self { id, count, is_replay: false, ..Self::replay(source, topic, partitions)? })
     }
 
-    /// StartPolicy to fetch the ranges that a batch read.
+    /// Begins to fetch the ranges that a batch read.
     pub fn replay(source: &Source, topic: &str, partitions: Vec<Partition>) -> Result<Self, Error> {
         let mut consumer = fetch_consumer(&source.settings, &source.group, "error")?;
         let waker = source.waker.clone();
