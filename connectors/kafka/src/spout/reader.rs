@@ -34,7 +34,7 @@ pub(super) struct Reader {
     uncommitted: VecDeque<(Txid, Vec<GroupOffset>)>,
 }
 
-/// StartPolicy to fetch this process's share of a topic.
+/// Begins to fetch this process's share of a topic.
 fn start_fetcher(
     source: &Source,
     topic: &str,
