@@ -19,6 +19,8 @@ const MAX_INSPECTIONS: usize = 4;
 /// What all connections share.
 pub(super) struct Context {
     pub service: Arc<dyn Service>,
+    /// Random, so that the dashboard notices a restart however quick it is.
+    pub run: u32,
     pub access: Access,
     pub limits: Limits,
     #[cfg(feature = "tls")]
@@ -41,6 +43,7 @@ impl Context {
     pub fn new(service: Arc<dyn Service>, access: Access, limits: Limits) -> Self {
         Self {
             service,
+            run: fastrand::u32(..),
             access,
             limits,
             #[cfg(feature = "tls")]

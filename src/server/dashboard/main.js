@@ -4,7 +4,6 @@ import { Unauthorized, causeOf, forgetToken, get, hasToken, setToken } from "./a
 import { offerStates } from "./browse.js";
 import { drawCharts } from "./charts.js";
 import { byId, html } from "./dom.js";
-import { seconds } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { extended } from "./history.js";
 import { offerFunctions } from "./query.js";
@@ -15,7 +14,6 @@ import { drawTiles } from "./tiles.js";
 import { drawTimeline } from "./timeline.js";
 
 const POLL_MS = 1000;
-const MAX_DRIFT_SECONDS = 10;
 
 /** @type {Topology | null} */
 let topology = null;
@@ -23,33 +21,22 @@ let topology = null;
 let samples = [];
 /** @type {{ width: number, showRates: ReturnType<typeof drawGraph> } | null} */
 let graph = null;
-let refreshedAt = 0;
+let run = 0;
 
 async function refresh() {
   /** @type {Metrics} */
   const metrics = await (await get("dashboard/metrics.json?watching")).json();
-  if (!topology || mayHaveRestarted(metrics)) {
+  if (!topology || metrics.run !== run) {
     if (topology) showRestart(metrics);
     topology = /** @type {Topology} */ (await (await get("dashboard/topology.json")).json());
-    [samples, graph] = [[], null];
+    [samples, graph, run] = [[], null, metrics.run];
     offerFunctions(topology.functions);
     offerSql(topology.functions);
     offerStates(topology.browsable);
   }
   samples = extended(samples, metrics, topology.bounds);
-  refreshedAt = Date.now();
   showMetrics(metrics);
   draw();
-}
-
-/**
- * After a long gap, a new run may have been up for longer than the old one was.
- * @param {Metrics} metrics
- */
-function mayHaveRestarted(metrics) {
-  const elapsed = seconds(metrics.uptime) - (samples.at(-1)?.time ?? 0);
-  const passed = (Date.now() - refreshedAt) / 1000;
-  return elapsed < 0 || Math.abs(passed - elapsed) > MAX_DRIFT_SECONDS;
 }
 
 function draw() {

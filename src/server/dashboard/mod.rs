@@ -38,12 +38,19 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
     })
 }
 
+#[derive(Serialize)]
+pub(super) struct Figures {
+    run: u32,
+    #[serde(flatten)]
+    metrics: Metrics,
+}
+
 /// The page asks with the query `watching`, since it will ask again and should be told how the job ends.
-pub(super) fn figures(service: &dyn Service, query: Option<&str>) -> Metrics {
+pub(super) fn figures(service: &dyn Service, run: u32, query: Option<&str>) -> Figures {
     if query == Some("watching") {
         service.note_viewer();
     }
-    service.metrics()
+    Figures { run, metrics: service.metrics() }
 }
 
 #[derive(Serialize)]

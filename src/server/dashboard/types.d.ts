@@ -64,6 +64,8 @@ interface SetAside {
 }
 
 interface Metrics {
+  /** Differs after a restart. */
+  run: number;
   topology: string;
   status: string;
   standby: boolean;

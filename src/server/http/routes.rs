@@ -47,7 +47,9 @@ pub(super) async fn route(context: &Context, request: Request<RequestBody>) -> R
         "/dashboard/topology.json" => {
             reply::json(&dashboard::Topology::of(&*context.service, context.functions()))
         }
-        "/dashboard/metrics.json" => reply::json(&dashboard::figures(&*context.service, head.uri.query())),
+        "/dashboard/metrics.json" => {
+            reply::json(&dashboard::figures(&*context.service, context.run, head.uri.query()))
+        }
         "/dashboard/state.json" => super::browse::get(context, head.uri.query().unwrap_or_default()).await,
         _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such page; queries go to /drpc/FUNCTION/ARGS")),
     }
