@@ -16,6 +16,8 @@ pub mod server;
 pub mod sinks;
 
 use std::net::TcpListener;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 /// Long enough for a loaded machine. No test that passes waits this long.
@@ -36,9 +38,12 @@ pub fn scaled(cases: u32) -> u32 {
     (f64::from(cases) * scale).ceil() as u32
 }
 
-/// Below the range of outgoing connections, so that none takes the port while its server restarts.
+/// Below the range of outgoing connections, so that none takes the port while its server restarts. The ports are
+/// taken in turn, since one that has been given out looks free until its server is up.
 pub fn free_port() -> u16 {
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    const COUNT: u32 = 22_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..COUNT)));
+    let mut ports = std::iter::repeat_with(|| 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % COUNT) as u16);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 

@@ -1,8 +1,9 @@
 //! Runs the programs.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStderr, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 /// Cargo puts a test in `deps`, beside the programs that it has built for it.
@@ -109,28 +110,41 @@ impl Run for Command {
 
     fn start(&mut self) -> Started {
         let mut child = self.spawn().unwrap();
-        Started { stderr: BufReader::new(child.stderr.take().unwrap()), child }
+        let mut pipe = BufReader::new(child.stderr.take().unwrap());
+        let (lines, stderr) = mpsc::channel();
+        // A full pipe would stop the program at its next warning.
+        std::thread::spawn(move || {
+            let mut line = Vec::new();
+            while pipe.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+                let _ = lines.send(String::from_utf8_lossy(&line).into_owned());
+                line.clear();
+            }
+        });
+        Started { child, stderr }
     }
 }
 
 /// A process that is killed when this is dropped.
 pub struct Started {
     pub child: Child,
-    stderr: BufReader<ChildStderr>,
+    /// Its lines, each with its end.
+    stderr: Receiver<String>,
 }
 
 impl Started {
     /// The next line of standard error.
     pub fn note(&mut self) -> String {
-        let mut line = String::new();
-        self.stderr.read_line(&mut line).unwrap();
-        line.trim_end().to_owned()
+        self.stderr.recv().unwrap_or_default().trim_end().to_owned()
     }
 
     /// The next address that it says it serves.
     #[track_caller]
     pub fn url(&mut self) -> String {
-        let note = self.note();
+        let mut note = self.note();
+        // A process of a cluster may first say that its peers are late.
+        while note.contains("waiting for ") {
+            note = self.note();
+        }
         note.strip_prefix("serving ").expect(&note).to_owned()
     }
 
@@ -141,9 +155,8 @@ impl Started {
 
     /// Waits for its end, and leaves its input open meanwhile.
     pub fn finish(mut self) -> Outcome {
-        let read = |pipe: &mut dyn Read| std::io::read_to_string(pipe).unwrap();
-        let stdout = self.child.stdout.as_mut().map(|pipe| read(pipe)).unwrap_or_default();
-        let stderr = read(&mut self.stderr);
+        let stdout = self.child.stdout.take().map(|pipe| std::io::read_to_string(pipe).unwrap());
+        let (stdout, stderr) = (stdout.unwrap_or_default(), self.stderr.iter().collect());
         Outcome { code: self.child.wait().unwrap().code(), stdout, stderr }
     }
 }

@@ -39,7 +39,8 @@ pub fn a_write_and_a_read_larger_than_one_command_are_whole<S: StoreServer>() {
     let entries: Vec<_> = texts.iter().map(|text| (text.as_str(), text.as_str())).collect();
     let keys: Vec<_> = texts.iter().map(String::as_bytes).collect();
     let server = S::start();
-    let map = fenced(&server.store(), &counts());
+    // One such command can keep a loaded server busy for long.
+    let map = fenced(&S::with_timeout(server.store(), harness::PATIENCE), &counts());
     put(&map, 0, &entries).unwrap();
     let mut matches = 0;
     map.get(&keys, &mut |index, record| {

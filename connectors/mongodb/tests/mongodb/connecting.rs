@@ -46,7 +46,7 @@ fn tls_and_a_user_who_may_only_read_and_write_are_enough() {
         (url.replace("%40", ""), "check the user"),
         (mongo.url(), "requires authentication"),
         (url.replace("ca.pem", "missing.pem"), "tlsCAFile"),
-        (url.replace("ca.pem", "other.pem") + "&serverSelectionTimeoutMS=2000", "certificate verify failed"),
+        (url.replace("ca.pem", "other.pem") + "&serverSelectionTimeoutMS=10000", "certificate verify failed"),
     ] {
         let error = assert_fails(open(url), ErrorKind::Config, words);
         assert!(!format!("{error:?}").contains("hunter2"), "{error}");

@@ -50,16 +50,22 @@ fn any_select_over_views_is_answered() {
 #[test]
 fn a_query_reads_all_its_views_at_one_batch() {
     let shop = Shop::with(1, "--batch-lines 3");
-    shop.folder.append("orders/1.jsonl", orders(1..900));
     let query = "SELECT (SELECT SUM(n) FROM totals), (SELECT SUM(n) FROM by_shop WHERE shop IN (0, 1, 2, 3, 4)), \
                  (SELECT COUNT(*) FROM every)";
-    let mut seen = std::collections::BTreeSet::new();
-    while !seen.contains(&900) {
-        let [[a, b, c]]: [[u32; 3]; 1] = serde_json::from_str(shop.ask(query).ok()).unwrap();
-        assert_eq!([a, a], [b, c]);
-        seen.insert(a);
-    }
-    assert!(seen.len() > 2, "no query met the batches: {seen:?}");
+    let mut end = 1;
+    // All of a round's batches may commit between two queries.
+    harness::eventually("a query has met the batches", || {
+        let (start, mut has_met) = (end, false);
+        end += 900;
+        shop.folder.append("orders/1.jsonl", orders(start..end));
+        harness::eventually("the orders are counted", || {
+            let [[a, b, c]]: [[usize; 3]; 1] = serde_json::from_str(shop.ask(query).ok()).unwrap();
+            assert_eq!([a, a], [b, c]);
+            has_met |= start < a && a < end;
+            a == end
+        });
+        has_met
+    });
 }
 
 #[test]

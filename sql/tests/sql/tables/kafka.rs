@@ -8,6 +8,7 @@ use std::time::Duration;
 use harness::{eventually, free_address};
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::json;
 
 use super::job::{ALL_TYPES, Job, all_types, files};
@@ -49,6 +50,23 @@ fn topic(name: &str) -> String {
     format!("'topic' = '{name}', 'properties.bootstrap.servers' = '{}'", BROKER.address)
 }
 
+/// The broker answers a commit before it marks the partitions, and a bounded run ends at the last mark.
+fn wait_until_stable(name: &str) {
+    let consumers = ["read_committed", "read_uncommitted"].map(|isolation| {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &BROKER.address).set("isolation.level", isolation);
+        config.create::<BaseConsumer>().unwrap()
+    });
+    for partition in 0..2 {
+        eventually("no transaction is open", || {
+            let [stable, all] = consumers
+                .each_ref()
+                .map(|it| it.fetch_watermarks(name, partition, Duration::from_secs(5)).ok());
+            stable.is_some() && stable == all
+        });
+    }
+}
+
 /// Holds the last schema that it was given, under the id 1.
 fn registry() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -85,10 +103,10 @@ fn every_type_reads_back_equal_from_every_format() {
     );
     let formats = ["'json'", "'csv'"].into_iter().chain(cfg!(feature = "avro").then_some(&*avro));
     for (number, format) in formats.enumerate() {
-        let job = Job::new();
-        let options =
-            format!("'connector' = 'kafka', {}, 'format' = {format}", topic(&format!("types-{number}")));
+        let (job, name) = (Job::new(), format!("types-{number}"));
+        let options = format!("'connector' = 'kafka', {}, 'format' = {format}", topic(&name));
         job.write_rows("in", &all_types()).run(&copy(ALL_TYPES, &options), &[]);
+        wait_until_stable(&name);
         job.read(
             ALL_TYPES,
             &format!("{options}, 'properties.group.id' = 'x', 'scan.startup.mode' = 'earliest-offset'"),
@@ -122,6 +140,7 @@ fn changes_become_upserts_and_tombstones() {
     let key = ", PRIMARY KEY (word) NOT ENFORCED";
     job.write("in/1", "a\na\nb\nc\n").run(&sql(key), &["--data-dir", "data"]);
     job.write("in/2", "b\na\n").run(&sql(key), &["--data-dir", "data"]);
+    wait_until_stable("rare");
     let rows = [("b", 2), ("c", 1), ("a", 2), ("b", 1)].map(|(word, n)| json!({"word": word, "n": n}));
     job.query(&format!("CREATE TABLE t {}", table("")), "word VARCHAR, n BIGINT", "SELECT * FROM t")
         .is(&rows);

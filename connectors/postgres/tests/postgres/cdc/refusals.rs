@@ -52,6 +52,10 @@ fn what_cannot_be_replicated_is_refused_and_leaves_nothing_behind() {
     assert_eq!(shown(reading.take(1)), ["delete 1: ?"]);
     drop(reading);
 
+    // The spout waits only briefly for the server to let go.
+    eventually("the slot is free", || {
+        postgres.sql("SELECT bool_or(active) FROM pg_replication_slots") == "f"
+    });
     postgres.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
     postgres.restart_with("");
     assert_refused(stock(&postgres), "ALTER SYSTEM SET wal_level = logical");
