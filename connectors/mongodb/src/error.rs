@@ -4,6 +4,7 @@ use leister_core::{Error, ErrorKind};
 use mongodb::bson::RawDocument;
 use mongodb::error::{ErrorKind as Driver, TRANSIENT_TRANSACTION_ERROR};
 
+pub(crate) const LOCK_TIMEOUT: i32 = 24;
 pub(crate) const NAMESPACE_NOT_FOUND: i32 = 26;
 pub(crate) const NAMESPACE_EXISTS: i32 = 48;
 pub(crate) const WRITE_CONFLICT: i32 = 112;

@@ -11,13 +11,13 @@ use mongodb::options::{ReadConcern, WriteConcern};
 use mongodb::{ClientSession, Database};
 
 use crate::client::Client;
-use crate::error::{Failure, WRITE_CONFLICT};
+use crate::error::{Failure, LOCK_TIMEOUT, WRITE_CONFLICT};
 use crate::names::{Names, WRITERS};
 
 /// How long an older run may take to finish its transaction.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// How often a transaction is tried if what fails it is not a conflict.
+/// How often a transaction is tried if what fails it is neither a conflict nor a busy lock.
 const TRIES: u32 = 5;
 
 pub(crate) struct Transaction<'a> {
@@ -47,7 +47,7 @@ impl Writer<'_> {
                 Err(failure) if failure.is_transient => failure,
                 outcome => return outcome,
             };
-            failures += u32::from(failure.code != Some(WRITE_CONFLICT));
+            failures += u32::from(!matches!(failure.code, Some(LOCK_TIMEOUT | WRITE_CONFLICT)));
             if failures == TRIES || began.elapsed() > client.timeout {
                 return Err(failure);
             }

@@ -100,8 +100,10 @@ pub fn a_copy_is_exact_through_a_failover_and_an_outage(cluster: &mut Cluster) {
     eventually("the rows show", || copied("failover").len() >= 200);
 
     // The file is there to be listed, and cannot be read.
+    running.client().pause().wait().unwrap();
     put(&*hdfs, "failover/in", 200..400);
     cluster.tell(&["stop data"]);
+    running.client().resume();
     eventually("the job fails", || running.client().metrics().status == Status::Failing);
     cluster.tell(&["start data"]);
     eventually("the job goes on", || running.client().metrics().status != Status::Failing);
