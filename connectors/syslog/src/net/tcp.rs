@@ -98,8 +98,12 @@ impl Connection {
             let Some(readable) = self.intake.unless_stopped(readable).await else { return Ok(false) };
             readable??;
             idle += began.elapsed();
+            self.intake.queue.room().await;
             for _ in 0..READS_PER_ANSWER {
-                self.intake.queue.room().await;
+                // What is spooled is acknowledged before a wait for room.
+                if !self.intake.queue.has_room() {
+                    break;
+                }
                 match self.read() {
                     Ok(0) => return Ok(true),
                     Ok(_) => yield_now().await,

@@ -83,11 +83,16 @@ impl Queue {
         !self.is_full(&state) && state.pending.len() < 2 * PENDING_BYTES
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        self.takes_more(&self.state.lock())
+    }
+
     pub(crate) async fn room(&self) {
-        self.until(|state| {
-            !self.is_full(state) && state.failure.is_none() && state.pending.len() < PENDING_BYTES
-        })
-        .await;
+        self.until(|state| self.takes_more(state)).await;
+    }
+
+    fn takes_more(&self, state: &State) -> bool {
+        !self.is_full(state) && state.failure.is_none() && state.pending.len() < PENDING_BYTES
     }
 
     /// Waits until every message before this number is on disk.

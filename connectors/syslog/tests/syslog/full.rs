@@ -20,16 +20,16 @@ fn lines() -> impl Iterator<Item = String> + Send {
     (0..LINES).map(|number| format!("{number:0100}"))
 }
 
-/// Sends 2 MB, and commits nothing until the spout gives a warning. `held` is told how many lines are acknowledged by
-/// then. Every line must come once in the end.
-fn hold_up(mut log: Log, mut spout: SocketSpout<Text>, warning: &str, held: impl FnOnce(usize)) {
+/// Sends 2 MB, and commits nothing until the spout gives a warning. `held` can ask how many lines are
+/// acknowledged. Every line must come once in the end.
+fn hold_up(mut log: Log, mut spout: SocketSpout<Text>, warning: &str, held: impl FnOnce(&dyn Fn() -> usize)) {
     let (address, acknowledged) = (spout.monitor().tcp_addr().unwrap(), AtomicUsize::new(0));
     std::thread::scope(|scope| {
         let count = &acknowledged;
         let sender =
             scope.spawn(move || pour(address, lines(), |so_far| count.store(so_far, Ordering::SeqCst)));
         eventually(warning, || log.commit(&mut spout, 0).unwrap().1.iter().any(|it| it.contains(warning)));
-        held(acknowledged.load(Ordering::SeqCst));
+        held(&|| acknowledged.load(Ordering::SeqCst));
         let mut found = Vec::new();
         eventually("every line has come", || {
             found.extend(log.commit(&mut spout, 1000).unwrap().0);
@@ -37,7 +37,9 @@ fn hold_up(mut log: Log, mut spout: SocketSpout<Text>, warning: &str, held: impl
         });
         assert_eq!(sender.join().unwrap(), LINES);
         assert!(found.into_iter().eq(lines()));
-        assert!(!log.commit(&mut spout, 0).unwrap().1.iter().any(|it| it.contains(warning)));
+        eventually("the warning has gone", || {
+            !log.commit(&mut spout, 0).unwrap().1.iter().any(|it| it.contains(warning))
+        });
         // If the test fails before here, this drop is what ends the sender.
         drop(spout);
     });
@@ -53,7 +55,8 @@ fn a_full_spool_holds_connections_up_and_counts_the_datagrams_that_it_drops() {
             send_datagram(&monitor, "dropped");
             eventually("it is counted", || monitor.dropped_datagrams() == count);
         }
-        assert!(acknowledged < 2700 && folder_megabytes(spool.path()).unwrap() < 0.27);
+        eventually("what is spooled is acknowledged", || acknowledged() > 1000);
+        assert!(acknowledged() < 2700 && folder_megabytes(spool.path()).unwrap() < 0.27);
     });
 }
 
@@ -83,7 +86,7 @@ fn a_full_disk_holds_connections_up_and_nothing_is_acknowledged_before_it_is_wri
     let spout = log.open(SocketSpout::lines(Path::new(&disk).join("spool")).tcp(0).acknowledge()).unwrap();
     std::fs::write(&filler, vec![1; (16 << 20) - (256 << 10)]).unwrap();
     hold_up(log, spout, "No space left", |acknowledged| {
-        assert!(acknowledged * 100 <= 256 << 10, "{acknowledged}");
+        assert!(acknowledged() * 100 <= 256 << 10, "{}", acknowledged());
         std::fs::remove_file(filler).unwrap();
     });
 }

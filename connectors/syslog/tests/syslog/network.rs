@@ -182,7 +182,9 @@ fn a_stop_spools_what_has_arrived_and_frees_the_port() {
     let mut streams = [(); 20].map(|()| connect(&spout.monitor()));
     streams.iter_mut().for_each(|stream| stream.write_all(b"whole\nhal").unwrap());
     drop(spout);
-    let mut spout = log.open(SocketSpout::lines(spool.path()).tcp(port)).unwrap();
+    // A process that another test is starting can hold the port for a moment.
+    let mut spout = SocketSpout::lines(spool.path()).tcp(port);
+    eventually("the port is free", || log.open_in(&mut spout, 0).is_ok());
     assert_eq!(log.commit(&mut spout, 99).unwrap().0, ["whole"; 20]);
 }
 

@@ -193,10 +193,14 @@ fn the_stored_format_is_read() {
     let hex = "d984c8031214bf20430000000000000000000000000000000100000000000000\
                6b00000000000000000000ffff7f000001b2d3812228cba20100001c6c696e65203030ae1853448f7709bc";
     let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
-    fs::write(spool.path().join("v1-83803f46d848e040-00000000000000000000.spool"), Vec::from_iter(bytes)).unwrap();
+    fs::write(spool.path().join("v1-83803f46d848e040-00000000000000000000.spool"), Vec::from_iter(bytes))
+        .unwrap();
     let job = Job::start(SocketSpout::lines(spool.path()).bounded());
     let row = job.rows(1).remove(0);
-    assert_eq!(format!("{} {} {} {}", row.number, row.value, row.sender, row.received), "0 line 00 127.0.0.1:54194 2026-12-31T08:12:14.849Z");
+    assert_eq!(
+        format!("{} {} {} {}", row.number, row.value, row.sender, row.received),
+        "0 line 00 127.0.0.1:54194 2026-12-31T08:12:14.849Z"
+    );
 }
 
 #[test]

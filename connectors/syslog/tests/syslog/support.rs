@@ -9,7 +9,7 @@ use std::task::Waker;
 use harness::{PATIENCE, eventually};
 use leister::prelude::*;
 use leister::sink::CollectSink;
-use leister::spout::{Batch, Committed, Next, Open, Positions, Spout};
+use leister::spout::{Batch, Committed, Open, Positions, Spout};
 use leister::time::Timestamp;
 use leister::{Error, Rejected, Running, Txid};
 use leister_syslog::{Received, SocketMonitor, SocketSpout};
@@ -52,7 +52,7 @@ pub fn pour(address: SocketAddr, lines: impl Iterator<Item = String> + Send, eac
             let _ = stream.shutdown(Shutdown::Write);
         });
         let answers = BufReader::new(&stream).lines().map_while(Result::ok);
-        answers.take_while(|answer| answer == "OK").enumerate().map(|(index, _)| each(index + 1)).count()
+        answers.take_while(|answer| answer == "OK").zip(1..).inspect(|(_, count)| each(*count)).count()
     })
 }
 
@@ -137,8 +137,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn open(&self, spout: SocketSpout<Text>) -> Result<SocketSpout<Text>, Error> {
-        let mut spout = spout;
+    pub fn open(&self, mut spout: SocketSpout<Text>) -> Result<SocketSpout<Text>, Error> {
         self.open_in(&mut spout, 0)?;
         Ok(spout)
     }
@@ -157,7 +156,7 @@ impl Log {
     ) -> Result<(Vec<String>, Vec<String>), Error> {
         self.txid += 1;
         let mut batch = Batch::new(self.txid, Timestamp::default(), room, usize::MAX);
-        let _: Next = spout.next_batch(&mut batch)?;
+        spout.next_batch(&mut batch)?;
         let (cut, mut lines) = (batch.into_cut(), Vec::new());
         for piece in cut.pieces {
             piece.read(&mut |line| lines.push(line.value.into()), &mut |rejected| panic!("{rejected}"))?;
