@@ -77,8 +77,8 @@ pub use config::Config;
 pub use drpc::Answer;
 pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid};
 pub use leister_dsl::{
-    Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
-    aggregate, state, time,
+    Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, ShellBolt, Stream,
+    Topology, Value, aggregate, state, time,
 };
 pub use pending::Pending;
 pub use running::{Running, Start};

@@ -34,6 +34,7 @@ pages! {
     kafka "kafka.md" "kafka";
     lake "lake.md" "files";
     mongodb "mongodb.md" "mongodb";
+    multilang "multilang.md";
     operations "operations.md" "embedded" "server";
     parquet_and_avro "parquet-and-avro.md" "avro" "kafka" "parquet";
     patterns "patterns.md";

@@ -9,6 +9,7 @@ mod compile_fail;
 mod data;
 mod emitter;
 mod grouped;
+mod multilang;
 mod partition;
 pub mod state;
 mod stream;
@@ -47,6 +48,7 @@ pub use grouped::{GroupedStream, KeyRef, KeyedEmitter};
 use leister_core::{
     Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid, sink, spout, store,
 };
+pub use multilang::ShellBolt;
 pub use partition::Partition;
 pub use stream::Stream;
 pub use topology::Topology;

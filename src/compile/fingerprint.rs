@@ -22,6 +22,7 @@ pub(crate) fn stored_word(verb: Verb) -> &'static str {
         Verb::Map => "map",
         Verb::TryMap => "try_map",
         Verb::TryMapChunks => "try_map_chunks",
+        Verb::ShellBolt => "shell_bolt",
         Verb::Filter => "filter",
         Verb::FilterMap => "filter_map",
         Verb::FlatMap => "flat_map",

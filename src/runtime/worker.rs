@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
@@ -57,6 +58,7 @@ pub(super) struct Workers {
     threads: Option<WorkerGuards<()>>,
     /// Disconnects once every worker has ended.
     gone: Receiver<()>,
+    ended: Arc<AtomicBool>,
 }
 
 /// What the workers of an attempt start from.
@@ -83,11 +85,12 @@ impl Workers {
             allocators.iter().map(|_| crossbeam_channel::unbounded()).unzip();
         let (alive, gone) = crossbeam_channel::bounded(0);
         let first = setup.job.settings.local_workers().start;
-        let owned = (Arc::new(setup), inboxes, alive);
+        let ended = Arc::<AtomicBool>::default();
+        let owned = (Arc::new(setup), inboxes, ended.clone(), alive);
         let worker_main = move |allocator: Allocator| {
             let index = allocator.index();
-            let (setup, inboxes, _alive) = &owned;
-            if let Err(error) = contain_panic(|| run(allocator, setup, &inboxes[index - first])) {
+            let (setup, inboxes, ended, _alive) = &owned;
+            if let Err(error) = contain_panic(|| run(allocator, setup, &inboxes[index - first], ended)) {
                 setup.events.fail(error.at(format_args!("worker {index}")));
             }
         };
@@ -95,7 +98,7 @@ impl Workers {
         let handles = senders.into_iter().zip(threads.guards());
         let handles =
             handles.map(|(work, guard)| WorkerHandle { work, thread: guard.thread().clone() }).collect();
-        Ok(Self { handles, threads: Some(threads), gone })
+        Ok(Self { handles, threads: Some(threads), gone, ended })
     }
 
     /// `pieces` are by worker.
@@ -124,6 +127,7 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.handles.iter().for_each(|worker| worker.send(Work::Stop));
+        self.ended.store(true, Ordering::Relaxed);
         if self.gone.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
             tracing::warn!("a worker is still in the user's code, and is abandoned");
             // Dropping the guards waits for it, and then frees timely's threads and the connections.
@@ -136,7 +140,7 @@ impl Drop for Workers {
     }
 }
 
-fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
+fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>, ended: &Arc<AtomicBool>) {
     // Without a timer, a timely worker never parks.
     let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, Some(Instant::now()));
     let job = &setup.job;
@@ -147,7 +151,9 @@ fn run(allocator: Allocator, setup: &Arc<Setup>, work: &Receiver<Work>) {
         local: settings.local_workers(),
         encode_all: settings.encode_exchanges,
     };
-    let resources = Rc::new(Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch));
+    let mut resources = Resources::new(site, setup.bindings.clone(), setup.saved.clone(), setup.epoch);
+    resources.ended = ended.clone();
+    let resources = Rc::new(resources);
     let reporter = setup.clone();
     let index = worker.index();
     let scheduler = Rc::new(Scheduler {

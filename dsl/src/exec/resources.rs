@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::Txid;
 use crate::ids::{NodeId, StateId};
@@ -64,6 +64,8 @@ impl Site {
 
 pub struct Resources {
     pub site: Site,
+    /// Set once the attempt is over, for an operator that waits.
+    pub ended: Arc<AtomicBool>,
     /// By state.
     pub(crate) bindings: Vec<Binding>,
     /// What operators had saved in the batch log when the attempt began.
@@ -80,6 +82,7 @@ impl Resources {
     pub fn new(site: Site, bindings: Vec<Binding>, saved: Positions, epoch: u64) -> Self {
         Self {
             site,
+            ended: Arc::default(),
             bindings,
             saved,
             epoch,

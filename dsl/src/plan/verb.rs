@@ -29,6 +29,7 @@ verbs! {
     Map "map",
     TryMap "try_map",
     TryMapChunks "try_map_chunks",
+    ShellBolt "shell_bolt",
     Filter "filter",
     FilterMap "filter_map",
     FlatMap "flat_map",

@@ -4,13 +4,15 @@ use std::fmt;
 use std::time::Duration;
 
 use leister_core::time::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::watermark::Source;
 use crate::draft::Draft;
 use crate::plan::{Traits, Verb};
 use crate::state::StateSpec;
 use crate::stream::Exchange;
-use crate::{Data, Emitter, Key, Stream};
+use crate::{Data, Emitter, Key, Rejected, ShellBolt, Stream};
 
 /// Tuples of type `T` that each have a time, and a watermark that says which times are complete.
 ///
@@ -148,6 +150,30 @@ impl<T: Send + 'static> TimedStream<T> {
     ) -> TimedStream<U> {
         let stream = self.stream.filter_map(move |(time, tuple)| Some((time, function(tuple)?)));
         TimedStream { stream, sources: self.sources, ordered: self.ordered }
+    }
+
+    /// [`Stream::shell_bolt`], for tuples that have their times. The child does not see the time, and what it emits
+    /// has that of the tuple that it belongs to.
+    ///
+    /// ```no_run
+    /// # use leister::{ShellBolt, prelude::*, testing::*};
+    /// let rows = collect([["the cat"]], |lines| {
+    ///     let (words, _) = lines.processing_time().shell_bolt::<Text>(ShellBolt::new("python3").args(["split.py"]));
+    ///     words.into_stream()
+    /// })?;
+    /// assert_eq!(rows[0].0, rows[1].0);
+    /// # anyhow::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn shell_bolt<U: DeserializeOwned + Send + 'static>(
+        self,
+        bolt: ShellBolt,
+    ) -> (TimedStream<U>, Stream<Rejected<T>>)
+    where
+        T: Serialize,
+    {
+        let (stream, rejected) = self.stream.shell_bolt_on(bolt, |timed| timed, |time, made| (time, made));
+        (TimedStream { stream, sources: self.sources, ordered: self.ordered }, rejected)
     }
 
     /// The tuples of both streams. The watermark waits for the partitions of both.

@@ -13,6 +13,7 @@ mod routing;
 mod sample;
 mod select;
 mod several;
+mod shell_bolt;
 mod sink;
 mod sources;
 mod tick;
