@@ -7,6 +7,7 @@ mod bad_input;
 mod control;
 mod examples;
 mod inspect;
+mod online_learning;
 mod reader;
 mod restore;
 mod service;
