@@ -8,7 +8,7 @@ pub use leister_database::{Database, TableSpout};
 #[cfg(feature = "files")]
 pub use leister_files::{FileSpout, Line, StdinSpout, TypedStdinSpout};
 #[cfg(feature = "kafka")]
-pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt, TypedKafkaSpout};
+pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, TypedKafkaSpout};
 #[cfg(feature = "files")]
 pub use leister_lake::ObjectSpout;
 #[cfg(feature = "mysql")]

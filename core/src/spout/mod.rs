@@ -10,6 +10,7 @@ mod pace;
 mod piece;
 mod positions;
 mod shares;
+mod start;
 mod status;
 
 use std::task::Waker;
@@ -22,6 +23,7 @@ pub use pace::Pace;
 pub use piece::{Piece, SpoutEmitter};
 pub use positions::Positions;
 pub use shares::{Estimate, Shares};
+pub use start::StartAt;
 pub use status::PartitionStatus;
 
 use crate::{Error, ErrorKind, Guarantee, Txid};

@@ -15,11 +15,11 @@ mod watcher;
 use std::fmt;
 
 use lag::KafkaLag;
+pub use leister_core::spout::StartAt;
 use leister_core::spout::{Batch, Committed, LagGauge, Next, Open, Positions, Spout};
 use leister_core::{Error, ErrorKind, Guarantee};
 use reader::Reader;
 pub use record::{KafkaHeader, KafkaRecord};
-pub use start::StartAt;
 use start::StartPolicy;
 pub use typed::TypedKafkaSpout;
 

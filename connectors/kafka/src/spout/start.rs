@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use leister_core::spout::Positions;
+use leister_core::spout::{Positions, StartAt};
 use leister_core::{Error, ErrorKind};
 use rdkafka::Offset;
 
@@ -12,22 +12,6 @@ use super::partition::{Partition, Position, partition_name};
 use super::source::Source;
 use super::truncation;
 use crate::client::Consumer;
-
-/// Where a [`KafkaSpout`](super::KafkaSpout) starts in a topic that it has never read.
-///
-/// The first commit saves the choice as offsets. A partition that is added later is read from its first record.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StartAt {
-    /// The oldest record that is kept.
-    #[default]
-    Earliest,
-    /// The next record that arrives.
-    Latest,
-    /// In each partition, the first record stamped at or after this time. If there is none, the next record that
-    /// arrives.
-    Timestamp(leister_core::time::Timestamp),
-}
 
 /// The user's start options, and the offsets that they first resolved to, which a retry reuses.
 #[derive(Debug, Default)]
@@ -164,12 +148,12 @@ fn ranges_from(
 ) -> Result<Vec<Range<i64>>, Error> {
     let count = metadata.held.len();
     let starts = match start {
-        StartAt::Earliest => return Ok(metadata.held.clone()),
         StartAt::Latest => vec![None; count],
         StartAt::Timestamp(time) => {
             let found = offsets(metadata_client, topic, count, Offset::Offset(time.as_millis().max(0)))?;
             found.into_iter().map(|found| found.offset).collect()
         }
+        _ => return Ok(metadata.held.clone()),
     };
     Ok(starts
         .into_iter()
