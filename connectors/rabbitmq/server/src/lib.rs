@@ -3,8 +3,10 @@
 mod amqp;
 mod bare;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
+use std::iter::repeat_with;
 use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -63,8 +65,9 @@ impl Rabbit {
     pub fn start() -> Self {
         let server = Server::new();
         server.make_certificates();
+        let mut taken = HashSet::from([server.port]);
         let [amqp_port, stream_tls_port, amqp_tls_port, epmd_port, distribution_port] =
-            [(); 5].map(|()| free_port());
+            [(); 5].map(|()| repeat_with(free_port).find(|port| taken.insert(*port)).unwrap());
         let (stream_port, folder) = (server.port, server.path(""));
         let folder = folder.display();
         let config = format!(

@@ -87,11 +87,6 @@ impl Input {
         if self.partial.starts_with(b"AMQP") {
             return Err(config_error("this is AMQP's port; that of streams is 5552 by default"));
         }
-        // These start a record of TLS.
-        if matches!(self.partial[..2], [0x15 | 0x16, 0x03]) && self.partial[2] <= 0x04 && self.partial[3] == 0
-        {
-            return Err(config_error("this port takes TLS; use rabbitmq-stream+tls://"));
-        }
         if !(4..=MAX_FRAME).contains(&length) {
             let problem = format!("the server sent a frame of {length} bytes, and the limit is {MAX_FRAME}");
             return Err(config_error(problem));

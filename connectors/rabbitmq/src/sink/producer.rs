@@ -25,8 +25,9 @@ const EARLIER: u8 = 1;
 struct Mark(u64);
 
 impl Mark {
+    /// The lowest 16 bits count restores, and the next 46 are from the log's id.
     fn first_of(log_id: u64) -> Self {
-        Self(1 << 62 | log_id << 18 >> 2)
+        Self((1 << 62) | ((log_id % (1 << 46)) << 16))
     }
 
     fn is_of(self, log_id: u64) -> bool {

@@ -70,6 +70,7 @@ fn what_is_missing_or_misnamed_is_refused() {
     assert_fails(sink(streams().ca_file("ca.pem"), "s"), Config, &["rabbitmq-stream+tls://"]);
     let at = |port| patient(format!("rabbitmq-stream://127.0.0.1:{port}"));
     assert_fails(sink(at(RABBIT.amqp_port), "s"), Config, &["AMQP's port"]);
+    assert!(sink(at(RABBIT.stream_tls_port), "s").is_err());
 }
 
 #[test]

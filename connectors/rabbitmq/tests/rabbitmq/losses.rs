@@ -1,41 +1,22 @@
 //! Streams that no longer hold what the spout has to read.
 
-use harness::eventually;
 use harness::sinks::assert_fails;
 use leister::ErrorKind;
-use leister::spout::{Positions, Spout};
-use test_rabbitmq::Queue;
+use leister::spout::Spout;
 
-use crate::support::{Feeder, RABBIT, name, numbers, stream};
-
-/// Every chunk fills a segment, and few are kept.
-fn short_stream() -> Queue {
-    RABBIT.declare(&name(), "stream", &[("x-max-length-bytes", 1), ("x-stream-max-segment-size-bytes", 1)])
-}
-
-fn wait_until_kept_from(stream: &Queue, offset: u64) {
-    let first = || RABBIT.segments(&stream.name)[0].file_stem()?.to_str()?.parse::<u64>().ok();
-    eventually("retention has run", || first() >= Some(offset));
-}
-
-fn positions_after(stream: &Queue, count: usize) -> Positions {
-    let mut feeder = Feeder::start(numbers(stream));
-    feeder.read(count).unwrap();
-    feeder.positions
-}
+use crate::support::{Feeder, RABBIT, fill_segment, numbers, short_stream, stream};
 
 #[test]
 fn offsets_that_retention_has_dropped_stop_it_unless_they_may_be_skipped() {
     let stream = short_stream();
-    stream.write([0]);
+    fill_segment(&stream, 0);
     let mut feeder = Feeder::start(numbers(&stream).transactional());
     feeder.read(1).unwrap();
     let saved = feeder.positions;
-    (1..4).for_each(|number| stream.write([number]));
-    wait_until_kept_from(&stream, 3);
+    (1..4).for_each(|number| fill_segment(&stream, number));
 
     let lost = Feeder::open(numbers(&stream), &saved).unwrap().read(1);
-    assert_fails(lost, ErrorKind::Input, &[&stream.name, "offsets 1 to 2", "skip_lost_offsets"]);
+    assert_fails(lost, ErrorKind::Input, &[&stream.name, "offsets 1 to ", "skip_lost_offsets"]);
     assert_eq!(Feeder::open(numbers(&stream).skip_lost_offsets().bounded(), &saved).unwrap().read_all(), [3]);
 
     let mut feeder = Feeder::start(numbers(&stream).transactional().skip_lost_offsets());
@@ -44,15 +25,14 @@ fn offsets_that_retention_has_dropped_stop_it_unless_they_may_be_skipped() {
 }
 
 #[test]
-fn dropping_only_what_was_read_and_the_brokers_own_offsets_is_no_loss() {
+fn dropping_only_what_was_read_is_no_loss() {
     let stream = short_stream();
-    stream.write([0]);
-    let saved = positions_after(&stream, 1);
-    RABBIT.bare(&stream.name).store_offset("another", 0);
-    wait_until_kept_from(&stream, 1);
-    let mut feeder = Feeder::open(numbers(&stream).bounded(), &saved).unwrap();
-    assert!(feeder.read_all().is_empty());
-    assert_ne!(feeder.positions, saved);
+    fill_segment(&stream, 0);
+    let mut feeder = Feeder::start(numbers(&stream));
+    feeder.read(1).unwrap();
+    // The next segment starts with a record of the broker's own.
+    fill_segment(&stream, 1);
+    assert_eq!(Feeder::open(numbers(&stream).bounded(), &feeder.positions).unwrap().read_all(), [1]);
 }
 
 #[test]

@@ -55,7 +55,8 @@ fn a_full_disk_a_crash_and_a_power_loss_of_the_broker() {
     rabbit.resume();
 
     eventually("they run again", || jobs.iter().all(|job| job.running.client().status() == Status::Running));
-    eventually("the streams have leaders", || Feeder::open(cut_spout(), &<_>::default()).is_ok());
+    let all = || RabbitStreamSpout::new(broker.clone(), ["in", "copy", "drain", "cut"]);
+    eventually("the streams have leaders", || Feeder::open(all(), &<_>::default()).is_ok());
     [&input, &queue].iter().for_each(|it| it.write(2000..2100));
     eventually("the stream is counted", || jobs[0].counted() >= Some(2100));
     eventually("the queue is copied", || queue_copy.bodies().contains(&"2099".to_owned()));

@@ -5,7 +5,7 @@ use leister::time::Timestamp;
 use leister_rabbitmq::{RabbitMessage, RabbitSink};
 use test_rabbitmq::{AMQPValue, Queue};
 
-use crate::support::{RABBIT, patient, stream, texts};
+use crate::support::{RABBIT, fill_segment, patient, short_stream, stream, texts};
 
 fn sink(stream: &Queue) -> RabbitSink<u32> {
     RabbitSink::json(patient(RABBIT.stream_url()), &stream.name)
@@ -132,14 +132,11 @@ fn confirmed_rows_that_are_gone_stop_it_unless_they_may_be_skipped() {
 
 #[test]
 fn it_remembers_its_rows_after_retention_has_dropped_them() {
-    let limits = [("x-max-length-bytes", 1), ("x-stream-max-segment-size-bytes", 1)];
-    let (stream, mut log) = (RABBIT.declare(&crate::support::name(), "stream", &limits), Log::new());
+    let (stream, mut log) = (short_stream(), Log::new());
     let mut sink = restart(&mut log, &stream).unwrap();
     log.write(&mut sink, vec![1]).unwrap();
     log.write(&mut sink, vec![2]).unwrap();
-    let old = RABBIT.segments(&stream.name);
-    (0..3).for_each(|_| stream.write(["other"]));
-    harness::eventually("retention has run", || old.iter().all(|segment| !segment.exists()));
+    (0..3).for_each(|number| fill_segment(&stream, number));
     restart(&mut log, &stream).unwrap();
     assert_fails(restart(&mut Log::new(), &stream), ErrorKind::Mismatch, &["batch 2"]);
 }

@@ -22,6 +22,17 @@ pub fn stream() -> Queue {
     RABBIT.stream(&name())
 }
 
+/// It keeps only its last segment.
+pub fn short_stream() -> Queue {
+    RABBIT.declare(&name(), "stream", &[("x-max-length-bytes", 1), ("x-stream-max-segment-size-bytes", 1000)])
+}
+
+/// Writes a number that fills a segment, and waits until retention has dropped those before.
+pub fn fill_segment(stream: &Queue, number: u32) {
+    stream.write([format!("{number:1000}")]);
+    eventually("retention has run", || RABBIT.segments(&stream.name).len() == 1);
+}
+
 /// With a time-out that a loaded machine does not reach.
 pub fn patient(url: impl Into<String>) -> RabbitMq {
     RabbitMq::new(url).timeout(harness::PATIENCE)
