@@ -97,16 +97,18 @@ impl Reader {
         // The streams take turns. With little room, the same one must not always come first.
         let count = self.partitions.len();
         let (mut turn, mut idle) = (batch.txid() as usize, 0);
-        let share = batch.room().div_ceil(count.max(1));
-        while idle < count && batch.room() > 0 {
-            let partition = &mut self.partitions[turn % count];
-            let run = partition.take(share.min(batch.room()), batch.byte_room())?;
+        let (mut records, mut bytes, mut runs) = (batch.room(), batch.byte_room(), Vec::new());
+        let share = records.div_ceil(count.max(1));
+        while idle < count && records > 0 && bytes > 0 {
+            let run = self.partitions[turn % count].take(share.min(records), bytes)?;
             idle = if run.records == 0 { idle + 1 } else { 0 };
-            if run.records > 0 {
-                batch.add(run.into_piece(&partition.name, decoder));
-            }
+            (records, bytes) = (records - run.records, bytes.saturating_sub(run.bytes));
+            runs.extend((run.records > 0).then_some((turn % count, run)));
             turn += 1;
         }
+        // A repeat has them in this order too.
+        runs.sort_by_key(|(at, _)| *at);
+        runs.into_iter().for_each(|(at, run)| batch.add(run.into_piece(&self.partitions[at].name, decoder)));
         self.partitions.iter_mut().try_for_each(|partition| partition.finish(batch))?;
         let backlog = self.partitions.iter().map(Partition::backlog).sum();
         batch.set_backlog(backlog);

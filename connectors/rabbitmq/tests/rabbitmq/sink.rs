@@ -5,7 +5,7 @@ use leister::time::Timestamp;
 use leister_rabbitmq::{RabbitMessage, RabbitSink};
 use test_rabbitmq::{AMQPValue, Queue};
 
-use crate::support::{RABBIT, fill_segment, patient, short_stream, stream, texts};
+use crate::support::{RABBIT, patient, roll, short_stream, stream, texts};
 
 fn sink(stream: &Queue) -> RabbitSink<u32> {
     RabbitSink::json(patient(RABBIT.stream_url()), &stream.name)
@@ -136,7 +136,7 @@ fn it_remembers_its_rows_after_retention_has_dropped_them() {
     let mut sink = restart(&mut log, &stream).unwrap();
     log.write(&mut sink, vec![1]).unwrap();
     log.write(&mut sink, vec![2]).unwrap();
-    (0..3).for_each(|number| fill_segment(&stream, number));
+    roll(&stream, [8, 9]);
     restart(&mut log, &stream).unwrap();
     assert_fails(restart(&mut Log::new(), &stream), ErrorKind::Mismatch, &["batch 2"]);
 }

@@ -27,10 +27,12 @@ pub fn short_stream() -> Queue {
     RABBIT.declare(&name(), "stream", &[("x-max-length-bytes", 1), ("x-stream-max-segment-size-bytes", 1000)])
 }
 
-/// Writes a number that fills a segment, and waits until retention has dropped those before.
-pub fn fill_segment(stream: &Queue, number: u32) {
-    stream.write([format!("{number:1000}")]);
-    eventually("retention has run", || RABBIT.segments(&stream.name).len() == 1);
+/// Writes a number that fills the segment, and then one that is all that retention leaves.
+pub fn roll(stream: &Queue, [dropped, kept]: [u32; 2]) {
+    let old = RABBIT.segments(&stream.name);
+    stream.write([format!("{dropped:1000}")]);
+    stream.write([kept]);
+    eventually("retention has run", || old.iter().all(|segment| !segment.exists()));
 }
 
 /// With a time-out that a loaded machine does not reach.
