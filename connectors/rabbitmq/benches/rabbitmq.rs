@@ -37,7 +37,7 @@ fn main() {
     let rides: Vec<_> = (0..MESSAGES).map(ride).collect();
     let entries: Vec<_> =
         rides.iter().map(|ride| Bare::message(&serde_json::to_vec(ride).unwrap())).collect();
-    let cents = rides.iter().map(|ride| ride.cents).sum();
+    let cents: u64 = rides.iter().map(|ride| ride.cents).sum();
     let rabbit = Rabbit::start();
 
     let runs = Vec::from_iter((0..RUNS).map(|_| {

@@ -160,5 +160,5 @@ async fn check_earlier_rows(
         return Ok(());
     }
     let message = format!("{loss}; to go on without them, use `RabbitSink::skip_lost_rows`");
-    Err(Error::new(ErrorKind::Mismatch, message))
+    Err(Error::new(ErrorKind::Corrupt, message))
 }

@@ -66,7 +66,7 @@ fn a_full_disk_a_crash_and_a_power_loss_of_the_broker() {
     let copied = std::collections::BTreeSet::from_iter(queue_copy.bodies());
     assert_eq!(copied, texts(0..2100).into_iter().collect());
 
-    assert_fails(log.recover(&mut sink), ErrorKind::Mismatch, &["lost rows", "up to batch 2"]);
+    assert_fails(log.recover(&mut sink), ErrorKind::Corrupt, &["lost rows", "up to batch 2"]);
     assert_fails(Feeder::open(cut_spout(), &feeder.positions), ErrorKind::Input, &["cut back"]);
     // The last commit's rows are still in the outbox.
     one_commit_later.recover(&mut sink).unwrap();

@@ -125,7 +125,7 @@ fn confirmed_rows_that_are_gone_stop_it_unless_they_may_be_skipped() {
     assert_fails(log.write(&mut running, vec![2]), ErrorKind::Unavailable, &[&stream.name]);
     assert_fails(restart(&mut log, &stream), ErrorKind::Config, &["no such stream"]);
     let stream = RABBIT.stream(&stream.name);
-    assert_fails(restart(&mut log, &stream), ErrorKind::Mismatch, &["up to batch 1", "skip_lost_rows"]);
+    assert_fails(restart(&mut log, &stream), ErrorKind::Corrupt, &["up to batch 1", "skip_lost_rows"]);
     log.recover(&mut sink(&stream).skip_lost_rows()).unwrap();
     assert_eq!(stream.bodies(), ["2"]);
 }
