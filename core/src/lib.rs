@@ -9,6 +9,9 @@ mod change;
 pub mod companion;
 mod error;
 mod guarantee;
+#[cfg(feature = "tls")]
+#[doc(hidden)]
+pub mod http;
 #[doc(hidden)]
 pub mod journal;
 #[doc(hidden)]

@@ -3,18 +3,14 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use leister_core::{Error, ErrorKind, tls};
+use leister_core::http::{self, Client};
+use leister_core::{Error, ErrorKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use ureq::Agent;
-use ureq::http::{Request, Uri};
-use ureq::tls::{Certificate, TlsConfig};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
@@ -35,7 +31,7 @@ pub struct SchemaRegistry {
     url: String,
     authorization: Option<String>,
     ca_file: Option<PathBuf>,
-    agent: OnceLock<Agent>,
+    client: OnceLock<Client>,
 }
 
 #[derive(Deserialize)]
@@ -63,26 +59,24 @@ impl SchemaRegistry {
     /// The registry at this `http://` or `https://` URL.
     pub fn new(url: impl Into<String>) -> Self {
         let url = url.into().trim_end_matches('/').to_owned();
-        Self { url, authorization: None, ca_file: None, agent: OnceLock::new() }
+        Self { url, authorization: None, ca_file: None, client: OnceLock::new() }
     }
 
     /// Logs in with a name and password, or an API key and its secret.
     #[must_use]
     pub fn basic_auth(self, user: &str, password: &str) -> Self {
-        let authorization = Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))));
-        Self { authorization, ..self }
+        Self { authorization: Some(http::basic_auth(user, password)), ..self }
     }
 
     /// Trusts the authorities in this PEM file, instead of the system's.
     #[must_use]
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca_file: Some(path.into()), agent: OnceLock::new(), ..self }
+        Self { ca_file: Some(path.into()), client: OnceLock::new(), ..self }
     }
 
     /// Until this has passed, the URL may hold a secret.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let has_host = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some();
-        if self.url.contains(['@', '?', '#']) || !self.url.parse().is_ok_and(has_host) {
+        if !http::is_base_url(&self.url) {
             let rule =
                 "a schema registry's URL is http(s)://host[:port][/path]; a password goes to `basic_auth`";
             return Err(Error::new(ErrorKind::Config, rule));
@@ -147,27 +141,19 @@ impl SchemaRegistry {
 
     /// None if the registry has no such schema.
     fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<Option<T>, Error> {
-        let agent = self.agent()?;
-        let mut request = Request::builder().uri(format!("{}/{path}", self.url)).header("accept", MEDIA_TYPE);
-        if let Some(authorization) = &self.authorization {
-            request = request.header("authorization", authorization);
-        }
-        let answer = match body {
-            Some(body) => {
-                request.method("POST").header("content-type", MEDIA_TYPE).body(body).map(|r| agent.run(r))
-            }
-            None => request.body(()).map(|request| agent.run(request)),
-        };
-        let read = answer.map_err(|cause| self.error(ErrorKind::Config, cause))?.and_then(|mut answer| {
-            Ok((answer.status(), answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?))
-        });
-        let (status, body) = read.map_err(|cause| {
-            let is_lasting = match &cause {
-                ureq::Error::Io(cause) => tls::is_refusal(cause),
-                other => matches!(other, ureq::Error::Rustls(_) | ureq::Error::BodyExceedsLimit(_)),
-            };
-            self.error(if is_lasting { ErrorKind::Config } else { ErrorKind::Unavailable }, cause)
-        })?;
+        let headers = [
+            Some(("accept", MEDIA_TYPE)),
+            body.is_some().then_some(("content-type", MEDIA_TYPE)),
+            self.authorization.as_deref().map(|value| ("authorization", value)),
+        ];
+        let (method, url) = (if body.is_some() { "POST" } else { "GET" }, format!("{}/{path}", self.url));
+        let answer = self.client()?.call(
+            method,
+            &url,
+            headers.into_iter().flatten(),
+            body.as_ref().map(String::as_bytes),
+        );
+        let (status, body) = answer.map_err(|cause| self.error(cause.kind(), cause))?;
         if status.is_success() {
             let unknown = |cause| {
                 self.error(ErrorKind::Config, format_args!("its answer is not a registry's: {cause}"))
@@ -184,24 +170,13 @@ impl SchemaRegistry {
         Err(self.error(kind, format_args!("{status} for /{path}: {message:.1000}")))
     }
 
-    fn agent(&self) -> Result<&Agent, Error> {
-        if let Some(agent) = self.agent.get() {
-            return Ok(agent);
+    fn client(&self) -> Result<&Client, Error> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
         }
         self.check()?;
-        let roots = match &self.ca_file {
-            Some(path) => tls::read_roots(path)?.1,
-            None if self.url.to_ascii_lowercase().starts_with("https") => {
-                rustls_native_certs::load_native_certs().certs
-            }
-            None => Vec::new(),
-        };
-        let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        let tls = TlsConfig::builder()
-            .root_certs(ureq::tls::RootCerts::Specific(Arc::new(roots)))
-            .unversioned_rustls_crypto_provider(tls::provider());
-        let config = Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false);
-        Ok(self.agent.get_or_init(|| config.max_redirects(0).tls_config(tls.build()).build().into()))
+        let client = Client::new(&[&self.url], self.ca_file.as_deref(), TIMEOUT, MAX_ANSWER_BYTES)?;
+        Ok(self.client.get_or_init(|| client))
     }
 
     fn error(&self, kind: ErrorKind, cause: impl fmt::Display) -> Error {
