@@ -43,7 +43,7 @@ mod config;
 mod description;
 mod drpc;
 mod executor;
-#[cfg(any(feature = "files", feature = "kafka"))]
+#[cfg(any(feature = "files", feature = "kafka", feature = "rabbitmq", feature = "syslog"))]
 pub mod format;
 pub mod inspect;
 #[cfg(feature = "files")]

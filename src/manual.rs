@@ -21,6 +21,7 @@ pages! {
     cluster "cluster.md";
     command "command.md" "embedded";
     configuration "configuration.md" "embedded";
+    connectors "connectors.md";
     drpc "drpc.md" "embedded" "files" "server";
     embedded "embedded.md" "embedded";
     embedding "embedding.md";
@@ -35,12 +36,14 @@ pages! {
     lake "lake.md" "files";
     mongodb "mongodb.md" "mongodb";
     multilang "multilang.md";
+    opensearch "opensearch.md" "embedded" "files" "opensearch";
     operations "operations.md" "embedded" "server";
     parquet_and_avro "parquet-and-avro.md" "avro" "kafka" "parquet";
     patterns "patterns.md";
     performance "performance.md" "files";
     postgres "postgres.md" "postgres";
     programs "programs.md" "cli";
+    rabbitmq "rabbitmq.md" "embedded" "rabbitmq";
     recipes "recipes.md" "views";
     records "records.md" "files";
     redis "redis.md" "redis";
@@ -48,6 +51,7 @@ pages! {
     rows "rows.md";
     serving "serving.md" "server";
     sinks "sinks.md" "embedded" "files";
+    syslog "syslog.md" "embedded" "syslog";
     testing "testing.md";
     time "time.md";
     tutorial "tutorial.md" "embedded" "files" "server";

@@ -9,7 +9,7 @@ mod change;
 pub mod companion;
 mod error;
 mod guarantee;
-#[cfg(feature = "tls")]
+#[cfg(feature = "http")]
 #[doc(hidden)]
 pub mod http;
 #[doc(hidden)]

@@ -11,5 +11,9 @@ pub use leister_files::StdoutSink;
 pub use leister_kafka::{KafkaMessage, KafkaSink};
 #[cfg(feature = "files")]
 pub use leister_lake::{ObjectSink, Partition};
+#[cfg(feature = "opensearch")]
+pub use leister_opensearch::{OpenSearchChangeSink, OpenSearchSink};
 #[cfg(feature = "postgres")]
 pub use leister_postgres::{PostgresChangeSink, PostgresSink};
+#[cfg(feature = "rabbitmq")]
+pub use leister_rabbitmq::{RabbitMessage, RabbitSink};

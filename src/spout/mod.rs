@@ -15,4 +15,8 @@ pub use leister_lake::ObjectSpout;
 pub use leister_mysql::MySql;
 #[cfg(feature = "postgres")]
 pub use leister_postgres::PostgresCdcSpout;
+#[cfg(feature = "rabbitmq")]
+pub use leister_rabbitmq::{RabbitHeader, RabbitMq, RabbitQueueSpout, RabbitRecord, RabbitStreamSpout};
+#[cfg(feature = "syslog")]
+pub use leister_syslog::{Received, SocketMonitor, SocketSpout, SyslogElement, SyslogMessage};
 pub use push::{PushSpout, Pusher, TrySendError};

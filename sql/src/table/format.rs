@@ -14,7 +14,7 @@ use crate::mistake::{Mistake, Result};
 use crate::row::{Cell, Delta, Origin, Row};
 
 /// The library's messages name its builders. Here they are options.
-const ADVICE: [(&str, &str); 12] = [
+const ADVICE: [(&str, &str); 13] = [
     ("unless read by `FileSpout::json`", "unless 'json.layout' is 'any'"),
     ("needs an `Option`, and `null_value` unless it is empty", "is empty, or as 'csv.null-literal' has it"),
     ("name its spelling or unit with a `TimeFormat`", "set 'timestamp-format' or 'date-format'"),
@@ -27,6 +27,7 @@ const ADVICE: [(&str, &str); 12] = [
     ("`skip_lines`", "'skip-lines'"),
     ("`comment`", "'comment'"),
     ("`max_line_bytes`", "'max-line-bytes'"),
+    ("`skip_lost_messages`", "'scan.skip-lost-messages'"),
 ];
 
 /// Nothing is written as these say, so what was written would not read back.
@@ -178,7 +179,7 @@ impl TableFormat {
     }
 
     /// A message has no header.
-    #[cfg(feature = "kafka")]
+    #[cfg(any(feature = "kafka", feature = "rabbitmq", feature = "syslog"))]
     pub(super) fn of_messages(mut self) -> Self {
         self.style.is_nameless = self.kind == Kind::Csv;
         self

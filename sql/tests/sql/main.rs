@@ -12,4 +12,6 @@ mod mistakes;
 mod nexmark;
 mod random;
 mod stored;
+#[cfg(feature = "syslog")]
+mod syslog;
 mod tables;

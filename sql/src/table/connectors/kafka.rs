@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use leister::format::Format;
 #[cfg(feature = "avro")]
 use leister::format::SchemaRegistry;
 use leister::sink::{KafkaMessage, KafkaSink};
 use leister::spout::{KafkaRecord, KafkaSpout, StartAt, TypedKafkaSpout};
-use leister::time::Timestamp;
 use leister::{Change, Rejected, RowChange};
 
 use super::converted::{Encoded, converted};
+use super::messages::{start, text_body};
 use crate::mistake::{Mistake, Result};
 use crate::row::{Delta, Row};
 use crate::table::connector::{Connector, Feed, Reading, Source, Spouted, Writing};
 use crate::table::decode::RowSeed;
 use crate::table::encode::{Encoder, Spelled, Style};
-use crate::table::format::{Kind, Open, TableFormat, not_one_text};
+use crate::table::format::{Kind, Open, TableFormat};
 use crate::table::options::{Options, With};
 
 const KINDS: [(&str, Kind); 5] = [
@@ -72,24 +71,6 @@ pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
             .map(|(a, b)| (a.to_owned(), b.to_owned()))
             .collect(),
     }))
-}
-
-fn start(options: &Options) -> Result<Option<StartAt>> {
-    const MILLIS: &str = "scan.startup.timestamp-millis";
-    let modes = [
-        ("earliest-offset", Some(StartAt::Earliest)),
-        ("latest-offset", Some(StartAt::Latest)),
-        ("timestamp", None),
-    ];
-    let millis = options.parsed(MILLIS, "milliseconds since 1970", |text| text.trim().parse().ok())?;
-    match (options.choice("scan.startup.mode", &modes)?, millis) {
-        (Some(None) | None, Some(millis)) => Ok(Some(StartAt::Timestamp(Timestamp::from_millis(millis)))),
-        (Some(None), None) => {
-            Err(options.mistake("scan.startup.mode", format_args!("it needs the option '{MILLIS}'")))
-        }
-        (Some(_), Some(_)) => Err(options.mistake(MILLIS, "it needs 'scan.startup.mode' = 'timestamp'")),
-        (mode, None) => Ok(mode.flatten()),
-    }
 }
 
 #[cfg(feature = "avro")]
@@ -156,21 +137,13 @@ impl Kafka {
         feed: &mut dyn Feed,
         encoder: Encoder,
     ) -> Result<()> {
-        let csv = (self.format.kind == Kind::Csv).then(|| self.format.write_format(&encoder)).transpose()?;
-        if csv.is_none() && !matches!(writing.columns.all, [only] if only.data_type == DataType::Utf8) {
-            return Err(not_one_text(writing.table));
-        }
-        let key = self.key(writing)?;
+        let (body, key) = (text_body(&self.format, writing, encoder)?, self.key(writing)?);
         let messages =
             feed.rows("give the table a PRIMARY KEY and the format 'json'")?.try_each(move |row, out| {
                 let change = Change::Insert(row);
-                let value = match &csv {
-                    Some(csv) => csv.encoder().encode(&[encoder.record(&change)])?.rows,
-                    None => change.row().at(0).payload().to_vec(),
-                };
-                let value = &value[..value.len() - usize::from(csv.is_some())];
                 out.emit(
-                    KafkaMessage::new(value).with(key.as_ref(), |message, key| message.key(key(&change))),
+                    KafkaMessage::new(body(&change)?)
+                        .with(key.as_ref(), |message, key| message.key(key(&change))),
                 );
                 Ok(())
             });

@@ -1,7 +1,7 @@
 //! The connectors, by their names.
 
 mod blackhole;
-#[cfg(any(feature = "kafka", feature = "postgres"))]
+#[cfg(any(feature = "kafka", feature = "opensearch", feature = "postgres", feature = "rabbitmq"))]
 mod converted;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod database;
@@ -9,12 +9,20 @@ mod filesystem;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod markers;
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+mod messages;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "opensearch")]
+mod opensearch;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod print;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod stdin;
+#[cfg(feature = "syslog")]
+mod syslog;
 
 use leister::time::EventTime;
 
@@ -41,19 +49,27 @@ macro_rules! with_feature {
 
 const CONNECTORS: &[(&str, Entry)] = &[
     ("blackhole", Ok(blackhole::new)),
+    ("elasticsearch", OPENSEARCH),
+    ("elasticsearch-7", OPENSEARCH),
     ("filesystem", Ok(filesystem::new)),
     ("jdbc", Ok(jdbc)),
     ("kafka", with_feature!("kafka", kafka::new)),
     ("mysql", MYSQL),
+    ("opensearch", OPENSEARCH),
+    ("opensearch-2", OPENSEARCH),
     ("postgres", POSTGRES),
     ("postgres-cdc", with_feature!("postgres", postgres::replica)),
     ("print", Ok(print::new)),
+    ("rabbitmq", with_feature!("rabbitmq", rabbitmq::new)),
+    ("socket", with_feature!("syslog", syslog::socket)),
     ("stdin", Ok(stdin::new)),
     ("stdout", Ok(print::new)),
+    ("syslog", with_feature!("syslog", syslog::new)),
     ("upsert-kafka", with_feature!("kafka", kafka::new)),
 ];
 
 const MYSQL: Entry = with_feature!("mysql", mysql::new);
+const OPENSEARCH: Entry = with_feature!("opensearch", opensearch::new);
 const POSTGRES: Entry = with_feature!("postgres", postgres::new);
 
 fn make(entry: Entry, options: &Options) -> Result<Box<dyn Connector>> {

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use leister::Change;
 use leister::format::Format;
 use leister::sink::{RabbitMessage, RabbitSink};
 use leister::spout::{RabbitMq, RabbitQueueSpout, RabbitStreamSpout, StartAt};
-use leister::time::Timestamp;
 
 use super::converted::{Encoded, converted};
+use super::messages::{start, text_body};
 use crate::mistake::{Mistake, Result};
 use crate::table::connector::{Connector, Feed, Reading, Source, Spouted, Writing};
 use crate::table::encode::Encoder;
-use crate::table::format::{Kind, Open, TableFormat, not_one_text};
+use crate::table::format::{Kind, Open, TableFormat};
 use crate::table::options::{Options, With};
 
 const KINDS: [(&str, Kind); 3] = [("json", Kind::Json), ("csv", Kind::Csv), ("raw", Kind::Raw)];
@@ -70,24 +69,6 @@ fn broker(options: &Options) -> Result<RabbitMq> {
         .with(identity, |broker, (certificate, key)| broker.client_certificate(certificate, key)))
 }
 
-fn start(options: &Options) -> Result<Option<StartAt>> {
-    const MILLIS: &str = "scan.startup.timestamp-millis";
-    let modes = [
-        ("earliest-offset", Some(StartAt::Earliest)),
-        ("latest-offset", Some(StartAt::Latest)),
-        ("timestamp", None),
-    ];
-    let millis = options.parsed(MILLIS, "milliseconds since 1970", |text| text.trim().parse().ok())?;
-    match (options.choice("scan.startup.mode", &modes)?, millis) {
-        (Some(None) | None, Some(millis)) => Ok(Some(StartAt::Timestamp(Timestamp::from_millis(millis)))),
-        (Some(None), None) => {
-            Err(options.mistake("scan.startup.mode", format_args!("it needs the option '{MILLIS}'")))
-        }
-        (Some(_), Some(_)) => Err(options.mistake(MILLIS, "it needs 'scan.startup.mode' = 'timestamp'")),
-        (mode, None) => Ok(mode.flatten()),
-    }
-}
-
 impl Streams {
     fn sink<T>(&self, sink: RabbitSink<T>) -> RabbitSink<T> {
         sink.with(self.producer_name.as_ref(), RabbitSink::producer_name)
@@ -122,10 +103,6 @@ impl Connector for Streams {
             )));
         };
         let encoder = Encoder::new(writing.columns.in_records(), self.format.style()?);
-        let is_one_text = matches!(writing.columns.all, [only] if only.data_type == DataType::Utf8);
-        if self.format.kind == Kind::Raw && !is_one_text {
-            return Err(not_one_text(writing.table));
-        }
         let rows = feed.rows("write to a table that takes changes")?;
         if self.format.kind == Kind::Json {
             let sink = self.sink(RabbitSink::json(self.broker.clone(), stream));
@@ -134,15 +111,9 @@ impl Connector for Streams {
             rows.map(Change::Insert).sink(writing.name, converted(sink, encoded));
             return Ok(());
         }
-        let csv = (self.format.kind == Kind::Csv).then(|| self.format.write_format(&encoder)).transpose()?;
+        let body = text_body(&self.format, writing, encoder)?;
         let messages = rows.try_each(move |row, out| {
-            let change = Change::Insert(row);
-            let body = match &csv {
-                Some(csv) => csv.encoder().encode(&[encoder.record(&change)])?.rows,
-                None => change.row().at(0).payload().to_vec(),
-            };
-            // A row of CSV ends with a line feed.
-            out.emit(RabbitMessage::new(&body[..body.len() - usize::from(csv.is_some())]));
+            out.emit(RabbitMessage::new(body(&Change::Insert(row))?));
             Ok(())
         });
         messages.sink(writing.name, self.sink(RabbitSink::new(self.broker.clone(), stream)));

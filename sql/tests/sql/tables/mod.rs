@@ -8,9 +8,13 @@ mod job;
 mod kafka;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "opensearch")]
+mod opensearch;
 mod options;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod reading;
 #[cfg(feature = "s3")]
 mod s3;

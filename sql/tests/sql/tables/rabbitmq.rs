@@ -16,6 +16,7 @@ fn options(stream: &Queue, format: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run .ci/test rabbitmq"]
 fn every_type_reads_back_equal_from_every_format() {
     for format in ["json", "csv"] {
         let (job, options) = (Job::new(), options(&RABBIT.stream(&format!("types-{format}")), format));
@@ -26,6 +27,7 @@ fn every_type_reads_back_equal_from_every_format() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run .ci/test rabbitmq"]
 fn a_later_run_copies_only_what_is_new() {
     let (job, from, to) = (Job::new(), RABBIT.stream("from"), RABBIT.stream("to"));
     let sql = format!(
@@ -42,6 +44,7 @@ fn a_later_run_copies_only_what_is_new() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run .ci/test rabbitmq"]
 fn a_message_that_cannot_be_read_is_a_dead_letter() {
     let stream = RABBIT.stream("mixed");
     stream.write([r#"{"id": 1}"#, "rubbish"]);
@@ -51,6 +54,7 @@ fn a_message_that_cannot_be_read_is_a_dead_letter() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run .ci/test rabbitmq"]
 fn rows_that_change_cannot_be_written() {
     let sql = format!(
         "CREATE TABLE t (word VARCHAR) WITH ({}); CREATE TABLE o (word VARCHAR, n BIGINT) WITH ({});
@@ -63,6 +67,7 @@ fn rows_that_change_cannot_be_written() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run .ci/test rabbitmq"]
 fn a_queue_is_read_once_repeats_are_accepted() {
     let (job, queue) = (Job::new(), RABBIT.declare("orders", "classic", &[]));
     queue.write(["a", "b", "a"]);

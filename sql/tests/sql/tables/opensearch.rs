@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use test_opensearch::OpenSearch;
 
-use crate::tables::job::{ALL_TYPES, Job, all_types, files, sorted};
-use crate::tables::writing::copy;
+use super::job::{ALL_TYPES, Job, all_types, files, sorted};
+use super::writing::copy;
 
 fn options(connector: &str, index: &str) -> String {
     let url = OpenSearch::shared().url();
@@ -16,6 +16,7 @@ fn sources(index: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs OpenSearch: run .ci/test opensearch"]
 fn every_type_is_appended() {
     // No numeric field takes an infinity.
     let mappings = json!({ "properties": { "ratio": { "type": "keyword" } } });
@@ -25,6 +26,7 @@ fn every_type_is_appended() {
 }
 
 #[test]
+#[ignore = "needs OpenSearch: run .ci/test opensearch"]
 fn an_index_is_kept_equal_by_its_primary_key() {
     let job = Job::new();
     let words = format!("CREATE TABLE t (word VARCHAR) WITH ({})", files("in", "raw"));
@@ -47,6 +49,7 @@ fn an_index_is_kept_equal_by_its_primary_key() {
 }
 
 #[test]
+#[ignore = "needs OpenSearch: run .ci/test opensearch"]
 fn a_row_that_the_mapping_refuses_is_set_aside() {
     let mappings = json!({ "properties": { "n": { "type": "long" } } });
     OpenSearch::shared().call("PUT", "numbers", json!({ "mappings": mappings }));
@@ -59,6 +62,7 @@ fn a_row_that_the_mapping_refuses_is_set_aside() {
 }
 
 #[test]
+#[ignore = "needs OpenSearch: run .ci/test opensearch"]
 fn wrong_options_are_mistakes() {
     let cases = [
         (options("opensearch", "logs-{day}"), "cannot depend on the row"),
