@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{InconsistentKeys, RootCertStore};
 
 use crate::error::Error;
 use crate::remote::config_error;
@@ -47,6 +48,23 @@ pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Er
         return Err(config_error("it holds no certificate in PEM form"));
     }
     Ok(certificates)
+}
+
+/// A client's certificate and key from PEM files, for `with_client_cert_resolver`. Unlike `with_client_auth_cert`,
+/// this takes a version 1 certificate, which servers' own guides make.
+pub fn read_identity(certificate: &Path, key: &Path) -> Result<Arc<SingleCertAndKey>, Error> {
+    let chain = read_certificates(certificate)
+        .map_err(|error| error.at(format_args!("the client certificate {}", certificate.display())))?;
+    let refuse = |why: &str| config_error(format_args!("the client key {} {why}", key.display()));
+    // A parser's message could quote the key.
+    let der = PrivateKeyDer::from_pem_file(key).ok();
+    let signer = der.and_then(|der| provider().key_provider.load_private_key(der).ok());
+    let signer = signer.ok_or_else(|| refuse("is not a readable, unencrypted private key in PEM form"))?;
+    let identity = CertifiedKey::new(chain, signer);
+    if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err(refuse("does not belong to the certificate"));
+    }
+    Ok(Arc::new(identity.into()))
 }
 
 /// Whether an I/O error is TLS turning the peer down, which no retry mends.

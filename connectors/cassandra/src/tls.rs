@@ -6,8 +6,7 @@ use leister_core::remote::config_error;
 use leister_core::{Error, tls};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 
 use crate::settings::Settings;
@@ -29,11 +28,7 @@ pub(crate) fn config(settings: &Settings) -> Result<Arc<ClientConfig>, Error> {
     let Some((certificate, key)) = &settings.identity else {
         return Ok(builder.with_no_client_auth().into());
     };
-    let chain = tls::read_certificates(certificate).map_err(|error| error.at(certificate.display()))?;
-    let unreadable =
-        |_| config_error(format_args!("{} cannot be read as a private key in PEM form", key.display()));
-    let key = PrivateKeyDer::from_pem_file(key).map_err(unreadable)?;
-    Ok(builder.with_client_auth_cert(chain, key).map_err(config_error)?.into())
+    Ok(builder.with_client_cert_resolver(tls::read_identity(certificate, key)?).into())
 }
 
 /// The driver knows a node only by its address. This also takes a certificate for a host that the URL names.

@@ -1,6 +1,5 @@
 //! TLS for PostgreSQL, which accepts the certificates that libpq does.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use leister_core::Error;
@@ -8,11 +7,9 @@ use leister_core::remote::config_error;
 use leister_core::tls;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -22,7 +19,7 @@ use super::settings::{Settings, Trust};
 pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error> {
     let provider = tls::provider();
     let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider.clone())
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(config_error)?;
     let verifier = |ca_file| Arc::new(Verifier { algorithms, ca_file });
@@ -37,32 +34,10 @@ pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error>
     };
     let mut client = match &settings.identity {
         None => builder.with_no_client_auth(),
-        // `with_client_auth_cert` would refuse a version 1 certificate.
-        Some((certificate, key)) => {
-            builder.with_client_cert_resolver(Arc::new(read_identity(certificate, key, &provider)?))
-        }
+        Some((certificate, key)) => builder.with_client_cert_resolver(tls::read_identity(certificate, key)?),
     };
     client.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(client))
-}
-
-fn read_identity(
-    certificate: &Path,
-    key: &Path,
-    provider: &CryptoProvider,
-) -> Result<SingleCertAndKey, Error> {
-    let chain = tls::read_certificates(certificate)
-        .map_err(|error| error.at(format_args!("`sslcert` {}", certificate.display())))?;
-    // A parser's message could quote the key.
-    let unread = || {
-        config_error(format_args!(
-            "`sslkey` {} is not a readable, unencrypted key in PEM form",
-            key.display()
-        ))
-    };
-    let der = PrivateKeyDer::from_pem_file(key).map_err(|_| unread())?;
-    let signer = provider.key_provider.load_private_key(der).map_err(|_| unread())?;
-    Ok(CertifiedKey::new(chain, signer).into())
 }
 
 #[derive(Debug)]
