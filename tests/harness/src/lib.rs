@@ -5,6 +5,8 @@ pub mod alerts;
 pub mod corpus;
 pub mod events;
 pub mod http;
+#[cfg(unix)]
+pub mod kdc;
 pub mod measure;
 pub mod plain_loop;
 pub mod programs;

@@ -2,12 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use harness::server::output;
-use harness::{eventually, free_port};
+use harness::free_port;
+use harness::kdc::{self, Kdc};
 
 const BUILT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/hdfs");
 
@@ -20,8 +19,7 @@ pub const TICKET_SECONDS: u64 = 4;
 
 pub struct Cluster {
     folder: PathBuf,
-    kdc_port: u16,
-    kdc: Option<Child>,
+    pub kdc: Kdc,
     java: Child,
     replies: BufReader<ChildStdout>,
     /// The RPC ports of the name nodes `a` and `b`.
@@ -29,44 +27,21 @@ pub struct Cluster {
 }
 
 /// What a process needs to find the cluster in `folder`, and to log in as its superuser.
-pub fn environment(folder: &Path) -> [(&'static str, PathBuf); 5] {
-    [
-        ("HADOOP_CONF_DIR", folder.to_owned()),
-        ("KRB5_CONFIG", folder.join("krb5.conf")),
-        ("KRB5_KDC_PROFILE", folder.join("krb5.conf")),
-        ("KRB5CCNAME", folder.join("tickets")),
-        ("KRB5_CLIENT_KTNAME", folder.join("admin.keytab")),
-    ]
+pub fn environment(folder: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let own = [("HADOOP_CONF_DIR", folder.to_owned()), ("KRB5_CLIENT_KTNAME", folder.join("admin.keytab"))];
+    kdc::environment(folder).into_iter().chain(own)
 }
 
-fn kerberos(folder: &Path, program: &str) -> Command {
-    let mut command = Command::new(program);
-    let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
-    command.env("PATH", path).envs(environment(folder)).current_dir(folder);
-    command
-}
-
-fn write_realm(folder: &Path, port: u16) {
-    let path = folder.display();
-    let profile = format!(
-        "[libdefaults]\n default_realm = TEST\n dns_lookup_kdc = false\n dns_lookup_realm = false\n rdns = false\n \
-         dns_canonicalize_hostname = false\n udp_preference_limit = 1\n clockskew = 2\n\
-         [realms]\n TEST = {{\n kdc = 127.0.0.1:{port}\n kdc_listen = 127.0.0.1:{port}\n \
-         kdc_tcp_listen = 127.0.0.1:{port}\n database_name = {path}/principals\n key_stash_file = {path}/stash\n }}\n\
-         [logging]\n kdc = FILE:{path}/kdc.log\n"
-    );
-    fs::write(folder.join("krb5.conf"), profile).unwrap();
-    output(kerberos(folder, "kdb5_util").args(["create", "-s", "-P", "for-tests"]));
-    for request in [
+fn start_kdc(folder: &Path) -> Kdc {
+    let requests = [
         "addprinc -randkey hdfs/localhost",
         "addprinc -randkey HTTP/localhost",
         &format!("addprinc -randkey -maxlife {TICKET_SECONDS}s brief"),
         "ktadd -norandkey -k server.keytab hdfs/localhost HTTP/localhost",
         "ktadd -norandkey -k admin.keytab hdfs/localhost",
         "ktadd -norandkey -k brief.keytab brief",
-    ] {
-        output(kerberos(folder, "kadmin.local").args(["-q", request]));
-    }
+    ];
+    Kdc::start(folder, 2, &requests)
 }
 
 fn write_site(folder: &Path, ports: [u16; 2], is_secure: bool) {
@@ -112,8 +87,7 @@ impl Cluster {
             Path::new(BUILT).join("classes").exists(),
             "HDFS is not installed; `.ci/test hdfs` installs it"
         );
-        let (kdc_port, ports) = (free_port(), [free_port(), free_port()]);
-        write_realm(folder, kdc_port);
+        let (kdc, ports) = (start_kdc(folder), [free_port(), free_port()]);
         write_site(folder, ports, true);
         let mut java = Command::new("java")
             .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx384m"])
@@ -128,8 +102,7 @@ impl Cluster {
             .spawn()
             .unwrap();
         let replies = BufReader::new(java.stdout.take().unwrap());
-        let mut cluster = Self { folder: folder.to_owned(), kdc_port, kdc: None, java, replies, ports };
-        cluster.start_kdc();
+        let mut cluster = Self { folder: folder.to_owned(), kdc, java, replies, ports };
         cluster.tell(&["format all", "start a", "start b", "activate a", "start data", "await a"]);
         cluster
     }
@@ -154,29 +127,16 @@ impl Cluster {
         }
     }
 
-    pub fn start_kdc(&mut self) {
-        self.kdc = Some(kerberos(&self.folder, "krb5kdc").arg("-n").stderr(Stdio::null()).spawn().unwrap());
-        eventually("the KDC listens", || TcpStream::connect(("127.0.0.1", self.kdc_port)).is_ok());
-    }
-
-    pub fn kill_kdc(&mut self) {
-        if let Some(mut kdc) = self.kdc.take() {
-            kdc.kill().unwrap();
-            kdc.wait().unwrap();
-        }
-    }
-
     /// Puts a new ticket of [`BRIEF`] in a cache, and returns the cache's name.
     pub fn kinit(&self) -> String {
         let cache = format!("FILE:{}", self.path("brief.tickets").display());
-        output(kerberos(&self.folder, "kinit").args(["-k", "-t", "brief.keytab", "-c", &cache, BRIEF]));
+        self.kdc.run("kinit", &["-k", "-t", "brief.keytab", "-c", &cache, BRIEF]);
         cache
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.kill_kdc();
         self.java.kill().unwrap();
         self.java.wait().unwrap();
     }

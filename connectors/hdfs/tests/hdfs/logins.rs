@@ -42,9 +42,9 @@ pub fn a_keytab_outlasts_its_ticket_and_a_cache_waits_for_a_new_one(cluster: &mu
     look(&by_ticket).expect("a connection that is open stays so");
 
     cluster.tell(&["stop a", "start a", "activate a"]);
-    cluster.kill_kdc();
+    cluster.kdc.kill();
     assert_fails(look(&by_keytab), ErrorKind::Unavailable, &["cannot log in"]);
-    cluster.start_kdc();
+    cluster.kdc.resume();
     cluster.tell(&["await a"]);
     harness::eventually("the keytab gives a new ticket", || look(&by_keytab).is_ok());
     assert_fails(look(&by_ticket), ErrorKind::Unavailable, &["cannot log in"]);
