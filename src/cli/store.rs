@@ -9,9 +9,13 @@ use anyhow::bail;
 pub fn store_at(url: &str) -> anyhow::Result<Arc<dyn Store>> {
     match url.trim().split_once("://").map(|(scheme, _)| scheme) {
         #[cfg(feature = "redis")]
-        Some("redis" | "rediss" | "redis+unix") => Ok(Arc::new(crate::store::RedisStore::new(url)?)),
+        Some("redis" | "rediss" | "redis+unix" | "redis+sentinel" | "rediss+sentinel") => {
+            Ok(Arc::new(crate::store::RedisStore::new(url)?))
+        }
         #[cfg(not(feature = "redis"))]
-        Some("redis" | "rediss" | "redis+unix") => Err(super::features::missing_feature("redis")),
+        Some("redis" | "rediss" | "redis+unix" | "redis+sentinel" | "rediss+sentinel") => {
+            Err(super::features::missing_feature("redis"))
+        }
         #[cfg(feature = "postgres")]
         Some("postgres" | "postgresql") => Ok(Arc::new(crate::store::PostgresStore::new(url)?)),
         #[cfg(not(feature = "postgres"))]
@@ -25,7 +29,8 @@ pub fn store_at(url: &str) -> anyhow::Result<Arc<dyn Store>> {
         #[cfg(not(feature = "cassandra"))]
         Some("cassandra") => Err(super::features::missing_feature("cassandra")),
         _ => bail!(
-            "--store takes a URL that starts with redis://, rediss://, postgres://, mongodb:// or cassandra://"
+            "--store takes a URL that starts with redis://, rediss://, redis+sentinel://, postgres://, mongodb:// \
+             or cassandra://"
         ),
     }
 }

@@ -22,7 +22,7 @@ impl RedisMap {
     fn read_lanes(&self) -> Result<Vec<Lane>, Error> {
         let read = |index| {
             let request = Request::of(cmd("HMGET").arg(self.names.lane(index)).arg(&["sequence", "note"]));
-            let (sequence, note): (u64, Option<Vec<u8>>) = self.pool.call(&request)?.take()?;
+            let (sequence, note): (u64, Option<Vec<u8>>) = self.route.call(&request)?.take()?;
             Ok(Lane::new(index, sequence, note.unwrap_or_default()))
         };
         self.lane_numbers()?.into_iter().map(read).collect()

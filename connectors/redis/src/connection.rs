@@ -5,28 +5,33 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use leister_core::remote::config_error;
-use leister_core::tls;
 use leister_core::{Error, ErrorKind};
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, Parser, RedisResult, Value, cmd};
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use crate::error::{bad_login, classify};
-
-#[derive(Clone)]
-pub(crate) struct Settings {
-    pub server: ConnectionInfo,
-    pub timeout: Duration,
-    pub ca_file: Option<PathBuf>,
-}
+use crate::settings::Settings;
+use crate::tls::{self, TlsStream};
 
 trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
+
+/// Any signal, even the end of a child process, can interrupt a read that has a time-out. The parser would give up.
+struct Uninterrupted<'a>(&'a mut dyn Stream);
+
+impl Read for Uninterrupted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
 
 pub(crate) struct Connection {
     stream: Box<dyn Stream>,
@@ -34,12 +39,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn open(settings: &Settings) -> Result<Self, Error> {
-        let mut connection = Self { stream: open_stream(settings)?, parser: Parser::new() };
-        let login = settings.server.redis_settings();
+    pub fn open(server: &ConnectionInfo, settings: &Settings) -> Result<Self, Error> {
+        let mut connection = Self { stream: open_stream(server.addr(), settings)?, parser: Parser::new() };
+        let login = server.redis_settings();
         if let Some(password) = login.password() {
             connection.log_in(login.username(), password).map_err(|error| match classify(&error) {
-                outage if outage.kind() == ErrorKind::Unavailable => outage,
+                other if other.kind() == ErrorKind::Unavailable || error.is_io_error() => other,
                 _ => bad_login(),
             })?;
         }
@@ -55,10 +60,10 @@ impl Connection {
     }
 
     pub fn receive(&mut self) -> RedisResult<Value> {
-        self.parser.parse_value(&mut self.stream)?.extract_error()
+        self.parser.parse_value(Uninterrupted(&mut *self.stream))?.extract_error()
     }
 
-    fn call(&mut self, command: &Cmd) -> RedisResult<Value> {
+    pub fn call(&mut self, command: &Cmd) -> RedisResult<Value> {
         self.send(&command.get_packed_command())?;
         self.receive()
     }
@@ -74,39 +79,27 @@ impl Connection {
     }
 }
 
-fn open_stream(Settings { server, timeout, ca_file }: &Settings) -> Result<Box<dyn Stream>, Error> {
+fn open_stream(address: &ConnectionAddr, settings: &Settings) -> Result<Box<dyn Stream>, Error> {
     let failed = |error: io::Error| classify(&error.into());
-    match (server.addr(), ca_file) {
-        (ConnectionAddr::TcpTls { insecure: true, .. }, _) => {
+    let timeout = settings.timeout;
+    match address {
+        ConnectionAddr::TcpTls { insecure: true, .. } => {
             Err(config_error("the certificate is always verified; drop `#insecure`, and see `ca_file`"))
         }
-        (ConnectionAddr::TcpTls { host, port, .. }, _) => {
-            let roots = match ca_file {
-                Some(path) => tls::read_roots(path)?.0,
-                None => tls::system_roots(),
-            };
-            let client = ClientConfig::builder_with_provider(tls::provider())
-                .with_safe_default_protocol_versions()
-                .map_err(config_error)?
-                .with_root_certificates(roots)
-                .with_no_client_auth();
-            let name = ServerName::try_from(host.clone()).map_err(config_error)?;
-            let mut tls = ClientConnection::new(client.into(), name).map_err(config_error)?;
-            let mut tcp = open_tcp(host, *port, *timeout).map_err(failed)?;
-            while tls.is_handshaking() {
-                tls.complete_io(&mut tcp).map_err(failed)?;
-            }
-            Ok(Box::new(StreamOwned::new(tls, tcp)))
+        ConnectionAddr::TcpTls { host, port, .. } => {
+            let client = tls::client(host, settings)?;
+            let tcp = open_tcp(host, *port, timeout).map_err(failed)?;
+            Ok(Box::new(TlsStream::connect(client, tcp).map_err(failed)?))
         }
-        (_, Some(_)) => Err(config_error("a CA file needs TLS, so the URL must start with rediss://")),
-        (ConnectionAddr::Tcp(host, port), _) => {
-            Ok(Box::new(open_tcp(host, *port, *timeout).map_err(failed)?))
-        }
+        _ if settings.ca_file.is_some() || settings.identity.is_some() => Err(config_error(
+            "a certificate file needs TLS, so the URL must start with rediss:// or rediss+sentinel://",
+        )),
+        ConnectionAddr::Tcp(host, port) => Ok(Box::new(open_tcp(host, *port, timeout).map_err(failed)?)),
         #[cfg(unix)]
-        (ConnectionAddr::Unix(path), _) => {
+        ConnectionAddr::Unix(path) => {
             let socket = std::os::unix::net::UnixStream::connect(path).map_err(failed)?;
-            socket.set_read_timeout(Some(*timeout)).map_err(failed)?;
-            socket.set_write_timeout(Some(*timeout)).map_err(failed)?;
+            socket.set_read_timeout(Some(timeout)).map_err(failed)?;
+            socket.set_write_timeout(Some(timeout)).map_err(failed)?;
             Ok(Box::new(socket))
         }
         _ => Err(config_error("this system has no such kind of address")),

@@ -12,11 +12,21 @@ pub(crate) fn classify(error: &RedisError) -> Error {
         _ if error.is_timeout() => {
             return Error::new(ErrorKind::Unavailable, "the server did not answer within the time-out");
         }
-        _ if refused_by_tls(error) => (ErrorKind::Config, "; check the host name and `ca_file`"),
+        _ if refused_by_tls(error) => {
+            (ErrorKind::Config, "; check the host name, `ca_file` and the client certificate")
+        }
         (_, Some("OOM")) => (ErrorKind::Unavailable, "; free some memory or raise `maxmemory`"),
-        (_, Some("LOADING" | "BUSY" | "READONLY" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" | "TRYAGAIN"))
+        (
+            _,
+            Some(
+                "LOADING" | "BUSY" | "READONLY" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" | "TRYAGAIN"
+                | "UNBLOCKED",
+            ),
+        )
         | (Kind::Io, _) => (ErrorKind::Unavailable, ""),
         _ if error.to_string().contains("max number of clients") => (ErrorKind::Unavailable, ""),
+        // The server was demoted just after a write.
+        _ if error.to_string().contains("WAIT cannot be used") => (ErrorKind::Unavailable, ""),
         (_, Some("NOAUTH" | "WRONGPASS")) => return bad_login(),
         (_, Some("NOPERM")) => (ErrorKind::Config, "; allow it with ACL SETUSER"),
         (_, Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN")) => {

@@ -12,8 +12,13 @@ mod names;
 mod open;
 mod options;
 mod pool;
+mod route;
 mod scan;
+mod sentinel;
+mod settings;
 mod store;
+mod term;
+mod tls;
 mod write;
 
 pub use layout::RedisLayout;

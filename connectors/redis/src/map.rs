@@ -1,6 +1,5 @@
 //! Where one map is in Redis, and fetching its entries.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use leister_core::remote::{check_name, describe};
@@ -12,13 +11,14 @@ use crate::header::Header;
 use crate::layout::{RedisLayout, Shape};
 use crate::names::Names;
 use crate::options::Options;
-use crate::pool::{Pool, Request};
+use crate::pool::Request;
+use crate::route::Route;
 
 /// The server runs one command at a time, and this many keys keep it for a few milliseconds.
 pub(crate) const KEYS_PER_COMMAND: usize = 8192;
 
 pub(crate) struct RedisMap {
-    pub pool: Arc<Pool>,
+    pub route: Route,
     pub spec: MapSpec,
     pub names: Names,
     pub shape: Shape,
@@ -39,7 +39,7 @@ impl RedisMap {
         check_name(&spec.name)?;
         let shape = Shape::of(spec.role);
         Ok(Self {
-            pool: options.pool.clone(),
+            route: options.router.route(spec.read_only)?,
             spec: spec.clone(),
             names: Names::new(&options.prefix, spec),
             shape,
@@ -52,11 +52,11 @@ impl RedisMap {
     }
 
     pub fn header(&self) -> Result<Option<Header>, Error> {
-        Header::read(&mut self.pool.call(&Request::of(&Header::ask(&self.names)))?)
+        Header::read(&mut self.route.call(&Request::of(&Header::ask(&self.names)))?)
     }
 
     pub fn lane_numbers(&self) -> Result<Vec<u32>, Error> {
-        self.pool.call(&Request::of(cmd("SMEMBERS").arg(&self.names.lanes)))?.take()
+        self.route.call(&Request::of(cmd("SMEMBERS").arg(&self.names.lanes)))?.take()
     }
 
     /// Sets `name` to the field or Redis key that holds `key`.
@@ -89,7 +89,7 @@ impl RedisMap {
         if !self.saw_due_times.load(Ordering::Relaxed) {
             // No `MULTI` here, since a server that is out of memory refuses it.
             let any_due = cmd("EXISTS").arg(&self.names.due).take();
-            let mut replies = self.pool.call(Request::of(&any_due).push(&values).push(&any_due))?;
+            let mut replies = self.route.call(Request::of(&any_due).push(&values).push(&any_due))?;
             let before: bool = replies.take()?;
             let values: Vec<Option<Vec<u8>>> = replies.take()?;
             let after: bool = replies.take()?;
@@ -101,7 +101,7 @@ impl RedisMap {
         let mut request = Request::of(&cmd("MULTI"));
         request.push(&values).push(cmd("HMGET").arg(&self.names.due).arg(names)).push(&cmd("EXEC"));
         let (values, due): (Vec<Option<Vec<u8>>>, Vec<Option<i64>>) =
-            self.pool.call(&request)?.take_last()?;
+            self.route.call(&request)?.take_last()?;
         Ok(values.into_iter().zip(due).map(|(value, due)| Some((value?, due))).collect())
     }
 }

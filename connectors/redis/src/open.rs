@@ -18,7 +18,7 @@ impl RedisMap {
         map.check_key_prefix(options)?;
         let mut request = Request::of(cmd("INFO").arg("persistence"));
         header::ask_health(&map.names, &mut request);
-        let mut replies = map.pool.call(&request)?;
+        let mut replies = map.route.call(&request)?;
         if replies.take::<String>()?.contains("aof_enabled:0") && !spec.read_only {
             tracing::warn!("{}: `appendonly` is off, so a restart of the server can lose commits", map.place);
         }
@@ -42,13 +42,13 @@ impl RedisMap {
             let mut pages = Pages::new(&map);
             while let Some(page) = pages.next_names()? {
                 if !page.is_empty() {
-                    map.pool.call(&Request::of(cmd("UNLINK").arg(page)))?;
+                    map.route.call(&Request::of(cmd("UNLINK").arg(page)))?;
                 }
             }
         }
         let Names { entries, header, due, lanes, filled } = &map.names;
         let each_lane: Vec<_> = map.lane_numbers()?.into_iter().map(|index| map.names.lane(index)).collect();
-        map.pool
+        map.route
             .call(&Request::of(cmd("UNLINK").arg(&[entries, header, due, lanes, filled]).arg(each_lane)))?;
         Ok(())
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::layout::RedisLayout;
-use crate::pool::Pool;
+use crate::route::Router;
 
 #[derive(Clone)]
 pub(crate) struct Options {
-    pub pool: Arc<Pool>,
+    pub router: Arc<Router>,
     pub prefix: String,
     pub layout: RedisLayout,
     /// The key prefix of each state that is kept as strings.
@@ -17,7 +17,6 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn location(&self) -> String {
-        let server = &self.pool.settings.server;
-        format!("redis://{}/{} (prefix {:?})", server.addr(), server.redis_settings().db(), self.prefix)
+        format!("{} (prefix {:?})", self.router.settings.location(), self.prefix)
     }
 }

@@ -124,7 +124,7 @@ impl<'a> Pages<'a> {
 
     /// Asks who the server is in the same request, and so on the same connection.
     fn call(&mut self, request: &mut Request) -> Result<Replies, Error> {
-        let mut replies = self.map.pool.call(request.push(cmd("INFO").arg("server")))?;
+        let mut replies = self.map.route.call(request.push(cmd("INFO").arg("server")))?;
         let info: String = replies.take_last()?;
         let server =
             xxh3_64(info.lines().find(|line| line.starts_with("run_id:")).unwrap_or_default().as_bytes());

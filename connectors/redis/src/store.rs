@@ -7,15 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leister_core::Error;
-use leister_core::remote::{self, config_error};
+use leister_core::remote;
 use leister_core::store::{BackingMap, Capabilities, MapSpec, Store};
-use redis::IntoConnectionInfo;
 
-use crate::connection::Settings;
 use crate::layout::RedisLayout;
 use crate::map::RedisMap;
 use crate::options::Options;
-use crate::pool::Pool;
+use crate::route::Router;
+use crate::settings::Settings;
 
 /// A [`Store`] in Redis, whose states other programs read as Storm's JSON.
 ///
@@ -35,17 +34,15 @@ pub struct RedisStore {
 }
 
 impl RedisStore {
-    /// The store at `redis://[user][:password@]host[:port][/database]`, or `rediss://…` for TLS, or
-    /// `redis+unix:///path`. It connects when it is first used.
+    /// The store at `redis://[user][:password@]host[:port][/database]` or `redis+unix:///path`, or behind the
+    /// sentinels at `redis+sentinel://[user][:password@]host[:port][,host…]/name[/database]`. With `rediss` for
+    /// `redis`, it uses TLS. It connects when it is first used.
+    ///
+    /// Options follow a `?`: `ca_file`, `cert_file`, `key_file`, `wait_for_replicas`, `sentinel_user` and
+    /// `sentinel_password`.
     pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
-        let url = url.as_ref().trim();
-        remote::check_credentials(url)?;
-        let server = url.into_connection_info().map_err(|error| {
-            config_error(format_args!("{error}; write redis://[user][:password@]host[:port][/database]"))
-        })?;
-        let settings = Settings { server, timeout: remote::DEFAULT_TIMEOUT, ca_file: None };
         let options = Options {
-            pool: Pool::new(settings),
+            router: Router::new(Settings::parse(url.as_ref().trim())?),
             prefix: "leister:".to_owned(),
             layout: RedisLayout::default(),
             string_keys: BTreeMap::new(),
@@ -79,18 +76,34 @@ impl RedisStore {
 
     /// How long to wait for a connection or a reply: from 1 ms to a day, and 30 s by default.
     #[must_use]
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        let settings =
-            Settings { timeout: remote::clamp_timeout(timeout), ..self.options.pool.settings.clone() };
-        self.options.pool = Pool::new(settings);
-        self
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.timeout = remote::clamp_timeout(timeout))
     }
 
-    /// Trusts the authorities in this PEM file instead of the system's. The URL must be `rediss://`.
+    /// Trusts the authorities in this PEM file instead of the system's. The URL must ask for TLS.
     #[must_use]
-    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
-        let settings = Settings { ca_file: Some(path.into()), ..self.options.pool.settings.clone() };
-        self.options.pool = Pool::new(settings);
+    pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.ca_file = Some(path.into()))
+    }
+
+    /// Shows this certificate to servers and sentinels. Both files are in PEM form, and may be the same one. The URL
+    /// must ask for TLS.
+    #[must_use]
+    pub fn client_certificate(self, cert_file: impl Into<PathBuf>, key_file: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.identity = Some((cert_file.into(), key_file.into())))
+    }
+
+    /// How many replicas must have a write before it counts. The default is all that are up with Sentinel, and
+    /// otherwise none. With fewer than all, a failover can lose commits, which stops the job.
+    #[must_use]
+    pub fn wait_for_replicas(self, replicas: usize) -> Self {
+        self.with(|settings| settings.replicas = Some(replicas))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = Settings::clone(&self.options.router.settings);
+        change(&mut settings);
+        self.options.router = Router::new(settings);
         self
     }
 }

@@ -66,18 +66,19 @@ impl RedisMap {
         // `MULTI` is answered before any change is sent: were it refused, they would apply one by one.
         look.push(cmd("HGET").arg(&lane).arg("sequence")).push(&cmd("MULTI"));
 
+        let pool = self.route.pool()?;
         for _ in 0..MAX_TRIES {
-            let (mut lease, mut replies) = self.pool.begin(&look)?;
+            let (mut lease, mut replies) = pool.begin(&look)?;
             replies.take::<Value>()?;
             let health = header::read_health(&self.names, &mut replies)?;
             let mut request = Request::default();
             fill(health, replies.take::<Option<u64>>()?.unwrap_or(0), &mut request)?;
             check_size("write", request.push(&cmd("EXEC")).size(), MAX_TRANSACTION)?;
             let outcome: Value = lease.call(&request)?.take_last()?;
-            lease.release();
             if outcome != Value::Nil {
-                return Ok(());
+                return lease.wait_for_replicas().map(|()| lease.release());
             }
+            lease.release();
         }
         Err(Error::new(ErrorKind::Failed, "another program keeps changing its keys; choose another prefix"))
     }

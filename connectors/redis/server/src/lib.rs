@@ -18,10 +18,14 @@ impl Redis {
     }
 
     pub fn with_tls() -> Self {
+        Self::with_tls_and("--tls-auth-clients no")
+    }
+
+    pub fn with_tls_and(options: &str) -> Self {
         let server = Server::new();
         server.make_certificates();
-        let files = "--tls-cert-file server.pem --tls-key-file server.key --tls-auth-clients no";
-        let options = format!("--port 0 --tls-port {} {files}", server.port);
+        let files = "--tls-cert-file server.pem --tls-key-file server.key";
+        let options = format!("--port 0 --tls-port {} {files} {options}", server.port);
         Self::with(server, &options)
     }
 

@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod conformance;
+mod failovers;
 mod guards;
 mod jobs;
 mod layout;
 mod outages;
 mod security;
+mod sentinels;
 mod support;
+mod watched;

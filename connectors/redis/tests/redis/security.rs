@@ -26,6 +26,15 @@ fn a_malformed_url_is_refused_without_showing_the_password() {
         "redis://u:1/hunter2@127.0.0.1",
         "redis://u:1#hunter2@127.0.0.1",
         "redis://u:hunter2@127.0.0.1:x",
+        "redis://127.0.0.1?sentinel_password=hunter2",
+        "rediss://:hunter2@127.0.0.1?key_file=a",
+        "redis://:hunter2@127.0.0.1?wait_for_replicas=all",
+        "redis+sentinel://:hunter2@127.0.0.1",
+        "redis+sentinel://:hunter2@127.0.0.1,/main",
+        "redis+sentinel://:hunter2@127.0.0.1/main/x",
+        "redis+sentinel://127.0.0.1/main?sentinel_password=a&hunter2",
+        "redis+sentinel://127.0.0.1/main?sentinel_password=a#hunter2",
+        "redis+sentinel://127.0.0.1/main?sentinel_password=a@hunter2",
     ];
     for url in urls {
         let error = RedisStore::new(url).unwrap_err();
@@ -85,4 +94,35 @@ fn tls_installs_no_provider_and_uses_one_that_is_installed() {
         let store = RedisStore::new(redis.url().replace("redis:", "rediss:")).unwrap();
         store.ca_file(redis.server.path("ca.pem")).open(&counts()).unwrap();
     });
+}
+
+#[test]
+fn a_client_certificate_is_shown_by_builder_and_by_url() {
+    let redis = Redis::with_tls_and("--tls-ca-cert-file ca.pem --tls-auth-clients yes --requirepass pw");
+    // Of version 1, like the one that Redis's own script makes.
+    redis.server.openssl("req -new -key other.key -subj /CN=app -out app.csr");
+    redis.server.openssl("x509 -req -in app.csr -CA ca.pem -CAkey ca.key -days 2 -out app.pem");
+    let file = |name| redis.server.path(name);
+    let read = |name| std::fs::read(file(name)).unwrap();
+    std::fs::write(file("both.pem"), [read("server.key"), read("server.pem")].concat()).unwrap();
+    let store = |query: &str| {
+        let url = format!("rediss://:pw@127.0.0.1:{}?ca_file=DIRca.pem{query}", redis.server.port);
+        RedisStore::new(url.replace("DIR", file("").to_str().unwrap())).unwrap()
+    };
+    let with = |certificate, key| store("").client_certificate(file(certificate), file(key));
+
+    put(&fenced(&with("app.pem", "other.key"), &counts()), 0, &[("1", "1")]).unwrap();
+    for query in ["&cert_file=DIRapp.pem&key_file=DIRother.key", "&cert_file=DIRboth.pem"] {
+        assert_holds(&store(query).open(&counts()).unwrap(), &[("1", "1")]);
+    }
+    // The server's refusal races with the client's first write.
+    for _ in 0..20 {
+        assert_fails(store("").open(&counts()), ErrorKind::Config, "client certificate");
+        assert_fails(with("other.pem", "other.key").open(&counts()), ErrorKind::Config, "client certificate");
+    }
+    assert_fails(with("server.pem", "other.key").open(&counts()), ErrorKind::Config, "does not belong");
+    assert_fails(with("server.pem", "ca.pem").open(&counts()), ErrorKind::Config, "private key");
+    assert_fails(with("missing.pem", "other.key").open(&counts()), ErrorKind::Config, "missing.pem");
+    let plain = redis.store().client_certificate(file("app.pem"), file("other.key"));
+    assert_fails(plain.open(&counts()), ErrorKind::Config, "rediss://");
 }
