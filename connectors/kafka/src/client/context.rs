@@ -1,5 +1,5 @@
 use std::ops::Range;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use leister_core::{Error, ErrorKind};
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use super::Settings;
+use super::login::{self, Login};
 
 pub(crate) type Consumer = BaseConsumer<Context>;
 
@@ -18,6 +19,8 @@ pub(crate) struct Context {
     settings: Settings,
     /// Why a connection last failed, since a request itself only says that it timed out.
     connection_error: Mutex<Option<String>>,
+    /// Why the last token could not be fetched shows only in the log.
+    is_endpoint_down: AtomicBool,
     undelivered: Mutex<Option<KafkaError>>,
     refusal: Mutex<Option<Refusal>>,
     end_reached: Mutex<Option<i64>>,
@@ -36,7 +39,10 @@ pub(crate) fn create<C: FromClientConfigAndContext<Context>>(
     settings: &Settings,
     own: &[(&str, &str)],
 ) -> Result<C, Error> {
-    settings.config(own)?.create_with_context(Context::new(settings.clone())).map_err(|error| {
+    let login = Login::of(settings).prepare(settings)?;
+    let own: Vec<_> =
+        own.iter().copied().chain(login.iter().map(|(name, value)| (*name, &**value))).collect();
+    settings.config(&own)?.create_with_context(Context::new(settings.clone())).map_err(|error| {
         let message = match error {
             // The error's own text ends with the value, which a misspelt name would not mark as secret.
             KafkaError::ClientConfig(_, cause, name, _) => format!("Kafka property `{name}`: {cause}"),
@@ -51,6 +57,7 @@ impl Context {
         Self {
             settings,
             connection_error: Mutex::default(),
+            is_endpoint_down: AtomicBool::default(),
             undelivered: Mutex::default(),
             refusal: Mutex::default(),
             end_reached: Mutex::default(),
@@ -61,6 +68,7 @@ impl Context {
     pub(super) fn answered(&self) {
         self.settings.has_worked.store(true, Ordering::Relaxed);
         *self.connection_error.lock() = None;
+        self.is_endpoint_down.store(false, Ordering::Relaxed);
     }
 
     /// Why the first message that could not be delivered was not.
@@ -105,10 +113,27 @@ impl Context {
             true => ErrorKind::Unavailable,
             false => ErrorKind::Config,
         };
+        let detail = self.connection_error.lock().as_ref().map(|detail| format!(" ({detail})"));
+        let detail = detail.unwrap_or_default();
+        let mechanism = Login::of(&self.settings);
         let (kind, remedy) = match code {
-            Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
-                (login, "check the `sasl.*` properties")
-            }
+            Some(Code::Authentication | Code::SaslAuthenticationFailed) => match mechanism {
+                Login::Kerberos if login::is_kdc_down(&detail) => {
+                    (ErrorKind::Unavailable, "check that the KDC is up")
+                }
+                Login::Kerberos if detail.contains("No worthy mechs") => (
+                    ErrorKind::Config,
+                    "install SASL's GSSAPI module (on Debian: libsasl2-modules-gssapi-mit)",
+                ),
+                Login::Kerberos => {
+                    (login, "check the ticket with `klist`, and the `sasl.kerberos.*` properties")
+                }
+                Login::OAuth if self.is_endpoint_down.load(Ordering::Relaxed) => {
+                    (ErrorKind::Unavailable, "check that the token endpoint is up")
+                }
+                Login::OAuth => (login, "check the `sasl.oauthbearer.*` properties"),
+                Login::Other => (login, "check the `sasl.*` properties"),
+            },
             Some(Code::SSL) => (login, "check `security.protocol` and the `ssl.*` properties"),
             Some(
                 Code::TopicAuthorizationFailed
@@ -120,6 +145,10 @@ impl Context {
             Some(Code::BadCompression | Code::BadMessage | Code::InvalidMessage | Code::NotImplemented) => {
                 (ErrorKind::Corrupt, "check the partition's log on the broker")
             }
+            // The client says nothing while it retries an endpoint that is slow or overloaded.
+            _ if mechanism == Login::OAuth => {
+                (ErrorKind::Unavailable, "check that the brokers and the token endpoint are up")
+            }
             _ => (ErrorKind::Unavailable, "check that the brokers are up, and `security.protocol`"),
         };
         let cause = match (error, code) {
@@ -127,9 +156,7 @@ impl Context {
             (_, Some(code)) => code.to_string(),
             (other, None) => other.to_string(),
         };
-        let detail = self.connection_error.lock().as_ref().map(|detail| format!(" ({detail})"));
         let brokers = self.settings.brokers();
-        let detail = detail.unwrap_or_default();
         let message = format!("Kafka at {brokers}: cannot {action}: {cause}{detail}; {remedy}");
         Error::new(kind, self.settings.hide_secrets(&message))
     }
@@ -137,10 +164,15 @@ impl Context {
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "OIDC" {
+            self.is_endpoint_down.store(login::is_endpoint_down(message), Ordering::Relaxed);
+        }
         let message = self.settings.hide_secrets(message);
         // Every client is told that the properties for the other kind do not apply to it. A failed connection is
         // logged dozens of times a second in an outage, and our own error gives its cause.
-        if level as u8 <= RDKafkaLogLevel::Warning as u8 && !["CONFWARN", "FAIL"].contains(&facility) {
+        if level as u8 <= RDKafkaLogLevel::Warning as u8
+            && !["CONFWARN", "FAIL", "LIBSASL"].contains(&facility)
+        {
             tracing::warn!(facility, "{message}");
         } else {
             tracing::debug!(facility, "{message}");

@@ -1,6 +1,7 @@
 //! What the Kafka spout and sink share: client settings, errors, and questions to the cluster.
 
 mod context;
+mod login;
 mod native;
 mod settings;
 mod topics;

@@ -78,7 +78,7 @@ impl Feeder {
         }
     }
 
-    fn read_until(&mut self, count: usize) -> anyhow::Result<Vec<KafkaRecord>> {
+    pub fn read_until(&mut self, count: usize) -> anyhow::Result<Vec<KafkaRecord>> {
         let mut records = Vec::new();
         let mut outcome = Ok(());
         eventually("the records have come", || {

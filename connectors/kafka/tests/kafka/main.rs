@@ -11,6 +11,8 @@ mod connecting;
 mod feeder;
 mod formats;
 mod in_a_topology;
+#[cfg(feature = "sasl")]
+mod logins;
 mod losses;
 mod node;
 mod outage;
@@ -21,3 +23,5 @@ mod restore;
 mod sink;
 mod starting;
 mod three_brokers;
+#[cfg(feature = "sasl")]
+mod tokens;
