@@ -39,10 +39,7 @@ pub(super) enum Trust {
     /// `sslmode=prefer` and `require` encrypt, but do not ask who the server is.
     Anyone,
     System,
-    File {
-        path: PathBuf,
-        checks_name: bool,
-    },
+    File(PathBuf),
 }
 
 /// A URL's parameters, sorted by who reads them. The client knows only some of libpq's.
@@ -91,7 +88,7 @@ impl Settings {
     }
 
     pub fn trusting(self, path: PathBuf) -> Self {
-        Self { ssl_modes: &[SslMode::Require], trust: Trust::File { path, checks_name: true }, ..self }
+        Self { ssl_modes: &[SslMode::Require], trust: Trust::File(path), ..self }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -187,14 +184,11 @@ impl Parameters {
                 ));
             }
         };
-        // Unlike libpq, this never goes on in plain text when the certificate fails against the CA file.
+        // Unlike libpq, a CA file always has the host name checked too, and never allows plain text.
         Ok(match self.ca_file.as_deref() {
             None | Some("") => (ssl_modes, trust),
             Some("system") => (&[Require], Trust::System),
-            Some(path) => {
-                let checks_name = !matches!(mode, "require" | "verify-ca");
-                (&[Require], Trust::File { path: path.into(), checks_name })
-            }
+            Some(path) => (&[Require], Trust::File(path.into())),
         })
     }
 }

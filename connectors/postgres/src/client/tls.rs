@@ -29,9 +29,9 @@ pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error>
     let builder = match &settings.trust {
         Trust::Anyone => builder.dangerous().with_custom_certificate_verifier(verifier(None)),
         Trust::System => builder.with_root_certificates(tls::system_roots()),
-        Trust::File { path, checks_name } => {
+        Trust::File(path) => {
             let (roots, certificates) = tls::read_roots(path)?;
-            let ca_file = CaFile { roots, certificates, checks_name: *checks_name };
+            let ca_file = CaFile { roots, certificates };
             builder.dangerous().with_custom_certificate_verifier(verifier(Some(ca_file)))
         }
     };
@@ -76,7 +76,6 @@ struct Verifier {
 struct CaFile {
     roots: RootCertStore,
     certificates: Vec<CertificateDer<'static>>,
-    checks_name: bool,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -91,11 +90,11 @@ impl ServerCertVerifier for Verifier {
         let Some(file) = &self.ca_file else { return Ok(ServerCertVerified::assertion()) };
         let by_web_rules = ParsedCertificate::try_from(own).and_then(|own| {
             verify_server_cert_signed_by_trust_anchor(&own, &file.roots, others, now, self.algorithms.all)?;
-            if file.checks_name { verify_server_name(&own, host) } else { Ok(()) }
+            verify_server_name(&own, host)
         });
         if by_web_rules.is_err() {
             let own = Certificate::parse(own)?;
-            if file.checks_name && !own.is_for(host)? {
+            if !own.is_for(host)? {
                 return Err(CertificateError::NotValidForName.into());
             }
             own.verify_chain(others, &file.certificates, now, self.algorithms.all)?;

@@ -85,7 +85,9 @@ fn certificates_made_as_postgresqls_manual_shows_are_accepted() {
         assert_eq!(outcomes, [false, false, true, true].map(Some));
         for mode in ["require", "verify-ca", "verify-full"] {
             assert!(verifies(&postgres, "db.test", mode, root));
-            assert_eq!(verifies(&postgres, "other.test", mode, root), mode != "verify-full");
+            // `psql` checks the name only under `verify-full`.
+            let query = format!("sslmode={mode}&sslrootcert=FOLDER{root}.crt");
+            assert_eq!(encrypts(&postgres, &url(&postgres, "other.test", &query)), None, "{mode}");
             assert!(!verifies(&postgres, "db.test", mode, "impostor"));
         }
     }
