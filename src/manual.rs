@@ -50,6 +50,7 @@ pages! {
     testing "testing.md";
     time "time.md";
     tutorial "tutorial.md" "embedded" "files" "server";
+    upgrading "upgrading.md";
     verbs "verbs.md";
     views "views.md" "views";
 }
