@@ -1,16 +1,19 @@
 //! Places in S3, HDFS or a folder, for an [`ObjectSpout`](crate::spout::ObjectSpout) or an
-//! [`ObjectSink`](crate::sink::ObjectSink). For another service, implement [`Storage`].
+//! [`ObjectSink`](crate::sink::ObjectSink).
 
 use leister_core::remote::config_error;
 #[cfg(feature = "hdfs")]
 pub use leister_hdfs::Hdfs;
-pub use leister_lake::{Object, Page, Place, Storage, Upload, folder};
+#[doc(hidden)]
+pub use leister_lake::{Object, Page, Storage, Upload};
+pub use leister_lake::{Place, folder};
 #[cfg(feature = "s3")]
 pub use leister_s3::S3;
 
 use crate::Error;
 
 /// Whether a path is a URL for S3 or HDFS.
+#[doc(hidden)]
 pub fn is_url(path: &str) -> bool {
     matches!(path.split_once("://"), Some(("s3" | "s3a" | "hdfs", _)))
 }

@@ -88,7 +88,7 @@ pub struct Page {
     pub next: Option<String>,
 }
 
-/// A path in a [`Storage`]: what a URL such as `s3://bucket/logs/` names.
+/// A path in S3, HDFS or a folder: what a URL such as `s3://bucket/logs/` names.
 #[derive(Clone)]
 pub struct Place {
     storage: Arc<dyn Storage>,
@@ -97,16 +97,19 @@ pub struct Place {
 
 impl Place {
     /// `path` is a key, a folder, or for a spout a prefix or a pattern. It may be empty.
+    #[doc(hidden)]
     pub fn new(storage: Arc<dyn Storage>, path: &str) -> Self {
         Self { storage, path: path.trim_start_matches('/').to_owned() }
     }
 
     /// Where it is.
+    #[doc(hidden)]
     pub fn storage(&self) -> &Arc<dyn Storage> {
         &self.storage
     }
 
     /// The path from the storage's root, with no `/` in front.
+    #[doc(hidden)]
     pub fn path(&self) -> &str {
         &self.path
     }

@@ -91,11 +91,13 @@ impl Flags {
     }
 
     /// Whether this process prints and serves. With `--cluster`, only process 0 does.
+    #[doc(hidden)]
     pub fn leads(&self) -> bool {
         self.process.unwrap_or(0) == 0
     }
 
     /// The server's settings if this process serves, so that a program can [bind](ServerConfig::bind) a further port.
+    #[doc(hidden)]
     pub fn server_config(&self) -> anyhow::Result<Option<ServerConfig>> {
         self.server(None)
     }

@@ -93,7 +93,7 @@ impl<'a> Program<'a> {
         Self { configure_server: Box::new(change), ..self }
     }
 
-    /// Calls this once the topology has started, such as to open a port of your own. An error stops the program.
+    /// Calls this once the topology has started. An error stops the program.
     pub fn on_start(self, started: impl FnOnce(&Running) -> anyhow::Result<()> + 'a) -> Self {
         Self { on_start: Box::new(started), ..self }
     }

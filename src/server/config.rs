@@ -128,6 +128,7 @@ impl ServerConfig {
     /// let length = |word: String| async move { Ok(Answer::new(format!("[[{}]]", word.len()), 0)) };
     /// let server = ServerConfig::new().function("length", length);
     /// ```
+    #[doc(hidden)]
     pub fn function<F>(
         mut self,
         name: impl Into<String>,

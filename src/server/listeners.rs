@@ -76,6 +76,7 @@ impl ServerConfig {
     /// assert!(port.admits(b"s3cret") && !port.admits(b"guess"));
     /// # anyhow::Ok(())
     /// ```
+    #[doc(hidden)]
     pub fn bind(&self, protocol: &'static str, addr: &str) -> Result<Port, Error> {
         let address = Address::resolve(protocol, addr)?;
         address.check_guarded(self)?;

@@ -28,6 +28,7 @@ pub(crate) use listeners::Listeners;
 #[cfg(feature = "cli")]
 pub(crate) use listeners::is_loopback;
 pub use mount::{Routes, RoutesBody};
+#[doc(hidden)]
 pub use port::Port;
 pub(crate) use thread::Server;
 

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use super::access::Access;
 
 /// A bound port, with the server's token and certificate. [`ServerConfig::bind`](super::ServerConfig::bind) makes one.
+#[doc(hidden)]
 pub struct Port {
     pub(super) listener: TcpListener,
     pub(super) access: Access,
