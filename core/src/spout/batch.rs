@@ -27,6 +27,7 @@ pub struct Batch<T> {
 /// What a spout put in a [`Batch`].
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Cut<T> {
     /// The pieces, in the order added.
     pub pieces: Vec<Piece<T>>,
@@ -83,6 +84,7 @@ impl<T: Send + 'static> Batch<T> {
     }
 
     /// How far the partitions have got in event time. `None` if no watermark follows this spout.
+    #[doc(hidden)]
     pub fn pace(&self) -> Option<Arc<Pace>> {
         self.pace.clone()
     }
@@ -166,6 +168,7 @@ impl<T: Send + 'static> Batch<T> {
     }
 
     /// What was put in the batch.
+    #[doc(hidden)]
     pub fn into_cut(self) -> Cut<T> {
         self.cut
     }

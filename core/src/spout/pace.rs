@@ -20,6 +20,7 @@ const MAX_DOUBLINGS: u32 = 6;
 /// How far a spout's partitions have got in event time. A spout that chooses which partitions to read can use it to
 /// keep them together, so that few tuples wait for the watermark. [`Batch::pace`](super::Batch::pace) gives it.
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct Pace {
     whole: Gauge,
     partitions: BTreeMap<Arc<str>, Partition>,

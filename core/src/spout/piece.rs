@@ -44,16 +44,19 @@ impl<T> Piece<T> {
     }
 
     /// How many records it holds.
+    #[doc(hidden)]
     pub fn records(&self) -> usize {
         self.records
     }
 
     /// What [`bytes`](Self::bytes) has set.
+    #[doc(hidden)]
     pub fn size(&self) -> usize {
         self.bytes
     }
 
     /// What [`at`](Self::at) has set.
+    #[doc(hidden)]
     pub fn origin(&self) -> Option<(&str, u64)> {
         self.origin.as_ref().map(|(source, first)| (&**source, *first))
     }

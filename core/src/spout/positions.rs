@@ -52,11 +52,13 @@ impl Positions {
     }
 
     /// Adds the moves of a later batch to these moves.
+    #[doc(hidden)]
     pub fn follow_with(&mut self, later: &Positions) {
         self.0.extend(later.0.clone());
     }
 
     /// Sets a position that is already JSON. `None` forgets the partition.
+    #[doc(hidden)]
     pub fn set_json(&mut self, partition: &str, json: Option<String>) {
         self.0.insert(partition.to_owned(), json);
     }

@@ -15,6 +15,7 @@ pub struct Estimate {
 /// Divides a batch's room among partitions, so that they get to about the same event time.
 /// [`Pace::shares`](super::Pace::shares) makes it.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Shares {
     /// Earliest first, each with the caller's number for it.
     readers: Vec<(usize, Estimate)>,

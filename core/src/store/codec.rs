@@ -52,6 +52,7 @@ impl Codec {
 
     /// Reads a value back with a seed.
     #[inline]
+    #[doc(hidden)]
     pub fn decode_with<'de, S: DeserializeSeed<'de>>(
         self,
         seed: S,
