@@ -166,7 +166,7 @@ fn main() -> anyhow::Result<ExitCode> {
             })
         }
         #[cfg(not(feature = "kafka"))]
-        Some(_) => return Err(leister::cli::missing_feature("kafka")),
+        Some(_) => anyhow::bail!("this build has no Kafka; build it with `--features kafka`"),
     };
     Program::new(&flags, topology).report(bad).run()
 }

@@ -25,6 +25,7 @@ impl Config {
     /// assert_eq!(config.stored_description("sum")?.as_deref(), Some("in euros"));
     /// # anyhow::Ok(())
     /// ```
+    #[doc(hidden)]
     pub fn stored_description(&self, topology: &str) -> Result<Option<String>, Error> {
         #[cfg(feature = "checkpoints")]
         if let Some(url) = &self.checkpoints {

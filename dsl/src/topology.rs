@@ -138,6 +138,7 @@ impl Topology {
     ///
     /// `replaces` is the text that the program has found, by `Config::stored_description`. If the data has neither text,
     /// the start is refused.
+    #[doc(hidden)]
     pub fn describe(&self, description: &str, replaces: Option<&str>) -> &Self {
         let declarations = &mut self.plan().declarations;
         declarations.description = Some(description.to_owned());

@@ -27,9 +27,12 @@ mod serving;
 mod signals;
 mod store;
 
+#[doc(hidden)]
 pub use features::missing_feature;
 pub use files::{FileFlags, parse_lines};
 pub use flags::Flags;
+#[doc(hidden)]
 pub use output::{note, print, show_warnings};
 pub use program::{Program, run};
+#[doc(hidden)]
 pub use store::store_at;

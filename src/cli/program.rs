@@ -73,12 +73,14 @@ impl<'a> Program<'a> {
     }
 
     /// Like [`report`](Self::report), for messages in your own words.
+    #[doc(hidden)]
     pub fn report_messages(mut self, messages: Stream<String>) -> Self {
         self.messages.push(messages);
         self
     }
 
     /// Where `--serve` serves Thrift if there is no `--thrift` and no token. By default it serves none.
+    #[doc(hidden)]
     pub fn default_thrift(self, address: impl Into<String>) -> Self {
         Self { default_thrift: Some(address.into()), ..self }
     }
@@ -99,6 +101,7 @@ impl<'a> Program<'a> {
     }
 
     /// Ends with a line on standard error, made from the last figures and the number of messages reported.
+    #[doc(hidden)]
     pub fn summary(self, line: impl FnOnce(&Metrics, u64) -> String + 'a) -> Self {
         Self { summary: Some(Box::new(line)), ..self }
     }

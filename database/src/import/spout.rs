@@ -54,6 +54,7 @@ impl<T: 'static> TableSpout<T> {
     }
 
     /// The same for rows whose type is known only at run time. The table must have all of the seed's fields.
+    #[doc(hidden)]
     pub fn with_seed(
         database: impl Database,
         table: impl Into<String>,

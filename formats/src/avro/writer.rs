@@ -15,6 +15,7 @@ use crate::schema::{DataType, Field, Schema};
 
 impl Schema {
     /// The schema as Avro's JSON. What a name may not hold there becomes `_`.
+    #[doc(hidden)]
     pub fn to_avro(&self) -> Result<String, Error> {
         let json = self.check().map(|()| record("Row", &self.fields).to_string());
         let valid = json.and_then(|json| Types::parse(&json).map(|_| json));

@@ -62,6 +62,7 @@ impl PostgresCdcSpout<()> {
     }
 
     /// The same for rows whose type is known only at run time. The table must have all of the seed's fields.
+    #[doc(hidden)]
     pub fn with_seed<S: RecordSeed>(
         database: PostgresStore,
         table: impl Into<String>,
