@@ -10,6 +10,6 @@ mod spout;
 mod storage;
 
 pub use folder::folder;
-pub use sink::{ObjectSink, Partition};
+pub use sink::{ObjectSink, PartitionPath};
 pub use spout::ObjectSpout;
 pub use storage::{Object, Page, Place, Storage, Upload};

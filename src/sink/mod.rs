@@ -10,6 +10,6 @@ pub use leister_files::StdoutSink;
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaMessage, KafkaSink};
 #[cfg(feature = "files")]
-pub use leister_lake::{ObjectSink, Partition};
+pub use leister_lake::{ObjectSink, PartitionPath};
 #[cfg(feature = "postgres")]
 pub use leister_postgres::{PostgresChangeSink, PostgresSink};

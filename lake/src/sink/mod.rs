@@ -27,7 +27,7 @@ use leister_formats::{Encoded, RowEncoder, WriteFormat};
 use serde::Serialize;
 
 use crate::storage::Place;
-pub use partition::Partition;
+pub use partition::PartitionPath;
 use partition::{Period, Rule};
 use publisher::Publisher;
 use settings::Settings;
@@ -103,7 +103,7 @@ impl<T: Serialize + 'static> ObjectSink<T> {
 
     /// Puts each row in the folder `name=value`, below those of earlier calls. The row is still written whole.
     ///
-    /// Text stands as [`Partition::push`] has it, `None` as [`Partition::push_null`], and any other value as JSON.
+    /// Text stands as [`PartitionPath::push`] has it, `None` as [`PartitionPath::push_null`], and any other value as JSON.
     #[must_use]
     pub fn partition_by<V: Serialize>(
         self,
@@ -138,7 +138,7 @@ impl<T: Serialize + 'static> ObjectSink<T> {
     #[must_use]
     pub fn partition_with(
         mut self,
-        rule: impl Fn(&T, &mut Partition) -> anyhow::Result<()> + Send + Sync + 'static,
+        rule: impl Fn(&T, &mut PartitionPath) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Self {
         self.rules.push(Box::new(rule));
         self

@@ -21,11 +21,11 @@ const MAX_NAME: usize = 255;
 /// A `~` and 32 hex digits.
 const HASH_LENGTH: usize = 33;
 
-pub(super) type Rule<T> = Box<dyn Fn(&T, &mut Partition) -> anyhow::Result<()> + Send + Sync>;
+pub(super) type Rule<T> = Box<dyn Fn(&T, &mut PartitionPath) -> anyhow::Result<()> + Send + Sync>;
 
 /// The folders of one row, such as `day=2026-03-01/country=NO/`, while they are being named.
 #[derive(Debug)]
-pub struct Partition {
+pub struct PartitionPath {
     group: Group,
     zone: TimeZone,
     /// The last period that was named, since the next row is likely to share it.
@@ -47,7 +47,7 @@ pub(super) enum Period {
     Hour,
 }
 
-impl Partition {
+impl PartitionPath {
     /// Adds the folder `name=value`. Whatever the value is, that stays one folder.
     ///
     /// Control characters and `"#%'*/:=?[\]^{` are written as `%XX`. An empty value counts as null. A folder's name
@@ -154,7 +154,8 @@ pub(super) fn group<'a, T>(
     rules: &[Rule<T>],
     zone: TimeZone,
 ) -> anyhow::Result<(Vec<Group>, Vec<Vec<&'a T>>)> {
-    let mut partition = Partition { group: Group { path: String::new(), end: i64::MAX }, zone, period: None };
+    let mut partition =
+        PartitionPath { group: Group { path: String::new(), end: i64::MAX }, zone, period: None };
     if rules.is_empty() && !rows.is_empty() {
         return Ok((vec![partition.group], vec![rows.iter().collect()]));
     }
