@@ -36,7 +36,7 @@ use crate::seed::{Given, Place, RecordSeed, Seed, Typed};
 ///
 /// let format = Format::<Sale>::csv().separator(b';').decimal_mark(',');
 /// let archive = FileSpout::new("sales/", format.clone());
-/// let today = StdinSpout::with_format(format);
+/// let today = StdinSpout::lines().decode(format);
 /// ```
 pub struct Format<T> {
     pub(crate) records: Records<T>,

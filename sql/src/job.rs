@@ -102,13 +102,13 @@ impl Job {
     }
 
     /// Whether the end of the input leaves open the windows that the watermark has not passed. By default it closes them.
-    pub fn resumable(mut self, resumable: bool) -> Self {
+    pub fn resumable(&mut self, resumable: bool) -> &mut Self {
         self.mode.resumable = resumable;
         self
     }
 
     /// Whether files, topics and databases are followed. By default they are read to their end.
-    pub fn follow(mut self, follow: bool) -> Self {
+    pub fn follow(&mut self, follow: bool) -> &mut Self {
         self.mode.follow = follow;
         self
     }

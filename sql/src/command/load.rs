@@ -31,7 +31,8 @@ pub(super) fn load(path: &Path, name: &str, mode: Mode, config: &Config) -> anyh
     let file = path.display().to_string();
     let text = read(path).with_context(|| format!("cannot read the job {file}"))?;
     let topology = Topology::new(name);
-    let mut job = Job::new(&topology)?.follow(mode.follow).resumable(mode.resumable);
+    let mut job = Job::new(&topology)?;
+    job.follow(mode.follow).resumable(mode.resumable);
     job.file.clone_from(&file);
     job.execute(&text)?;
     let Views { script, built, reader } = job.build_for(config)?;

@@ -19,8 +19,8 @@ pub(super) struct Options {
     #[arg(long)]
     format: Option<Format>,
     /// Tells this job from others that use the same Redis, database or Kafka
-    #[arg(long, default_value = DEFAULT_NAME)]
-    name: String,
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME)]
+    topology: String,
     /// The end of the input closes no window, as more will come
     #[arg(long)]
     resumable: bool,
@@ -34,7 +34,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let flags = &options.flags;
     let mode = Mode { follow: flags.serve, resumable: options.resumable };
     let Loaded { file, script, reader, topology, .. } =
-        load(&options.job, &options.name, mode, &flags.config()?)?;
+        load(&options.job, &options.topology, mode, &flags.config()?)?;
     anyhow::ensure!(
         !script.outputs.is_empty() || !script.selects.is_empty(),
         "{file} has nothing to run; add a SELECT, a MATERIALIZED VIEW or an INSERT INTO"

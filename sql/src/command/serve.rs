@@ -21,7 +21,7 @@ pub(super) struct Options {
     pg: Option<String>,
     /// The longest that a query may take [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..), help_heading = "Serving")]
-    query_seconds: Option<u32>,
+    query_timeout: Option<u32>,
     /// The most memory that a query may take [default: 512]
     #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..), help_heading = "Serving")]
     query_memory: Option<u32>,
@@ -34,7 +34,7 @@ impl Options {
     fn limits(&self) -> Limits {
         let Limits { time, bytes, rows } = Limits::DEFAULT;
         Limits {
-            time: self.query_seconds.map_or(time, |seconds| Duration::from_secs(seconds.into())),
+            time: self.query_timeout.map_or(time, |seconds| Duration::from_secs(seconds.into())),
             bytes: self.query_memory.map_or(bytes, |mib| (mib as usize).saturating_mul(1 << 20)),
             rows: self.query_rows.map_or(rows, |rows| rows as usize),
         }

@@ -22,7 +22,7 @@ impl Limits {
 
     pub(super) fn past_time(&self) -> Failure {
         let mistake = Mistake::new(format_args!("the query has taken more than {:?}", self.time));
-        Cause::Timeout.with(mistake.help("keep its result in a MATERIALIZED VIEW, or raise --query-seconds"))
+        Cause::Timeout.with(mistake.help("keep its result in a MATERIALIZED VIEW, or raise --query-timeout"))
     }
 
     pub(crate) fn past_memory(&self) -> Failure {

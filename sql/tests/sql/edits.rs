@@ -196,7 +196,7 @@ fn input_that_cannot_be_read_again_fills_no_new_view() {
 
 #[test]
 fn a_job_keeps_to_the_data_of_its_name() {
-    let shop = Shop::in_store("--name shop --data-dir {}", TOTALS);
+    let shop = Shop::in_store("--topology shop --data-dir {}", TOTALS);
     run(&shop.folder, &format!("{SALES}{TOTALS}"), &shop.store.replace("shop", "other"))
         .refused("belongs to topology \"shop\"");
 }

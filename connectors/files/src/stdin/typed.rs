@@ -15,7 +15,7 @@ use super::StdinSpout;
 /// use leister::format::Format;
 /// use leister::spout::StdinSpout;
 ///
-/// let pairs = StdinSpout::with_format(Format::<(String, u64)>::csv().without_header());
+/// let pairs = StdinSpout::lines().decode(Format::<(String, u64)>::csv().without_header());
 /// ```
 pub struct TypedStdinSpout<T> {
     spout: StdinSpout,
@@ -25,11 +25,6 @@ pub struct TypedStdinSpout<T> {
 }
 
 impl StdinSpout {
-    /// The records of standard input, up to its end.
-    pub fn with_format<T>(format: Format<T>) -> TypedStdinSpout<T> {
-        Self::lines().decode(format)
-    }
-
     /// Reads the same stream in this format, whose options take the place of the spout's.
     pub fn decode<T>(self, format: Format<T>) -> TypedStdinSpout<T> {
         TypedStdinSpout { spout: self, format, decoder: Arc::default() }

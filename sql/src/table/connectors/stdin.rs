@@ -17,7 +17,7 @@ pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
 
 impl Open for Stdin {
     fn open<T: Send + 'static>(&self, format: Format<T>, reading: &Reading<'_>) -> Spouted<T> {
-        reading.spout(StdinSpout::with_format(format))
+        reading.spout(StdinSpout::lines().decode(format))
     }
 }
 

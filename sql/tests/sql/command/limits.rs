@@ -56,7 +56,7 @@ fn what_is_too_large_or_too_deep_is_refused_and_the_job_goes_on() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_query_that_takes_too_long_stops_working() {
-    let shop = Shop::with(3000, "--query-seconds 2");
+    let shop = Shop::with(3000, "--query-timeout 2");
     // The job's processor time, in hundredths of a second.
     let ticks = || -> u64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", shop.job.child.id())).unwrap();

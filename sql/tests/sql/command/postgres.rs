@@ -84,7 +84,7 @@ async fn binary_values_come_back_as_they_were_sent() {
 #[tokio::test]
 async fn queries_are_cancelled_and_connections_limited() {
     const ENDLESS: &str = "SELECT MAX(a.id + b.id + c.id + d.id) FROM every a, every b, every c, every d";
-    let shop = Shop::with(1000, "--query-seconds 100000");
+    let shop = Shop::with(1000, "--query-timeout 100000");
     let client = connect(&shop).await.unwrap();
     let cancelling = async {
         loop {

@@ -68,8 +68,8 @@ impl Run {
                 job.table(name, &timed, topology.new_stream(name, spout.clone()))?;
             }
             job.changing_table("c", COLUMNS, topology.new_stream("c", spouts.changing.clone()))?;
-            job.execute(&text)?;
-            job.resumable(resumable).build()?.changes("result")?.sink("result", sink.clone());
+            job.execute(&text)?.resumable(resumable);
+            job.build()?.changes("result")?.sink("result", sink.clone());
             Ok(())
         }
     }
