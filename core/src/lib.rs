@@ -1,5 +1,7 @@
 //! What a connector for Leister needs: errors, text, time, and the [spout], [store] and [sink] traits.
 //!
+//! Only the paths under `leister` and `leister_sql` are promised to stay. This crate's may change in any release.
+//!
 //! A job depends on `leister`, which re-exports all of this but the helpers for connectors: [remote], and
 //! `bridge` and `tls` under the features of those names.
 

@@ -1,5 +1,7 @@
 //! What Leister's spouts for SQL databases share: rows as text, their decoding by serde, and the import of a table.
 //!
+//! Only the paths under `leister` and `leister_sql` are promised to stay. This crate's may change in any release.
+//!
 //! A connector implements [`Database`] and [`Connection`], and [`TableSpout`] does the rest. A job depends on `leister`,
 //! which re-exports the spout.
 

@@ -1,5 +1,7 @@
 //! Lines, CSV, JSON, Parquet and Avro for Leister's connectors, over bytes or any reader.
 //!
+//! Only the paths under `leister` and `leister_sql` are promised to stay. This crate's may change in any release.
+//!
 //! A spout's thread [splits](Splitter) a stream, perhaps [decompressed](decompress), into runs of whole records without
 //! decoding them. A worker then [decodes](Chunk::decode) each run. A [`BlockReader`] does the same
 //! for Parquet and Avro, and a [`RowEncoder`] goes the other way.

@@ -1,5 +1,7 @@
 //! Leister's spout and sink for object stores and distributed file systems.
 //!
+//! Only the paths under `leister` and `leister_sql` are promised to stay. This crate's may change in any release.
+//!
 //! They work on any [`Storage`], which a connector implements for its service.
 
 mod folder;
