@@ -71,6 +71,14 @@ pub(super) fn repeat<T: Send + 'static>(
 
 /// What is left to read up to `end`, from the positions that earlier batches of history have set.
 pub(super) fn history(selection: &Selection, ledger: &Ledger, end: &Positions) -> Result<Vec<Task>, Error> {
+    let mut read = end.iter().filter_map(|(partition, json)| json.and(Some(partition)));
+    if let Some(partition) = read.find(|partition| Part::named(partition).is_none()) {
+        let message = format!(
+            "a state is to be filled from history, but the job has read {partition} as a local file, and now reads \
+             objects; drop that state"
+        );
+        return Err(Error::new(ErrorKind::Input, message));
+    }
     let mut tasks = Vec::new();
     for entry in position::parse(end) {
         let (part, Some(end)) = entry? else { continue };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use harness::sinks::assert_fails;
 use leister::ErrorKind;
 use leister::spout::{ObjectSpout, Spout};
 
@@ -119,6 +120,17 @@ fn history_is_read_again_up_to_the_positions_and_through_a_restart() {
         }
     }
     assert_eq!(joined(again), read);
+}
+
+#[test]
+fn history_that_has_local_files_is_refused() {
+    let memory = Memory::with(&[("in/a", "a")]);
+    let mut job = Driver::new(|| memory.lines("in/"));
+    job.until(|_, lines| lines.len() == 1).unwrap();
+    job.positions.set("old/a.txt", &1).unwrap();
+    let mut history = Driver::new(|| memory.lines("in/"));
+    let outcome = history.ask(|spout, batch| spout.reread_batch(&job.positions, batch)).map(drop);
+    assert_fails(outcome, ErrorKind::Input, &["old/a.txt as a local file"]);
 }
 
 #[test]

@@ -42,6 +42,13 @@ impl<T: Send + 'static> History<T> {
             reached.iter().map(|file| (&file.partition, file.position.read)).collect();
         let mut files = Vec::new();
         for (partition, _) in end.iter() {
+            if partition.contains("://") {
+                let message = format!(
+                    "a state is to be filled from history, but the job has read {partition} as an object, and now reads \
+                     local files; drop that state"
+                );
+                return Err(Error::new(ErrorKind::Input, message));
+            }
             files.extend(end.get(partition)?.map(|position| Tracked::stored(partition, position)));
         }
         let ends: Vec<Position> = files.iter().map(|file| file.position.clone()).collect();

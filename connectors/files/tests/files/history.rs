@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use harness::sinks::assert_fails;
-use leister::ErrorKind;
 use leister::prelude::*;
+use leister::spout::{Batch, Positions, Spout};
 use leister::testing::{Driver, Fault};
+use leister::{Error, ErrorKind};
 
 fn lines(numbers: std::ops::Range<u64>) -> String {
     numbers.map(|number| format!("{number}\n")).collect()
@@ -58,4 +59,16 @@ fn a_file_that_is_gone_stops_the_fill() {
     fs::remove_file(path.join("a")).unwrap();
     driver.restart_with(Driver::config(), |it| sums(it, path, &["old", "new"])).unwrap();
     assert_fails(driver.run(), ErrorKind::Input, &["put the file back"]);
+}
+
+#[test]
+fn history_that_has_objects_is_refused() {
+    let folder = crate::driver::Folder::new();
+    folder.write("a", "1\n");
+    let mut driver = crate::driver::Driver::new(folder.lines());
+    let mut end = Positions::new();
+    end.set("s3://bucket/a", &1).unwrap();
+    let mut batch = Batch::new(1, Default::default(), 10, 1000);
+    let outcome = driver.spout.reread_batch(&end, &mut batch).map_err(Error::from);
+    assert_fails(outcome, ErrorKind::Input, &["s3://bucket/a as an object"]);
 }
