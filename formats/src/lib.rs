@@ -85,7 +85,7 @@ mod words;
 mod write;
 
 pub use self::csv::header::{HEADER_BYTES, Layout, NoHeader};
-pub use self::csv::writer::{CsvWriter, Encoded};
+pub use self::csv::writer::{CsvWriter, Encoded, is_formula};
 pub use blocks::BlockReader;
 pub use chunk::{Chunk, RecordDecoder};
 pub use format::Format;

@@ -111,15 +111,7 @@ impl CsvWriter {
 
     /// Puts an apostrophe before text that a spreadsheet would run.
     fn defuse<'a>(&self, mut text: Cow<'a, str>) -> Cow<'a, str> {
-        let opens_formula = text.starts_with(['\t', '\r', '\n'])
-            || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        // Decimal types serialize as text.
-        let is_negative_number = || {
-            let digits = text.strip_prefix('-').unwrap_or_default();
-            digits == "Infinity"
-                || !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
-        };
-        if opens_formula && !self.allow_formulas && !is_negative_number() {
+        if !self.allow_formulas && is_formula(&text) {
             text.to_mut().insert(0, '\'');
         }
         text
@@ -152,4 +144,17 @@ impl<'de> Visitor<'de> for Fields<'_> {
         }
         Ok(cells)
     }
+}
+
+/// Whether a spreadsheet would run this text.
+pub fn is_formula(text: &str) -> bool {
+    let opens_formula = text.starts_with(['\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    // Decimal types serialize as text.
+    let is_negative_number = || {
+        let digits = text.strip_prefix('-').unwrap_or_default();
+        digits == "Infinity"
+            || !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    };
+    opens_formula && !is_negative_number()
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use leister_formats::is_formula;
 use unicode_width::UnicodeWidthStr;
 
 use crate::read::{Heading, Kind, Texts, write_json};
@@ -57,10 +58,7 @@ impl Format {
 
 /// Empty text is quoted, so that it differs from NULL. What a spreadsheet would run gets a `'`, as in the file sinks.
 fn csv_field(text: &str, kind: Kind) -> String {
-    let is_formula = kind == Kind::Text
-        && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
-        && text.parse::<f64>().is_err();
-    let mark = if is_formula { "'" } else { "" };
+    let mark = if kind == Kind::Text && is_formula(text) { "'" } else { "" };
     if text.is_empty() || text.contains([',', '"', '\n', '\r']) {
         format!("\"{mark}{}\"", text.replace('"', "\"\""))
     } else {
@@ -99,4 +97,18 @@ fn table(headings: &[Heading], rows: impl Iterator<Item = Texts>, out: &mut dyn 
     writeln!(out, "{}", Vec::from_iter(widths.iter().map(|width| "-".repeat(width + 2))).join("+"))?;
     rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))?;
     writeln!(out, "({} {})", rows.len(), if rows.len() == 1 { "row" } else { "rows" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_sinks_mark_as_a_formula_is_marked() {
+        for text in ["=1", "\u{a0}=1", "＝1", "+1"] {
+            assert_eq!(csv_field(text, Kind::Text), format!("'{text}"));
+        }
+        assert_eq!(csv_field("\n=1", Kind::Text), "\"'\n=1\"");
+        assert_eq!(csv_field("-1.5", Kind::Text), "-1.5");
+    }
 }
