@@ -43,9 +43,7 @@ impl Config {
             return in_store(&**store, topology);
         }
         #[cfg(feature = "embedded")]
-        if let Some(dir) =
-            self.data_dir.as_ref().filter(|dir| dir.read_dir().is_ok_and(|mut files| files.next().is_some()))
-        {
+        if let Some(dir) = self.data_dir.as_ref().filter(|dir| crate::store::embedded::holds_data(dir)) {
             return in_store(&crate::store::EmbeddedStore::open_read_only(dir)?, topology);
         }
         Ok(None)
@@ -55,4 +53,16 @@ impl Config {
 fn in_store(store: &dyn Store, topology: &str) -> Result<Option<String>, Error> {
     let (head, _) = Head::read(&*store.open(&MapSpec::log(topology).read_only())?)?;
     Ok(head.and_then(|head| head.description))
+}
+
+#[cfg(all(test, feature = "embedded"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fresh_volume_has_no_description() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::create_dir(dir.path().join("lost+found")).unwrap();
+        assert_eq!(Config::new().data_dir(dir.path()).stored_description("sum").unwrap(), None);
+    }
 }

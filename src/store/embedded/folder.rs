@@ -18,6 +18,10 @@ const LOCK: &str = "leister.lock";
 pub const NEW: &str = "leister.new";
 pub const BACKUP: &str = "leister.unfinished-backup";
 
+pub fn holds_data(folder: &Path) -> bool {
+    folder.join(DATA).exists()
+}
+
 pub struct Folder {
     path: PathBuf,
     lock: Option<File>,
@@ -61,7 +65,7 @@ impl Folder {
         let check_is_empty = || {
             let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
             // A folder may be writable and yet not list its files.
-            if entries.any(|entry| entry.file_name() != LOCK) || path.join(DATA).exists() {
+            if entries.any(|entry| entry.file_name() != LOCK) || holds_data(path) {
                 return Err(refusal(path, "is not empty; back up to a new or empty folder"));
             }
             Ok(())

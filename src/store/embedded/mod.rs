@@ -43,6 +43,7 @@ use self::database::Database;
 use self::disk::Disk;
 use self::error::Result;
 use self::folder::Folder;
+pub(crate) use self::folder::holds_data;
 use self::map::EmbeddedMap;
 use self::policy::Policy;
 use self::shared::Shared;
