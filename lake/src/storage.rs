@@ -96,7 +96,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// `path` is a key, a folder, or for a spout a prefix or a pattern. It may be empty.
+    /// `path` is a key, a folder, or for a spout a pattern. It may be empty.
     #[doc(hidden)]
     pub fn new(storage: Arc<dyn Storage>, path: &str) -> Self {
         Self { storage, path: path.trim_start_matches('/').to_owned() }

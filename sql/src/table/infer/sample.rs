@@ -73,10 +73,7 @@ pub(super) fn oldest(local: Option<&str>, place: &Place) -> anyhow::Result<File>
             |part: &Path| pattern.as_ref().is_some_and(|pattern| pattern.matches_path_with(part, GLOB));
         it.key == path || Path::new(&it.key).ancestors().any(matches)
     };
-    // A URL that names no object and no folder is a prefix.
-    if local.is_some() || prefix != path || objects.iter().any(is_named) {
-        objects.retain(is_named);
-    }
+    objects.retain(|it| path.is_empty() || is_named(it));
     // Unlike the time of its last change, a file's birth stays.
     let birth = |it: &Object| {
         let metadata = local.and_then(|_| std::fs::metadata(storage.root() + &it.key).ok());
@@ -84,4 +81,23 @@ pub(super) fn oldest(local: Option<&str>, place: &Place) -> anyhow::Result<File>
     };
     let object = objects.into_iter().min_by_key(|it| (birth(it), it.key.clone()));
     Ok(File { object: object.context("its path has no file yet")?, storage })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_no_prefix() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |name: &str| {
+            std::fs::create_dir(dir.path().join(name)).unwrap();
+            std::fs::write(dir.path().join(name).join("x.csv"), "a\n1\n").unwrap();
+        };
+        let place = Place::new(folder(dir.path()).storage().clone(), "logs");
+        write("logs-old");
+        assert_eq!(oldest(None, &place).err().unwrap().to_string(), "its path has no file yet");
+        write("logs");
+        assert_eq!(oldest(None, &place).unwrap().object.key, "logs/x.csv");
+    }
 }
