@@ -2,6 +2,8 @@
 //! [`ObjectSink`](crate::sink::ObjectSink).
 
 use leister_core::remote::config_error;
+#[doc(hidden)]
+pub use leister_core::remote::local_path;
 #[cfg(feature = "hdfs")]
 pub use leister_hdfs::Hdfs;
 #[doc(hidden)]
@@ -22,16 +24,17 @@ pub fn is_url(path: &str) -> bool {
 ///
 /// Settings and credentials come from each system's usual places. Nothing is contacted yet.
 pub fn place(url: &str) -> Result<Place, Error> {
+    if let Some(path) = local_path(url)? {
+        return Ok(folder(path));
+    }
     let lacks = |name| config_error(format_args!("`{name}://` needs a build with the feature `{name}`"));
     match url.split_once("://") {
         #[cfg(feature = "s3")]
         Some(("s3" | "s3a", _)) => leister_s3::place(url),
         #[cfg(feature = "hdfs")]
         Some(("hdfs", _)) => leister_hdfs::place(url),
-        Some(("file", path)) if path.starts_with('/') => Ok(leister_lake::folder(path)),
         Some((scheme, _)) if is_url(url) => Err(lacks(scheme.trim_end_matches('a'))),
         // It is not repeated, since it may hold a password.
-        Some(_) => Err(config_error("a place is a folder, or starts with `s3://`, `hdfs://` or `file:///`")),
-        None => Ok(leister_lake::folder(url)),
+        _ => Err(config_error("a place is a folder, or starts with `s3://`, `hdfs://` or `file:///`")),
     }
 }

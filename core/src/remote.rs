@@ -47,6 +47,16 @@ pub fn check_credentials(url: &str) -> Result<(), Error> {
     }
 }
 
+/// The path that a plain path or `file:///PATH` names, with no escapes. `None` for any other URL.
+pub fn local_path(url: &str) -> Result<Option<&str>, Error> {
+    match url.split_once("://") {
+        Some(("file", path)) if path.starts_with('/') => Ok(Some(path)),
+        Some(("file", _)) => Err(config_error("a local URL is `file:///PATH`, with no host")),
+        Some(_) => Ok(None),
+        None => Ok(Some(url)),
+    }
+}
+
 /// Refuses a name that [`MapSpec::name`] does not allow, so that the rest need no escaping.
 pub fn check_name(name: &str) -> Result<(), Error> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use leister_core::remote::{config_error, local_path};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
@@ -15,7 +16,7 @@ use crate::{Error, ErrorKind};
 
 /// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
 pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
-    let backend = match url.starts_with("s3://") {
+    let backend = match matches!(url.split_once("://"), Some(("s3" | "s3a", _))) {
         true => Backend::s3(url),
         false => folder_at(url).and_then(Backend::folder),
     };
@@ -24,20 +25,14 @@ pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
 
 /// The folder that a URL or a plain path names.
 pub(crate) fn folder_at(url: &str) -> Result<PathBuf, Error> {
-    match url.split_once("://") {
-        Some(("file", _)) => {
-            let url = url::Url::parse(url).ok().filter(|url| url.query().or(url.fragment()).is_none());
-            let path = url.and_then(|url| url.to_file_path().ok());
-            path.ok_or_else(|| wrong("a folder's URL is `file:///PATH`, with `?` and `#` escaped"))
+    match local_path(url)? {
+        Some("") => Err(config_error("the place is empty")),
+        Some(path) => Ok(path.into()),
+        None => {
+            let scheme = url.split_once("://").unwrap_or_default().0;
+            Err(config_error(format_args!("`{scheme}://` is not known; use `file://` or `s3://`")))
         }
-        Some((scheme, _)) => Err(wrong(format_args!("`{scheme}://` is not known; use `file://` or `s3://`"))),
-        None if url.is_empty() => Err(wrong("the place is empty")),
-        None => Ok(url.into()),
     }
-}
-
-fn wrong(cause: impl Display) -> Error {
-    Error::new(ErrorKind::Config, cause)
 }
 
 struct Backend {
@@ -51,7 +46,8 @@ struct Backend {
 
 impl Backend {
     fn folder(path: PathBuf) -> Result<Self, Error> {
-        let refuse = |cause: &dyn Display| wrong(format_args!("the folder {}: {cause}", path.display()));
+        let refuse =
+            |cause: &dyn Display| config_error(format_args!("the folder {}: {cause}", path.display()));
         let absolute = create_synced(&path).map_err(|cause| refuse(&cause))?;
         let store = LocalFileSystem::new_with_prefix(&absolute).map_err(|cause| refuse(&cause))?;
         Ok(Self {
@@ -66,7 +62,7 @@ impl Backend {
     #[cfg(feature = "s3")]
     fn s3(url: &str) -> Result<Self, Error> {
         let (bucket, prefix) = leister_s3::split_url(url)?;
-        let prefix = Path::parse(prefix).map_err(wrong)?;
+        let prefix = Path::parse(prefix).map_err(config_error)?;
         let store = leister_s3::S3::from_env().client(bucket)?;
         Ok(Self {
             store: Box::new(store),
@@ -78,7 +74,7 @@ impl Backend {
 
     #[cfg(not(feature = "s3"))]
     fn s3(_: &str) -> Result<Self, Error> {
-        Err(wrong("`s3://` needs a build with the feature `s3`"))
+        Err(config_error("`s3://` needs a build with the feature `s3`"))
     }
 
     fn path(&self, name: &str) -> Path {
@@ -197,7 +193,7 @@ mod tests {
         assert!(objects.list("f").unwrap().is_empty());
         assert!(objects.create("f/x", b"first".to_vec()).unwrap());
         assert!(!objects.create("f/x", b"second".to_vec()).unwrap());
-        assert!(dir.path().join("a b/f/x").is_file());
+        assert!(dir.path().join("a%20b/f/x").is_file());
         for (part, expected) in [(None, "first"), (Some(1..3), "ir"), (Some(3..9), "st"), (Some(7..9), "")] {
             assert_eq!(objects.get("f/x", part).unwrap().unwrap(), expected.as_bytes());
         }
@@ -207,8 +203,14 @@ mod tests {
     }
 
     #[test]
+    fn hadoops_scheme_is_s3() {
+        let error = open("s3a://key:secret@bucket/x").err().unwrap().to_string();
+        assert_eq!(error, open("s3://key:secret@bucket/x").err().unwrap().to_string());
+    }
+
+    #[test]
     fn a_wrong_place_is_refused() {
-        for url in ["", "ftp://host/path", "file://host/path", "file:///a?b", "s3://key:secret@bucket/x"] {
+        for url in ["", "ftp://host/path", "file://host/path", "s3://key:secret@bucket/x"] {
             let error = open(url).err().unwrap();
             assert_eq!(error.kind(), ErrorKind::Config, "{url}");
             assert!(!error.to_string().contains("secret"), "{error}");

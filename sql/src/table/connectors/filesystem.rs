@@ -43,13 +43,12 @@ struct Files {
 
 pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
     let path = options.required("path")?;
-    let path = path.strip_prefix("file://").unwrap_or(path);
     let format = TableFormat::new(options, &KINDS)?;
     let is_text = matches!(format.kind, Kind::Json | Kind::Csv);
     // Files are checked at each commit.
     options.duration("sink.rolling-policy.check-interval")?;
     Ok(Box::new(Files {
-        local: (!lake::is_url(path)).then(|| path.to_owned()),
+        local: lake::local_path(path).map_err(|cause| options.refused("path", cause))?.map(str::to_owned),
         place: lake::place(path).map_err(|cause| options.refused("path", cause))?,
         format,
         poll_interval: options.duration("source.monitor-interval")?,

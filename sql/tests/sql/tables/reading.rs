@@ -152,6 +152,13 @@ fn csv_is_read_as_people_save_it() {
 }
 
 #[test]
+fn a_file_url_with_a_host_is_no_relative_path() {
+    let options = "'connector' = 'filesystem', 'path' = 'file://host/in', 'format' = 'csv'";
+    let failure = Job::new().failure(&format!("CREATE TABLE t (a INT) WITH ({options}); SELECT * FROM t"));
+    assert!(failure.contains("with no host"), "{failure}");
+}
+
+#[test]
 fn a_column_that_csv_lacks_is_no_silent_null() {
     let job = Job::new();
     job.write("in.csv", "a,b,cents\n1,2,3\n");
