@@ -28,6 +28,7 @@ use super::turns::{Kind, Turn, Turns};
 use super::warnings::Warnings;
 
 const FILES_PER_BATCH: usize = 10_000;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How many files stay open between batches.
 const MAX_READERS: usize = 16;
@@ -114,7 +115,9 @@ impl<T: Send + 'static> Batcher<T> {
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
             () if !self.queue.is_empty() => Next::Now,
-            () if follow || self.unsettled => Next::After(self.settings.options.poll_interval.max(pause)),
+            () if follow || self.unsettled => {
+                Next::After(self.settings.options.poll_interval.unwrap_or(POLL_INTERVAL).max(pause))
+            }
             () => Next::Done,
         })
     }

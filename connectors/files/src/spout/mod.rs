@@ -142,7 +142,7 @@ impl<T> FileSpout<T> {
     /// How often followed files are looked at. The default is 100 ms.
     #[must_use]
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.options.poll_interval = interval;
+        self.options.poll_interval = Some(interval);
         self
     }
 

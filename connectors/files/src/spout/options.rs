@@ -19,7 +19,8 @@ pub(super) struct Options {
     pub paths: Vec<PathBuf>,
     pub excluded: Vec<PathBuf>,
     pub follow: bool,
-    pub poll_interval: Duration,
+    /// Files and objects have different defaults.
+    pub poll_interval: Option<Duration>,
     pub rotation_wait: Duration,
     pub forget_after: Duration,
     pub resolve: Option<Resolve>,
@@ -31,7 +32,7 @@ impl Options {
             paths: vec![path],
             excluded: Vec::new(),
             follow: false,
-            poll_interval: Duration::from_millis(100),
+            poll_interval: None,
             rotation_wait: Duration::from_secs(10),
             forget_after: Duration::from_secs(7 * 24 * 60 * 60),
             resolve: None,

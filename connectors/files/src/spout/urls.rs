@@ -23,5 +23,23 @@ pub(super) fn spout<T>(options: &Options, format: &Format<T>) -> Result<Option<O
     let spout = inputs.fold(ObjectSpout::new(first, format.clone()), ObjectSpout::and);
     let spout = places(&options.excluded)?.into_iter().fold(spout, ObjectSpout::exclude);
     let spout = spout.forget_after(options.forget_after);
+    let spout = options.poll_interval.into_iter().fold(spout, ObjectSpout::poll_interval);
     Ok(Some(if options.follow { spout.follow() } else { spout }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_poll_interval_is_passed_on_if_it_is_set() {
+        for (poll_interval, expected) in [(Some(Duration::from_secs(60)), "60s"), (None, "1s")] {
+            let mut options = Options { poll_interval, ..Options::new("in".into()) };
+            options.resolve = Some(|path| Some(Ok(leister_lake::folder(path))));
+            let shown = format!("{:?}", spout(&options, &Format::lines()));
+            assert!(shown.contains(&format!("poll_interval: {expected}")), "{shown}");
+        }
+    }
 }
