@@ -159,6 +159,15 @@ fn a_file_url_with_a_host_is_no_relative_path() {
 }
 
 #[test]
+fn an_integer_that_a_spreadsheet_has_rounded_is_rejected() {
+    let job = Job::new();
+    job.write("in.csv", "id\n1.23457E+15\n1e+05\n");
+    let read = job.read("id BIGINT", &files("in.csv", "csv"));
+    assert_eq!(read.rows, [json!({"id": 100_000})]);
+    read.rejects(&[("in.csv:2", "all of its digits")]);
+}
+
+#[test]
 fn a_column_that_csv_lacks_is_no_silent_null() {
     let job = Job::new();
     job.write("in.csv", "a,b,cents\n1,2,3\n");
