@@ -32,12 +32,12 @@ impl Feeder {
         Self { spouts, request: None, waker }
     }
 
-    /// Takes the spouts back to the committed positions, for a new attempt.
     /// For the next [`open`](Self::open), if this process has another place in its cluster.
     pub(crate) fn set_job(&mut self, job: std::sync::Arc<crate::compile::Job>) {
         self.spouts.job = job;
     }
 
+    /// Takes the spouts back to the committed positions, for a new attempt.
     pub(crate) fn open(&mut self, committed: Txid, contents: &LogContents) -> Result<(), Error> {
         self.request = None;
         self.spouts.open(committed, contents, &self.waker)

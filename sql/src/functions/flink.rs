@@ -107,8 +107,10 @@ enum Part {
 
 fn parse_pattern(pattern: &str) -> Result<Vec<Part>> {
     let (mut parts, mut quoted) = (Vec::new(), false);
-    for c in pattern.chars() {
+    let mut chars = pattern.chars().peekable();
+    while let Some(c) = chars.next() {
         match (c, parts.last_mut()) {
+            ('\'', _) if chars.next_if_eq(&'\'').is_some() => parts.push(Part::Text(c)),
             ('\'', _) => quoted = !quoted,
             _ if quoted || !c.is_ascii_alphabetic() => parts.push(Part::Text(c)),
             (_, Some(Part::Field(letter, width))) if *letter == c => *width += 1,
