@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leister_core::Error;
 use leister_core::journal::Journaled;
-use leister_core::remote::clamp_timeout;
+use leister_core::remote::{check_writable, clamp_timeout};
 use leister_core::store::{BackingMap, Capabilities, MapSpec, Store, Write};
 
 use crate::client::Client;
@@ -63,6 +63,7 @@ impl Store for MongoStore {
     }
 
     fn delete(&self, spec: &MapSpec) -> anyhow::Result<()> {
+        check_writable(spec)?;
         Ok(Collection::new(&self.client, spec)?.delete().map_err(Error::from)?)
     }
 

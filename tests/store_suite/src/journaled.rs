@@ -83,6 +83,7 @@ pub fn a_frozen_writer_is_fenced<S: Store>(
     assert!(proxy.has_struck(), "the write never sent {words:?}");
 
     let (sequence, present, value) = if has_committed { (2, keys, "1") } else { (1, 1, "0") };
+    assert_fails(store.delete(&counts().read_only()), leister::ErrorKind::Config, "read-only");
     assert_all(&store.open(&counts().read_only()).unwrap(), keys, present, value);
     new.raise_fence(Fence::new(2, 2)).unwrap();
     assert_all(&new, keys, present, value);

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use leister_core::Error;
 use leister_core::companion;
+use leister_core::remote::check_writable;
 use leister_core::store::{BackingMap, Capabilities, MapSpec, Store, Write};
 
 use crate::client::{Pool, Settings};
@@ -106,6 +107,7 @@ impl Store for PostgresStore {
     }
 
     fn delete(&self, spec: &MapSpec) -> anyhow::Result<()> {
+        check_writable(spec)?;
         Ok(PostgresMap::new(&self.schema, spec)?.delete()?)
     }
 

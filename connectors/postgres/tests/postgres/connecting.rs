@@ -192,6 +192,13 @@ fn allow_and_prefer_try_the_other_way_when_the_server_insists() {
 }
 
 #[test]
+fn a_reader_cannot_delete() {
+    let postgres = Postgres::start();
+    let store = PostgresStore::new(postgres_url(postgres.server.port)).unwrap();
+    assert_fails(store.delete(&counts().read_only()), ErrorKind::Config, "read-only");
+}
+
+#[test]
 fn a_ca_file_never_falls_back_to_plain_text() {
     let postgres = Postgres::with_tls();
     for mode in ["", "sslmode=disable&", "sslmode=allow&", "sslmode=prefer&"] {
