@@ -105,7 +105,25 @@ pub fn bad_position() -> Error {
     )
 }
 
+/// Where a scan in the order of hashes goes on.
+pub fn hash_at(cursor: &Cursor) -> Result<u64, Error> {
+    match &cursor.position[..] {
+        [] => Ok(0),
+        position => position.try_into().map(u64::from_be_bytes).map_err(|_| bad_position()),
+    }
+}
+
+/// Has such a scan go on at a hash, or end.
+pub fn go_on_at(cursor: &mut Cursor, hash: Option<u64>) {
+    match hash {
+        Some(hash) => cursor.position = hash.to_be_bytes().into(),
+        None => cursor.done = true,
+    }
+}
+
 /// [`BackingMap::scan`], for a map that has its own [`BackingMap::scan_page`].
+///
+/// It cannot be the default: that of `scan_page` calls `scan`, so a map with neither would overflow its stack.
 #[allow(clippy::type_complexity)]
 pub fn scan_in_pages(
     map: &dyn BackingMap,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use leister_core::remote::bad_position;
+use leister_core::remote::{go_on_at, hash_at};
 
 use super::fetch::{Records, records, slices};
 use super::layout::{ALL, Groups, MapLayout, RoutedBy, around, name_of};
@@ -14,7 +14,7 @@ use super::store::Checkpoints;
 use crate::Error;
 use crate::store::{
     BackingMap, Capabilities, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Role, Scan,
-    Store, Write, key_hash,
+    Store, Write, first_hash, group_of_hash, key_hash,
 };
 
 /// A page is cut from about so many bytes of pieces.
@@ -91,9 +91,8 @@ impl CheckpointMap {
 
     /// The first records from a hash on, and the hash that they are all below, unless they are the last.
     fn records_from(&self, map: &MapManifest, from: u64) -> Result<(Records, Option<u64>), Error> {
-        let shift = u64::BITS - KEY_GROUPS.ilog2();
-        let hashes = slices(map, (from >> shift) as u32..KEY_GROUPS, PAGE_BYTES).next().unwrap_or(ALL);
-        let end = (hashes.end < KEY_GROUPS).then(|| u64::from(hashes.end) << shift);
+        let hashes = slices(map, group_of_hash(from)..KEY_GROUPS, PAGE_BYTES).next().unwrap_or(ALL);
+        let end = (hashes.end < KEY_GROUPS).then(|| first_hash(hashes.end));
         let groups = if map.routed_by == RoutedBy::Whole { hashes } else { ALL };
         Ok((self.records(map, &groups, |hash| hash >= from && end.is_none_or(|end| hash < end))?, end))
     }
@@ -161,10 +160,7 @@ impl BackingMap for CheckpointMap {
         if cursor.done {
             return Ok(());
         }
-        let from = match &cursor.position[..] {
-            [] => 0,
-            position => u64::from_be_bytes(position.try_into().map_err(|_| bad_position())?),
-        };
+        let from = hash_at(cursor)?;
         let (mut records, end) = match cursor.memory.take().and_then(|memory| memory.downcast().ok()) {
             Some(rest) => *rest,
             None => self.records_from(&self.places().manifest, from)?,
@@ -179,10 +175,7 @@ impl BackingMap for CheckpointMap {
             last = Some(next.key().0);
             puts(&next.remove()).try_for_each(|(key, record)| visit(key, record))?;
         }
-        match records.keys().next().map(|&(hash, _)| hash).or(end) {
-            Some(hash) => cursor.position = hash.to_be_bytes().into(),
-            None => cursor.done = true,
-        }
+        go_on_at(cursor, records.keys().next().map(|&(hash, _)| hash).or(end));
         if !records.is_empty() {
             cursor.memory = Some(Box::new((records, end)));
         }

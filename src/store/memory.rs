@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 
 use super::{
     BackingMap, Capabilities, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Role, Scan,
-    Store, Write, key_hash,
+    Store, Write, group_of_hash, key_hash,
 };
 use crate::{Error, ErrorKind};
 
@@ -139,7 +139,7 @@ type Place = (u32, u64);
 fn place(key: &[u8]) -> Place {
     let hash = key_hash(key);
     // The table takes its tags from the top bits, which all keys of a group share until they are mixed.
-    ((hash >> (64 - KEY_GROUPS.ilog2())) as u32, hash.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    (group_of_hash(hash), hash.wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 impl Contents {

@@ -12,5 +12,17 @@ pub fn key_hash(encoded: &[u8]) -> u64 {
 /// The group of a key, from its MessagePack encoding: the top 12 bits of its [`key_hash`].
 #[inline]
 pub fn key_group(encoded: &[u8]) -> u32 {
-    (key_hash(encoded) >> (64 - GROUP_BITS)) as u32
+    group_of_hash(key_hash(encoded))
+}
+
+#[doc(hidden)]
+#[inline]
+pub fn group_of_hash(hash: u64) -> u32 {
+    (hash >> (64 - GROUP_BITS)) as u32
+}
+
+/// The least hash in a group.
+#[doc(hidden)]
+pub fn first_hash(group: u32) -> u64 {
+    u64::from(group) << (64 - GROUP_BITS)
 }

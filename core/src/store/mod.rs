@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use changes::{Changes, Record};
 pub use codec::Codec;
 pub use cursor::Cursor;
-pub use key_group::{KEY_GROUPS, key_group, key_hash};
+pub use key_group::{KEY_GROUPS, first_hash, group_of_hash, key_group, key_hash};
 pub use map::{BackingMap, Fence, Lane, Scan, Write};
 
 use crate::{Error, ErrorKind, Guarantee};

@@ -42,7 +42,12 @@ impl Site {
     /// The owner of an encoded key among the first `workers`.
     #[inline]
     pub fn owner(key: &[u8], workers: usize) -> usize {
-        key_group(key) as usize * workers / KEY_GROUPS as usize
+        Self::owner_of_group(key_group(key), workers)
+    }
+
+    #[inline]
+    pub(crate) fn owner_of_group(group: u32, workers: usize) -> usize {
+        group as usize * workers / KEY_GROUPS as usize
     }
 
     /// Whether tuples for `worker` must be encoded.

@@ -11,6 +11,7 @@ use super::sort_key::time_key;
 use super::time_index::index_tree;
 use super::tree::{PageShard, Tree};
 use crate::encoding::Encode;
+use crate::exec::Site;
 use crate::shard::{Binding, DueEdits, EntryType, SharedShard, StoredEntries, ValueFormat};
 use crate::store::{Codec, KEY_GROUPS, Record};
 use crate::{Error, Txid};
@@ -94,7 +95,7 @@ impl IndexBuilder {
     }
 
     fn route(&mut self, key: &[u8]) -> Result<usize, Error> {
-        Ok(self.entries.route(key, &mut self.packed)? as usize * self.rows.len() / KEY_GROUPS as usize)
+        Ok(Site::owner_of_group(self.entries.route(key, &mut self.packed)?, self.rows.len()))
     }
 
     pub fn finish(self, codec: Codec, txid: Txid, put: &mut Put<'_>) -> anyhow::Result<()> {

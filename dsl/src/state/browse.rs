@@ -15,7 +15,7 @@ use crate::ids::{FunctionId, StateId};
 use crate::plan::{Dues, Port, RowFormat, StateDef, Storage, Verb};
 use crate::rows::{PageKey, PageShard, Tree};
 use crate::shard::{At, Table};
-use crate::store::{BackingMap, Codec, Cursor, KEY_GROUPS, Scan};
+use crate::store::{BackingMap, Codec, Cursor, Scan};
 use crate::time::cell_starts;
 use crate::tuples::{AnyValue, Tuples, unbox};
 use crate::{Error, ErrorKind, Stream, Topology};
@@ -172,7 +172,7 @@ impl Operator for Route {
 
 /// The owner of a table's first key.
 fn owner(cx: &Context, table: &dyn Table) -> anyhow::Result<usize> {
-    Ok(table.group(0, &mut Vec::new())? as usize * cx.site.workers / KEY_GROUPS as usize)
+    Ok(Site::owner_of_group(table.group(0, &mut Vec::new())?, cx.site.workers))
 }
 
 fn route_key(cx: &Context, state: &StateDef, key: &str, skip: u64) -> Result<(usize, Lookup), Error> {

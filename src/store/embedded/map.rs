@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use leister_core::remote::bad_position;
+use leister_core::remote::{go_on_at, hash_at};
 
 use super::catalog::{Map, name_of};
 use super::compaction;
@@ -15,7 +15,8 @@ use super::run::Lookup;
 use super::shared::Shared;
 use super::view::View;
 use crate::store::{
-    BackingMap, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, key_hash,
+    BackingMap, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Scan, Write, first_hash,
+    key_hash,
 };
 use crate::{Error, ErrorKind};
 
@@ -96,10 +97,8 @@ impl EmbeddedMap {
             return Ok(());
         }
         let Some(View { version, tables, .. }) = View::of(database, &name, None)? else { return Ok(()) };
-        let group_bits = KEY_GROUPS.ilog2();
-        let first_hash = |group| u64::from(group) << (64 - group_bits);
         let from = first_hash(groups.start).max(from);
-        let to = first_hash(last - 1) | u64::MAX >> group_bits;
+        let to = first_hash(last - 1) | (first_hash(1) - 1);
         let mut cursors: Vec<_> = tables.into_iter().map(|table| table.cursor(from)).collect();
         for run in version.catalog.maps[&name].runs.iter().rev() {
             cursors.push(run.clone().cursor(database, run.block_of(&version.snapshot, from)?));
@@ -148,10 +147,7 @@ impl BackingMap for EmbeddedMap {
         if cursor.done {
             return Ok(());
         }
-        let from = match &cursor.position[..] {
-            [] => 0,
-            position => u64::from_be_bytes(position.try_into().map_err(|_| bad_position())?),
-        };
+        let from = hash_at(cursor)?;
         let mut visited = 0;
         let mut last = None;
         let mut next = None;
@@ -164,10 +160,7 @@ impl BackingMap for EmbeddedMap {
             last = Some(hash);
             visit(key, record).map(ControlFlow::Continue)
         })?;
-        match next {
-            Some(hash) => cursor.position = hash.to_be_bytes().into(),
-            None => cursor.done = true,
-        }
+        go_on_at(cursor, next);
         Ok(())
     }
 
