@@ -10,6 +10,8 @@ pub mod bridge;
 mod change;
 pub mod companion;
 mod error;
+#[doc(hidden)]
+pub mod fs;
 mod guarantee;
 #[doc(hidden)]
 pub mod journal;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leister_core::fs::{create_durably, sync};
 use leister_core::{Error, ErrorKind};
 
 use crate::storage::{Object, Page, Place, Storage, Upload};
@@ -185,14 +186,11 @@ fn object(key: String, metadata: &Metadata) -> io::Result<Object> {
 
 /// Makes the folders above a path, durably.
 fn make_parents(path: &Path) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|parent| !parent.is_dir()) else { return Ok(()) };
-    make_parents(parent)?;
-    fs::create_dir_all(parent)?;
-    sync_parent(parent)
+    path.parent().filter(|parent| !parent.is_dir()).map_or(Ok(()), create_durably)
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+    path.parent().map_or(Ok(()), sync)
 }
 
 fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

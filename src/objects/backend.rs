@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use leister_core::fs::create_durably;
 use leister_core::remote::{config_error, local_path};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -48,7 +49,8 @@ impl Backend {
     fn folder(path: PathBuf) -> Result<Self, Error> {
         let refuse =
             |cause: &dyn Display| config_error(format_args!("the folder {}: {cause}", path.display()));
-        let absolute = create_synced(&path).map_err(|cause| refuse(&cause))?;
+        let absolute =
+            create_durably(&path).and_then(|()| path.canonicalize()).map_err(|cause| refuse(&cause))?;
         let store = LocalFileSystem::new_with_prefix(&absolute).map_err(|cause| refuse(&cause))?;
         Ok(Self {
             store: Box::new(store.with_fsync(true)),
@@ -95,20 +97,6 @@ impl Backend {
         }
         pollster::block_on(call).map_err(|cause| blame(kind_in_folder(&cause), cause))
     }
-}
-
-/// The folder's own entry must survive a power loss too.
-fn create_synced(path: &std::path::Path) -> std::io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    std::fs::create_dir_all(&path)?;
-    if cfg!(unix) {
-        path.ancestors()
-            .skip(1)
-            .take(missing)
-            .try_for_each(|parent| std::fs::File::open(parent)?.sync_all())?;
-    }
-    path.canonicalize()
 }
 
 fn kind_in_folder(error: &object_store::Error) -> ErrorKind {

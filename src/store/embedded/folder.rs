@@ -8,6 +8,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leister_core::fs::{create_durably, sync};
+
 use super::disk::Disk;
 use super::error::Result;
 use crate::{Error, ErrorKind};
@@ -32,7 +34,7 @@ impl Folder {
     pub fn lock(path: &Path) -> Result<Self> {
         let unwritable = |cause| unwritable(path, cause);
         check_is_folder(path)?;
-        create_durably(&std::path::absolute(path).map_err(unwritable)?).map_err(unwritable)?;
+        create_durably(path).map_err(unwritable)?;
         let lock = File::options().append(true).create(true).open(path.join(LOCK)).map_err(unwritable)?;
         lock.try_lock().map_err(|error| not_locked(path, error))?;
         Ok(Self { path: path.canonicalize().map_err(unwritable)?, lock: Some(lock) })
@@ -158,17 +160,6 @@ fn check_is_folder(path: &Path) -> Result<()> {
         return Err(refusal(path, "is not a folder; name a folder"));
     }
     Ok(())
-}
-
-fn create_durably(path: &Path) -> io::Result<()> {
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(sync)
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    // Only Unix opens a folder as a file.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 fn not_locked(path: &Path, error: TryLockError) -> Error {

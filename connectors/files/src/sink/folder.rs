@@ -16,6 +16,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use leister_core::fs::sync;
 use leister_core::sink::Recover;
 use leister_core::{Error, ErrorKind, Txid};
 
@@ -262,10 +263,6 @@ fn published_in(staging: &Path) -> io::Result<(Txid, u64)> {
 
 fn names(folder: &Path) -> io::Result<Vec<String>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 /// Keeps a name from leaving the folder or hiding its files.
