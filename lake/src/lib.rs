@@ -7,6 +7,7 @@
 mod folder;
 #[doc(hidden)]
 pub mod names;
+mod retry;
 mod sink;
 mod spout;
 mod storage;

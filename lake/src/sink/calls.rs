@@ -2,36 +2,22 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use leister_core::{Error, ErrorKind};
+use leister_core::Error;
 use parking_lot::Mutex;
+
+use crate::retry::with_pauses;
 
 /// How many small calls are made at once.
 pub(super) const WIDTH: usize = 16;
 
-const PAUSES: [Duration; 4] = [
-    Duration::from_millis(2),
-    Duration::from_millis(20),
-    Duration::from_millis(200),
-    Duration::from_millis(600),
-];
-
-/// A call that has failed for longer than this has met an outage, which the engine waits out.
+const PAUSES_MS: [u64; 4] = [2, 20, 200, 600];
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Rides out throttling. Without it, work of thousands of calls could start over for ever.
-pub(super) fn retry<R>(mut call: impl FnMut() -> Result<R, Error>) -> Result<R, Error> {
-    let began = Instant::now();
-    for pause in PAUSES {
-        match call() {
-            Err(error) if error.kind() == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {
-                thread::sleep(pause);
-            }
-            outcome => return outcome,
-        }
-    }
-    call()
+pub(super) fn retry<R>(call: impl FnMut() -> Result<R, Error>) -> Result<R, Error> {
+    with_pauses(&PAUSES_MS, PATIENCE, call)
 }
 
 /// Maps items on up to `width` threads, and keeps their order. After an error, no more are begun.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use leister_core::{Error, ErrorKind};
 use leister_formats::RangeRead;
@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::ahead;
 use super::failure::Failure;
+use crate::retry::with_pauses;
 use crate::storage::{Object, Storage};
 
 /// The first request takes this much, so a small object needs no other.
@@ -87,16 +88,7 @@ impl Remote {
 }
 
 pub(super) fn retrying<R>(call: impl Fn() -> Result<R, Error>) -> Result<R, Error> {
-    let began = Instant::now();
-    for pause in PAUSES_MS {
-        match call() {
-            Err(error) if error.kind() == ErrorKind::Unavailable && began.elapsed() < QUICK => {
-                std::thread::sleep(Duration::from_millis(pause));
-            }
-            outcome => return outcome,
-        }
-    }
-    call()
+    with_pauses(&PAUSES_MS, QUICK, call)
 }
 
 impl RangeRead for Remote {
