@@ -54,7 +54,6 @@ pub mod manual;
 pub mod metrics;
 #[cfg_attr(not(feature = "checkpoints"), allow(dead_code, unused_imports))]
 mod objects;
-mod panics;
 mod pending;
 mod pipeline;
 pub mod restore;
@@ -68,7 +67,6 @@ pub mod sink;
 pub mod spout;
 pub mod store;
 pub mod testing;
-mod threads;
 #[cfg(feature = "views")]
 pub use leister_dsl::view;
 
@@ -76,6 +74,7 @@ pub use client::{Client, Subscription, Update};
 pub use config::Config;
 pub use drpc::Answer;
 pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid};
+use leister_core::{panics, threads};
 pub use leister_dsl::{
     Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
     aggregate, state, time,

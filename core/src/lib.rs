@@ -18,6 +18,8 @@ pub mod journal;
 #[doc(hidden)]
 pub mod key_text;
 pub mod leb128;
+#[doc(hidden)]
+pub mod panics;
 mod rejected;
 pub mod remote;
 mod row_change;
@@ -25,6 +27,8 @@ pub mod sink;
 pub mod spout;
 pub mod store;
 mod text;
+#[doc(hidden)]
+pub mod threads;
 pub mod time;
 #[cfg(feature = "tls")]
 pub mod tls;

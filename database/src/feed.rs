@@ -1,14 +1,14 @@
 //! A thread that waits for a server, so that its spout need not.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use leister_core::panics::contain_panic;
 use leister_core::spout::Batch;
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use parking_lot::{Condvar, Mutex};
 
 /// How far the thread reads ahead.
@@ -48,8 +48,7 @@ impl<E: Send + 'static> Feed<E> {
         let queue =
             Arc::new(Sender { state: Mutex::new(state), changed: Condvar::new(), waker: waker.clone() });
         let sender = queue.clone();
-        let thread = std::thread::Builder::new().name(format!("leister-{name}"));
-        let thread = thread.spawn(move || sender.report(|| read(&sender)));
+        let thread = threads::thread(name).spawn(move || sender.report(|| read(&sender)));
         Ok(Self { queue, thread: Some(thread.map_err(|error| Error::new(ErrorKind::Unavailable, error))?) })
     }
 
@@ -163,8 +162,8 @@ impl<E> Sender<E> {
 
     /// Runs `read`. If it fails, the feed stops, and the spout gets the first such error.
     pub fn report(&self, read: impl FnOnce() -> Result<(), Error>) {
-        let panicked = |_| Err(Error::new(ErrorKind::Failed, "the thread that reads the database panicked"));
-        if let Err(error) = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(panicked) {
+        let panicked = |error: Error| Err(error.at("the thread that reads the database"));
+        if let Err(error) = contain_panic(read).unwrap_or_else(panicked) {
             self.state.lock().failure.get_or_insert(error);
             self.stop();
             self.waker.wake_by_ref();

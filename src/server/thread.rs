@@ -1,9 +1,10 @@
 use std::io;
 use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
+use leister_core::threads;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
@@ -31,7 +32,7 @@ impl Server {
         let stop = watch::Sender::new(false);
         let (report, started) = mpsc::channel();
         // The runtime lives and dies on this thread, since dropping one inside the caller's own would panic.
-        let thread = thread::Builder::new().name("leister-server".into()).spawn({
+        let thread = threads::thread("server").spawn({
             let stop = stop.clone();
             move || match listen(ports, context, &stop) {
                 Err(error) => _ = report.send(Err(error)),

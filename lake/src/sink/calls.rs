@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use leister_core::Error;
+use leister_core::{Error, threads};
 use parking_lot::Mutex;
 
 use crate::retry::with_pauses;
@@ -42,7 +42,7 @@ pub(super) fn side_by_side<I: Sync, R: Send>(
     thread::scope(|scope| {
         for _ in 1..width.min(items.len()) {
             // If a thread cannot start, the others do its share.
-            drop(thread::Builder::new().name("leister-files".to_owned()).spawn_scoped(scope, work));
+            drop(threads::thread("files").spawn_scoped(scope, work));
         }
         work();
     });

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use leister_core::sink::StagePart;
 use leister_core::time::Timestamp;
-use leister_core::{Error, ErrorKind, Txid};
+use leister_core::{Error, ErrorKind, Txid, threads};
 use leister_formats::{Encoded, RowEncoder};
 use parking_lot::Mutex;
 
@@ -258,7 +258,7 @@ impl Worker {
             .iter()
             .filter_map(|draft| Some((draft.partition.path.clone(), draft.pieces.last()?.segment.txid)));
         let through = through.collect();
-        let thread = std::thread::Builder::new().name("leister-files".to_owned());
+        let thread = threads::thread("files");
         thread
             .spawn(move || sender.send(work(&drafts)))
             .map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;

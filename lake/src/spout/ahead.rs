@@ -1,12 +1,12 @@
 //! Work that runs ahead of the feeder, on a thread of its own.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use leister_core::{Error, ErrorKind};
+use leister_core::panics::contain_panic;
+use leister_core::{Error, ErrorKind, threads};
 
 use super::failure::Failure;
 
@@ -51,13 +51,13 @@ impl<M: Send + 'static> Ahead<M> {
 pub(super) fn spawn<R: Send + 'static>(
     work: impl FnOnce() -> R + Send + 'static,
 ) -> Result<JoinHandle<R>, Error> {
-    let thread = std::thread::Builder::new().name("leister-objects".to_owned()).spawn(work);
+    let thread = threads::thread("objects").spawn(work);
     thread.map_err(|cause| Error::new(ErrorKind::Unavailable, format_args!("cannot start a thread: {cause}")))
 }
 
 /// A panic in a storage must fail the batch, and not leave the job waiting.
 pub(super) fn contain<R, E: From<Error>>(work: impl FnOnce() -> Result<R, E>) -> Result<R, E> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(panicked().into()))
+    contain_panic(work).unwrap_or_else(|error| Err(error.at("a thread that reads objects").into()))
 }
 
 pub(super) fn panicked() -> Error {

@@ -142,7 +142,9 @@ impl Download {
             let range = self.rest.start..self.rest.end.min((self.rest.start / self.block + 1) * self.block);
             self.rest.start = range.end;
             let remote = self.remote.clone();
-            let request = ahead::spawn(move || remote.read(range));
+            let request = ahead::spawn(move || {
+                ahead::contain(|| Ok(remote.read(range))).unwrap_or_else(|error| Err(remote.excuse(error)))
+            });
             self.pending.push_back(request.map_err(|error| self.remote.excuse(error))?);
         }
         let Some(request) = self.pending.pop_front() else { return Ok(None) };

@@ -5,7 +5,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
+
+use leister_core::threads;
 
 use super::catalog::Catalog;
 use super::database::Database;
@@ -29,9 +31,9 @@ impl Compactor {
     pub fn start(database: Database) -> Result<Self> {
         let mut compactor = Self { database: Arc::new(database), threads: Vec::new() };
         if compactor.database.policy.in_background {
-            for (name, job) in [("leister-fold", Job::Fold), ("leister-merge", Job::Merge)] {
+            for (name, job) in [("fold", Job::Fold), ("merge", Job::Merge)] {
                 let database = compactor.database.clone();
-                let thread = thread::Builder::new().name(name.into()).spawn(move || job.serve(&database));
+                let thread = threads::thread(name).spawn(move || job.serve(&database));
                 let message = |cause| format!("cannot start a thread for the embedded store: {cause}");
                 compactor
                     .threads

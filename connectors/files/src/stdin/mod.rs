@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use leister_core::spout::{Batch, Committed, Next, Open, PartitionStatus, Piece, Spout};
-use leister_core::{Error, ErrorKind, Guarantee, Rejected, Txid};
+use leister_core::{Error, ErrorKind, Guarantee, Rejected, Txid, threads};
 use leister_formats::{
     Chunk, Format, HEADER_BYTES, Layout, Line, NoHeader, ProgressTracker, RecordDecoder, RecordOptions,
     Segment, Splitter,
@@ -122,7 +122,7 @@ impl StdinSpout {
         state.waker = Some(context.waker.clone());
         if let Some(input) = self.input.take() {
             let shared = self.shared.clone();
-            std::thread::Builder::new().name("leister-stdin".to_owned()).spawn(move || {
+            threads::thread("stdin").spawn(move || {
                 let end = shared.read_all(input, &format, &decoder);
                 let end =
                     end.map_err(|e| Error::new(ErrorKind::Input, format_args!("cannot read {SOURCE}: {e}")));

@@ -1,9 +1,11 @@
+//! Threads that are named after their role.
+
 use crate::{Error, ErrorKind};
 
-pub(crate) fn thread(role: &str) -> std::thread::Builder {
+pub fn thread(role: &str) -> std::thread::Builder {
     std::thread::Builder::new().name(format!("leister-{role}"))
 }
 
-pub(crate) fn no_thread(cause: std::io::Error) -> Error {
+pub fn no_thread(cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Config, format!("a thread cannot be started: {cause}; use fewer workers"))
 }
