@@ -26,6 +26,16 @@ impl<T> Piece<T> {
         Self { partition: partition.into(), records, bytes: 0, origin: None, read: Box::new(read) }
     }
 
+    /// A piece of one record that is set aside.
+    #[doc(hidden)]
+    pub fn rejected(partition: Arc<str>, record: Rejected<String>) -> Self {
+        let read = move |out: &mut SpoutEmitter<'_, T>| {
+            out.reject(record);
+            Ok(())
+        };
+        Self::new(partition, 1, read)
+    }
+
     /// Says how large the records are, which counts against the batch's room.
     #[must_use]
     pub fn bytes(self, bytes: usize) -> Self {

@@ -211,9 +211,6 @@ fn open<T: Send + 'static>(
 pub(super) fn refusal<T>(task: &Task, read: &Read, cause: &str) -> Piece<T> {
     let line = if read.offset > 0 { read.lines } else { read.records } + 1;
     let rejected = Rejected::new(String::new(), cause).at(&*task.part.url, line);
-    let piece = Piece::new(task.partition.clone(), 1, move |out| {
-        out.reject(rejected);
-        Ok(())
-    });
+    let piece = Piece::rejected(task.partition.clone(), rejected);
     piece.at(task.part.url.clone(), line)
 }

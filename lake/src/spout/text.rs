@@ -222,10 +222,7 @@ impl<T: Send + 'static> Records<T> for Text<T> {
             Some(Segment::Filler) => return Ok(Step::Passed),
             Some(Segment::Refused { sample, line, cause }) => {
                 let rejected = self.framing.reject(&sample, &source, line, cause);
-                let piece = Piece::new(partition, 1, move |out| {
-                    out.reject(rejected);
-                    Ok(())
-                });
+                let piece = Piece::rejected(partition, rejected);
                 (piece.bytes(sample.len()), line)
             }
             Some(Segment::Records { bytes, records, first_line, continued }) => {

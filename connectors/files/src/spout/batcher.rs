@@ -445,9 +445,6 @@ fn rejection<T>(file: &Tracked, cause: &str) -> Piece<T> {
         file.entry.as_ref().map_or(file.position.path.as_str().into(), |entry| entry.path.to_string_lossy());
     let line = file.position.read.lines + 1;
     let rejected = Rejected::new(String::new(), cause).at(&*path, line);
-    let piece = Piece::new(file.partition.clone(), 1, move |out| {
-        out.reject(rejected);
-        Ok(())
-    });
+    let piece = Piece::rejected(file.partition.clone(), rejected);
     piece.at(&*path, line)
 }

@@ -117,10 +117,7 @@ impl<T: Send + 'static> TextReader<T> {
             Some(Segment::Filler) => return Ok(true),
             Some(Segment::Refused { sample, line, cause }) => {
                 let rejected = self.framing.reject(&sample, &source, line, cause);
-                let piece = Piece::new(partition, 1, move |out| {
-                    out.reject(rejected);
-                    Ok(())
-                });
+                let piece = Piece::rejected(partition, rejected);
                 (piece, line, 1, sample.len())
             }
             Some(Segment::Records { bytes, records, first_line, continued }) => {

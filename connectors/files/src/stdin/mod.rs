@@ -331,10 +331,7 @@ impl Run {
                 });
                 piece.bytes(bytes).at(source, line)
             }
-            Self::Refused(rejected) => Piece::new(partition, 1, move |out| {
-                out.reject(rejected);
-                Ok(())
-            }),
+            Self::Refused(rejected) => Piece::rejected(partition, rejected),
         }
     }
 }
