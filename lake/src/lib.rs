@@ -13,6 +13,8 @@ mod spout;
 mod storage;
 
 pub use folder::folder;
+#[doc(hidden)]
+pub use sink::{NULL, fits_folder_name};
 pub use sink::{ObjectSink, PartitionPath};
 pub use spout::ObjectSpout;
 pub use storage::{Object, Page, Place, Storage, Upload};

@@ -27,7 +27,7 @@ use leister_formats::{Encoded, RowEncoder, WriteFormat};
 use serde::Serialize;
 
 use crate::storage::Place;
-pub use partition::PartitionPath;
+pub use partition::{NULL, PartitionPath, fits_folder_name};
 use partition::{Period, Rule};
 use publisher::Publisher;
 use settings::Settings;

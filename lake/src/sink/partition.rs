@@ -13,7 +13,8 @@ use leister_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What stands for null in a folder's name.
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The longest name that HDFS and local file systems take, in bytes.
 const MAX_NAME: usize = 255;
@@ -115,28 +116,25 @@ impl Period {
     }
 }
 
+/// Whether the folder `name=value` keeps its whole name.
+pub fn fits_folder_name(name: &str, value: &str) -> bool {
+    let lengths = name.chars().chain(value.chars()).map(|c| if is_escaped(c) { 3 } else { c.len_utf8() });
+    lengths.sum::<usize>() < MAX_NAME
+}
+
+fn is_escaped(character: char) -> bool {
+    matches!(character, '\0'..='\x1f' | '\x7f' | '"' | '#' | '%' | '\'' | '*' | '/' | ':' | '=' | '?' | '['..='^' | '{')
+}
+
 struct Escaped<'a>(&'a mut String);
 
 impl Write for Escaped<'_> {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         for character in text.chars() {
-            match character {
-                '\0'..='\x1f'
-                | '\x7f'
-                | '"'
-                | '#'
-                | '%'
-                | '\''
-                | '*'
-                | '/'
-                | ':'
-                | '='
-                | '?'
-                | '['..='^'
-                | '{' => {
-                    write!(self.0, "%{:02X}", u32::from(character))?;
-                }
-                _ => self.0.push(character),
+            if is_escaped(character) {
+                write!(self.0, "%{:02X}", u32::from(character))?;
+            } else {
+                self.0.push(character);
             }
         }
         Ok(())

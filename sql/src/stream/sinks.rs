@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use leister::time::TimedStream;
 use leister::{Change, Stream};
+use leister_lake::fits_folder_name;
 
 use super::builder::{Builder, stored_name};
 use crate::mistake::{Mistake, Result};
 use crate::operators::{Outcome, reject};
 use crate::plan::{Node, Op, Plan, Top};
 use crate::row::{Cell, Delta, Row};
-use crate::table::{Feed, Table, Writing, fits_folder_name};
+use crate::table::{Feed, Table, Writing};
 
 impl Builder {
     pub(crate) fn insert(&mut self, table: &Arc<Table>, plan: &Plan) -> Result<()> {

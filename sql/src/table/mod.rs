@@ -20,7 +20,6 @@ pub(crate) use columns::TableColumn;
 pub(crate) use connector::{Connector, Feed, Mode, Reading, Source, Writing};
 pub(crate) use connectors::open;
 pub(crate) use format::in_sql_terms;
-pub(crate) use partitions::fits_folder_name;
 pub(crate) use selection::Selection;
 pub(crate) use table::{DEAD_LETTERS, Table, Watermark};
 pub(crate) use tuples::{of_stream, to_tuples};

@@ -2,18 +2,8 @@
 
 use std::borrow::Cow;
 
+use leister_lake::NULL;
 use percent_encoding::percent_decode_str;
-
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-
-/// In bytes. The library cuts a longer name short, which would lose the value.
-const LONGEST_NAME: usize = 255;
-
-pub(crate) fn fits_folder_name(column: &str, value: &str) -> bool {
-    let is_escaped = |byte: u8| byte.is_ascii_control() || b"\"#%'*/:=?[\\]^{".contains(&byte);
-    let length = column.bytes().chain(value.bytes()).map(|byte| if is_escaped(byte) { 3 } else { 1 });
-    length.sum::<usize>() < LONGEST_NAME
-}
 
 /// The column and the value that each folder of a file's path names, the innermost first.
 fn in_path(path: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
