@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use leister_core::journal::{INLINE_NOTE, Page, Table};
-use leister_core::store::{Changes, Fence, Lane, MapSpec, Role, Write};
+use leister_core::journal::{INLINE_NOTE, LaneParts, Page, Table};
+use leister_core::store::{Changes, Fence, MapSpec, Role, Write};
 use leister_core::{Error, ErrorKind};
 
 use crate::client::Client;
-use crate::error::{Cause, Failure, damaged};
+use crate::error::{Cause, Failure};
 use crate::header::{self, Header, StoredLane};
 use crate::parts::Folder;
 use crate::rows::Rows;
@@ -207,26 +207,13 @@ impl Table for Map {
         Ok(self.raise(fence)?.lanes.iter().try_for_each(|lane| self.finish(lane))?)
     }
 
-    fn lanes(&self) -> Result<Vec<Lane>, Error> {
-        let mut last_seen = None;
-        loop {
-            let stored = self.header()?.lanes;
-            let mut lanes = Vec::new();
-            for lane in &stored {
-                let rest = self.notes_of(lane.index).load(lane.long_note)?;
-                lanes.extend(
-                    rest.map(|rest| Lane::new(lane.index, lane.sequence, [&lane.note[..], &rest].concat())),
-                );
-            }
-            if lanes.len() == stored.len() {
-                return Ok(lanes);
-            }
-            // Only a later write deletes a note.
-            let writes: u64 = stored.iter().map(|lane| lane.sequence).sum();
-            if last_seen.replace(writes) == Some(writes) {
-                return Err(damaged("a lane's note is gone").into());
-            }
+    fn lanes(&self) -> Result<Vec<LaneParts>, Error> {
+        let mut lanes = Vec::new();
+        for lane in &self.header()?.lanes {
+            let rest = self.notes_of(lane.index).load(lane.long_note)?;
+            lanes.push((lane.index, lane.sequence, rest.map(|rest| [&lane.note[..], &rest].concat())));
         }
+        Ok(lanes)
     }
 
     fn write(&self, write: &Write<'_>) -> Result<(), Error> {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use leister_core::journal::{Page, Table};
+use leister_core::journal::{LaneParts, Page, Table};
 use leister_core::remote::{chunks, config_error};
-use leister_core::store::{Changes, Fence, Lane, MapSpec, Write};
+use leister_core::store::{Changes, Fence, MapSpec, Write};
 use leister_core::{Error, ErrorKind};
 use mongodb::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
 
 use crate::client::{COMMAND_BYTES, Client, Found};
 use crate::document;
-use crate::error::{Failure, NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, damaged};
+use crate::error::{Failure, NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND};
 use crate::header::Header;
 use crate::names::{MAPS, Names, PARTS, WRITERS, below};
 use crate::write::{self, Share};
@@ -168,26 +168,16 @@ impl Table for Collection {
         Ok(write::raise_fence(&self.client, self.spec.role, &self.names, fence)?)
     }
 
-    fn lanes(&self) -> Result<Vec<Lane>, Error> {
-        let mut last_seen = None;
-        loop {
-            let header = self.header()?;
-            let mut lanes = Vec::new();
-            for lane in &header.lanes {
-                let note = match &lane.long_note {
-                    Some(parts) => parts.load(&self.client)?,
-                    None => Some(lane.note.as_ref().map(|note| note.bytes.clone()).unwrap_or_default()),
-                };
-                lanes.extend(note.map(|note| Lane::new(lane.lane, lane.sequence, note)));
-            }
-            if lanes.len() == header.lanes.len() {
-                return Ok(lanes);
-            }
-            // Only a later write deletes a note.
-            if last_seen.replace(header.writes()) == Some(header.writes()) {
-                return Err(damaged("a lane's note is gone"));
-            }
+    fn lanes(&self) -> Result<Vec<LaneParts>, Error> {
+        let mut lanes = Vec::new();
+        for lane in &self.header()?.lanes {
+            let note = match &lane.long_note {
+                Some(parts) => parts.load(&self.client)?,
+                None => Some(lane.note.as_ref().map(|note| note.bytes.clone()).unwrap_or_default()),
+            };
+            lanes.push((lane.lane, lane.sequence, note));
         }
+        Ok(lanes)
     }
 
     fn write(&self, write: &Write<'_>) -> Result<(), Error> {

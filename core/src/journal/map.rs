@@ -208,7 +208,20 @@ impl<T: Table> BackingMap for Journaled<T> {
     }
 
     fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        Ok(self.0.lanes()?)
+        let mut last_seen = None;
+        loop {
+            let stored = self.0.lanes()?;
+            let writes: u64 = stored.iter().map(|(_, sequence, _)| sequence).sum();
+            let lanes =
+                stored.into_iter().map(|(index, sequence, note)| Some(Lane::new(index, sequence, note?)));
+            if let Some(lanes) = lanes.collect() {
+                return Ok(lanes);
+            }
+            // Only a later write deletes a note.
+            if last_seen.replace(writes) == Some(writes) {
+                return Ok(self.placed(Err(Error::new(ErrorKind::Corrupt, "a lane's note is gone")))?);
+            }
+        }
     }
 
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {

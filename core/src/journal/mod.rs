@@ -9,4 +9,4 @@ mod table;
 
 pub use map::Journaled;
 pub use rows::row_key;
-pub use table::{INLINE_NOTE, PART, Page, Table};
+pub use table::{INLINE_NOTE, LaneParts, PART, Page, Table};

@@ -1,11 +1,14 @@
 use crate::Error;
-use crate::store::{Changes, Fence, Lane, MapSpec, Write};
+use crate::store::{Changes, Fence, MapSpec, Write};
 
 /// Journals, long notes and the log's long values are cut into parts of this size.
 pub const PART: usize = 1 << 19;
 
 /// A note up to this size is kept in its lane.
 pub const INLINE_NOTE: usize = 1 << 14;
+
+/// A lane's index, sequence and note. A long note may be gone by the time that it is read.
+pub type LaneParts = (u32, u64, Option<Vec<u8>>);
 
 /// What a database does for a [`Journaled`](super::Journaled) map. Every key here is text.
 pub trait Table: Send + Sync + 'static {
@@ -37,8 +40,8 @@ pub trait Table: Send + Sync + 'static {
     /// Raises the fence, and then applies the journals.
     fn raise_fence(&self, fence: Fence) -> Result<(), Error>;
 
-    /// Every lane that has been written.
-    fn lanes(&self) -> Result<Vec<Lane>, Error>;
+    /// Every lane that has been written, as one reading of the header has them.
+    fn lanes(&self) -> Result<Vec<LaneParts>, Error>;
 
     /// Commits and applies a write that has one list of changes, whose keys are in order and distinct.
     fn write(&self, write: &Write<'_>) -> Result<(), Error>;
