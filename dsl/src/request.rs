@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use leister_core::panics::contain;
 use serde_bytes::ByteBuf;
 
 use crate::encoding::Encode;
@@ -116,6 +117,27 @@ impl AnyRequest {
 impl<T> TypedRequest<T> {
     fn new(request: Result<AnyRequest, Error>) -> Self {
         Self { request, answer: PhantomData }
+    }
+}
+
+impl TypedRequest<String> {
+    /// A call whose argument is text, and whose answer is a JSON array of rows.
+    pub fn by_name(topology: &Topology, plan: &Plan, name: &str, args: String, max_bytes: usize) -> Self {
+        let Some(function) = plan.functions.iter().position(|def| def.name.as_deref() == Some(name)) else {
+            let names =
+                Vec::from_iter(plan.functions.iter().filter_map(|def| def.name.as_deref())).join(", ");
+            let message = format!("there is no function `{name:.64}`; the functions are: {names}");
+            return Self::new(Err(Error::new(ErrorKind::NotFound, message)));
+        };
+        let parse = plan.functions[function].parse;
+        let to_json = plan.functions[function].reply.expect("every function replies").to_json;
+        Self::new(contain(|| parse(&args)).map(|_| AnyRequest {
+            topology: topology.clone(),
+            function,
+            argument: Box::new(move || parse(&args).expect("the argument has been parsed before")),
+            finish: Box::new(move |rows| Ok(Box::new(to_json(rows, max_bytes)?))),
+            direct: None,
+        }))
     }
 }
 

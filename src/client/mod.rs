@@ -244,37 +244,8 @@ impl Client {
     }
 
     fn execute_by_name(&self, function: &str, args: String) -> Pending<Answer<String>> {
-        let (reply, pending) = typed_reply();
-        match self.parse_call(function, &args) {
-            Ok(id) => {
-                let def = &self.shared.plan.functions[id];
-                let parse = def.parse;
-                let to_json = def.reply.expect("every function replies").to_json;
-                let max_bytes = self.shared.settings.max_reply_bytes;
-                let args = Box::new(move || parse(&args).expect("the argument has been parsed before"));
-                self.submit(
-                    Some(id),
-                    args,
-                    Box::new(move |rows| Ok(Box::new(to_json(rows, max_bytes)?))),
-                    reply,
-                );
-            }
-            Err(error) => self.refuse(error, reply),
-        }
-        pending
-    }
-
-    /// Finds a function by name, and checks that it can parse the argument.
-    fn parse_call(&self, function: &str, args: &str) -> Result<FunctionId, Error> {
-        let functions = &self.shared.plan.functions;
-        let Some(id) = functions.iter().position(|def| def.name.as_deref() == Some(function)) else {
-            let message = format!(
-                "there is no function `{function:.64}`; the functions are: {}",
-                self.functions().join(", ")
-            );
-            return Err(Error::new(ErrorKind::NotFound, message));
-        };
-        contain(|| (functions[id].parse)(args)).map(|_| id)
+        let Shared { topology, plan, settings, .. } = &*self.shared;
+        self.request(TypedRequest::by_name(topology, plan, function, args, settings.max_reply_bytes))
     }
 
     /// `function` is `None` if it is of another topology.

@@ -4,7 +4,6 @@ use leister_dsl::__private::{AnyRequest, AnyValue, FunctionId, TypedRequest, unb
 
 use super::Driver;
 use crate::drpc::MakeArgs;
-use crate::panics::contain;
 use crate::pending::pending;
 use crate::state::{MapState, RowRange, RowState, SortKey};
 use crate::{Data, Error, ErrorKind, Function, Key, Value};
@@ -40,20 +39,10 @@ impl Driver<'_> {
     /// Calls a DRPC function by name. The reply is a JSON array of rows.
     pub fn execute(&mut self, function: &str, args: &str) -> Result<String, Error> {
         let job = self.executor()?.run.job.clone();
-        let mut functions = job.plan.functions.iter().enumerate();
-        let (id, def) =
-            functions.find(|(_, def)| def.name.as_deref() == Some(function)).ok_or_else(|| {
-                Error::new(ErrorKind::NotFound, format_args!("there is no function `{function:.64}`"))
-            })?;
-        let parse = def.parse;
-        let args = args.to_owned();
-        contain(|| parse(&args))?;
-        let rows = self
-            .query(Some(id), Box::new(move || parse(&args).expect("the argument has been parsed before")))?;
-        (def.reply.expect("every function replies").to_json)(rows, job.settings.max_reply_bytes)
+        let max_bytes = job.settings.max_reply_bytes;
+        self.request(TypedRequest::by_name(&self.original, &job.plan, function, args.to_owned(), max_bytes))
     }
 
-    /// `id` is `None` if the function is of another topology.
     fn request<T: 'static>(&mut self, typed: TypedRequest<T>) -> Result<T, Error> {
         Ok(unbox(self.answer(typed.request?)?))
     }
@@ -63,6 +52,7 @@ impl Driver<'_> {
         (request.finish)(rows)
     }
 
+    /// `id` is `None` if the function is of another topology.
     fn query(&mut self, id: Option<FunctionId>, args: MakeArgs) -> Result<AnyValue, Error> {
         let count = self.executor()?.run.job.plan.functions.len();
         let id = id.filter(|&id| id < count).ok_or_else(|| {
