@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use leister_core::time::Timestamp;
 use serde::Serialize;
 
+use crate::number::scaled;
 use crate::ranged::{damaged, read_array};
 use crate::schema::{DataType, Field, Schema};
 use crate::value::model::{DAY_MILLIS, Mismatch, Value};
@@ -191,7 +192,9 @@ fn write_scalar(out: &mut Vec<u8>, kind: &DataType, value: &Value<'_>) -> Option
                 Value::Float(_) | Value::Double(_) => format!("{:.1$}", float()?, scale.into()).into(),
                 _ => value.to_text(),
             };
-            let digits = scaled(&text, scale).filter(|n| n.unsigned_abs() < 10_u128.pow(precision.into()))?;
+            let fits = |digits: i128| digits.unsigned_abs() < 10_u128.pow(precision.into());
+            let (digits, _) =
+                scaled(&text, scale.into()).filter(|&(digits, is_exact)| is_exact && fits(digits))?;
             let sign_bits = if digits < 0 { digits.leading_ones() } else { digits.leading_zeros() };
             write_bytes(out, &digits.to_be_bytes()[(sign_bits as usize - 1) / 8..]);
         }
@@ -209,18 +212,4 @@ fn micros(text: &str) -> Option<i64> {
         .skip(3)
         .take(3)
         .try_fold(millis, |time, digit| time.checked_mul(10)?.checked_add((digit - b'0').into()))
-}
-
-/// The number times ten to the `scale`, if that is whole.
-fn scaled(number: &str, scale: u8) -> Option<i128> {
-    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let (integer, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    if fraction.starts_with(['-', '+']) {
-        return None;
-    }
-    let fraction = fraction.trim_end_matches('0');
-    let digits: i128 = [integer, fraction].concat().parse().ok()?;
-    let shift = i64::from(exponent.parse::<i16>().ok()?) + i64::from(scale) - fraction.len() as i64;
-    let unit = 10_i128.checked_pow(shift.unsigned_abs().try_into().ok()?)?;
-    if shift >= 0 { digits.checked_mul(unit) } else { (digits % unit == 0).then(|| digits / unit) }
 }

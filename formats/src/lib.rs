@@ -93,7 +93,7 @@ pub use framing::{Framing, Span};
 pub use json::writer::encode_json_lines;
 pub use line::Line;
 pub use message::{DatumDecoder, MessageDecoder};
-pub use number::Notation;
+pub use number::{Notation, scaled};
 pub use options::RecordOptions;
 pub use options::Signature;
 pub use progress::{BlockPosition, Ending, Progress, ProgressTracker};

@@ -91,3 +91,29 @@ pub(crate) fn whole(number: &str) -> Option<String> {
     let sign = if mantissa.starts_with('-') { "-" } else { "" };
     Some(format!("{sign}{kept:0<len$}"))
 }
+
+/// A number times ten to the `scale`, rounded half away from zero, and whether that is exact. It saturates.
+pub fn scaled(number: &str, scale: i16) -> Option<(i128, bool)> {
+    let (mantissa, exponent) = match number.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
+        None => (number, 0),
+    };
+    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    // How many more digits stand before the new point.
+    let mut wanted = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let (mut digits, mut is_exact) = (0_i128, true);
+    for byte in whole.bytes().chain(fraction.bytes()) {
+        let digit = i128::from(char::from(byte).to_digit(10)?);
+        if wanted > 0 {
+            digits = digits.saturating_mul(10).saturating_add(digit);
+        } else {
+            digits = digits.saturating_add((wanted == 0 && digit >= 5).into());
+            is_exact &= digit == 0;
+        }
+        wanted -= 1;
+    }
+    let digits = digits.saturating_mul(10_i128.saturating_pow(wanted.clamp(0, 39) as u32));
+    (whole.len() + fraction.len() > 0)
+        .then_some((if mantissa.starts_with('-') { -digits } else { digits }, is_exact))
+}

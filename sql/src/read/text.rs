@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use crate::row::Cell;
+use crate::table::Spelled;
 
 /// How a value's text stands in JSON and in a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,12 +42,7 @@ pub(crate) fn text(cell: Cell<'_>, data_type: &DataType) -> Option<String> {
     Some(match (cell, data_type) {
         (Cell::Null, _) => return None,
         (Cell::Text(text), _) => text.to_owned(),
-        (Cell::Float(f64::INFINITY), _) => "Infinity".to_owned(),
-        (Cell::Float(f64::NEG_INFINITY), _) => "-Infinity".to_owned(),
-        (Cell::Float(float), DataType::Float32) => format!("{:?}", float as f32),
-        (Cell::Decimal { scale, .. }, &DataType::Decimal128(_, wanted)) if scale < wanted => {
-            format!("{cell}{}{}", if scale > 0 { "" } else { "." }, "0".repeat(wanted.abs_diff(scale).into()))
-        }
+        (Cell::Float(_) | Cell::Decimal { .. }, _) => Spelled { cell, data_type }.to_string(),
         (Cell::Bytes(bytes), _) => bytes.iter().fold("\\x".to_owned(), |mut text, byte| {
             let _ = write!(text, "{byte:02x}");
             text

@@ -131,7 +131,7 @@ impl Serialize for Value<'_> {
 }
 
 /// A value as text that reads back as it. NULL is empty.
-pub(super) struct Spelled<'a> {
+pub(crate) struct Spelled<'a> {
     pub cell: Cell<'a>,
     pub data_type: &'a DataType,
 }

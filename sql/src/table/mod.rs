@@ -19,6 +19,7 @@ mod tuples;
 pub(crate) use columns::TableColumn;
 pub(crate) use connector::{Connector, Feed, Mode, Reading, Source, Writing};
 pub(crate) use connectors::open;
+pub(crate) use encode::Spelled;
 pub(crate) use format::in_sql_terms;
 pub(crate) use selection::Selection;
 pub(crate) use table::{DEAD_LETTERS, Table, Watermark};

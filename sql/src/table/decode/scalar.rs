@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{NaiveTime, Timelike};
+use leister_formats::scaled;
 
 use super::times::{Clock, DAY_MILLIS};
 use crate::row::Cell;
@@ -132,7 +133,7 @@ impl Scalar {
                 return self.float(number, out);
             }
             Self::Decimal { precision, scale } => {
-                let (digits, _) = scaled(text, scale).ok_or_else(unlike)?;
+                let (digits, _) = scaled(text, scale.into()).ok_or_else(unlike)?;
                 if digits.unsigned_abs() >= 10_u128.pow(precision.into()) {
                     return Err(self.beyond(&text));
                 }
@@ -149,30 +150,4 @@ impl Scalar {
         }
         Ok(())
     }
-}
-
-/// A number times ten to the `scale`, rounded half away from zero, and whether that is exact. It saturates.
-fn scaled(number: &str, scale: i8) -> Option<(i128, bool)> {
-    let (mantissa, exponent) = match number.split_once(['e', 'E']) {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
-        None => (number, 0),
-    };
-    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    // How many more digits stand before the new point.
-    let mut wanted = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
-    let (mut digits, mut is_exact) = (0_i128, true);
-    for byte in whole.bytes().chain(fraction.bytes()) {
-        let digit = i128::from(char::from(byte).to_digit(10)?);
-        if wanted > 0 {
-            digits = digits.saturating_mul(10).saturating_add(digit);
-        } else {
-            digits = digits.saturating_add((wanted == 0 && digit >= 5).into());
-            is_exact &= digit == 0;
-        }
-        wanted -= 1;
-    }
-    let digits = digits.saturating_mul(10_i128.saturating_pow(wanted.clamp(0, 39) as u32));
-    (whole.len() + fraction.len() > 0)
-        .then_some((if mantissa.starts_with('-') { -digits } else { digits }, is_exact))
 }
