@@ -36,6 +36,7 @@ pub mod checkpoints;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod client;
+mod clock;
 mod cluster;
 mod commit;
 mod compile;

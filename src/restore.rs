@@ -1,7 +1,6 @@
 //! Going on from a backup whose sinks have published since.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
+use crate::clock::unsigned_now;
 use crate::commit::note_restore;
 use crate::inspect::Reader;
 use crate::store::Store;
@@ -28,7 +27,7 @@ pub fn repeat_rows(store: impl Store, topology: &str) -> Result<Answer<Vec<Strin
     // A wrong name must not make a log.
     Reader::open(store.clone(), topology)?;
     // The sinks know epochs that the backup does not. No job makes an attempt a millisecond, so the clock is past them.
-    let epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    let epoch = unsigned_now();
     let head = note_restore(&*store, topology, epoch, fastrand::u64(..))?;
     Ok(Answer { value: head.sinks.into_iter().collect(), txid: head.committed.txid })
 }

@@ -16,7 +16,8 @@ pub const MAX_IDLE: usize = 8;
 /// The most entries that a scan asks a server for at once.
 pub const SCAN_PAGE: usize = 2048;
 
-const MAX_NAME: usize = 48;
+/// The longest name of a topology, state, spout or sink, in bytes.
+pub const MAX_NAME: usize = 48;
 
 /// Keeps a time-out between 1 ms and a day.
 ///
@@ -57,10 +58,15 @@ pub fn local_path(url: &str) -> Result<Option<&str>, Error> {
     }
 }
 
+/// Whether a name can stand in a table's name, a key or a metric's label as it is.
+pub fn is_plain_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    (1..=MAX_NAME).contains(&name.len()) && name.bytes().all(allowed)
+}
+
 /// Refuses a name that [`MapSpec::name`] does not allow, so that the rest need no escaping.
 pub fn check_name(name: &str) -> Result<(), Error> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    if (1..=MAX_NAME).contains(&name.len()) && name.bytes().all(allowed) {
+    if is_plain_name(name) {
         return Ok(());
     }
     Err(config_error(format_args!(

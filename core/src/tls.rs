@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
 use crate::error::Error;
 use crate::remote::config_error;
@@ -16,6 +16,18 @@ use crate::remote::config_error;
 #[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().cloned().unwrap_or_else(|| rustls::crypto::ring::default_provider().into())
+}
+
+/// The start of a client's settings, on that provider.
+pub fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
+    ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(config_error)
+}
+
+/// The authorities in a PEM file, or else the system's.
+pub fn roots(ca_file: Option<&Path>) -> Result<RootCertStore, Error> {
+    ca_file.map_or_else(|| Ok(system_roots()), |path| Ok(read_roots(path)?.0))
 }
 
 /// The authorities that the operating system trusts.

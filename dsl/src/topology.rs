@@ -1,13 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use leister_core::remote::{MAX_NAME, is_plain_name};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::exec::Operator;
 use crate::plan::{AnySink, AnySpout, Plan};
 use crate::{Error, ErrorKind};
-
-const MAX_NAME_BYTES: usize = 48;
 
 /// A job under construction: spouts, the streams that flow from them, states, sinks and DRPC functions.
 ///
@@ -184,9 +183,8 @@ pub fn take_parts(topology: &Topology) -> Result<(Plan, Runnable), Error> {
 
 /// Names become table names, key prefixes and metric labels, so they are kept plain.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if plain && (1..=MAX_NAME_BYTES).contains(&name.len()) {
+    if is_plain_name(name) {
         return Ok(());
     }
-    Err(format!("a name must be 1 to {MAX_NAME_BYTES} ASCII letters, digits, `_` or `-`"))
+    Err(format!("a name must be 1 to {MAX_NAME} ASCII letters, digits, `_` or `-`"))
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use leister_core::leb128::put_number;
 use leister_core::time::Timestamp;
 use serde::Serialize;
 
@@ -56,12 +57,7 @@ pub(crate) fn read_count(input: &mut impl Read) -> io::Result<u64> {
 }
 
 pub(crate) fn write_long(out: &mut Vec<u8>, number: i64) {
-    let mut zigzag = ((number << 1) ^ (number >> 63)).cast_unsigned();
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    put_number(((number << 1) ^ (number >> 63)).cast_unsigned(), |byte| out.push(byte));
 }
 
 pub(crate) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {

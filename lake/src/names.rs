@@ -28,6 +28,13 @@ const HADOOP_FOLDER_MARKER: &str = "_$folder$";
 pub const GLOB: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
+/// With more files or parts due, they are read one after another, since the time of each is stored with every commit.
+pub const MAX_ALIGNED: usize = 1024;
+/// How many of a dated series are due ahead of the reading.
+pub const LOOKAHEAD: usize = 64;
+/// The same, for all series together.
+pub const TOTAL_LOOKAHEAD: usize = 512;
+
 /// The dates in a path, each as the number `YYYYMMDDhhmmss`.
 pub type Dates = Vec<u64>;
 

@@ -9,13 +9,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::entry::{Entry, Framed, Position, Step};
 use super::fetch::at_once;
 use super::manifest::Manifest;
 use super::names::{self, LOG, Object, ROOTS, Root};
 use super::piece::damaged;
+use crate::clock::unsigned_now;
 use crate::objects::{Objects, create_own};
 use crate::store::Fence;
 use crate::{Error, ErrorKind};
@@ -35,10 +35,6 @@ pub(super) struct Log {
 
 pub(super) fn superseded() -> Error {
     Error::new(ErrorKind::Fenced, "another run has taken over; stop one of them")
-}
-
-pub(super) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }
 
 /// Whether a run has set out to take the log over from the last term of this manifest.
@@ -267,8 +263,12 @@ impl Log {
     /// Whether the next entry is now this one.
     fn try_append(&mut self, term: u64, steps: Vec<Step>, body: &[u8]) -> Result<bool, Error> {
         let position = Position { term, entry: self.manifest.position.entry + 1 };
-        let entry =
-            Entry { position, previous: self.manifest.checksum, time: now().max(self.manifest.time), steps };
+        let entry = Entry {
+            position,
+            previous: self.manifest.checksum,
+            time: unsigned_now().max(self.manifest.time),
+            steps,
+        };
         let (own, bytes) = Framed::encode(entry, body)?;
         if !self.objects.create(&self.next_object().to_string(), bytes)? {
             match read_entry(&*self.objects, position.entry)? {

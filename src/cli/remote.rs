@@ -1,6 +1,5 @@
 //! Requests to a running job's server, for the project's own commands.
 
-use std::io::Read;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,10 +9,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::Agent;
 use ureq::http::{Method, Request, StatusCode, Uri};
 
+use crate::server::{TokenSource, load_token};
+
 /// Twice a server's own default, so that its more telling error comes first.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: u64 = 1 << 30;
-const MAX_TOKEN_BYTES: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Remote {
@@ -130,22 +130,10 @@ fn trust(ca_file: Option<&std::path::Path>) -> anyhow::Result<ureq::tls::TlsConf
 }
 
 fn token(options: &Remote) -> anyhow::Result<Option<String>> {
-    let mut token = String::new();
-    match (&options.token_file, std::env::var_os("LEISTER_TOKEN")) {
-        (Some(path), _) => {
-            let read = std::fs::File::open(path)
-                .and_then(|file| file.take(2 * MAX_TOKEN_BYTES).read_to_string(&mut token));
-            read.with_context(|| format!("cannot read the token in {}", path.display()))?;
-        }
-        (None, Some(given)) => token = given.to_string_lossy().into_owned(),
+    let source = match (&options.token_file, std::env::var_os("LEISTER_TOKEN")) {
+        (Some(path), _) => TokenSource::File(path.clone()),
+        (None, Some(given)) => TokenSource::Given(given.to_string_lossy().into_owned()),
         (None, None) => return Ok(None),
-    }
-    let token = token.trim_start_matches('\u{feff}').trim();
-    let fits = (1..=MAX_TOKEN_BYTES as usize).contains(&token.len())
-        && token.bytes().all(|byte| byte.is_ascii_graphic());
-    ensure!(
-        fits,
-        "a token is 1 to {MAX_TOKEN_BYTES} visible ASCII characters; check --token-file or LEISTER_TOKEN"
-    );
-    Ok(Some(token.to_owned()))
+    };
+    load_token(&source).map(Some).context("check --token-file or LEISTER_TOKEN")
 }

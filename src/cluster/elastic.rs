@@ -6,7 +6,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::channel::{Channel, Failure, Readiness};
 use super::handshake::Role;
@@ -14,6 +14,7 @@ use super::lease::{Lease, Leases, Renewer};
 use super::mesh::{Mesh, Watch};
 use super::port::{POLL, Port, Wait};
 use super::roster::{Member, Roster, arrange};
+use crate::clock::unsigned_now;
 use crate::compile::Job;
 use crate::config::{MAX_PROCESSES, Settings};
 use crate::objects::Objects;
@@ -79,7 +80,7 @@ impl ElasticCluster {
         objects: Arc<dyn Objects>,
         bytes_sent: Arc<AtomicU64>,
     ) -> Result<Self, Error> {
-        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let started = unsigned_now();
         let own = Member { started, id: getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)), address };
         let port = Port::open(&own.address, secret, job, Role::Member(own.clone()))?;
         let leases = Leases::new(own.clone(), objects);

@@ -12,13 +12,13 @@ use super::events::{self, EventSender, Events};
 use super::leader::{Leader, Reaction};
 use super::run::LeaseCheck;
 use super::worker::{Setup, Workers};
-use super::{Control, Run, clock, epochs, forwarding, writer};
+use super::{Control, Run, epochs, forwarding, writer};
 use crate::cluster::{Begin, Mesh, Message};
 use crate::commit::{Controller, Effects, Event, FeederTask, Recovered, RetryPolicy, Writer};
 use crate::drpc::{Dispatch, Dispatcher};
 use crate::metrics::Status;
 use crate::threads::{no_thread, thread};
-use crate::{Error, ErrorKind, Txid};
+use crate::{Error, ErrorKind, Txid, clock};
 
 /// The wall clock can be set during a wait, so it is read again after this many milliseconds.
 const CLOCK_CHECK_MS: i64 = 60_000;

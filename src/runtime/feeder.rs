@@ -5,11 +5,11 @@ use std::task::Wake;
 
 use crossbeam_channel::{Receiver, Sender, after, never, select};
 
+use super::Shared;
 use super::events::EventSender;
-use super::{Shared, clock};
 use crate::commit::{Event, Feeder, FeederTask, LogContents, Polled, Spouts};
 use crate::compile::Job;
-use crate::{Error, Txid};
+use crate::{Error, Txid, clock};
 
 /// A [`Feeder`] that sleeps until a spout calls its waker.
 pub(super) struct BlockingFeeder {

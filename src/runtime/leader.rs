@@ -6,12 +6,11 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 use leister_dsl::__private::StateId;
 
-use super::clock;
 use crate::checkpoint::{Position, Uploaded};
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
 use crate::sink::CommitId;
-use crate::{Error, ErrorKind, Txid};
+use crate::{Error, ErrorKind, Txid, clock};
 
 /// Makes the spouts of all processes look like one set to the coordinator: once any has input, the rest are hurried,
 /// and their answers are joined.

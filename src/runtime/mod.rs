@@ -14,7 +14,6 @@
 mod attempt;
 #[cfg(feature = "embedded")]
 mod backups;
-mod clock;
 mod controls;
 mod dataflow;
 pub(crate) mod deadlines;

@@ -8,12 +8,12 @@ use leister_dsl::__private::{AnySink, Runnable};
 
 use super::controls::Controls;
 use super::feeder::BlockingFeeder;
-use super::{Control, Shared, clock, epochs};
+use super::{Control, Shared, epochs};
 use crate::commit::{LogContents, Ownership, Recovered, RetryPolicy, Spouts, recover};
 use crate::compile::Job;
 use crate::metrics::Status;
 use crate::panics::contain;
-use crate::{Error, ErrorKind, Guarantee, Txid};
+use crate::{Error, ErrorKind, Guarantee, Txid, clock};
 
 /// One run of a topology, from its start to its stop. Each attempt borrows it.
 pub(crate) struct Run {

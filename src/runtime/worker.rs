@@ -13,9 +13,9 @@ use leister_dsl::__private::{Chunk, DirectGet, Header, Resources, Site, unbox};
 use timely::communication::{Allocator, WorkerGuards, initialize_from};
 use timely::worker::Worker;
 
+use super::Shared;
 use super::dataflow::{Dataflow, Scheduler};
 use super::events::EventSender;
-use super::{Shared, clock};
 use crate::cluster::Mesh;
 use crate::commit::Event;
 use crate::compile::{BATCHES, FlowId, Job};
@@ -24,7 +24,7 @@ use crate::panics::{contain, contain_panic};
 use crate::pipeline::{Outcome, Pipeline};
 use crate::spout::Positions;
 use crate::threads::thread;
-use crate::{Answer, Error, ErrorKind, Txid};
+use crate::{Answer, Error, ErrorKind, Txid, clock};
 
 /// How long workers get to leave the user's code at the end of an attempt before they are abandoned.
 const GRACE: Duration = Duration::from_secs(1);

@@ -8,11 +8,11 @@ use std::path::Path;
 use hyper::header::{AUTHORIZATION, HOST};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode};
+use leister_core::remote::config_error;
 use subtle::ConstantTimeEq;
 
 use super::config::{ServerConfig, TokenSource};
 use super::failure::Failure;
-use super::misconfigured;
 use crate::Error;
 
 const MAX_TOKEN_BYTES: usize = 4096;
@@ -27,7 +27,7 @@ pub(super) struct Access {
 impl Access {
     pub fn new(config: &ServerConfig, loopback: bool) -> Result<Self, Error> {
         if config.allow_control && config.token.is_none() {
-            return Err(misconfigured(
+            return Err(config_error(
                 "the routes that control a job need a token; set one (LEISTER_TOKEN or --token-file)",
             ));
         }
@@ -35,7 +35,7 @@ impl Access {
         hosts.extend(config.http.as_ref().and_then(|addr| host_of(addr.as_bytes())));
         for name in &config.allowed_hosts {
             hosts.push(host_of(name.as_bytes()).ok_or_else(|| {
-                misconfigured(format_args!("cannot allow the host {name:?}: give a name such as example.org"))
+                config_error(format_args!("cannot allow the host {name:?}: give a name such as example.org"))
             })?);
         }
         Ok(Self { token: config.token.as_ref().map(load_token).transpose()?, hosts, any_address: !loopback })
@@ -82,13 +82,13 @@ fn host_of(authority: &[u8]) -> Option<String> {
     Some(Authority::try_from(authority).ok()?.host().to_ascii_lowercase())
 }
 
-fn load_token(source: &TokenSource) -> Result<String, Error> {
+pub(crate) fn load_token(source: &TokenSource) -> Result<String, Error> {
     let (text, place) = match source {
         TokenSource::Given(token) => (token.clone(), "the token".to_owned()),
         TokenSource::File(path) => {
             let place = format!("the token file {}", path.display());
             let text = read_start(path)
-                .map_err(|error| misconfigured(format_args!("cannot read {place} as UTF-8 text: {error}")))?;
+                .map_err(|error| config_error(format_args!("cannot read {place} as UTF-8 text: {error}")))?;
             (text, place)
         }
     };
@@ -102,7 +102,7 @@ fn load_token(source: &TokenSource) -> Result<String, Error> {
     } else {
         return Ok(token.to_owned());
     };
-    Err(misconfigured(format_args!("{place} {problem}; `openssl rand -hex 32` makes a good token")))
+    Err(config_error(format_args!("{place} {problem}; `openssl rand -hex 32` makes a good token")))
 }
 
 fn read_start(path: &Path) -> io::Result<String> {

@@ -4,7 +4,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::misconfigured;
+use leister_core::remote::config_error;
+
 use crate::{Answer, Error};
 
 /// Where a topology listens, who may ask it, and how much a client may take. By default nothing listens.
@@ -203,7 +204,7 @@ impl fmt::Debug for OwnFunction {
 }
 
 #[derive(Clone)]
-pub(super) enum TokenSource {
+pub(crate) enum TokenSource {
     Given(String),
     File(PathBuf),
 }
@@ -259,7 +260,7 @@ impl Limits {
             ("transfer_timeout", self.transfer_timeout.is_zero()),
         ];
         if let Some((name, _)) = settings.into_iter().find(|&(_, zero)| zero) {
-            return Err(misconfigured(format_args!("the server's {name} is 0; give it a positive value")));
+            return Err(config_error(format_args!("the server's {name} is 0; give it a positive value")));
         }
         self.connections = self.connections.min(tokio::sync::Semaphore::MAX_PERMITS);
         self.subscribers = self.subscribers.min(tokio::sync::Semaphore::MAX_PERMITS);

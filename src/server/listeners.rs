@@ -2,10 +2,12 @@ use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 
+use leister_core::remote::config_error;
+
 use super::access::Access;
 use super::config::Limits;
 use super::context::Context;
-use super::{Port, Server, ServerConfig, misconfigured};
+use super::{Port, Server, ServerConfig};
 use crate::drpc::Service;
 use crate::{Client, Error};
 
@@ -61,7 +63,7 @@ impl Listeners {
         #[cfg(feature = "tls")]
         let context = context.with_tls(self.tls);
         Server::start(self.http, self.thrift, context)
-            .map_err(|error| misconfigured(format_args!("cannot start the server's thread: {error}")))
+            .map_err(|error| config_error(format_args!("cannot start the server's thread: {error}")))
     }
 }
 
@@ -139,6 +141,6 @@ impl<'a> Address<'a> {
     }
 
     fn refusal(&self, why: impl std::fmt::Display) -> Error {
-        misconfigured(format_args!("cannot serve {} on {:?}: {why}", self.protocol, self.given))
+        config_error(format_args!("cannot serve {} on {:?}: {why}", self.protocol, self.given))
     }
 }

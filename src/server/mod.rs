@@ -23,7 +23,11 @@ mod thrift;
 #[cfg(feature = "tls")]
 mod tls;
 
+#[cfg(feature = "cli")]
+pub(crate) use access::load_token;
 pub use config::ServerConfig;
+#[cfg(feature = "cli")]
+pub(crate) use config::TokenSource;
 pub(crate) use listeners::Listeners;
 #[cfg(feature = "cli")]
 pub(crate) use listeners::is_loopback;
@@ -31,9 +35,3 @@ pub use mount::{Routes, RoutesBody};
 #[doc(hidden)]
 pub use port::Port;
 pub(crate) use thread::Server;
-
-use crate::{Error, ErrorKind};
-
-fn misconfigured(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Config, message)
-}

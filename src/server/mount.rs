@@ -10,13 +10,13 @@ use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Bytes, Frame, SizeHint};
 use hyper::header::{HOST, HeaderValue, LOCATION};
 use hyper::{Request, Response, StatusCode, Uri};
+use leister_core::remote::config_error;
 
 use super::access::Access;
 use super::config::ServerConfig;
 use super::context::Context;
 use super::failure::Failure;
 use super::http::{AnyBody, RequestBody, refuse, respond};
-use super::misconfigured;
 use crate::{Client, Error};
 
 /// Every HTTP route of a running topology, as a `tower` and a `hyper` service. It needs a Tokio runtime with timers.
@@ -45,7 +45,7 @@ impl Routes {
     /// [`allow_unauthenticated`](ServerConfig::allow_unauthenticated).
     pub fn new(client: Client, config: &ServerConfig) -> Result<Self, Error> {
         if config.token.is_none() && !config.allow_unauthenticated {
-            return Err(misconfigured(
+            return Err(config_error(
                 "anyone who reaches mounted routes could query; set a token or, if your server guards them, \
                  `allow_unauthenticated`",
             ));

@@ -1,12 +1,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leister_core::remote::config_error;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use super::misconfigured;
 use crate::Error;
 
 pub(super) fn acceptor(chain_path: &Path, key_path: &Path) -> Result<TlsAcceptor, Error> {
@@ -22,7 +22,7 @@ pub(super) fn acceptor(chain_path: &Path, key_path: &Path) -> Result<TlsAcceptor
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| {
-            misconfigured(format_args!(
+            config_error(format_args!(
                 "cannot use the TLS certificate {} with the key {}: {error}; give the key that it was made for",
                 chain_path.display(),
                 key_path.display()
@@ -34,5 +34,5 @@ pub(super) fn acceptor(chain_path: &Path, key_path: &Path) -> Result<TlsAcceptor
 
 fn unreadable(what: &str, path: &Path, error: pem::Error) -> Error {
     let path = path.display();
-    misconfigured(format_args!("cannot read the TLS {what} {path}: {error}; give an unencrypted PEM {what}"))
+    config_error(format_args!("cannot read the TLS {what} {path}: {error}; give an unencrypted PEM {what}"))
 }

@@ -8,14 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use leister_core::remote::{bad_position, scan_in_pages};
+use leister_core::remote::{bad_position, check_writable, scan_in_pages};
 use parking_lot::RwLock;
 
 use super::{
     BackingMap, Capabilities, Changes, Codec, Cursor, Fence, KEY_GROUPS, Lane, MapSpec, Record, Role, Scan,
     Store, Write, group_of_hash, key_hash,
 };
-use crate::{Error, ErrorKind};
 
 /// A store in memory, for tests and for jobs that need keep nothing.
 ///
@@ -63,14 +62,6 @@ impl MemoryStore {
         }
         Ok(())
     }
-
-    fn check_writable(&self, read_only: bool) -> Result<(), Error> {
-        if read_only {
-            let message = format!("{}: this map was opened to be read only", self.location());
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        Ok(())
-    }
 }
 
 impl Default for MemoryStore {
@@ -98,17 +89,17 @@ impl Store for MemoryStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(MemoryMap { store: self.clone(), name: name_of(map), read_only: map.read_only }))
+        Ok(Arc::new(MemoryMap { store: self.clone(), name: name_of(map), spec: map.clone() }))
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
-        self.check_writable(map.read_only)?;
+        check_writable(map)?;
         self.maps.write().remove(&name_of(map));
         Ok(())
     }
 
     fn transact(&self, writes: &[(&MapSpec, Write<'_>)]) -> anyhow::Result<()> {
-        self.check_writable(writes.iter().any(|(map, _)| map.read_only))?;
+        writes.iter().try_for_each(|(map, _)| check_writable(map))?;
         self.apply(&writes.iter().map(|(map, write)| (name_of(map), write)).collect::<Vec<_>>())
     }
 }
@@ -199,7 +190,7 @@ impl Contents {
 struct MemoryMap {
     store: MemoryStore,
     name: Name,
-    read_only: bool,
+    spec: MapSpec,
 }
 
 impl MemoryMap {
@@ -277,7 +268,7 @@ impl BackingMap for MemoryMap {
     }
 
     fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.store.check_writable(self.read_only)?;
+        check_writable(&self.spec)?;
         let mut maps = self.store.maps.write();
         let current = &mut maps.entry(self.name.clone()).or_default().fence;
         if current.epoch >= fence.epoch {
@@ -292,7 +283,7 @@ impl BackingMap for MemoryMap {
     }
 
     fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.store.check_writable(self.read_only)?;
+        check_writable(&self.spec)?;
         self.store.apply(&[(self.name.clone(), write)])
     }
 }

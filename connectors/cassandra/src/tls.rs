@@ -13,19 +13,14 @@ use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use crate::settings::Settings;
 
 pub(crate) fn config(settings: &Settings) -> Result<Arc<ClientConfig>, Error> {
-    let roots = match &settings.ca_file {
-        Some(path) => tls::read_roots(path)?.0,
-        None => tls::system_roots(),
-    };
+    let roots = tls::roots(settings.ca_file.as_deref())?;
     let verifier = Verifier {
         inner: WebPkiServerVerifier::builder_with_provider(roots.into(), tls::provider())
             .build()
             .map_err(config_error)?,
         names: settings.hosts.iter().filter_map(|(name, _)| name.clone().try_into().ok()).collect(),
     };
-    let builder = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
-    let builder =
-        builder.map_err(config_error)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = tls::builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some((certificate, key)) = &settings.identity else {
         return Ok(builder.with_no_client_auth().into());
     };

@@ -32,10 +32,7 @@ pub(crate) struct Connector;
 
 impl Connector {
     pub fn client(allow_http: bool) -> Result<HttpClient, Box<dyn std::error::Error + Send + Sync>> {
-        let tls = rustls::ClientConfig::builder_with_provider(tls::provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(tls::system_roots())
-            .with_no_client_auth();
+        let tls = tls::builder()?.with_root_certificates(tls::system_roots()).with_no_client_auth();
         let client =
             reqwest::Client::builder().tls_backend_preconfigured(tls).http1_only().https_only(!allow_http);
         Ok(HttpClient::new(Client(client.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build()?)))

@@ -10,13 +10,7 @@ use leister_core::spout::{Batch, PartitionStatus};
 
 use super::position::Part;
 use super::task::Task;
-use crate::names::{Dates, dates};
-
-/// With more parts due, they are read one after another, since the time of each is stored with every commit.
-const MAX_ALIGNED: usize = 1024;
-/// How many parts of a series are due, and the same for all series together.
-const LOOKAHEAD: usize = 64;
-const TOTAL_LOOKAHEAD: usize = 512;
+use crate::names::{Dates, LOOKAHEAD, MAX_ALIGNED, TOTAL_LOOKAHEAD, dates};
 
 /// A task's place in the order of reading.
 pub(super) type Ticket = u64;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use anyhow::{Context, bail, ensure};
-use leister::cli::{note, print, store_at};
+use leister::cli::{print, store_at};
 use leister::inspect::{LogInfo, Reader};
 use leister::store::EmbeddedStore;
 use leister::{Answer, Txid};
@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::entries::{TOO_MANY_ARGUMENTS, no_key, print_entries};
 use crate::json::{Json, Unpacked};
 
 #[derive(clap::Args)]
@@ -90,10 +91,10 @@ fn show<K: Stored, V: Stored>(reader: &Reader, arguments: &[Cow<'_, str>]) -> an
         [state] => show_entries::<K, V>(reader, state),
         [state, key] => {
             let Answer { value, txid, .. } = find::<K, V>(reader, state, key)?;
-            let value = value.with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
+            let value = value.with_context(|| no_key(state, key, txid))?;
             print(|out| writeln!(out, "{}", value.json()))
         }
-        _ => bail!("there are too many arguments; quote a key that has spaces in it"),
+        _ => bail!(TOO_MANY_ARGUMENTS),
     }
 }
 
@@ -139,13 +140,7 @@ fn show_log(reader: &Reader, log: &LogInfo) -> anyhow::Result<()> {
 fn show_entries<K: Stored, V: Stored>(reader: &Reader, state: &str) -> anyhow::Result<()> {
     let Answer { value: mut entries, txid, .. } = reader.scan::<K, V>(state)?;
     entries.sort_unstable();
-    print(|out| {
-        entries.iter().try_for_each(|(key, value)| {
-            writeln!(out, r#"{{"key":{},"value":{}}}"#, key.json(), value.json())
-        })
-    })?;
-    note(format_args!("{} keys at txid {txid}", entries.len()));
-    Ok(())
+    print_entries(&entries, txid, |(key, value)| (key.json(), value.json()))
 }
 
 /// The value of the key that is this text or, failing that, this JSON.

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, bail};
 use leister::Txid;
-use leister::cli::{note, print};
+use leister::cli::print;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::entries::{TOO_MANY_ARGUMENTS, no_key, print_entries};
 use crate::remote::{Remote, escape};
 
 #[derive(Deserialize)]
@@ -35,22 +36,14 @@ pub fn run(remote: &Remote, arguments: &[impl AsRef<str>]) -> anyhow::Result<()>
             let reply = remote.get(&format!("/inspect/{}", escape(state)))?;
             let Entries { txid, mut entries } = serde_json::from_str(&reply).context(FOREIGN)?;
             entries.sort_unstable_by_key(|entry| entry.key.get());
-            print(|out| {
-                entries
-                    .iter()
-                    .try_for_each(|Entry { key, value }| writeln!(out, r#"{{"key":{key},"value":{value}}}"#))
-            })?;
-            note(format_args!("{} keys at txid {txid}", entries.len()));
-            Ok(())
+            print_entries(&entries, txid, |entry| (entry.key.get(), entry.value.get()))
         }
         [state, key] => {
             let reply = remote.get(&format!("/inspect/{}?key={}", escape(state), escape(key)))?;
             let Entries { txid, entries } = serde_json::from_str(&reply).context(FOREIGN)?;
-            let entry = entries
-                .first()
-                .with_context(|| format!("state {state:?} has no key {key} at txid {txid}"))?;
+            let entry = entries.first().with_context(|| no_key(state, key, txid))?;
             print(|out| writeln!(out, "{}", entry.value))
         }
-        _ => bail!("there are too many arguments; quote a key that has spaces in it"),
+        _ => bail!(TOO_MANY_ARGUMENTS),
     }
 }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod control;
+mod entries;
 mod inspect;
 mod inspect_running;
 mod json;

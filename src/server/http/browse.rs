@@ -1,18 +1,15 @@
 //! The dashboard's reads of a state: `?state=NAME`, with a `key` or a `cursor` or both.
 
 use hyper::StatusCode;
-use percent_encoding::percent_decode_str;
 
+use super::parameter::parameter;
 use super::reply::{self, Reply};
 use crate::server::context::Context;
 use crate::server::failure::Failure;
 use crate::state::ScanCursor;
 
 pub(super) async fn get(context: &Context, query: &str) -> Result<Reply, Failure> {
-    let parameter = |name: &str| {
-        let value = query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
-        Some(percent_decode_str(value).decode_utf8_lossy().into_owned())
-    };
+    let parameter = |name: &str| parameter(query, name).map(String::from);
     let Some(states) = context.service.browsable() else {
         let why = "this server shows only its declared queries; `Config::browse_states` lets it show more";
         return Err(Failure::refused(StatusCode::FORBIDDEN, why));

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::parameter::parameter;
 use super::reply::{self, Reply};
 use crate::client::NamedState;
 use crate::metrics::{Metrics, StateMetrics};
@@ -28,11 +29,10 @@ pub(super) async fn get(context: &Context, uri: &Uri) -> Result<Reply, Failure> 
         place.map_err(|_| Failure::overloaded("too many inspections are under way; try again later"))?;
     let Some(state) = uri.path().strip_prefix("/inspect/") else { return overview(client, place).await };
     let state = NamedState::find(client, &percent_decode_str(state).decode_utf8_lossy())?;
-    let key = uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("key=")));
+    let key = uri.query().and_then(|query| parameter(query, "key"));
     let text = match key {
         Some(key) => {
-            let Answer { value: mut rows, txid } =
-                state.get(&percent_decode_str(key).decode_utf8_lossy()).await?;
+            let Answer { value: mut rows, txid } = state.get(&key).await?;
             entries::encode(String::new(), txid, move |out| {
                 state.json.write_rows(&mut *rows, usize::MAX, out)
             })

@@ -4,6 +4,7 @@ mod body;
 mod browse;
 mod control;
 mod inspect;
+mod parameter;
 mod query;
 mod reply;
 mod respond;

@@ -8,6 +8,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::body::RequestBody;
+use super::parameter::parameter;
 use super::{reply, routes};
 use crate::server::context::Context;
 use crate::server::events::EventStream;
@@ -41,9 +42,8 @@ async fn follow(context: &Context, head: &Parts) -> Result<Response<AnyBody>, Fa
     let state = percent_decode_str(&head.uri.path()["/events/".len()..]).decode_utf8_lossy();
     // A browser that reconnects sends the header to the same URL, so the header wins.
     let in_header = head.headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()));
-    let in_url = || head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix("after="));
-    let stream =
-        events.follow(&state, in_header.as_deref().filter(|id| !id.is_empty()).or_else(in_url)).await?;
+    let after = in_header.filter(|id| !id.is_empty()).or_else(|| parameter(head.uri.query()?, "after"));
+    let stream = events.follow(&state, after.as_deref()).await?;
     let mut response = reply::ok("text/event-stream", "").map(|_| Either::Right(stream));
     // nginx would otherwise hold events back until its buffer is full.
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));

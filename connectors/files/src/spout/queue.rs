@@ -7,15 +7,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use hashbrown::HashMap;
+use leister_lake::names::{LOOKAHEAD, TOTAL_LOOKAHEAD};
 
 use super::schedule::Task;
 use super::series::Place;
 use super::tracked::Tracked;
-
-/// How many files of a series are due beyond the last that is being read.
-const LOOKAHEAD: usize = 64;
-/// The same, for all series together.
-const TOTAL_LOOKAHEAD: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Queue {

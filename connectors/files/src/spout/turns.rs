@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 use leister_core::spout::{Pace, Shares};
+use leister_lake::names::MAX_ALIGNED;
 
 use super::queue::Queue;
 use super::range::Room;
 use super::tracked::Tracked;
 
-/// With more files due, they are read one after another, since the time of each is stored with every commit.
-const MAX_ALIGNED: usize = 1024;
 /// A share is at least this fraction of the batch, so that few files are opened for it.
 const LEAST_SHARE: usize = 64;
 /// The fraction of a batch's bytes that is kept for probes.

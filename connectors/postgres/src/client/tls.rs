@@ -13,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::certificate::Certificate;
@@ -22,9 +22,7 @@ use super::settings::{Settings, Trust};
 pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error> {
     let provider = tls::provider();
     let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .map_err(config_error)?;
+    let builder = tls::builder()?;
     let verifier = |ca_file| Arc::new(Verifier { algorithms, ca_file });
     let builder = match &settings.trust {
         Trust::Anyone => builder.dangerous().with_custom_certificate_verifier(verifier(None)),
