@@ -81,7 +81,6 @@ impl<T: Send + 'static> Batcher<T> {
 
     pub fn next_batch(&mut self, source: &Source<T>, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         let follow = self.settings.options.follow;
-        self.statuses.begin(batch.txid());
         if self.queue.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
             self.poll(batch)?;
             if follow {
@@ -394,7 +393,6 @@ impl<T: Send + 'static> Batcher<T> {
                 self.repeat_range(source, &self.files[at], &from, &after, batch)?;
             }
         }
-        self.statuses.begin(batch.txid());
         self.schedule(batch);
         self.queue.clear();
         self.statuses.report(batch);

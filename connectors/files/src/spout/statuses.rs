@@ -3,26 +3,18 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use leister_core::Txid;
 use leister_core::spout::{Batch, PartitionStatus};
 
 use super::options::Settings;
 use super::tracked::Tracked;
 
-/// The changes of status under one txid. They are reported again if no batch opens and the txid comes back.
+/// The changes of status that are yet to be reported.
 #[derive(Default)]
 pub(super) struct Statuses {
-    txid: Txid,
     changes: HashMap<Arc<str>, PartitionStatus>,
 }
 
 impl Statuses {
-    pub fn begin(&mut self, txid: Txid) {
-        if txid != self.txid {
-            *self = Self { txid, changes: HashMap::new() };
-        }
-    }
-
     pub fn set(&mut self, file: &mut Tracked, has_job: bool, settings: &Settings) {
         let may_grow = file.is_listed() && !file.position.compressed && file.position.refused.is_none();
         let status = match () {
@@ -35,7 +27,7 @@ impl Statuses {
         }
     }
 
-    pub fn report<T: Send + 'static>(&self, batch: &mut Batch<T>) {
-        self.changes.iter().for_each(|(partition, &status)| batch.set_status(partition.clone(), status));
+    pub fn report<T: Send + 'static>(&mut self, batch: &mut Batch<T>) {
+        self.changes.drain().for_each(|(partition, status)| batch.set_status(partition, status));
     }
 }
