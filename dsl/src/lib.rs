@@ -58,7 +58,7 @@ pub mod __private {
     pub use crate::encoding::{Encode, WideIntegers};
     pub use crate::exec::{
         Chunk, Earliest, FAN_OUT_BYTES, Header, Observed, Operator, Origin, PartitionTime, PartitionUpdate,
-        Payload, Report, Resources, SetAsideReport, Site, Stage, Step, WatermarkReport,
+        Payload, Report, Resources, Site, Stage, Step, WatermarkReport,
     };
     pub use crate::ids::*;
     pub use crate::plan::*;

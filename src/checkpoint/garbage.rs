@@ -84,7 +84,7 @@ fn round(
     objects.put(&own.to_string(), Framed::encode(manifest.clone(), &[])?.1)?;
     let roots = list_roots(objects)?;
     let names = [LOG, DATA].map(|folder| objects.list(folder)).into_iter().collect::<Result<Vec<_>, _>>()?;
-    let listed: BTreeSet<Object> = names.iter().flatten().filter_map(|it| Object::parse(&it.name)).collect();
+    let listed: BTreeSet<Object> = names.iter().flatten().filter_map(|name| Object::parse(name)).collect();
     // This root was there before any newer claim, so whoever makes one will find it.
     if has_newer_claim(objects, manifest)? {
         return Err(superseded());

@@ -44,7 +44,7 @@ pub(super) fn has_newer_claim(objects: &dyn Objects, manifest: &Manifest) -> Res
 
 /// Oldest first.
 pub(super) fn list_roots(objects: &dyn Objects) -> Result<Vec<Root>, Error> {
-    let mut roots: Vec<Root> = objects.list(ROOTS)?.iter().filter_map(|it| Root::parse(&it.name)).collect();
+    let mut roots: Vec<Root> = objects.list(ROOTS)?.iter().filter_map(|name| Root::parse(name)).collect();
     roots.sort_unstable();
     Ok(roots)
 }
@@ -134,7 +134,7 @@ impl Log {
         for _ in 0..TRIES {
             let root = list_roots(objects)?.pop();
             let entries: BTreeSet<_> =
-                objects.list(LOG)?.iter().filter_map(|it| Object::parse(&it.name)).collect();
+                objects.list(LOG)?.iter().filter_map(|name| Object::parse(name)).collect();
             let last = if let Some(&Object::Entry(last)) = entries.last() { last } else { 0 };
             let loaded = match self.load_from(root, last) {
                 // A collector may have overtaken the reading, unless the listings stand still.

@@ -209,7 +209,7 @@ impl Leases {
     fn read(&self, now: &impl Fn() -> Instant) -> Result<Vec<u64>, Error> {
         let listed = self.objects.list(FOLDER)?;
         let numbers: Vec<u64> =
-            listed.iter().filter_map(|object| object.name.rsplit('/').next()?.parse().ok()).collect();
+            listed.iter().filter_map(|name| name.rsplit('/').next()?.parse().ok()).collect();
         let known = self.state.lock().number;
         let newer = numbers.iter().copied().max().filter(|&newest| newest > known);
         let bytes = newer.map(|number| self.objects.get(&name(number), None)).transpose()?;

@@ -12,7 +12,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
 
-use super::{Listed, Objects};
+use super::Objects;
 use crate::{Error, ErrorKind};
 
 /// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
@@ -148,12 +148,13 @@ impl Objects for Backend {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
         let found = self.wait("listing", folder, self.store.list_with_delimiter(Some(&self.path(folder))))?;
-        let listed = |meta: object_store::ObjectMeta| {
-            Some(Listed { name: format!("{folder}/{}", meta.location.filename()?) })
-        };
-        Ok(found.objects.into_iter().filter_map(listed).collect())
+        Ok(found
+            .objects
+            .iter()
+            .filter_map(|meta| Some(format!("{folder}/{}", meta.location.filename()?)))
+            .collect())
     }
 
     fn delete(&self, names: &[String]) -> Result<(), Error> {
@@ -185,7 +186,7 @@ mod tests {
         for (part, expected) in [(None, "first"), (Some(1..3), "ir"), (Some(3..9), "st"), (Some(7..9), "")] {
             assert_eq!(objects.get("f/x", part).unwrap().unwrap(), expected.as_bytes());
         }
-        assert_eq!(objects.list("f").unwrap().iter().map(|it| &*it.name).collect::<Vec<_>>(), ["f/x"]);
+        assert_eq!(objects.list("f").unwrap(), ["f/x"]);
         objects.delete(&["f/y".into(), "f/x".into()]).unwrap();
         assert_eq!(objects.get("f/x", None).unwrap(), None);
     }

@@ -20,17 +20,11 @@ pub(crate) trait Objects: Send + Sync + 'static {
     /// mean that this very call took the name: see [`create_own`].
     fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool, Error>;
 
-    /// The objects in a folder, in any order. It has all that exist throughout the call, and may have any others.
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error>;
+    /// The full names of a folder's objects, in any order. It has all that exist throughout the call, and may have any others.
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error>;
 
     /// Deletes those of these objects that exist, in any order.
     fn delete(&self, names: &[String]) -> Result<(), Error>;
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    /// With its folder.
-    pub name: String,
 }
 
 /// Creates an object whose bytes no other writer could have, and says whether the name then holds them.

@@ -8,4 +8,4 @@ mod interface;
 pub(crate) use backend::folder_at;
 #[cfg(feature = "checkpoints")]
 pub(crate) use backend::open;
-pub(crate) use interface::{Listed, Objects, create_own};
+pub(crate) use interface::{Objects, create_own};

@@ -13,7 +13,7 @@ use super::tally::Case;
 use super::world::{World, world};
 use crate::Error;
 use crate::checkpoint::{CheckpointStore, Checkpoints, Policy};
-use crate::objects::{Listed, Objects};
+use crate::objects::Objects;
 use crate::store::{Fence, MapSpec, MemoryStore, Scan, Store};
 
 #[derive(Default)]
@@ -146,7 +146,7 @@ impl Objects for FakeObjects {
     }
 
     /// It takes time, and has only what was there at both its start and its end.
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
         self.read(|world| {
             let mut names: Vec<String> = world
                 .bucket
@@ -165,7 +165,7 @@ impl Objects for FakeObjects {
             if names.len() < count {
                 world.note(Case::ListingOvertaken);
             }
-            names.into_iter().rev().map(|name| Listed { name }).collect()
+            names.into_iter().rev().collect()
         })
     }
 
