@@ -24,11 +24,7 @@ fn from_text(text: &str, own: &Type) -> Option<Parameter> {
     Some(match own {
         _ if let Kind::Array(member) = own.kind() => Parameter::List(items(text, member)?),
         &Type::BYTEA => Parameter::Bytes(match text.strip_prefix("\\x") {
-            Some(hex) => {
-                let bytes =
-                    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
-                bytes.collect::<Option<_>>()?
-            }
+            Some(digits) => hex::decode(digits).ok()?,
             None if text.contains('\\') => return None,
             None => text.into(),
         }),

@@ -112,9 +112,7 @@ fn literal(value: &Parameter, data_type: &DataType, size: &mut (usize, usize)) -
         (Parameter::List(_), _) => Expr::Array(Array { elem: Vec::new(), named: true }),
         (Parameter::Null, _) => Expr::value(Value::Null),
         (Parameter::Text(text), _) => Expr::value(Value::SingleQuotedString(text.clone())),
-        (Parameter::Bytes(bytes), _) => {
-            Expr::value(Value::HexStringLiteral(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
-        }
+        (Parameter::Bytes(bytes), _) => Expr::value(Value::HexStringLiteral(hex::encode(bytes))),
     };
     let sql_type = Parser::new(&GenericDialect).try_with_sql(&sql_name(data_type))?.parse_data_type()?;
     Ok(cast(uncast, Some(sql_type)))

@@ -1,7 +1,5 @@
 //! Values as text. Plain ones are written as PostgreSQL writes them, and nested ones as JSON.
 
-use std::fmt::Write;
-
 use chrono::DateTime;
 use datafusion::arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
@@ -43,10 +41,7 @@ pub(crate) fn text(cell: Cell<'_>, data_type: &DataType) -> Option<String> {
         (Cell::Null, _) => return None,
         (Cell::Text(text), _) => text.to_owned(),
         (Cell::Float(_) | Cell::Decimal { .. }, _) => Spelled { cell, data_type }.to_string(),
-        (Cell::Bytes(bytes), _) => bytes.iter().fold("\\x".to_owned(), |mut text, byte| {
-            let _ = write!(text, "{byte:02x}");
-            text
-        }),
+        (Cell::Bytes(bytes), _) => format!("\\x{}", hex::encode(bytes)),
         (Cell::Date(days), _) => moment(days.saturating_mul(86_400_000), "%Y-%m-%d"),
         (Cell::Time(micros), _) => clock(micros),
         (Cell::Timestamp(millis), _) => moment(millis, "%Y-%m-%d %H:%M:%S%.f"),

@@ -11,7 +11,6 @@
 //! even one that is frozen. The exception is a write to a file that is already open, and that can only put
 //! committed bytes where they belong.
 
-use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,6 +18,7 @@ use std::path::{Path, PathBuf};
 use leister_core::fs::sync;
 use leister_core::sink::Recover;
 use leister_core::{Error, ErrorKind, Txid};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const PUBLISHED: &str = "published-";
 const OPEN: &str = ".open";
@@ -267,11 +267,6 @@ fn names(folder: &Path) -> io::Result<Vec<String>> {
 
 /// Keeps a name from leaving the folder or hiding its files.
 fn escape(name: &str) -> String {
-    name.bytes().fold(String::new(), |mut stem, byte| {
-        match byte {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' => stem.push(byte.into()),
-            _ => drop(write!(stem, "%{byte:02X}")),
-        }
-        stem
-    })
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(name, ESCAPED).to_string()
 }
