@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leister_dsl::__private::view_progress;
-
 use super::head::{Head, StateEntry};
 use super::history;
-use super::log::{Entries, LogContents};
+use super::log::LogContents;
 use super::views::{self, declared_as, states_of};
 use crate::compile::{Job, Stored, stored_word};
 use crate::{Error, ErrorKind};
@@ -30,7 +28,7 @@ pub(super) struct Migration {
     /// Those of them whose data goes on under a new name.
     moved: Vec<String>,
     /// The states that history is yet to fill.
-    filled: BTreeSet<String>,
+    pub filled: BTreeSet<String>,
 }
 
 fn mismatch(message: String) -> Error {
@@ -254,7 +252,7 @@ fn has_spout(job: &Job, name: &str) -> bool {
 }
 
 /// The declared renames that apply now. One that is already done, or has a typo in either name, is left out.
-fn spout_renames<'a>(job: &'a Job, head: &Head) -> Vec<&'a (String, String)> {
+pub(super) fn spout_renames<'a>(job: &'a Job, head: &Head) -> Vec<&'a (String, String)> {
     let mut renames = Vec::<&(String, String)>::new();
     for rename @ (old, new) in &job.plan.declarations.renamed_spouts {
         let goes = head.spouts.contains_key(old) && !has_spout(job, old);
@@ -286,49 +284,4 @@ fn check_spouts(job: &Job, head: &Head, contents: &LogContents) -> Result<(), Er
         ))),
         _ => Ok(()),
     }
-}
-
-/// Moves the log's entries of what was renamed, and forgets those of states and sinks that are gone.
-pub(super) fn tidy_entries(
-    job: &Job,
-    migration: &Migration,
-    head: &mut Head,
-    contents: &mut LogContents,
-) -> Entries {
-    let mut entries = Entries::default();
-    history::note(&migration.filled, contents, &mut entries);
-    let before = std::mem::take(&mut contents.saved);
-    for (name, json) in before.iter() {
-        let is_dropped = migration.dropped.iter().any(|dropped| {
-            let view = head.states[dropped].view.as_deref();
-            dropped == name || view.is_some_and(|view| name.starts_with(&view_progress(view)))
-        });
-        // A view with no state of its own has lost what it read.
-        let is_lost = job.plan.view_sources.iter().any(|(view, _)| {
-            name.starts_with(&view_progress(view)) && states_of(view, &head.states).is_empty()
-        });
-        if !is_dropped && !is_lost {
-            contents.saved.set_json(name, json.map(str::to_owned));
-            continue;
-        }
-        entries.saved(name, None);
-        if let Some(successor) = migration.successor(name) {
-            entries.saved(successor, json);
-            contents.saved.set_json(successor, json.map(str::to_owned));
-        }
-    }
-    for (old, new) in spout_renames(job, head) {
-        head.spouts.remove(old);
-        let positions = contents.positions.remove(old).unwrap_or_default();
-        for (partition, json) in positions.iter() {
-            entries.position(old, partition, None);
-            entries.position(new, partition, json);
-        }
-        contents.positions.insert(new.clone(), positions);
-    }
-    for sink in contents.outboxes.keys().filter(|sink| !job.plan.sinks.iter().any(|kept| kept.name == **sink))
-    {
-        entries.outbox(sink, &[]);
-    }
-    entries
 }

@@ -25,6 +25,7 @@ mod retry;
 mod sizer;
 mod spouts;
 mod state_map;
+mod tidy;
 mod views;
 mod writer;
 
