@@ -1,3 +1,5 @@
+//! Not a channel of `futures`: a result must say whether it is ready, and be an `Error` if its sender is dropped.
+
 use std::fmt;
 use std::pin::{Pin, pin};
 use std::sync::Arc;

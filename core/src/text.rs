@@ -1,3 +1,5 @@
+//! Not `compact_str` or `smol_str`: neither holds a UUID inline, and the first allocates to clone a longer text.
+
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;

@@ -1,4 +1,6 @@
 //! Prometheus's text format, version 0.0.4.
+//!
+//! Not `prometheus-client`: this prints a snapshot, and so needs no registry.
 
 use std::fmt::{Display, Write};
 use std::time::Duration;

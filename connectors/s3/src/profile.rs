@@ -1,4 +1,6 @@
 //! A profile in the files that Amazon's own tools write.
+//!
+//! Not `aws-config`, which brings much of Amazon's SDK with it.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

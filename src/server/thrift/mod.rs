@@ -1,4 +1,6 @@
 //! Storm's `DistributedRPC` service: Thrift's binary protocol, in frames.
+//!
+//! Not the crate `thrift`: its transports block, and this is one method, which must bound what it allocates.
 
 mod codes;
 mod reader;

@@ -1,4 +1,6 @@
 //! The messages of the server's `pgoutput` plugin, in version 1 of its protocol.
+//!
+//! They are read here since the client has no replication protocol, as `login.rs` explains.
 
 use super::position::Lsn;
 
