@@ -1,9 +1,7 @@
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use leister::store::{
-    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
-};
+use harness::hooked::{Apply, Hooks, open_hooked};
+use leister::store::{BackingMap, Capabilities, MapSpec, MemoryStore, Store, Write};
 
 type Hook = Arc<dyn Fn(&MapSpec, &Write<'_>) -> anyhow::Result<()> + Send + Sync>;
 
@@ -11,12 +9,6 @@ type Hook = Arc<dyn Fn(&MapSpec, &Write<'_>) -> anyhow::Result<()> + Send + Sync
 #[derive(Clone)]
 pub struct SharedStore {
     inner: Arc<dyn Store>,
-    before_write: Hook,
-}
-
-struct Map {
-    inner: Arc<dyn BackingMap>,
-    spec: MapSpec,
     before_write: Hook,
 }
 
@@ -47,11 +39,7 @@ impl Store for SharedStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(Map {
-            inner: self.inner.open(map)?,
-            spec: map.clone(),
-            before_write: self.before_write.clone(),
-        }))
+        open_hooked(&*self.inner, map, self.clone())
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
@@ -59,55 +47,9 @@ impl Store for SharedStore {
     }
 }
 
-impl BackingMap for Map {
-    fn codec(&self) -> Codec {
-        self.inner.codec()
-    }
-
-    fn get(
-        &self,
-        keys: &[&[u8]],
-        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.inner.get(keys, found)
-    }
-
-    fn scan(
-        &self,
-        scan: &Scan,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
-    ) -> anyhow::Result<()> {
-        self.inner.scan(scan, visit)
-    }
-
-    fn scan_page(
-        &self,
-        scan: &Scan,
-        cursor: &mut Cursor,
-        limit: usize,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.inner.scan_page(scan, cursor, limit, visit)
-    }
-
-    fn fence(&self) -> anyhow::Result<Fence> {
-        self.inner.fence()
-    }
-
-    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.inner.raise_fence(fence)
-    }
-
-    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.inner.lanes()
-    }
-
-    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        (self.before_write)(&self.spec, write)?;
-        self.inner.write(write)
-    }
-
-    fn preferred_write_size(&self) -> usize {
-        self.inner.preferred_write_size()
+impl Hooks for SharedStore {
+    fn write(&self, map: &MapSpec, write: &Write<'_>, apply: Apply<'_>) -> anyhow::Result<()> {
+        (self.before_write)(map, write)?;
+        apply()
     }
 }

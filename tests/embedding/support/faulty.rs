@@ -1,18 +1,14 @@
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use leister::store::{
-    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
-};
+use harness::hooked::{Apply, Hooks, open_hooked};
+use leister::store::{BackingMap, Capabilities, Fence, MapSpec, MemoryStore, Store, Write};
 
-type Apply<'a> = &'a dyn Fn() -> anyhow::Result<()>;
 type OnGet = Arc<dyn Fn(&[u8]) + Send + Sync>;
 type Hook = Arc<dyn Fn(Apply<'_>) -> anyhow::Result<()> + Send + Sync>;
 
 /// A store whose every change goes through a hook, which may delay it, fail it, or lose its acknowledgement.
+#[derive(Clone)]
 pub struct Faulty(MemoryStore, Hook, OnGet);
-
-struct FaultyMap(Arc<dyn BackingMap>, Hook, OnGet);
 
 impl Faulty {
     pub fn new(
@@ -38,7 +34,7 @@ impl Store for Faulty {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(FaultyMap(self.0.open(map)?, self.1.clone(), self.2.clone())))
+        open_hooked(&self.0, map, self.clone())
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
@@ -50,56 +46,22 @@ impl Store for Faulty {
     }
 }
 
-impl BackingMap for FaultyMap {
-    fn codec(&self) -> Codec {
-        self.0.codec()
-    }
-
-    fn get(
-        &self,
-        keys: &[&[u8]],
-        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
+impl Hooks for Faulty {
+    fn before_read(&self, keys: &[&[u8]]) -> anyhow::Result<()> {
         keys.iter().for_each(|key| self.2(key));
-        self.0.get(keys, found)
+        Ok(())
     }
 
-    fn scan(
-        &self,
-        scan: &Scan,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
-    ) -> anyhow::Result<()> {
-        self.0.scan(scan, visit)
+    fn write(&self, _: &MapSpec, _: &Write<'_>, apply: Apply<'_>) -> anyhow::Result<()> {
+        self.1(apply)
     }
 
-    fn scan_page(
-        &self,
-        scan: &Scan,
-        cursor: &mut Cursor,
-        limit: usize,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.0.scan_page(scan, cursor, limit, visit)
-    }
-
-    fn fence(&self) -> anyhow::Result<Fence> {
-        self.0.fence()
-    }
-
-    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.1(&|| self.0.raise_fence(fence))
-    }
-
-    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.0.lanes()
-    }
-
-    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.1(&|| self.0.write(write))
+    fn raise_fence(&self, _: &MapSpec, _: Fence, apply: Apply<'_>) -> anyhow::Result<()> {
+        self.1(apply)
     }
 
     /// Small, so that a batch or a copy can be cut in the middle.
-    fn preferred_write_size(&self) -> usize {
-        4
+    fn write_size(&self) -> Option<usize> {
+        Some(4)
     }
 }

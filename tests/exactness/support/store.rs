@@ -1,11 +1,9 @@
 //! A memory store whose every call goes through a [`Tap`].
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use leister::store::{
-    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
-};
+use harness::hooked::{Apply, Hooks, open_hooked};
+use leister::store::{BackingMap, Capabilities, Fence, MapSpec, MemoryStore, Store, Write};
 
 use super::tap::{Change, OwnedWrite, Tap};
 
@@ -19,12 +17,6 @@ pub struct TappedStore {
     pub tap: Arc<Tap>,
 }
 
-struct TappedMap {
-    store: TappedStore,
-    spec: MapSpec,
-    inner: Arc<dyn BackingMap>,
-}
-
 impl Store for TappedStore {
     fn location(&self) -> String {
         self.inner.location()
@@ -35,7 +27,7 @@ impl Store for TappedStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(TappedMap { store: self.clone(), spec: map.clone(), inner: self.inner.open(map)? }))
+        open_hooked(&self.inner, map, self.clone())
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
@@ -48,54 +40,17 @@ impl Store for TappedStore {
     }
 }
 
-impl BackingMap for TappedMap {
-    fn codec(&self) -> Codec {
-        self.inner.codec()
+impl Hooks for TappedStore {
+    fn before_read(&self, _: &[&[u8]]) -> anyhow::Result<()> {
+        self.tap.read()
     }
 
-    fn get(
-        &self,
-        keys: &[&[u8]],
-        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.store.tap.read()?;
-        self.inner.get(keys, found)
+    fn write(&self, map: &MapSpec, write: &Write<'_>, _: Apply<'_>) -> anyhow::Result<()> {
+        self.transact(&[(map, *write)])
     }
 
-    fn scan(
-        &self,
-        scan: &Scan,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
-    ) -> anyhow::Result<()> {
-        self.store.tap.read()?;
-        self.inner.scan(scan, visit)
-    }
-
-    fn scan_page(
-        &self,
-        scan: &Scan,
-        cursor: &mut Cursor,
-        limit: usize,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.store.tap.read()?;
-        self.inner.scan_page(scan, cursor, limit, visit)
-    }
-
-    fn fence(&self) -> anyhow::Result<Fence> {
-        self.inner.fence()
-    }
-
-    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.store.tap.change(&self.store.inner, Change::Fence(self.spec.clone(), fence))
-    }
-
-    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.inner.lanes()
-    }
-
-    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.store.transact(&[(&self.spec, *write)])
+    fn raise_fence(&self, map: &MapSpec, fence: Fence, _: Apply<'_>) -> anyhow::Result<()> {
+        self.tap.change(&self.inner, Change::Fence(map.clone(), fence))
     }
 
     fn check(&self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
@@ -103,7 +58,7 @@ impl BackingMap for TappedMap {
         Ok(())
     }
 
-    fn preferred_write_size(&self) -> usize {
-        WRITE_SIZE
+    fn write_size(&self) -> Option<usize> {
+        Some(WRITE_SIZE)
     }
 }

@@ -4,6 +4,7 @@
 pub mod alerts;
 pub mod corpus;
 pub mod events;
+pub mod hooked;
 pub mod http;
 pub mod measure;
 pub mod plain_loop;

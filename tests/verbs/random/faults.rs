@@ -1,12 +1,10 @@
 //! Failures of functions and of the store, at chosen calls.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use leister::store::{
-    BackingMap, Capabilities, Codec, Cursor, Fence, Lane, MapSpec, MemoryStore, Record, Scan, Store, Write,
-};
+use harness::hooked::{Apply, Hooks, open_hooked};
+use leister::store::{BackingMap, Capabilities, MapSpec, MemoryStore, Store, Write};
 
 pub struct Faults {
     failing_calls: Vec<u32>,
@@ -53,6 +51,7 @@ impl Faults {
     }
 }
 
+#[derive(Clone)]
 pub struct FlakyStore(MemoryStore, Arc<Faults>);
 
 impl FlakyStore {
@@ -75,7 +74,7 @@ impl Store for FlakyStore {
     }
 
     fn open(&self, map: &MapSpec) -> anyhow::Result<Arc<dyn BackingMap>> {
-        Ok(Arc::new(FlakyMap(self.0.open(map)?, self.1.clone())))
+        open_hooked(&self.0, map, self.clone())
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
@@ -87,52 +86,8 @@ impl Store for FlakyStore {
     }
 }
 
-struct FlakyMap(Arc<dyn BackingMap>, Arc<Faults>);
-
-impl BackingMap for FlakyMap {
-    fn codec(&self) -> Codec {
-        self.0.codec()
-    }
-
-    fn get(
-        &self,
-        keys: &[&[u8]],
-        found: &mut dyn FnMut(usize, Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.0.get(keys, found)
-    }
-
-    fn scan(
-        &self,
-        scan: &Scan,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<ControlFlow<()>>,
-    ) -> anyhow::Result<()> {
-        self.0.scan(scan, visit)
-    }
-
-    fn scan_page(
-        &self,
-        scan: &Scan,
-        cursor: &mut Cursor,
-        limit: usize,
-        visit: &mut dyn FnMut(&[u8], Record<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        self.0.scan_page(scan, cursor, limit, visit)
-    }
-
-    fn fence(&self) -> anyhow::Result<Fence> {
-        self.0.fence()
-    }
-
-    fn raise_fence(&self, fence: Fence) -> anyhow::Result<()> {
-        self.0.raise_fence(fence)
-    }
-
-    fn lanes(&self) -> anyhow::Result<Vec<Lane>> {
-        self.0.lanes()
-    }
-
-    fn write(&self, write: &Write<'_>) -> anyhow::Result<()> {
-        self.1.write(|| self.0.write(write))
+impl Hooks for FlakyStore {
+    fn write(&self, _: &MapSpec, _: &Write<'_>, apply: Apply<'_>) -> anyhow::Result<()> {
+        self.1.write(apply)
     }
 }
