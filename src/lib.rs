@@ -44,7 +44,7 @@ mod config;
 mod description;
 mod drpc;
 mod executor;
-#[cfg(any(feature = "files", feature = "kafka"))]
+#[cfg(any(feature = "files", feature = "kafka", feature = "rabbitmq", feature = "syslog"))]
 pub mod format;
 pub mod inspect;
 #[cfg(feature = "files")]
@@ -77,8 +77,8 @@ pub use drpc::Answer;
 pub use leister_core::{Change, Error, ErrorKind, Guarantee, Rejected, RowChange, Text, Txid};
 use leister_core::{panics, threads};
 pub use leister_dsl::{
-    Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, Stream, Topology, Value,
-    aggregate, state, time,
+    Data, Emitter, Function, GroupedStream, Key, KeyRef, KeyedEmitter, Partition, ShellBolt, Stream,
+    Topology, Value, aggregate, state, time,
 };
 pub use pending::Pending;
 pub use running::{Running, Start};

@@ -13,6 +13,9 @@ mod error;
 #[doc(hidden)]
 pub mod fs;
 mod guarantee;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod http;
 #[doc(hidden)]
 pub mod journal;
 #[doc(hidden)]

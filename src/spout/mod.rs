@@ -8,11 +8,15 @@ pub use leister_database::{Database, TableSpout};
 #[cfg(feature = "files")]
 pub use leister_files::{FileSpout, Line, StdinSpout, TypedStdinSpout};
 #[cfg(feature = "kafka")]
-pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, StartAt, TypedKafkaSpout};
+pub use leister_kafka::{KafkaHeader, KafkaRecord, KafkaSpout, TypedKafkaSpout};
 #[cfg(feature = "files")]
 pub use leister_lake::ObjectSpout;
 #[cfg(feature = "mysql")]
 pub use leister_mysql::MySql;
 #[cfg(feature = "postgres")]
 pub use leister_postgres::PostgresCdcSpout;
+#[cfg(feature = "rabbitmq")]
+pub use leister_rabbitmq::{RabbitHeader, RabbitMq, RabbitQueueSpout, RabbitRecord, RabbitStreamSpout};
+#[cfg(feature = "syslog")]
+pub use leister_syslog::{Received, SocketMonitor, SocketSpout, SyslogElement, SyslogMessage};
 pub use push::{PushSpout, Pusher, TrySendError};

@@ -6,6 +6,8 @@ pub mod corpus;
 pub mod events;
 pub mod hooked;
 pub mod http;
+#[cfg(unix)]
+pub mod kdc;
 pub mod measure;
 pub mod plain_loop;
 pub mod programs;

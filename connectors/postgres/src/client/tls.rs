@@ -1,18 +1,14 @@
 //! TLS for PostgreSQL, which accepts the certificates that libpq does.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use leister_core::Error;
-use leister_core::remote::config_error;
 use leister_core::tls;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -20,8 +16,7 @@ use super::certificate::Certificate;
 use super::settings::{Settings, Trust};
 
 pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error> {
-    let provider = tls::provider();
-    let algorithms = provider.signature_verification_algorithms;
+    let algorithms = tls::provider().signature_verification_algorithms;
     let builder = tls::builder()?;
     let verifier = |ca_file| Arc::new(Verifier { algorithms, ca_file });
     let builder = match &settings.trust {
@@ -35,32 +30,10 @@ pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error>
     };
     let mut client = match &settings.identity {
         None => builder.with_no_client_auth(),
-        // `with_client_auth_cert` would refuse a version 1 certificate.
-        Some((certificate, key)) => {
-            builder.with_client_cert_resolver(Arc::new(read_identity(certificate, key, &provider)?))
-        }
+        Some((certificate, key)) => builder.with_client_cert_resolver(tls::read_identity(certificate, key)?),
     };
     client.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(client))
-}
-
-fn read_identity(
-    certificate: &Path,
-    key: &Path,
-    provider: &CryptoProvider,
-) -> Result<SingleCertAndKey, Error> {
-    let chain = tls::read_certificates(certificate)
-        .map_err(|error| error.at(format_args!("`sslcert` {}", certificate.display())))?;
-    // A parser's message could quote the key.
-    let unread = || {
-        config_error(format_args!(
-            "`sslkey` {} is not a readable, unencrypted key in PEM form",
-            key.display()
-        ))
-    };
-    let der = PrivateKeyDer::from_pem_file(key).map_err(|_| unread())?;
-    let signer = provider.key_provider.load_private_key(der).map_err(|_| unread())?;
-    Ok(CertifiedKey::new(chain, signer).into())
 }
 
 #[derive(Debug)]
