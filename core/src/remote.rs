@@ -16,7 +16,8 @@ pub const MAX_IDLE: usize = 8;
 /// The most entries that a scan asks a server for at once.
 pub const SCAN_PAGE: usize = 2048;
 
-const MAX_NAME: usize = 48;
+/// The longest name of a topology, state, spout or sink, in bytes.
+pub const MAX_NAME: usize = 48;
 
 /// Keeps a time-out between 1 ms and a day.
 ///
@@ -47,10 +48,25 @@ pub fn check_credentials(url: &str) -> Result<(), Error> {
     }
 }
 
+/// The path that a plain path or `file:///PATH` names, with no escapes. `None` for any other URL.
+pub fn local_path(url: &str) -> Result<Option<&str>, Error> {
+    match url.split_once("://") {
+        Some(("file", path)) if path.starts_with('/') => Ok(Some(path)),
+        Some(("file", _)) => Err(config_error("a local URL is `file:///PATH`, with no host")),
+        Some(_) => Ok(None),
+        None => Ok(Some(url)),
+    }
+}
+
+/// Whether a name can stand in a table's name, a key or a metric's label as it is.
+pub fn is_plain_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    (1..=MAX_NAME).contains(&name.len()) && name.bytes().all(allowed)
+}
+
 /// Refuses a name that [`MapSpec::name`] does not allow, so that the rest need no escaping.
 pub fn check_name(name: &str) -> Result<(), Error> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    if (1..=MAX_NAME).contains(&name.len()) && name.bytes().all(allowed) {
+    if is_plain_name(name) {
         return Ok(());
     }
     Err(config_error(format_args!(
@@ -95,7 +111,25 @@ pub fn bad_position() -> Error {
     )
 }
 
+/// Where a scan in the order of hashes goes on.
+pub fn hash_at(cursor: &Cursor) -> Result<u64, Error> {
+    match &cursor.position[..] {
+        [] => Ok(0),
+        position => position.try_into().map(u64::from_be_bytes).map_err(|_| bad_position()),
+    }
+}
+
+/// Has such a scan go on at a hash, or end.
+pub fn go_on_at(cursor: &mut Cursor, hash: Option<u64>) {
+    match hash {
+        Some(hash) => cursor.position = hash.to_be_bytes().into(),
+        None => cursor.done = true,
+    }
+}
+
 /// [`BackingMap::scan`], for a map that has its own [`BackingMap::scan_page`].
+///
+/// It cannot be the default: that of `scan_page` calls `scan`, so a map with neither would overflow its stack.
 #[allow(clippy::type_complexity)]
 pub fn scan_in_pages(
     map: &dyn BackingMap,

@@ -1,5 +1,7 @@
 //! Lines, CSV, JSON, Parquet and Avro for Leister's connectors, over bytes or any reader.
 //!
+//! Only the paths under `leister` and `leister_sql` are promised to stay. This crate's may change in any release.
+//!
 //! A spout's thread [splits](Splitter) a stream, perhaps [decompressed](decompress), into runs of whole records without
 //! decoding them. A worker then [decodes](Chunk::decode) each run. A [`BlockReader`] does the same
 //! for Parquet and Avro, and a [`RowEncoder`] goes the other way.
@@ -83,7 +85,7 @@ mod words;
 mod write;
 
 pub use self::csv::header::{HEADER_BYTES, Layout, NoHeader};
-pub use self::csv::writer::{CsvWriter, Encoded};
+pub use self::csv::writer::{CsvWriter, Encoded, is_formula};
 pub use blocks::BlockReader;
 pub use chunk::{Chunk, RecordDecoder};
 pub use format::Format;
@@ -91,7 +93,7 @@ pub use framing::{Framing, Span};
 pub use json::writer::encode_json_lines;
 pub use line::Line;
 pub use message::{DatumDecoder, MessageDecoder};
-pub use number::Notation;
+pub use number::{Notation, scaled};
 pub use options::RecordOptions;
 pub use options::Signature;
 pub use progress::{BlockPosition, Ending, Progress, ProgressTracker};

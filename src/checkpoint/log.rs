@@ -9,13 +9,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::entry::{Entry, Framed, Position, Step};
 use super::fetch::at_once;
 use super::manifest::Manifest;
 use super::names::{self, LOG, Object, ROOTS, Root};
 use super::piece::damaged;
+use crate::clock::unsigned_now;
 use crate::objects::{Objects, create_own};
 use crate::store::Fence;
 use crate::{Error, ErrorKind};
@@ -37,10 +37,6 @@ pub(super) fn superseded() -> Error {
     Error::new(ErrorKind::Fenced, "another run has taken over; stop one of them")
 }
 
-pub(super) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
-}
-
 /// Whether a run has set out to take the log over from the last term of this manifest.
 pub(super) fn has_newer_claim(objects: &dyn Objects, manifest: &Manifest) -> Result<bool, Error> {
     Ok(objects.get(&names::claim(manifest.last_claim() + 1), None)?.is_some())
@@ -48,7 +44,7 @@ pub(super) fn has_newer_claim(objects: &dyn Objects, manifest: &Manifest) -> Res
 
 /// Oldest first.
 pub(super) fn list_roots(objects: &dyn Objects) -> Result<Vec<Root>, Error> {
-    let mut roots: Vec<Root> = objects.list(ROOTS)?.iter().filter_map(|it| Root::parse(&it.name)).collect();
+    let mut roots: Vec<Root> = objects.list(ROOTS)?.iter().filter_map(|name| Root::parse(name)).collect();
     roots.sort_unstable();
     Ok(roots)
 }
@@ -138,7 +134,7 @@ impl Log {
         for _ in 0..TRIES {
             let root = list_roots(objects)?.pop();
             let entries: BTreeSet<_> =
-                objects.list(LOG)?.iter().filter_map(|it| Object::parse(&it.name)).collect();
+                objects.list(LOG)?.iter().filter_map(|name| Object::parse(name)).collect();
             let last = if let Some(&Object::Entry(last)) = entries.last() { last } else { 0 };
             let loaded = match self.load_from(root, last) {
                 // A collector may have overtaken the reading, unless the listings stand still.
@@ -267,8 +263,12 @@ impl Log {
     /// Whether the next entry is now this one.
     fn try_append(&mut self, term: u64, steps: Vec<Step>, body: &[u8]) -> Result<bool, Error> {
         let position = Position { term, entry: self.manifest.position.entry + 1 };
-        let entry =
-            Entry { position, previous: self.manifest.checksum, time: now().max(self.manifest.time), steps };
+        let entry = Entry {
+            position,
+            previous: self.manifest.checksum,
+            time: unsigned_now().max(self.manifest.time),
+            steps,
+        };
         let (own, bytes) = Framed::encode(entry, body)?;
         if !self.objects.create(&self.next_object().to_string(), bytes)? {
             match read_entry(&*self.objects, position.entry)? {

@@ -6,16 +6,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use leister_core::fs::create_durably;
+use leister_core::remote::{config_error, local_path};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
 
-use super::{Listed, Objects};
+use super::Objects;
 use crate::{Error, ErrorKind};
 
 /// Opens `file:///PATH` or a plain path, whose folder is created if need be, or `s3://BUCKET/PREFIX`.
 pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
-    let backend = match url.starts_with("s3://") {
+    let backend = match matches!(url.split_once("://"), Some(("s3" | "s3a", _))) {
         true => Backend::s3(url),
         false => folder_at(url).and_then(Backend::folder),
     };
@@ -24,20 +26,14 @@ pub(crate) fn open(url: &str) -> Result<Arc<dyn Objects>, Error> {
 
 /// The folder that a URL or a plain path names.
 pub(crate) fn folder_at(url: &str) -> Result<PathBuf, Error> {
-    match url.split_once("://") {
-        Some(("file", _)) => {
-            let url = url::Url::parse(url).ok().filter(|url| url.query().or(url.fragment()).is_none());
-            let path = url.and_then(|url| url.to_file_path().ok());
-            path.ok_or_else(|| wrong("a folder's URL is `file:///PATH`, with `?` and `#` escaped"))
+    match local_path(url)? {
+        Some("") => Err(config_error("the place is empty")),
+        Some(path) => Ok(path.into()),
+        None => {
+            let scheme = url.split_once("://").unwrap_or_default().0;
+            Err(config_error(format_args!("`{scheme}://` is not known; use `file://` or `s3://`")))
         }
-        Some((scheme, _)) => Err(wrong(format_args!("`{scheme}://` is not known; use `file://` or `s3://`"))),
-        None if url.is_empty() => Err(wrong("the place is empty")),
-        None => Ok(url.into()),
     }
-}
-
-fn wrong(cause: impl Display) -> Error {
-    Error::new(ErrorKind::Config, cause)
 }
 
 struct Backend {
@@ -51,8 +47,10 @@ struct Backend {
 
 impl Backend {
     fn folder(path: PathBuf) -> Result<Self, Error> {
-        let refuse = |cause: &dyn Display| wrong(format_args!("the folder {}: {cause}", path.display()));
-        let absolute = create_synced(&path).map_err(|cause| refuse(&cause))?;
+        let refuse =
+            |cause: &dyn Display| config_error(format_args!("the folder {}: {cause}", path.display()));
+        let absolute =
+            create_durably(&path).and_then(|()| path.canonicalize()).map_err(|cause| refuse(&cause))?;
         let store = LocalFileSystem::new_with_prefix(&absolute).map_err(|cause| refuse(&cause))?;
         Ok(Self {
             store: Box::new(store.with_fsync(true)),
@@ -66,7 +64,7 @@ impl Backend {
     #[cfg(feature = "s3")]
     fn s3(url: &str) -> Result<Self, Error> {
         let (bucket, prefix) = leister_s3::split_url(url)?;
-        let prefix = Path::parse(prefix).map_err(wrong)?;
+        let prefix = Path::parse(prefix).map_err(config_error)?;
         let store = leister_s3::S3::from_env().client(bucket)?;
         Ok(Self {
             store: Box::new(store),
@@ -78,7 +76,7 @@ impl Backend {
 
     #[cfg(not(feature = "s3"))]
     fn s3(_: &str) -> Result<Self, Error> {
-        Err(wrong("`s3://` needs a build with the feature `s3`"))
+        Err(config_error("`s3://` needs a build with the feature `s3`"))
     }
 
     fn path(&self, name: &str) -> Path {
@@ -99,20 +97,6 @@ impl Backend {
         }
         pollster::block_on(call).map_err(|cause| blame(kind_in_folder(&cause), cause))
     }
-}
-
-/// The folder's own entry must survive a power loss too.
-fn create_synced(path: &std::path::Path) -> std::io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    std::fs::create_dir_all(&path)?;
-    if cfg!(unix) {
-        path.ancestors()
-            .skip(1)
-            .take(missing)
-            .try_for_each(|parent| std::fs::File::open(parent)?.sync_all())?;
-    }
-    path.canonicalize()
 }
 
 fn kind_in_folder(error: &object_store::Error) -> ErrorKind {
@@ -164,12 +148,13 @@ impl Objects for Backend {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
         let found = self.wait("listing", folder, self.store.list_with_delimiter(Some(&self.path(folder))))?;
-        let listed = |meta: object_store::ObjectMeta| {
-            Some(Listed { name: format!("{folder}/{}", meta.location.filename()?) })
-        };
-        Ok(found.objects.into_iter().filter_map(listed).collect())
+        Ok(found
+            .objects
+            .iter()
+            .filter_map(|meta| Some(format!("{folder}/{}", meta.location.filename()?)))
+            .collect())
     }
 
     fn delete(&self, names: &[String]) -> Result<(), Error> {
@@ -197,18 +182,24 @@ mod tests {
         assert!(objects.list("f").unwrap().is_empty());
         assert!(objects.create("f/x", b"first".to_vec()).unwrap());
         assert!(!objects.create("f/x", b"second".to_vec()).unwrap());
-        assert!(dir.path().join("a b/f/x").is_file());
+        assert!(dir.path().join("a%20b/f/x").is_file());
         for (part, expected) in [(None, "first"), (Some(1..3), "ir"), (Some(3..9), "st"), (Some(7..9), "")] {
             assert_eq!(objects.get("f/x", part).unwrap().unwrap(), expected.as_bytes());
         }
-        assert_eq!(objects.list("f").unwrap().iter().map(|it| &*it.name).collect::<Vec<_>>(), ["f/x"]);
+        assert_eq!(objects.list("f").unwrap(), ["f/x"]);
         objects.delete(&["f/y".into(), "f/x".into()]).unwrap();
         assert_eq!(objects.get("f/x", None).unwrap(), None);
     }
 
     #[test]
+    fn hadoops_scheme_is_s3() {
+        let error = open("s3a://key:secret@bucket/x").err().unwrap().to_string();
+        assert_eq!(error, open("s3://key:secret@bucket/x").err().unwrap().to_string());
+    }
+
+    #[test]
     fn a_wrong_place_is_refused() {
-        for url in ["", "ftp://host/path", "file://host/path", "file:///a?b", "s3://key:secret@bucket/x"] {
+        for url in ["", "ftp://host/path", "file://host/path", "s3://key:secret@bucket/x"] {
             let error = open(url).err().unwrap();
             assert_eq!(error.kind(), ErrorKind::Config, "{url}");
             assert!(!error.to_string().contains("secret"), "{error}");

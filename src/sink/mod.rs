@@ -10,7 +10,7 @@ pub use leister_files::StdoutSink;
 #[cfg(feature = "kafka")]
 pub use leister_kafka::{KafkaMessage, KafkaSink};
 #[cfg(feature = "files")]
-pub use leister_lake::{ObjectSink, Partition};
+pub use leister_lake::{ObjectSink, PartitionPath};
 #[cfg(feature = "opensearch")]
 pub use leister_opensearch::{OpenSearchChangeSink, OpenSearchSink};
 #[cfg(feature = "postgres")]

@@ -13,7 +13,8 @@ use leister_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What stands for null in a folder's name.
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The longest name that HDFS and local file systems take, in bytes.
 const MAX_NAME: usize = 255;
@@ -21,11 +22,11 @@ const MAX_NAME: usize = 255;
 /// A `~` and 32 hex digits.
 const HASH_LENGTH: usize = 33;
 
-pub(super) type Rule<T> = Box<dyn Fn(&T, &mut Partition) -> anyhow::Result<()> + Send + Sync>;
+pub(super) type Rule<T> = Box<dyn Fn(&T, &mut PartitionPath) -> anyhow::Result<()> + Send + Sync>;
 
 /// The folders of one row, such as `day=2026-03-01/country=NO/`, while they are being named.
 #[derive(Debug)]
-pub struct Partition {
+pub struct PartitionPath {
     group: Group,
     zone: TimeZone,
     /// The last period that was named, since the next row is likely to share it.
@@ -47,7 +48,7 @@ pub(super) enum Period {
     Hour,
 }
 
-impl Partition {
+impl PartitionPath {
     /// Adds the folder `name=value`. Whatever the value is, that stays one folder.
     ///
     /// Control characters and `"#%'*/:=?[\]^{` are written as `%XX`. An empty value counts as null. A folder's name
@@ -115,28 +116,25 @@ impl Period {
     }
 }
 
+/// Whether the folder `name=value` keeps its whole name.
+pub fn fits_folder_name(name: &str, value: &str) -> bool {
+    let lengths = name.chars().chain(value.chars()).map(|c| if is_escaped(c) { 3 } else { c.len_utf8() });
+    lengths.sum::<usize>() < MAX_NAME
+}
+
+fn is_escaped(character: char) -> bool {
+    matches!(character, '\0'..='\x1f' | '\x7f' | '"' | '#' | '%' | '\'' | '*' | '/' | ':' | '=' | '?' | '['..='^' | '{')
+}
+
 struct Escaped<'a>(&'a mut String);
 
 impl Write for Escaped<'_> {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         for character in text.chars() {
-            match character {
-                '\0'..='\x1f'
-                | '\x7f'
-                | '"'
-                | '#'
-                | '%'
-                | '\''
-                | '*'
-                | '/'
-                | ':'
-                | '='
-                | '?'
-                | '['..='^'
-                | '{' => {
-                    write!(self.0, "%{:02X}", u32::from(character))?;
-                }
-                _ => self.0.push(character),
+            if is_escaped(character) {
+                write!(self.0, "%{:02X}", u32::from(character))?;
+            } else {
+                self.0.push(character);
             }
         }
         Ok(())
@@ -154,7 +152,8 @@ pub(super) fn group<'a, T>(
     rules: &[Rule<T>],
     zone: TimeZone,
 ) -> anyhow::Result<(Vec<Group>, Vec<Vec<&'a T>>)> {
-    let mut partition = Partition { group: Group { path: String::new(), end: i64::MAX }, zone, period: None };
+    let mut partition =
+        PartitionPath { group: Group { path: String::new(), end: i64::MAX }, zone, period: None };
     if rules.is_empty() && !rows.is_empty() {
         return Ok((vec![partition.group], vec![rows.iter().collect()]));
     }

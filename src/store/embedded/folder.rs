@@ -8,6 +8,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leister_core::fs::{create_durably, sync};
+
 use super::disk::Disk;
 use super::error::Result;
 use crate::{Error, ErrorKind};
@@ -17,6 +19,10 @@ const LOCK: &str = "leister.lock";
 /// The names that the data file has until it is whole.
 pub const NEW: &str = "leister.new";
 pub const BACKUP: &str = "leister.unfinished-backup";
+
+pub fn holds_data(folder: &Path) -> bool {
+    folder.join(DATA).exists()
+}
 
 pub struct Folder {
     path: PathBuf,
@@ -28,7 +34,7 @@ impl Folder {
     pub fn lock(path: &Path) -> Result<Self> {
         let unwritable = |cause| unwritable(path, cause);
         check_is_folder(path)?;
-        create_durably(&std::path::absolute(path).map_err(unwritable)?).map_err(unwritable)?;
+        create_durably(path).map_err(unwritable)?;
         let lock = File::options().append(true).create(true).open(path.join(LOCK)).map_err(unwritable)?;
         lock.try_lock().map_err(|error| not_locked(path, error))?;
         Ok(Self { path: path.canonicalize().map_err(unwritable)?, lock: Some(lock) })
@@ -61,7 +67,7 @@ impl Folder {
         let check_is_empty = || {
             let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
             // A folder may be writable and yet not list its files.
-            if entries.any(|entry| entry.file_name() != LOCK) || path.join(DATA).exists() {
+            if entries.any(|entry| entry.file_name() != LOCK) || holds_data(path) {
                 return Err(refusal(path, "is not empty; back up to a new or empty folder"));
             }
             Ok(())
@@ -154,17 +160,6 @@ fn check_is_folder(path: &Path) -> Result<()> {
         return Err(refusal(path, "is not a folder; name a folder"));
     }
     Ok(())
-}
-
-fn create_durably(path: &Path) -> io::Result<()> {
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(sync)
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    // Only Unix opens a folder as a file.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 fn not_locked(path: &Path, error: TryLockError) -> Error {

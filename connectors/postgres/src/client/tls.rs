@@ -3,32 +3,28 @@
 use std::sync::Arc;
 
 use leister_core::Error;
-use leister_core::remote::config_error;
 use leister_core::tls;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::certificate::Certificate;
 use super::settings::{Settings, Trust};
 
 pub(super) fn connector(settings: &Settings) -> Result<MakeRustlsConnect, Error> {
-    let provider = tls::provider();
-    let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(config_error)?;
+    let algorithms = tls::provider().signature_verification_algorithms;
+    let builder = tls::builder()?;
     let verifier = |ca_file| Arc::new(Verifier { algorithms, ca_file });
     let builder = match &settings.trust {
         Trust::Anyone => builder.dangerous().with_custom_certificate_verifier(verifier(None)),
         Trust::System => builder.with_root_certificates(tls::system_roots()),
-        Trust::File { path, checks_name } => {
+        Trust::File(path) => {
             let (roots, certificates) = tls::read_roots(path)?;
-            let ca_file = CaFile { roots, certificates, checks_name: *checks_name };
+            let ca_file = CaFile { roots, certificates };
             builder.dangerous().with_custom_certificate_verifier(verifier(Some(ca_file)))
         }
     };
@@ -51,7 +47,6 @@ struct Verifier {
 struct CaFile {
     roots: RootCertStore,
     certificates: Vec<CertificateDer<'static>>,
-    checks_name: bool,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -66,11 +61,11 @@ impl ServerCertVerifier for Verifier {
         let Some(file) = &self.ca_file else { return Ok(ServerCertVerified::assertion()) };
         let by_web_rules = ParsedCertificate::try_from(own).and_then(|own| {
             verify_server_cert_signed_by_trust_anchor(&own, &file.roots, others, now, self.algorithms.all)?;
-            if file.checks_name { verify_server_name(&own, host) } else { Ok(()) }
+            verify_server_name(&own, host)
         });
         if by_web_rules.is_err() {
             let own = Certificate::parse(own)?;
-            if file.checks_name && !own.is_for(host)? {
+            if !own.is_for(host)? {
                 return Err(CertificateError::NotValidForName.into());
             }
             own.verify_chain(others, &file.certificates, now, self.algorithms.all)?;
