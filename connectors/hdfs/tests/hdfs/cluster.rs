@@ -15,7 +15,7 @@ pub const ADMIN: &str = "hdfs/localhost@TEST";
 
 /// A user whose keys are in `brief.keytab`, and whose tickets last so many seconds.
 pub const BRIEF: &str = "brief@TEST";
-pub const TICKET_SECONDS: u64 = 4;
+pub const TICKET_SECONDS: u64 = 15;
 
 pub struct Cluster {
     folder: PathBuf,

@@ -60,7 +60,7 @@ impl Markers {
         });
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         let periods = [(":00:00", Duration::from_secs(3600)), (":00", Duration::from_secs(60))];
-        let period = periods.into_iter().find(|(end, _)| pattern.ends_with(end) && pieces.len() > 1);
+        let period = periods.into_iter().find(|(end, _)| pattern.ends_with(end));
         let (delay, clock) = (self.delay.or(period.map(|(_, period)| period)), self.clock.clone());
         Ok(Some(Box::new(move |row| {
             let mut text = lead.clone();
