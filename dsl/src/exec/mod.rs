@@ -14,6 +14,7 @@ mod output;
 mod report;
 mod resources;
 mod sender;
+mod site;
 mod stage;
 mod times;
 
@@ -29,7 +30,8 @@ pub(crate) use operator::{Collect, Forward, Idle};
 pub use operator::{Local, Operator, Step};
 pub(crate) use output::Output;
 pub use report::Report;
-pub use resources::{Resources, Site};
+pub use resources::Resources;
 pub(crate) use sender::Sender;
+pub use site::Site;
 pub use stage::Stage;
 pub use times::PartitionTime;

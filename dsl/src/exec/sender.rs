@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::context::Context;
-use super::resources::Site;
+use super::site::Site;
 use crate::encoding::Encode;
 use crate::store::Codec;
 use crate::tuples::CHUNK;
