@@ -51,6 +51,7 @@ fn each_step_of_the_tutorial_prints_what_it_shows() {
         .filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
     assert!(String::from_iter(written).contains("much"));
     let undeclared = edit.replace("ALTER VIEW items VERSION 1 REBUILD;", "");
-    run(&folder, &format!("{kept}{dead_letters}{undeclared}"), "--data-dir data --resumable").refused("ALTER");
+    run(&folder, &format!("{kept}{dead_letters}{undeclared}"), "--data-dir data --resumable")
+        .refused("ALTER");
     assert_eq!(prints(&format!("{kept}{dead_letters}{edit}")), shown[2]);
 }

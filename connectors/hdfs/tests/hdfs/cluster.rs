@@ -41,7 +41,7 @@ fn start_kdc(folder: &Path) -> Kdc {
         "ktadd -norandkey -k admin.keytab hdfs/localhost",
         "ktadd -norandkey -k brief.keytab brief",
     ];
-    Kdc::start(folder, 2, &requests)
+    Kdc::start(folder, 10, &requests)
 }
 
 fn write_site(folder: &Path, ports: [u16; 2], is_secure: bool) {

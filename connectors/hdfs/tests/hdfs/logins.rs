@@ -38,7 +38,7 @@ pub fn a_keytab_outlasts_its_ticket_and_a_cache_waits_for_a_new_one(cluster: &mu
     look(&by_keytab).unwrap();
     let by_ticket = root(&Hdfs::new().ticket_cache(BRIEF, &cluster.kinit()));
     look(&by_ticket).unwrap();
-    std::thread::sleep(Duration::from_secs(TICKET_SECONDS + 3));
+    std::thread::sleep(Duration::from_secs(TICKET_SECONDS + 11));
     look(&by_ticket).expect("a connection that is open stays so");
 
     cluster.tell(&["stop a", "start a", "activate a"]);

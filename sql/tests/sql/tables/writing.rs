@@ -125,6 +125,24 @@ fn a_partition_is_marked_once_the_watermark_passes_it() {
 }
 
 #[test]
+fn an_hour_in_one_column_is_marked_once_the_watermark_passes_it() {
+    let job = Job::new();
+    job.write_rows("in", &["2026-03-01 09:59:30", "2026-03-01 10:00:10"].map(|time| json!({"ts": time})));
+    let sql = format!(
+        "CREATE TABLE t (ts TIMESTAMP(3), WATERMARK FOR ts AS ts) WITH ({});
+        CREATE TABLE o (ts TIMESTAMP(3), h STRING) PARTITIONED BY (h)
+        WITH ({}, 'partition.time-extractor.timestamp-pattern' = '$h:00:00',
+            'sink.partition-commit.policy.kind' = 'success-file');
+        INSERT INTO o SELECT ts, DATE_FORMAT(ts, 'yyyy-MM-dd HH') FROM t",
+        files("in", "json"),
+        files("out", "csv")
+    );
+    job.run(&sql, &["--data-dir", "data", "--resumable"]);
+    let markers = Vec::from_iter(job.list("out").into_iter().filter(|name| name.ends_with("_SUCCESS")));
+    assert!(matches!(&markers[..], [only] if only.ends_with("09/_SUCCESS")), "{markers:?}");
+}
+
+#[test]
 fn changes_are_written_net_with_their_operation() {
     for format in formats() {
         let job = Job::new();
