@@ -56,8 +56,8 @@ impl Hdfs {
 
     /// Overrides a Hadoop property, such as `dfs.replication`.
     #[must_use]
-    pub fn set(mut self, property: &str, value: &str) -> Self {
-        self.0.properties.push((property.to_owned(), value.to_owned()));
+    pub fn property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.properties.push((name.into(), value.into()));
         self
     }
 

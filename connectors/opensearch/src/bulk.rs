@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use leister_core::remote::chunks;
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -78,8 +78,7 @@ impl Bulks<'_> {
         };
         thread::scope(|scope| {
             // A thread that cannot be had leaves its share to the others.
-            let spawn =
-                |_| thread::Builder::new().name("leister-bulk".to_owned()).spawn_scoped(scope, work).ok();
+            let spawn = |_| threads::thread("bulk").spawn_scoped(scope, work).ok();
             let helpers: Vec<_> = helpers.filter_map(spawn).collect();
             let mut refused = work()?;
             for helper in helpers {

@@ -11,8 +11,6 @@ use leister_core::spout::Open;
 use leister_core::{Error, ErrorKind, tls};
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -114,21 +112,13 @@ impl RabbitMq {
     }
 
     fn tls(&self) -> Result<Arc<ClientConfig>, Error> {
-        let roots = match &self.ca_file {
-            Some(path) => tls::read_roots(path)?.0,
-            None => tls::system_roots(),
-        };
-        let builder = ClientConfig::builder_with_provider(tls::provider());
-        let builder = builder.with_safe_default_protocol_versions().map_err(config_error)?;
-        let builder = builder.with_root_certificates(roots);
-        let Some((certificate, key)) = &self.identity else {
-            return Ok(Arc::new(builder.with_no_client_auth()));
-        };
-        let chain = tls::read_certificates(certificate)
-            .map_err(|error| error.at(format_args!("the certificate file {}", certificate.display())))?;
-        let bad_key = |cause: String| config_error(format_args!("the key file {}: {cause}", key.display()));
-        let key = PrivateKeyDer::from_pem_file(key).map_err(|cause| bad_key(cause.to_string()))?;
-        builder.with_client_auth_cert(chain, key).map(Arc::new).map_err(|cause| bad_key(cause.to_string()))
+        let builder = tls::builder()?.with_root_certificates(tls::roots(self.ca_file.as_deref())?);
+        Ok(Arc::new(match &self.identity {
+            Some((certificate, key)) => {
+                builder.with_client_cert_resolver(tls::read_identity(certificate, key)?)
+            }
+            None => builder.with_no_client_auth(),
+        }))
     }
 }
 

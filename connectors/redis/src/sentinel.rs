@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use leister_core::remote::config_error;
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use redis::{ConnectionAddr, ConnectionInfo, FromRedisValue, cmd};
 
 use crate::connection::Connection;
@@ -38,7 +37,7 @@ pub(crate) fn ask_all(settings: &Arc<Settings>, sentinels: &Sentinels) -> Result
             let answer = ask(&server, &settings, &name);
             _ = sender.send(answer.map_err(|error| error.at(format_args!("sentinel {}", server.addr()))));
         };
-        let started = thread::Builder::new().name("leister-sentinel".into()).spawn(work);
+        let started = threads::thread("sentinel").spawn(work);
         started
             .map_err(|cause| Error::new(ErrorKind::Failed, format_args!("cannot start a thread: {cause}")))?;
     }

@@ -126,6 +126,7 @@ impl Store for RedisStore {
     }
 
     fn delete(&self, map: &MapSpec) -> anyhow::Result<()> {
+        remote::check_writable(map)?;
         Ok(RedisMap::delete(&self.options, map)?)
     }
 }

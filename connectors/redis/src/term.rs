@@ -6,10 +6,9 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
 
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use parking_lot::Mutex;
 use redis::ConnectionAddr;
 
@@ -92,6 +91,6 @@ impl Term {
                 term.end();
             }
         };
-        _ = thread::Builder::new().name("leister-sentinel".into()).spawn(ask);
+        _ = threads::thread("sentinel").spawn(ask);
     }
 }

@@ -6,20 +6,13 @@ use std::net::TcpStream;
 use leister_core::remote::config_error;
 use leister_core::{Error, tls};
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, StreamOwned};
+use rustls::{ClientConnection, StreamOwned};
 
 use crate::settings::Settings;
 
 /// Reads the files each time, so a certificate can be renewed under a running job.
 pub(crate) fn client(host: &str, settings: &Settings) -> Result<ClientConnection, Error> {
-    let roots = match &settings.ca_file {
-        Some(path) => tls::read_roots(path)?.0,
-        None => tls::system_roots(),
-    };
-    let builder = ClientConfig::builder_with_provider(tls::provider())
-        .with_safe_default_protocol_versions()
-        .map_err(config_error)?
-        .with_root_certificates(roots);
+    let builder = tls::builder()?.with_root_certificates(tls::roots(settings.ca_file.as_deref())?);
     let config = match &settings.identity {
         Some((certificate, key)) => builder.with_client_cert_resolver(tls::read_identity(certificate, key)?),
         None => builder.with_no_client_auth(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
+use leister_core::threads;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -69,7 +70,7 @@ impl Process {
             }),
         ];
         for job in jobs {
-            let (thread, span) = (std::thread::Builder::new().name("leister-child".to_owned()), span.clone());
+            let (thread, span) = (threads::thread("child"), span.clone());
             thread.spawn(move || span.in_scope(job)).map_err(refused)?;
         }
         Ok(process)

@@ -55,13 +55,13 @@ fn a_url_is_checked_and_never_repeated() {
     for url in ["hdfs://me:secret@node/a", "hdfs://me:secret/x@node/a", "hdfs://node/../secret", "secret"] {
         assert!(!assert_fails(place(url), ErrorKind::Config, &[]).contains("secret"));
     }
-    assert!(!format!("{:?}", Hdfs::new().set("password", "secret")).contains("secret"));
+    assert!(!format!("{:?}", Hdfs::new().property("password", "secret")).contains("secret"));
 }
 
 #[test]
 fn a_name_node_that_is_away_is_an_outage() {
     let (folder, address) = (tempfile::tempdir().unwrap(), harness::free_address());
-    let hdfs = Hdfs::new().config_dir(folder.path()).set("dfs.client.failover.max.attempts", "1");
+    let hdfs = Hdfs::new().config_dir(folder.path()).property("dfs.client.failover.max.attempts", "1");
     let head = |hdfs: &Hdfs| hdfs.place(&format!("hdfs://{address}/")).unwrap().storage().head("a");
     assert_fails(head(&hdfs), ErrorKind::Unavailable, &[&format!("hdfs://{address}/a"), "refused"]);
     assert_fails(

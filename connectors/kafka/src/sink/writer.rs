@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
@@ -143,7 +143,7 @@ impl Writer {
         let send =
             move || reply.send(producer.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT));
         let timed_out = || KafkaError::Global(Code::OperationTimedOut);
-        let thread = std::thread::Builder::new().name("leister-kafka-mark".into()).spawn(send);
+        let thread = threads::thread("kafka-mark").spawn(send);
         let thread = thread.map_err(|_| KafkaError::Global(Code::CriticalSystemResource))?;
         // A little longer, so that the client's own error comes first if it has one.
         let sent = outcome.recv_timeout(REQUEST_TIMEOUT + Duration::from_secs(1)).map_err(|_| timed_out())?;

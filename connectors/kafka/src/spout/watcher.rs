@@ -2,12 +2,12 @@
 //! committed offsets to the consumer group.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{mem, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use leister_core::{Error, ErrorKind, Text};
+use leister_core::{Error, ErrorKind, Text, threads};
 use parking_lot::Mutex;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
@@ -73,7 +73,7 @@ impl Watcher {
             shared.copy_offsets(&metadata_client, &mut warned);
             drop::<Sender<()>>(running);
         };
-        thread::Builder::new().name("leister-kafka".into()).spawn(watch).map_err(|cause| {
+        threads::thread("kafka").spawn(watch).map_err(|cause| {
             Error::new(ErrorKind::Failed, format_args!("cannot start the Kafka spout's thread: {cause}"))
         })?;
         Ok(watcher)

@@ -105,7 +105,7 @@ impl Producer {
                 self.last = outbox.last;
             }
             _ if self.used.elapsed() < KEEP_ALIVE => return Ok(()),
-            _ => drop(self.endpoint.call(self.leader.stats())?),
+            _ => _ = self.endpoint.call(self.leader.stats())?,
         }
         self.used = Instant::now();
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 use socket2::SockRef;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
@@ -59,7 +59,7 @@ impl Listener {
             }
         }
         let tasks = stop.clone();
-        let thread = std::thread::Builder::new().name("leister-sockets".into()).spawn(move || {
+        let thread = threads::thread("sockets").spawn(move || {
             runtime.block_on(async {
                 let _ = stopped.wait_for(|&is_stopped| is_stopped).await;
                 drop(stopped);

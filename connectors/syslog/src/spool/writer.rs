@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use leister_core::{Error, ErrorKind};
+use leister_core::{Error, ErrorKind, threads};
 
 use super::folder::{Folder, Segment};
 use super::frame::SEAL_BYTES;
@@ -54,7 +54,7 @@ impl Writer {
     pub(crate) fn start(mut self, monitor: SocketMonitor) -> io::Result<Writing> {
         monitor.figures().synced = self.end;
         let queue = self.queue.clone();
-        let thread = std::thread::Builder::new().name("leister-spool".into());
+        let thread = threads::thread("spool");
         let thread = thread.spawn(move || {
             if let Err(cause) = self.run(&monitor) {
                 let count = self.queue.state.lock().accepted - self.end;
