@@ -97,7 +97,9 @@ fn excerpt(text: &str, Span { start, end }: Span) -> String {
 
 /// With stars for a password that is written in an option or a URL, so that the caret keeps its place.
 fn without_passwords(line: &str) -> String {
-    let pattern = r"(?ix) (?: '[a-z._-]* (?:password|secret|token|user-info|jaas) [a-z._-]*' \s*=\s* ' | [?&]password= )
+    let pattern = r"(?ix) (?: '[a-z._-]*
+        (?:password|passphrase|secret|token|user-info|jaas|api-key|key\.pem|oauthbearer\.config)
+        [a-z._-]*' \s*=\s* ' | [?&]password= )
         (?<value> (?:[^']|'')* ) | ://[^:/'@]*: (?<login> [^']* ) @";
     let Ok(passwords) = regex::Regex::new(pattern) else { return String::new() };
     let mut shown = line.to_owned();

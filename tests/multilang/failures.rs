@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leister::prelude::*;
+use leister::testing::collect_with;
 use leister::{ErrorKind, ShellBolt};
 
 use crate::support::{assert_says, child, config, orders, run};
@@ -21,6 +22,15 @@ fn a_death_fails_the_batch_with_the_end_of_stderr() {
     }
     let error = run(ShellBolt::new("python3").args(["absent.py"]), &[("split", "a")]).unwrap_err();
     assert_says(&error, &["has ended", "absent.py"]);
+}
+
+#[test]
+fn a_failed_tuple_and_a_death_fail_the_batch_although_the_rejected_stream_is_unread() {
+    let batch = orders(&[("fail and die", "")]);
+    let error =
+        collect_with(config(1), [batch], |orders| orders.shell_bolt::<String>(child()).0).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Failed);
+    assert_says(&error, &["last words"]);
 }
 
 #[test]

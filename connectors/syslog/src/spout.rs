@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leister_core::spout::{Batch, Committed, LagGauge, Next, Open, Positions, Spout};
 use leister_core::time::TimeFormat;
-use leister_core::{Error, Guarantee, Text};
+use leister_core::{Error, ErrorKind, Guarantee, Text};
 use leister_formats::Format;
 
 use crate::decode::{Decoder, Received};
@@ -32,6 +32,8 @@ pub struct SocketSpout<T> {
     decoder: Result<Arc<Decoder<T>>, Error>,
     monitor: SocketMonitor,
     session: Option<Session>,
+    /// Why there is no session, although this process is to have one.
+    outage: Option<Error>,
 }
 
 impl SocketSpout<SyslogMessage> {
@@ -69,7 +71,13 @@ impl<T> SocketSpout<T> {
 
     fn with_decoder(protocol: Protocol, spool: PathBuf, decoder: Result<Decoder<T>, Error>) -> Self {
         let options = Options::new(protocol, spool);
-        Self { options, decoder: decoder.map(Arc::new), monitor: SocketMonitor::new(), session: None }
+        Self {
+            options,
+            decoder: decoder.map(Arc::new),
+            monitor: SocketMonitor::new(),
+            session: None,
+            outage: None,
+        }
     }
 
     /// Listens for TCP on this port. With 0 the system picks one, which the [`monitor`](Self::monitor) tells.
@@ -163,6 +171,7 @@ impl<T: Send + 'static> Spout for SocketSpout<T> {
     fn open(&mut self, context: &Open<'_>) -> anyhow::Result<()> {
         self.options.check()?;
         self.decoder.as_ref().map_err(Error::clone)?;
+        self.outage = None;
         match &mut self.session {
             _ if context.process != 0 => {
                 self.session = None;
@@ -170,17 +179,25 @@ impl<T: Send + 'static> Spout for SocketSpout<T> {
                 figures.read = figures.synced;
             }
             Some(session) => session.rewind(context)?,
-            None => self.session = Some(Session::start(&self.options, &self.monitor, context)?),
+            None => match Session::start(&self.options, &self.monitor, context) {
+                // The last coordinator lets the spool go only once this attempt has begun.
+                Err(error) if error.kind() == ErrorKind::Unavailable && context.processes > 1 => {
+                    self.outage = Some(error)
+                }
+                session => self.session = Some(session?),
+            },
         }
         Ok(())
     }
 
     fn next_batch(&mut self, batch: &mut Batch<Received<T>>) -> anyhow::Result<Next> {
+        self.outage.clone().map_or(Ok(()), Err)?;
         let (Some(session), Ok(decoder)) = (&mut self.session, &self.decoder) else { return Ok(Next::Done) };
         session.next_batch(decoder, batch)
     }
 
     fn repeat_batch(&mut self, end: &Positions, batch: &mut Batch<Received<T>>) -> anyhow::Result<()> {
+        self.outage.clone().map_or(Ok(()), Err)?;
         let (Some(session), Ok(decoder)) = (&mut self.session, &self.decoder) else { return Ok(()) };
         session.repeat_batch(decoder, end, batch)
     }

@@ -79,7 +79,7 @@ pub(crate) fn parse(
     };
     let elements = parsed.structured_data.iter().map(|element| SyslogElement {
         id: element.id.into(),
-        params: element.params().map(|(&name, value)| (name.into(), value.into())).collect(),
+        params: element.params.iter().map(|&(name, value)| (name.into(), unescaped(value))).collect(),
     });
     Ok(SyslogMessage {
         timestamp,
@@ -119,6 +119,16 @@ fn has_skipped_element(header: &str, parsed: &Message<&str>) -> bool {
     brackets(header) > in_fields.chain(in_elements).sum()
 }
 
+/// RFC 5424 keeps any other backslash. The parser's own way takes `\n` for a line feed.
+fn unescaped(value: &str) -> Text {
+    let mut chars = value.chars().peekable();
+    let next = || match chars.next()? {
+        '\\' => chars.next_if(|next| matches!(next, '"' | '\\' | ']')).or(Some('\\')),
+        other => Some(other),
+    };
+    String::from_iter(std::iter::from_fn(next)).into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,8 +145,8 @@ mod tests {
     #[test]
     fn every_field_of_rfc_5424_is_read() {
         let text = "<165>1 2026-03-01T15:00:00.25+01:00 web1 shop 42 SALE \
-                    [cart@1 item=\"[\\\"tea\\\"\\]\" item=\"\"][flag] \u{feff}two\nlines\n";
-        let cart = vec![("item".into(), "[\"tea\"]".into()), ("item".into(), "".into())];
+                    [cart@1 item=\"[\\\"tea\\\"\\]\" item=\"C:\\new\"][flag] \u{feff}two\nlines\n";
+        let cart = vec![("item".into(), "[\"tea\"]".into()), ("item".into(), r"C:\new".into())];
         let expected = SyslogMessage {
             facility: 20,
             severity: 5,

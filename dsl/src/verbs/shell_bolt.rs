@@ -101,7 +101,7 @@ where
         while tuples.len() > 0 && !cx.has_failed() {
             let sent: Vec<_> = tuples.by_ref().take(self.bolt.max_in_flight).collect();
             let rows = sent.iter().map(|(_, tuple)| to_row(tuple)).collect();
-            let mut sent = sent.into_iter();
+            let (mut sent, mut failed) = (sent.into_iter(), Vec::new());
             exchange(cx, &self.bolt, rows, &mut |outcome| {
                 let (kept, tuple) = sent.next().expect("there is one outcome for each row");
                 match outcome {
@@ -112,10 +112,12 @@ where
                             out.emit((self.join)(kept, made));
                         }
                     }
-                    Err(cause) => self.rejects.emit(cx, Rejected::new(tuple, cause)),
+                    Err(cause) => failed.push(Rejected::new(tuple, cause)),
                 }
                 Ok(())
             })?;
+            // Only now, since a child that fails a tuple and then exits wants the batch tried again.
+            failed.into_iter().for_each(|rejected| self.rejects.emit(cx, rejected));
         }
         Ok(())
     }

@@ -100,8 +100,6 @@ impl Consumer {
 
     /// Offers all that it holds again. Giving it back to the broker would count against a quorum queue's delivery
     /// limit, past which messages are dropped.
-    ///
-    /// Nothing is acknowledged here: a txid that has committed since may have been cut again without this process.
     pub fn rewind(&mut self, waker: &Waker) {
         self.batches.clear();
         let mut inbox = self.inbox.lock();

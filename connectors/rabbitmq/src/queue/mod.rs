@@ -118,6 +118,7 @@ impl<T: Send + 'static> Spout for RabbitQueueSpout<T> {
             self.consumer = Some(Consumer::connect(endpoint, queue, *prefetch, *bounded)?);
         }
         if let Some(consumer) = &mut self.consumer {
+            consumer.acknowledge(context.committed)?;
             consumer.rewind(context.waker);
             *self.lag.0.lock() = Arc::downgrade(&consumer.inbox);
         }

@@ -54,11 +54,17 @@ fn retries_neither_lose_messages_nor_use_up_a_delivery_limit() {
     let mut feeder = Feeder::start(numbers(&queue));
     for _ in 0..4 {
         assert_eq!(feeder.read(5).unwrap(), [0, 1, 2, 3, 4]);
-        // In a cluster, the others may have committed these txids without this process.
-        let txid = feeder.txid;
-        feeder.reopen(txid, &Positions::new()).unwrap();
-        feeder.commit(txid);
+        feeder.reopen(0, &Positions::new()).unwrap();
     }
+}
+
+#[test]
+fn a_commit_that_was_missed_is_acknowledged_in_recovery() {
+    let queue = filled("classic", 5);
+    let mut feeder = Feeder::start(numbers(&queue));
+    feeder.read(3).unwrap();
+    feeder.reopen(feeder.txid, &Positions::new()).unwrap();
+    assert_eq!(feeder.read(2).unwrap(), [3, 4]);
 }
 
 #[test]

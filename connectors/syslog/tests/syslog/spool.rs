@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::task::Waker;
 
 use harness::eventually;
 use leister::prelude::*;
+use leister::spout::{Open, Positions, Spout};
 use leister::store::MemoryStore;
 use leister::testing::check_spout;
 use leister::{Error, ErrorKind};
@@ -215,6 +217,17 @@ fn the_spool_moves_with_process_0() {
     log.open_in(&mut other, 0).unwrap();
     assert_eq!(one.monitor().tcp_addr(), None);
     assert_eq!(log.commit(&mut other, 9).unwrap().0, lines([2]));
+}
+
+#[test]
+fn a_new_coordinator_begins_its_attempt_so_that_the_last_lets_the_spool_go() {
+    let (spool, mut log) = (spool_of(3), Log::default());
+    let (_last, mut next) = (log.open(small(spool.path())).unwrap(), small(spool.path()));
+    let positions = Positions::new();
+    let mut context = Open::new("sockets", "input", 0, &positions, Waker::noop());
+    context.processes = 2;
+    next.open(&context).unwrap();
+    assert_refused(log.commit(&mut next, 1), ErrorKind::Unavailable, "is in use");
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn options_come_from_the_environment_and_do_not_show() {
         format!("(a INT) WITH ({csv}, 'encoding' = '${{SECRET}}')"),
         format!("(a INT) WITH ({csv}, 'time-zone' = 'x${{SECRET}}')"),
         format!("(a INT) WITH ({csv}, 'password' = 'hunter2', 'url' = 'postgres://me:hunter2@127.0.0.1/db')"),
+        format!("(a INT) WITH ({csv}, 'api-key' = 'hunter2', 'properties.ssl.key.pem' = 'hunter2')"),
         format!("WITH ({})", files("${SECRET}", "parquet")),
     ];
     for table in tables {
