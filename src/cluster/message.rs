@@ -80,4 +80,6 @@ pub(crate) struct Part {
     /// By spout, the records and bytes.
     pub sizes: Vec<(u64, u64)>,
     pub range: String,
+    /// It has more of a table that loads first.
+    pub loading: bool,
 }

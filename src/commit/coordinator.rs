@@ -324,6 +324,7 @@ impl Coordinator {
                     repeat,
                     hurry,
                     last: self.stopping,
+                    loading: false,
                     times: std::mem::take(&mut self.times),
                 }));
             }

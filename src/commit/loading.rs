@@ -26,8 +26,12 @@ impl Loading {
     }
 
     /// A batch reads a table as of the batch before, so the one with its last rows holds the others back too.
-    pub fn begin_batch(&mut self) {
-        self.holds = self.behind.contains(&true);
+    pub fn begin_batch(&mut self, in_any_process: bool) {
+        self.holds = in_any_process || self.is_behind();
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.behind.contains(&true)
     }
 
     pub fn holds_back(&self, spout: SpoutId) -> bool {
@@ -36,7 +40,7 @@ impl Loading {
 
     /// Whether the spouts that this batch has held back should be asked again at once.
     pub fn has_just_ended(&self) -> bool {
-        self.holds && !self.behind.contains(&true)
+        self.holds && !self.is_behind()
     }
 
     pub fn release(&mut self) {

@@ -30,6 +30,8 @@ pub(crate) struct BatchRequest {
     pub hurry: bool,
     /// The topology stops after this batch.
     pub last: bool,
+    /// Some process of the cluster may have more of a table that loads first.
+    pub loading: bool,
     /// From the batches that were processed since the last request.
     pub times: EventTimes,
 }
@@ -48,6 +50,8 @@ pub(crate) struct BatchInput {
     pub range: String,
     /// When the spouts want to be asked again, if they are not woken first.
     pub retry_after: Option<Duration>,
+    /// This process has more of a table that loads first.
+    pub loading: bool,
 }
 
 impl BatchInput {
@@ -57,7 +61,8 @@ impl BatchInput {
 
     /// Whether this input goes to the coordinator. If not, the spouts are asked again later.
     pub(super) fn answers(&self, request: &BatchRequest) -> bool {
-        request.hurry || !self.is_empty() || self.input.end_of_input
+        let has_loaded = request.loading && !self.loading;
+        request.hurry || !self.is_empty() || self.input.end_of_input || has_loaded
     }
 
     pub(crate) fn records(&self) -> u64 {
@@ -178,9 +183,10 @@ impl Spouts {
             sizes: vec![SpoutMetrics::default(); count],
             range: String::new(),
             retry_after: None,
+            loading: false,
         };
 
-        self.loading.begin_batch();
+        self.loading.begin_batch(request.loading);
         if let Some((mut fill, waker)) = self.fill.take() {
             if !fill.is_done {
                 self.reread(&mut fill, request, &mut fetched)?;
@@ -197,7 +203,9 @@ impl Spouts {
         order.retain(|&id| !self.done[id]);
         let held: Vec<SpoutId> = order.extract_if(.., |id| self.loading.holds_back(*id)).collect();
         self.ask_in_turn(&order, room, request, &mut fetched)?;
-        if self.loading.has_just_ended() && fetched.sizes.iter().all(|size| size.records == 0) {
+        fetched.loading = self.loading.is_behind();
+        let is_bare = fetched.sizes.iter().all(|size| size.records == 0);
+        if self.loading.has_just_ended() && is_bare && !request.loading {
             // The tables were whole before this batch.
             self.loading.release();
             self.ask_in_turn(&held, room, request, &mut fetched)?;

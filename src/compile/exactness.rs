@@ -36,10 +36,6 @@ pub(super) fn check(job: &Job) -> Result<(), Error> {
     if let Some(store) = stores.find(|store| job.settings.processes > 1 && !store.capabilities().shared) {
         return Err(crate::config::not_for_clusters(&store.location()));
     }
-    if let Some(&state) = job.plan.loaded_first.first().filter(|_| job.settings.processes > 1) {
-        let message = "`load_first` needs a single process; in a cluster, fill the table with `seed_with`";
-        return Err(Error::new(ErrorKind::Topology, message).at(&job.plan.nodes[job.plan.states[state].node]));
-    }
     if let Some(state) = job.custom.first().filter(|_| job.settings.joins) {
         let message = "a `State` of your own has fixed partitions, so it needs `cluster` instead of `join`";
         return Err(

@@ -29,7 +29,7 @@ pub(super) fn run(run: &mut Run, recovered: Recovered, mesh: Option<&Mesh>) -> R
     let shared = &*run.shared;
     let messages = mesh.map_or_else(never, |mesh| mesh.inbox.clone());
     let mesh = mesh.filter(|mesh| mesh.has_peers());
-    let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, run.job.settings.processes)).unzip();
+    let (leader, other_lanes) = mesh.map(|mesh| Leader::new(mesh, &run.job)).unzip();
     committer.other_lanes = other_lanes;
     let head = committer.head();
     let epoch = committer.epoch();

@@ -293,6 +293,7 @@ impl Follower<'_> {
                         input: fetched.input.clone(),
                         sizes,
                         range: fetched.range.clone(),
+                        loading: fetched.loading,
                     }),
                 );
                 self.fetched = Some(fetched);

@@ -10,6 +10,7 @@ use super::clock;
 use crate::checkpoint::{Position, Uploaded};
 use crate::cluster::{Mesh, Message, Part};
 use crate::commit::{BatchInput, BatchRequest, Event, OtherLanes};
+use crate::compile::Job;
 use crate::sink::CommitId;
 use crate::{Error, ErrorKind, Txid};
 
@@ -23,6 +24,8 @@ pub(super) struct Leader<'a> {
     hurried: bool,
     /// The batch is a repetition, and keeps its clock reading.
     repeats: bool,
+    /// Not every process has said that it has read its part of the tables that load first.
+    loading: bool,
     /// By process, the states that have subscribers there.
     watched: BTreeMap<usize, Vec<StateId>>,
     applied: Sender<Uploaded>,
@@ -44,9 +47,9 @@ pub(super) enum Reaction {
 
 impl<'a> Leader<'a> {
     /// Also gives the other processes' lanes, for the committer. Their writes fail once the leader is dropped.
-    pub(super) fn new(mesh: &'a Mesh, processes: usize) -> (Self, Box<dyn OtherLanes>) {
+    pub(super) fn new(mesh: &'a Mesh, job: &Job) -> (Self, Box<dyn OtherLanes>) {
         let (applied, acknowledged) = crossbeam_channel::unbounded();
-        let others = processes - 1;
+        let others = job.settings.processes - 1;
         let followers =
             Followers { tell: Box::new(mesh.broadcaster()), count: others, applied: acknowledged };
         let leader = Self {
@@ -56,6 +59,7 @@ impl<'a> Leader<'a> {
             parts: Vec::new(),
             hurried: false,
             repeats: false,
+            loading: !job.plan.loaded_first.is_empty(),
             watched: BTreeMap::new(),
             applied,
         };
@@ -65,7 +69,8 @@ impl<'a> Leader<'a> {
     /// Requests each other process's share of a batch, and returns the request for this one's.
     pub(super) fn share(&mut self, request: &BatchRequest) -> BatchRequest {
         // Rounded up, since a process without room could be the only one with input.
-        let share = BatchRequest { records: request.records.div_ceil(self.others + 1), ..request.clone() };
+        let records = request.records.div_ceil(self.others + 1);
+        let share = BatchRequest { records, loading: self.loading, ..request.clone() };
         self.mesh.broadcast(&Message::Fetch(share.clone()));
         self.hurried = request.hurry;
         self.repeats = request.repeat.is_some();
@@ -125,6 +130,7 @@ impl<'a> Leader<'a> {
 
     fn gather(&mut self, has_input: bool) -> Reaction {
         if let Some(mut fetched) = self.own.take_if(|_| self.parts.len() == self.others) {
+            self.loading = fetched.loading || self.parts.iter().any(|part| part.loading);
             for part in self.parts.drain(..) {
                 for (spout, moves) in &part.input.moves {
                     fetched.input.moves.entry(spout.clone()).or_default().follow_with(moves);

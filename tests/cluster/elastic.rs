@@ -239,11 +239,6 @@ fn a_configuration_that_cannot_join_is_refused_at_start() {
         assert_eq!(error.kind(), ErrorKind::Config);
         assert_says(error, cause);
     }
-
-    let topology = Topology::new("job");
-    let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(1, Some(1))]));
-    rows.persistent_upsert("table", Opaque::with_log()).load_first();
-    assert_says(topology.start(rig.config()).unwrap_err(), "needs a single process");
 }
 
 #[test]

@@ -38,6 +38,36 @@ fn any_process_may_be_the_only_one_with_input_however_small_the_batches() {
 }
 
 #[test]
+fn every_process_waits_for_a_table_that_another_loads_first() {
+    const ROWS: u64 = 20;
+    cleanly(|| {
+        for (table_at, ids_at) in [(0, 1), (1, 0), (1, 2)] {
+            let build = |topology: &Topology, process| {
+                let ((rows, table), (ids, asked)) = (PushSpout::bounded(100), PushSpout::bounded(1));
+                if process == table_at {
+                    (1..=ROWS).for_each(|id| drop(table.send((id, Some(id)))));
+                }
+                if process == ids_at {
+                    drop(asked.send(ROWS));
+                }
+                let table = topology.new_stream("rows", rows).persistent_upsert("table", Opaque::with_log());
+                let found = CollectSink::new();
+                topology
+                    .new_stream("ids", ids)
+                    .state_query(table.load_first(), MapGet)
+                    .sink("found", found.clone());
+                found
+            };
+            let cluster = Cluster::new(3, 1, SharedStore::new());
+            let (processes, found) = cluster.start_with(|config| config.batch_records(6), build);
+            drain(&processes);
+            finish(processes);
+            assert_eq!(found.rows(), [(ROWS, Some(ROWS))]);
+        }
+    });
+}
+
+#[test]
 fn a_pause_holds_every_process() {
     cleanly(|| {
         let folder = TempDir::new().unwrap();

@@ -154,14 +154,3 @@ fn a_configuration_that_cannot_work_is_refused_at_start() {
         }
     });
 }
-
-#[test]
-fn a_table_that_loads_first_is_refused() {
-    let cluster = Cluster::new(2, 1, SharedStore::new());
-    let topology = Topology::new("job");
-    let rows = topology.new_stream("rows", FixedBatchSpout::new(1, [(1, Some(1))]));
-    rows.persistent_upsert("table", Opaque::with_log()).load_first();
-    let error = topology.start(cluster.config(0)).map(drop).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Topology);
-    assert_says(&error, "fill the table with `seed_with`");
-}

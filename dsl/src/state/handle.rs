@@ -198,7 +198,7 @@ impl<K: Key, V: Value> MapState<K, V> {
     }
 
     /// At every start, reads all that the state's own spouts have before any other spout is read. So a stream that looks
-    /// keys up in a table finds all that the table's input held by then. It needs a single process.
+    /// keys up in a table finds all that the table's input held by then.
     ///
     /// ```
     /// # use leister::{prelude::*, testing::*};
