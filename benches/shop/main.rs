@@ -5,19 +5,19 @@
 
 mod events;
 mod first_release;
+mod programs;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use harness::measure::{median_run, run, run_allowing};
+
+use programs::{CACHE, duckdb};
 
 /// The job of release 0.1 runs in this program.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
 
 fn main() -> anyhow::Result<()> {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -33,24 +33,11 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn build_example() -> anyhow::Result<PathBuf> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(ROOT).args(["build", "--release", "--locked", "--all-features", "--example", "shop"]);
-    ensure!(cargo.status()?.success(), "{cargo:?} failed");
-    Ok(Path::new(CACHE).parent().context("no target folder")?.join("release/examples/shop"))
-}
-
-fn duckdb(task: &str) -> Command {
-    let mut python = Command::new(Path::new(ROOT).join("target/peers/duckdb/bin/python"));
-    python.arg("-B").arg(Path::new(ROOT).join("benches/peers/duckdb/shop.py")).arg(task);
-    python
-}
-
 fn compare(rounds: usize, scale: &str) -> anyhow::Result<()> {
     ensure!(rounds > 0, "it takes a round at least");
     let program = std::env::current_exe()?;
-    let example = build_example()?;
-    run(&mut Command::new(Path::new(ROOT).join("benches/peers/duckdb/install")))?;
+    let example = programs::build_shop()?.join("examples/shop");
+    programs::install_duckdb()?;
     let input = run(Command::new(&program).args(["--events", scale]))?.stdout;
     let mut runs = [Vec::new(), Vec::new(), Vec::new()];
     for _ in 0..rounds {
