@@ -120,6 +120,10 @@ impl Cluster {
     pub fn end(&self, number: usize, signal: Signal) -> Result<Member> {
         self.check()?;
         self.signal(number, signal)?;
+        self.wait_for_end(number, signal)
+    }
+
+    fn wait_for_end(&self, number: usize, signal: Signal) -> Result<Member> {
         let taken = self.running.lock().extract_if(.., |(it, _)| it.number == number).next();
         let (member, mut process) = taken.context("no such process")?;
         let name = format!("process {number} of {}", self.job);
@@ -171,7 +175,10 @@ impl Cluster {
     }
 
     pub fn stop(&self) -> Result<()> {
-        self.members().iter().try_for_each(|(member, _)| self.end(member.number, Signal::TERM).map(drop))
+        self.check()?;
+        let members = self.members();
+        members.iter().try_for_each(|(member, _)| self.signal(member.number, Signal::TERM))?;
+        members.iter().try_for_each(|(member, _)| self.wait_for_end(member.number, Signal::TERM).map(drop))
     }
 
     /// Only a bounded run closes the last windows, and gives the results. It starts from the checkpoints alone.

@@ -34,6 +34,9 @@ pub struct Sample {
 
 /// Leaves out what a fault keeps it from measuring.
 pub fn take(cluster: &Cluster, store: &Mutex<SeaweedFs>, clock: &Clock, all: &mut Vec<Sample>) -> Result<()> {
+    if clock.progress() == 1.0 {
+        return Ok(());
+    }
     let tenth = clock.tenth();
     let mut add = |figure, value: Option<f64>| all.extend(value.map(|value| Sample { tenth, figure, value }));
     let members = cluster.members();
