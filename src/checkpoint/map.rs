@@ -86,7 +86,9 @@ impl CheckpointMap {
         groups: &Groups,
         wanted: impl Fn(u64) -> bool,
     ) -> Result<Records, Error> {
-        records(&*self.checkpoints.objects, &self.checkpoints.policy, map, groups, wanted)
+        let read_ahead = self.checkpoints.attempt().read_ahead.clone();
+        let objects = read_ahead.as_ref().unwrap_or(&self.checkpoints.objects);
+        records(&**objects, &self.checkpoints.policy, map, groups, wanted)
     }
 
     /// The first records from a hash on, and the hash that they are all below, unless they are the last.

@@ -18,6 +18,7 @@ mod map;
 mod names;
 mod piece;
 mod policy;
+mod read_ahead;
 mod share;
 mod snapshot;
 mod store;

@@ -17,7 +17,7 @@ use crate::store::{Changes, KEY_GROUPS};
 use crate::{Error, ErrorKind};
 
 /// A piece up to this size is read whole, since a second request would cost more.
-const SMALL: u64 = 64 << 10;
+pub(super) const SMALL: u64 = 64 << 10;
 
 /// S3 takes 5 GB in one put.
 const LARGEST_OBJECT: usize = 4_000_000_000;

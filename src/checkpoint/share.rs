@@ -14,7 +14,7 @@ use super::piece::Piece;
 use super::policy::Policy;
 use super::snapshot::{Copier, each_record};
 use crate::objects::Objects;
-use crate::store::{Changes, Store};
+use crate::store::Changes;
 use crate::{Error, ErrorKind};
 
 /// After any error it must be dropped.
@@ -43,14 +43,13 @@ struct Snapshot {
 }
 
 impl Share {
-    pub(super) fn open(
-        store: &Arc<dyn Store>,
+    pub(super) fn new(
+        cache: Cache,
         objects: &Arc<dyn Objects>,
         policy: &Policy,
         manifest: &Manifest,
         layout: Arc<Layout>,
-    ) -> Result<Self, Error> {
-        let cache = Cache::fill(store, &**objects, policy, manifest, &layout)?;
+    ) -> Self {
         let mut snapshot_size = 0;
         let mut tail = Vec::new();
         for (name, map) in &manifest.maps {
@@ -60,7 +59,7 @@ impl Share {
         }
         let tail_objects: std::collections::BTreeSet<Object> =
             tail.iter().map(|(piece, _)| piece.object).collect();
-        Ok(Self {
+        Self {
             objects: objects.clone(),
             policy: policy.clone(),
             changes_name: DataName::first(manifest.attempt, layout.process, false),
@@ -72,7 +71,7 @@ impl Share {
             snapshot: None,
             covered: 0,
             rested_at: Instant::now(),
-        })
+        }
     }
 
     /// Makes the steps and the bytes that put changes in an object. Those of a batch must all be to held groups.

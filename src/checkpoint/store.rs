@@ -14,6 +14,7 @@ use super::log::{Log, has_newer_claim, superseded};
 use super::manifest::{Manifest, MapManifest};
 use super::names::DataName;
 use super::policy::Policy;
+use super::read_ahead::ReadAhead;
 use super::share::Share;
 use super::snapshot::{Copier, Put};
 use crate::objects::Objects;
@@ -36,6 +37,8 @@ pub(super) struct Attempt {
     may_take_over: bool,
     /// From the moment that the cache is filled until any write fails.
     pub share: Option<Share>,
+    /// While it recovers. The coordinator then also reads groups that it does not hold.
+    pub read_ahead: Option<Arc<dyn Objects>>,
     collector: Collector,
 }
 
@@ -75,6 +78,7 @@ impl Checkpoints {
             layout: Arc::default(),
             may_take_over: true,
             share: None,
+            read_ahead: None,
             collector: Collector::default(),
         };
         Self { objects, policy, local, former, attempt: Mutex::new(attempt) }
@@ -123,14 +127,17 @@ impl Checkpoints {
 
     fn open_share(&self, attempt: &mut Attempt, manifest: &Manifest) -> Result<(), Error> {
         let layout = attempt.layout.clone();
-        attempt.share = match Share::open(&self.local, &self.objects, &self.policy, manifest, layout) {
+        let reader = Arc::new(ReadAhead::new(self.objects.clone(), &self.policy, manifest));
+        attempt.read_ahead = Some(reader.clone());
+        let cache = Cache::fill(&self.local, &*reader, &self.policy, manifest, &layout);
+        attempt.share = match cache {
             // A newer run may have collected what this one set out to read.
             Err(error)
                 if error.kind() == ErrorKind::Corrupt && has_newer_claim(&*self.objects, manifest)? =>
             {
                 return Err(superseded());
             }
-            share => Some(share?),
+            cache => Some(Share::new(cache?, &self.objects, &self.policy, manifest, layout)),
         };
         Ok(())
     }
@@ -146,7 +153,9 @@ impl Checkpoints {
         let attempt = &mut *self.attempt();
         attempt.collector = Collector::default();
         attempt.log.defer_to(manifest)?;
-        self.open_share(attempt, manifest)
+        self.open_share(attempt, manifest)?;
+        attempt.read_ahead = None;
+        Ok(())
     }
 
     /// Runs a write. If that fails, the cache may be behind the log, so the attempt can make no other.
@@ -188,6 +197,7 @@ impl Checkpoints {
         tell: &dyn Fn(Position),
     ) -> Result<(), Error> {
         self.with_share(|attempt, share| {
+            attempt.read_ahead = None;
             let changes: Vec<_> = writes.iter().map(|(map, write)| (name_of(map), write.changes)).collect();
             let position = self.append(
                 attempt,
@@ -207,6 +217,7 @@ impl Checkpoints {
         self.with_share(|attempt, share| {
             let is_heartbeat = write.note.is_none() && write.changes.is_empty();
             if is_heartbeat {
+                attempt.read_ahead = None;
                 attempt.log.check_claim()?;
             }
             let position = self.append(attempt, share, &[(map, *write)], Vec::new(), false)?;

@@ -40,6 +40,21 @@ fn a_process_fetches_only_the_key_groups_that_it_lacks() {
 }
 
 #[test]
+#[cfg(feature = "views")]
+fn a_restore_of_many_states_reads_each_small_commit_once() {
+    let (s3, folder) = (MockS3::start(), Folder::new());
+    let run = |flags: &str| {
+        use_endpoint(&mut folder.example("shop", &format!("--out out {PLACE} {flags}")), s3.address).ok();
+        s3.requests().gets
+    };
+    run("--workers 1 --batch-lines 1");
+    let objects = s3.bucket.lock().unwrap().objects.keys().filter(|key| key.contains("/log/")).count() as u64;
+    // Each entry is also read for the steps that it records.
+    let gets = run("--workers 1");
+    assert!(gets <= 2 * objects + 10, "{gets} requests for {objects} entries");
+}
+
+#[test]
 #[ignore = "needs SeaweedFS"]
 fn seaweedfs_keeps_a_job_through_kills_rivals_collections_and_rescaling() {
     let s3 = SeaweedFs::start();
