@@ -105,10 +105,10 @@ fn run_both(programs: &Path, folder: &Path, minutes: u16, seed: u64) -> Result<(
     report::print_faults(&faults);
     outcome?;
 
-    for cluster in &clusters {
-        cluster.stop()?;
-        oracle.check(cluster.job, &cluster.folder, &cluster.finish()?)?;
-    }
+    clusters.iter().try_for_each(Cluster::stop)?;
+    let check = |cluster: &Cluster| oracle.check(cluster.job, &cluster.folder, &cluster.finish()?);
+    let wrong = Vec::from_iter(clusters.iter().filter_map(|it| Some(format!("{:#}", check(it).err()?))));
+    ensure!(wrong.is_empty(), "{}", wrong.join("\n"));
     println!("All results equal the oracles', and no answer went backwards.");
     if minutes < report::LEVEL_MINUTES {
         println!("Growth fails only a run of {} minutes or more.", report::LEVEL_MINUTES);
