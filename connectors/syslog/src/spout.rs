@@ -179,7 +179,7 @@ impl<T: Send + 'static> Spout for SocketSpout<T> {
                 figures.read = figures.synced;
             }
             Some(session) => session.rewind(context)?,
-            None => match Session::start(&self.options, &self.monitor, context) {
+            None => match Session::start(&self.options, &self.monitor, context).map_err(Error::from) {
                 // The last coordinator lets the spool go only once this attempt has begun.
                 Err(error) if error.kind() == ErrorKind::Unavailable && context.processes > 1 => {
                     self.outage = Some(error)

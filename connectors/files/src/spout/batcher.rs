@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
 use leister_core::spout::{Batch, Next, PartitionStatus, Piece, Positions};
-use leister_core::{Error, ErrorKind, Rejected};
+use leister_core::{Error, ErrorKind, Rejected, Txid};
 use leister_formats::Format;
 
 use super::failure::Failure;
@@ -55,6 +55,8 @@ pub(super) struct Batcher<T> {
     /// The files must be listed, again or for the first time, before the input can count as read.
     unsettled: bool,
     next_poll: Instant,
+    /// The batch that the files were last listed for.
+    polled_for: Option<Txid>,
     statuses: Statuses,
     warnings: Warnings,
     history: Option<History<T>>,
@@ -75,6 +77,7 @@ impl<T: Send + 'static> Batcher<T> {
             readers: HashMap::new(),
             unsettled: true,
             next_poll: Instant::now(),
+            polled_for: None,
             statuses: Statuses::default(),
             warnings: Warnings::default(),
             history: None,
@@ -83,7 +86,9 @@ impl<T: Send + 'static> Batcher<T> {
 
     pub fn next_batch(&mut self, source: &Source<T>, batch: &mut Batch<T>) -> anyhow::Result<Next> {
         let follow = self.settings.options.follow;
-        if self.queue.is_empty() && (follow || self.unsettled) && Instant::now() >= self.next_poll {
+        let is_due = Instant::now() >= self.next_poll
+            || self.shares_watermark(batch) && self.polled_for != Some(batch.txid());
+        if self.queue.is_empty() && (follow || self.unsettled) && is_due {
             self.poll(batch)?;
             if follow {
                 source.lag.polled(&self.selection, &self.files, &self.settings);
@@ -106,7 +111,7 @@ impl<T: Send + 'static> Batcher<T> {
                 turns.add_due(file, &self.files);
             }
         }
-        self.statuses.report(batch);
+        self.report_statuses(batch);
         batch.set_backlog(self.queue.backlog);
         source.lag.set_backlog(self.queue.backlog);
         self.warnings.report(batch);
@@ -116,6 +121,7 @@ impl<T: Send + 'static> Batcher<T> {
         let pause = self.next_poll.saturating_duration_since(Instant::now());
         Ok(match () {
             () if !self.queue.is_empty() => Next::Now,
+            () if self.statuses.has_ending() => Next::After(Duration::ZERO),
             () if follow || self.unsettled => {
                 Next::After(self.settings.options.poll_interval.unwrap_or(POLL_INTERVAL).max(pause))
             }
@@ -123,8 +129,23 @@ impl<T: Send + 'static> Batcher<T> {
         })
     }
 
+    /// Whether other processes may find new files that the same watermark must wait for.
+    fn shares_watermark(&self, batch: &Batch<T>) -> bool {
+        self.settings.options.follow && self.settings.is_in_cluster() && batch.pace().is_some()
+    }
+
+    fn report_statuses(&mut self, batch: &mut Batch<T>) {
+        if self.shares_watermark(batch) {
+            let is_current = self.polled_for == Some(batch.txid()) || !self.queue.is_empty();
+            self.statuses.report_in_cluster(is_current, batch);
+        } else {
+            self.statuses.report(batch);
+        }
+    }
+
     fn poll(&mut self, batch: &mut Batch<T>) -> anyhow::Result<()> {
         let began = Instant::now();
+        self.polled_for = Some(batch.txid());
         let matches = Matcher::run(&mut self.files, &self.selection, &self.settings);
         self.unsettled = matches.unsettled;
         self.warnings.begin_poll();

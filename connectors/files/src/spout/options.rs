@@ -93,6 +93,10 @@ impl Settings {
         (is_all && !start.is_empty()).then(|| xxh3_64(start))
     }
 
+    pub fn is_in_cluster(&self) -> bool {
+        self.processes > 1
+    }
+
     pub fn owns(&self, key: Option<u64>) -> bool {
         self.processes <= 1 || key.is_some_and(|key| key % self.processes == self.process)
     }

@@ -61,7 +61,7 @@ impl<T: Send + 'static> Batcher<T> {
         }
         self.schedule(batch);
         self.queue.clear();
-        self.statuses.report(batch);
+        self.report_statuses(batch);
         Ok(())
     }
 
