@@ -11,7 +11,7 @@ use super::manifest::Manifest;
 use super::piece::SMALL;
 use super::policy::Policy;
 use crate::Error;
-use crate::objects::{Listed, Objects};
+use crate::objects::Objects;
 
 pub(super) struct ReadAhead {
     objects: Arc<dyn Objects>,
@@ -73,7 +73,7 @@ impl Objects for ReadAhead {
         self.objects.create(name, bytes)
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
         self.objects.list(folder)
     }
 
