@@ -1,49 +1,37 @@
 //! Data that earlier versions stored must open, whole, and carry on.
 //!
-//! Each archive holds a job that stopped halfway through its input, with a batch committed and not yet published.
-//! An archive never changes once it is released. `LEISTER_FIXTURES_TO=DIR` writes a new set.
+//! Each archive holds a job that stopped halfway through its input. The test that is named after today writes it anew.
 #![allow(clippy::unwrap_used)]
 
-mod job;
+#[cfg(feature = "views")]
+mod later_verbs;
 mod migration;
+mod object_sink;
 mod places;
+#[cfg(feature = "checkpoints")]
+mod roots;
 
-use std::path::Path;
-use std::process::Command;
-
+use harness::fixtures::{unpacked, written};
+use harness::programs::Folder;
 use places::{Embedded, Place};
-use tempfile::TempDir;
+use store_suite::stopped;
 
-fn tar(folder: &Path, flags: &str, archive: &Path, members: &[&str]) {
-    let mut tar = Command::new("tar");
-    assert!(tar.arg("-C").arg(folder).arg(flags).arg(archive).args(members).status().unwrap().success());
-}
-
-fn carries_on<P: Place>(archive: &Path) {
-    let folder = TempDir::new().unwrap();
-    tar(folder.path(), "-oxzf", archive, &[]);
-    let place = P::open(folder.path());
-    assert_eq!(job::finish(folder.path(), place.config()), job::uninterrupted());
+fn carries_on<P: Place>(folder: &Folder) {
+    let folder = folder.path("");
+    let place = P::open(&folder);
+    assert_eq!(stopped::finish(&folder, place.config()), stopped::uninterrupted());
 }
 
 fn version_opens<P: Place>(version: u32) {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format");
-    carries_on::<P>(&fixtures.join(format!("v{version}/{}.tar.gz", P::NAME)));
+    carries_on::<P>(&unpacked(format!("tests/format/v{version}/{}.tar.gz", P::NAME)));
 }
 
 fn todays_format_opens<P: Place>() {
-    let folder = TempDir::new().unwrap();
-    let scratch = TempDir::new().unwrap();
-    let place = P::open(folder.path());
-    job::stop_halfway(folder.path(), place.config());
-    place.save();
-    let archives =
-        std::env::var_os("LEISTER_FIXTURES_TO").map_or(scratch.path().into(), std::path::PathBuf::from);
-    let archive = std::path::absolute(archives).unwrap().join(format!("{}.tar.gz", P::NAME));
-    tar(folder.path(), "-czf", &archive, &["."]);
-    // While the input's original remains, its copy would count as another file.
-    drop(folder);
-    carries_on::<P>(&archive);
+    carries_on::<P>(&written(P::NAME, |folder| {
+        let place = P::open(&folder.path(""));
+        stopped::stop_halfway(&folder.path(""), place.config());
+        place.save();
+    }));
 }
 
 macro_rules! tests {

@@ -1,7 +1,6 @@
 //! Each write of the migration from format 1 fails in turn, and the next start finishes it.
 
 use std::ops::ControlFlow;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
@@ -9,8 +8,7 @@ use leister::store::{
     BackingMap, Capabilities, Codec, EmbeddedStore, Fence, Lane, MapSpec, Record, Scan, Store, Write,
 };
 use leister::{Config, Error, ErrorKind};
-
-use crate::job;
+use store_suite::stopped;
 
 /// How many more changes the disk has room for.
 #[derive(Clone)]
@@ -94,15 +92,13 @@ impl BackingMap for Filling<Arc<dyn BackingMap>> {
 
 #[test]
 fn a_migration_that_stops_at_any_write_loses_nothing() {
-    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format/v1/embedded.tar.gz");
-    let expected = job::uninterrupted();
+    let expected = stopped::uninterrupted();
     for writes in 0.. {
-        let folder = tempfile::tempdir().unwrap();
-        let (folder, data) = (folder.path(), folder.path().join("data"));
-        crate::tar(folder, "-oxzf", &archive, &[]);
+        let folder = harness::fixtures::unpacked("tests/format/v1/embedded.tar.gz");
+        let (folder, data) = (&folder.path(""), folder.path("data"));
         let store = Filling(EmbeddedStore::open(&data).unwrap(), Room(Arc::new(writes.into())));
-        let ran = job::try_to_finish(folder, Config::new().store(store));
-        assert_eq!(job::finish(folder, Config::new().data_dir(&data)), expected, "after {writes} writes");
+        let ran = stopped::try_to_finish(folder, Config::new().store(store));
+        assert_eq!(stopped::finish(folder, Config::new().data_dir(&data)), expected, "after {writes} writes");
         match ran {
             Ok(()) => return assert!(writes > 20, "there were only {writes} writes"),
             Err(error) => assert!(error.to_string().contains("the disk is full"), "{error}"),

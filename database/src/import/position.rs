@@ -28,3 +28,20 @@ pub(super) struct Range {
     pub after: Option<Key>,
     pub through: Option<Key>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_position_is_read_and_written() {
+        let stored = concat!(
+            r#"{"table":"orders","key":["shop","id"],"rising":"at","#,
+            r#""ranges":{"2":{"after":["a","7"],"through":null}},"settled":"10","after":["11","b","3"]}"#,
+        );
+        let position: Position = serde_json::from_str(stored).unwrap();
+        assert_eq!(position.ranges[&2].after.as_ref().unwrap(), &["a", "7"]);
+        assert_eq!(position.settled.as_deref(), Some("10"));
+        assert_eq!(serde_json::to_string(&position).unwrap(), stored);
+    }
+}

@@ -320,3 +320,26 @@ fn rewind(ledger: &mut Ledger, context: &Recover<'_>, settings: &Settings) {
         highest + 1,
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The outbox has structs as lists, so the order of their fields counts.
+    #[test]
+    fn a_stored_outbox_and_note_have_the_same_ledger() {
+        let outbox: &[u8] = b"\x93\x09\x0a\x98\x01\x02\x03\x04\x81\x05\x92\x91\x06\x81\xa2p/\x07\
+            \x91\x93\x92\xa2q/\x08\xa3q/x\xa1u\x91\xa2r/\x81\xa2s/\x0b";
+        let note = concat!(
+            r#"{"format":1,"log_id":12,"epoch":13,"ledger":{"txid":1,"epoch":2,"run":3,"shift":4,"#,
+            r#""workers":{"5":{"segments":[6],"joined":{"p/":7}}},"#,
+            r#""files":[{"partition":{"path":"q/","end":8},"path":"q/x","upload":"u"}],"#,
+            r#""markers":["r/"],"unmarked":{"s/":11}}}"#,
+        );
+        let Outbox { noted, segments, ledger } = rmp_serde::from_slice(outbox).unwrap();
+        assert_eq!((noted, segments), (9, 10));
+        assert_eq!(serde_json::to_string(&Note::after(0, 12, 13, ledger.unwrap())).unwrap(), note);
+        let ledger = Some(serde_json::from_str::<Note>(note).unwrap().ledger);
+        assert_eq!(rmp_serde::to_vec(&Outbox { noted, segments, ledger }).unwrap(), outbox);
+    }
+}

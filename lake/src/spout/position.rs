@@ -161,3 +161,46 @@ pub(super) fn parse(positions: &Positions) -> impl Iterator<Item = Result<(Part,
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_positions_are_read_and_written() {
+        let least = r#"{"version":"v","size":1,"read":{"records":2,"seen":{"bytes":3,"crc":4}}}"#;
+        let most = concat!(
+            r#"{"version":"v","size":1,"stride":5,"read":{"records":2,"offset":6,"lines":7,"ending":"cr","#,
+            r#""block":{"block":8,"row":9,"rows":10},"seen":{"bytes":3,"crc":4},"divided":true},"#,
+            r#""left":11,"restarts":12,"refused":"torn","missing_since":13,"order":14}"#,
+        );
+        for stored in [least, most] {
+            let position: Position = serde_json::from_str(stored).unwrap();
+            assert_eq!((position.size, position.read.records), (1, 2));
+            assert_eq!(serde_json::to_string(&position).unwrap(), stored);
+        }
+    }
+
+    #[test]
+    fn the_checksum_of_what_was_seen_is_crc_32() {
+        let mut seen = Seen::default();
+        seen.add(b"1234");
+        seen.add(b"56789");
+        assert_eq!(seen, Seen { bytes: 9, crc: 0xcbf4_3926 });
+    }
+
+    /// Under another name, a part would be read again.
+    #[test]
+    fn partitions_keep_their_names() {
+        for (name, url, index) in [
+            ("s3://bucket/a", "s3://bucket/a", 0),
+            ("2:hdfs://host:8020/a", "hdfs://host:8020/a", 2),
+            ("0:///in/a", "/in/a", 0),
+            ("3://in/a", "in/a", 3),
+        ] {
+            let part = Part { url: url.into(), index };
+            assert_eq!(&*part.partition(), name);
+            assert_eq!(Part::named(name), Some(part));
+        }
+    }
+}

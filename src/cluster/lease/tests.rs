@@ -97,3 +97,17 @@ fn a_damaged_lease_runs_out() {
     assert!(!rig.run(&process, TERM - RENEWAL));
     assert!(rig.run(&process, 2 * RENEWAL));
 }
+
+#[test]
+fn a_stored_lease_is_read_and_written() {
+    let member = r#"{"started":5,"id":1,"address":"host:1"}"#;
+    let stored = format!(r#"{{"holder":{member},"members":[{member}]}}"#);
+    let rig = Rig::new();
+    rig.objects.put("leases/00000000000000000007", stored.clone().into_bytes()).unwrap();
+    let process = rig.process(2);
+    assert!(!rig.run(&process, Duration::ZERO));
+    let lease = process.current().unwrap();
+    assert_eq!(lease.holder, Some(Member { started: 5, id: 1, address: "host:1".to_owned() }));
+    assert_eq!(serde_json::to_string(&lease).unwrap(), stored);
+    assert_eq!(name(8), "leases/00000000000000000008");
+}

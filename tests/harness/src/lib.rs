@@ -4,6 +4,7 @@
 pub mod alerts;
 pub mod corpus;
 pub mod events;
+pub mod fixtures;
 pub mod hooked;
 pub mod http;
 #[cfg(unix)]

@@ -1,6 +1,7 @@
 //! What a store promises that commits a large write as a journal, and then applies it.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use harness::proxy::{Fault, Proxy};
@@ -13,6 +14,7 @@ use leister::store::{Changes, Fence, Lane, MapSpec, Record, Scan, Store, Write};
 
 use crate::job::*;
 use crate::maps::*;
+use crate::stopped;
 
 /// So many long keys are more than one transaction takes.
 pub const WIDE: u64 = 600;
@@ -226,4 +228,70 @@ pub fn notes_and_entries_of_the_log_have_any_size(store: &dyn Store, parts: impl
         assert!(log.lanes().unwrap() == [Lane::new(0, sequence + 1, bytes)], "a note of {length} bytes");
     }
     assert_eq!(parts(), 1, "only the entry's own row is left");
+}
+
+/// The key of the write that [`stop_halfway`] leaves as a journal.
+pub const JOURNALED_KEY: &str = "\"journaled\"";
+
+/// JSON that is too long for one part, or for one transaction.
+fn long_value() -> String {
+    format!("\"{}\"", "x".repeat(2 << 20))
+}
+
+fn long_note() -> Vec<u8> {
+    (NOTE.to_owned() + &".".repeat(20_000)).into_bytes()
+}
+
+fn long_entry() -> Vec<u8> {
+    vec![0xff; 600_000]
+}
+
+/// Calls `dump` when the store has the [stopped job](stopped), an entry of a log in two parts, and a write with a long
+/// note that has committed and is not applied. That write freezes once it has sent `words`.
+pub fn stop_halfway<S: Store>(
+    folder: &Path,
+    (port, store_at): (u16, impl Fn(u16) -> S),
+    words: &[&'static str],
+    dump: impl FnOnce(),
+) {
+    stopped::stop_halfway(folder, Config::new().store(store_at(port)));
+    let store = store_at(port);
+    let mut entry = Changes::new();
+    entry.push(b"outbox/a#1", Some(Record::new(0, &long_entry())));
+    fenced(&store, &MapSpec::log("long")).write(&Write::new(1, 0, 0, &[entry])).unwrap();
+    put(&fenced(&store, &counts()), 0, &[(JOURNALED_KEY, "0"), ("1", "1")]).unwrap();
+
+    let proxy = Proxy::to(port);
+    let map = store_at(proxy.port).open(&counts()).unwrap();
+    proxy.arm_after(words, Fault::Freeze);
+    let frozen = std::thread::spawn(move || {
+        map.write(&Write::new(1, 0, 1, &puts(&[(JOURNALED_KEY, &long_value())])).with_note(&long_note()))
+    });
+    proxy.wait_until_struck();
+    dump();
+    proxy.thaw();
+    // It may have timed out meanwhile.
+    drop(frozen.join().unwrap());
+}
+
+/// Goes on from all that [`stop_halfway`] left.
+pub fn carry_on(folder: &Path, store: impl Store) {
+    let log = store.open(&MapSpec::log("long")).unwrap();
+    let mut entries = Vec::new();
+    log.get(&[b"outbox/a#1"], &mut |_, record| {
+        entries.push(record.value.to_vec());
+        Ok(())
+    })
+    .unwrap();
+    assert!(entries == [long_entry()], "the long entry differs");
+
+    let map = store.open(&counts()).unwrap();
+    assert_eq!(map.fence().unwrap(), Fence::new(1, 1));
+    map.raise_fence(Fence::new(2, 2)).unwrap();
+    assert!(map.lanes().unwrap() == [Lane::new(0, 2, long_note())], "the lane differs");
+    map.write(&Write::new(2, 0, 2, &puts(&[("2", "2")]))).unwrap();
+    assert!(get(&map, JOURNALED_KEY).unwrap() == Some(long_value()), "the journal was not applied");
+    assert_eq!(["1", "2"].map(|key| get(&map, key).unwrap().unwrap()), ["1", "2"]);
+
+    assert_eq!(stopped::finish(folder, Config::new().store(store)), stopped::uninterrupted());
 }

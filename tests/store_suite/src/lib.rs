@@ -6,6 +6,7 @@ pub mod maps;
 pub mod rows;
 mod server;
 pub mod shared;
+pub mod stopped;
 pub mod tls;
 
 pub use server::StoreServer;

@@ -5,5 +5,6 @@ mod conformance;
 mod connecting;
 mod gate;
 mod journals;
+mod stored;
 mod support;
 mod tables;

@@ -81,3 +81,25 @@ pub(super) struct LastRange {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+#[cfg(test)]
+mod tests {
+    use leister_formats::BlockPosition;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_position_with_every_field_is_read_and_written() {
+        let stored = concat!(
+            r#"{"path":"/in/a","relative":"a","target":"/b","file":1,"key":2,"#,
+            r#""read":{"offset":3,"lines":4,"ending":"open","head":5,"tail":6,"block":{"block":7,"row":8,"rows":9}},"#,
+            r#""hole":10,"behind":true,"rotated":true,"compressed":true,"finished":11,"missing_since":12,"#,
+            r#""watched":true,"skipped":true,"refused":{"version":13,"cause":"torn"},"#,
+            r#""last_range":{"order":14,"checksum":15}}"#,
+        );
+        let position: Position = serde_json::from_str(stored).unwrap();
+        assert_eq!(position.read.block, Some(BlockPosition { block: 7, row: 8, rows: 9 }));
+        assert_eq!(position.refusal_cause(), Some("torn"));
+        assert_eq!(serde_json::to_string(&position).unwrap(), stored);
+    }
+}

@@ -92,12 +92,20 @@ pub(super) fn fenced(topic: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::Mark;
+    use super::{Mark, Part};
 
     #[test]
     fn a_mark_of_format_1_is_read_and_written() {
         let stored = r#"{"log_id":7,"epoch":2,"txid":9}"#;
         let mark = Mark { log_id: 7, epoch: 2, txid: 9, part: None };
+        assert_eq!(serde_json::from_str::<Mark>(stored).unwrap(), mark);
+        assert_eq!(serde_json::to_string(&mark).unwrap(), stored);
+    }
+
+    #[test]
+    fn a_mark_within_a_commit_is_read_and_written() {
+        let stored = r#"{"log_id":7,"epoch":2,"txid":9,"part":{"txid":11,"rows":500}}"#;
+        let mark = Mark { log_id: 7, epoch: 2, txid: 9, part: Some(Part { txid: 11, rows: 500 }) };
         assert_eq!(serde_json::from_str::<Mark>(stored).unwrap(), mark);
         assert_eq!(serde_json::to_string(&mark).unwrap(), stored);
     }

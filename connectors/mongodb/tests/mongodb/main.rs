@@ -5,4 +5,5 @@ mod conformance;
 mod connecting;
 mod documents;
 mod journals;
+mod stored;
 mod support;

@@ -7,5 +7,6 @@ mod indices;
 mod jobs;
 mod recovery;
 mod refusals;
+mod stored;
 mod support;
 mod writing;

@@ -71,3 +71,26 @@ impl fmt::Display for Lsn {
         write!(f, "{:X}/{:X}", self.0 >> 32, self.0 as u32)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_position_is_read_and_written() {
+        let stored = concat!(
+            r#"{"system":"7000000000000000001","lsn":4294967312,"tables":{"#,
+            r#""a":{"oid":1,"key":["id"],"copied":"all"},"#,
+            r#""b":{"oid":2,"key":["shop","id"],"copied":{"through":["x","7"]}},"#,
+            r#""c":{"oid":3,"key":["id"],"copied":"nothing"}}}"#,
+        );
+        let position: Position = serde_json::from_str(stored).unwrap();
+        assert_eq!(position.lsn.to_string(), "1/10");
+        let through = Copied::Through(vec!["x".to_owned(), "7".to_owned()]);
+        assert_eq!(
+            ["a", "b", "c"].map(|table| position.copied(table)),
+            [&Copied::All, &through, &Copied::Nothing]
+        );
+        assert_eq!(serde_json::to_string(&position).unwrap(), stored);
+    }
+}

@@ -3,7 +3,7 @@
 use harness::sinks::Log;
 use leister::Change::{Insert, Retract};
 use leister::ErrorKind;
-use leister::sink::PostgresSink;
+use leister::sink::{CommitId, PostgresSink};
 
 use crate::support::*;
 
@@ -60,4 +60,21 @@ fn a_deletion_that_is_refused_stops_the_job_or_is_a_dead_letter() {
     log.recover::<Row>(&mut upsert().dead_letter_table("refused").changes()).unwrap();
     assert_eq!(postgres.sql("TABLE users"), "1");
     assert_eq!(postgres.sql("SELECT record FROM refused"), r#"{"id":1}"#);
+}
+
+#[test]
+fn a_stored_outbox_with_deleted_keys_and_refused_rows_is_published() {
+    let postgres = Postgres::start();
+    postgres.sql("CREATE TABLE totals (id int PRIMARY KEY, n int); INSERT INTO totals VALUES (1, 1), (2, 2)");
+    let outbox = concat!(
+        r#"{"after":0,"chunks":[[{"id":3,"n":3}]],"columns":["id","n"],"deleted":[[{"id":1}]],"#,
+        r#""refused":[{"row":"[4,4,4]","cause":"too wide"}]}"#,
+    );
+    let mut log = Log { epoch: 1, committed: CommitId::new(1, 1), outbox: outbox.into(), ..Log::new() };
+    let mut sink =
+        PostgresSink::upsert(postgres.store(), "totals", ["id"]).dead_letter_table("refused").changes();
+    log.recover::<Row>(&mut sink).unwrap();
+    log.write(&mut sink, vec![Retract((2, 2)), Insert((5, 5))]).unwrap();
+    assert_eq!(postgres.sql("TABLE totals ORDER BY id"), "3|3\n5|5");
+    assert_eq!(postgres.sql("SELECT record, cause FROM refused"), "[4,4,4]|too wide");
 }

@@ -99,3 +99,23 @@ impl Losses<'_> {
         Err(Error::new(ErrorKind::Input, message))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_positions_are_read_and_written() {
+        let chunk = Some(ChunkId { first: 5, millis: 1000, crc: 77 });
+        for (stored, position) in [
+            (r#"{"offset":9}"#, Position::at(9)),
+            (
+                r#"{"offset":9,"chunk":{"first":5,"millis":1000,"crc":77},"batch":3}"#,
+                Position { offset: 9, chunk, batch: Some(3) },
+            ),
+        ] {
+            assert_eq!(serde_json::from_str::<Position>(stored).unwrap(), position);
+            assert_eq!(serde_json::to_string(&position).unwrap(), stored);
+        }
+    }
+}

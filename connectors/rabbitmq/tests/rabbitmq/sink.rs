@@ -1,6 +1,7 @@
 use harness::proxy::{Fault, Proxy};
 use harness::sinks::{Log, assert_fails};
 use leister::ErrorKind;
+use leister::sink::CommitId;
 use leister::time::Timestamp;
 use leister_rabbitmq::{RabbitMessage, RabbitSink};
 use test_rabbitmq::{AMQPValue, Queue};
@@ -172,4 +173,22 @@ fn another_client_reads_the_properties_of_a_message() {
         AMQPValue::LongString("north".into())
     );
     assert_eq!((empty.data.len(), *empty.properties.timestamp()), (0, None));
+}
+
+#[test]
+fn a_stored_outbox_is_published_once_under_the_name_and_ids_that_it_had() {
+    const HEAD: &[u8] = b"\x01\0\x21leister.test.out.4000000000070000";
+    const NO_EARLIER_ID: &[u8] = &[0; 8];
+    const FIRST_ID: &[u8] = b"\0\0\0\0\x02\0\0\0";
+    const NEXT_ID: &[u8] = b"\0\0\0\0\x03\0\0\0";
+    // Its length, and a data section of one byte.
+    const MESSAGE: &[u8] = b"\0\0\0\x09\0\x53\x75\xb0\0\0\0\x01";
+    let stream = stream();
+    let outbox = [HEAD, NO_EARLIER_ID, FIRST_ID, MESSAGE, b"1"].concat();
+    let mut log = Log { epoch: 1, committed: CommitId::new(2, 1), outbox, ..Log::new() };
+    restart(&mut log, &stream).unwrap();
+    let mut sink = restart(&mut log, &stream).unwrap();
+    log.write(&mut sink, vec![2]).unwrap();
+    assert_eq!(log.outbox, [HEAD, FIRST_ID, NEXT_ID, MESSAGE, b"2"].concat());
+    assert_eq!(stream.bodies(), ["1", "2"]);
 }

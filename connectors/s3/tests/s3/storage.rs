@@ -12,6 +12,7 @@ fn a_bucket_keeps_the_contract_of_a_storage() {
     versions(&server, storage);
     pages(storage);
     uploads(storage);
+    stored_upload(storage);
 
     let s3 = S3::new().endpoint(&server.endpoint()).allow_http();
     for (secret, url) in [("wrong", "s3://bucket/"), ("dummy", "s3://no-such-bucket/")] {
@@ -86,4 +87,16 @@ fn uploads(storage: &dyn Storage) {
     let shown = shown();
     assert!(shown[1].is_none() && shown[2].is_some());
     assert!(storage.read(shown[0].as_ref().unwrap(), 0..large.len() as u64).unwrap().unwrap() == large);
+}
+
+/// A sealed upload waits in a sink's notes. Only the server can choose its id and its parts' tags.
+fn stored_upload(storage: &dyn Storage) {
+    let mut upload = storage.upload("stored", "unused").unwrap();
+    upload.write(b"rows").unwrap();
+    let sealed = upload.seal().unwrap();
+    let given: serde_json::Value = serde_json::from_str(&sealed).unwrap();
+    let stored = format!(r#"{{"id":{},"parts":[{}]}}"#, given["id"], given["parts"][0]);
+    assert_eq!(sealed, stored);
+    storage.show("stored", &stored).unwrap();
+    assert_eq!(storage.read(&storage.head("stored").unwrap().unwrap(), 0..4).unwrap().unwrap(), b"rows");
 }

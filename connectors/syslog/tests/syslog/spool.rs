@@ -187,14 +187,32 @@ fn files_of_two_spools_are_refused() {
     assert_refused(Log::default().open(small(mixed.path())), ErrorKind::Mismatch, "another spool");
 }
 
-#[test]
-fn the_stored_format_is_read() {
+/// It has the message 0.
+fn stored_spool() -> TempDir {
     let spool = tempdir().unwrap();
     let hex = "d984c8031214bf20430000000000000000000000000000000100000000000000\
                6b00000000000000000000ffff7f000001b2d3812228cba20100001c6c696e65203030ae1853448f7709bc";
     let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
     fs::write(spool.path().join("v1-83803f46d848e040-00000000000000000000.spool"), Vec::from_iter(bytes))
         .unwrap();
+    spool
+}
+
+#[test]
+fn stored_positions_are_read_and_written() {
+    let (spool, other, mut log) = (stored_spool(), spool_of(0), Log::default());
+    let at = |next| format!(r#"{{"spool":9475643189496438848,"next":{next}}}"#);
+    log.positions.set_json("spool", Some(at(1)));
+    add(&log, small(spool.path()), &lines(1..3));
+    assert_eq!(log.drain(small(spool.path())).unwrap(), lines(1..3));
+    assert_eq!(Vec::from_iter(log.positions.iter()), [("spool", Some(&*at(3)))]);
+    log.drain(small(other.path()).skip_lost_messages()).unwrap();
+    assert_eq!(log.positions.iter().nth(1), Some(("spool-83803f46d848e040", Some(&*at(3)))));
+}
+
+#[test]
+fn the_stored_format_is_read() {
+    let spool = stored_spool();
     let job = Job::start(SocketSpout::lines(spool.path()).bounded());
     let row = job.rows(1).remove(0);
     assert_eq!(

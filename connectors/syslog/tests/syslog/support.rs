@@ -133,7 +133,7 @@ impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Job<T> {
 #[derive(Clone, Default)]
 pub struct Log {
     pub txid: Txid,
-    positions: Positions,
+    pub positions: Positions,
 }
 
 impl Log {

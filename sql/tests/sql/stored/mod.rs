@@ -1,12 +1,12 @@
 //! A job that an earlier version stopped halfway must carry on, whatever has become of DataFusion and Arrow.
 //!
-//! The archive holds the job and its data, with every kind of state. It never changes once it is released.
-//! `LEISTER_FIXTURES_TO=DIR` writes a new one.
+//! The archive holds the job and its data, with every kind of state.
+
+mod edited;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use harness::fixtures::{unpacked, written};
 use harness::programs::{Folder, Run};
 use serde_json::json;
 
@@ -28,43 +28,26 @@ fn feed(folder: &Folder, ids: Range<i64>) {
     folder.append(&format!("input/{}.jsonl", ids.start), String::from_iter(ids.map(row)));
 }
 
-fn tar(folder: &Folder, flags: &str, archive: &Path, members: &[&str]) {
-    assert!(
-        Command::new("tar")
-            .arg("-C")
-            .arg(folder.path(""))
-            .arg(flags)
-            .arg(archive)
-            .args(members)
-            .status()
-            .unwrap()
-            .success()
-    );
-}
-
-fn carries_on(archive: &Path) {
-    let (stopped, whole) = (Folder::new(), Folder::new());
-    tar(&stopped, "-oxzf", archive, &[]);
-    feed(&stopped, 30..60);
+fn carries_on(stopped: &Folder) {
+    let whole = Folder::new();
+    feed(stopped, 30..60);
     feed(&whole, 0..60);
     let job = std::fs::read_to_string(stopped.path("job.sql")).unwrap();
     let expected = run(&whole, &job, "--workers 1").ok();
     assert!(expected.lines().count() > 400, "{expected}");
-    assert_eq!(run(&stopped, &job, "--data-dir data --workers 3").ok(), expected);
+    assert_eq!(run(stopped, &job, "--data-dir data --workers 3").ok(), expected);
 }
 
 #[test]
 fn a_job_of_format_1_carries_on() {
-    carries_on(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql/stored/v1.tar.gz"));
+    carries_on(&unpacked("tests/sql/stored/v1.tar.gz"));
 }
 
 #[test]
 fn a_job_of_todays_format_carries_on() {
-    let folder = Folder::new();
-    feed(&folder, 0..30);
-    run(&folder, include_str!("job.sql"), "--data-dir data --workers 2 --resumable").ok();
-    let archive =
-        std::env::var_os("LEISTER_FIXTURES_TO").map_or(folder.path(""), PathBuf::from).join("v1.tar.gz");
-    tar(&folder, "-czf", &archive, &["job.sql", "data"]);
-    carries_on(&archive);
+    carries_on(&written("v1", |folder| {
+        feed(folder, 0..30);
+        run(folder, include_str!("job.sql"), "--data-dir data --workers 2 --resumable").ok();
+        std::fs::remove_dir_all(folder.path("input")).unwrap();
+    }));
 }

@@ -1,5 +1,9 @@
 //! PostgreSQL as a sink and as a source, against a real server.
 
+use std::ops::ControlFlow;
+
+use leister::Guarantee;
+use leister::store::{EmbeddedStore, MapSpec, Scan, Store};
 use serde_json::{Value, json};
 use test_postgres::Postgres;
 
@@ -123,4 +127,30 @@ fn a_view_of_a_replicated_table_equals_the_servers_own_answer() {
         String::from_utf8_lossy(&refused.stderr).contains("holds rows with other columns"),
         "{refused:?}"
     );
+}
+
+#[test]
+fn a_replicated_row_keeps_its_stored_form() {
+    let (job, server) = (Job::new(), Postgres::logical());
+    server.sql(
+        "CREATE TABLE stock (id int, shelf text, units int, PRIMARY KEY (id, shelf));
+        INSERT INTO stock VALUES (7, 'a,b', NULL)",
+    );
+    let sql = format!(
+        "CREATE TABLE stock (id INT, shelf VARCHAR, units INT, PRIMARY KEY (id, shelf) NOT ENFORCED) WITH ({});
+        SELECT COUNT(*) AS n FROM stock",
+        options(&server, "postgres-cdc", "stock")
+    );
+    assert_eq!(job.run(&sql, &["--data-dir", "data", "--format", "json"]), [json!({"n": 1})]);
+    let store = EmbeddedStore::open_read_only(job.path("data")).unwrap();
+    let map = store.open(&MapSpec::state("stock-table--rows", Guarantee::Opaque).read_only()).unwrap();
+    let mut pages = Vec::new();
+    map.scan(&Scan::all(), &mut |_, record| {
+        pages.push(record.value.escape_ascii().to_string());
+        Ok(ControlFlow::Continue(()))
+    })
+    .unwrap();
+    // The page ends with the row's key, and then its cells as MessagePack's binary.
+    let entry = b"7,a\\,b\0\0\xc4\x07\x21\x07\x53a,b\0".escape_ascii().to_string();
+    assert!(pages.len() == 1 && pages[0].ends_with(&entry), "{pages:?}");
 }

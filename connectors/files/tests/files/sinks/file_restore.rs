@@ -4,7 +4,7 @@ use std::fs;
 
 use harness::sinks::{Log, assert_fails};
 use leister::ErrorKind;
-use leister::sink::{FileSink, Sink};
+use leister::sink::{CommitId, FileSink, Sink};
 
 use super::{files, texts};
 
@@ -71,4 +71,19 @@ fn a_lost_folder_is_started_anew_and_another_logs_is_refused() {
     log.write(&mut sink, vec![2]).unwrap();
     sink.close(&Default::default()).unwrap();
     assert_eq!(texts(new.path()), ["2\n"]);
+}
+
+#[test]
+fn a_stored_shift_goes_on_being_added() {
+    let folder = tempfile::tempdir().unwrap();
+    let staging = |epoch| folder.path().join(format!(".out.leister/0000000000000007-{epoch}"));
+    fs::create_dir_all(staging(1)).unwrap();
+    fs::write(staging(1).join("published-57+9"), "").unwrap();
+    let mut log = Log { epoch: 1, committed: CommitId::new(57, 1), ..Log::new() };
+    let mut sink = FileSink::json_lines(folder.path());
+    log.recover(&mut sink).unwrap();
+    log.write(&mut sink, vec![1]).unwrap();
+    assert!(staging(2).join("published-58+9").exists());
+    sink.close(&Default::default()).unwrap();
+    assert_eq!(files(folder.path()), [("out-00000000000000000067.jsonl".to_owned(), "1\n".to_owned())]);
 }

@@ -27,7 +27,8 @@ fn a_bounded_run_has_confirmed_its_last_change_when_it_ends() {
         assert!(has_confirmed(&postgres, &lsn), "round {round}");
         assert_eq!(changes.try_iter().count(), 3);
     }
-    assert!(postgres.sql("SELECT slot_name FROM pg_replication_slots").starts_with("leister_shop_1_stock_"));
+    // A job finds its slot again by this name.
+    assert_eq!(postgres.sql("SELECT slot_name FROM pg_replication_slots"), "leister_shop_1_stock_66919643");
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! A job with every kind of stored thing. The fixtures hold its states, so add to it only with `add_state`.
+//! A job that stops halfway, with many kinds of stored thing. The fixtures hold its states, so add to it only with `add_state`.
 
 use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use harness::programs::Folder;
 use leister::prelude::*;
 use leister::sink::{Close, Delivery, FileSink, Publish, Recover, Sink, Stage};
 use leister::time::{EventTime, TimedStream, Timestamp, Windows};
@@ -45,7 +46,7 @@ pub fn finish(folder: &Path, config: Config) -> Outcome {
 }
 
 pub fn uninterrupted() -> Outcome {
-    let outcome = finish(tempfile::tempdir().unwrap().path(), Config::new());
+    let outcome = finish(&Folder::new().path(""), Config::new());
     for row in ["opaque (\"u0\", 14)", "unique ((), 25)", "tumbling (\"u1\", 16000, 57)"] {
         assert!(outcome.contains(&row.to_owned()), "no `{row}` in {outcome:#?}");
     }
@@ -68,7 +69,8 @@ fn build(folder: &Path, events: i64) -> (Topology, Function<(), String>) {
     let events = topology.new_stream("events", if halfway { spout.follow() } else { spout });
     let rule = EventTime::lateness(seconds(2));
     let (timed, _) = events.clone().event_time(rule, |event| Timestamp::from_millis(1000 * event.0));
-    timed_rows(&timed).sink("rows", Stalling { sink: FileSink::json_lines(folder.join("out")), halfway });
+    let stops_at: fn(&[u8]) -> bool = if halfway { |outbox: &[u8]| !outbox.is_empty() } else { NEVER };
+    timed_rows(&timed).sink("rows", Stalling { sink: FileSink::json_lines(folder.join("out")), stops_at });
     let states = topology.new_function("states", |once| entries(&events, &once));
     (topology, states)
 }
@@ -135,10 +137,12 @@ fn timed_rows(events: &TimedStream<Event>) -> Stream<String> {
     windows.into_iter().fold(alarms.merge(pairs.map(|pair| format!("pair {pair:?}"))), Stream::merge)
 }
 
-/// Halfway, it stops the job instead of publishing any rows.
-struct Stalling<S> {
-    sink: S,
-    halfway: bool,
+pub const NEVER: fn(&[u8]) -> bool = |_| false;
+
+/// It stops the job instead of publishing an outbox that `stops_at` picks.
+pub struct Stalling<S> {
+    pub sink: S,
+    pub stops_at: fn(&[u8]) -> bool,
 }
 
 impl<S: Sink<String>> Sink<String> for Stalling<S> {
@@ -155,7 +159,7 @@ impl<S: Sink<String>> Sink<String> for Stalling<S> {
     }
 
     fn publish(&mut self, context: &Publish<'_>) -> anyhow::Result<()> {
-        if self.halfway && !context.outbox.is_empty() {
+        if (self.stops_at)(context.outbox) {
             return Err(Error::new(ErrorKind::Config, "it stops halfway").into());
         }
         self.sink.publish(context)
