@@ -150,7 +150,7 @@ fn a_replicated_row_keeps_its_stored_form() {
         Ok(ControlFlow::Continue(()))
     })
     .unwrap();
-    // The page ends with the row's key, and then its cells as MessagePack's binary.
-    let entry = b"7,a\\,b\0\0\xc4\x07\x21\x07\x53a,b\0".escape_ascii().to_string();
+    // The page ends with the key `7,a\,b`, each byte one higher, and then the cells as MessagePack's binary.
+    let entry = b"8-b]-c\0\xc4\x07\x21\x07\x53a,b\0".escape_ascii().to_string();
     assert!(pages.len() == 1 && pages[0].ends_with(&entry), "{pages:?}");
 }
