@@ -141,10 +141,12 @@ fn stop_halfway(folder: &Folder) {
     assert!((1..20).contains(&so_far), "the fill has read {so_far} numbers");
 }
 
-fn finish(folder: &Folder) -> Vec<(String, u64)> {
+fn finish(folder: &Folder, has_begun: bool) -> Vec<(String, u64)> {
     let input = input(4);
     let (mut driver, (emitted, filled)) =
         Driver::start_with(config(folder), |it| build(it, &input, true)).unwrap();
+    // A job that started over would have the same results.
+    assert_eq!(!driver.scan(&emitted).unwrap().is_empty(), has_begun);
     driver.run().unwrap();
     input.close();
     driver.run().unwrap();
@@ -153,8 +155,8 @@ fn finish(folder: &Folder) -> Vec<(String, u64)> {
 }
 
 fn carries_on(folder: &Folder) {
-    let rows = finish(folder);
-    assert_eq!(rows, finish(&Folder::new()));
+    let rows = finish(folder, true);
+    assert_eq!(rows, finish(&Folder::new(), false));
     // Each of these needs a number from before the stop.
     for row in [
         "pattern [[18, 24], [30]]",
