@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use harness::fixtures::{unpacked, written};
 use harness::programs::Folder;
+use leister::inspect::Reader;
 use leister::prelude::*;
 use leister::state::Rows;
 use leister::store::EmbeddedStore;
@@ -141,12 +142,10 @@ fn stop_halfway(folder: &Folder) {
     assert!((1..20).contains(&so_far), "the fill has read {so_far} numbers");
 }
 
-fn finish(folder: &Folder, has_begun: bool) -> Vec<(String, u64)> {
+fn finish(folder: &Folder) -> Vec<(String, u64)> {
     let input = input(4);
     let (mut driver, (emitted, filled)) =
         Driver::start_with(config(folder), |it| build(it, &input, true)).unwrap();
-    // A job that started over would have the same results.
-    assert_eq!(!driver.scan(&emitted).unwrap().is_empty(), has_begun);
     driver.run().unwrap();
     input.close();
     driver.run().unwrap();
@@ -155,8 +154,12 @@ fn finish(folder: &Folder, has_begun: bool) -> Vec<(String, u64)> {
 }
 
 fn carries_on(folder: &Folder) {
-    let rows = finish(folder, true);
-    assert_eq!(rows, finish(&Folder::new(), false));
+    // A job that started over would have the same results.
+    let reader = Reader::open(EmbeddedStore::open(folder.path("data")).unwrap(), "test").unwrap();
+    assert!(!reader.scan::<String, u64>("emitted").unwrap().value.is_empty());
+    drop(reader);
+    let rows = finish(folder);
+    assert_eq!(rows, finish(&Folder::new()));
     // Each of these needs a number from before the stop.
     for row in [
         "pattern [[18, 24], [30]]",
