@@ -62,7 +62,7 @@ fn a_syslog_table_has_the_parts_of_each_message() {
     socket.send_to(b"<14>Mar  1 2026 16:00:00 web2 cron[7]: done", ("127.0.0.1", table.port)).unwrap();
     table.shows(
         "SELECT * FROM result ORDER BY severity",
-        r#"[[3,"2026-03-01T14:00:00Z","shop","sold out","tea"],[6,"2026-03-01T15:00:00Z","cron","done",null]]"#,
+        r#"[[3,"2026-03-01 14:00:00","shop","sold out","tea"],[6,"2026-03-01 15:00:00","cron","done",null]]"#,
     );
     table.shows("SELECT * FROM bad", "[[0,1]]");
 }
