@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use test_opensearch::OpenSearch;
 
-const ROWS: usize = if cfg!(debug_assertions) { 2_000 } else { 80_000 };
+const ROWS: usize = if cfg!(debug_assertions) { 2_000 } else { 400_000 };
 const RUNS: usize = if cfg!(debug_assertions) { 1 } else { 3 };
 const WARM_UPS: usize = if cfg!(debug_assertions) { 0 } else { 2 };
 const BATCH: usize = 10_000;
