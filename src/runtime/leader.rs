@@ -37,6 +37,7 @@ struct Followers {
 }
 
 /// What a message, or this process's own input, leads to.
+#[allow(clippy::large_enum_variant, reason = "it is returned and matched at once")]
 pub(super) enum Reaction {
     Event(Event),
     /// Hurry this process's spouts.
