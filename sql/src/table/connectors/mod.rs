@@ -23,6 +23,8 @@ mod rabbitmq;
 mod stdin;
 #[cfg(feature = "syslog")]
 mod syslog;
+#[cfg(any(feature = "opensearch", feature = "postgres"))]
+mod upserts;
 
 use leister::time::EventTime;
 

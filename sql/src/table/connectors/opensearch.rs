@@ -1,14 +1,11 @@
 //! `'connector' = 'opensearch'` or `'elasticsearch'` writes an index.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use leister::Change;
 use leister::sink::OpenSearchSink;
 
-use super::converted::{Encoded, converted};
+use super::upserts;
 use crate::mistake::Result;
-use crate::row::Row;
 use crate::table::connector::{Connector, Feed, Writing};
 use crate::table::encode::{Encoder, Style};
 use crate::table::options::{Options, With};
@@ -74,7 +71,6 @@ impl Connector for Index {
         let encoder = Encoder::new(writing.columns.in_records(), style);
         let key = writing.columns.primary_key.iter().map(|&at| writing.columns.all[at].name.spelled.clone());
         let key = Vec::from_iter(key);
-        let takes_changes = !key.is_empty() && !feed.appends();
         let sink = match key.is_empty() {
             true => OpenSearchSink::append(&self.urls, &self.name),
             false => OpenSearchSink::upsert(&self.urls, &self.name, key),
@@ -90,16 +86,6 @@ impl Connector for Index {
             .with(self.dead_letter_index.as_ref(), OpenSearchSink::dead_letter_index)
             .with(self.ledger_index.as_ref(), OpenSearchSink::ledger_index)
             .when(self.allows_async_translog, OpenSearchSink::allow_async_translog);
-        let encoder = Arc::new(encoder);
-        let encoded = move |row| Encoded { encoder: encoder.clone(), change: Change::Insert(row) };
-        if takes_changes {
-            feed.upserts()?.sink(
-                writing.name,
-                converted(sink.changes(), move |change: Change<Row>| change.map(&encoded)),
-            );
-        } else {
-            feed.rows("give the table a PRIMARY KEY")?.sink(writing.name, converted(sink, encoded));
-        }
-        Ok(())
+        upserts::write(writing, feed, encoder, sink, OpenSearchSink::changes)
     }
 }

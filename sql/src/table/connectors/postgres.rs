@@ -1,16 +1,12 @@
 //! `'connector' = 'postgres'` imports or writes a table, and `'postgres-cdc'` replicates one.
 
-use std::sync::Arc;
-
-use leister::Change;
 use leister::sink::PostgresSink;
 use leister::spout::PostgresCdcSpout;
 use leister::store::PostgresStore;
 
-use super::converted::{Encoded, converted};
 use super::database::{self, Import};
+use super::upserts;
 use crate::mistake::Result;
-use crate::row::Row;
 use crate::table::connector::{Connector, Feed, Reading, Source, Writing};
 use crate::table::decode::{RowSeed, Rules};
 use crate::table::encode::{Encoder, Style};
@@ -64,7 +60,6 @@ impl Connector for Table {
             encoder.columns.iter_mut().for_each(|(_, name, _)| name.make_ascii_lowercase());
         }
         let key = Vec::from_iter(writing.columns.primary_key.iter().map(|&at| encoder.columns[at].1.clone()));
-        let takes_changes = !key.is_empty() && !feed.appends();
         let sink = match key.is_empty() {
             true => PostgresSink::append(self.store.clone(), &self.name),
             false => PostgresSink::upsert(self.store.clone(), &self.name, key),
@@ -72,17 +67,7 @@ impl Connector for Table {
         let sink = sink
             .columns(encoder.columns.iter().map(|(_, name, _)| name))
             .with(self.dead_letter_table.as_ref(), PostgresSink::dead_letter_table);
-        let encoder = Arc::new(encoder);
-        let encoded = move |row| Encoded { encoder: encoder.clone(), change: Change::Insert(row) };
-        if takes_changes {
-            feed.upserts()?.sink(
-                writing.name,
-                converted(sink.changes(), move |change: Change<Row>| change.map(&encoded)),
-            );
-        } else {
-            feed.rows("give the table a PRIMARY KEY")?.sink(writing.name, converted(sink, encoded));
-        }
-        Ok(())
+        upserts::write(writing, feed, encoder, sink, PostgresSink::changes)
     }
 }
 
