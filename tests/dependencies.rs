@@ -1,6 +1,7 @@
-//! Which crates of the workspace a connector may depend on.
+//! Which crates of the workspace a connector, and the library by default, may depend on.
 #![allow(clippy::unwrap_used)]
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -8,13 +9,16 @@ use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+fn cargo(args: &[&str]) -> String {
+    let output = Command::new(env!("CARGO")).args(args).current_dir(ROOT).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// The workspace's packages, as `cargo metadata` describes them.
 fn packages() -> Vec<Value> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
-    let output = cargo.current_dir(ROOT).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let metadata = cargo(&["metadata", "--no-deps", "--offline", "--format-version=1"]);
+    let metadata: Value = serde_json::from_str(&metadata).unwrap();
     metadata["packages"].as_array().unwrap().clone()
 }
 
@@ -50,6 +54,14 @@ fn a_connector_depends_on_the_core_the_formats_and_the_lake_alone() {
         assert_depends_only_on(&packages, &name, &shared);
     }
     assert_depends_only_on(&packages, "leister-database", &["leister-core", "leister-formats"]);
+}
+
+#[test]
+fn the_default_features_bring_no_connector_but_files() {
+    let tree = cargo(&["tree", "--locked", "--package=leister", "--edges=normal", "--prefix=none"]);
+    let names = tree.lines().filter_map(|line| line.strip_prefix("leister-")?.split(' ').next());
+    let connectors = names.filter(|name| Path::new(ROOT).join("connectors").join(name).exists());
+    assert_eq!(BTreeSet::from_iter(connectors), BTreeSet::from(["files"]));
 }
 
 #[test]

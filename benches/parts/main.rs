@@ -1,6 +1,8 @@
 //! The parts of the hot path, each by itself.
 
+mod keys;
 mod reading;
+mod times;
 
 use std::hint::black_box;
 
@@ -96,5 +98,5 @@ fn storing(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(parts, reading::reading, splitting, combining, storing);
+criterion_group!(parts, reading::reading, splitting, combining, storing, keys::numbering, times::times);
 criterion_main!(parts);
