@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use leister::prelude::*;
 use leister::store::{MapSpec, MemoryStore, Scan, Store};
-use leister::testing::{Driver, Fault, TestSpout};
+use leister::testing::{Driver, Fault, TestSpout, collect};
 use leister::{Guarantee, Value};
 
 use crate::support::assert_refused;
@@ -171,4 +171,19 @@ fn a_ranking_is_paged_deep_and_a_new_leader_writes_little() {
     assert_eq!([keys(0), keys(15_000), keys(19_999)], [vec![7, 19_999], vec![5000, 4999], vec![0]]);
     let written = bytes_since(&store, "board-v1-1--rows", txid);
     assert!(written > 0 && written * 10 < bytes_since(&store, "board-v1-1--rows", 0), "{written} bytes");
+}
+
+#[test]
+fn a_partner_that_would_read_back_as_none_is_refused() {
+    let joined = |writes: Stream<(u32, Option<u32>)>| {
+        let all = writes.persistent_upsert("table", Opaque::memory()).durable_view("joined", 1);
+        all.clone().left_join(all.map(|_, _| ()))
+    };
+    let lossy = collect([[(1, Some(7))]], |writes| joined(writes).materialize().new_values_stream());
+    assert_refused(lossy, "would read back as `None`");
+
+    let sound = collect([[(1, Some(7))]], |writes| {
+        joined(writes).map(|_, (_, partner)| partner.is_some()).materialize().new_values_stream()
+    });
+    assert_eq!(sound.unwrap(), [(1, true)]);
 }

@@ -12,3 +12,5 @@ pub use key::Encode;
 pub(crate) use key::in_key;
 pub(crate) use key::{COMPARED, require_same_bytes};
 pub use round_trip::RoundTrip;
+#[cfg(feature = "views")]
+pub(crate) use round_trip::refuse_some_null;

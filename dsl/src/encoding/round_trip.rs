@@ -6,6 +6,19 @@ use super::fingerprint::{Findings, Paths, WideIntegers};
 use crate::data::Key;
 use crate::store::Codec;
 
+const SOME_NULL: &str = "it holds `Some` of `None` or of `()`, which would read back as `None`; wrap the inner value \
+                         in a tuple or a struct";
+
+/// Refuses a `Some` that `packed`, the value's MessagePack, has lost. It needs no memory of earlier values.
+#[cfg(feature = "views")]
+pub(crate) fn refuse_some_null<T: Serialize>(value: &T, packed: &[u8]) -> anyhow::Result<()> {
+    const NIL: u8 = 0xc0;
+    if packed.contains(&NIL) && Findings::of(value, None).some_null {
+        return Err(anyhow::Error::msg(SOME_NULL));
+    }
+    Ok(())
+}
+
 /// Checks the keys, or the values, of one state.
 ///
 /// JSON loses values of a sound shape, such as a NaN, so each is read back. MessagePack keeps every number and text,
@@ -64,10 +77,7 @@ impl RoundTrip {
                 anyhow::anyhow!("it holds a NaN or an infinity, and the store's JSON has neither")
             }
             Err(cause) => cause.context("it could not be read back"),
-            Ok(_) if value.some_null => anyhow::anyhow!(
-                "it holds `Some` of `None` or of `()`, which would read back as `None`; wrap the inner value in a \
-                 tuple or a struct"
-            ),
+            Ok(_) if value.some_null => anyhow::Error::msg(SOME_NULL),
             Ok(_) => anyhow::anyhow!(
                 "it would read back as another value; see to its `Serialize` and `Deserialize`"
             ),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::view::{DurableView, adopt, next_state};
-use crate::encoding::Encode;
+use crate::encoding::{Encode, refuse_some_null};
 use crate::exec::{Context, Local, Operator, Output, Site, Step};
 use crate::plan::{Port, Verb};
 use crate::rows::{Roots, Tree, damaged, decode_row};
@@ -71,8 +71,15 @@ pub(super) type Recipe =
 /// Adds the one row for a value, with its weight.
 pub(super) type Pack<V> = Box<dyn Fn(&V, &mut Emit<'_>) -> anyhow::Result<()> + Send + Sync>;
 
-pub(super) fn pack_value(value: &dyn Encode) -> anyhow::Result<Vec<u8>> {
-    value.key_bytes(Codec::MessagePack)
+pub(super) fn pack_value<T: Serialize>(value: &T) -> anyhow::Result<Vec<u8>> {
+    let packed = (value as &dyn Encode).key_bytes(Codec::MessagePack)?;
+    refuse_some_null(value, &packed).map_err(cannot_be_kept)?;
+    Ok(packed)
+}
+
+#[cold]
+fn cannot_be_kept(cause: anyhow::Error) -> Error {
+    Error::new(ErrorKind::Input, format!("a row of the view cannot be kept: {cause}"))
 }
 
 impl<K: Key, V: Value> DurableView<K, V> {
