@@ -6,7 +6,7 @@ use leister::prelude::*;
 use leister::sink::CollectSink;
 use leister::state::Slot;
 use leister::testing::{Driver, Fault, TestSpout, collect};
-use leister::time::{TimedGroups, Timer, Windows};
+use leister::time::{TimedGroups, Timer, Timestamp, Windows};
 
 use crate::support::{ms, timed};
 
@@ -166,4 +166,23 @@ fn cancelled_timers_and_closed_count_windows_leave_nothing_behind() {
     driver.feed(&input, [3]).unwrap();
     driver.advance(ms(1000)).unwrap();
     assert_eq!(fired.rows(), [3]);
+}
+
+#[test]
+fn a_timer_at_the_end_of_time_feeds_a_window() {
+    let counts = collect([[0]], |times| {
+        let (times, _) = timed(times, 0).group_by(|_| ()).in_order("waiting", Opaque::memory());
+        let (_, fired) = times.persistent_each_timed(
+            "last",
+            Opaque::memory(),
+            |_, slot, timer, _, _| {
+                slot.set(());
+                timer.set(Timestamp::from_millis(i64::MAX));
+            },
+            |_, _, _, out| out.emit('x'),
+        );
+        let counts = fired.window("counts", Opaque::memory(), Windows::tumbling(ms(10)), Count);
+        counts.closed.map(|closed| closed.value)
+    });
+    assert_eq!(counts.unwrap(), [1]);
 }

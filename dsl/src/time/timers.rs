@@ -15,6 +15,9 @@ use crate::shard::Shard;
 use crate::state::{KeyRejects, Logic, MapState, Places, Slot, StateSpec, Update};
 use crate::{Data, Emitter, Error, ErrorKind, Key, Stream, Txid, Value};
 
+/// No result has a later time, so that the verbs that follow can add their lengths to it.
+const LATEST_RESULT: i64 = i64::MAX / 2;
+
 /// A key's one timer, in [`TimedGroups::persistent_each`]. It is stored with the key's value, and goes with it.
 #[derive(Debug)]
 #[doc(alias = "TimerService")]
@@ -198,7 +201,7 @@ impl<K: Key, V: Value, U: Send + 'static> Timers<K, V, U> {
                 &key,
                 &mut Slot::new(shard, place, txid),
                 &mut timer,
-                &mut Emitter::new(&mut |made| out.emit((now, made))),
+                &mut Emitter::new(&mut |made| out.emit((now.min(LATEST_RESULT), made))),
             );
             due = timer.outcome(had_value, shard.latest(place).is_some())?;
             if is_due(due, now) {
@@ -262,7 +265,7 @@ where
                 && watermark.has_ended()
             {
                 self.timers.fire(cx, (shard, place, txid), due.take(), last, out)?;
-                self.timers.onward.note(cx, last);
+                self.timers.onward.note(cx, last.min(LATEST_RESULT));
             }
             shard.set_due(place, txid, due);
             Ok(())
