@@ -9,9 +9,9 @@ use super::page_key::PageKey;
 use super::tree::{PageShard, Tree};
 use crate::data::Data;
 use crate::encoding::{Encode, RoundTrip};
-use crate::shard::{MapType, Scanner};
+use crate::shard::{Layout, MapType, Scanner};
 use crate::store::Codec;
-use crate::{Error, ErrorKind, Txid};
+use crate::{Error, Txid};
 
 pub(crate) fn page_type() -> MapType<PageKey, Page> {
     MapType { format: Arc::new(PageFormat), merge: None, routing_key: None, page_of: Some(PageKey::page_of) }
@@ -104,13 +104,6 @@ fn cannot_be_stored(cause: anyhow::Error) -> anyhow::Error {
 pub(crate) fn decode_row<T: Data>(bytes: &[u8]) -> Result<T, Error> {
     match Codec::MessagePack.decode(bytes) {
         Ok(value) => Ok(value),
-        Err(cause) => Err(unreadable(std::any::type_name::<T>(), &cause)),
+        Err(cause) => Err(Layout::unreadable("row", std::any::type_name::<T>(), &cause)),
     }
-}
-
-fn unreadable(type_name: &str, cause: &anyhow::Error) -> Error {
-    let message = format!(
-        "a stored row cannot be read as `{type_name}`: {cause}; give new fields a serde default, or use a new state"
-    );
-    Error::new(ErrorKind::Corrupt, message)
 }

@@ -32,6 +32,6 @@ pub(crate) use scan::Scanner;
 pub(crate) use seal::Sealer;
 pub use seal::StateReport;
 pub use stored::StoredEntries;
-pub(crate) use table::{At, PageOf, Table};
+pub(crate) use table::{At, Layout, PageOf, Table};
 pub use typed::EntryType;
 pub(crate) use typed::{Shard, SharedShard};

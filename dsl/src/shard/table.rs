@@ -79,7 +79,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(super) fn unreadable(what: &str, type_name: &str, cause: &anyhow::Error) -> Error {
+    pub(crate) fn unreadable(what: &str, type_name: &str, cause: &anyhow::Error) -> Error {
         let message = format!(
             "a stored {what} cannot be read as `{type_name}`: {cause}; give new fields a serde default, or use a new state"
         );
