@@ -2,6 +2,7 @@
 //! and owes nothing to how DataFusion prints a plan.
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -207,6 +208,25 @@ impl Node {
             Op::View(_) | Op::Unit | Op::Retime { .. } | Op::Union | Op::Join(_) => {}
         }
         distinct(names.into_iter().take(self.width()))
+    }
+
+    /// Whether a part of its expressions reads like one of these names. After a `UNION`, a column that is called `'a'`
+    /// need not hold that constant.
+    pub(super) fn has_namesake(&self, names: &[String]) -> bool {
+        let exprs = match &self.op {
+            Op::Calc { conditions, outputs } => Vec::from_iter(conditions.iter().chain(outputs)),
+            Op::Join(join) => Vec::from_iter(&join.conditions),
+            _ => return false,
+        };
+        let is_namesake = |part: &Expr| {
+            let mut parts = 0;
+            let is_long = part.exists(|_| {
+                parts += 1;
+                Ok(parts > LONGEST_NAME)
+            });
+            as_column(part).is_none() && !is_long.unwrap_or(true) && names.contains(&expression(part, names))
+        };
+        exprs.into_iter().any(|expr| expr.exists(|part| Ok(is_namesake(part))).unwrap_or(false))
     }
 
     /// What this node does to its inputs.

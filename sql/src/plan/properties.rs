@@ -48,7 +48,12 @@ impl Node {
             node.find_times().map_or_else(Default::default, |(clock, times)| (Some(clock), times));
         node.times.resize(node.width(), None);
         let mut id = Xxh3::new();
-        id.update(node.label().as_bytes());
+        let names = node.input_names();
+        id.update(node.label_over(&names).as_bytes());
+        if node.has_namesake(&names) {
+            let places = Vec::from_iter((0..names.len()).map(|at| format!("${at}")));
+            id.update(node.label_over(&places).as_bytes());
+        }
         // A label does not tell 1 from 1.0.
         if let Op::Calc { .. } = node.op {
             node.types.iter().for_each(|data_type| id.update(sql_name(data_type).as_bytes()));
