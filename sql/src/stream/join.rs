@@ -114,7 +114,7 @@ impl Builder {
         let within = match until {
             None => Within::interval(duration(before), duration(after)),
             Some(end) => Within::until(duration(before), move |row: &Row| {
-                Timestamp::from_millis(time_in(row, end).as_millis() + after)
+                Timestamp::from_millis(time_in(row, end).as_millis().saturating_add(after))
             }),
         };
         let [left, right] = self.timed_sides(node, &join.keys, join.nulls_match)?;
