@@ -10,7 +10,7 @@ use super::builder::{Builder, Built, untimed};
 use super::sources::time_in;
 use crate::logical::WindowKind;
 use crate::mistake::Result;
-use crate::operators::Calc;
+use crate::operators::{Calc, Outcome, reject};
 use crate::plan::{Grouping, Op, Plan};
 use crate::row::{Cell, Cells, Delta, Raw, Row};
 
@@ -87,7 +87,12 @@ impl Builder {
                 self.plain(node.input())?.each(move |delta, out| unnest(&delta, column, keep_empty, out))
             }
             &Op::Windows { kind, time, .. } => {
-                self.plain(node.input())?.each(move |delta, out| in_windows(&delta, kind, time, out))
+                let names = node.input().names.clone();
+                let (rows, rejected) = self.plain(node.input())?.try_map_chunks(move |chunk| {
+                    Vec::from_iter(chunk.into_iter().map(|delta| fit_for_windows(delta, time, &names)))
+                });
+                self.set_aside(rejected);
+                rows.each(move |delta, out| in_windows(&delta, kind, time, out))
             }
             Op::Aggregate(aggregate) => self.updating_aggregate(node, aggregate)?,
             Op::Top(top) => self.top(node, top)?,
@@ -193,6 +198,13 @@ fn unnest(delta: &Delta, column: usize, keep_empty: bool, out: &mut Emitter<'_, 
     for item in items.raw().chain(null) {
         out.emit(Delta { row: Row::concat(&[before.0, item.bytes(), after.0]), ..delta.clone() });
     }
+}
+
+/// Rejects a time whose windows could overflow. One with a watermark has been checked as it was read.
+fn fit_for_windows(delta: Delta, time: usize, names: &[String]) -> Outcome {
+    let is_far =
+        matches!(delta.row.at(time).cell(), Cell::Timestamp(millis) if millis.unsigned_abs() > (1 << 62));
+    if is_far { reject(&delta, names, "its time is too far from 1970 for a window") } else { Ok(Some(delta)) }
 }
 
 /// A row without a time is in none.
