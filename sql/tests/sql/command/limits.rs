@@ -41,6 +41,11 @@ fn what_is_too_large_or_too_deep_is_refused_and_the_job_goes_on() {
     for (query, cause) in [
         ("SELECT id FROM every", "more than 100 rows"),
         ("SELECT a.id FROM every a, every b ORDER BY a.id + b.id", "more than 1 MiB"),
+        ("SELECT cardinality(ARRAY_AGG(a.id + b.id)) FROM every a, every b", "more than 1 MiB"),
+        (
+            "SELECT length(STRING_AGG(CAST(a.id + b.id AS TEXT), ',')) FROM every a, every b",
+            "more than 1 MiB",
+        ),
         ("SELECT repeat('x', 2000000000)", "more than 1 MiB"),
         ("SELECT rpad(item, 500000000) FROM totals", "more than 1 MiB"),
         ("SELECT range(10000000000)", "more than 1 MiB"),
