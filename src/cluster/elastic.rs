@@ -13,7 +13,7 @@ use super::handshake::Role;
 use super::lease::{Lease, Leases, Renewer};
 use super::mesh::{Mesh, Watch};
 use super::port::{POLL, Port, Wait};
-use super::roster::{Member, Roster, arrange};
+use super::roster::{Member, Roster, admit, arrange};
 use crate::clock::unsigned_now;
 use crate::compile::Job;
 use crate::config::{MAX_PROCESSES, Settings};
@@ -199,7 +199,7 @@ impl ElasticCluster {
                 Role::Member(member) if member != self.own => Some(member),
                 _ => None,
             });
-            let waiting: Vec<Member> = waiting.take(self.capacity - 1).collect();
+            let waiting: Vec<Member> = admit(before, waiting.collect(), self.capacity - 1);
             let is_here =
                 |member: &Member| waiting.iter().chain([&self.own]).any(|it| it.address == member.address);
             if expected().all(is_here) || began.elapsed() >= GRACE {

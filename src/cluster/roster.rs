@@ -20,6 +20,15 @@ pub(super) struct Roster {
     pub members: Vec<Member>,
 }
 
+/// Chooses at most `room` of those who wait. Spares have usually called first, and must not push members out.
+pub(super) fn admit(before: &[Member], mut waiting: Vec<Member>, room: usize) -> Vec<Member> {
+    if waiting.len() > room {
+        waiting.sort_by_cached_key(|member| before.iter().all(|known| known.address != member.address));
+        waiting.truncate(room);
+    }
+    waiting
+}
+
 /// Orders the coordinator and the others so that few key groups move.
 ///
 /// Each process owns one range of groups, in this order. So those who stay keep their order, newcomers take the places
@@ -54,6 +63,12 @@ mod tests {
         let mut others = members(present);
         let coordinator = others.remove(0);
         arrange(&members(before), &coordinator, others).into_iter().map(|member| member.address).collect()
+    }
+
+    #[test]
+    fn spares_get_only_the_places_that_members_leave() {
+        assert_eq!(admit(&members("abc"), members("xycb"), 2), members("cb"));
+        assert_eq!(admit(&members("abc"), members("xyc"), 2), members("cx"));
     }
 
     #[test]
