@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CeilFloorKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArguments, Ident, VisitMut, visit_expressions_mut,
+    AccessExpr, CeilFloorKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, Subscript, Value, VisitMut, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -29,6 +29,7 @@ impl Macros {
     }
 
     pub(crate) fn define(&mut self, function: &FunctionDefinition, mut body: Expr) -> Result<()> {
+        fields_as_subscripts(&mut body);
         // Its own name is not yet known, so it cannot call itself.
         self.expand(&mut body)?;
         let parameters =
@@ -139,6 +140,32 @@ impl Macro {
         }
         Ok(cast(body, returns))
     }
+}
+
+/// Writes `a.b` as `a['b']`, so that `a` is found as a parameter, and `b` is not taken for one.
+fn fields_as_subscripts(body: &mut Expr) {
+    let field = |name: &Ident| {
+        let index = Expr::value(Value::SingleQuotedString(name.value.clone()));
+        AccessExpr::Subscript(Subscript::Index { index })
+    };
+    let _ = visit_expressions_mut(body, |expr| {
+        match expr {
+            Expr::CompoundIdentifier(names) if !names.is_empty() => {
+                let root = Box::new(Expr::Identifier(names[0].clone()));
+                let access_chain = names[1..].iter().map(field).collect();
+                *expr = Expr::CompoundFieldAccess { root, access_chain };
+            }
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        *access = field(name);
+                    }
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 fn plain_arguments(call: &Function) -> Option<Vec<&Expr>> {
