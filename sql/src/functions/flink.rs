@@ -121,7 +121,7 @@ fn parse_pattern(pattern: &str) -> Result<Vec<Part>> {
         matches!(
             part,
             Part::Text(_)
-                | Part::Field('y', _)
+                | Part::Field('y', 1..=19)
                 | Part::Field('M' | 'd' | 'H' | 'm' | 's', 1 | 2)
                 | Part::Field('S', 3)
         )
