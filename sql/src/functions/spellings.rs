@@ -76,7 +76,13 @@ pub(super) fn spelling(name: &Ident, arguments: &[&Expr]) -> Result<Option<(usiz
         {
             let pattern = chrono_pattern(&word(1).unwrap_or_default());
             let pattern = pattern.map_err(|cause| Mistake::from(cause).at(name.span))?;
-            (2, format!("{function}(a, '{pattern}')"))
+            let pattern = pattern.replace('\'', "''");
+            if pattern.contains("%H") && !pattern.contains("%M") {
+                // An hour without its minutes would be read as midnight.
+                (2, format!("{function}(a || ':00', '{pattern}:%M')"))
+            } else {
+                (2, format!("{function}(a, '{pattern}')"))
+            }
         }
         (function, _) => {
             let named = PLAIN.iter().filter(|known| known.0 == function);
