@@ -73,7 +73,10 @@ fn describe(script: &Script, placements: &Placements, states: &[StateInfo]) -> D
             states: own.map(|state| (state.name.clone(), shapes.of(state))).collect(),
             statements: output.statements,
             retracts: match &output.target {
-                Target::Table(table) if table.primary_key.is_empty() && !output.query.plan.appends => {
+                Target::Table(table)
+                    if (table.primary_key.is_empty() || table.connector.writes_retractions())
+                        && !output.query.plan.appends =>
+                {
                     Some(shapes.way(&output.query.plan, &output.name))
                 }
                 _ => None,

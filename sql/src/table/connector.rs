@@ -26,6 +26,11 @@ pub(crate) trait Connector: Send + Sync {
         true
     }
 
+    /// Whether it writes a retraction as a row, even if the table has a primary key.
+    fn writes_retractions(&self) -> bool {
+        false
+    }
+
     /// Adds a spout.
     fn read(&self, reading: &Reading<'_>) -> Result<Source> {
         Err(Mistake::new(format_args!("the table '{}' can only be written", reading.table)))

@@ -226,6 +226,15 @@ fn a_sink_is_not_made_to_take_back_what_it_never_got() {
 }
 
 #[test]
+fn files_take_back_whole_rows_though_their_table_has_a_key() {
+    let job = "CREATE TABLE out (item VARCHAR, total BIGINT, PRIMARY KEY (item) NOT ENFORCED)
+        WITH ('connector' = 'filesystem', 'path' = 'out', 'format' = 'json');
+        INSERT INTO out SELECT item, SUM(cents) FROM sales GROUP BY item;";
+    Shop::with(job)
+        .refuses(&job.replace("SUM(cents)", "10 * SUM(cents)"), "take back rows that it has not written");
+}
+
+#[test]
 fn a_new_reader_of_dead_letters_takes_none_from_an_older_one() {
     let view =
         |name| format!("CREATE MATERIALIZED VIEW {name} AS SELECT COUNT(*) AS {name} FROM dead_letters;");

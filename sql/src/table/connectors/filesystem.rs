@@ -91,6 +91,10 @@ impl Connector for Files {
         self.format.read(reading, self)
     }
 
+    fn writes_retractions(&self) -> bool {
+        true
+    }
+
     fn write(&self, writing: &Writing<'_>, feed: &mut dyn Feed) -> Result<()> {
         if self.local.as_deref().unwrap_or(self.place.path()).contains('*') {
             return Err(Mistake::new(format_args!(

@@ -18,6 +18,10 @@ pub(super) fn new(options: &Options) -> Result<Box<dyn Connector>> {
 }
 
 impl Connector for Print {
+    fn writes_retractions(&self) -> bool {
+        true
+    }
+
     fn write(&self, writing: &Writing<'_>, feed: &mut dyn Feed) -> Result<()> {
         let style = Style { with_operation: !feed.appends(), plain_decimals: true, ..Style::default() };
         let (encoder, prefix) = (Encoder::new(writing.columns.in_records(), style), self.prefix.clone());
