@@ -15,16 +15,12 @@ use super::statement::{
 use crate::mistake::{Mistake, Result};
 
 pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
-    let statement = |tokens: &[TokenWithSpan]| {
-        let kind = Statements::of(tokens)?.whole(Statements::statement)?;
-        Ok(Statement { kind, tokens: tokens.to_vec() })
-    };
     let tokens = tokenize(text)?;
     tokens
         .split(|token| token.token == Token::SemiColon)
         .map(without_set)
         .filter(|tokens| !tokens.is_empty())
-        .map(statement)
+        .map(parse_statement)
         .collect()
 }
 
