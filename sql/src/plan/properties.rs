@@ -142,6 +142,12 @@ impl Node {
             Op::Top(top) => {
                 Some(top.partition.iter().copied().chain((top.limit > 1).then_some(last)).collect())
             }
+            // A row of each side can stand alone, and both keys can be empty or NULL.
+            Op::Join(Join { kind: JoinKind::Pairs([true, true]), .. }) => None,
+            Op::AsOf { keys, is_lookup: true } => {
+                let finds_one = key_of(1)?.iter().all(|&column| keys.iter().any(|key| key.1 == column));
+                key_of(0).filter(|_| finds_one)
+            }
             Op::Join(Join { kind: JoinKind::Pairs(_), .. }) => Some(
                 key_of(0)?
                     .into_iter()

@@ -6,6 +6,7 @@ mod inference;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod keys;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "opensearch")]
