@@ -7,6 +7,7 @@ use leister::state::Slot;
 use leister::time::{Joined, TimedGroups, TimedStream, Timestamp, Within};
 
 use super::builder::{Builder, untimed};
+use super::nodes::Gather;
 use super::sources::time_in;
 use super::windows::duration;
 use crate::mistake::Result;
@@ -162,15 +163,21 @@ impl Builder {
         let table = self.net(&node.inputs[1])?.map(move |delta| (Key(delta.row.project(&theirs)), delta));
         let (name, spec) = self.state("lookup", node, "the rows of the table that is looked in");
         let table = table.filter(|(key, _)| !key.has_null()).group_by_key();
-        let (table, _) = table.persistent_each::<_, ()>(
+        let (table, _) = table.aggregate(Gather).group_by_key().persistent_each::<_, ()>(
             &name,
             spec,
-            |_, slot: &mut Slot<'_, Key, Vec<(Row, i64)>>, delta, _| {
+            |_, slot: &mut Slot<'_, Key, Vec<(Row, i64)>>, changes: Vec<Delta>, _| {
                 let rows = slot.get_or_default();
-                match rows.iter_mut().find(|(row, _)| *row == delta.row) {
-                    Some((_, copies)) => *copies += delta.diff,
-                    None => rows.push((delta.row, delta.diff)),
-                }
+                rows.extend(changes.into_iter().map(|delta| (delta.row, delta.diff)));
+                // The stable sort merges the changes into the rows that are in order already.
+                rows.sort();
+                rows.dedup_by(|later, kept| {
+                    let is_same = later.0 == kept.0;
+                    if is_same {
+                        kept.1 += later.1;
+                    }
+                    is_same
+                });
                 rows.retain(|&(_, copies)| copies != 0);
                 if rows.is_empty() {
                     slot.remove();
