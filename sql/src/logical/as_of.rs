@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
     Expr, Extension, Join, LogicalPlan, UserDefinedLogicalNodeCore, build_join_schema, lit,
 };
 
-use crate::functions::AS_OF;
+use crate::functions::{AS_OF, PROCTIME};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct AsOf {
@@ -28,6 +28,23 @@ fn time_of(condition: &Expr) -> Option<&Expr> {
     match condition {
         Expr::ScalarFunction(call) if call.name() == AS_OF => call.args.first(),
         _ => None,
+    }
+}
+
+/// Whether a column is `PROCTIME()`.
+fn is_clock(plan: &LogicalPlan, at: usize) -> bool {
+    match plan {
+        LogicalPlan::Projection(it) => match it.expr[at].clone().unalias_nested().data {
+            Expr::ScalarFunction(call) => call.name() == PROCTIME,
+            Expr::Column(column) => {
+                it.input.schema().index_of_column(&column).is_ok_and(|at| is_clock(&it.input, at))
+            }
+            _ => false,
+        },
+        LogicalPlan::SubqueryAlias(it) => is_clock(&it.input, at),
+        LogicalPlan::Filter(it) => is_clock(&it.input, at),
+        LogicalPlan::Window(it) => at < it.input.schema().fields().len() && is_clock(&it.input, at),
+        _ => false,
     }
 }
 
@@ -86,13 +103,14 @@ impl UserDefinedLogicalNodeCore for AsOf {
         })
     }
 
-    /// The versions' own time is needed, though the query does not name it.
+    /// The versions' own time is needed, though the query does not name it. A `PROCTIME()` would take its watermark.
     fn necessary_children_exprs(&self, used: &[usize]) -> Option<Vec<Vec<usize>>> {
         let width = self.left.schema().fields().len();
         let (left, right): (Vec<_>, Vec<_>) = used.iter().partition(|&&column| column < width);
         let fields = self.right.schema().fields().iter().enumerate();
-        let wanted =
-            fields.filter(|(at, field)| field.data_type().is_temporal() || right.contains(&(at + width)));
+        let wanted = fields.filter(|(at, field)| {
+            right.contains(&(at + width)) || field.data_type().is_temporal() && !is_clock(&self.right, *at)
+        });
         Some(vec![left, wanted.map(|(at, _)| at).collect()])
     }
 }

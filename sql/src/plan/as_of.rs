@@ -84,9 +84,12 @@ fn join(
             right.times.iter().enumerate().filter_map(|(at, time)| Some(((*time)?.exact()?.abs(), at)));
         let version = version.or_else(|| shifts.min().map(|(_, at)| at));
         let version = version.filter(|&at| right.times[at].is_some() && right.clock == Some(Clock::Event)).ok_or_else(|| {
-            Mistake::new("the versions on the right of this join need a time with a watermark")
-                .help("declare a WATERMARK in their table, or look up the current row with FOR SYSTEM_TIME AS OF PROCTIME()")
-                .near(&WORDS)
+            let help = if right.clock == Some(Clock::Processing) {
+                "leave their PROCTIME() column out of the query, since it takes the place of a WATERMARK"
+            } else {
+                "declare a WATERMARK in their table, or look up the current row with FOR SYSTEM_TIME AS OF PROCTIME()"
+            };
+            Mistake::new("the versions on the right of this join need a time with a watermark").help(help).near(&WORDS)
         })?;
         right = retime(right, version, 0)?;
     }
