@@ -50,6 +50,27 @@ fn a_write_puts_expiry_off_and_an_expired_key_starts_afresh() {
 }
 
 #[test]
+fn a_correction_does_not_bring_an_expired_value_back() {
+    let (input, missed) = (TestSpout::new(), TestSpout::<(u32, u64)>::new());
+    let (mut driver, counts) = Driver::start(|topology| {
+        let keys = topology.new_stream("keys", input.clone()).group_by(|&key: &u32| key);
+        let counts = keys.persistent_aggregate("counts", Opaque::with_log(), Count);
+        let missed = topology.new_stream("missed", missed.clone());
+        counts.ttl(ms(100)).correct_with(missed, |count, more| Some(count.unwrap_or(&0) + more));
+        counts
+    })
+    .unwrap();
+    driver.feed(&input, [1]).unwrap();
+    for (wait, count) in [(99, 11), (100, 10)] {
+        missed.push([(1, 10)]);
+        driver.advance(ms(wait)).unwrap();
+        assert_eq!(driver.get(&counts, 1).unwrap(), Some(count));
+    }
+    driver.advance(ms(100)).unwrap();
+    assert_eq!(driver.get(&counts, 1).unwrap(), None);
+}
+
+#[test]
 fn keys_from_before_a_ttl_live_from_when_it_is_added() {
     let input = TestSpout::new();
     let (mut driver, _) = Driver::start(|topology| counts(topology, &input, None)).unwrap();

@@ -36,6 +36,14 @@ impl StateDef {
     pub fn entry_type(&self) -> &dyn EntryType {
         self.entries.as_deref().expect("only a map has entries")
     }
+
+    /// How many milliseconds a key lives after it was last written, if keys expire.
+    pub(crate) fn ttl(&self) -> Option<i64> {
+        match self.storage {
+            Storage::Engine(StoredState { dues: Dues::Ttl(ttl), .. }) => Some(ttl),
+            _ => None,
+        }
+    }
 }
 
 /// Who keeps a state's data.

@@ -2,7 +2,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::handle::MapState;
-use crate::exec::{Context, Local, Operator};
+use crate::clock::Now;
+use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
 use crate::plan::Verb;
 use crate::tuples::Tuples;
@@ -87,18 +88,29 @@ type Function<V, T> = Box<dyn Fn(Option<&V>, T) -> Option<V> + Send + Sync>;
 
 struct Correct<K, V, T>(StateId, Function<V, T>, PhantomData<fn(K)>);
 
+impl<K, V, T> Correct<K, V, T> {
+    /// The time, if the state has a `ttl`.
+    fn now(&self, cx: &Context, local: &mut Local) -> Result<Option<i64>, Error> {
+        cx.plan.states[self.0].ttl().map(|_| local.get::<Now>().read(cx)).transpose()
+    }
+}
+
 impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
     fn is_blocked(&self, cx: &Context, _: &mut Local) -> bool {
         cx.shard(self.0).erased().holds_batch_up()
     }
 
-    fn push(&self, cx: &Rc<Context>, _: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
+    fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
         let txid = cx.txid();
+        let now = self.now(cx, local)?;
         let shard = cx.shard(self.0);
         let mut shard = shard.typed::<K, V>();
         let corrections = tuples.typed::<(K, T)>();
         for (place, (_, correction)) in shard.locate(corrections)?.into_iter().zip(corrections.drain(..)) {
             let place = place as usize;
+            if let Some(now) = now {
+                shard.expire(place, txid, now);
+            }
             let value = (self.1)(shard.latest(place), correction);
             if value.is_some() {
                 *shard.change(place, txid) = value;
@@ -109,5 +121,10 @@ impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
             }
         }
         Ok(())
+    }
+
+    /// Reads the clock in every batch, as the state does, so that they agree if it is set back.
+    fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
+        self.now(cx, local).map(|_| Step::Done)
     }
 }

@@ -7,7 +7,6 @@ use crate::Error;
 use crate::clock::Now;
 use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
-use crate::plan::{Dues, Storage, StoredState};
 use crate::rows::{DueStatus, TimeIndex};
 use crate::shard::{Sealer, Table};
 use crate::tuples::Tuples;
@@ -40,10 +39,7 @@ enum Phase {
 
 impl Persister {
     fn ttl(&self, cx: &Context) -> Option<i64> {
-        match cx.plan.states[self.state].storage {
-            Storage::Engine(StoredState { dues: Dues::Ttl(ttl), .. }) => Some(ttl),
-            _ => None,
-        }
+        cx.plan.states[self.state].ttl()
     }
 
     fn update<'a>(&self, cx: &'a Context, progress: &'a mut Progress) -> Result<Update<'a>, Error> {
