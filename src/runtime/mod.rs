@@ -8,8 +8,8 @@
 //! | `forwarding` | Takes the other processes' queries to process 0 |
 //! | `run`, `controls`, `epochs` | What lasts from one attempt to the next |
 //! | `feeder`, `worker`, `dataflow`, `writer`, `deadlines` | The threads: spouts, timely, commits and query time-outs |
-//! | `shared`, with `queries`, `subscribers`, `backups`, `viewers` and `latch` | What clients share with those threads |
-//! | `events`, `clock` | How the threads report to the event loop, and the time |
+//! | `shared`, with `queries`, `subscribers`, `backups`, `open_log`, `viewers` and `latch` | What clients share with those threads |
+//! | `events` | How the threads report to the event loop |
 
 mod attempt;
 #[cfg(feature = "embedded")]
