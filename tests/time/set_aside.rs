@@ -72,6 +72,26 @@ fn gives(windows: Windows, batches: &[&[Input]], expected: &[(i64, u32, f64)]) {
 }
 
 #[test]
+fn a_correction_outlasts_a_refusal_in_the_first_batch_as_in_any_other() {
+    let (input, fixes) = (TestSpout::<f64>::new(), TestSpout::<(char, f64)>::new());
+    let rejected = CollectSink::new();
+    let (mut driver, sums) = Driver::start(|topology| {
+        let numbers = topology.new_stream("in", input.clone()).group_by(|_| 'k');
+        let sums = numbers.persistent_aggregate("sums", Opaque::with_log(), Fragile);
+        sums.correct_with(topology.new_stream("fixes", fixes.clone()), |_, sum| Some(Some(Some(sum))));
+        sums.rejected_stream().map(|rejected| rejected.tuple).sink("rejected", rejected.clone());
+        sums
+    })
+    .unwrap();
+    for sum in [7.0, 8.0] {
+        fixes.push([('k', sum)]);
+        driver.feed(&input, [f64::NAN]).unwrap();
+        assert_eq!(driver.get(&sums, 'k').unwrap(), Some(Some(Some(sum))));
+    }
+    assert_eq!(rejected.rows(), ['k', 'k']);
+}
+
+#[test]
 fn a_tumbling_window_comes_once_after_a_refusal() {
     gives(tens(), &[&[(1, NAN)], &[(2, Some(1.0))]], &[(0, 0, 1.0)]);
     gives(tens(), &[&[(1, Some(1.0))], &[(2, NAN), (15, None)]], &[(0, 0, 1.0)]);

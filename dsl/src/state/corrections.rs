@@ -5,7 +5,7 @@ use super::handle::MapState;
 use crate::clock::Now;
 use crate::exec::{Context, Local, Operator, Step};
 use crate::ids::StateId;
-use crate::plan::Verb;
+use crate::plan::{Storage, Verb};
 use crate::tuples::Tuples;
 use crate::{Data, Error, Key, Stream, Value};
 
@@ -105,6 +105,12 @@ impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
         let now = self.now(cx, local)?;
         let shard = cx.shard(self.0);
         let mut shard = shard.typed::<K, V>();
+        // The state says so too, but only after the corrections of an attempt's first batch.
+        if let Storage::Engine(stored) = &cx.plan.states[self.0].storage
+            && cx.plan.is_read(stored.rejected)
+        {
+            shard.expect_refusals();
+        }
         let corrections = tuples.typed::<(K, T)>();
         for (place, (_, correction)) in shard.locate(corrections)?.into_iter().zip(corrections.drain(..)) {
             let place = place as usize;
