@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io;
 #[cfg(unix)]
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -132,13 +132,7 @@ impl Drop for Folder {
 /// A file without a name, which goes when it is closed.
 pub fn temporary() -> Result<Disk> {
     let folder = std::env::temp_dir();
-    let path =
-        folder.join(format!("leister-{:016x}", getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))));
-    let mut options = File::options();
-    #[cfg(unix)]
-    options.mode(0o600);
-    let file = options.read(true).write(true).create_new(true).open(&path);
-    let file = file.and_then(|file| fs::remove_file(&path).map(|()| file)).map_err(|cause| {
+    let file = tempfile::tempfile_in(&folder).map_err(|cause| {
         refusal(
             &folder,
             format_args!("cannot take a temporary file ({cause}); set TMPDIR to a folder that can"),
