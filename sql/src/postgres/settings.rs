@@ -48,7 +48,8 @@ impl Settings {
             self.values.remove(&name);
             return Ok(());
         };
-        if self.values.len() >= MOST_SETTINGS || name.len() + value.len() > SETTING_BYTES {
+        let is_full = self.values.len() >= MOST_SETTINGS && !self.values.contains_key(&name);
+        if is_full || name.len() + value.len() > SETTING_BYTES {
             let message =
                 format!("a session has at most {MOST_SETTINGS} settings, of {SETTING_BYTES} bytes each");
             return Err(Error::new(LIMIT, message));
@@ -59,7 +60,10 @@ impl Settings {
                 return Err(Error::new(UNSUPPORTED, "the only encoding is UTF8"));
             }
             "transaction_isolation" | "default_transaction_isolation" => check_isolation(&plain)?,
-            "statement_timeout" => self.timeout = Some(duration(&plain)?).filter(|time| !time.is_zero()),
+            "statement_timeout" => {
+                let time = duration(&value.to_lowercase().replace(' ', ""))?;
+                self.timeout = Some(time).filter(|time| !time.is_zero());
+            }
             _ => {}
         }
         self.values.insert(name, value.to_owned());
