@@ -36,7 +36,7 @@ pub(crate) fn stored_word(verb: Verb) -> &'static str {
         Verb::BatchGlobal => "batch_global",
         Verb::ParallelismHint => "parallelism_hint",
         Verb::Aggregate => "aggregate",
-        Verb::PartitionAggregate => "partition_aggregate",
+        Verb::PartitionAggregate | Verb::SinkInParts => "partition_aggregate",
         Verb::PersistentAggregate => "persistent_aggregate",
         Verb::PersistentEach => "persistent_each",
         Verb::PartitionPersist => "partition_persist",

@@ -5,6 +5,7 @@ use std::time::Duration;
 use leister::ErrorKind;
 use leister::prelude::*;
 use leister::sink::CollectSink;
+use leister::state::ScanCursor;
 
 use crate::custom_state::Fixture;
 use crate::support::*;
@@ -55,6 +56,13 @@ fn a_request_meets_only_itself() {
     refused!("query a state instead": t => numbers(t).merge(request(t)));
     refused!("query a state instead": t => request(t).merge(other(t)));
     refused!("query a state instead": t => keyed(numbers(t)).left_join(keyed(request(t))));
+}
+
+#[test]
+fn a_batch_reads_no_pages() {
+    let cursors =
+        |topology: &Topology| topology.new_stream("go", scattered(&[[1]])).map(|_| ScanCursor::default());
+    refused!("only a function": t => cursors(t).page_query(&counts(numbers(t)), 10));
 }
 
 #[test]

@@ -97,6 +97,7 @@ verbs! {
     OuterJoinWithin "outer_join",
     JoinAsOf "join_as_of",
     PersistentJoin "persistent_join",
+    SinkInParts "sink_in_parts",
 }
 
 impl fmt::Display for Verb {

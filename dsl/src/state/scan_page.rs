@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::handle::MapState;
 use super::reads::{Found, PageRequest, gather_found, read_pages};
 use crate::exec::{Collect, Context};
-use crate::plan::{Hosts, Verb};
+use crate::plan::{Flow, Hosts, Verb};
 use crate::shard::EntryType;
 use crate::tuples::{Tuples, no_tuples, unbox};
 use crate::{Error, ErrorKind, Key, Stream, Value};
@@ -45,7 +45,7 @@ impl ScanCursor {
 }
 
 impl Stream<ScanCursor> {
-    /// Reads a page of about `limit` entries, from 1 to 1,000,000, for each cursor.
+    /// Reads a page of about `limit` entries, from 1 to 1,000,000, for each cursor. Only a function can.
     ///
     /// Cost: a read from the store and a lookup for each entry, whatever the state's size.
     ///
@@ -76,6 +76,10 @@ impl Stream<ScanCursor> {
             requests.source.output().0
         };
         let node = found.gather_on(Verb::PageQuery, Hosts::First, true).node(Verb::PageQuery);
+        // The store lists the keys, and a batch does not wait for the one before it to get there.
+        if node.flow() == Flow::Batches {
+            node.misuse("only a function can read pages; in a batch, use `state_query` with `MapScan`");
+        }
         let (pages, out) = node.output();
         let entries = state.handle.entries();
         let finish = move |cx: &Context, found: Box<dyn Tuples>| {

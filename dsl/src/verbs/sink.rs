@@ -59,7 +59,7 @@ impl<T: Send + 'static> Stream<T> {
     ) {
         let every_batch = sink.wants_every_batch();
         let (stage, sink) = sink.split();
-        let node = self.node(Verb::PartitionAggregate);
+        let node = self.node(Verb::SinkInParts);
         node.topology.plan().timed |= every_batch;
         let (parts, out) = node.output();
         let own_name = name.to_owned();
