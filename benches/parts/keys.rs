@@ -12,7 +12,7 @@ use index::KeyIndex;
 use short_text::{ShortText, ShortTexts};
 
 // They are private to their crate, so they are compiled again here.
-#[expect(dead_code, reason = "only lookups are timed")]
+#[allow(dead_code, unused_imports, reason = "only lookups are timed")]
 #[path = "../../dsl/src/keys/index.rs"]
 mod index;
 #[allow(dead_code, unused_imports, reason = "only lookups are timed")]

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, Throughput};
-use leister::prelude::Timestamp;
+use leister::time::Timestamp;
 
 fn both_ways<T: FromStr + Display>(group: &mut BenchmarkGroup<'_, WallTime>, name: &str, texts: &[String]) {
     let read = || texts.iter().map(|text| text.parse::<T>().ok().expect("the time is valid"));
