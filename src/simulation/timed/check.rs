@@ -54,7 +54,11 @@ impl World {
                     if !own.is_empty() && input.iter().any(|tuple| tuple.action() == Action::Remove) {
                         self.note(Case::TimerCorrected);
                     }
-                    same(own, recompute::fired(scenario, batches, key))?;
+                    // A small cache can leave a timer to the next batch, whose corrections come first.
+                    let fired = |full| recompute::fired(scenario, batches, key, full);
+                    if !(1..batches.len()).any(|next| own == fired(Some(next - 1))) {
+                        same(own, fired(None))?;
+                    }
                 }
                 Verb::Ttl => {
                     if own.contains(&Row::Changed(key, None)) {

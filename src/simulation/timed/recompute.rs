@@ -77,12 +77,12 @@ pub(super) fn pairs(scenario: &Scenario) -> Vec<Row> {
     lefts.iter().flat_map(partners).collect()
 }
 
-/// The timers of one key that fire, in order.
-pub(super) fn fired(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Row> {
+/// The timers of one key that fire, in order. The batch at `full` has no room for the key, unless a tuple reaches it.
+pub(super) fn fired(scenario: &Scenario, batches: &[Read], key: u8, full: Option<usize>) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut value = Vec::<u64>::new();
     let mut timer = None;
-    for batch in batches {
+    for (index, batch) in batches.iter().enumerate() {
         let mut tuples = batch.tuples(scenario);
         tuples.retain(|tuple| tuple.own_key() == key);
         for tuple in &tuples {
@@ -100,7 +100,9 @@ pub(super) fn fired(scenario: &Scenario, batches: &[Read], key: u8) -> Vec<Row> 
                 }
             }
         };
-        fire(&mut value, &mut timer, batch.clock);
+        if full != Some(index) || !tuples.is_empty() {
+            fire(&mut value, &mut timer, batch.clock);
+        }
         for tuple in tuples {
             timer = match tuple.action() {
                 Action::Set(delay) => Some(batch.clock + delay),
