@@ -84,6 +84,7 @@ pub fn inflict(
             store.kill();
             sleep(length);
             store.restart();
+            store.vacuum();
         } else {
             std::thread::scope(|scope| {
                 let start = |cluster| {

@@ -10,6 +10,7 @@ use crate::{eventually, free_port};
 
 pub struct SeaweedFs {
     pub address: SocketAddr,
+    master_port: u16,
     weed: Command,
     child: Child,
     _folder: tempfile::TempDir,
@@ -26,14 +27,20 @@ impl SeaweedFs {
                      -s3.port.iceberg=0 -master.volumeSizeLimitMB=256 -volume.max=64 -filer.localSocket=filer.socket \
                      -s3.localSocket=s3.socket";
         weed.args(fixed.split_whitespace());
-        for part in ["master", "volume", "filer", "s3"] {
-            let port = if part == "s3" { address.port() } else { free_port() };
+        let master_port = free_port();
+        let ports = [
+            ("master", master_port),
+            ("volume", free_port()),
+            ("filer", free_port()),
+            ("s3", address.port()),
+        ];
+        for (part, port) in ports {
             weed.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
         }
         // The server takes its keys from the same variables as a client.
         let child =
             use_endpoint(&mut weed, address).spawn().expect("`weed` is not installed; run `.ci/test s3`");
-        let server = Self { address, weed, child, _folder: folder };
+        let server = Self { address, master_port, weed, child, _folder: folder };
         eventually("the bucket is made", || server.request("PUT", "").is_some());
         eventually("it takes objects", || server.try_put("ready", b"."));
         server
@@ -49,6 +56,15 @@ impl SeaweedFs {
         self.kill();
         self.child = self.weed.spawn().unwrap();
         eventually("it is back", || self.has("ready") && self.try_put("ready", b"."));
+    }
+
+    /// Frees the space of deleted objects. By itself it does so only after many minutes without a restart, and it
+    /// refuses every put once its volumes hold 16 GB.
+    pub fn vacuum(&self) {
+        let mut curl = Command::new("curl");
+        curl.args(["--disable", "--silent", "--fail", "--noproxy", "*"]).stdout(Stdio::null());
+        curl.arg(format!("http://127.0.0.1:{}/vol/vacuum", self.master_port));
+        eventually("it is vacuumed", || curl.status().unwrap().success());
     }
 
     pub fn endpoint(&self) -> String {
