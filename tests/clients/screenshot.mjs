@@ -1,6 +1,6 @@
 // Takes docs/dashboard.png from a running word count. After `.ci/clients` has installed the tools:
 //
-//   LEISTER=target/release/leister CHROMIUM=$(command -v chromium) node tests/clients/screenshot.mjs
+//   LEISTER=$PWD/target/release/leister CHROMIUM=$(command -v chromium) node tests/clients/screenshot.mjs
 
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
