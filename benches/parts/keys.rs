@@ -4,10 +4,11 @@ use std::hash::BuildHasher;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput};
-use harness::corpus::{Corpus, WIDE, ZIPF};
+use harness::corpus::{WIDE, ZIPF};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use leister::Text;
 
+use crate::first_file;
 use index::KeyIndex;
 use short_text::{ShortText, ShortTexts};
 
@@ -94,9 +95,4 @@ pub fn numbering(criterion: &mut Criterion) {
             group.bench_function(name, |bencher| bencher.iter(|| assert_eq!(number(&words), distinct)));
         }
     }
-}
-
-fn first_file(corpus: Corpus) -> String {
-    let folder = corpus.folder(env!("CARGO_TARGET_TMPDIR")).expect("the corpus is written");
-    std::fs::read_to_string(folder.join("part-0.txt")).expect("the corpus is read")
 }

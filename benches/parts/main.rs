@@ -14,10 +14,13 @@ use leister::store::{Changes, Codec, EmbeddedStore, Fence, MapSpec, Record, Stor
 
 const SAMPLE: Corpus = Corpus { name: "sample", lines: 20_000, ..ZIPF };
 
+fn first_file(corpus: Corpus) -> String {
+    let folder = corpus.folder(env!("CARGO_TARGET_TMPDIR")).expect("the corpus is written");
+    std::fs::read_to_string(folder.join("part-0.txt")).expect("the corpus is read")
+}
+
 fn lines() -> Vec<Line> {
-    let folder = SAMPLE.folder(env!("CARGO_TARGET_TMPDIR")).expect("the corpus is written");
-    let text = std::fs::read_to_string(folder.join("part-0.txt")).expect("the corpus is read");
-    text.lines().map(|line| Line::new(line, "sample", 1)).collect()
+    first_file(SAMPLE).lines().map(|line| Line::new(line, "sample", 1)).collect()
 }
 
 fn words(lines: &[Line]) -> impl Iterator<Item = &str> {
