@@ -24,7 +24,7 @@ impl SeaweedFs {
         let mut weed = Command::new(if installed.exists() { &installed } else { Path::new("weed") });
         weed.current_dir(&folder).env("TMPDIR", folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
         let fixed = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -s3 \
-                     -s3.port.iceberg=0 -master.volumeSizeLimitMB=256 -volume.max=64 -filer.localSocket=filer.socket \
+                     -s3.port.iceberg=0 -master.volumeSizeLimitMB=768 -volume.max=64 -filer.localSocket=filer.socket \
                      -s3.localSocket=s3.socket";
         weed.args(fixed.split_whitespace());
         let master_port = free_port();
@@ -59,7 +59,7 @@ impl SeaweedFs {
     }
 
     /// Frees the space of deleted objects. By itself it does so only after many minutes without a restart, and it
-    /// refuses every put once its volumes hold 16 GB.
+    /// refuses every put once its volumes hold 48 GB.
     pub fn vacuum(&self) {
         let mut curl = Command::new("curl");
         curl.args(["--disable", "--silent", "--fail", "--noproxy", "*"]).stdout(Stdio::null());
