@@ -36,6 +36,8 @@ struct Reach {
 
 pub(crate) struct Recomputer {
     over: Over,
+    /// Peers stand in the order of their arrival. The input then only appends.
+    by_arrival: bool,
     /// For each call; one without calls if it is no aggregate.
     aggregations: Vec<Aggregation>,
     back: Reach,
@@ -50,7 +52,7 @@ fn row_of(key: &Sorted) -> Row {
 }
 
 impl Recomputer {
-    pub(crate) fn new(over: &Over, names: &[String]) -> Self {
+    pub(crate) fn new(over: &Over, by_arrival: bool, names: &[String]) -> Self {
         let (mut back, mut ahead, mut carries) = (Reach::default(), Reach::default(), false);
         for frame in over.calls.iter().map(OverCall::frame) {
             carries |= frame.start == Bound::Unbounded;
@@ -72,12 +74,12 @@ impl Recomputer {
             Aggregation { calls: calls.into(), appends: true }
         };
         let aggregations = over.calls.iter().map(aggregation).collect();
-        Self { over: over.clone(), aggregations, back, ahead, carries, names: names.to_vec() }
+        Self { over: over.clone(), by_arrival, aggregations, back, ahead, carries, names: names.to_vec() }
     }
 
     fn position<'a>(&self, key: &'a Sorted) -> Position<'a> {
         Position::new(
-            key.order(),
+            if self.by_arrival { key.order_before_arrival() } else { key.order() },
             self.over.order.first().map(|&(column, direction)| (key.cells().at(column).cell(), direction)),
         )
     }
@@ -91,7 +93,9 @@ impl Recomputer {
         let mut changed = BTreeSet::new();
         changes.sort_by_key(|change| change.diff < 0);
         for Delta { row, diff, .. } in changes {
-            let sorted = Sorted::by(&row, &self.over.order);
+            let order = &self.over.order;
+            let sorted =
+                if self.by_arrival { Sorted::by_arrival(&row, order, rows) } else { Sorted::by(&row, order) };
             let copy = |number: u64| {
                 let row = Row::concat(&[row.bytes(), Row::of([Cell::Bytes(&number.to_be_bytes())]).bytes()]);
                 Sorted::new(&row, |out| out.extend_from_slice(sorted.order()))

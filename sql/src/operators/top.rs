@@ -75,7 +75,11 @@ impl Ranking {
         let last = old.get(self.limit.wrapping_sub(1));
         let mut is_changed = false;
         for Delta { row, diff, .. } in changes {
-            let sorted = Sorted::by(&row, &self.order);
+            let sorted = if self.by_arrival {
+                Sorted::by_arrival(&row, &self.order, rows)
+            } else {
+                Sorted::by(&row, &self.order)
+            };
             let is_within = last.is_none_or(|last| sorted <= *last);
             is_changed |= is_within;
             if is_within || !appends {

@@ -98,6 +98,11 @@ impl Call {
             }
             (Slot::Leader(leader), Slot::Leader(later)) => {
                 let takes_lead = match &self.function {
+                    Function::Extreme(order)
+                        if self.by_arrival && later.at(0).bytes() == leader.at(0).bytes() =>
+                    {
+                        order[0].descending
+                    }
                     Function::Extreme(order) => compare(order, &later, leader).is_lt(),
                     function => *function == Function::Edge { last: true },
                 };

@@ -53,7 +53,16 @@ pub(super) fn group(
     let input = select(input, inputs.0)?;
     let grouping =
         if input.holds_window(&Vec::from_iter(0..count)) { Grouping::Instant } else { Grouping::Updating };
-    Node::new(Op::Aggregate(Aggregate { keys: count, calls, grouping }), [input])
+    node(Aggregate { keys: count, calls, grouping }, input)
+}
+
+fn node(mut aggregate: Aggregate, input: Plan) -> Result<Plan> {
+    for call in &mut aggregate.calls {
+        if let Function::Extreme(order) = &call.function {
+            call.by_arrival = input.is_arrival(&call.arguments.iter().copied().zip(order.clone()).collect());
+        }
+    }
+    Node::new(Op::Aggregate(aggregate), [input])
 }
 
 /// Where rows are given windows only to be grouped by them, the library's windows do both, and repeat no row.
@@ -94,8 +103,8 @@ fn in_windows(
         return Ok(None);
     }
     let results = count..count + calls.len();
-    let aggregate = Op::Aggregate(Aggregate { keys: count, calls, grouping: Grouping::Window(kind) });
-    let aggregate = Node::new(aggregate, [calc(windows.input().clone(), conditions, outputs)?])?;
+    let aggregate = Aggregate { keys: count, calls, grouping: Grouping::Window(kind) };
+    let aggregate = node(aggregate, calc(windows.input().clone(), conditions, outputs)?)?;
     let mut others = 0..count;
     let keys = keys
         .iter()
@@ -196,6 +205,7 @@ pub(super) fn call(
         filter: of.filter.as_deref().map(place).transpose()?,
         not_null,
         distinct,
+        by_arrival: false,
         returns,
     })
 }

@@ -30,6 +30,8 @@ pub(crate) struct Call {
     /// Rows in which one of these is NULL do not.
     pub not_null: Vec<usize>,
     pub distinct: bool,
+    /// An `Extreme` is ordered by `PROCTIME()`, so its ties go by arrival.
+    pub by_arrival: bool,
     pub returns: DataType,
 }
 
@@ -42,6 +44,7 @@ impl Call {
             filter: None,
             not_null,
             distinct: false,
+            by_arrival: false,
             returns: DataType::Int64,
         }
     }

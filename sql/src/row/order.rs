@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound;
 
+use leister::Value;
 use leister::state::{Rows, SortKey};
 
 use super::cell::{Cell, Cells, Raw};
@@ -83,6 +84,25 @@ impl Sorted {
         Self::new(row, |out| {
             order.iter().for_each(|&(column, direction)| direction.write(row.at(column), out))
         })
+    }
+
+    /// As `by`, with a number that puts the row after those of `rows` that tie with it, or before them if descending.
+    pub(crate) fn by_arrival<V: Value>(
+        row: &Row,
+        order: &[(usize, Direction)],
+        rows: &mut Rows<'_, Self, V>,
+    ) -> Self {
+        let tied = Self::by(row, order);
+        let mut peers = rows.range(Self::beginning_with(tied.order()));
+        let (latest, step) = if order[0].1.descending { (peers.next(), -1) } else { (peers.next_back(), 1) };
+        let latest = latest.and_then(|(key, _)| key.order().last_chunk().copied());
+        let number = latest.map_or(1 << 63, |it| u64::from_be_bytes(it).wrapping_add_signed(step));
+        Self::new(row, |out| out.extend(tied.order().iter().chain(&number.to_be_bytes())))
+    }
+
+    /// The order of one that `by_arrival` made, without its number.
+    pub(crate) fn order_before_arrival(&self) -> &[u8] {
+        self.order().split_last_chunk::<{ size_of::<u64>() }>().map_or(&[], |(order, _)| order)
     }
 
     /// The range of all whose order begins with these bytes.

@@ -115,7 +115,7 @@ impl Builder {
             node,
             if over.in_time { "the last frame of each partition" } else { "every row" },
         );
-        let recomputer = Recomputer::new(over, &node.names);
+        let recomputer = Recomputer::new(over, node.input().is_arrival(&over.order), &node.names);
         let batches = rows.group_by(partition_of(&over.partition)).aggregate(Gather).group_by_key();
         let (state, outcomes) =
             batches.persistent_rows(&name, spec, move |_, rows: &mut Partition<'_>, changes, out| {

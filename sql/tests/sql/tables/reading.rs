@@ -228,3 +228,22 @@ fn a_served_job_follows_its_files() {
     let rows = sorted(printed().lines().map(|line| serde_json::from_str(line).unwrap()).collect());
     assert_eq!(rows, [1, 2, 3].map(|a| json!({"a": a})));
 }
+
+#[test]
+fn an_order_by_proctime_is_that_of_the_file_on_any_number_of_workers() {
+    // Falling, so that an order by contents is another.
+    let lines = String::from_iter((0..30_000).rev().map(|v| format!("{{\"k\": {}, \"v\": {v}}}\n", v % 3)));
+    let sql = format!(
+        "CREATE TABLE t (k INT, v INT, pt AS PROCTIME()) WITH ({});
+        CREATE MATERIALIZED VIEW steps AS SELECT k, step, COUNT(*) AS n
+        FROM (SELECT k, LAG(v) OVER (PARTITION BY k ORDER BY pt) - v AS step FROM t) GROUP BY k, step;
+        CREATE MATERIALIZED VIEW ends AS
+        SELECT k, FIRST_VALUE(v ORDER BY pt) AS a, LAST_VALUE(v ORDER BY pt) AS z FROM t GROUP BY k;
+        SELECT n, a, z FROM steps JOIN ends USING (k) WHERE step = 3",
+        files("in", "json")
+    );
+    let expected = Vec::from_iter((0..3).map(|k| json!({"n": 9_999, "a": 29_997 + k, "z": k})));
+    for workers in ["1", "3"] {
+        assert_eq!(Job::new().write("in", &lines).run(&sql, &["--workers", workers, "--format", "json"]), expected);
+    }
+}
