@@ -71,13 +71,17 @@ pub(super) fn spelling(name: &Ident, arguments: &[&Expr]) -> Result<Option<(usiz
                 ));
             }
         },
-        (function @ ("to_timestamp" | "to_date"), [_, pattern @ Expr::Value(_)])
-            if !pattern.to_string().contains('%') =>
-        {
-            let pattern = chrono_pattern(&word(1).unwrap_or_default());
+        (function @ ("to_timestamp" | "to_date"), [_, Expr::Value(_)]) => {
+            let pattern = word(1).unwrap_or_default();
+            let pattern = if pattern.contains('%') { Ok(pattern) } else { chrono_pattern(&pattern) };
             let pattern = pattern.map_err(|cause| Mistake::from(cause).at(name.span))?;
             let pattern = pattern.replace('\'', "''");
-            if pattern.contains("%H") && !pattern.contains("%M") {
+            let has = |codes: &str| {
+                let mut fields =
+                    pattern.split('%').skip(1).map(|field| field.trim_start_matches(['-', '_', '0']));
+                fields.any(|field| field.starts_with(|code| codes.contains(code)))
+            };
+            if has("HkIl") && !has("M") {
                 // An hour without its minutes would be read as midnight.
                 (2, format!("{function}(a || ':00', '{pattern}:%M')"))
             } else {
