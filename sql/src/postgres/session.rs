@@ -56,6 +56,8 @@ pub(super) struct Session<'a> {
     client: &'a Client,
     cancelled: &'a Notify,
     settings: Settings,
+    /// After a `SET LOCAL`, those that hold once the transaction has ended.
+    lasting: Option<Settings>,
     status: TransactionStatus,
     statements: HashMap<String, Arc<Parsed>>,
     portals: HashMap<String, Portal>,
@@ -81,6 +83,7 @@ impl<'a> Session<'a> {
             client,
             cancelled,
             settings,
+            lasting: None,
             status: TransactionStatus::Idle,
             statements,
             portals,
@@ -121,9 +124,16 @@ impl<'a> Session<'a> {
 
     async fn ready(&mut self) -> Result<()> {
         if self.status == TransactionStatus::Idle {
-            self.portals.clear();
+            self.end_transaction();
         }
         self.wire.send(Backend::ReadyForQuery(ReadyForQuery::new(self.status))).await
+    }
+
+    fn end_transaction(&mut self) {
+        self.portals.clear();
+        if let Some(lasting) = self.lasting.take() {
+            self.settings = lasting;
+        }
     }
 
     async fn handle(&mut self, message: Frontend) -> Result<()> {
@@ -338,7 +348,7 @@ impl<'a> Session<'a> {
                 "BEGIN"
             }
             Statement::Commit | Statement::Rollback => {
-                self.portals.clear();
+                self.end_transaction();
                 let has_failed = std::mem::replace(&mut self.status, Idle) == Failed;
                 if has_failed || matches!(statement, Statement::Rollback) { "ROLLBACK" } else { "COMMIT" }
             }
@@ -347,9 +357,16 @@ impl<'a> Session<'a> {
                 "ROLLBACK"
             }
             Statement::Ignored(tag, words) => check_isolation(words).map(|()| *tag)?,
-            Statement::Set(name, value) => self.settings.set(name, value.as_deref()).map(|()| "SET")?,
+            Statement::Set { name, value, is_local } => {
+                if *is_local {
+                    self.lasting.get_or_insert_with(|| self.settings.clone());
+                } else if let Some(lasting) = &mut self.lasting {
+                    lasting.set(name, value.as_deref())?;
+                }
+                self.settings.set(name, value.as_deref()).map(|()| "SET")?
+            }
             Statement::Reset => {
-                self.settings = Settings::default();
+                (self.settings, self.lasting) = Default::default();
                 "RESET"
             }
             Statement::Deallocate(name) => {
@@ -357,7 +374,7 @@ impl<'a> Session<'a> {
                 if name.is_some() { "DEALLOCATE" } else { "DEALLOCATE ALL" }
             }
             Statement::Discard => {
-                self.settings = Settings::default();
+                (self.settings, self.lasting) = Default::default();
                 self.statements.clear();
                 "DISCARD ALL"
             }

@@ -32,7 +32,7 @@ const OTHERS: [(&str, &str); 8] = [
     ("transaction_read_only", "on"),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Settings {
     /// By name, in lower case.
     values: BTreeMap<String, String>,

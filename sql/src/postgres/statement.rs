@@ -19,7 +19,11 @@ pub(super) enum Statement {
     /// It changes nothing, since nothing is written. It has its tag, and its words.
     Ignored(&'static str, String),
     /// Without a value, it is reset.
-    Set(String, Option<String>),
+    Set {
+        name: String,
+        value: Option<String>,
+        is_local: bool,
+    },
     Show(String),
     /// `RESET ALL`
     Reset,
@@ -36,10 +40,14 @@ impl Statement {
     ) -> Result<Self, Failure> {
         let words = words(&tokens[..tokens.len().min(32)]);
         let mut words = Vec::from_iter(words.iter().map(String::as_str));
-        if matches!(words[..], ["set", "session" | "local", ..]) {
+        let is_local = words.starts_with(&["set", "local"]);
+        if is_local || words.starts_with(&["set", "session"]) {
             words.remove(1);
         }
-        let value = |words: &[&str]| Some(words.concat().replace(',', ", ")).filter(|it| it != "default");
+        let set = |name: String, value: &[&str]| {
+            let value = Some(value.concat().replace(',', ", ")).filter(|it| it != "default");
+            Self::Set { name, value, is_local }
+        };
         Ok(match &words[..] {
             [] => Self::Empty,
             ["begin", ..] | ["start", "transaction", ..] => Self::Begin(words.concat()),
@@ -51,15 +59,15 @@ impl Statement {
             ["close", "all"] => Self::Ignored("CLOSE CURSOR ALL", String::new()),
             ["unlisten", _] => Self::Ignored("UNLISTEN", String::new()),
             ["set", "transaction" | "characteristics", ..] => Self::Ignored("SET", words.concat()),
-            ["set", "time", "zone", rest @ ..] => Self::Set("timezone".to_owned(), value(rest)),
-            ["set", "names", rest @ ..] => Self::Set("client_encoding".to_owned(), value(rest)),
+            ["set", "time", "zone", rest @ ..] => set("timezone".to_owned(), rest),
+            ["set", "names", rest @ ..] => set("client_encoding".to_owned(), rest),
             ["set", rest @ ..]
                 if let Some(sign) = rest.iter().position(|word| matches!(*word, "=" | "to")) =>
             {
-                Self::Set(rest[..sign].concat(), value(&rest[sign + 1..]))
+                set(rest[..sign].concat(), &rest[sign + 1..])
             }
             ["reset", "all"] => Self::Reset,
-            ["reset", name @ ..] => Self::Set(name.concat(), None),
+            ["reset", name @ ..] => set(name.concat(), &["default"]),
             ["show", "transaction", "isolation", "level"] => Self::Show("transaction_isolation".to_owned()),
             ["show", name @ ..] if !matches!(name, ["tables" | "views"]) => {
                 Self::Show(name.concat().to_lowercase())

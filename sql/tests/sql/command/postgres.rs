@@ -42,6 +42,11 @@ fn psql_lists_and_reads_the_views() {
     assert_eq!(outcome.stdout, "BEGIN\nSET\nShop\nROLLBACK\n2\n", "{outcome:?}");
     assert!(outcome.stderr.contains("LINE 1: SELECT m FROM totals\n               ^"), "{outcome:?}");
     assert!(outcome.stderr.contains("the transaction has failed"), "{outcome:?}");
+    let settings = [
+        "SET a.b TO 1; BEGIN; SET LOCAL a.b = 2; SET SESSION search_path = x, y",
+        "SHOW a.b; COMMIT; SHOW a.b; SHOW search_path; RESET ALL; SHOW search_path",
+    ];
+    assert_eq!(shop.psql(&settings).arg("-q").ok(), "2\n1\nx, y\npublic\n");
     shop.psql(&["BEGIN ISOLATION LEVEL SERIALIZABLE"]).refused("READ COMMITTED");
     shop.psql(&["DELETE FROM totals"]).refused("can only be read");
 }

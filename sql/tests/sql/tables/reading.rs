@@ -244,6 +244,9 @@ fn an_order_by_proctime_is_that_of_the_file_on_any_number_of_workers() {
     );
     let expected = Vec::from_iter((0..3).map(|k| json!({"n": 9_999, "a": 29_997 + k, "z": k})));
     for workers in ["1", "3"] {
-        assert_eq!(Job::new().write("in", &lines).run(&sql, &["--workers", workers, "--format", "json"]), expected);
+        assert_eq!(
+            Job::new().write("in", &lines).run(&sql, &["--workers", workers, "--format", "json"]),
+            expected
+        );
     }
 }
