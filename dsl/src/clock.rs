@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::Error;
 use crate::draft::Draft;
 use crate::exec::Env;
+use crate::ids::StateId;
 
 /// Its name in the batch log. No state can have it.
 const SAVED_AS: &str = ".clock";
@@ -21,6 +22,11 @@ impl Now {
             None => env.resources.saved.get(SAVED_AS)?.unwrap_or(i64::MIN),
         };
         Ok(*self.0.insert(before.max(env.clock())))
+    }
+
+    /// Reads it, if the state has a `ttl`.
+    pub(crate) fn for_ttl(&mut self, env: &Env, state: StateId) -> Result<Option<i64>, Error> {
+        env.plan.states[state].ttl().map(|_| self.read(env)).transpose()
     }
 
     /// Reads it, and has it commit with the batch.

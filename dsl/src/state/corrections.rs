@@ -88,13 +88,6 @@ type Function<V, T> = Box<dyn Fn(Option<&V>, T) -> Option<V> + Send + Sync>;
 
 struct Correct<K, V, T>(StateId, Function<V, T>, PhantomData<fn(K)>);
 
-impl<K, V, T> Correct<K, V, T> {
-    /// The time, if the state has a `ttl`.
-    fn now(&self, cx: &Context, local: &mut Local) -> Result<Option<i64>, Error> {
-        cx.plan.states[self.0].ttl().map(|_| local.get::<Now>().read(cx)).transpose()
-    }
-}
-
 impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
     fn is_blocked(&self, cx: &Context, _: &mut Local) -> bool {
         cx.shard(self.0).erased().holds_batch_up()
@@ -102,7 +95,7 @@ impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
 
     fn push(&self, cx: &Rc<Context>, local: &mut Local, tuples: &mut dyn Tuples) -> Result<(), Error> {
         let txid = cx.txid();
-        let now = self.now(cx, local)?;
+        let now = local.get::<Now>().for_ttl(cx, self.0)?;
         let shard = cx.shard(self.0);
         let mut shard = shard.typed::<K, V>();
         // The state says so too, but only after the corrections of an attempt's first batch.
@@ -131,6 +124,6 @@ impl<K: Key, V: Value, T: Data> Operator for Correct<K, V, T> {
 
     /// Reads the clock in every batch, as the state does, so that they agree if it is set back.
     fn finish(&self, cx: &Rc<Context>, local: &mut Local) -> Result<Step, Error> {
-        self.now(cx, local).map(|_| Step::Done)
+        local.get::<Now>().for_ttl(cx, self.0).map(|_| Step::Done)
     }
 }

@@ -43,7 +43,7 @@ impl Persister {
     }
 
     fn update<'a>(&self, cx: &'a Context, progress: &'a mut Progress) -> Result<Update<'a>, Error> {
-        let now = self.ttl(cx).map(|_| progress.now.read(cx)).transpose()?;
+        let now = progress.now.for_ttl(cx, self.state)?;
         Ok(Update { cx, txid: cx.txid(), local: &mut progress.logic, index: progress.index.as_mut(), now })
     }
 
