@@ -90,17 +90,16 @@ impl Retained {
 
     /// Also gives the topology's name.
     fn read(&self) -> Result<(Vec<Commit>, String), Error> {
-        let mut commits = Vec::<Commit>::new();
-        let mut topology = None;
-        self.checkpoints.history(|time, head| {
-            let head = Head::decode(head)?;
-            let txid = head.committed.txid;
-            if commits.last().map_or(0, |last| last.txid) != txid {
-                commits.push(Commit { txid, time: Timestamp::from_millis(time as i64) });
-            }
-            topology = Some(head.topology);
-            Ok(())
-        })?;
+        let (commits, topology) =
+            self.checkpoints.history(|(commits, topology): &mut (Vec<Commit>, _), time, head| {
+                let head = Head::decode(head)?;
+                let txid = head.committed.txid;
+                if commits.last().map_or(0, |last| last.txid) != txid {
+                    commits.push(Commit { txid, time: Timestamp::from_millis(time as i64) });
+                }
+                *topology = Some(head.topology);
+                Ok(())
+            })?;
         let none =
             || Error::new(ErrorKind::NotFound, format!("{} has no checkpoints", self.checkpoints.location()));
         Ok((commits, topology.ok_or_else(none)?))

@@ -8,17 +8,25 @@ use crate::Error;
 use crate::store::Fence;
 
 impl Checkpoints {
-    /// Shows the time and the batch log's head after each retained entry, oldest first.
-    pub(crate) fn history(&self, mut show: impl FnMut(u64, &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    /// Folds the time and the batch log's head after each retained entry, oldest first.
+    pub(crate) fn history<T: Default>(
+        &self,
+        add: impl Fn(&mut T, u64, &[u8]) -> Result<(), Error>,
+    ) -> Result<T, Error> {
         let log = &mut self.attempt().log;
         log.refresh()?;
-        let mut shown = Ok(());
-        self.retained(&log.manifest, |manifest| {
-            if let (Ok(()), Some(head)) = (&shown, manifest.head()) {
-                shown = show(manifest.time, head);
+        loop {
+            let (mut all, mut added, floor) = (T::default(), Ok(()), log.manifest.floor);
+            let read = self.retained(&log.manifest, |manifest| {
+                if let (Ok(()), Some(head)) = (&added, manifest.head()) {
+                    added = add(&mut all, manifest.time, head);
+                }
+            });
+            // A running job may have collected the oldest entries meanwhile.
+            if read.is_ok() || log.refresh().is_err() || log.manifest.floor == floor {
+                return read.and(added).map(|()| all);
             }
-        })?;
-        shown
+        }
     }
 
     /// The batch log's head, if it has one.

@@ -242,7 +242,7 @@ impl World {
             "run {by} wrote behind the fence of epoch {epoch}"
         );
         drop(bucket);
-        checkpoints.history(|_, _| Ok(()))?;
+        checkpoints.history(|_: &mut (), _, _| Ok(()))?;
 
         let Some(head) = log.lanes()?.pop() else { return Ok(()) };
         let tables = self.scenario.states.iter().filter(|state| state.store == 0).map(|state| state.table);
