@@ -292,8 +292,9 @@ impl Node {
             Op::Over(over) => {
                 let calls = list(over.calls.iter().map(|it| over_call(it, names)));
                 format!(
-                    "over{}{} with {calls}",
+                    "over{}{}{} with {calls}",
                     within(&over.partition, &over.order),
+                    if self.input().is_arrival(&over.order) { " by arrival" } else { "" },
                     if over.in_time { " in time" } else { "" }
                 )
             }

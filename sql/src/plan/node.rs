@@ -198,7 +198,8 @@ impl Node {
 
     /// Whether the rows are ordered by the time at which they were read, and so by their arrival.
     pub(crate) fn is_arrival(&self, order: &Order) -> bool {
-        self.clock == Some(Clock::Processing) && self.is_time(order)
+        self.clock == Some(Clock::Processing)
+            && matches!(order[..], [(column, _)] if self.times[column].is_some_and(|time| !time.is_window))
     }
 
     pub(crate) fn is_time(&self, order: &Order) -> bool {

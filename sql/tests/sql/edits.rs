@@ -116,6 +116,21 @@ fn a_state_that_would_hold_something_else_can_only_be_rebuilt() {
 }
 
 #[test]
+fn an_over_cannot_come_to_go_by_arrival_from_now_on() {
+    let ranks = |time| {
+        format!(
+            "CREATE MATERIALIZED VIEW ranks AS
+             SELECT cents, RANK() OVER (ORDER BY x DESC) AS n FROM (SELECT cents, {time} AS x FROM sales);"
+        )
+    };
+    let shop = Shop::with(&ranks("ts"));
+    shop.refuses(
+        &format!("{} ALTER VIEW ranks VERSION 1 FROM NOW ON;", ranks("PROCTIME()")),
+        "VERSION 1 REBUILD",
+    );
+}
+
+#[test]
 fn an_edit_of_rows_that_change_cannot_apply_from_now_on() {
     let sum = |filter| {
         format!("{TOTALS} CREATE MATERIALIZED VIEW large AS SELECT SUM(total) FROM totals WHERE {filter};")
