@@ -111,3 +111,40 @@ impl fmt::Debug for Retained {
         f.debug_tuple("Retained").field(&self.checkpoints.location()).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Once;
+
+    use super::Retained;
+    use crate::prelude::*;
+
+    /// Makes enough commits for those before them to be collected.
+    fn run(url: &str) {
+        let topology = Topology::new("count");
+        let (spout, pusher) = PushSpout::<u8>::bounded(1);
+        let numbers = topology.new_stream("numbers", spout).group_by(|number| *number);
+        numbers.persistent_aggregate("counts", Opaque::with_log(), Count);
+        let running = topology.start(Config::new().checkpoints(url).workers(1)).unwrap();
+        for _ in 0..400 {
+            pusher.send(0).wait().unwrap();
+        }
+        running.shutdown().unwrap();
+    }
+
+    #[test]
+    fn a_listing_begins_again_if_a_job_collects_what_it_reads() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = folder.path().to_str().unwrap();
+        run(url);
+        let (retained, overtake) = (Retained::open(url).unwrap(), Once::new());
+        let times = || {
+            retained.checkpoints.history(|times: &mut Vec<u64>, time, _| {
+                overtake.call_once(|| run(url));
+                times.push(time);
+                Ok(())
+            })
+        };
+        assert_eq!(times().unwrap(), times().unwrap());
+    }
+}

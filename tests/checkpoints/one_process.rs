@@ -65,20 +65,6 @@ fn snapshots_cut_the_log_and_garbage_goes() {
 }
 
 #[test]
-fn commits_are_listed_while_a_job_collects_them() {
-    let dir = tempfile::tempdir().unwrap();
-    let url = dir.path().to_str().unwrap();
-    sum(Config::new().checkpoints(url), 0..1);
-    std::thread::scope(|scope| {
-        let job = scope.spawn(|| sum(Config::new().checkpoints(url), 0..2500));
-        while !job.is_finished() {
-            let commits = Retained::open(url).unwrap().commits().unwrap();
-            assert!(commits.windows(2).all(|pair| pair[1].txid == pair[0].txid + 1), "{commits:?}");
-        }
-    });
-}
-
-#[test]
 fn a_job_goes_back_to_a_retained_commit_and_on_from_there() {
     let dir = tempfile::tempdir().unwrap();
     let url = dir.path().join("kept").display().to_string();
