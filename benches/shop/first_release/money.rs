@@ -11,22 +11,30 @@ use super::common::*;
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Fx {
-    Rate(i64),
+    Rate(Timestamp, i64),
     Order(Order),
 }
 
 /// Pairs each order with the rate at its time.
 pub fn price(orders: TimedStream<Order>, rates: TimedStream<Rate>, late: &mut Late) -> Stream<(Order, i64)> {
     let orders = orders.map(|o| (o.currency.clone(), Fx::Order(o)));
-    let both = orders.merge(rates.map(|r| (r.currency, Fx::Rate(r.micro_eur))));
+    let both = orders.merge(rates.map(|r| (r.currency, Fx::Rate(r.ts, r.micro_eur))));
     let (both, missed) = both.group_by_key().in_order("fx_wait", spec());
     late.push(tag(missed, "fx"));
-    let (_, priced) = both.persistent_each::<i64, _>(
+    // A rate comes a millisecond early, and so perhaps before an order that still has the old one.
+    let (_, priced) = both.persistent_each::<(i64, Timestamp, i64), _>(
         "fx_rate",
         spec(),
-        |_, rate, _, event, out| match event {
-            Fx::Rate(new) => drop(rate.set(new)),
-            Fx::Order(order) => out.emit((order, rate.get().copied().unwrap_or(0))),
+        |_, rates, _, event, out| match event {
+            Fx::Rate(since, new) => {
+                let old = rates.get().map_or(0, |rates| rates.2);
+                rates.set((old, since, new));
+            }
+            Fx::Order(order) => {
+                let rate =
+                    rates.get().map_or(0, |&(old, since, new)| if order.ts < since { old } else { new });
+                out.emit((order, rate));
+            }
         },
         |_, _, _, _| {},
     );
